@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	firstPause   = 50 * time.Millisecond
+	longestPause = 500 * time.Millisecond
+	// reasonEvery bounds how often a wait reports a new reason.
+	reasonEvery = time.Second
+	// glance bounds the one check that Until makes while planning.
+	glance = 3 * time.Second
+)
+
+// scope is what a step can reach of its run, through its context.
+type scope interface {
+	hostName() string
+	warn(msg string)
+	waiting(what, reason string)
+	// pause gives up the host's fork slot, and resume takes it again. Both may be repeated.
+	pause()
+	resume(ctx context.Context) error
+}
+
+type scopeKey struct{}
+
+func scopeOf(ctx context.Context) scope {
+	if s, ok := ctx.Value(scopeKey{}).(scope); ok {
+		return s
+	}
+	return noScope{}
+}
+
+type noScope struct{}
+
+func (noScope) hostName() string             { return "" }
+func (noScope) warn(string)                  {}
+func (noScope) waiting(_, _ string)          {}
+func (noScope) pause()                       {}
+func (noScope) resume(context.Context) error { return nil }
+
+// Warn emits a warning for the node that ctx belongs to, once however often its step is planned.
+// Outside a run it does nothing.
+func Warn(ctx context.Context, msg string) { scopeOf(ctx).warn(msg) }
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks an error that waiting will not cure. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+// Await calls check until it returns nil or timeout has passed. what completes "waiting for".
+//
+// A Permanent error ends it at once, and so does a failure of the link to the node's own host;
+// a check that expects one, as after a reboot, returns it unwrapped (with %v).
+// Inside a run, the host's fork slot is free from the first failed check until Await returns.
+func Await(ctx context.Context, what string, timeout time.Duration, check func(ctx context.Context) error) error {
+	s := scopeOf(ctx)
+	err := poll(ctx, s, what, timeout, check)
+	if resumeErr := s.resume(ctx); err == nil {
+		return resumeErr
+	}
+	return err
+}
+
+func poll(parent context.Context, s scope, what string, timeout time.Duration, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(parent, timeout)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	var (
+		reason  error
+		shown   string
+		shownAt time.Time
+	)
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := check(ctx)
+		if err == nil {
+			return nil
+		}
+		if errors.As(err, new(permanentError)) || errors.Is(err, linkOf(s.hostName())) {
+			return fmt.Errorf("waiting for %s: %w", what, err)
+		}
+		// A call that was cut off says nothing about the condition. The clock decides,
+		// because a socket's deadline can fire before the context's.
+		if ctx.Err() == nil && time.Now().Before(deadline) {
+			if reason = err; err.Error() != shown && time.Since(shownAt) >= reasonEvery {
+				shown, shownAt = err.Error(), time.Now()
+				s.waiting(what, shown)
+			}
+		} else if reason == nil && !errors.Is(err, context.DeadlineExceeded) {
+			reason = err
+		}
+		s.pause()
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+		switch {
+		case parent.Err() != nil:
+			return fmt.Errorf("waiting for %s: %w", what, parent.Err())
+		case ctx.Err() != nil && reason == nil:
+			return fmt.Errorf("waited %s for %s: no answer", timeout, what)
+		case ctx.Err() != nil:
+			return fmt.Errorf("waited %s for %s: %w", timeout, what, reason)
+		}
+	}
+}
+
+// Until is a step that changes nothing and holds its node until check returns nil.
+func Until(what string, timeout time.Duration, check func(ctx context.Context, host Observer) error) Step {
+	wait := Change{Summary: "wait for " + what, Kind: Wait, Apply: func(ctx context.Context, host Target) error {
+		return Await(ctx, what, timeout, func(ctx context.Context) error { return check(ctx, host) })
+	}}
+	return StepFunc(func(ctx context.Context, host Observer) ([]Change, error) {
+		ctx, cancel := context.WithTimeout(ctx, min(timeout, glance))
+		defer cancel()
+		err := check(ctx, host)
+		// A dry run never waits, so only here can it learn that the host is gone.
+		if err == nil || errors.Is(err, linkOf(scopeOf(ctx).hostName())) {
+			return nil, err
+		}
+		return []Change{wait}, nil
+	})
+}
