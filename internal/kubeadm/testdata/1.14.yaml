@@ -1,0 +1,64 @@
+apiVersion: kubeadm.k8s.io/v1beta1
+kind: InitConfiguration
+bootstrapTokens:
+  - token: "abcdef.0123456789abcdef"
+    ttl: "15m0s"
+localAPIEndpoint:
+  advertiseAddress: "192.0.2.11"
+  bindPort: 6443
+nodeRegistration:
+  name: "cp1"
+  criSocket: "/var/run/containerd/containerd.sock"
+---
+apiVersion: kubeadm.k8s.io/v1beta1
+kind: ClusterConfiguration
+clusterName: "cluster.local"
+kubernetesVersion: "v1.14.10"
+controlPlaneEndpoint: "127.0.0.1:6443"
+certificatesDir: "/etc/kubernetes/ssl"
+imageRepository: "registry.k8s.io"
+networking:
+  dnsDomain: "cluster.local"
+  podSubnet: "10.233.64.0/18"
+  serviceSubnet: "10.233.0.0/18"
+etcd:
+  external:
+    endpoints:
+      - "https://192.0.2.11:2379"
+      - "https://192.0.2.12:2379"
+    caFile: "/etc/ssl/etcd/ssl/ca.pem"
+    certFile: "/etc/ssl/etcd/ssl/client.pem"
+    keyFile: "/etc/ssl/etcd/ssl/client-key.pem"
+apiServer:
+  certSANs:
+    - "localhost"
+    - "::1"
+  extraArgs:
+    bind-address: "::"
+    profiling: "false"
+  extraVolumes:
+    - name: "audit-policy"
+      hostPath: "/etc/audit"
+      mountPath: "/etc/audit"
+      readOnly: true
+    - name: "audit-logs"
+      hostPath: "/var/log/audit"
+      mountPath: "/var/log/audit"
+      pathType: "DirectoryOrCreate"
+controllerManager:
+  extraArgs:
+    feature-gates: "RotateKubeletServerCertificate=true"
+    node-cidr-mask-size: "24"
+scheduler:
+  extraArgs:
+    profiling: "false"
+dns:
+  imageRepository: "registry.k8s.io"
+  imageTag: "1.3.1"
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: "systemd"
+clusterDNS:
+  - "10.233.0.3"
+clusterDomain: "cluster.local"

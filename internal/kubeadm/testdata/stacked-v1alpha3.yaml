@@ -1,0 +1,25 @@
+apiVersion: kubeadm.k8s.io/v1alpha3
+kind: InitConfiguration
+apiEndpoint:
+  advertiseAddress: "2001:db8::11"
+nodeRegistration:
+  name: "cp1"
+  criSocket: "/run/containerd/containerd.sock"
+---
+apiVersion: kubeadm.k8s.io/v1alpha3
+kind: ClusterConfiguration
+kubernetesVersion: "v1.12.0"
+imageRepository: "mirror.example:5000/k8s"
+etcd:
+  local:
+    image: "quay.io/coreos/etcd:v3.2.32"
+    dataDir: "/var/lib/etcd"
+    extraArgs:
+      snapshot-count: "10000"
+    serverCertSANs:
+      - "etcd"
+    peerCertSANs:
+      - "cp1"
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
