@@ -1,0 +1,147 @@
+package release
+
+// gatesConfirmedFrom is the first minor whose gates were read from its source. For earlier
+// ones the documentation gives the minor, and it is sometimes off by one.
+const gatesConfirmedFrom = 29
+
+// gatesRemoved lists feature gates by the first minor that no longer knows them.
+var gatesRemoved = map[int]string{
+	13: "DynamicVolumeProvisioning",
+	15: "Initializers MountPropagation",
+	17: `
+		CSIPersistentVolume CustomPodDNS ExperimentalCriticalPodAnnotation GCERegionalPersistentDisk HugePages
+		KubeletPluginsWatcher PersistentLocalVolumes PodReadinessGates`,
+	18: "EnableAggregatedDiscoveryTimeout MountContainers RequestManagement",
+	19: `
+		CustomResourceDefaulting CustomResourcePublishOpenAPI CustomResourceSubresources CustomResourceValidation
+		CustomResourceWebhookConversion PodPriority ResourceQuotaScopeSelectors ScheduleDaemonSetPods TaintNodesByCondition`,
+	20: "DynamicAuditing PodShareProcessNamespace ResourceLimitsPriorityFunction",
+	21: "HyperVContainer SupportIPVSProxyMode TaintBasedEvictions",
+	22: `
+		AttachVolumeLimit BlockVolume CSIBlockVolume CSIDriverRegistry CSIMigrationAWSComplete CSIMigrationAzureDiskComplete
+		CSIMigrationAzureFileComplete CSIMigrationGCEComplete CSIMigrationOpenStackComplete EvenPodsSpread
+		RotateKubeletClientCertificate TokenRequest TokenRequestProjection`,
+	23: `
+		BalanceAttachedNodeVolumes CRIContainerLogRotation CSIMigrationvSphereComplete CSINodeInfo ExternalPolicyForExternalIP
+		LegacyNodeRoleBehavior NodeDisruptionExclusion RootCAConfigMap RunAsGroup SCTPSupport ServiceNodeExclusion Sysctls
+		VolumeSnapshotDataSource`,
+	24: `
+		BoundServiceAccountTokenVolume CronJobControllerV2 EnableEquivalenceClassCache NamespaceDefaultLabelName NodeLease
+		SupportPodPidsLimit`,
+	25: `
+		CSIServiceAccountToken EndpointSlice EndpointSliceNodeName EndpointSliceProxying GenericEphemeralVolume
+		HugePageStorageMediumSize ImmutableEphemeralVolumes IngressClassNamespacedParams IPv6DualStack RuntimeClass
+		StorageObjectInUseProtection StreamingProxyRedirects TTLAfterFinished VolumeSubpath VolumeSubpathEnvExpansion`,
+	26: `
+		AllowInsecureBackendProxy ConfigurableFSGroupPolicy CSIMigrationOpenStack CSIVolumeFSGroupPolicy CSRDuration
+		DefaultPodTopologySpread DynamicKubeletConfig IndexedJob NonPreemptingPriority PodAffinityNamespaceSelector
+		PodDisruptionBudget PodOverhead PreferNominatedNode`,
+	27: `
+		ControllerManagerLeaderMigration CSIInlineVolume CSIMigration CSIMigrationAWS CSIMigrationAzureDisk DaemonSetUpdateSurge
+		EphemeralContainers ExpandCSIVolumes ExpandInUsePersistentVolumes ExpandPersistentVolumes IdentifyPodOS
+		LocalStorageCapacityIsolation NetworkPolicyEndPort`,
+	28: `
+		AdvancedAuditing CSIMigrationGCE CSIStorageCapacity DelegateFSGroupToCSIDriver DevicePlugins DryRun
+		EndpointSliceTerminatingCondition KubeletCredentialProviders MixedProtocolLBService PodSecurity
+		ServiceInternalTrafficPolicy`,
+	29: `
+		CronJobTimeZone CSIMigrationvSphere DownwardAPIHugePages GRPCContainerProbe JobTrackingWithFinalizers
+		LegacyServiceAccountTokenNoAutoGeneration ProbeTerminationGracePeriod RetroactiveDefaultStorageClass SeccompDefault
+		TopologyManager`,
+	30: `
+		APISelfSubjectReview CSIMigrationAzureFile ExpandedDNSConfig ExperimentalHostUserNamespaceDefaulting
+		IPTablesOwnershipCleanup KubeletPodResources KubeletPodResourcesGetAllocatable LegacyServiceAccountTokenTracking
+		MinimizeIPTablesRestore ProxyTerminatingEndpoints SecurityContextDeny`,
+	31: `
+		APIPriorityAndFairness CSIMigrationRBD CSINodeExpandSecret ConsistentHTTPGetHandlers CustomResourceValidationExpressions
+		DefaultHostNetworkHostPortsInPodTemplates InTreePluginAWSUnregister InTreePluginAzureDiskUnregister
+		InTreePluginAzureFileUnregister InTreePluginGCEUnregister InTreePluginOpenStackUnregister InTreePluginRBDUnregister
+		InTreePluginvSphereUnregister JobReadyPods ReadWriteOncePod ServiceNodePortStaticSubrange SkipReadOnlyValidationGCE`,
+	32: `
+		CloudDualStackNodeIPs DRAControlPlaneController HPAContainerMetrics KMSv2 KMSv2KDF LegacyServiceAccountTokenCleanUp
+		MinDomainsInPodTopologySpread NewVolumeManagerReconstruction NodeOutOfServiceVolumeDetach PodHostIPs ServerSideApply
+		ServerSideFieldValidation StableLoadBalancerNodeSet ValidatingAdmissionPolicy ZeroLimitedNominalConcurrencyShares`,
+	33: `
+		APIListChunking AdmissionWebhookMatchConditions AggregatedDiscoveryEndpoint AppArmor AppArmorFields CPUManager
+		DisableCloudProviders DisableKubeletCloudCredentialProviders EfficientWatchResumption JobPodFailurePolicy
+		KubeProxyDrainingTerminatingNodes PDBUnhealthyPodEvictionPolicy PersistentVolumeLastPhaseTransitionTime
+		RemainingItemCount VolumeCapacityPriority WatchBookmark`,
+	34: `
+		DevicePluginCDIDevices ElasticIndexedJob LegacySidecarContainers PodDisruptionConditions StatefulSetStartOrdinal`,
+	35: `
+		AllowServiceLBStatusOnNonLB ComponentSLIs CronJobsScheduledAnnotation LoadBalancerIPMode PodIndexLabel
+		ProbeHostPodSecurityStandards SizeMemoryBackedVolumes StatefulSetAutoDeletePVC StrictCostEnforcementForVAP
+		StrictCostEnforcementForWebhooks UserNamespacesPodSecurityStandards`,
+	36: `
+		CSIMigrationPortworx HonorPVReclaimPolicy InPlacePodVerticalScalingAllocatedStatus InTreePluginPortworxUnregister
+		MemoryManager ServiceTrafficDistribution StructuredAuthorizationConfiguration TopologyAwareHints
+		WatchFromStorageWithoutResourceVersion`,
+	37: `
+		APIServerTracing AnonymousAuthConfigurableEndpoints AnyVolumeDataSource AuthorizeNodeWithSelectors
+		AuthorizeWithSelectors BtreeWatchCache ConsistentListFromCache GangScheduling JobBackoffLimitPerIndex
+		JobPodReplacementPolicy JobSuccessPolicy LogarithmicScaleDown OrderedNamespaceDeletion PodLifecycleSleepAction
+		PodLifecycleSleepActionAllowZero PreventStaticPodAPIReferences RelaxedDNSSearchValidation
+		ResilientWatchCacheInitialization RetryGenerateName SchedulerQueueingHints SidecarContainers
+		StreamingCollectionEncodingToJSON StreamingCollectionEncodingToProtobuf StructuredAuthenticationConfiguration
+		WorkloadAwarePreemption`,
+}
+
+// gatesLockedOn lists feature gates by the minor from which they can only be on.
+var gatesLockedOn = map[int]string{
+	29: `
+		APIListChunking APIPriorityAndFairness APISelfSubjectReview CPUManager CSIMigrationAzureFile CSINodeExpandSecret
+		CustomResourceValidationExpressions ExpandedDNSConfig IPTablesOwnershipCleanup JobReadyPods KMSv2 KMSv2KDF
+		KubeletPodResources KubeletPodResourcesGetAllocatable LegacyServiceAccountTokenTracking MinimizeIPTablesRestore
+		NodeOutOfServiceVolumeDetach ProxyTerminatingEndpoints ReadWriteOncePod ServerSideApply ServerSideFieldValidation
+		ServiceNodePortStaticSubrange`,
+	30: `
+		AdmissionWebhookMatchConditions AggregatedDiscoveryEndpoint CloudDualStackNodeIPs ConsistentHTTPGetHandlers
+		EfficientWatchResumption HPAContainerMetrics LegacyServiceAccountTokenCleanUp MinDomainsInPodTopologySpread
+		NewVolumeManagerReconstruction PodHostIPs PodSchedulingReadiness RemainingItemCount StableLoadBalancerNodeSet
+		ValidatingAdmissionPolicy WatchBookmark ZeroLimitedNominalConcurrencyShares`,
+	31: `
+		AppArmor AppArmorFields DevicePluginCDIDevices DisableCloudProviders DisableKubeletCloudCredentialProviders
+		ElasticIndexedJob JobPodFailurePolicy KubeProxyDrainingTerminatingNodes LogarithmicScaleDown
+		PDBUnhealthyPodEvictionPolicy PersistentVolumeLastPhaseTransitionTime PodDisruptionConditions StatefulSetStartOrdinal`,
+	32: `
+		ComponentSLIs CronJobsScheduledAnnotation CustomResourceFieldSelectors LoadBalancerIPMode MemoryManager PodIndexLabel
+		RetryGenerateName ServiceAccountTokenJTI ServiceAccountTokenNodeBindingValidation ServiceAccountTokenPodNodeInfo
+		SizeMemoryBackedVolumes StatefulSetAutoDeletePVC StrictCostEnforcementForVAP StrictCostEnforcementForWebhooks
+		StructuredAuthorizationConfiguration`,
+	33: `
+		AnyVolumeDataSource BtreeWatchCache CPUManagerPolicyOptions CRDValidationRatcheting CSIMigrationPortworx
+		HonorPVReclaimPolicy JobBackoffLimitPerIndex JobSuccessPolicy MatchLabelKeysInPodAffinity NFTablesProxyMode
+		NodeInclusionPolicyInPodTopologySpread RecursiveReadOnlyMounts ServiceAccountTokenNodeBinding ServiceTrafficDistribution
+		SidecarContainers TopologyAwareHints`,
+	34: `
+		APIServerTracing AnonymousAuthConfigurableEndpoints AuthorizeNodeWithSelectors AuthorizeWithSelectors
+		ConsistentListFromCache JobPodReplacementPolicy KubeletCgroupDriverFromCRI KubeletTracing MultiCIDRServiceAllocator
+		NodeSwap OrderedNamespaceDeletion PodLifecycleSleepAction PodLifecycleSleepActionAllowZero ProbeHostPodSecurityStandards
+		RecoverVolumeExpansionFailure RelaxedDNSSearchValidation RelaxedEnvironmentVariableValidation
+		ResilientWatchCacheInitialization SchedulerQueueingHints SeparateTaintEvictionController
+		StreamingCollectionEncodingToJSON StreamingCollectionEncodingToProtobuf StructuredAuthenticationConfiguration WinDSR
+		WinOverlay`,
+	35: `
+		AggregatedDiscoveryRemoveBetaType DisableAllocatorDualWrite DynamicResourceAllocation ExecProbeTimeout ImageMaximumGCAge
+		InPlacePodVerticalScaling JobManagedBy PodObservedGenerationTracking PreferSameTrafficDistribution
+		SupplementalGroupsPolicy SystemdWatchdog`,
+	36: `
+		CSIServiceAccountTokenSecrets DRAAdminAccess DeclarativeValidation DisableNodeKubeProxyVersion
+		ExternalServiceAccountTokenSigner ImageVolume KubeletFineGrainedAuthz KubeletPSI KubeletPodResourcesDynamicResources
+		KubeletPodResourcesGet MutableCSINodeAllocatableCount NodeLogQuery ProcMountType SELinuxChangePolicy
+		SELinuxMountReadWriteOncePod TopologyManagerPolicyOptions UserNamespacesSupport VolumeAttributesClass`,
+	37: `
+		DRAExtendedResource DRAPrioritizedList DRAResourceClaimDeviceStatus DisableCPUQuotaWithExclusiveCPUs
+		HPAConfigurableTolerance HostnameOverride InPlacePodVerticalScalingInitContainers NodeDeclaredFeatures
+		PLEGOnDemandRelist PodReadyToStartContainersCondition RelaxedServiceNameValidation WatchCacheInitializationPostStartHook`,
+}
+
+// gatesLockedOff lists feature gates by the minor from which they can only be off.
+var gatesLockedOff = map[int]string{
+	29: "ExperimentalHostUserNamespaceDefaulting",
+	32: "AllowServiceLBStatusOnNonLB",
+	33: "WatchFromStorageWithoutResourceVersion",
+	35: "AllowOverwriteTerminationGracePeriodSeconds",
+	36: "GitRepoVolumeDriver SeparateCacheWatchRPC",
+	37: "DeclarativeValidationTakeover",
+}
