@@ -21,9 +21,10 @@ type scope interface {
 	hostName() string
 	warn(msg string)
 	waiting(what, reason string)
+	waited(what string)
 	// pause gives up the host's fork slot, and resume takes it again. Both may be repeated.
 	pause()
-	resume(ctx context.Context) error
+	resume() error
 }
 
 type scopeKey struct{}
@@ -37,11 +38,12 @@ func scopeOf(ctx context.Context) scope {
 
 type noScope struct{}
 
-func (noScope) hostName() string             { return "" }
-func (noScope) warn(string)                  {}
-func (noScope) waiting(_, _ string)          {}
-func (noScope) pause()                       {}
-func (noScope) resume(context.Context) error { return nil }
+func (noScope) hostName() string    { return "" }
+func (noScope) warn(string)         {}
+func (noScope) waiting(_, _ string) {}
+func (noScope) pause()              {}
+func (noScope) waited(string)       {}
+func (noScope) resume() error       { return nil }
 
 // Warn emits a warning for the node that ctx belongs to, once however often its step is planned.
 // Outside a run it does nothing.
@@ -67,7 +69,7 @@ func Permanent(err error) error {
 func Await(ctx context.Context, what string, timeout time.Duration, check func(ctx context.Context) error) error {
 	s := scopeOf(ctx)
 	err := poll(ctx, s, what, timeout, check)
-	if resumeErr := s.resume(ctx); err == nil {
+	if resumeErr := s.resume(); err == nil {
 		return resumeErr
 	}
 	return err
@@ -82,6 +84,11 @@ func poll(parent context.Context, s scope, what string, timeout time.Duration, c
 		shown   string
 		shownAt time.Time
 	)
+	defer func() {
+		if !shownAt.IsZero() {
+			s.waited(what)
+		}
+	}()
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := check(ctx)
 		if err == nil {
@@ -118,17 +125,25 @@ func poll(parent context.Context, s scope, what string, timeout time.Duration, c
 
 // Until is a step that changes nothing and holds its node until check returns nil.
 func Until(what string, timeout time.Duration, check func(ctx context.Context, host Observer) error) Step {
-	wait := Change{Summary: "wait for " + what, Kind: Wait, Apply: func(ctx context.Context, host Target) error {
-		return Await(ctx, what, timeout, func(ctx context.Context) error { return check(ctx, host) })
-	}}
-	return StepFunc(func(ctx context.Context, host Observer) ([]Change, error) {
-		ctx, cancel := context.WithTimeout(ctx, min(timeout, glance))
-		defer cancel()
-		err := check(ctx, host)
-		// A dry run never waits, so only here can it learn that the host is gone.
-		if err == nil || errors.Is(err, linkOf(scopeOf(ctx).hostName())) {
-			return nil, err
-		}
-		return []Change{wait}, nil
-	})
+	return until{what, timeout, check}
+}
+
+type until struct {
+	what    string
+	timeout time.Duration
+	check   func(context.Context, Observer) error
+}
+
+func (u until) Plan(ctx context.Context, host Observer) ([]Change, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(u.timeout, glance))
+	defer cancel()
+	// A dry run never waits, so only here can it learn that the host is gone.
+	if err := u.check(ctx, host); err == nil || errors.Is(err, linkOf(scopeOf(ctx).hostName())) {
+		return nil, err
+	}
+	return []Change{{Summary: "wait for " + u.what, Kind: Wait, Apply: u.await}}, nil
+}
+
+func (u until) await(ctx context.Context, host Target) error {
+	return Await(ctx, u.what, u.timeout, func(ctx context.Context) error { return u.check(ctx, host) })
 }
