@@ -1,0 +1,58 @@
+package lab
+
+import (
+	"strings"
+
+	"github.com/spray/spray/test/lab/internal/parts"
+)
+
+// variables tell an installer all that is special about the lab, in Kubespray's words.
+type variables struct {
+	User    string `yaml:"ansible_user"`
+	Key     string `yaml:"ansible_ssh_private_key_file"`
+	SSHArgs string `yaml:"ansible_ssh_common_args"`
+
+	parts.Pins `yaml:",inline"`
+
+	GitHub     string     `yaml:"github_url"`
+	Kubernetes string     `yaml:"dl_k8s_io_url"`
+	Registries []registry `yaml:"containerd_registries_mirrors"`
+
+	RuntimeArgs      map[string]bool `yaml:"containerd_extra_runtime_args"`
+	ConntrackPerCore int             `yaml:"kube_proxy_conntrack_max_per_core"`
+	FailCgroupV1     *bool           `yaml:"kubelet_fail_cgroup_v1,omitempty"`
+	IgnorePreflight  []string        `yaml:"kubeadm_ignore_preflight_errors,omitempty,flow"`
+}
+
+type registry struct {
+	Prefix  string           `yaml:"prefix"`
+	Server  string           `yaml:"server"`
+	Mirrors []registryMirror `yaml:"mirrors"`
+}
+
+type registryMirror struct {
+	Host         string   `yaml:"host"`
+	Capabilities []string `yaml:"capabilities,flow"`
+}
+
+func groupVars(pins parts.Pins, key, knownHosts string, cgroupV1 bool) (string, error) {
+	option := "UserKnownHostsFile=" + knownHosts
+	if strings.ContainsAny(knownHosts, " \t") {
+		// Ansible splits the arguments, and then ssh splits the value.
+		option = `'UserKnownHostsFile="` + knownHosts + `"'`
+	}
+	v := variables{
+		User: parts.User, Key: key, SSHArgs: "-o " + option, Pins: pins,
+		GitHub: "http://" + mirrorAddr + "/github.com", Kubernetes: "http://" + mirrorAddr + "/dl.k8s.io",
+		RuntimeArgs: map[string]bool{"restrict_oom_score_adj": true},
+	}
+	// The lab is the server too, so that a missing image is reported as missing, not as a failed look-up.
+	const address = "http://" + registryAddr
+	for _, prefix := range []string{"registry.k8s.io", "docker.io", "quay.io"} {
+		v.Registries = append(v.Registries, registry{prefix, address, []registryMirror{{address, []string{"pull", "resolve"}}}})
+	}
+	if cgroupV1 {
+		v.FailCgroupV1, v.IgnorePreflight = new(false), []string{"SystemVerification"}
+	}
+	return toYAML(v)
+}

@@ -1,0 +1,89 @@
+// Package mirror is the lab's stand-in for the internet: downloads, an image registry and a name server.
+package mirror
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/opencontainers/go-digest"
+)
+
+// File is a file on disk.
+type File struct {
+	Path, SHA256 string
+	Size         int64
+}
+
+// Content is what one address answers: a file, or else text.
+type Content struct {
+	Path, Text string
+}
+
+// Catalog lists all that a lab serves.
+type Catalog struct {
+	Downloads map[string]Content // by /<original host>/<original path>
+	Manifests map[string]string  // by repository:tag and repository:digest
+	Blobs     map[string]Content // by digest
+}
+
+// NewCatalog returns an empty catalog.
+func NewCatalog() *Catalog {
+	return &Catalog{map[string]Content{}, map[string]string{}, map[string]Content{}}
+}
+
+// AddKubernetes publishes one binary. Its checksum file is the bare hash.
+func (c *Catalog) AddKubernetes(version, arch, name string, f File) {
+	path := fmt.Sprintf("/dl.k8s.io/release/v%s/bin/linux/%s/%s", version, arch, name)
+	c.Downloads[path] = Content{Path: f.Path}
+	c.Downloads[path+".sha256"] = Content{Text: f.SHA256}
+}
+
+// AddEtcd publishes a release archive. Its checksum is one of a list.
+func (c *Catalog) AddEtcd(version, arch string, f File) {
+	name := fmt.Sprintf("etcd-v%s-linux-%s.tar.gz", version, arch)
+	list := otherLine("etcd-v"+version+"-darwin-amd64.zip") + sumLine(f.SHA256, name) + otherLine("etcd-v"+version+"-windows-amd64.zip")
+	c.addRelease("etcd-io/etcd", version, name, f, "SHA256SUMS", list)
+}
+
+// AddContainerd publishes the archive of a build: containerd or containerd-static.
+func (c *Catalog) AddContainerd(build, version, arch string, f File) {
+	name := fmt.Sprintf("%s-%s-linux-%s.tar.gz", build, version, arch)
+	c.addRelease("containerd/containerd", version, name, f, name+".sha256sum", sumLine(f.SHA256, name))
+}
+
+// AddRunc publishes the binary. Its checksum is in a list inside a PGP wrapper, whose signature here is filler.
+func (c *Catalog) AddRunc(version, arch string, f File) {
+	name := "runc." + arch
+	list := "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n" +
+		otherLine("runc.tar.xz") + sumLine(f.SHA256, name) + otherLine("runc.s390x") +
+		"-----BEGIN PGP SIGNATURE-----\n\nVGhlIGxhYiBzaWducyBub3RoaW5nLg==\n=AAAA\n-----END PGP SIGNATURE-----\n"
+	c.addRelease("opencontainers/runc", version, name, f, "runc.sha256sum", list)
+}
+
+// AddCNI publishes the plugins' archive.
+func (c *Catalog) AddCNI(version, arch string, f File) {
+	name := fmt.Sprintf("cni-plugins-linux-%s-v%s.tgz", arch, version)
+	c.addRelease("containernetworking/plugins", version, name, f, name+".sha256", sumLine(f.SHA256, name))
+}
+
+// AddCrictl publishes crictl's archive.
+func (c *Catalog) AddCrictl(version, arch string, f File) {
+	name := fmt.Sprintf("crictl-v%s-linux-%s.tar.gz", version, arch)
+	c.addRelease("kubernetes-sigs/cri-tools", version, name, f, name+".sha256", f.SHA256+"\n")
+}
+
+// AddApt publishes one file of the hosts' package repository.
+func (c *Catalog) AddApt(path string) {
+	c.Downloads[AptPath+"/"+filepath.Base(path)] = Content{Path: path}
+}
+
+func (c *Catalog) addRelease(repository, version, name string, f File, sumName, sumText string) {
+	dir := githubPrefix + repository + "/releases/download/v" + version + "/"
+	c.Downloads[dir+name] = Content{Path: f.Path}
+	c.Downloads[dir+sumName] = Content{Text: sumText}
+}
+
+func sumLine(sum, name string) string { return sum + "  " + name + "\n" }
+
+// otherLine stands for another platform's file, so that a reader must pick its line by name.
+func otherLine(name string) string { return sumLine(digest.FromString(name).Encoded(), name) }
