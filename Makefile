@@ -1,0 +1,47 @@
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo devel)
+COMMIT  ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
+
+# The lab builds with the same settings, so that it shares Go's build cache: hence no -trimpath.
+export CGO_ENABLED := 0
+GO_BUILD := -buildvcs=false
+GO_TEST  := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
+ALL_TAGS := e2e,long
+
+LINT_VERSION := 2.12.2
+LINT_HOME    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/spray/golangci-lint-$(LINT_VERSION)
+LINT         := $(LINT_HOME)/bin/golangci-lint
+
+.PHONY: build test vet lint e2e e2e-all demo
+
+# bin/spray and bin/lab, both static.
+build:
+	go build $(GO_BUILD) -ldflags '-X main.version=$(VERSION) -X main.commit=$(COMMIT)' -o bin/spray ./cmd/spray
+	go build -C test/lab $(GO_BUILD) -o ../../bin/lab .
+
+# Needs no root and no host. RACE=1 adds the race detector, which needs a C compiler.
+test:
+	$(GO_TEST) ./...
+	cd test/lab && $(GO_TEST) ./...
+
+vet:
+	go vet -tags $(ALL_TAGS) ./...
+	go vet -C test/lab -tags $(ALL_TAGS) ./...
+
+lint: $(LINT)
+	"$(LINT)" run --build-tags $(ALL_TAGS) ./...
+	cd test/lab && "$(LINT)" run --build-tags $(ALL_TAGS) ./...
+
+$(LINT):
+	if command -v micromamba >/dev/null && \
+		micromamba create --yes --quiet --prefix "$(LINT_HOME)" --channel conda-forge golangci-lint=$(LINT_VERSION); then :; \
+	else GOBIN="$(LINT_HOME)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); fi
+
+# These need root. The tests start and stop their own labs.
+e2e: build
+	go test -tags e2e -count=1 -timeout 40m -v ./test/e2e
+
+e2e-all: build
+	go test -tags $(ALL_TAGS) -count=1 -timeout 8h -v ./test/e2e
+
+demo: build
+	@test/demo.sh
