@@ -1,0 +1,8 @@
+//go:build !linux
+
+package ssh
+
+import "net"
+
+// acknowledged is known on Linux only; elsewhere keepalives alone decide.
+func acknowledged(net.Conn) bool { return false }

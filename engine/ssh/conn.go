@@ -1,0 +1,162 @@
+package ssh
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spray/spray/engine"
+)
+
+// Conn acts as root on one host. After a break, the next call connects again.
+type Conn struct {
+	pool    *Pool
+	config  Config
+	owner   string // tells this Conn's lock from any other's
+	sudo    sudo
+	link    lazy[*link]
+	closing sync.Mutex
+
+	mu    sync.Mutex
+	users int
+	used  bool // since the last look for idleness
+}
+
+var _ engine.Conn = (*Conn)(nil)
+
+// link is one life of a Conn. It ends with its shell.
+type link struct {
+	target    *target    // nil for this machine
+	transport *transport // likewise
+	shell     *shell
+	sftp      lazy[*sftpSession]
+	locked    atomic.Bool
+	noForward atomic.Bool
+	gone      chan struct{} // closed when all of it is closed
+}
+
+func (l *link) alive() bool { return l.shell.alive() }
+
+func (l *link) close() error {
+	err := l.shell.quit()
+	<-l.gone
+	return err
+}
+
+// Exec implements engine.Conn.
+func (c *Conn) Exec(ctx context.Context, cmd engine.Command) (engine.Result, error) {
+	l, release, err := c.use(ctx)
+	if err != nil {
+		return engine.Result{}, err
+	}
+	defer release()
+	return l.shell.exec(ctx, cmd)
+}
+
+// Close drops the link and its lock, and forgets a failure to connect. A later
+// call connects again.
+func (c *Conn) Close() error {
+	c.closing.Lock()
+	defer c.closing.Unlock()
+	return c.link.detach()()
+}
+
+// use returns the link, which does not count as idle until release is called.
+func (c *Conn) use(ctx context.Context) (l *link, release func(), err error) {
+	count := func(n int) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.users += n
+		c.used = true
+	}
+	count(1)
+	if l, err = c.link.get(ctx); err != nil {
+		count(-1)
+		return nil, nil, err
+	}
+	return l, sync.OnceFunc(func() { count(-1) }), nil
+}
+
+func (c *Conn) open(ctx context.Context) (*link, error) {
+	l := &link{gone: make(chan struct{})}
+	if err := c.establish(ctx, l); err != nil {
+		return nil, fmt.Errorf("%s is %w: %w", c.config.Name, engine.ErrUnreachable, err)
+	}
+	go c.supervise(l)
+	return l, nil
+}
+
+func (c *Conn) establish(ctx context.Context, l *link) (err error) {
+	if !c.config.Local {
+		if l.target, err = c.pool.resolve(c.config, 0); err != nil {
+			return err
+		}
+	}
+	ctx, clk, stop := c.pool.startClock(ctx, l.target)
+	defer stop()
+	launch, who := launcher(launchLocal), localUser()+" on this machine"
+	if l.target != nil {
+		if l.transport, err = c.pool.connect(ctx, l.target, clk); err != nil {
+			return err
+		}
+		launch, who = l.transport.launch, l.target.login()
+	}
+	asRoot := func(ctx context.Context, program string) (*process, error) {
+		return c.sudo.start(ctx, launch, program)
+	}
+	if l.shell, err = startShell(ctx, c.config.Name, asRoot, c.pool.tune, c.owner); err != nil {
+		if l.transport != nil {
+			l.transport.fail(err)
+		}
+		return fmt.Errorf("%s cannot get a root shell: %w", who, err)
+	}
+	l.sftp = lazy[*sftpSession]{failureTTL: time.Minute, open: func(ctx context.Context) (*sftpSession, error) {
+		ctx, _, stop := c.pool.startClock(ctx, l.target)
+		defer stop()
+		return startSFTP(ctx, asRoot, c.pool.tune.sftpServers)
+	}}
+	return nil
+}
+
+// supervise makes the parts of a link end together.
+func (c *Conn) supervise(l *link) {
+	defer close(l.gone)
+	c.pool.links.Add(1)
+	defer c.pool.links.Add(-1)
+	var broken <-chan struct{}
+	if l.transport != nil {
+		broken = l.transport.done
+	}
+	ticker := time.NewTicker(c.pool.tune.beat)
+	defer ticker.Stop()
+	for l.alive() {
+		select {
+		case <-l.shell.done:
+		case <-broken:
+			l.shell.end(l.transport.cause)
+		case <-ticker.C:
+			c.closeIfIdle(l)
+		}
+	}
+	if l.transport != nil {
+		l.transport.fail(l.shell.cause)
+	}
+	l.shell.proc.close()
+	_ = l.sftp.detach()()
+}
+
+func (c *Conn) closeIfIdle(l *link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	idle := c.users == 0 && !c.used && !l.locked.Load()
+	c.used = false
+	if idle && l.alive() && c.pool.links.Load() > int64(c.pool.tune.crowd) && c.closing.TryLock() {
+		closeLink := c.link.detach()
+		go func() {
+			defer c.closing.Unlock()
+			_ = closeLink()
+		}()
+	}
+}

@@ -1,0 +1,224 @@
+package ssh
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// target is an SSH server with all its settings worked out.
+type target struct {
+	alias    string // the name that ssh would be given
+	host     string
+	port     int
+	user     string
+	password string
+	settings settings
+	jump     *target
+	command  string // ProxyCommand; with jump set too, the fall-back for it
+}
+
+func (t *target) address() string { return net.JoinHostPort(t.host, strconv.Itoa(t.port)) }
+func (t *target) login() string   { return t.user + "@" + t.address() }
+
+// identity is equal for targets that can share a connection.
+func (t *target) identity() string {
+	if t == nil {
+		return ""
+	}
+	return fmt.Sprintf("%q %q %q %q %s", t.login(), t.password, t.settings, t.command, t.jump.identity())
+}
+
+const maxJumps = 8
+
+// unsafeName finds what would be syntax in a ProxyCommand or in known_hosts.
+var unsafeName = regexp.MustCompile("^-|[\\s\\x00-\\x1f'\"`$;&<>|(){},*?!]")
+
+func (p *Pool) resolve(c Config, depth int) (*target, error) {
+	t := &target{alias: strings.Trim(cmp.Or(c.Address, c.Name), "[]"), password: c.Password}
+	if depth > maxJumps {
+		return nil, fmt.Errorf("the jump hosts form a loop at %s; give that host \"ProxyJump none\"", t.alias)
+	}
+	cl, err := parseArgs(c.Args)
+	if err != nil {
+		return nil, err
+	}
+	if len(cl.operands) > 0 {
+		return nil, fmt.Errorf("%q in the SSH arguments is no option; put a value with spaces in quotes", cl.operands[0])
+	}
+	for _, name := range cl.ignored {
+		p.warn("spray ignores the SSH argument " + name)
+	}
+	if t.settings, err = p.gather(c, cl, t.alias); err != nil {
+		return nil, err
+	}
+	s := t.settings
+	t.host = strings.ReplaceAll(cmp.Or(s.get("hostname"), t.alias), "%h", t.alias)
+	t.user = cmp.Or(s.get("user"), localUser())
+	if t.port, err = strconv.Atoi(cmp.Or(s.get("port"), "22")); err != nil || t.port < 1 || t.port > 65535 {
+		return nil, fmt.Errorf("the SSH port %q is not a number from 1 to 65535", s.get("port"))
+	}
+	if t.host == "" || unsafeName.MatchString(t.host) || unsafeName.MatchString(t.alias) {
+		return nil, fmt.Errorf("%q is not a host name or address; check ansible_host", t.host)
+	}
+
+	switch jumps, command := s.get("proxyjump"), s.get("proxycommand"); {
+	case strings.EqualFold(jumps+command, "none"):
+	case jumps != "":
+		t.jump, err = p.resolveJumps(t.expand(jumps), cl.file, depth+1)
+	case command != "":
+		if strings.Contains(command, "%r") && unsafeName.MatchString(t.user) {
+			return nil, fmt.Errorf("the user name %q cannot be put into a ProxyCommand; write it there in quotes instead of %%r", t.user)
+		}
+		t.command = t.expand(command)
+		if jump, ok := t.jumpInCommand(); ok {
+			t.jump, err = p.resolve(jump, depth+1)
+		}
+	case c.Jump != nil:
+		t.jump, err = p.resolve(*c.Jump, depth+1)
+	}
+	return t, err
+}
+
+// gather collects the settings in the order in which Ansible hands them to ssh.
+func (p *Pool) gather(c Config, cl commandLine, alias string) (settings, error) {
+	s := settings{}
+	for key, value := range map[string]string{"user": c.User, "identityfile": c.KeyFile, "port": strconv.Itoa(c.Port)} {
+		if value != "" && (key != "port" || c.Port != 0) {
+			s[key] = []string{value}
+		}
+	}
+	for _, o := range cl.options {
+		s.add(o)
+	}
+	bastionWins := c.Jump != nil && !s.proxied()
+
+	userDir := expandHome("~/.ssh")
+	files := [][2]string{{filepath.Join(userDir, "config"), userDir}, {filepath.Join(p.tune.systemDir, "ssh_config"), p.tune.systemDir}}
+	if cl.file == "none" {
+		files = nil
+	} else if cl.file != "" {
+		files = [][2]string{{expandHome(cl.file), userDir}}
+	}
+	for _, file := range files {
+		lines, err := p.configs.load(file[0], file[1])
+		if err != nil && (cl.file != "" || !errors.Is(err, fs.ErrNotExist)) {
+			return nil, fmt.Errorf("cannot read the SSH configuration: %w", err)
+		}
+		p.configs.apply(lines, alias, s)
+	}
+	if bastionWins {
+		delete(s, "proxyjump")
+		delete(s, "proxycommand")
+	}
+	return s, nil
+}
+
+// resolveJumps returns the last hop of a ProxyJump list.
+func (p *Pool) resolveJumps(list, file string, depth int) (*target, error) {
+	var args []string
+	if file != "" {
+		args = []string{"-F", file}
+	}
+	if i := strings.LastIndexByte(list, ','); i >= 0 {
+		args, list = append(args, "-J", list[:i]), list[i+1:]
+	}
+	return p.resolve(destination(list, args), depth)
+}
+
+// destination reads [ssh://][user@]host[:port].
+func destination(text string, args []string) Config {
+	text = strings.TrimPrefix(strings.TrimSpace(text), "ssh://")
+	if i := strings.LastIndexByte(text, '@'); i >= 0 {
+		args, text = append(args, "-l", text[:i]), text[i+1:]
+	}
+	if host, port, err := net.SplitHostPort(text); err == nil {
+		args, text = append(args, "-p", port), host
+	}
+	return Config{Address: text, Args: args}
+}
+
+// jumpInCommand recognises "ssh -W %h:%p bastion", so that all hosts share one
+// login there instead of starting one each.
+func (t *target) jumpInCommand() (Config, bool) {
+	words, err := SplitArgs(strings.TrimPrefix(t.command, "exec "))
+	if err != nil || len(words) == 0 || filepath.Base(words[0]) != "ssh" || strings.ContainsAny(t.command, "$`;|&<>") {
+		return Config{}, false
+	}
+	cl, err := parseArgs(words[1:])
+	port := ":" + strconv.Itoa(t.port)
+	if err != nil || len(cl.operands) != 1 || len(cl.ignored) > 0 || cl.forward != t.host+port && cl.forward != "["+t.host+"]"+port {
+		return Config{}, false
+	}
+	var args []string
+	if cl.file != "" {
+		args = []string{"-F", cl.file}
+	}
+	for _, o := range cl.options {
+		value := o.words[0]
+		if o.key != "proxycommand" {
+			value = `"` + strings.Join(o.words, `" "`) + `"`
+		}
+		args = append(args, "-o", o.key+"="+value)
+	}
+	return destination(cl.operands[0], args), true
+}
+
+// expand replaces OpenSSH's % tokens.
+func (t *target) expand(s string) string {
+	if !strings.Contains(s, "%") {
+		return s
+	}
+	return strings.NewReplacer("%%", "%", "%h", t.host, "%n", t.alias, "%p", strconv.Itoa(t.port), "%r", t.user,
+		"%k", cmp.Or(t.settings.get("hostkeyalias"), t.alias), "%u", localUser(), "%d", expandHome("~"),
+		"%i", strconv.Itoa(os.Getuid())).Replace(s)
+}
+
+var envReference = regexp.MustCompile(`\$\{\w+\}`)
+
+// paths returns the files that an option names, or else the defaults.
+func (t *target) paths(key string, defaults ...string) []string {
+	names := t.settings[key]
+	if names == nil {
+		names = defaults
+	}
+	var paths []string
+	for _, name := range names {
+		if !strings.EqualFold(name, "none") {
+			paths = append(paths, expandHome(envReference.ReplaceAllStringFunc(t.expand(name), os.ExpandEnv)))
+		}
+	}
+	return paths
+}
+
+func expandHome(path string) string {
+	rest, ok := strings.CutPrefix(path, "~")
+	if !ok {
+		return path
+	}
+	name, rest, _ := strings.Cut(rest, "/")
+	if home := os.Getenv("HOME"); name == "" && home != "" {
+		return filepath.Join(home, rest)
+	}
+	u, err := user.Lookup(cmp.Or(name, localUser()))
+	if err != nil {
+		return path
+	}
+	return filepath.Join(u.HomeDir, rest)
+}
+
+var localUser = sync.OnceValue(func() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return os.Getenv("USER")
+})
