@@ -94,12 +94,10 @@ func (s Sources) Runc(v Version, arch string) Download {
 	return Download{Name: "runc", URL: dir + "runc." + arch, ChecksumURL: dir + "runc.sha256sum"}
 }
 
-// CNI returns the archive of CNI plugins. Members are those that every version since 0.8 has.
+// CNI returns the archive of CNI plugins. Members are those that pod networks are built from.
 func (s Sources) CNI(v Version, arch string) Download {
 	url := s.github("containernetworking/plugins", v) + fmt.Sprintf("cni-plugins-linux-%s-%s.tgz", arch, v)
-	return Download{"cni", url, url + ".sha256", members("",
-		"bandwidth", "bridge", "dhcp", "firewall", "host-device", "host-local", "ipvlan",
-		"loopback", "macvlan", "portmap", "ptp", "sbr", "static", "tuning", "vlan")}
+	return Download{"cni", url, url + ".sha256", members("", "bandwidth", "bridge", "host-local", "loopback", "portmap", "ptp")}
 }
 
 // Crictl returns crictl's archive.

@@ -51,7 +51,7 @@ func (r Release) Workable() error {
 		return fmt.Errorf("containerd %s cannot serve the kubelet of Kubernetes %s: use %s",
 			r.Containerd.Bare(), kubernetes, describeLines(r.containerdLines))
 	}
-	if !r.coreDNSCeiling.IsZero() && !r.CoreDNS.Before(r.coreDNSCeiling) {
+	if !r.serves(r.CoreDNS) {
 		return fmt.Errorf("CoreDNS %s needs an EndpointSlice API that Kubernetes %s does not serve: use a CoreDNS before %s",
 			r.CoreDNS.Bare(), kubernetes, r.coreDNSCeiling.Line())
 	}
@@ -64,6 +64,11 @@ func (r Release) Workable() error {
 // speaksTo reports whether this minor's kubelet and that containerd share a CRI version.
 func (r Release) speaksTo(containerd Version) bool {
 	return !containerd.Before(r.containerdFloor) && (r.containerdCeiling.IsZero() || containerd.Before(r.containerdCeiling))
+}
+
+// serves reports whether this minor has the APIs that that CoreDNS reads.
+func (r Release) serves(coreDNS Version) bool {
+	return r.coreDNSCeiling.IsZero() || coreDNS.Before(r.coreDNSCeiling)
 }
 
 // onLines reports whether v is on one of the lines, at or above the patch given for it.
