@@ -1,0 +1,170 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+)
+
+// Requirement is something that a host must have, and the packages that bring it.
+type Requirement struct {
+	Name     string
+	AnyOf    []string // paths, of which one is enough
+	Deb, RPM string
+}
+
+// Program requires a command.
+func Program(name, deb, rpm string) Requirement {
+	return Requirement{name, inDirs(name, "/usr/bin", "/usr/sbin", "/bin", "/sbin", "/usr/local/bin", "/usr/local/sbin"), deb, rpm}
+}
+
+// Library requires a shared library.
+func Library(name, deb, rpm string) Requirement {
+	return Requirement{name, inDirs(name, "/usr/lib", "/usr/lib64", "/lib64",
+		"/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/lib/aarch64-linux-gnu"), deb, rpm}
+}
+
+func inDirs(name string, dirs ...string) []string {
+	for i := range dirs {
+		dirs[i] += "/" + name
+	}
+	return dirs
+}
+
+// Package installs what a host lacks, with apt, dnf or yum. A host that
+// lacks nothing needs no package manager, and its own is not run.
+type Package struct {
+	Needs []Requirement
+	HTTP  HTTP // only the proxies apply
+	// LockTimeout bounds the wait for a busy package manager. It is ten minutes if zero.
+	LockTimeout time.Duration
+}
+
+type manager struct {
+	program string
+	deb     bool
+	install string
+	// refresh is tried when install fails. dnf and yum refresh their lists by themselves.
+	refresh string
+}
+
+// None of them waits for a lock: only spray's own wait is bounded, and says why it waits.
+var managers = []manager{
+	{"/usr/bin/apt-get", true, "install -qy --no-install-recommends --no-remove -o DPkg::Lock::Timeout=0 " +
+		"-o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold -o Acquire::Retries=2", "update -q"},
+	{"/usr/bin/dnf", false, "install -y --setopt=install_weak_deps=False --setopt=exit_on_lock=True", ""},
+	{"/usr/bin/yum", false, "install -y --setopt=exit_on_lock=True", ""},
+}
+
+// Plan implements engine.Step.
+func (p Package) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	lacking, found, err := p.observe(ctx, host)
+	if err != nil || len(lacking) == 0 {
+		return nil, err
+	}
+	i := slices.IndexFunc(managers, func(m manager) bool { return found[m.program] != "" })
+	if i < 0 {
+		return nil, fmt.Errorf("the host lacks %s, and has neither apt, dnf nor yum; install what is missing and run again", names(lacking))
+	}
+	var packages []string
+	for _, r := range lacking {
+		if managers[i].deb {
+			packages = append(packages, r.Deb)
+		} else {
+			packages = append(packages, r.RPM)
+		}
+	}
+	slices.Sort(packages)
+	packages = slices.Compact(packages)
+	return []engine.Change{{
+		Summary: "install " + strings.Join(packages, ", "),
+		Apply: func(ctx context.Context, host engine.Target) error {
+			return p.install(ctx, host, managers[i], packages)
+		},
+	}}, nil
+}
+
+func (p Package) observe(ctx context.Context, host engine.Observer) ([]Requirement, map[string]engine.Stamp, error) {
+	var paths []string
+	for _, m := range managers {
+		paths = append(paths, m.program)
+	}
+	for _, r := range p.Needs {
+		paths = append(paths, r.AnyOf...)
+	}
+	found, err := host.Stat(ctx, paths...)
+	return slices.DeleteFunc(slices.Clone(p.Needs), func(r Requirement) bool {
+		return slices.ContainsFunc(r.AnyOf, func(file string) bool { return found[file] != "" })
+	}), found, err
+}
+
+func names(requirements []Requirement) string {
+	all := make([]string, len(requirements))
+	for i, r := range requirements {
+		all[i] = r.Name
+	}
+	return strings.Join(all, ", ")
+}
+
+func (p Package) install(ctx context.Context, host engine.Target, m manager, packages []string) error {
+	install := m.program + " " + m.install + " " + engine.QuoteAll(packages)
+	err := p.run(ctx, host, install)
+	if failed := new(engine.ExitError); errors.As(err, &failed) && m.refresh != "" {
+		// One broken repository fails a refresh, yet the others may have all that is needed.
+		refreshErr := p.run(ctx, host, m.program+" "+m.refresh)
+		if refreshErr != nil && !errors.As(refreshErr, &failed) {
+			return refreshErr
+		}
+		if err = p.run(ctx, host, install); err != nil {
+			err = errors.Join(refreshErr, err)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	lacking, _, err := p.observe(ctx, host)
+	if err == nil && len(lacking) > 0 {
+		return fmt.Errorf("the host still lacks %s, though %s counts as installed; reinstall it", names(lacking), strings.Join(packages, ", "))
+	}
+	return err
+}
+
+// lockComplaint matches the lines in which a package manager says that it is locked, and by what.
+var lockComplaint = regexp.MustCompile(`(?m)^.*(Could not get lock|locked by|Existing lock|holding the yum lock|` +
+	`[Aa]pplication (with PID \d+ )?is:|can't create transaction lock.*temporarily unavailable|Failed to obtain rpm transaction lock).*$`)
+
+// run runs the package manager as soon as it is free.
+func (p Package) run(ctx context.Context, host engine.Target, command string) error {
+	s := newScript()
+	s.line("export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 NEEDRESTART_MODE=l")
+	if p.HTTP.Proxy != "" || p.HTTP.SecureProxy != "" {
+		s.line("export http_proxy=%s https_proxy=%s no_proxy=%s", p.HTTP.Proxy, p.HTTP.SecureProxy, p.HTTP.NoProxy)
+	}
+	// With a session of its own and a nameless file for output, it outlives the connection.
+	s.line(`log=$(mktemp); exec 7>"$log" 8<"$log"; rm -f "$log"`)
+	s.text.WriteString("setsid -w " + command + " </dev/null >&7 2>&7 7>&- 8<&- &\n")
+	s.line(`wait $! || { status=$?; cat <&8 >&2; exit $status; }`)
+
+	var outcome error
+	// The attempt takes the outer context: the deadline is for the lock, not for the work.
+	err := engine.Await(ctx, "the package manager", cmp.Or(p.LockTimeout, 10*time.Minute), func(context.Context) error {
+		outcome = s.run(ctx, host, nil)
+		if failed := new(engine.ExitError); errors.As(outcome, &failed) {
+			if said := lockComplaint.FindAllString(failed.Stderr, 3); said != nil {
+				return errors.New(strings.Join(strings.Fields(strings.Join(said, " ")), " "))
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("%w; let that finish, and run again", err)
+	}
+	return outcome
+}
