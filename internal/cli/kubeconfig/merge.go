@@ -1,0 +1,109 @@
+// Package kubeconfig adds a cluster to the user's own kubeconfig.
+package kubeconfig
+
+import (
+	"bytes"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+)
+
+// entry is one context, with its cluster and its user.
+type entry struct {
+	name    string
+	context *api.Context
+	cluster *api.Cluster
+	user    *api.AuthInfo
+}
+
+func parseEntry(data []byte) (entry, error) {
+	config, err := clientcmd.Load(data)
+	if err != nil {
+		return entry{}, fmt.Errorf("the cluster's kubeconfig cannot be read: %w", err)
+	}
+	e := entry{name: config.CurrentContext, context: config.Contexts[config.CurrentContext]}
+	if e.context != nil {
+		e.cluster, e.user = config.Clusters[e.context.Cluster], config.AuthInfos[e.context.AuthInfo]
+	}
+	if e.cluster == nil || e.user == nil || len(e.cluster.CertificateAuthorityData) == 0 {
+		return entry{}, errors.New("the cluster's kubeconfig has no current context with an authority and a user")
+	}
+	return e, nil
+}
+
+// addTo puts the entry into config and returns its context's name. Most clusters have the same
+// names, so only the authority tells whether an entry is this cluster's, and may be renewed.
+// Names in others are avoided too, since kubectl lets one file's entries hide another's.
+func (e entry) addTo(config *api.Config, others []*api.Config) string {
+	clusters, users, contexts := namesInUse(append(others, config))
+
+	clusterName := choose(e.context.Cluster, config.Clusters, clusters, func(c *api.Cluster) bool {
+		return bytes.Equal(bytes.TrimSpace(c.CertificateAuthorityData), bytes.TrimSpace(e.cluster.CertificateAuthorityData))
+	})
+	if known := config.Clusters[clusterName]; known != nil {
+		// The rest, such as proxy-url, is the user's.
+		known.Server, known.TLSServerName = e.cluster.Server, e.cluster.TLSServerName
+	} else {
+		config.Clusters[clusterName] = e.cluster
+	}
+
+	userName := choose(e.context.AuthInfo, config.AuthInfos, users, e.renews)
+	if known := config.AuthInfos[userName]; known != nil {
+		known.ClientCertificateData, known.ClientKeyData, known.ClientKey = e.user.ClientCertificateData, e.user.ClientKeyData, ""
+	} else {
+		config.AuthInfos[userName] = e.user
+	}
+
+	contextName := choose(e.name, config.Contexts, contexts, func(c *api.Context) bool {
+		return c.Cluster == clusterName && c.AuthInfo == userName
+	})
+	if config.Contexts[contextName] == nil {
+		config.Contexts[contextName] = &api.Context{Cluster: clusterName, AuthInfo: userName}
+	}
+	return contextName
+}
+
+// renews reports whether user holds a certificate from this cluster for the same identity, expired or not.
+func (e entry) renews(user *api.AuthInfo) bool {
+	old, errOld := cert.ParseCertsPEM(user.ClientCertificateData)
+	fresh, errFresh := cert.ParseCertsPEM(e.user.ClientCertificateData)
+	authorities, errCA := cert.ParseCertsPEM(e.cluster.CertificateAuthorityData)
+	if errors.Join(errOld, errFresh, errCA) != nil || old[0].Subject.CommonName != fresh[0].Subject.CommonName {
+		return false
+	}
+	return slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool { return old[0].CheckSignatureFrom(ca) == nil })
+}
+
+// namesInUse includes names that are only referred to: to define one would give an old context a new meaning.
+func namesInUse(configs []*api.Config) (clusters, users, contexts []string) {
+	for _, c := range configs {
+		clusters = slices.AppendSeq(clusters, maps.Keys(c.Clusters))
+		users = slices.AppendSeq(users, maps.Keys(c.AuthInfos))
+		contexts = append(contexts, c.CurrentContext)
+		for name, context := range c.Contexts {
+			clusters, users, contexts = append(clusters, context.Cluster), append(users, context.AuthInfo), append(contexts, name)
+		}
+	}
+	return clusters, users, contexts
+}
+
+// choose returns the name that an earlier merge gave, or else the first of base, base-2, ... that is free.
+func choose[T any](base string, entries map[string]T, used []string, ours func(T) bool) string {
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		if (name == base || strings.TrimRight(name, "0123456789") == base+"-") && ours(entries[name]) {
+			return name
+		}
+	}
+	name := base
+	for n := 2; slices.Contains(used, name); n++ {
+		name = fmt.Sprintf("%s-%d", base, n)
+	}
+	return name
+}
