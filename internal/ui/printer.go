@@ -1,0 +1,164 @@
+// Package ui shows a run to people and to scripts. Results go to standard output;
+// progress, warnings, errors and questions go to standard error.
+package ui
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/spray/spray/engine"
+)
+
+// Options says what to show.
+type Options struct {
+	// JSON puts one event per line on standard output, and nothing else.
+	JSON bool
+	// Verbosity 1 adds diffs and the critical path, and 2 the end of every node.
+	Verbosity int
+	// Redact, if set, is applied to texts that did not come through the engine:
+	// messages, questions and the recap's failures.
+	Redact func(string) string
+}
+
+// Printer is safe for concurrent use. It must be closed.
+type Printer struct {
+	opts           Options
+	stdin          *os.File
+	stdout, stderr stream
+	live           bool
+	stop           func()
+
+	mu       sync.Mutex
+	progress progress
+	held     []*heldLine
+	drawn    int // lines of live progress on the screen
+	err      error
+}
+
+type stream struct {
+	io.Writer
+	// size is nil unless this is a terminal that can move its cursor.
+	size   func() (columns, rows int)
+	colour bool
+}
+
+func newStream(w io.Writer) stream {
+	f, ok := w.(*os.File)
+	if !ok || !isTerminal(f) || os.Getenv("TERM") == "dumb" {
+		return stream{Writer: w}
+	}
+	return stream{Writer: w, colour: os.Getenv("NO_COLOR") == "", size: func() (int, int) {
+		if columns, rows, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 && rows > 0 {
+			return columns, rows
+		}
+		return 80, 24
+	}}
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// New returns a Printer, which shows live progress if stderr is a terminal.
+func New(stdout, stderr io.Writer, o Options) *Printer {
+	return newPrinter(newStream(stdout), newStream(stderr), o)
+}
+
+func newPrinter(stdout, stderr stream, o Options) *Printer {
+	if o.Redact == nil {
+		o.Redact = func(text string) string { return text }
+	}
+	p := &Printer{opts: o, stdin: os.Stdin, stdout: stdout, stderr: stderr, live: stderr.size != nil && !o.JSON}
+	p.progress = progress{began: time.Now(), running: map[nodeID]*activity{}}
+	quit := make(chan struct{})
+	var ticking sync.WaitGroup
+	ticking.Go(func() {
+		ticker := time.NewTicker(200 * time.Millisecond)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				p.tick()
+			case <-quit:
+				return
+			}
+		}
+	})
+	p.stop = sync.OnceFunc(func() { close(quit); ticking.Wait() })
+	return p
+}
+
+// Close ends the live progress, and returns the first error in writing to standard output.
+func (p *Printer) Close() error {
+	p.stop()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.settle()
+	return p.err
+}
+
+// Event shows one event of a run.
+func (p *Printer) Event(e engine.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.progress.update(e)
+	if p.opts.JSON {
+		p.writeJSON(e)
+		return
+	}
+	p.show(e)
+	// The caller may print as soon as the last node has ended.
+	if len(p.progress.running) == 0 {
+		p.settle()
+	}
+}
+
+// Info tells the user something, on standard error.
+func (p *Printer) Info(msg string) { p.say("", msg) }
+
+// Warn warns the user, on standard error.
+func (p *Printer) Warn(msg string) { p.say(p.stderr.paint(yellow, "warning:")+" ", msg) }
+
+func (p *Printer) say(prefix, msg string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.settle()
+	p.write(&p.stderr, prefix+printable(p.opts.Redact(msg))+"\n")
+}
+
+func (p *Printer) tick() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.live {
+		for _, l := range p.progress.longWaits() {
+			p.writeLine(l.line, l.hosts)
+		}
+		return
+	}
+	p.release(false)
+	p.draw()
+}
+
+// settle leaves the screen with nothing held back and no live progress.
+func (p *Printer) settle() {
+	p.release(true)
+	p.erase()
+}
+
+func (p *Printer) write(to *stream, text string) {
+	p.erase()
+	if _, err := io.WriteString(to, text); to == &p.stdout && p.err == nil {
+		p.err = err
+	}
+}
+
+func (p *Printer) writeJSON(value any) {
+	encoder := json.NewEncoder(p.stdout)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); p.err == nil {
+		p.err = err
+	}
+}

@@ -1,0 +1,117 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	bold   = "1"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	cyan   = "36"
+)
+
+func (s stream) paint(colour, text string) string {
+	if !s.colour || colour == "" {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+var diffColours = map[byte]string{'+': green, '-': red, '@': cyan}
+
+func (s stream) paintDiff(diff string) string {
+	var b strings.Builder
+	for l := range strings.Lines(printable(diff)) {
+		b.WriteString(s.paint(diffColours[l[0]], strings.TrimSuffix(l, "\n")) + "\n")
+	}
+	return b.String()
+}
+
+// printable spells out control characters: what a host printed must not drive the terminal.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+func firstLine(text string) string {
+	first, _, more := strings.Cut(strings.TrimSpace(text), "\n")
+	if more {
+		return strings.TrimSpace(first) + " ..."
+	}
+	return first
+}
+
+func truncate(text string, columns int) string {
+	if runes := []rune(text); len(runes) > columns {
+		return string(runes[:max(0, columns-3)]) + "..."
+	}
+	return text
+}
+
+func hostName(host string) string { return cmp.Or(host, "cluster") }
+
+// compareHosts puts node2 before node10.
+func compareHosts(a, b string) int {
+	stemA, stemB := strings.TrimRightFunc(a, unicode.IsDigit), strings.TrimRightFunc(b, unicode.IsDigit)
+	return cmp.Or(cmp.Compare(stemA, stemB), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
+
+// hostList names at most that many hosts, and counts the rest.
+func hostList(hosts []string, atMost int) string {
+	names := slices.SortedFunc(slices.Values(hosts), compareHosts)
+	for i, host := range names {
+		names[i] = hostName(host)
+	}
+	if len(names) <= atMost+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:atMost], ", "), len(names)-atMost)
+}
+
+// Table writes rows in aligned columns, below header unless that is nil.
+func Table(w io.Writer, header []string, rows [][]string) error {
+	if header != nil {
+		rows = append([][]string{header}, rows...)
+	}
+	_, err := io.WriteString(w, table("", rows))
+	return err
+}
+
+func table(indent string, rows [][]string) string {
+	oneLine := strings.NewReplacer("\n", " ", "\t", " ")
+	var widths []int
+	cells := make([][]string, len(rows))
+	for r, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			cell = oneLine.Replace(printable(cell))
+			cells[r], widths[i] = append(cells[r], cell), max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	var b strings.Builder
+	for _, row := range cells {
+		for i, cell := range row {
+			row[i] = fmt.Sprintf("%-*s", widths[i], cell)
+		}
+		b.WriteString(strings.TrimRight(indent+strings.Join(row, "  "), " ") + "\n")
+	}
+	return b.String()
+}
