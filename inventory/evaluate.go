@@ -1,0 +1,212 @@
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/inventory/internal/jinja"
+	"github.com/spray/spray/inventory/internal/py"
+	"github.com/spray/spray/inventory/internal/yamldoc"
+)
+
+// evaluation is the rendering of one variable for one host, and its templates' view of the world.
+type evaluation struct {
+	scope    *Scope
+	variable *variable
+	parent   *evaluation
+	depth    int
+	budget   *jinja.Budget
+	result   *result
+}
+
+// variableError is a failure in the variable where it arose.
+type variableError struct {
+	variable *variable
+	err      error
+}
+
+func (e *variableError) Error() string { return e.variable.name + ": " + e.err.Error() }
+func (e *variableError) Unwrap() error { return e.err }
+
+// report places err at the definition that is at fault, which asked may only refer to.
+func report(asked *variable, err error) error {
+	cause, ok := errors.AsType[*variableError](err)
+	if !ok || cause.variable == asked {
+		return &Error{Origin: asked.origin, Err: err}
+	}
+	if cause.variable.isDefault {
+		return asked.origin.errorf("%s: %w", asked.name, cause)
+	}
+	return cause.variable.origin.errorf("%w (needed for %s)", cause, asked.name)
+}
+
+// evaluate returns a result also with an error, for what was read on the way to it.
+func (s *Scope) evaluate(v *variable, parent *evaluation) (*result, error) {
+	if v.fixed != nil {
+		return v.fixed, nil
+	}
+	if r := s.cached(v); r != nil {
+		return r, nil
+	}
+	e := &evaluation{scope: s, variable: v, parent: parent, result: &result{}}
+	if parent != nil {
+		e.depth, e.budget = parent.depth+1, parent.budget
+	} else {
+		e.budget = jinja.NewBudget()
+	}
+	err := e.checkRecursion()
+	if err == nil {
+		e.result.value, err = e.render(v.raw)
+	}
+	if err != nil {
+		if _, placed := errors.AsType[*variableError](err); !placed {
+			err = &variableError{v, err}
+		}
+		return e.result, err
+	}
+	// The first result to hold for many hosts is shared; hosts that differ from it keep their own.
+	if !e.result.personal {
+		if _, taken := s.world.shared.LoadOrStore(v, e.result); !taken {
+			return e.result, nil
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.results == nil {
+		s.results = map[*variable]*result{}
+	}
+	s.results[v] = e.result
+	return e.result, nil
+}
+
+func (s *Scope) cached(v *variable) *result {
+	if shared, ok := s.world.shared.Load(v); ok {
+		r := shared.(*result)
+		if !slices.ContainsFunc(r.reads, func(rd read) bool { return s.find(rd.name) != rd.to }) {
+			return r
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.results[v]
+}
+
+func (e *evaluation) checkRecursion() error {
+	if e.depth > maxRecursion {
+		return fmt.Errorf("templates refer to each other more than %d deep", maxRecursion)
+	}
+	for p := e.parent; p != nil; p = p.parent {
+		if p.variable == e.variable && p.scope.host.name == e.scope.host.name {
+			names := []string{p.variable.name}
+			for q := e; q != p; q = q.parent {
+				names = slices.Insert(names, 1, q.variable.name)
+			}
+			return fmt.Errorf("it refers to itself: %s", strings.Join(names, " -> "))
+		}
+	}
+	return nil
+}
+
+// render evaluates every template in raw, keys included, and decrypts what is encrypted.
+func (e *evaluation) render(raw any) (any, error) {
+	switch raw := raw.(type) {
+	case yamldoc.Unsafe:
+		return string(raw), nil
+	case *yamldoc.Vault:
+		return e.scope.inv.decryptValue(raw.Ciphertext)
+	case *py.List, *py.Dict:
+		return py.Map(raw, e.render)
+	case string:
+		if jinja.IsTemplate(raw) {
+			return e.renderTemplate(raw)
+		}
+	}
+	return raw, nil
+}
+
+func (e *evaluation) renderTemplate(source string) (any, error) {
+	t, err := e.scope.inv.template(source)
+	if err != nil {
+		return nil, err
+	}
+	value, err := t.Render(e, e.budget)
+	if err != nil || t.OnlyName() == "" {
+		return value, err
+	}
+	// A lone "{{ other }}" keeps a number or null that other holds directly, and its spelling.
+	other := e.scope.find(t.OnlyName())
+	if other == nil {
+		return value, nil
+	}
+	if r, err := e.scope.evaluate(other, e); err == nil && e.variable.raw == source {
+		e.result.typed = r.typed
+	}
+	switch other.raw.(type) {
+	case nil, int, float64:
+		return other.raw, nil
+	}
+	return value, nil
+}
+
+func (e *evaluation) note(rd read) {
+	if !e.result.personal && !slices.Contains(e.result.reads, rd) {
+		e.result.reads = append(e.result.reads, rd)
+	}
+}
+
+// Resolve gives a template the value of a name.
+func (e *evaluation) Resolve(name string) (any, error) {
+	if name == "vars" {
+		return hostView{e, e.scope, true}, nil
+	}
+	return e.resolveIn(e.scope, name, true)
+}
+
+// resolveIn looks name up for the host of s. Only with own does the outcome tie the result to
+// that host: a host that is reached through hostvars is the same for whoever asks.
+func (e *evaluation) resolveIn(s *Scope, name string, own bool) (any, error) {
+	if name == "hostvars" {
+		return hostVars{e}, nil
+	}
+	if value, personal, ok := s.magic(name); ok {
+		e.result.personal = e.result.personal || own && personal
+		return value, nil
+	}
+	if s.host.err != nil {
+		return nil, s.host.err
+	}
+	v := s.find(name)
+	if isFact(name) && s.inv.extra[name] == nil || v == nil && s.world.env.Facts != nil {
+		e.result.personal = e.result.personal || own
+		value, ok, known := s.fact(name)
+		if ok {
+			return value, nil
+		}
+		if !known && v == nil && isFact(name) {
+			return nil, fmt.Errorf("it needs %s of %s: %w", name, s.host.name, ErrNeedsFacts)
+		}
+	}
+	if own {
+		e.note(read{name, v})
+	}
+	if v == nil {
+		if own {
+			return jinja.Undefinedf("%s is not defined", name), nil
+		}
+		return jinja.Undefinedf("%s is not defined for %s", name, s.host.name), nil
+	}
+	r, err := s.evaluate(v, e)
+	if own {
+		e.result.personal = e.result.personal || r.personal
+		for _, rd := range r.reads {
+			e.note(rd)
+		}
+	}
+	// As in Ansible, a variable that needs an undefined one is itself undefined, so default() covers it.
+	if errors.Is(err, ErrUndefined) {
+		return &jinja.Undefined{Err: err}, nil
+	}
+	return r.value, err
+}

@@ -1,0 +1,64 @@
+package yamldoc
+
+import (
+	"regexp"
+	"sort"
+	"strconv"
+	"strings"
+)
+
+var libraryError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+
+// explain gives a syntax error its real line and, where it can, the likely cause.
+// It never quotes the line, which may hold a secret.
+func explain(text string, err error) *Error {
+	line, cause := 1, err.Error()
+	if m := libraryError.FindStringSubmatch(cause); m != nil {
+		line, _ = strconv.Atoi(m[1])
+		cause = m[2]
+	}
+	lines := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
+	line = min(max(line, 1), len(lines))
+	// The library names the start of the enclosing block, or no line at all. The fault is
+	// on the first line at which the text so far fails in the same way.
+	if len(text) < 4<<20 {
+		line += sort.Search(len(lines)-line, func(i int) bool {
+			_, e := decode(strings.Join(lines[:line+i], ""))
+			return e != nil && e.Error() == err.Error()
+		})
+	}
+	if strings.Contains(cause, "tab character") && line < len(lines) && !tabIndented(lines[line-1]) {
+		line++
+	}
+	return &Error{line, "invalid YAML: " + cause + hint(lines[line-1], cause)}
+}
+
+func tabIndented(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, " "), "\t") }
+
+var (
+	bareTemplate   = regexp.MustCompile(`(?:: |- )\s*\{[{%]`)
+	iniAssignment  = regexp.MustCompile(`^\s*\w+\s*=`)
+	conflictMarker = regexp.MustCompile(`^(?:<{7}|={7}|>{7})`)
+)
+
+func hint(line, cause string) string {
+	switch {
+	case tabIndented(line):
+		return "; the line is indented with a tab, and YAML allows only spaces"
+	case strings.Contains(line, "\u00a0"):
+		return "; the line has a no-break space (U+00A0): replace it with a plain one"
+	case conflictMarker.MatchString(line):
+		return "; the file has an unresolved merge conflict"
+	case bareTemplate.MatchString(line):
+		return `; a value that starts with a template needs quotes: "{{ name }}"`
+	case iniAssignment.MatchString(line):
+		return "; write name: value, not name=value"
+	case strings.Contains(cause, "end of stream"):
+		return "; a quote is not closed"
+	case strings.Contains(cause, "mapping values"):
+		return `; check the indentation and the colon of the line above, and quote a value that contains ": "`
+	case strings.Contains(cause, "expected key"), strings.Contains(cause, "'-' indicator"):
+		return "; check the indentation and the quotes"
+	}
+	return ""
+}

@@ -1,0 +1,288 @@
+// Package yamldoc reads YAML 1.1 and JSON as Ansible does, and keeps lines and source text.
+package yamldoc
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/spray/spray/inventory/internal/py"
+)
+
+// maxExpansion bounds the values that aliases add to a document; 64 bytes of text count as one.
+const maxExpansion = 5_000_000
+
+// Vault is an encrypted value.
+type Vault struct{ Ciphertext string }
+
+// Unsafe is text that must not be read as a template.
+type Unsafe string
+
+// Node is a value with its place.
+type Node struct {
+	Value   any // a py value, whose leaves may also be *Vault or Unsafe
+	Text    string
+	Line    int
+	Entries []Entry // of a map
+	Items   []*Node // of a list
+
+	size, height int
+}
+
+// Entry is one key of a map.
+type Entry struct {
+	Key  string
+	Line int
+	Node *Node
+
+	key any
+}
+
+// IsMap reports whether n is a map, empty or not.
+func (n *Node) IsMap() bool {
+	_, ok := n.Value.(*py.Dict)
+	return ok
+}
+
+// Get returns the value under key, or a null node.
+func (n *Node) Get(key string) *Node {
+	for _, e := range n.Entries {
+		if e.Key == key {
+			return e.Node
+		}
+	}
+	return &Node{Line: n.Line}
+}
+
+// Error is a fault at a line.
+type Error struct {
+	Line  int
+	Cause string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
+
+// Parse reads one document; an empty one is a null node. It calls duplicate, if that is not nil,
+// for a key that replaces an earlier one. Its errors are of type *Error.
+func Parse(text string, duplicate func(key string, line, earlier int)) (*Node, error) {
+	root, err := syntaxTree(text)
+	if err != nil {
+		return nil, err
+	}
+	b := builder{anchors: map[*yaml.Node]*Node{}, duplicate: duplicate}
+	return b.node(root, 0, false)
+}
+
+func syntaxTree(text string) (*yaml.Node, error) {
+	// JSON comes first because YAML 1.1 reads some of it differently, such as 1e3.
+	if json.Valid([]byte(text)) {
+		return jsonTree(text)
+	}
+	root, err := decode(text)
+	if _, placed := errors.AsType[*Error](err); err != nil && !placed {
+		return nil, explain(text, err)
+	}
+	return root, err
+}
+
+func decode(text string) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	root := &yaml.Node{Kind: yaml.ScalarNode, Line: 1}
+	for {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case len(doc.Content) == 0 || isEmpty(doc.Content[0]):
+		case !isEmpty(root):
+			return nil, &Error{doc.Line, "a second YAML document starts here; remove the --- line"}
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value == "" && n.Style == 0 }
+
+type builder struct {
+	anchors   map[*yaml.Node]*Node
+	expansion int
+	duplicate func(key string, line, earlier int)
+}
+
+func (b *builder) node(y *yaml.Node, depth int, unsafe bool) (n *Node, err error) {
+	if y.Kind == yaml.AliasNode {
+		return b.alias(y, depth)
+	}
+	if depth > py.MaxDepth {
+		return nil, tooDeep(y.Line)
+	}
+	n = &Node{Line: y.Line, size: 1 + len(y.Value)/64}
+	unsafe = unsafe || y.Tag == "!unsafe"
+	switch {
+	case y.Kind == yaml.ScalarNode:
+		n.Text = y.Value
+		n.Value, err = scalar(y)
+		if s, ok := n.Value.(string); ok && unsafe {
+			n.Value = Unsafe(s)
+		}
+	case y.Style&yaml.TaggedStyle != 0 && y.Tag != "!unsafe" && y.Tag != "!!map" && y.Tag != "!!seq":
+		err = unknownTag(y)
+	case y.Kind == yaml.SequenceNode:
+		err = b.list(n, y, depth, unsafe)
+	default:
+		err = b.dict(n, y, depth, unsafe)
+	}
+	if y.Anchor != "" {
+		b.anchors[y] = n
+	}
+	return n, err
+}
+
+func tooDeep(line int) error {
+	return &Error{line, fmt.Sprintf("values are nested more than %d deep", py.MaxDepth)}
+}
+
+func unknownTag(y *yaml.Node) error {
+	return &Error{y.Line, "the value starts with !, which YAML reads as a tag, and only !vault and !unsafe are known; put the value in quotes"}
+}
+
+func (b *builder) alias(y *yaml.Node, depth int) (*Node, error) {
+	n := b.anchors[y.Alias]
+	if n == nil {
+		return nil, &Error{y.Line, fmt.Sprintf("the alias *%s is used inside its own anchor", y.Value)}
+	}
+	if b.expansion += n.size; b.expansion > maxExpansion {
+		return nil, &Error{y.Line, fmt.Sprintf("aliases expand to more than %d values", maxExpansion)}
+	}
+	if depth+n.height > py.MaxDepth {
+		return nil, tooDeep(y.Line)
+	}
+	return n, nil
+}
+
+func (n *Node) contain(child *Node) {
+	n.size += child.size
+	n.height = max(n.height, child.height+1)
+}
+
+func (b *builder) list(n *Node, y *yaml.Node, depth int, unsafe bool) error {
+	list := py.NewList()
+	for _, item := range y.Content {
+		child, err := b.node(item, depth+1, unsafe)
+		if err != nil {
+			return err
+		}
+		n.contain(child)
+		n.Items = append(n.Items, child)
+		list.Items = append(list.Items, child.Value)
+	}
+	n.Value = list
+	return nil
+}
+
+func (b *builder) dict(n *Node, y *yaml.Node, depth int, unsafe bool) error {
+	var merged, own []Entry
+	for i := 0; i+1 < len(y.Content); i += 2 {
+		k, err := b.node(y.Content[i], depth+1, false)
+		if err != nil {
+			return err
+		}
+		if !py.IsScalar(k.Value) {
+			return &Error{k.Line, `a key must be a plain value; if this is a template, put it in quotes: "{{ name }}"`}
+		}
+		v, err := b.node(y.Content[i+1], depth+1, unsafe)
+		if err != nil {
+			return err
+		}
+		n.contain(v)
+		if y.Content[i].Tag != "!!merge" {
+			own = append(own, Entry{Key: k.Text, Line: y.Content[i].Line, Node: v, key: k.Value})
+			continue
+		}
+		sources := []*Node{v}
+		if _, ok := v.Value.(*py.List); ok {
+			sources = v.Items
+		}
+		for j := len(sources) - 1; j >= 0; j-- {
+			if !sources[j].IsMap() {
+				return &Error{k.Line, "<< takes a map or a list of maps"}
+			}
+			merged = append(merged, sources[j].Entries...)
+		}
+	}
+	b.fill(n, merged, own)
+	// This is how ansible-inventory writes such values, so its output can be read back.
+	if len(n.Entries) == 1 {
+		switch e := n.Entries[0]; e.Key {
+		case "__ansible_vault":
+			n.Value, n.Entries = &Vault{e.Node.Text}, nil
+		case "__ansible_unsafe":
+			n.Value, n.Entries = Unsafe(e.Node.Text), nil
+		}
+	}
+	return nil
+}
+
+// fill lets the last of two equal keys win, in the place of the first.
+func (b *builder) fill(n *Node, merged, own []Entry) {
+	dict := py.NewDict()
+	type seen struct {
+		index int
+		own   bool
+	}
+	index := map[any]seen{}
+	for i, e := range append(merged, own...) {
+		dict.Set(e.key, e.Node.Value)
+		at, ok := index[e.key]
+		if !ok {
+			at.index = len(n.Entries)
+			n.Entries = append(n.Entries, e)
+		} else if at.own && b.duplicate != nil {
+			b.duplicate(e.Key, e.Line, n.Entries[at.index].Line)
+		}
+		n.Entries[at.index] = e
+		index[e.key] = seen{at.index, i >= len(merged)}
+	}
+	n.Value = dict
+}
+
+func scalar(y *yaml.Node) (any, error) {
+	if y.Style == 0 {
+		return py.YAMLScalar(y.Value), nil
+	}
+	if y.Style&yaml.TaggedStyle == 0 {
+		return y.Value, nil
+	}
+	switch y.Tag {
+	case "!vault", "!vault-encrypted":
+		return &Vault{y.Value}, nil
+	case "!unsafe", "!!str", "!!timestamp", "!!python/unicode":
+		return y.Value, nil
+	case "!!null":
+		return nil, nil
+	case "!!int", "!!bool":
+		if v := py.YAMLScalar(y.Value); "!!"+py.TypeName(v) == y.Tag {
+			return v, nil
+		}
+	case "!!float":
+		if f, err := strconv.ParseFloat(y.Value, 64); err == nil {
+			return f, nil
+		}
+	case "!!binary":
+		if data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(y.Value), "")); err == nil {
+			return string(data), nil
+		}
+	default:
+		return nil, unknownTag(y)
+	}
+	return nil, &Error{y.Line, "the value is not a valid " + y.Tag}
+}

@@ -1,0 +1,138 @@
+package inventory
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/spray/spray/inventory/internal/py"
+	"github.com/spray/spray/inventory/internal/yamldoc"
+)
+
+var listStyle = py.JSON{Indent: "    ", SortKeys: true, Strict: true}
+
+// List returns what ansible-inventory --list prints: groups, and variables as they are written.
+func (inv *Inventory) List() ([]byte, error) {
+	hostvars := py.NewDict()
+	encoded := map[*variable]py.RawJSON{}
+	for _, h := range inv.hostList {
+		if h.err != nil {
+			return nil, h.err
+		}
+		s, values := inv.Scope(h.name, nil), py.NewDict()
+		for _, name := range s.Names() {
+			v := s.defined(name)
+			if encoded[v] == "" {
+				encoded[v] = py.RawJSON(listStyle.Append(nil, v.listed(), 4))
+			}
+			values.Set(name, encoded[v])
+		}
+		if len(values.Keys()) > 0 {
+			hostvars.Set(h.name, values)
+		}
+	}
+	listing := py.NewDict("_meta", py.NewDict("hostvars", hostvars))
+	for _, g := range inv.groupList {
+		entry := py.NewDict()
+		if len(g.hosts) > 0 && g != inv.all {
+			entry.Set("hosts", py.Strings(hostNames(g.hosts)))
+		}
+		if len(g.children) > 0 {
+			entry.Set("children", py.Strings(groupNames(g.children)))
+		}
+		if len(entry.Keys()) > 0 {
+			listing.Set(g.name, entry)
+		}
+	}
+	return append(listStyle.Append(nil, listing, 0), '\n'), nil
+}
+
+// listed is the value as written, with Ansible's markers for what JSON cannot say.
+func (v *variable) listed() any {
+	value, _ := py.Map(v.raw, func(leaf any) (any, error) {
+		switch leaf := leaf.(type) {
+		case *yamldoc.Vault:
+			return py.NewDict("__ansible_vault", leaf.Ciphertext), nil
+		case yamldoc.Unsafe:
+			return py.NewDict("__ansible_unsafe", string(leaf)), nil
+		}
+		return leaf, nil
+	})
+	return value
+}
+
+// HostVars returns what ansible-inventory --host prints. With rendered, it is RenderedVars with no environment.
+func (inv *Inventory) HostVars(host string, rendered bool) ([]byte, error) {
+	return inv.hostVars(host, rendered, nil)
+}
+
+// RenderedVars is HostVars with templates evaluated in env. A variable that cannot be
+// evaluated stays as it is written, and Warnings says why.
+func (inv *Inventory) RenderedVars(host string, env *Environment) ([]byte, error) {
+	return inv.hostVars(host, true, env)
+}
+
+func (inv *Inventory) hostVars(host string, rendered bool, env *Environment) ([]byte, error) {
+	if inv.hosts[host] == nil {
+		names, err := inv.Match(host)
+		if err != nil {
+			return nil, err
+		}
+		if len(names) != 1 {
+			return nil, fmt.Errorf("%q matches %d hosts; name one", host, len(names))
+		}
+		host = names[0]
+	}
+	s, values := inv.Scope(host, env), py.NewDict()
+	for _, name := range s.Names() {
+		v := s.defined(name)
+		values.Set(name, v.listed())
+		if !rendered {
+			continue
+		}
+		if r, err := s.evaluate(v, nil); err == nil {
+			values.Set(name, r.value)
+		} else {
+			inv.warnings.add(report(v, err).Error() + "; " + name + " is shown as written")
+		}
+	}
+	return append(listStyle.Append(nil, values, 0), '\n'), s.host.err
+}
+
+// Graph returns what ansible-inventory --graph prints for a group; "" means all.
+func (inv *Inventory) Graph(groupName string) ([]byte, error) {
+	if groupName == "" {
+		groupName = "all"
+	}
+	root := inv.groups[groupName]
+	if root == nil {
+		return nil, fmt.Errorf("the inventory has no group %q", groupName)
+	}
+	var out bytes.Buffer
+	line := func(depth int, text string) {
+		if depth > 0 {
+			out.WriteString(strings.Repeat("  |", depth) + "--")
+		}
+		out.WriteString(text + "\n")
+	}
+	var draw func(g *group, depth int)
+	draw = func(g *group, depth int) {
+		// A group is drawn under each of its parents, which can multiply without bound.
+		if out.Len() > maxFileSize {
+			return
+		}
+		line(depth, "@"+g.name+":")
+		for _, child := range g.children {
+			draw(child, depth+1)
+		}
+		if g != inv.all {
+			for _, h := range g.hosts {
+				line(depth+1, h.name)
+			}
+		}
+	}
+	if draw(root, 0); out.Len() > maxFileSize {
+		return nil, fmt.Errorf("the graph is %w", errTooLarge)
+	}
+	return out.Bytes(), nil
+}

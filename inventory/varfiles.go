@@ -1,0 +1,191 @@
+package inventory
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/spray/spray/inventory/internal/py"
+	"github.com/spray/spray/inventory/internal/yamldoc"
+)
+
+var varExtensions = []string{"", ".yml", ".yaml", ".json"}
+
+// varDir is a directory beside a source, with the names in its group_vars and host_vars.
+type varDir struct {
+	path  string
+	names map[string]bool // such as "group_vars/all.yml"
+}
+
+func (inv *Inventory) addVarDir(path string) error {
+	if inv.dir == "" {
+		inv.dir = absolute(path)
+	}
+	// Only the last mention of a directory matters, since it overrides the earlier ones.
+	inv.varDirs = slices.DeleteFunc(inv.varDirs, func(d *varDir) bool { return absolute(d.path) == absolute(path) })
+	d := &varDir{path: path, names: map[string]bool{}}
+	for _, kind := range []string{"group_vars", "host_vars"} {
+		at := Origin{File: filepath.Join(path, kind)}
+		entries, err := os.ReadDir(at.File)
+		if errors.Is(err, syscall.ENOTDIR) {
+			inv.warn(at, "skipped, because it is not a directory")
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return at.wrap(err)
+		}
+		for _, e := range entries {
+			d.names[kind+"/"+e.Name()] = true
+		}
+	}
+	inv.varDirs = append(inv.varDirs, d)
+	return nil
+}
+
+func (inv *Inventory) readGroupVars(g *group) error {
+	g.files = make([]vars, len(inv.varDirs))
+	for i, d := range inv.varDirs {
+		g.files[i] = vars{}
+		if err := inv.readEntity(g.files[i], d, "group_vars/"+g.name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (inv *Inventory) readHostVars(h *host) error {
+	h.files = vars{}
+	for _, d := range inv.varDirs {
+		if err := inv.readEntity(h.files, d, "host_vars/"+h.name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readEntity reads the first of name, name.yml, name.yaml and name.json.
+func (inv *Inventory) readEntity(into vars, d *varDir, name string) error {
+	chosen := ""
+	for _, ext := range varExtensions {
+		if !d.names[name+ext] {
+			continue
+		}
+		path := filepath.Join(d.path, name+ext)
+		if chosen != "" {
+			inv.warn(Origin{File: path}, "not read, because %s hides it, as in Ansible; merge the two", chosen)
+			continue
+		}
+		read, err := inv.readVarPath(into, path, 0)
+		if err != nil {
+			return err
+		}
+		if read {
+			chosen = path
+		}
+	}
+	return nil
+}
+
+func (inv *Inventory) readVarPath(into vars, path string, depth int) (read bool, err error) {
+	at := Origin{File: path}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		inv.warn(at, "skipped, because it is a broken link")
+		return false, nil
+	case err != nil:
+		return false, at.wrap(err)
+	case info.Mode().IsRegular():
+		return true, inv.readVarFile(into, path)
+	case !info.IsDir() || depth > 0 && filepath.Ext(path) != "":
+		return false, nil
+	case depth > maxDirDepth:
+		return false, at.errorf("directories are nested more than %d deep; is there a loop of links?", maxDirDepth)
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return false, at.wrap(err)
+	}
+	for _, e := range entries {
+		name := e.Name()
+		if name[0] == '.' || strings.HasSuffix(name, "~") || !slices.Contains(varExtensions, filepath.Ext(name)) {
+			continue
+		}
+		if _, err := inv.readVarPath(into, filepath.Join(path, name), depth+1); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (inv *Inventory) readVarFile(into vars, path string) error {
+	doc, err := inv.readDocument(path)
+	if err != nil {
+		return err
+	}
+	return inv.readVarDocument(into, doc)
+}
+
+func (inv *Inventory) readVarDocument(into vars, doc document) error {
+	root, err := inv.parseYAML(doc)
+	if err != nil {
+		return err
+	}
+	variables, err := variablesOf(doc.file, root, "the top level")
+	for _, v := range variables {
+		into.set(v)
+	}
+	return err
+}
+
+// variablesOf reads a map of variables, or nothing.
+func variablesOf(file string, n *yamldoc.Node, what string) ([]*variable, error) {
+	if !n.IsMap() && !isBlank(n) {
+		return nil, originIn(file, n.Line).errorf(`%s must be a map of variables ("name: value", with a space after the colon), not %s`, what, describe(n))
+	}
+	variables := make([]*variable, len(n.Entries))
+	for i, e := range n.Entries {
+		variables[i] = entryVariable(file, e)
+		if err := checkInvisible(e.Key, variables[i].origin); err != nil {
+			return nil, err
+		}
+	}
+	return variables, nil
+}
+
+// checkInvisible refuses a name that looks like another one, and would silently have no effect.
+func checkInvisible(name string, at Origin) error {
+	for _, r := range name {
+		if r > unicode.MaxASCII && (unicode.IsSpace(r) || unicode.Is(unicode.Cf, r)) {
+			return at.errorf("a name has the invisible character %U, as pasted text often does; type it again", r)
+		}
+	}
+	return nil
+}
+
+func isBlank(n *yamldoc.Node) bool {
+	l, ok := n.Value.(*py.List)
+	return n.Value == nil || n.Value == "" || ok && len(l.Items) == 0
+}
+
+func describe(n *yamldoc.Node) string {
+	switch n.Value.(type) {
+	case nil:
+		return "nothing"
+	case *py.Dict:
+		return "a map"
+	case *py.List:
+		return "a list"
+	case bool:
+		return "a boolean"
+	case int, float64:
+		return "a number"
+	}
+	if strings.Contains(n.Text, "\u00a0") {
+		return "text with a no-break space (U+00A0)"
+	}
+	return "text"
+}

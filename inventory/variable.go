@@ -1,0 +1,140 @@
+package inventory
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spray/spray/inventory/internal/jinja"
+	"github.com/spray/spray/inventory/internal/py"
+	"github.com/spray/spray/inventory/internal/yamldoc"
+)
+
+// variable is one definition. Every host that it applies to shares it.
+type variable struct {
+	name      string
+	raw       any // a py value, whose leaves may also be *yamldoc.Vault or yamldoc.Unsafe
+	origin    Origin
+	isDefault bool
+	fixed     *result // set when raw holds nothing to evaluate
+}
+
+type vars map[string]*variable
+
+func (m vars) set(v *variable) { m[v.name] = v }
+
+// newVariable takes typed, the source text, into account only for numbers and booleans.
+func newVariable(name string, raw any, typed string, at Origin) *variable {
+	v := &variable{name: name, raw: raw, origin: at}
+	fixed := true
+	py.Walk(raw, func(leaf any) {
+		s, _ := leaf.(string)
+		fixed = fixed && py.IsScalar(leaf) && !jinja.IsTemplate(s)
+	})
+	if fixed {
+		v.fixed = &result{value: raw}
+		switch raw.(type) {
+		case bool, int, float64:
+			v.fixed.typed = typed
+		}
+	}
+	return v
+}
+
+func entryVariable(file string, e yamldoc.Entry) *variable {
+	return newVariable(e.Key, e.Node.Value, e.Node.Text, originIn(file, e.Line))
+}
+
+func originIn(file string, line int) Origin {
+	if file == commandLine.File {
+		return commandLine
+	}
+	return Origin{File: file, Line: line}
+}
+
+// result is the value of a variable.
+type result struct {
+	value any
+	typed string
+
+	// A result holds for every host that resolves the names in reads alike, unless it is personal.
+	reads    []read
+	personal bool
+
+	once sync.Once
+	data any
+	text string
+}
+
+// read records which definition a name led to; nil stands for none.
+type read struct {
+	name string
+	to   *variable
+}
+
+func (r *result) exported() (data any, text string) {
+	r.once.Do(func() {
+		r.data, r.text = py.ToGo(r.value), r.typed
+		if r.text == "" && r.value != nil {
+			r.text = py.Str(r.value)
+		}
+	})
+	return r.data, r.text
+}
+
+// template parses source once, however many variables and hosts share it.
+func (inv *Inventory) template(source string) (*jinja.Template, error) {
+	return inv.templates.get(source, func() (*jinja.Template, error) { return jinja.Parse(source) })
+}
+
+// Definition is one place that sets a variable.
+type Definition struct {
+	Name   string
+	Origin Origin
+	// Uses lists the variables that its templates name, sorted.
+	Uses []string
+	// Err is the first syntax error in its templates. As in Ansible, that is a fault only once the variable is used.
+	Err error
+}
+
+// Definitions returns every definition in the sources, variable files and -e once, ordered by place.
+func (inv *Inventory) Definitions() []Definition {
+	layers := []vars{inv.extra}
+	for _, g := range inv.groupList {
+		layers = append(append(layers, g.inline), g.files...)
+	}
+	for _, h := range inv.hostList {
+		layers = append(layers, h.inline, h.files)
+	}
+	type key struct {
+		name string
+		at   Origin
+	}
+	found := map[key]Definition{}
+	for _, layer := range layers {
+		for _, v := range layer {
+			found[key{v.name, v.origin}] = inv.definition(v)
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b Definition) int {
+		return cmp.Or(strings.Compare(a.Origin.File, b.Origin.File), a.Origin.Line-b.Origin.Line, strings.Compare(a.Name, b.Name))
+	})
+}
+
+func (inv *Inventory) definition(v *variable) Definition {
+	d := Definition{Name: v.name, Origin: v.origin}
+	py.Walk(v.raw, func(leaf any) {
+		if s, _ := leaf.(string); jinja.IsTemplate(s) {
+			if t, err := inv.template(s); err == nil {
+				d.Uses = append(d.Uses, t.Names()...)
+			} else if d.Err == nil {
+				d.Err = v.origin.errorf("%s: %w", v.name, err)
+			}
+		}
+	})
+	slices.Sort(d.Uses)
+	d.Uses = slices.Compact(d.Uses)
+	return d
+}
