@@ -21,7 +21,7 @@ var maskedUnits = []string{
 	"systemd-binfmt.service", "proc-sys-fs-binfmt_misc.automount", "proc-sys-fs-binfmt_misc.mount",
 	"systemd-modules-load.service", "systemd-journald-audit.socket", "systemd-pstore.service", "systemd-remount-fs.service",
 	"sys-kernel-config.mount", "sys-kernel-debug.mount", "sys-kernel-tracing.mount", "dev-hugepages.mount", "apparmor.service",
-	"getty.target", "getty@.service", "getty-static.service", "console-getty.service",
+	"sys-fs-fuse-connections.mount", "getty.target", "getty@.service", "getty-static.service", "console-getty.service",
 	"apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "e2scrub_all.timer", "e2scrub_reap.service", "fstrim.timer",
 }
 
