@@ -1,0 +1,151 @@
+package containerd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Pull returns the step that pulls those of the images that h lacks, all at once.
+// It goes through the CRI, so that mirrors and logins apply as they do for the kubelet.
+func Pull(h *spec.Host, images ...string) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		present, err := listImages(ctx, host, h)
+		if err != nil {
+			return nil, err
+		}
+		var missing []string
+		for _, image := range images {
+			if name := canonical(image); !present[name] {
+				missing, present[name] = append(missing, image), true
+			}
+		}
+		if len(missing) == 0 {
+			return nil, nil
+		}
+		return []engine.Change{{Summary: "pull " + strings.Join(missing, ", "), Apply: func(ctx context.Context, host engine.Target) error {
+			failures := make([]error, len(missing))
+			var pulls sync.WaitGroup
+			for i, image := range missing {
+				pulls.Go(func() { failures[i] = pull(ctx, host, h, image) })
+			}
+			pulls.Wait()
+			return errors.Join(failures...)
+		}}}, nil
+	})
+}
+
+func listImages(ctx context.Context, host engine.Observer, h *spec.Host) (map[string]bool, error) {
+	out, err := host.Query(ctx, engine.Command{Script: "[ -S " + Socket + " ] || { echo it has no socket >&2; exit 1; }\n" +
+		crictl(h, "20s") + " images --output json"})
+	if failed := new(engine.ExitError); errors.As(err, &failed) {
+		return nil, fmt.Errorf("%w: containerd does not answer: %s", engine.ErrPending, crictlReason(failed))
+	} else if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Images []struct{ RepoTags, RepoDigests []string }
+	}
+	if err := json.Unmarshal([]byte(out), &list); err != nil {
+		return nil, fmt.Errorf("read crictl's list of images: %w", err)
+	}
+	present := map[string]bool{}
+	for _, image := range list.Images {
+		for _, name := range slices.Concat(image.RepoTags, image.RepoDigests) {
+			present[name] = true
+		}
+	}
+	return present, nil
+}
+
+// canonical spells a reference as containerd lists it.
+func canonical(image string) string {
+	name, digest, pinned := strings.Cut(image, "@")
+	domain, rest, nested := strings.Cut(name, "/")
+	if !nested || !strings.ContainsAny(domain, ".:") && domain != "localhost" {
+		domain, rest = "docker.io", name
+	}
+	if domain == "index.docker.io" {
+		domain = "docker.io"
+	}
+	if domain == "docker.io" && !strings.Contains(rest, "/") {
+		rest = "library/" + rest
+	}
+	repository, tag, tagged := strings.Cut(rest, ":")
+	switch {
+	case pinned:
+		return domain + "/" + repository + "@" + digest
+	case !tagged:
+		tag = "latest"
+	}
+	return domain + "/" + repository + ":" + tag
+}
+
+var (
+	transient = regexp.MustCompile(`: (408|429|50[0-4]) |toomanyrequests|timeout|timed out|connection reset|\bEOF\b|` +
+		`stream error|GOAWAY|server misbehaving|[Tt]emporary failure|no progress|unexpected commit`)
+	retryDelays = []time.Duration{300 * time.Millisecond, 2 * time.Second, 8 * time.Second}
+)
+
+func pull(ctx context.Context, host engine.Target, h *spec.Host, image string) error {
+	for attempt := 0; ; attempt++ {
+		_, err := host.Run(ctx, engine.Command{Script: crictl(h, "30s") + " pull " + engine.Quote(image)})
+		failed := new(engine.ExitError)
+		if !errors.As(err, &failed) {
+			return err
+		}
+		reason := crictlReason(failed)
+		if attempt == len(retryDelays) || !transient.MatchString(reason) {
+			return fmt.Errorf("pull %s: %s; %s", image, reason, pullAdvice(reason))
+		}
+		select {
+		case <-time.After(retryDelays[attempt]):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func pullAdvice(reason string) string {
+	says := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(reason, part) })
+	}
+	switch {
+	case says("x509", "HTTP response to HTTPS"):
+		return "give the registry's scheme or authority in containerd_registries_mirrors"
+	case says("401 Unauthorized", "403 Forbidden", "denied", "no basic auth"):
+		return "check the image's name, and the login in containerd_registry_auth"
+	case says("not found"):
+		return "check the image's repository and version"
+	case says("no space left"):
+		return "free some disk space"
+	}
+	return "check that the host can reach the registry, or set a proxy or a mirror"
+}
+
+var (
+	logMessage = regexp.MustCompile(`msg=("(?:[^"\\]|\\.)*")`)
+	rpcPrefix  = regexp.MustCompile(`^.*?rpc error: code = \w+ desc = (failed to pull and unpack image "[^"]*": )?`)
+)
+
+// crictlReason takes the cause out of crictl's log, whose last line has it.
+func crictlReason(failed *engine.ExitError) string {
+	text := failed.Error()
+	line := text[strings.LastIndexByte(text, '\n')+1:]
+	if m := logMessage.FindStringSubmatch(line); m != nil {
+		if message, err := strconv.Unquote(m[1]); err == nil {
+			line = message
+		}
+	}
+	return rpcPrefix.ReplaceAllString(line, "")
+}

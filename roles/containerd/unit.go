@@ -1,0 +1,59 @@
+package containerd
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/spec"
+)
+
+const unitTemplate = `[Unit]
+Description=containerd container runtime
+Documentation=https://containerd.io
+After=network.target local-fs.target dbus.service
+RequiresMountsFor=%s
+
+[Service]
+Type=notify
+Environment=%s
+ExecStart=%s
+Restart=always
+RestartSec=2
+TimeoutStopSec=20
+# Containers outlive the daemon, and their cgroups are not systemd's to rearrange.
+KillMode=process
+Delegate=yes
+# Containers inherit this. 1024 is too few for a server, and some programs walk all of an infinite limit.
+LimitNOFILE=65535:1048576
+LimitNPROC=infinity
+LimitMEMLOCK=infinity
+TasksMax=infinity
+OOMScoreAdjust=-999
+
+[Install]
+WantedBy=multi-user.target
+`
+
+func unitFiles(h *spec.Host) steps.Files {
+	// Its own directory comes first, or it could start the shim of a packaged containerd.
+	search := "PATH=" + h.Paths.Bin + ":/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
+	files := steps.Files{{Path: unitFile, Content: fmt.Appendf(nil, unitTemplate,
+		unitWord(h.Paths.ContainerdRoot), unitWord(search), unitWord(path.Join(h.Paths.Bin, "containerd")))}}
+	if p := h.Proxy; p.HTTP != "" || p.HTTPS != "" {
+		files = append(files, steps.File{Path: proxyFile, Secret: strings.Contains(p.HTTP+p.HTTPS, "@"), Content: fmt.Appendf(nil,
+			"[Service]\nEnvironment=%s\nEnvironment=%s\nEnvironment=%s\n",
+			unitWord("HTTP_PROXY="+p.HTTP), unitWord("HTTPS_PROXY="+p.HTTPS), unitWord("NO_PROXY="+p.NoProxy))})
+	}
+	return files
+}
+
+// unitWord makes s one word of a unit file, where the % of an escaped password would start a specifier.
+func unitWord(s string) string {
+	s = strings.ReplaceAll(s, "%", "%%")
+	if !strings.ContainsAny(s, " \t\n\"'\\") {
+		return s
+	}
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(s) + `"`
+}

@@ -1,0 +1,118 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	etcdClientPort = 2379
+	etcdPeerPort   = 2380
+	kubeletPort    = 10250
+)
+
+// port is one that the cluster will listen on.
+type port struct {
+	number  int
+	udp     bool
+	program string
+	service service // while this runs, the port is the cluster's
+}
+
+func (p port) String() string {
+	if p.udp {
+		return fmt.Sprintf("%d/udp", p.number)
+	}
+	return fmt.Sprintf("%d/tcp", p.number)
+}
+
+func usesVXLAN(c *spec.Cluster) bool {
+	return c.Network.Plugin == "flannel" && c.Network.Flannel.Backend == "vxlan"
+}
+
+func overlayPort(c *spec.Cluster) port { return port{c.Network.Flannel.Port, true, "flannel", kubelet} }
+
+func ports(c *spec.Cluster, h *spec.Host) []port {
+	var all []port
+	add := func(program string, of service, numbers ...int) {
+		for _, number := range numbers {
+			all = append(all, port{number, false, program, of})
+		}
+	}
+	if h.EtcdMember {
+		add("etcd", etcd, etcdClientPort, etcdPeerPort)
+	}
+	if h.ControlPlane {
+		add("kube-apiserver", apiServer, c.API.Port)
+		add("kube-controller-manager", apiServer, c.Release.ControllerManagerHealth.Port)
+		add("kube-scheduler", apiServer, c.Release.SchedulerHealth.Port)
+	} else if h.Worker && c.API.Proxy {
+		add("nginx", kubelet, c.API.Port, c.API.ProxyHealthPort)
+	}
+	if h.IsNode() {
+		add("kubelet", kubelet, kubeletPort, h.Kubelet.HealthPort)
+		if usesVXLAN(c) {
+			all = append(all, overlayPort(c))
+		}
+	}
+	return slices.DeleteFunc(all, func(p port) bool { return p.number == 0 })
+}
+
+// holder finds a socket in the way of p. One on another of the host's addresses, such as a balancer's, is not.
+func (found *survey) holder(h *spec.Host, p port) (socket, bool) {
+	for _, s := range found.sockets {
+		a := s.address.Addr()
+		if s.udp == p.udp && int(s.address.Port()) == p.number &&
+			(a.IsUnspecified() || a.IsLoopback() || slices.Contains([]netip.Addr{h.IP, h.Etcd.ListenIP}, a)) {
+			return s, true
+		}
+	}
+	return socket{}, false
+}
+
+// findProcess prints the name and ID of the process that has a socket, and whether it is in a pod.
+const findProcess = `ls -l /proc/[0-9]*/fd 2>/dev/null | grep -F -e /fd: -e %s | grep -m 1 -B 1 -F socket: | {
+	read -r dir && p=${dir%%/fd:} && read -r name < "$p/comm" || exit 0
+	printf '%%s\n' "$name" "${p#/proc/}"
+	! grep -qs kubepods "$p/cgroup" || echo pod
+}`
+
+func (k *checker) heldPorts(ctx context.Context, host engine.Observer, s *subject, found *survey) (problems []problem, err error) {
+	for _, p := range ports(k.c, s.Host) {
+		held, isHeld := found.holder(s.Host, p)
+		if !isHeld || s.serves[p.service] || p.udp && found.overlay || k.skip(gatePorts) {
+			continue
+		}
+		out, err := host.Query(ctx, engine.Sh(findProcess, "socket:["+held.inode+"]"))
+		if err != nil {
+			return nil, err
+		}
+		holder := "the kernel, or a process that has just ended"
+		if lines := strings.Split(strings.TrimSpace(out), "\n"); len(lines) > 1 {
+			if isOurs(p, lines[0], len(lines) > 2) {
+				continue
+			}
+			holder = fmt.Sprintf("%s (process %s)", lines[0], lines[1])
+		}
+		problems = append(problems, failure(gatePorts, "port %s, which %s needs, is held by %s; stop that, or move it to another port", p, p.program, holder)...)
+	}
+	return problems, nil
+}
+
+// isOurs recognises what an unfinished run has started, and the proxy of a worker that becomes a control plane.
+func isOurs(p port, process string, inPod bool) bool {
+	const kernelKeeps = 15 // bytes of a process's name
+	switch process {
+	case "nginx":
+		return inPod && (p.program == "nginx" || p.program == "kube-apiserver")
+	case p.program[:min(len(p.program), kernelKeeps)], listener[:kernelKeeps]:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,165 @@
+// Package preflight checks hosts, and the network between them, before anything changes.
+//
+// All of its work is done while planning, so a dry run checks as much as a real one.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	gateSystemd      = "systemd"
+	gateArchitecture = "architecture"
+	gateMemory       = "memory"
+	gateCgroups      = "cgroups"
+	gateKernel       = "kernel"
+	gateResolvers    = "resolvers"
+	gateClock        = "clock"
+	gateDisk         = "disk"
+	gatePorts        = "ports"
+	gateFirewall     = "firewall"
+)
+
+// Gates are the names of the checks.
+var Gates = []string{gateSystemd, gateArchitecture, gateMemory, gateCgroups, gateKernel, gateResolvers, gateClock, gateDisk, gatePorts, gateFirewall}
+
+// Options says what to check.
+type Options struct {
+	// Hosts are checked. The cluster's other surveyed hosts only take part in probes to and from these.
+	Hosts []*spec.Host
+	// Serving says what runs on a host already. Nil means nothing, anywhere.
+	Serving func(*spec.Host) (apiServer, etcd, kubelet bool)
+	// Skip says whether the operator has waived a gate. It may be nil.
+	Skip func(gate string) bool
+}
+
+// service is one of the things that Options.Serving reports.
+type service int
+
+const (
+	apiServer service = iota
+	etcd
+	kubelet
+)
+
+// checker is what the nodes of one graph share.
+type checker struct {
+	c     *spec.Cluster
+	skip  func(gate string) bool
+	hosts []*subject
+	clock reading
+}
+
+// subject is a host, and what has been learnt of it.
+type subject struct {
+	*spec.Host
+	checked bool
+	serves  [3]bool
+
+	mu       sync.Mutex
+	observer engine.Observer // once its node has been planned
+	survey   *survey
+}
+
+// Nodes returns the checks as a graph of their own. No host without Facts is contacted.
+func Nodes(c *spec.Cluster, o Options) []engine.Node {
+	k := &checker{c: c, skip: o.Skip, clock: referenceClock(c.Hosts)}
+	if k.skip == nil {
+		k.skip = func(string) bool { return false }
+	}
+	checked := map[string]bool{}
+	for _, h := range o.Hosts {
+		checked[h.Name] = h.Facts != nil
+	}
+	tags := []string{engine.TagAlways, "asserts"}
+	var nodes []engine.Node
+	for _, h := range c.Hosts {
+		s := &subject{Host: h, checked: checked[h.Name]}
+		if o.Serving != nil {
+			s.serves[apiServer], s.serves[etcd], s.serves[kubelet] = o.Serving(h)
+		}
+		k.hosts = append(k.hosts, s)
+		if s.checked {
+			nodes = append(nodes, engine.Node{Name: "preflight/host", Host: h.Name, Tags: tags, Steps: []engine.Step{k.hostStep(s)}})
+		}
+	}
+	probes := k.probes()
+	if len(probes) == 0 {
+		return nodes
+	}
+	// A probe acts on two hosts at once, so each lends its Observer to one node of the cluster.
+	const lend = "preflight/reach"
+	lenders := participants(probes)
+	for _, s := range lenders {
+		nodes = append(nodes, engine.Node{Name: lend, Host: s.Name, Tags: tags, Steps: []engine.Step{engine.StepFunc(s.lend)}})
+	}
+	return append(nodes, engine.Node{Name: "preflight/network", Tags: tags,
+		Steps: []engine.Step{k.networkStep(probes, lenders)}, Needs: []engine.Need{engine.AfterAll(lend)}})
+}
+
+func (s *subject) lend(_ context.Context, host engine.Observer) ([]engine.Change, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.observer = host
+	return nil, nil
+}
+
+func (s *subject) lent() engine.Observer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.observer
+}
+
+// problem is a failed check.
+type problem struct {
+	gate, text string
+	mild       bool // only worth a warning
+}
+
+func failure(gate, format string, args ...any) []problem {
+	return []problem{{gate: gate, text: fmt.Sprintf(format, args...)}}
+}
+
+// verdict warns of what may pass, and returns the rest as one error.
+func (k *checker) verdict(ctx context.Context, problems []problem) error {
+	var failures []error
+	for _, p := range slices.Compact(problems) {
+		switch {
+		case k.skip(p.gate):
+		case p.mild:
+			engine.Warn(ctx, p.text)
+		default:
+			failures = append(failures, fmt.Errorf("%s (to go on regardless: --skip-gate %s)", p.text, p.gate))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (k *checker) hostStep(s *subject) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		kernel, err := k.kernel(ctx, host, s)
+		if err != nil {
+			return nil, err
+		}
+		found, err := s.surveyed(ctx, host, k.c)
+		if err != nil {
+			return nil, err
+		}
+		held, err := k.heldPorts(ctx, host, s, found)
+		if err != nil {
+			return nil, err
+		}
+		problems := slices.Concat(machine(s), cgroups(s), kernel, k.resolvers(s, found), k.clocks(s), disk(s, found), held)
+		for i := range problems {
+			problems[i].mild = problems[i].mild || s.System.IgnoreChecks
+		}
+		return nil, k.verdict(ctx, problems)
+	})
+}

@@ -1,0 +1,121 @@
+// Package preinstall prepares a host's operating system: packages, kernel, swap, security modules and names.
+package preinstall
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/spec"
+)
+
+// The nodes that Install gives every host.
+const (
+	// Fetcher installs what downloads need, so that they do not wait for Packages.
+	Fetcher = "preinstall/fetcher"
+	// Packages installs the rest. It follows Fetcher, since a package manager does one thing at a time.
+	Packages = "preinstall/packages"
+	// System configures the operating system.
+	System = "preinstall/system"
+)
+
+// Install returns the nodes that prepare h, which must have been surveyed.
+func Install(c *spec.Cluster, h *spec.Host) []engine.Node {
+	web := steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy}
+	packageTags := []string{"preinstall", "bootstrap_os", "bootstrap-os", "system-packages"}
+	return []engine.Node{
+		{Name: Fetcher, Host: h.Name, Tags: packageTags, Steps: []engine.Step{steps.Package{Needs: fetcherNeeds(h), HTTP: web}}},
+		{Name: Packages, Host: h.Name, Tags: packageTags, Steps: []engine.Step{steps.Package{Needs: nodeNeeds(c, h), HTTP: web}},
+			Needs: []engine.Need{engine.After(Fetcher)}},
+		{Name: System, Host: h.Name, Tags: []string{"preinstall"}, Steps: system(c, h)},
+	}
+}
+
+func fetcherNeeds(h *spec.Host) []steps.Requirement {
+	needs := []steps.Requirement{steps.Program("curl", "curl", "curl"), steps.Program("gzip", "gzip", "gzip")}
+	d := h.Downloads
+	secure := func(d spec.Download) bool { return strings.HasPrefix(d.URL, "https:") }
+	if !d.SkipTLSVerify && slices.ContainsFunc([]spec.Download{d.Kubeadm, d.Kubelet, d.Etcd, d.Containerd, d.Runc, d.CNI, d.Crictl}, secure) {
+		needs = append(needs, steps.Requirement{Name: "CA certificates", Deb: "ca-certificates", RPM: "ca-certificates", AnyOf: []string{
+			"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+			"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem",
+		}})
+	}
+	return needs
+}
+
+func nodeNeeds(c *spec.Cluster, h *spec.Host) []steps.Requirement {
+	if !h.IsNode() {
+		return nil
+	}
+	needs := []steps.Requirement{
+		steps.Program("ip", "iproute2", "iproute"),
+		steps.Program("iptables", "iptables", "iptables"),
+		steps.Program("conntrack", "conntrack", "conntrack-tools"),
+		steps.Library("libseccomp.so.2", "libseccomp2", "libseccomp"),
+	}
+	switch proxyMode(c) {
+	case "ipvs":
+		// kube-proxy brings its own tools, but a reset has to clear its tables.
+		needs = append(needs, steps.Program("ipset", "ipset", "ipset"), steps.Program("ipvsadm", "ipvsadm", "ipvsadm"))
+	case "nftables":
+		needs = append(needs, steps.Program("nft", "nftables", "nftables"))
+	}
+	if h.Facts.AppArmor {
+		needs = append(needs, steps.Program("apparmor_parser", "apparmor", "apparmor-parser"))
+	}
+	if h.Facts.SELinux != "" && h.Facts.OS.Family == "RedHat" {
+		needs = append(needs, steps.Requirement{Name: "the SELinux policy for containers", RPM: "container-selinux",
+			AnyOf: []string{"/usr/share/selinux/packages/container.pp.bz2"}})
+	}
+	return needs
+}
+
+func proxyMode(c *spec.Cluster) string {
+	if !c.KubeProxy.Enabled {
+		return ""
+	}
+	return c.KubeProxy.Mode
+}
+
+// system leaves out what the facts show to be needless, so that a rerun does not ask again.
+func system(c *spec.Cluster, h *spec.Host) []engine.Step {
+	group := steps.Group{hostsFile(c, h), hostname(h), mask(h, "fapolicyd.service")}
+	if !h.IsNode() {
+		return []engine.Step{group}
+	}
+	group = append(group, swap(h), selinux(h), networkManagers(h), Modules(c, h))
+	// The bridge's parameters come with a module, so they are planned after it.
+	return []engine.Step{group, sysctls(c, h)}
+}
+
+// Teardown undoes the edits of files that the operator owns too. The ledger has the rest.
+// The running kernel keeps its settings, which others may have come to rely on.
+func Teardown(spec.Machine) []engine.Step {
+	group := steps.Group{
+		steps.Edit{Path: fstab, Transform: enableAgain},
+		steps.Edit{Path: selinuxConfig, Transform: selinuxState("")},
+		engine.StepFunc(removeSysctls),
+	}
+	for _, file := range hostsFiles {
+		group = append(group, steps.Edit{Path: file, Transform: steps.Block()})
+	}
+	return []engine.Step{group}
+}
+
+// removeSysctls looks wherever a boot would, because the inventory may have named another file by now.
+func removeSysctls(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	out, err := host.Query(ctx, engine.Sh(`grep -lsxF %s /etc/sysctl.conf /etc/sysctl.d/* /usr/local/lib/sysctl.d/* /usr/lib/sysctl.d/* |
+while read -r file; do readlink -f "$file"; done | sort -u`, steps.BlockStart))
+	if err != nil {
+		return nil, err
+	}
+	var edits steps.Group
+	for line := range strings.Lines(out) {
+		file := strings.TrimSuffix(line, "\n")
+		edits = append(edits, steps.Edit{Path: file, Transform: steps.Block(), RemoveEmpty: file != "/etc/sysctl.conf"})
+	}
+	return edits.Plan(ctx, host)
+}

@@ -1,0 +1,148 @@
+package preinstall
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	fstab         = "/etc/fstab"
+	selinuxConfig = "/etc/selinux/config"
+	// disabled goes before an operator's line, which so stays in its file until Teardown.
+	disabled = "# disabled by spray: "
+)
+
+func enableAgain(content string) string {
+	var out strings.Builder
+	for line := range strings.Lines(content) {
+		out.WriteString(strings.TrimPrefix(line, disabled))
+	}
+	return out.String()
+}
+
+// masked is a mask that the ledger knows, so that a reset lifts it.
+func masked(unit string) steps.File {
+	return steps.File{Path: "/etc/systemd/system/" + unit, Link: "/dev/null"}
+}
+
+// mask keeps a service that is enabled from running, now and after a reboot.
+func mask(h *spec.Host, unit string) engine.Step {
+	if !slices.Contains(h.Facts.Services, unit) {
+		return steps.Group{}
+	}
+	return steps.Group{
+		steps.Command{Summary: "stop " + unit, Unless: engine.Sh("! systemctl is-active --quiet %s", unit), Run: engine.Sh("systemctl stop %s", unit)},
+		masked(unit),
+	}
+}
+
+func swap(h *spec.Host) engine.Step {
+	if !h.System.DisableSwap {
+		return steps.Group{}
+	}
+	// The target stands for all swap units, those made for zram and for GPT partitions among them.
+	group := steps.Group{steps.Edit{Path: fstab, Transform: withoutSwap}, masked("swap.target")}
+	for _, unit := range []string{"zramswap.service", "zram-config.service", "dphys-swapfile.service"} {
+		group = append(group, mask(h, unit))
+	}
+	if h.Facts.Swap {
+		group = append(group, steps.Command{
+			Summary: "turn swap off",
+			Unless:  engine.Command{Script: "! grep -qs '^/' /proc/swaps"},
+			// Until it reloads, systemd would turn a partition on again at its next device event.
+			Run: engine.Command{Script: "systemctl daemon-reload && swapoff -a"},
+		})
+	}
+	return group
+}
+
+func withoutSwap(fstab string) string {
+	var out strings.Builder
+	for line := range strings.Lines(fstab) {
+		if fields := strings.Fields(line); len(fields) > 2 && fields[2] == "swap" && !strings.HasPrefix(fields[0], "#") {
+			out.WriteString(disabled)
+		}
+		out.WriteString(line)
+	}
+	return out.String()
+}
+
+func selinux(h *spec.Host) engine.Step {
+	want := h.System.SELinux
+	if h.Facts.SELinux == "" || want == "" {
+		return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
+			if want == "enforcing" && h.Facts.OS.Family == "RedHat" {
+				engine.Warn(ctx, "SELinux should be enforcing, but is off; turn it on yourself, since that takes a relabelling and a reboot")
+			}
+			return nil, nil
+		})
+	}
+	group := steps.Group{steps.Edit{Path: selinuxConfig, Transform: selinuxState(want), IfExists: true}}
+	mode, flag := "permissive", "0" // the nearest to disabled without a reboot
+	if want == "enforcing" {
+		mode, flag = want, "1"
+	}
+	if h.Facts.SELinux != mode {
+		group = append(group, steps.Command{
+			Summary: "make SELinux " + mode,
+			Unless:  engine.Sh("grep -qx %s /sys/fs/selinux/enforce", flag),
+			Run:     engine.Sh("printf %s > /sys/fs/selinux/enforce", flag),
+		})
+	}
+	return group
+}
+
+// selinuxState puts its own line below the operator's, which it disables. With no state it undoes that.
+func selinuxState(state string) func(string) string {
+	const key = "SELINUX="
+	return func(content string) string {
+		var out strings.Builder
+		lines := slices.Collect(strings.Lines(content))
+		for i := 0; i < len(lines); i++ {
+			line := lines[i]
+			if strings.HasPrefix(line, disabled+key) && i+1 < len(lines) && strings.HasPrefix(lines[i+1], key) {
+				line = strings.TrimPrefix(line, disabled)
+				i++
+			}
+			if state != "" && strings.HasPrefix(line, key) && strings.TrimSpace(line) != key+state {
+				line = disabled + withNewline(line) + key + state + "\n"
+			}
+			out.WriteString(line)
+		}
+		return out.String()
+	}
+}
+
+// networkManagers keeps them off the cluster's interfaces and routes. Neither is restarted.
+func networkManagers(h *spec.Host) engine.Step {
+	var group steps.Group
+	if h.Facts.Networkd {
+		// It drops foreign routes when it starts, which is also when it reads this.
+		group = append(group, steps.File{Path: "/etc/systemd/networkd.conf.d/spray.conf",
+			Content: []byte("[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n")})
+	}
+	if slices.Contains(h.Facts.Services, "NetworkManager.service") {
+		group = append(group, engine.StepFunc(networkManager))
+	}
+	return group
+}
+
+func networkManager(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	const file, reloaded = "/etc/NetworkManager/conf.d/spray.conf", steps.StateDir + "/network-manager-reloaded"
+	content := []byte("[keyfile]\nunmanaged-devices+=interface-name:cni0;interface-name:flannel*;interface-name:kube-ipvs0;interface-name:veth*\n")
+	changes, err := steps.File{Path: file, Content: content}.Plan(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	// The mark is what has a run that was cut short reload after all.
+	if marks, err := host.Stat(ctx, reloaded); err != nil || len(changes) == 0 && len(marks) > 0 {
+		return nil, err
+	}
+	return append(changes, steps.Run("have NetworkManager read its configuration", engine.Sh(
+		"if systemctl is-active --quiet NetworkManager; then systemctl reload NetworkManager; fi && mkdir -p %s && : > %s", steps.StateDir, reloaded))), nil
+}
