@@ -128,6 +128,8 @@ func (inv *Inventory) readSourceDocument(doc document) error {
 	case root.Value == nil:
 		inv.warn(Origin{File: doc.file}, "the file is empty")
 		return nil
+	case isTerraformState(root):
+		return inv.readTerraform(doc.file, root)
 	}
 	if doc.encrypted {
 		inv.keepSecretVariable("", root.Value)

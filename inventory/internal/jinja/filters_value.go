@@ -1,0 +1,193 @@
+package jinja
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spray/spray/inventory/internal/py"
+)
+
+func init() {
+	register(map[string]filter{
+		"default": withDefault,
+		"d":       withDefault,
+		"mandatory": func(r *run, v any, a arguments) any {
+			if u, ok := v.(*Undefined); ok {
+				fail("%s", r.str(a.get(0, "msg", "a mandatory variable is missing: "+u.Err.Error())))
+			}
+			return v
+		},
+		"ternary": func(_ *run, v any, a arguments) any {
+			if other := a.get(2, "none_val", nil); v == nil && other != nil {
+				return other
+			} else if truth(v) {
+				return a.need(0, "true_val")
+			}
+			return a.need(1, "false_val")
+		},
+		"type_debug": func(_ *run, v any, _ arguments) any { return py.TypeName(v) },
+		"string":     func(r *run, v any, _ arguments) any { return r.str(v) },
+		"bool": func(r *run, v any, _ arguments) any {
+			if s, ok := v.(string); ok {
+				return slices.Contains([]string{"yes", "on", "1", "true"}, strings.ToLower(s))
+			} else if v == nil {
+				return nil
+			}
+			return r.equal(v, 1)
+		},
+		"int": toInt,
+		"float": func(_ *run, v any, a arguments) any {
+			if f, ok := parseFloat(v); ok {
+				return f
+			}
+			return a.get(0, "default", 0.0)
+		},
+		"abs": func(r *run, v any, _ arguments) any {
+			if number(v) < 0 {
+				return r.arithmetic("-", 0, v)
+			}
+			return v
+		},
+		"round": round,
+		"pow":   func(_ *run, v any, a arguments) any { return math.Pow(number(v), number(a.need(0, "y"))) },
+		"root":  func(_ *run, v any, a arguments) any { return math.Pow(number(v), 1/number(a.get(0, "base", 2))) },
+		"log": func(_ *run, v any, a arguments) any {
+			base := number(a.get(0, "base", math.E))
+			if base == 10 {
+				return math.Log10(number(v))
+			}
+			return math.Log(number(v)) / math.Log(base)
+		},
+
+		"items": func(r *run, v any, _ arguments) any { return r.pairs(v) },
+		"dictsort": func(r *run, v any, a arguments) any {
+			position := slices.Index([]any{"key", "value"}, key(a.get(1, "by", "key")))
+			return py.NewList(r.sorted(r.pairs(v).Items, r.getter(position, a.flag(0, "case_sensitive")), a.flag(2, "reverse"))...)
+		},
+		"dict2items": func(r *run, v any, a arguments) any {
+			d := r.dict(v)
+			return each(d.Keys(), func(k any) any {
+				return py.NewDict(key(a.get(0, "key_name", "key")), k, key(a.get(1, "value_name", "value")), d.At(k))
+			})
+		},
+		"items2dict": func(r *run, v any, a arguments) any {
+			d := py.NewDict()
+			for _, item := range r.items(v) {
+				d.Set(key(r.item(item, a.get(0, "key_name", "key"))), defined(r.item(item, a.get(1, "value_name", "value"))))
+			}
+			return d
+		},
+		"dict":    func(r *run, v any, _ arguments) any { return newDict(r, arguments{list: []any{v}}) },
+		"dict_kv": func(_ *run, v any, a arguments) any { return py.NewDict(key(a.need(0, "key")), v) },
+		"extract": func(r *run, v any, a arguments) any {
+			v = r.item(a.need(0, "container"), v)
+			if more := a.get(1, "morekeys", nil); more != nil {
+				for _, k := range r.oneOrMany(more) {
+					v = r.item(v, k)
+				}
+			}
+			return v
+		},
+		"combine": func(r *run, v any, a arguments) any {
+			merged := py.NewDict()
+			for _, d := range flatten(nil, r.items(r.plain(py.NewList(append([]any{v}, a.list...)...))), 1, true) {
+				r.merge(merged, r.dict(d), a.flag(byName, "recursive"), r.str(a.get(byName, "list_merge", "replace")))
+			}
+			return merged
+		},
+	})
+}
+
+func withDefault(_ *run, v any, a arguments) any {
+	if is[*Undefined](v) || a.flag(1, "boolean") && !truth(v) {
+		return a.get(0, "default_value", "")
+	}
+	return v
+}
+
+func parseFloat(v any) (float64, bool) {
+	s, ok := v.(string)
+	if !ok {
+		return asFloat(v)
+	}
+	f, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(s), "_", ""), 64)
+	return f, err == nil
+}
+
+func toInt(_ *run, v any, a arguments) any {
+	if n, ok := asInt(v); ok {
+		return n
+	}
+	if s, ok := v.(string); ok {
+		base := integer(a.get(1, "base", 10))
+		s = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(s)), map[int]string{2: "0b", 8: "0o", 16: "0x"}[base])
+		if n, err := strconv.ParseInt(s, base, 64); err == nil {
+			return int(n)
+		}
+	}
+	f, ok := parseFloat(v)
+	if !ok || math.IsNaN(f) {
+		return a.get(0, "default", 0)
+	}
+	if math.Abs(f) >= 1<<63 {
+		fail("int: the number does not fit in 64 bits")
+	}
+	return int(f)
+}
+
+func round(r *run, v any, a arguments) any {
+	digits := max(-300, min(integer(a.get(0, "precision", 0)), 300))
+	f, scale := number(v), math.Pow10(digits)
+	switch method := r.str(a.get(1, "method", "common")); {
+	case method == "ceil":
+		return math.Ceil(f*scale) / scale
+	case method == "floor":
+		return math.Floor(f*scale) / scale
+	case method != "common":
+		fail("round's method is common, ceil or floor")
+	case digits < 0:
+		f = math.RoundToEven(f*scale) * math.Pow10(-digits)
+	default:
+		f, _ = strconv.ParseFloat(strconv.FormatFloat(f, 'f', digits, 64), 64)
+	}
+	if is[int](v) {
+		return int(f)
+	}
+	return f
+}
+
+// merge changes into, which holds only values that combine has copied.
+func (r *run) merge(into, from *py.Dict, recursive bool, lists string) {
+	for _, k := range from.Keys() {
+		old, v := into.At(k), from.At(k)
+		switch {
+		case recursive && isDict(old) && isDict(v):
+			r.merge(r.dict(old), r.dict(v), true, lists)
+			continue
+		case is[*py.List](old) && is[*py.List](v):
+			v = r.mergeLists(r.items(old), r.items(v), lists)
+		}
+		into.Set(k, v)
+	}
+}
+
+func (r *run) mergeLists(old, added []any, how string) *py.List {
+	how, removePresent := strings.CutSuffix(how, "_rp")
+	if removePresent {
+		old = keep(old, func(item any) bool { return r.indexOf(added, item) < 0 })
+	}
+	switch how {
+	case "replace":
+		return py.NewList(added...)
+	case "keep":
+		return py.NewList(old...)
+	case "append":
+		return py.NewList(slices.Concat(old, added)...)
+	case "prepend":
+		return py.NewList(slices.Concat(added, old)...)
+	}
+	fail("list_merge is replace, keep, append, prepend, append_rp or prepend_rp")
+	return nil
+}
