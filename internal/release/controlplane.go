@@ -27,32 +27,35 @@ var klogFlags = removal{26, `add-dir-header alsologtostderr log-backtrace-at log
 // Where the exact minor is not, it gives the first that is known to lack the flag.
 var controlPlaneFlagsRemoved = map[string][]removal{
 	APIServer: {
+		{17, "repair-malformed-updates storage-versions", ""},
 		{19, "basic-auth-file", "--token-auth-file or client certificates"},
-		{22, "kubelet-https", ""},
+		{22, "kubelet-https ssh-keyfile ssh-user", ""},
 		{24, "address insecure-bind-address insecure-port port", ""},
 		klogFlags,
-		{29, "repair-malformed-updates ssh-keyfile ssh-user storage-versions", ""},
 		{29, "service-account-api-audiences", "--api-audiences"},
 		{31, "cloud-provider-gce-lb-src-cidrs", ""},
 		{33, "cloud-config cloud-provider", ""},
 	},
 	ControllerManager: {
+		{22, "horizontal-pod-autoscaler-use-rest-clients", ""},
 		{24, "address", "--bind-address"},
 		{24, "port", "--secure-port"},
 		klogFlags,
 		{27, "enable-taint-manager", ""},
 		{27, "pod-eviction-timeout", "the API server's --default-not-ready-toleration-seconds and --default-unreachable-toleration-seconds"},
-		{29, "deleting-pods-burst deleting-pods-qps deployment-controller-sync-period horizontal-pod-autoscaler-use-rest-clients register-retry-count", ""},
+		{29, "deleting-pods-burst deleting-pods-qps deployment-controller-sync-period register-retry-count", ""},
 		{29, "experimental-cluster-signing-duration", "--cluster-signing-duration"},
 		{31, `cloud-provider-gce-lb-src-cidrs horizontal-pod-autoscaler-downscale-delay horizontal-pod-autoscaler-upscale-delay
 			volume-host-allow-local-loopback volume-host-cidr-denylist`, ""},
 	},
 	Scheduler: {
+		{17, "failure-domains", ""},
+		{22, "algorithm-provider hard-pod-affinity-symmetric-weight scheduler-name", "a KubeSchedulerConfiguration"},
+		{23, "policy-config-file policy-configmap policy-configmap-namespace use-legacy-policy-config", "a KubeSchedulerConfiguration"},
 		{24, "address", "--bind-address"},
 		{24, "port", "--secure-port"},
 		klogFlags,
-		{29, `algorithm-provider failure-domains hard-pod-affinity-symmetric-weight lock-object-name lock-object-namespace
-			policy-config-file policy-configmap policy-configmap-namespace scheduler-name use-legacy-policy-config`, "a KubeSchedulerConfiguration"},
+		{29, "lock-object-name lock-object-namespace", "--leader-elect-resource-name and --leader-elect-resource-namespace"},
 	},
 }
 
