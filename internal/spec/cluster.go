@@ -1,0 +1,175 @@
+// Package spec turns an inventory's variables into a typed, validated description
+// of a cluster. It is the only code that knows a variable's name.
+package spec
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/spray/spray/internal/release"
+)
+
+// Cluster is the desired state of the whole cluster.
+type Cluster struct {
+	Name    string
+	Release release.Release // of the control plane and the add-ons
+	Hosts   []*Host         // by name
+	Paths   Paths           // as on the control planes
+
+	Network      Network
+	API          API
+	ControlPlane ControlPlane
+	KubeProxy    KubeProxy
+	DNS          DNS
+	Images       Images
+	Rollout      Rollout
+	Local        Local
+
+	// StartTimeout bounds the wait for any one service to come up.
+	StartTimeout time.Duration
+	// Secrets are values that no output may show.
+	Secrets []string
+	// Warnings are those that only the survey brought to light; Source.Warnings has the rest.
+	Warnings []string
+}
+
+// Network holds the address ranges and the plugin.
+type Network struct {
+	Plugin         string // flannel, or cni or none, which leave it to the operator
+	Services, Pods netip.Prefix
+	NodePrefix     int
+	NodePorts      string // "30000-32767"
+	Flannel        Flannel
+}
+
+// Flannel holds that plugin's settings.
+type Flannel struct {
+	Backend                    string // vxlan, host-gw
+	VNI, Port                  int
+	Interface, InterfaceRegexp string // both empty: the interface that has the node's address
+}
+
+// API says how the API servers are reached.
+type API struct {
+	Port      int
+	ServiceIP netip.Addr
+	// Balancer is the external balancer as host:port, or empty.
+	Balancer string
+	// BalancerAddress is what Balancer's name stands for; hosts get it in /etc/hosts where the two differ.
+	BalancerAddress netip.Addr
+	// Proxy is whether each worker runs nginx on 127.0.0.1:Port. There is always a Proxy or a Balancer.
+	Proxy           bool
+	ProxyHealthPort int // 0 for none
+	// Names are the names and addresses for the serving certificates, besides the control planes' own.
+	Names []string
+}
+
+// ControlPlane holds the settings of the three static pods.
+type ControlPlane struct {
+	APIServer, ControllerManager, Scheduler Component
+	KubeadmFeatureGates                     map[string]bool
+	Patches                                 []File // kubeadm patches, in PatchesDir
+	PatchesDir                              string
+	CertValidity, CAValidity                time.Duration
+}
+
+// Component is what one static pod gets on top of kubeadm's own settings.
+type Component struct {
+	Args    map[string]string
+	Volumes []Volume
+	Files   []File // that Args refer to, such as an audit policy
+}
+
+// Volume is a host path mounted into a static pod.
+type Volume struct {
+	Name, HostPath, MountPath string
+	ReadOnly                  bool
+}
+
+// File is a file whose whole content follows from the inventory.
+type File struct {
+	Path    string
+	Content []byte
+	Secret  bool
+}
+
+// KubeProxy holds that DaemonSet's settings.
+type KubeProxy struct {
+	Enabled bool
+	Mode    string // iptables, ipvs, nftables
+	// Scheduler is the IPVS scheduler, whose module is ip_vs_SCHEDULER; empty in the other modes.
+	Scheduler string
+	Config    []byte // a whole KubeProxyConfiguration; its kubeconfig is /var/lib/kube-proxy/kubeconfig.conf
+}
+
+// DNS holds the cluster DNS's settings.
+type DNS struct {
+	CoreDNS bool // whether spray runs it
+	Domain  string
+	// Resolvers are what kubelets give to pods: ServiceIP, the operator's own servers, or none.
+	Resolvers []netip.Addr
+	ServiceIP netip.Addr
+	Upstreams []string // empty: the nodes' resolvers
+	Replicas  int      // before it is capped at the number of nodes
+}
+
+// Images are full references.
+type Images struct {
+	Repository                                         string // of the four Kubernetes images
+	APIServer, ControllerManager, Scheduler, KubeProxy string
+	CoreDNS, Flannel, Nginx                            string
+	PullPolicy                                         string
+}
+
+// Rollout says how running nodes are changed.
+type Rollout struct {
+	Serial int // workers at a time, at least 1
+	Drain  Drain
+	// AlwaysCordon also drains a node that is not Ready or not schedulable.
+	AlwaysCordon bool
+	// ConfirmBefore and ConfirmAfter ask at each node of an upgrade; else the pauses apply.
+	ConfirmBefore, ConfirmAfter bool
+	PauseBefore, PauseAfter     time.Duration
+}
+
+// Drain says how a node is emptied.
+type Drain struct {
+	Enabled              bool // false: only cordon
+	GracePeriod, Timeout time.Duration
+	PodSelector          string
+	Retries              int
+	RetryDelay           time.Duration
+	// Fallback deletes the pods that eviction could not move.
+	Fallback                             bool
+	FallbackGracePeriod, FallbackTimeout time.Duration
+	FallbackRetries                      int
+	UncordonOnFailure, FailOnFailure     bool
+}
+
+// Local says what is written on the operator's machine.
+type Local struct {
+	Kubeconfig   bool // write ArtifactsDir/admin.conf
+	UseSSHHost   bool // its server is a control plane's SSH address
+	ArtifactsDir string
+}
+
+// ControlPlanes returns the hosts that run an API server, by name.
+func (c *Cluster) ControlPlanes() []*Host {
+	return c.where(func(h *Host) bool { return h.ControlPlane })
+}
+
+// EtcdHosts returns the etcd members, by name.
+func (c *Cluster) EtcdHosts() []*Host { return c.where(func(h *Host) bool { return h.EtcdMember }) }
+
+// Nodes returns the hosts that run a kubelet, by name.
+func (c *Cluster) Nodes() []*Host { return c.where(func(h *Host) bool { return h.IsNode() }) }
+
+func (c *Cluster) where(keep func(*Host) bool) []*Host {
+	var hosts []*Host
+	for _, h := range c.Hosts {
+		if keep(h) {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}

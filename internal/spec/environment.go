@@ -1,0 +1,176 @@
+package spec
+
+import (
+	"maps"
+	"net"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/inventory"
+)
+
+// helpers are the names that Kubespray gives to templates, and that spray reads no setting from.
+var helpers = map[string]any{
+	"host_os":                "linux",
+	"host_architecture":      "{{ ansible_architecture | replace('x86_64', 'amd64') | replace('aarch64', 'arm64') }}",
+	"image_arch":             "{{ host_architecture }}",
+	"ansible_system":         "Linux",
+	"fallback_ip":            "{{ ansible_default_ipv4.address }}",
+	"main_ip":                "{{ ip if ip is defined else fallback_ip }}",
+	"main_access_ip":         "{{ access_ip if access_ip is defined else main_ip }}",
+	"main_ips":               []any{"{{ main_ip }}"},
+	"etcd_address":           "{{ main_ip }}",
+	"etcd_access_address":    "{{ main_access_ip }}",
+	"kube_override_hostname": "{{ inventory_hostname }}",
+	"kube_service_subnets":   "{{ kube_service_addresses }}",
+	"kube_pods_subnets":      "{{ kube_pods_subnet }}",
+	"kube_apiserver_ip":      "{{ kube_service_addresses | ipaddr('net') | ipaddr(1) | ipaddr('address') }}",
+	"skydns_server":          "{{ kube_service_addresses | ipaddr('net') | ipaddr(3) | ipaddr('address') }}",
+	"kubeadm_version":        "{{ kube_version }}",
+	"credentials_dir":        "{{ inventory_dir }}/credentials",
+	"artifacts_dir":          "{{ inventory_dir }}/artifacts",
+	"local_release_dir":      "/tmp/releases",
+	"container_manager":      "containerd",
+	"etcd_deployment_type":   "host",
+	"ipv4_stack":             true,
+	"ipv6_stack":             false,
+	"quay_image_repo":        release.DefaultQuayRepo,
+	"gcr_image_repo":         "gcr.io",
+	"github_image_repo":      "ghcr.io",
+	"storage_googleapis_url": "https://storage.googleapis.com",
+	"get_helm_url":           "https://get.helm.sh",
+}
+
+// environment returns what lies under the inventory's variables, for hosts with these versions.
+func (p *pass) environment(c release.Components) *inventory.Environment {
+	if known, ok := p.environments[c]; ok {
+		return known
+	}
+	defaults := maps.Clone(helpers)
+	for _, d := range declarations {
+		if written, observed := p.observed[d]; observed {
+			defaults[d.name] = typed(written)
+		} else if d.fallback != "" {
+			defaults[d.name] = typed(d.fallback)
+		}
+	}
+	for _, pin := range pins {
+		defaults[pin.name] = choose(pin.tagged && p.source.versions.tagged, "v", "") + pin.field(&c).Bare()
+	}
+	for _, name := range pauseTag.spellings {
+		defaults[name] = c.Pause
+	}
+	defaults[nginxTag.name] = c.Nginx
+	defaults["kube_major_version"] = choose(p.source.versions.tagged, "v", "") + c.Kubernetes.Line()
+	defaults["coredns_image_is_namespaced"] = c.CoreDNS.AtLeast(1, 8)
+	defaults["fallback_ips"] = p.fallbackIPs()
+
+	env := &inventory.Environment{Defaults: defaults, Facts: p.factsOf}
+	p.environments[c] = env
+	return env
+}
+
+// typed makes a default a boolean, number or list where YAML would, since to a template "false" is true.
+func typed(written string) any {
+	var v any
+	if strings.Contains(written, "{{") || yaml.Unmarshal([]byte(written), &v) != nil {
+		return written
+	}
+	switch v.(type) {
+	case bool, int, []any:
+		return v
+	}
+	return written
+}
+
+func (p *pass) fallbackIPs() any {
+	if p.static {
+		return "{{ ansible_default_ipv4 }}" // so that its users wait for facts
+	}
+	ips := make(map[string]any, len(p.source.machines))
+	for name, ip := range p.seen.Addresses {
+		ips[name] = addressText(ip)
+	}
+	for name, f := range p.seen.Facts {
+		if f != nil && f.DefaultRoute.Prefix.IsValid() {
+			ips[name] = f.DefaultRoute.Prefix.Addr().String()
+		}
+	}
+	return ips
+}
+
+// factsOf returns a host's facts under Ansible's names.
+func (p *pass) factsOf(host string) (map[string]any, bool) {
+	if known, ok := p.facts[host]; ok {
+		return known, true
+	}
+	if f := p.seen.Facts[host]; f != nil {
+		p.facts[host] = ansibleFacts(f)
+		return p.facts[host], true
+	}
+	// A stray is in its groups, so a template that goes through them must find its address.
+	if address, ok := p.source.strays[host]; ok {
+		return map[string]any{"ip": address, "access_ip": address, "ansible_host": address, "ansible_default_ipv4": map[string]any{"address": address}}, true
+	}
+	return nil, false
+}
+
+var distributions = map[string]string{
+	"ubuntu": "Ubuntu", "debian": "Debian", "rhel": "RedHat", "centos": "CentOS", "rocky": "Rocky", "almalinux": "AlmaLinux",
+	"ol": "OracleLinux", "fedora": "Fedora", "amzn": "Amazon", "flatcar": "Flatcar", "opensuse-leap": "openSUSE Leap", "sles": "SLES",
+}
+
+func ansibleFacts(f *facts.Facts) map[string]any {
+	short, _, _ := strings.Cut(f.Hostname, ".")
+	_, domain, _ := strings.Cut(f.FQDN, ".")
+	major, _, _ := strings.Cut(f.OS.Version, ".")
+	distribution, known := distributions[f.OS.ID]
+	all := map[string]any{
+		"ansible_system":                     "Linux",
+		"ansible_architecture":               f.Machine,
+		"ansible_machine":                    f.Machine,
+		"ansible_kernel":                     f.Kernel,
+		"ansible_hostname":                   short,
+		"ansible_nodename":                   f.Hostname,
+		"ansible_fqdn":                       f.FQDN,
+		"ansible_domain":                     domain,
+		"ansible_os_family":                  f.OS.Family,
+		"ansible_distribution":               choose(known, distribution, f.OS.ID),
+		"ansible_distribution_version":       f.OS.Version,
+		"ansible_distribution_major_version": major,
+		"ansible_service_mgr":                choose(f.Systemd, "systemd", "service"),
+		"ansible_processor_vcpus":            f.CPUs,
+		"ansible_processor_nproc":            f.CPUs,
+		"ansible_memtotal_mb":                f.MemoryMB,
+		"ansible_default_ipv4":               ipv4Facts(f.DefaultRoute),
+	}
+	var addresses, interfaces []any
+	for _, a := range f.Addresses {
+		if !a.Prefix.Addr().Is4() {
+			continue
+		}
+		addresses = append(addresses, a.Prefix.Addr().String())
+		if name := "ansible_" + strings.ReplaceAll(a.Interface, "-", "_"); all[name] == nil {
+			all[name] = map[string]any{"device": a.Interface, "mtu": a.MTU, "ipv4": ipv4Facts(a)}
+			interfaces = append(interfaces, a.Interface)
+		}
+	}
+	all["ansible_all_ipv4_addresses"], all["ansible_interfaces"] = addresses, interfaces
+	return all
+}
+
+func ipv4Facts(a facts.Address) map[string]any {
+	if !a.Prefix.IsValid() {
+		return map[string]any{}
+	}
+	return map[string]any{
+		"address":   a.Prefix.Addr().String(),
+		"network":   a.Prefix.Masked().Addr().String(),
+		"netmask":   net.IP(net.CIDRMask(a.Prefix.Bits(), 32)).String(),
+		"interface": a.Interface,
+		"mtu":       a.MTU,
+	}
+}

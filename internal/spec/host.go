@@ -1,0 +1,144 @@
+package spec
+
+import (
+	"net/netip"
+
+	"github.com/spray/spray/engine/ssh"
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/release"
+)
+
+// Machine is what is known of a host before it is contacted.
+type Machine struct {
+	Name     string // in the inventory
+	NodeName string // in Kubernetes
+	SSH      ssh.Config
+	Paths    Paths
+
+	ControlPlane, EtcdMember bool
+	Worker                   bool // takes workloads; a control plane may too
+}
+
+// IsNode reports whether the machine runs a kubelet.
+func (m Machine) IsNode() bool { return m.ControlPlane || m.Worker }
+
+// Paths are the directories that an inventory can move. All are absolute and clean.
+type Paths struct {
+	Bin, Config, Manifests, Certs string
+	EtcdData                      string
+	ContainerdRoot                string
+	ContainerdState               string
+}
+
+// Host is the desired state of one machine.
+type Host struct {
+	Machine
+	// Facts is nil for a host that was not surveyed. Then only the fields up to AccessIP are set,
+	// and the addresses only if the inventory or the running cluster gives them.
+	Facts *facts.Facts
+	// IP is what services bind; AccessIP is what other hosts dial.
+	IP, AccessIP netip.Addr
+
+	Release    release.Release // this host's kubelet, etcd and containerd
+	Downloads  Downloads
+	Proxy      HTTPProxy
+	System     System
+	Containerd Containerd
+	Kubelet    Kubelet
+	Etcd       Etcd
+	Labels     map[string]string
+	Taints     []Taint
+}
+
+// Downloads are the host's files, for its architecture.
+type Downloads struct {
+	Kubeadm, Kubelet, Kubectl, Etcd, Containerd, Runc, CNI, Crictl Download
+	SkipTLSVerify                                                  bool
+}
+
+// Download is one file and the ways to verify it, best first.
+type Download struct {
+	Name, Version string
+	URL           string
+	Checksum      string   // "sha256:HEX" from the inventory, or empty
+	ChecksumURLs  []string // beside URL, then the publisher's
+	ChecksumName  string   // the file's name in a list of checksums
+	ChecksumVar   string   // the variable that sets Checksum
+	// Members maps an archive's members to the names that they are installed under. A plain binary has none.
+	Members map[string]string
+}
+
+// HTTPProxy is how a host reaches the internet. NoProxy names no worker, so that adding one changes no other.
+type HTTPProxy struct {
+	HTTP, HTTPS, NoProxy string
+}
+
+// System is the preparation of the operating system.
+type System struct {
+	SetHostname  bool
+	DisableSwap  bool
+	SELinux      string // enforcing, permissive, disabled
+	SysctlFile   string
+	Sysctls      map[string]string // the operator's additions
+	IgnoreChecks bool              // failed host checks only warn
+	ProbePorts   bool
+}
+
+// Containerd holds the runtime's settings.
+type Containerd struct {
+	Snapshotter   string
+	SystemdCgroup bool
+	Pause         string            // the image
+	RuntimeArgs   map[string]string // further keys of the CRI runtime plugin, with TOML values
+	Registries    []Registry
+	Logins        []Login
+}
+
+// Registry says where the images of one registry come from.
+type Registry struct {
+	Prefix, Server string
+	Mirrors        []Mirror
+}
+
+// Mirror is one source of a Registry.
+type Mirror struct {
+	Host                     string
+	Capabilities             []string
+	SkipVerify, OverridePath bool
+	CA                       []string
+	Client                   [][]string
+	Header                   map[string][]string
+}
+
+// Login is a registry's credentials: a user and password, or both in Auth.
+type Login struct {
+	Registry, Username, Password, Auth string
+}
+
+// Kubelet holds one kubelet's settings, in the form that its version takes.
+type Kubelet struct {
+	// Flags are all of its arguments, each one "--name=value" or "--name".
+	Flags []string
+	// Config is the whole KubeletConfiguration, as YAML.
+	Config []byte
+
+	HealthPort            int // on 127.0.0.1
+	RotateCertificates    bool
+	ProtectKernelDefaults bool
+	AllowCgroupV1         bool
+	ResolvConf            string
+}
+
+// Etcd holds one member's settings.
+type Etcd struct {
+	MemberName string // empty: keep the running member's, or use the node name
+	// ListenIP and AdvertiseIP default to the host's IP and AccessIP.
+	ListenIP, AdvertiseIP netip.Addr
+	// Env holds the tuning variables, ETCD_ prefix included, in the form that its version takes.
+	Env       map[string]string
+	CertNames []string // further names and addresses
+	BackupDir string
+}
+
+// Taint is a Node's taint.
+type Taint struct{ Key, Value, Effect string }

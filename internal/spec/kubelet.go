@@ -1,0 +1,208 @@
+package spec
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/internal/kubeletconfig"
+	"github.com/spray/spray/internal/release"
+)
+
+const (
+	runtimeSocket   = "unix:///var/run/containerd/containerd.sock"
+	hostResolvConf  = "/etc/resolv.conf"
+	stubsResolvConf = "/run/systemd/resolve/resolv.conf"
+)
+
+// kubeletField is one top-level field, and the variable that sets it; by is nil for spray's own defaults.
+type kubeletField struct {
+	name  string
+	value value
+	by    *declaration
+}
+
+// kubeletInput is all that decides a kubelet's file, but for its address.
+type kubeletInput struct {
+	fields []kubeletField // later ones win
+	flags  []kubeletFlag  // the operator's
+}
+
+func (h hostReader) configureKubelet(s *shared) {
+	r := h.reader
+	doubts := len(r.doubted)
+	own, fields := h.Release.KubeletArgs(release.KubeletSettings{
+		RuntimeEndpoint: runtimeSocket,
+		PauseImage:      h.Containerd.Pause,
+		VolumePluginDir: kubeletPlugins.get(r),
+		AllowCgroupV1:   !kubeletCgroupV1.get(r),
+	})
+	in := kubeletInput{h.kubeletFields(s, fields), h.customFlags()}
+	result := h.checkKubelet(in, len(r.doubted) == doubts)
+	for _, f := range result.faults {
+		if f.fatal {
+			r.refuse(f.cause, f.fix, f.by...)
+		} else {
+			r.warn(f.cause, f.fix, f.by...)
+		}
+	}
+
+	h.Kubelet = result.Kubelet
+	h.Kubelet.Flags = h.kubeletFlags(s, own, in.flags)
+	if !result.hasAddress {
+		// The field sorts first, so hosts that differ in nothing else share the rest of the file.
+		h.Kubelet.Config = slices.Concat([]byte("address: "), valueOf(kubeletAddress.or(r, addressText(h.IP))).json, []byte("\n"), result.Config)
+	}
+	h.System.DisableSwap = result.failsOnSwap
+
+	n := s.Network
+	if room := 1<<(32-n.NodePrefix) - 2; result.maxPods > room && !s.all.doubted[nodePrefix.declaration] {
+		cause := fmt.Sprintf("%d pods do not fit a node's /%d, which has %d addresses", result.maxPods, n.NodePrefix, room)
+		involved := append(slices.Clone(result.maxPodsBy), nodePrefix.declaration)
+		r.limit(n.Plugin == "flannel" && (!r.static || s.all.isSet(nodePrefix.declaration)), cause, "lower kubelet_max_pods, or kube_network_node_prefix", involved...)
+	}
+}
+
+// kubeletFields lists the settings in rising order of rank: defaults, the whole file, variables, extra fields.
+func (h hostReader) kubeletFields(s *shared, versioned release.KubeletFields) []kubeletField {
+	r, version := h.reader, h.Release.Kubernetes
+	var defaults, chosen []kubeletField
+	put := func(name string, v value, sources ...*declaration) {
+		if i := slices.IndexFunc(sources, r.isSet); i >= 0 {
+			chosen = append(chosen, kubeletField{name, v, sources[i]})
+		} else if span, _ := release.KubeletField(name); span.Has(version) {
+			defaults = append(defaults, kubeletField{name, v, nil})
+		}
+	}
+
+	put("authentication", value{json: fmt.Appendf(nil, `{"anonymous":{"enabled":false},"webhook":{"enabled":%t},"x509":{"clientCAFile":%s}}`,
+		kubeletAuthn.get(r), valueOf(path.Join(h.Paths.Certs, "ca.crt")).json)}, kubeletAuthn.declaration)
+	put("authorization", valueOf(map[string]string{"mode": choose(kubeletAuthz.get(r), "Webhook", "AlwaysAllow")}), kubeletAuthz.declaration)
+	put("staticPodPath", valueOf(h.Paths.Manifests))
+	put("cgroupDriver", valueOf(choose(h.Containerd.SystemdCgroup, "systemd", "cgroupfs")), kubeletDriver.declaration, systemdCgroup.declaration)
+	put("clusterDomain", valueOf(s.DNS.Domain))
+	put("resolvConf", valueOf(h.resolvConf(s)), kubeletResolvConf.declaration)
+	if len(s.DNS.Resolvers) > 0 {
+		put("clusterDNS", valueOf(s.DNS.Resolvers))
+	}
+	if versioned.ContainerRuntimeEndpoint != "" {
+		put("containerRuntimeEndpoint", valueOf(versioned.ContainerRuntimeEndpoint))
+	}
+	if versioned.FailCgroupV1 != nil {
+		put("failCgroupV1", valueOf(versioned.FailCgroupV1), kubeletCgroupV1.declaration)
+	}
+	if span, _ := release.KubeletField("maxParallelImagePulls"); span.Has(version) {
+		pulls := kubeletPulls.get(r)
+		put("maxParallelImagePulls", valueOf(pulls), kubeletPulls.declaration)
+		put("serializeImagePulls", valueOf(pulls == 1), kubeletPulls.declaration)
+	}
+	if gates, by := r.gates(kubeletGates); len(gates) > 0 {
+		put("featureGates", valueOf(gates), by)
+	}
+	if least := tlsMinVersion.get(r); least != "" {
+		put("tlsMinVersion", valueOf(least), tlsMinVersion.declaration)
+	}
+	if suites := tlsCiphers.get(r); len(suites) > 0 {
+		put("tlsCipherSuites", valueOf(suites), tlsCiphers.declaration)
+	}
+	for _, b := range kubeletFields {
+		// In 1.20 a graceful shutdown needs a feature gate.
+		if v, set := b.read(r); !v.blank() && (set || version.AtLeast(1, 21) || !strings.HasPrefix(b.target, "shutdown")) {
+			put(b.target, v, b.declaration)
+		}
+	}
+	for _, res := range reservations {
+		amounts, sources := h.reserved(res)
+		put(res.field, valueOf(amounts), sources...)
+		if res.enabled.get(r) {
+			put(res.field+"Cgroup", valueOf(res.cgroup.get(r)), res.cgroup.declaration, res.enabled.declaration)
+		}
+	}
+
+	fields := slices.Concat(defaults, h.fileFields(), chosen, extraFields(kubeletExtra.get(r), kubeletExtra.declaration))
+	if h.Worker {
+		fields = append(fields, extraFields(kubeletWorkerExtra.get(r), kubeletWorkerExtra.declaration)...)
+	}
+	return fields
+}
+
+func choose(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func extraFields(values map[string]value, by *declaration) []kubeletField {
+	var fields []kubeletField
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		fields = append(fields, kubeletField{name, values[name], by})
+	}
+	return fields
+}
+
+func (h hostReader) reserved(res reservation) (map[string]string, []*declaration) {
+	amounts := make(map[string]string, len(res.amounts))
+	var sources []*declaration
+	for _, a := range res.amounts {
+		from := a.amount
+		if h.ControlPlane && h.isSet(a.controlPlane.declaration) {
+			from = a.controlPlane
+		}
+		// Process IDs can be reserved from 1.15.
+		if amount, set := from.lookup(h.reader); amount != "" && (set || a.resource != "pid" || h.Release.Kubernetes.AtLeast(1, 15)) {
+			amounts[a.resource], sources = amount, append(sources, from.declaration)
+		}
+	}
+	return amounts, sources
+}
+
+func (h hostReader) fileFields() []kubeletField {
+	name := kubeletFile.get(h.reader)
+	if name == "" {
+		return nil
+	}
+	name = h.source.localPath(name)
+	if fields, known := h.kubeletFiles[name]; known {
+		return fields
+	}
+	var doc kubeletconfig.Document
+	data, err := os.ReadFile(name)
+	if err == nil {
+		if doc, err = kubeletconfig.Parse(data); err != nil {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if err != nil {
+		h.refuse(err.Error(), "name a KubeletConfiguration on this machine", kubeletFile.declaration)
+		return nil
+	}
+	values := map[string]value{}
+	for field, raw := range doc {
+		values[field] = value{json: json.RawMessage(raw)}
+	}
+	h.kubeletFiles[name] = extraFields(values, kubeletFile.declaration)
+	return h.kubeletFiles[name]
+}
+
+// resolvConf keeps a loopback resolver from pods, where it would be the pod itself, and CoreDNS would loop.
+func (h hostReader) resolvConf(s *shared) string {
+	real := func(ip netip.Addr) bool { return !ip.IsLoopback() }
+	if given := kubeletResolvConf.get(h.reader); given != "" || h.Facts == nil || slices.ContainsFunc(h.Facts.Resolvers, real) {
+		return cmp.Or(given, hostResolvConf)
+	}
+	if len(h.Facts.Resolvers) > 0 && slices.ContainsFunc(h.Facts.StubUpstreams, real) {
+		return stubsResolvConf
+	}
+	if s.DNS.CoreDNS && len(s.DNS.Upstreams) == 0 {
+		h.warn("the host has no resolver other than a loopback one, so CoreDNS there has nowhere to forward to",
+			"set upstream_dns_servers, or kube_resolv_conf to a file with real servers", dnsUpstreams.declaration)
+	}
+	return hostResolvConf
+}

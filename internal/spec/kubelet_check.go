@@ -1,0 +1,161 @@
+package spec
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/internal/kubeletconfig"
+	"github.com/spray/spray/internal/release"
+)
+
+// kubeletResult is a checked kubelet file, and what follows from it together with the flags.
+type kubeletResult struct {
+	Kubelet
+	hasAddress, failsOnSwap bool
+	maxPods                 int
+	maxPodsBy               []*declaration
+	faults                  []kubeletFault
+
+	// setBy has the variable behind each top-level field.
+	setBy map[string]*declaration
+}
+
+type kubeletFault struct {
+	cause, fix string
+	by         []*declaration
+	fatal      bool
+}
+
+// checkKubelet works once for all hosts with the same input. The rules across fields wait until it is complete.
+func (h hostReader) checkKubelet(in kubeletInput, complete bool) *kubeletResult {
+	var key strings.Builder
+	key.WriteString(h.Release.Kubernetes.String() + choose(complete, "", "?"))
+	for _, f := range in.fields {
+		key.WriteString("\x00" + f.name)
+		key.Write(f.value.json)
+		if f.by != nil {
+			key.WriteString(f.by.name)
+		}
+	}
+	for _, f := range in.flags {
+		key.WriteString("\x00" + f.String() + f.by.name)
+	}
+	result, known := h.kubelets[key.String()]
+	if !known {
+		result = &kubeletResult{setBy: map[string]*declaration{}}
+		result.assemble(in, h.Release, h.knowsVersion(), complete)
+		h.kubelets[key.String()] = result
+	}
+	return result
+}
+
+func (k *kubeletResult) assemble(in kubeletInput, rel release.Release, knowsVersion, complete bool) {
+	suit := func(found []release.Problem, by *declaration) {
+		for _, p := range found {
+			if knowsVersion {
+				k.faults = append(k.faults, kubeletFault{cause: p.Message, by: []*declaration{by}, fatal: p.Fatal})
+			}
+		}
+	}
+	file := kubeletconfig.Document{}
+	for _, f := range in.fields {
+		if k.merge(file, kubeletconfig.Document{f.name: json.RawMessage(f.value.json)}, f.by) && f.by != nil && !f.value.blank() {
+			suit(rel.CheckKubeletFields([]string{f.name}), f.by)
+		}
+	}
+	k.yieldDefaults(file)
+	_, k.hasAddress = file["address"]
+	var err error
+	if k.Config, err = file.YAML(); err != nil {
+		k.faults = append(k.faults, kubeletFault{cause: "the kubelet's settings cannot be written: " + err.Error(), fatal: true})
+	}
+	if c, err := file.Decode(); err == nil && len(c.FeatureGates) > 0 {
+		suit(rel.CheckFeatureGates(c.FeatureGates), k.setBy["featureGates"])
+	}
+
+	for _, f := range in.flags {
+		info, exists := release.KubeletFlag(f.name)
+		found := rel.CheckKubeletFlags([]string{strings.ReplaceAll(f.String(), " ", "")})
+		if !exists && !knowsVersion { // a misspelling is one in every version
+			k.faults = append(k.faults, kubeletFault{cause: found[0].Message, by: []*declaration{f.by}, fatal: found[0].Fatal})
+		}
+		suit(found, f.by)
+		// Flags beat the file, so the rules hold for the two together.
+		if same, ok := kubeletconfig.FromFlag(info.Field, choose(f.bare, "true", f.value)); ok {
+			k.merge(file, same, f.by)
+		}
+	}
+	k.conclude(file, rel, complete && len(k.faults) == 0)
+}
+
+// merge reports whether the setting was sound.
+func (k *kubeletResult) merge(file, setting kubeletconfig.Document, by *declaration) bool {
+	found := file.Merge(setting)
+	for name := range maps.Keys(setting) {
+		k.setBy[name] = by
+	}
+	k.report(found)
+	return len(found) == 0
+}
+
+func (k *kubeletResult) report(found []kubeletconfig.Problem) {
+	for _, p := range found {
+		k.faults = append(k.faults, kubeletFault{p.Cause, p.Fix, k.sources(p.Fields...), true})
+	}
+}
+
+func (k *kubeletResult) sources(fields ...string) []*declaration {
+	var by []*declaration
+	for _, name := range fields {
+		if d := k.setBy[name]; d != nil {
+			by = append(by, d)
+		}
+	}
+	return by
+}
+
+// yieldDefaults drops those of spray's defaults that a kubelet refuses next to something that the operator chose.
+func (k *kubeletResult) yieldDefaults(file kubeletconfig.Document) {
+	c, err := file.Decode()
+	if err != nil {
+		return
+	}
+	drop := func(clashes bool, fields ...string) {
+		maps.DeleteFunc(file, func(name string, _ json.RawMessage) bool {
+			return clashes && k.setBy[name] == nil && slices.Contains(fields, name)
+		})
+	}
+	graceful, gated := c.FeatureGates["GracefulNodeShutdown"]
+	drop(len(c.ShutdownGracePeriodByPodPriority) > 0 || gated && !graceful, "shutdownGracePeriod", "shutdownGracePeriodCriticalPods")
+	drop(c.ShutdownGracePeriod.Duration < c.ShutdownGracePeriodCriticalPods.Duration, "shutdownGracePeriodCriticalPods")
+	drop(c.SerializeImagePulls != nil && *c.SerializeImagePulls, "maxParallelImagePulls")
+}
+
+// conclude reads the settings in force, with the kubelet's own defaults for those that are absent.
+func (k *kubeletResult) conclude(inForce kubeletconfig.Document, rel release.Release, checkRules bool) {
+	c, err := inForce.Decode()
+	if err != nil {
+		k.faults = append(k.faults, kubeletFault{cause: "the kubelet's settings cannot be read back: " + err.Error(), fatal: true})
+		return
+	}
+	if checkRules {
+		k.report(kubeletconfig.Check(c))
+	}
+	k.HealthPort = int(*cmp.Or(c.HealthzPort, new(int32(10248))))
+	if local := slices.Contains([]string{"", "127.0.0.1", "0.0.0.0", "::"}, c.HealthzBindAddress); k.HealthPort == 0 || !local {
+		k.report([]kubeletconfig.Problem{{
+			Fields: []string{choose(local, "healthzPort", "healthzBindAddress")},
+			Cause:  fmt.Sprintf("spray could not ask the kubelet for its health, which is served on %s port %d", cmp.Or(c.HealthzBindAddress, "127.0.0.1"), k.HealthPort),
+			Fix:    "keep a port on 127.0.0.1",
+		}})
+	}
+	k.RotateCertificates, k.ProtectKernelDefaults = c.RotateCertificates, c.ProtectKernelDefaults
+	k.AllowCgroupV1 = !*cmp.Or(c.FailCgroupV1, &rel.RefusesCgroupV1)
+	k.ResolvConf = *cmp.Or(c.ResolverConfig, new(hostResolvConf))
+	k.failsOnSwap = *cmp.Or(c.FailSwapOn, new(true))
+	k.maxPods, k.maxPodsBy = int(c.MaxPods), k.sources("maxPods")
+}

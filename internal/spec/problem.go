@@ -1,0 +1,99 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Problem is one fault in the inventory.
+type Problem struct {
+	// Origin is file:line, or empty if the fault has no single place.
+	Origin   string `json:"origin,omitempty"`
+	Variable string `json:"variable,omitempty"`
+	// Hosts are those that the fault bears on; none if it is the cluster's.
+	Hosts []string `json:"hosts,omitempty"`
+	Cause string   `json:"cause"`
+	Fix   string   `json:"fix,omitempty"`
+}
+
+func (p Problem) String() string {
+	subject := p.Variable
+	if len(p.Hosts) > 0 && subject != "" {
+		subject += " on "
+	}
+	subject += abridge(p.Hosts)
+	parts := slices.DeleteFunc([]string{p.Origin, subject, p.Cause}, func(s string) bool { return s == "" })
+	if p.Fix == "" {
+		return strings.Join(parts, ": ")
+	}
+	return strings.Join(parts, ": ") + "; " + p.Fix
+}
+
+// Error holds every fault that was found in an inventory.
+type Error struct{ Problems []Problem }
+
+func (e *Error) Error() string {
+	if len(e.Problems) == 1 {
+		return e.Problems[0].String()
+	}
+	lines := []string{fmt.Sprintf("the inventory has %d problems:", len(e.Problems))}
+	for _, p := range e.Problems {
+		lines = append(lines, p.String())
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+// problems gathers faults, listing once one that many hosts share.
+type problems map[[4]string][]string
+
+func (ps problems) add(p Problem) {
+	key := [4]string{p.Origin, p.Variable, p.Cause, p.Fix}
+	ps[key] = append(ps[key], p.Hosts...)
+}
+
+func (ps problems) list() []Problem {
+	var all []Problem
+	for key, hosts := range ps {
+		all = append(all, Problem{key[0], key[1], sortedSet(hosts), key[2], key[3]})
+	}
+	slices.SortFunc(all, func(a, b Problem) int {
+		return cmp.Or(compareOrigins(a.Origin, b.Origin), cmp.Compare(a.Variable, b.Variable), cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Fix, b.Fix))
+	})
+	return all
+}
+
+func (ps problems) lines() []string {
+	var lines []string
+	for _, p := range ps.list() {
+		lines = append(lines, p.String())
+	}
+	return lines
+}
+
+func (ps problems) err() error {
+	if len(ps) == 0 {
+		return nil
+	}
+	return &Error{ps.list()}
+}
+
+// compareOrigins sorts line 9 before line 10.
+func compareOrigins(a, b string) int {
+	const digits = "0123456789"
+	return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
+
+func abridge(names []string) string {
+	const shown = 3
+	if len(names) <= shown+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+// sortedSet returns the items in order, without repeats and empty ones.
+func sortedSet(items []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(items))), func(s string) bool { return s == "" })
+}

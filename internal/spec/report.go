@@ -1,0 +1,197 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/internal/suggest"
+)
+
+// Status says what spray makes of a variable.
+type Status string
+
+// The statuses of a Finding.
+const (
+	Honoured    Status = "honoured"
+	Harmless    Status = "harmless"
+	Unsupported Status = "unsupported"
+	Unknown     Status = "unknown"
+)
+
+// Finding is what spray makes of one variable that the inventory sets.
+type Finding struct {
+	Variable string `json:"variable"`
+	Status   Status `json:"status"`
+	// Origin is the place that Status is about, or else the first; AlsoAt are the other places that set it.
+	Origin string   `json:"origin"`
+	AlsoAt []string `json:"alsoAt,omitempty"`
+	// Nearest is the name that an unknown variable was probably meant to have.
+	Nearest string `json:"nearest,omitempty"`
+	// Reason explains the status, and Fix says what to do; either may be empty.
+	Reason string `json:"reason,omitempty"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// Report says of each variable that is set what spray makes of it, by name.
+func (s *Source) Report() []Finding {
+	// used has the variables that templates name, and whether one of those is honoured.
+	used := map[string]bool{}
+	for user, names := range s.uses {
+		for name := range names {
+			used[name] = used[name] || declared[user] != nil
+		}
+	}
+	var findings []Finding
+	for _, name := range slices.Sorted(maps.Keys(s.origins)) {
+		f := s.classify(name, used)
+		f.Variable, f.Origin = name, cmp.Or(f.Origin, s.origins[name][0])
+		for _, origin := range s.origins[name] {
+			if origin != f.Origin {
+				f.AlsoAt = append(f.AlsoAt, origin)
+			}
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+func (s *Source) classify(name string, used map[string]bool) Finding {
+	const inTemplate = "another variable's template uses it"
+	if p, unmet := s.unmet[name]; unmet {
+		return Finding{Status: Unsupported, Origin: p.Origin, Reason: p.Cause, Fix: p.Fix}
+	}
+	if declared[name] != nil {
+		return Finding{Status: Honoured}
+	}
+	counts, named := used[name]
+	if _, known := unbuiltByName[name]; known && !counts {
+		return Finding{Status: Harmless, Reason: "its value asks for nothing that spray does not do"}
+	}
+	if why := harmless(name); why != "" && !counts {
+		return Finding{Status: Harmless, Reason: why}
+	}
+	if named {
+		return Finding{Status: Honoured, Reason: inTemplate}
+	}
+	f := Finding{Status: Unknown, Reason: "spray knows no such variable, and no template uses it", Fix: "remove it, unless another tool reads it"}
+	if f.Nearest = cmp.Or(suggest.Nearest(name, maps.Keys(declared)), suggest.Nearest(name, maps.Keys(unbuiltByName))); f.Nearest != "" {
+		f.Fix = "did you mean " + f.Nearest + "?"
+	}
+	return f
+}
+
+var unbuiltByName = func() map[string]unbuilt {
+	byName := map[string]unbuilt{}
+	for _, u := range unbuiltVars {
+		for name := range strings.FieldsSeq(u.names) {
+			byName[name] = u
+		}
+	}
+	return byName
+}()
+
+// harmless says why a variable needs no action, or returns "".
+func harmless(name string) string {
+	for _, set := range harmlessVars {
+		for known := range strings.FieldsSeq(set.names) {
+			if start, open := strings.CutSuffix(known, "*"); name == known || open && strings.HasPrefix(name, start) {
+				return set.why
+			}
+		}
+	}
+	return ""
+}
+
+// checkUnbuilt reports each value that asks for something that spray does not do.
+func (p *pass) checkUnbuilt() {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(unbuiltByName)), func(name string) bool { return p.source.origins[name] == nil })
+	for _, m := range p.source.machines {
+		s := p.scope(m.Name, p.seen.Components)
+		for _, name := range names {
+			u, found := unbuiltByName[name], s.named(name)
+			if !found.set() || found.waits || found.err == nil && u.accepts(s, found.value) {
+				continue
+			}
+			problem := Problem{Origin: found.origin, Variable: name, Cause: u.cause, Fix: u.fix}
+			if found.err != nil {
+				problem.Cause, problem.Fix = found.err.Error(), "correct or remove it"
+			}
+			if p.source.noteUnmet(problem); u.fatal {
+				p.problems.add(problem)
+			} else {
+				p.warnings.add(problem)
+			}
+		}
+	}
+}
+
+func (u unbuilt) accepts(s *scope, v value) bool {
+	written, _ := v.scalar()
+	on, isBool := parseBool(written)
+	for usual := range strings.FieldsSeq(u.usual) {
+		other, refers := strings.CutPrefix(usual, "=")
+		if refers {
+			same, _, err := s.vars.Lookup(other)
+			return err != nil || strings.TrimPrefix(same.Text, "v") == strings.TrimPrefix(written, "v")
+		}
+		if usual == written || usual == "on" && on || usual == "off" && (isBool && !on || v.unfolded().is("[]", "{}")) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Source) noteUnmet(p Problem) {
+	if _, noted := s.unmet[p.Variable]; !noted {
+		s.unmet[p.Variable] = p
+	}
+}
+
+// checkReach warns of variables that are set only for hosts on which they are not read.
+func (p *pass) checkReach() {
+	controlPlanes := p.readerOf(func(m Machine) bool { return m.ControlPlane })
+	members := p.readerOf(func(m Machine) bool { return m.EtcdMember })
+	others := p.readerOf(func(m Machine) bool { return !m.ControlPlane })
+	if len(controlPlanes.scopes) == 0 || len(members.scopes) == 0 {
+		return
+	}
+	workers := p.source.members(workerGroup)
+	alsoPerHost := []*declaration{commonGates.declaration, tlsMinVersion.declaration, tlsCiphers.declaration, etcdPin.declaration}
+	for _, d := range declarations {
+		switch {
+		case !p.mentions(d) || slices.Contains(alsoPerHost, d):
+		case d.section == etcdVars && !members.isSet(d) && controlPlanes.isSet(d) && d != etcdDataDir.declaration && d != etcdMemberName.declaration:
+			controlPlanes.warn("has no effect, since no etcd host has it", "set it for the group etcd, or for all", d)
+		case !d.section.perHost:
+			theirs := controlPlanes.setting(d)
+			for _, s := range others.scopes {
+				// An etcd host of its own rightly misses what k8s_cluster overrides.
+				found := s.find(d)
+				if found.set() && found.origin != theirs.origin && string(found.value.json) != string(theirs.value.json) && (workers[s.host] || !theirs.set()) {
+					p.warnings.add(Problem{Origin: found.origin, Variable: found.name,
+						Cause: "has no effect here: it is one setting for the whole cluster, and is read on the control planes", Fix: "set it for k8s_cluster"})
+				}
+			}
+		}
+	}
+}
+
+// checkUnknown warns of each likely misspelling, and of the other unknown variables together.
+func (p *pass) checkUnknown() {
+	var others []string
+	for _, f := range p.source.Report() {
+		switch {
+		case f.Status != Unknown:
+		case f.Nearest != "":
+			p.warnings.add(Problem{Origin: f.Origin, Variable: f.Variable, Cause: "spray knows no such variable", Fix: f.Fix})
+		default:
+			others = append(others, f.Variable)
+		}
+	}
+	if len(others) > 0 {
+		p.warnings.add(Problem{Cause: fmt.Sprintf("spray does not know %s", abridge(others)), Fix: "spray check lists what it makes of each variable"})
+	}
+}
