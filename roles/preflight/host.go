@@ -114,7 +114,7 @@ func referenceClock(hosts []*spec.Host) reading {
 const (
 	// etcd complains of a second. Tokens and leases go wrong at about a minute.
 	driftWarning, driftLimit = time.Second, 30 * time.Second
-	// Certificates made on one side are checked on the other, and are backdated by this much.
+	// Certificates made on one side are checked on the other, and kubeadm backdates them by only this much.
 	operatorDriftLimit = 5 * time.Minute
 )
 

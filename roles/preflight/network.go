@@ -23,7 +23,7 @@ const (
 )
 
 // patience allows for one lost SYN.
-var patience = 2500 * time.Millisecond
+const patience = 2500 * time.Millisecond
 
 func (k *checker) networkStep(probes []probe, lenders []*subject) engine.Step {
 	var (

@@ -1,0 +1,91 @@
+package containerd
+
+import (
+	"flag"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func node(major, minor int) *spec.Host {
+	h := &spec.Host{
+		Machine: spec.Machine{Name: "n1", Worker: true,
+			Paths: spec.Paths{Bin: "/usr/local/bin", ContainerdRoot: "/var/lib/containerd", ContainerdState: "/run/containerd"}},
+		Facts: &facts.Facts{Arch: "arm64"},
+		Containerd: spec.Containerd{
+			Snapshotter: "overlayfs", SystemdCgroup: true, Pause: "registry.k8s.io/pause:3.10",
+			RuntimeArgs: map[string]string{"restrict_oom_score_adj": "true", "cni.max_conf_num": "2"},
+			Logins:      []spec.Login{{Registry: "https://r.example.com:5000", Username: "me", Password: `it's "x"`}, {Registry: "docker.io", Auth: "bWU6eA=="}},
+			Registries: []spec.Registry{{Prefix: "docker.io", Server: "https://registry-1.docker.io", Mirrors: []spec.Mirror{
+				{Host: "https://z.example.com/v2/hub", Capabilities: []string{"pull", "resolve"}, OverridePath: true, CA: []string{"/etc/ca.pem"},
+					Client: [][]string{{"/etc/c.pem", "/etc/c.key"}}, Header: map[string][]string{"X-Team": {"a"}}},
+				{Host: "https://a.example.com", SkipVerify: true},
+				{Host: "http://plain.example.com"},
+			}}},
+		},
+	}
+	h.Release.Containerd = release.Version{Major: major, Minor: minor}
+	return h
+}
+
+func golden(t *testing.T, name string, got []byte) {
+	t.Helper()
+	if err := toml.Unmarshal(got, new(table)); err != nil {
+		t.Errorf("%s is not TOML: %v", name, err)
+	}
+	if *update {
+		if err := os.WriteFile("testdata/"+name, got, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile("testdata/" + name)
+	if diff := cmp.Diff(string(want), string(got)); err != nil || diff != "" {
+		t.Errorf("%s (-want +got; -update rewrites it): %v\n%s", name, err, diff)
+	}
+}
+
+func TestConfig(t *testing.T) {
+	for _, h := range []*spec.Host{node(1, 2), node(1, 4), node(1, 7), node(2, 0), node(2, 2), node(2, 3)} {
+		config, err := configTOML(h)
+		if err != nil {
+			t.Fatal(err)
+		}
+		golden(t, "config-"+h.Release.Containerd.Line()+".toml", config)
+	}
+}
+
+func TestMirrorsKeepTheirOrder(t *testing.T) {
+	files, err := registryFiles(node(2, 2))
+	if err != nil || len(files) != 1 || files[0].Path != "/etc/containerd/certs.d/docker.io/hosts.toml" || !files[0].Secret {
+		t.Fatalf("files = %+v, %v", files, err)
+	}
+	golden(t, "hosts.toml", files[0].Content)
+}
+
+func TestBadSettings(t *testing.T) {
+	h := node(2, 2)
+	h.Containerd.RuntimeArgs, h.Containerd.Registries[0].Prefix = map[string]string{"profile": "bare word"}, "../x"
+	_, err := ServiceSteps(&spec.Cluster{}, h)[0].Plan(t.Context(), nil)
+	if err == nil || !strings.Contains(err.Error(), "profile = bare word") || !strings.Contains(err.Error(), `"../x"`) {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestProxyPasswordSurvivesSystemd(t *testing.T) {
+	h := node(2, 2)
+	h.Proxy = spec.HTTPProxy{HTTPS: "http://me:a%40b@proxy:3128", NoProxy: "a, b"}
+	dropIn := unitFiles(h)[1]
+	want := "[Service]\nEnvironment=HTTP_PROXY=\nEnvironment=HTTPS_PROXY=http://me:a%%40b@proxy:3128\nEnvironment=\"NO_PROXY=a, b\"\n"
+	if string(dropIn.Content) != want || !dropIn.Secret {
+		t.Errorf("secret: %v, content:\n%s", dropIn.Secret, dropIn.Content)
+	}
+}
