@@ -1,0 +1,202 @@
+package steps
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+)
+
+// Download fetches and verifies a program, or a tar archive of programs, and stages each
+// beside its place under a hidden name. Nothing live changes until Install, or a Service
+// that has the Download among its Programs, renames them.
+//
+// The host keeps a stamp of each program, so that one in place is known without reading it.
+type Download struct {
+	// ID names the content, such as "etcd 3.6.17 (amd64)". Where it comes from is no part of it.
+	ID   string
+	URL  string
+	HTTP HTTP
+	// Programs maps an archive's members to their paths on the host. A plain program has the one key "".
+	Programs map[string]string
+	// Checksum is "sha256:HEX" or "sha512:HEX". If it is empty, FindChecksum supplies it.
+	Checksum     string
+	FindChecksum func(ctx context.Context, host engine.Observer) (string, error)
+}
+
+// placement is how far one program has come.
+type placement int
+
+const (
+	missing placement = iota
+	staged
+	installed
+)
+
+func (d Download) paths() []string { return slices.Sorted(maps.Values(d.Programs)) }
+
+func (d Download) staged(program string) string {
+	sum := sha256.Sum256([]byte(d.ID))
+	return beside(program, hex.EncodeToString(sum[:4]))
+}
+
+// observe reads the record: the verified checksum, then a line of stamp and path per program.
+func (d Download) observe(ctx context.Context, host engine.Observer) (map[string]placement, error) {
+	record := entry(downloadsDir, d.ID)
+	files, err := host.Read(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]placement{}
+	checksum, lines, _ := strings.Cut(string(files[record].Content), "\n")
+	if checksum == "" || d.Checksum != "" && d.Checksum != checksum {
+		return found, nil
+	}
+	var candidates []string
+	for _, program := range d.paths() {
+		candidates = append(candidates, program, d.staged(program))
+	}
+	stamps, err := host.Stat(ctx, candidates...)
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(lines) {
+		stamp, program, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		switch engine.Stamp(stamp) {
+		case "":
+		case stamps[program]:
+			found[program] = installed
+		case stamps[d.staged(program)]:
+			found[program] = staged
+		}
+	}
+	return found, nil
+}
+
+// Plan implements engine.Step.
+func (d Download) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	found, err := d.observe(ctx, host)
+	if err != nil || !slices.ContainsFunc(d.paths(), func(p string) bool { return found[p] == missing }) {
+		return nil, err
+	}
+	return []engine.Change{{Summary: "download " + d.ID, Apply: d.fetch}}, nil
+}
+
+// Available checks, without fetching it, that a download that the host still needs exists and can be verified.
+func (d Download) Available(ctx context.Context, host engine.Observer) error {
+	if changes, err := d.Plan(ctx, host); err != nil || len(changes) == 0 {
+		return err
+	}
+	if err := d.HTTP.Exists(ctx, host, d.URL); err != nil {
+		return err
+	}
+	_, err := d.checksum(ctx, host)
+	return err
+}
+
+func (d Download) checksum(ctx context.Context, host engine.Observer) (checksum string, err error) {
+	if checksum = d.Checksum; checksum == "" && d.FindChecksum != nil {
+		if checksum, err = d.FindChecksum(ctx, host); err != nil {
+			return "", err
+		}
+	}
+	if !strings.HasPrefix(checksum, "sha256:") && !strings.HasPrefix(checksum, "sha512:") {
+		return "", fmt.Errorf("%s has no SHA-256 or SHA-512 checksum to be verified against", d.ID)
+	}
+	return checksum, nil
+}
+
+func (d Download) fetch(ctx context.Context, host engine.Target) (err error) {
+	checksum, err := d.checksum(ctx, host)
+	if err != nil {
+		return err
+	}
+	scratch := d.staged(d.paths()[0]) + ".d"
+	prepare := newScript()
+	prepare.stateDirs()
+	for _, program := range d.paths() {
+		prepare.directory(path.Dir(program))
+	}
+	prepare.line("rm -rf %s; : > %s; mkdir -m 700 %s", scratch, entry(createdDir, scratch), scratch)
+	prepare.line(": > %s", entry(createdDir, scratch+"/download"))
+	if err := prepare.run(ctx, host, nil); err != nil {
+		return err
+	}
+	cleanUp := engine.Sh("rm -rf %s %s %s", scratch, entry(createdDir, scratch), entry(createdDir, scratch+"/download"))
+	defer func() {
+		if err != nil {
+			_, _ = host.Run(ctx, cleanUp) // the first error is the one to report
+		}
+	}()
+	if err := d.HTTP.save(ctx, host, d.URL, scratch+"/download"); err != nil {
+		return err
+	}
+	s := d.stage(scratch, checksum)
+	s.text.WriteString(cleanUp.Script)
+	return s.run(ctx, host, nil)
+}
+
+// stage verifies and unpacks the download in scratch.
+func (d Download) stage(scratch, checksum string) *script {
+	algorithm, want, _ := strings.Cut(checksum, ":")
+	record := entry(downloadsDir, d.ID)
+	s := newScript()
+	s.line("cd %s", scratch)
+	// OpenSSL uses the processor's SHA instructions, which coreutils often does not.
+	s.line("sum=$(openssl dgst %s -r download 2>/dev/null || %s download); sum=${sum%%%% *}", "-"+algorithm, algorithm+"sum")
+	s.line(`[ "$sum" = %s ] || { echo %s "$sum" >&2; exit 1; }`, want,
+		fmt.Sprintf("%s is damaged, or not the file that was published: its %s should be %s, but is", withoutPassword(d.URL), algorithm, want))
+	if _, plain := d.Programs[""]; !plain {
+		s.line("mkdir members; tar -xmf download -C members --no-same-owner")
+	}
+	s.line(`printf '%%s\n' %s > record`, checksum)
+	for _, member := range slices.Sorted(maps.Keys(d.Programs)) {
+		program, source := d.Programs[member], path.Join("members", member)
+		if member == "" {
+			source = "download"
+		}
+		s.line("[ -f %s ] || { echo %s >&2; exit 1; }", source, fmt.Sprintf("%s does not hold %s", withoutPassword(d.URL), member))
+		// A program that is in place already is adopted, so that nothing restarts for it.
+		s.line(`if [ -x %s ] && [ "$(stat -Lc %%s %s)" = "$(stat -c %%s %s)" ] && [ "$(sha256sum < %s)" = "$(sha256sum < %s)" ]; then kept=%s`,
+			program, program, source, program, source, program)
+		s.line(`else kept=%s; : > %s; chmod 755 %s; mv -fT %s "$kept"; fi`, d.staged(program), entry(createdDir, d.staged(program)), source, source)
+		s.line(`stat -L --printf %s "$kept" >> record; printf ' %%s\n' %s >> record; set -- "$@" "$kept"`, engine.StampFormat, program)
+	}
+	s.line(`sync "$@"; cp record %s; mv -fT %s %s; cd /`, record+".new", record+".new", record)
+	return s
+}
+
+// Install puts the staged programs in place. It is for programs that no Service runs.
+func (d Download) Install() engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		change, paths, err := d.install(ctx, host)
+		if len(paths) == 0 {
+			return nil, err
+		}
+		return []engine.Change{change}, nil
+	})
+}
+
+// install returns the change that installs the programs that are not in place, and their paths.
+func (d Download) install(ctx context.Context, host engine.Observer) (engine.Change, []string, error) {
+	found, err := d.observe(ctx, host)
+	if err != nil {
+		return engine.Change{}, nil, err
+	}
+	paths := slices.DeleteFunc(d.paths(), func(p string) bool { return found[p] == installed })
+	s := newScript()
+	for _, program := range paths {
+		s.line("[ -e %s ] || { echo %s >&2; exit 1; }", d.staged(program), d.ID+" has not been downloaded; do not skip the download")
+	}
+	for _, program := range paths {
+		s.record(program)
+		s.replace(d.staged(program), program)
+	}
+	return s.change("install " + d.ID), paths, nil
+}

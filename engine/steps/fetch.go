@@ -1,0 +1,94 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+)
+
+// HTTP says how a host fetches from the web. It uses the host's curl.
+type HTTP struct {
+	Proxy, SecureProxy, NoProxy string
+	SkipTLSVerify               bool
+}
+
+// FetchError is a transfer that failed.
+type FetchError struct {
+	URL    string // without its password
+	Status int    // the HTTP status, or 0
+	Reason string
+	exit   int // curl's
+}
+
+func (e *FetchError) Error() string { return fmt.Sprintf("fetch %s: %s", e.URL, e.Reason) }
+
+// transient covers a busy server and a transfer that was cut, but no answer that would only be repeated.
+func (e *FetchError) transient() bool {
+	const partial, timeout, tlsHandshake, emptyReply, send, receive, http2 = 18, 28, 35, 52, 55, 56, 92
+	return e.Status == 408 || e.Status == 429 || e.Status >= 500 ||
+		slices.Contains([]int{partial, timeout, tlsHandshake, emptyReply, send, receive, http2}, e.exit)
+}
+
+// Get returns a small document.
+func (h HTTP) Get(ctx context.Context, host engine.Observer, address string) ([]byte, error) {
+	body, err := h.curl(ctx, host.Query, address, "--max-filesize 8388608")
+	return []byte(body), err
+}
+
+// Exists checks that address can be fetched, by asking for its first byte.
+// A HEAD request would not do: signed redirects are often valid for GET alone.
+func (h HTTP) Exists(ctx context.Context, host engine.Observer, address string) error {
+	_, err := h.curl(ctx, host.Query, address, "--range 0-0 --output /dev/null")
+	return err
+}
+
+func (h HTTP) save(ctx context.Context, host engine.Target, address, file string) error {
+	_, err := h.curl(ctx, host.Run, address, "--output "+engine.Quote(file))
+	return err
+}
+
+var retryDelays = []time.Duration{200 * time.Millisecond, time.Second, 3 * time.Second, 8 * time.Second}
+
+func (h HTTP) curl(ctx context.Context, run func(context.Context, engine.Command) (string, error), address, options string) (string, error) {
+	if h.SkipTLSVerify {
+		options += " --insecure"
+	}
+	// The address and the proxies may hold passwords, so they stay off the command line.
+	cmd := engine.Sh("http_proxy=%s https_proxy=%s no_proxy=%s ", h.Proxy, h.SecureProxy, h.NoProxy)
+	cmd.Script += `curl -q --config - --globoff --fail --location --silent --show-error --connect-timeout 15 ` +
+		`--speed-limit 1024 --speed-time 60 --write-out '\n%{http_code}' ` + options
+	cmd.Stdin = fmt.Appendf(nil, "url = \"%s\"\n", strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(address))
+
+	for attempt := 0; ; attempt++ {
+		out, err := run(ctx, cmd)
+		exit := new(engine.ExitError)
+		if !errors.As(err, &exit) {
+			return out[:max(0, strings.LastIndexByte(out, '\n'))], err
+		}
+		failure := &FetchError{URL: withoutPassword(address), Reason: strings.TrimSpace(exit.Stderr), exit: exit.Status}
+		failure.Status, _ = strconv.Atoi(exit.Stdout[strings.LastIndexByte(exit.Stdout, '\n')+1:])
+		if !failure.transient() || attempt == len(retryDelays) {
+			return "", failure
+		}
+		select {
+		case <-time.After(retryDelays[attempt]):
+		case <-ctx.Done():
+			return "", failure
+		}
+	}
+}
+
+func withoutPassword(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return "a malformed address"
+	}
+	return u.Redacted()
+}

@@ -1,0 +1,138 @@
+package steps
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+
+	"github.com/spray/spray/engine"
+)
+
+// File is a small file, owned by root, whose whole content is known.
+// It is written beside its place, synced and renamed, so a failed write leaves the old one.
+type File struct {
+	Path    string
+	Content []byte
+	Mode    fs.FileMode // 0644 if zero, or 0600 for a Secret
+	Secret  bool        // no diff is shown
+	// Link makes the file a symbolic link to this path instead.
+	Link string
+}
+
+// Plan implements engine.Step.
+func (f File) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	return Files{f}.Plan(ctx, host)
+}
+
+// Files are written in order.
+type Files []File
+
+// Plan implements engine.Step.
+func (files Files) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	stale, err := files.stale(ctx, host)
+	changes := make([]engine.Change, len(stale))
+	for i, w := range stale {
+		changes[i] = w.Change
+	}
+	return changes, err
+}
+
+// write is a change to one path.
+type write struct {
+	engine.Change
+	path string
+}
+
+func (files Files) stale(ctx context.Context, host engine.Observer) ([]write, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = f.Path
+	}
+	live, err := host.Read(ctx, paths...)
+	if err != nil {
+		return nil, err
+	}
+	var writes []write
+	for _, f := range files {
+		old, exists := live[f.Path]
+		if exists && old.Mode.IsDir() {
+			return nil, fmt.Errorf("%s is a directory, but a file belongs there; move it away", f.Path)
+		}
+		if summary, diff := f.compare(old, exists); summary != "" {
+			writes = append(writes, write{engine.Change{Summary: summary, Diff: diff, Apply: f.Write}, f.Path})
+		}
+	}
+	return writes, nil
+}
+
+func (f File) mode() fs.FileMode {
+	if f.Secret {
+		return cmp.Or(f.Mode, 0o600)
+	}
+	return cmp.Or(f.Mode, 0o644)
+}
+
+// compare returns an empty summary if old is as it should be.
+func (f File) compare(old engine.File, exists bool) (summary, diff string) {
+	switch {
+	case f.Link != "" && old.Link == f.Link:
+		return "", ""
+	case f.Link != "":
+		return fmt.Sprintf("link %s to %s", f.Path, f.Link), ""
+	case !exists || old.Link != "" || !bytes.Equal(old.Content, f.Content):
+		if f.Secret {
+			return "write " + f.Path + " (secret, not shown)", ""
+		}
+		return "write " + f.Path, engine.Diff(f.Path, old.Content, f.Content)
+	case old.Mode.Perm() != f.mode():
+		return fmt.Sprintf("change the mode of %s from %04o to %04o", f.Path, uint32(old.Mode.Perm()), uint32(f.mode())), ""
+	}
+	return "", ""
+}
+
+// Write writes the file whatever is there, for a Change that learns the content while it runs.
+func (f File) Write(ctx context.Context, host engine.Target) error {
+	temp := beside(f.Path, "new")
+	s := newScript()
+	s.stateDirs()
+	s.directory(path.Dir(f.Path))
+	s.record(f.Path)
+	if f.Link != "" {
+		s.line("ln -sfT %s %s", f.Link, temp)
+	} else {
+		s.line("[ ! -e %s ] || rm -f %s", temp, temp)
+		// The umask gives the file its mode from the first byte on.
+		s.line("umask %s", fmt.Sprintf("%03o", uint32(^f.mode()&0o777)))
+		s.line("dd of=%s bs=1M conv=fsync status=none || { rm -f %s; exit 1; }", temp, temp)
+		if f.mode()&0o111 != 0 {
+			s.line("chmod %s %s", fmt.Sprintf("%o", uint32(f.mode())), temp)
+		}
+	}
+	s.replace(temp, f.Path)
+	return s.run(ctx, host, f.Content)
+}
+
+// Directory is a directory that exists. Its Mode applies only if the step makes it.
+type Directory struct {
+	Path string
+	Mode fs.FileMode // 0755 if zero
+}
+
+// Plan implements engine.Step.
+func (d Directory) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	found, err := host.Stat(ctx, d.Path)
+	if err != nil || len(found) > 0 {
+		return nil, err
+	}
+	s := newScript()
+	s.stateDirs()
+	s.directory(d.Path)
+	s.line("chmod %s %s", fmt.Sprintf("%o", uint32(cmp.Or(d.Mode, 0o755))), d.Path)
+	return []engine.Change{s.change("create " + d.Path)}, nil
+}

@@ -1,0 +1,135 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+)
+
+// unit is one change of a Service's files, from the first write to the confirmed start.
+//
+// While it is armed, the host holds a script that undoes it, and a watcher that runs the
+// script as soon as it can take the run's lock, which is when the run has died.
+type unit struct {
+	service Service
+	paths   []string // that it will write
+	running bool
+	healthy bool // before it began
+	armed   bool
+}
+
+func (u *unit) undoScript() string { return entry(unitsDir, u.service.Name+".undo") }
+
+func (u *unit) begin(ctx context.Context, host engine.Target) error {
+	started := entry(startedDir, u.service.Name)
+	u.healthy = u.running && u.service.healthy(ctx, host) == nil
+	kept, err := u.unconfirmed(ctx, host)
+	if err != nil {
+		return err
+	}
+	u.armed = (u.healthy && len(u.paths) > 0 || len(kept) > 0) && !u.service.OneWay
+	u.paths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(u.paths, kept))))
+	if len(kept) > 0 {
+		kept = append(kept, started)
+	}
+
+	s := newScript()
+	s.stateDirs()
+	if !u.armed {
+		s.text.WriteString(u.disarm().Script)
+	} else {
+		undo := newScript()
+		for _, file := range u.paths {
+			undo.text.WriteString(covers + url.PathEscape(file) + "\n")
+		}
+		for _, file := range append([]string{started}, u.paths...) {
+			good := beside(file, "good")
+			if !slices.Contains(kept, file) {
+				s.line("rm -f %s; if [ -e %s ] || [ -L %s ]; then ln -PT %s %s; fi", good, file, file, file, good)
+			}
+			// The good file stays until the end, so that the script can run twice.
+			undo.line("if [ %s -ef %s ]; then :", good, file)
+			undo.line("elif [ -e %s ] || [ -L %s ]; then ln -fPT %s %s; mv -fT %s %s", good, good, good, beside(file, "new"), beside(file, "new"), file)
+			undo.line("else rm -f %s; fi", file)
+		}
+		undo.text.WriteString(u.service.Process.Restart().Script + "\n")
+		undo.text.WriteString(u.disarm().Script)
+
+		watcher := entry(unitsDir, u.service.Name+".watch")
+		watch := engine.Sh("while [ -e %s ]; do flock -w 2 %s sh -c '[ ! -e \"$0\" ] || sh \"$0\" || rm -f \"$0\"' %s; done; exit 0\n",
+			u.undoScript(), engine.LockPath, u.undoScript())
+		s.line("printf %%s %s > %s", watch.Script, watcher)
+		s.line("printf %%s %s > %s; mv -fT %s %s", undo.text.String(), u.undoScript()+".new", u.undoScript()+".new", u.undoScript())
+		s.line("systemd-run --quiet --description %s /bin/sh %s", "spray: roll back "+u.service.Name+" unless it is confirmed", watcher)
+	}
+	s.line("rm -f %s", started)
+	return s.run(ctx, host, nil)
+}
+
+// covers starts the comments in which an undo script lists its files.
+const covers = "# covers "
+
+// unconfirmed returns the files of a unit that a dead run left armed, if this run took the lock
+// before the watcher. What is in place of those is not known to be good; what was kept is.
+func (u *unit) unconfirmed(ctx context.Context, host engine.Observer) (paths []string, err error) {
+	files, err := host.Read(ctx, u.undoScript())
+	for line := range strings.SplitSeq(string(files[u.undoScript()].Content), "\n") {
+		if escaped, listed := strings.CutPrefix(line, covers); listed {
+			file, _ := url.PathUnescape(escaped)
+			paths = append(paths, file)
+		}
+	}
+	return paths, err
+}
+
+func (u *unit) disarm() engine.Command {
+	files := []string{u.undoScript(), beside(entry(startedDir, u.service.Name), "good")}
+	for _, file := range u.paths {
+		files = append(files, beside(file, "good"))
+	}
+	return engine.Command{Script: "rm -f " + engine.QuoteAll(files) + "\n"}
+}
+
+func (u *unit) restart(ctx context.Context, host engine.Target) error {
+	var confirm func(context.Context) error
+	if u.healthy && u.service.Confirm != nil {
+		confirm = u.service.Confirm(ctx)
+	}
+	if _, err := host.Run(ctx, u.service.Process.Restart()); err != nil {
+		return err
+	}
+	if err := u.service.await(ctx, host, confirm); err != nil {
+		return err
+	}
+	s := newScript()
+	if u.armed {
+		s.text.WriteString(u.disarm().Script)
+	}
+	s.line("printf %%s %s > %s", u.service.fingerprint(), entry(startedDir, u.service.Name))
+	return s.run(ctx, host, nil)
+}
+
+// guard rolls the unit back when apply fails. Where the host is out of reach, its watcher will.
+func (u *unit) guard(apply func(context.Context, engine.Target) error) func(context.Context, engine.Target) error {
+	return func(ctx context.Context, host engine.Target) error {
+		cause := apply(ctx, host)
+		if cause == nil || !u.armed || ctx.Err() != nil || errors.Is(cause, engine.ErrConnectionLost) {
+			return cause
+		}
+		_, err := host.Run(ctx, engine.Sh("[ ! -e %s ] || sh %s", u.undoScript(), u.undoScript()))
+		if err == nil {
+			err = engine.Await(ctx, u.service.Name+" on its last good files", u.service.Timeout, func(ctx context.Context) error {
+				return u.service.healthy(ctx, host)
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("%w\ngoing back to the last good files failed too: %w", cause, err)
+		}
+		return fmt.Errorf("%w\n%s is back on its last good files, and healthy", cause, u.service.Name)
+	}
+}

@@ -1,0 +1,187 @@
+package steps
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spray/spray/engine"
+)
+
+// Service is a long-running process together with the files and programs that it starts from.
+//
+// The host keeps a fingerprint of the inputs that the process last started well with. It is
+// removed before the first write and recorded after the health check, so a restart that is
+// owed survives any crash. If the process was healthy before, a failed start puts the last
+// good files back; the host does that by itself should the run die.
+type Service struct {
+	Name     string
+	Process  Process
+	Files    Files
+	Programs []Download
+	// Prepare, if set, is planned whenever the process is to start, and applied just before it does.
+	Prepare engine.Step
+	// Healthy says whether the process works now.
+	Healthy func(ctx context.Context, host engine.Observer) error
+	// Confirm, if set, must pass too when a healthy process has been restarted. It is called before the
+	// restart, to note what it needs, and returns the check.
+	Confirm func(ctx context.Context) func(ctx context.Context) error
+	// OneWay forbids going back to the old files, as when the new program migrates data.
+	OneWay  bool
+	Timeout time.Duration
+}
+
+// Process is what runs a Service.
+type Process interface {
+	Status(ctx context.Context, host engine.Observer) (Status, error)
+	// Restart is a script that makes the process run from the files that are in place. It does not wait.
+	Restart() engine.Command
+	// Log returns the process's last words.
+	Log(ctx context.Context, host engine.Observer) string
+}
+
+// Status is the state of a Process.
+type Status struct {
+	Running bool
+	// Current means that it is running as the Service wants, as far as the Process can tell.
+	Current bool
+	// Restarts counts how often it has been started again after it died.
+	Restarts int
+}
+
+// Fingerprint identifies the content of files.
+func (files Files) Fingerprint() string {
+	sum := sha256.New()
+	for _, f := range files {
+		_, _ = fmt.Fprintf(sum, "%q %q %q\n", f.Path, f.Link, f.Content) // a hash takes every write
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+func (s Service) fingerprint() string {
+	inputs := []string{s.Files.Fingerprint()}
+	for _, d := range s.Programs {
+		inputs = append(inputs, d.ID)
+	}
+	return strings.Join(inputs, "\n") + "\n"
+}
+
+// OweRestart returns the Change that makes the named Service restart, for a step
+// that is about to change one of its inputs.
+func OweRestart(service string) engine.Change {
+	change := Run("note that "+service+" must restart", engine.Sh("rm -f %s", entry(startedDir, service)))
+	change.Kind = engine.Bookkeeping
+	return change
+}
+
+// observation is all that a Service's plan follows from.
+type observation struct {
+	writes  []engine.Change
+	paths   []string
+	status  Status
+	started string
+}
+
+func (s Service) observe(ctx context.Context, host engine.Observer) (o observation, err error) {
+	var files []write
+	installs, programs := make([]engine.Change, len(s.Programs)), make([][]string, len(s.Programs))
+	var g errgroup.Group
+	g.Go(func() (err error) { files, err = s.Files.stale(ctx, host); return err })
+	g.Go(func() (err error) { o.status, err = s.Process.Status(ctx, host); return err })
+	g.Go(func() error {
+		record, err := host.Read(ctx, entry(startedDir, s.Name))
+		o.started = string(record[entry(startedDir, s.Name)].Content)
+		return err
+	})
+	for i, d := range s.Programs {
+		g.Go(func() (err error) { installs[i], programs[i], err = d.install(ctx, host); return err })
+	}
+	err = g.Wait()
+	for i, paths := range programs {
+		if len(paths) > 0 {
+			o.writes, o.paths = append(o.writes, installs[i]), append(o.paths, paths...)
+		}
+	}
+	for _, w := range files {
+		o.writes, o.paths = append(o.writes, w.Change), append(o.paths, w.path)
+	}
+	return o, err
+}
+
+// Plan implements engine.Step.
+func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	o, err := s.observe(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	if len(o.writes) == 0 && o.status.Current && o.started == s.fingerprint() {
+		if s.healthy(ctx, host) == nil {
+			return nil, nil
+		}
+		wait := func(ctx context.Context, host engine.Target) error { return s.await(ctx, host, nil) }
+		return []engine.Change{{Summary: "wait for " + s.Name, Kind: engine.Wait, Apply: wait}}, nil
+	}
+
+	changes := o.writes
+	if s.Prepare != nil {
+		prepared, err := s.Prepare.Plan(ctx, host)
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, prepared...)
+	}
+	u := &unit{service: s, paths: o.paths, running: o.status.Running}
+	start := engine.Change{Summary: "start " + s.Name, Apply: u.restart}
+	if o.status.Running {
+		start.Summary, start.Kind = "restart "+s.Name, engine.Disruptive
+	}
+	changes = append(changes, start)
+	for i := range changes {
+		changes[i].Apply = u.guard(changes[i].Apply)
+	}
+	begin := engine.Change{Summary: "keep the last good files of " + s.Name, Kind: engine.Bookkeeping, Apply: u.begin}
+	return append([]engine.Change{begin}, changes...), nil
+}
+
+// healthy is one bounded look.
+func (s Service) healthy(ctx context.Context, host engine.Observer) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return s.Healthy(ctx, host)
+}
+
+// await waits until the process is healthy and confirm, if set, passes. It gives up
+// at the first sign of a crash loop, and its error holds the process's log.
+func (s Service) await(ctx context.Context, host engine.Observer, confirm func(context.Context) error) error {
+	const crashLoop = 2
+	fewest := -1
+	err := engine.Await(ctx, s.Name, s.Timeout, func(ctx context.Context) error {
+		status, err := s.Process.Status(ctx, host)
+		if err != nil {
+			return err
+		}
+		if fewest < 0 || status.Restarts < fewest {
+			fewest = status.Restarts
+		}
+		if status.Restarts-fewest >= crashLoop {
+			return engine.Permanent(errors.New("it keeps crashing"))
+		}
+		if !status.Current {
+			return errors.New("it has not started yet")
+		}
+		if err := s.healthy(ctx, host); err != nil || confirm == nil {
+			return err
+		}
+		return confirm(ctx)
+	})
+	if err == nil || ctx.Err() != nil || errors.Is(err, engine.ErrConnectionLost) {
+		return err
+	}
+	return fmt.Errorf("%s did not come up: %w\n%s", s.Name, err, strings.TrimSpace(s.Process.Log(ctx, host)))
+}

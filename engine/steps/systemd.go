@@ -1,0 +1,61 @@
+package steps
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/spray/spray/engine"
+)
+
+// Unit is a systemd unit, such as "etcd.service", that is enabled and running. It is a Process.
+type Unit string
+
+func (u Unit) show(ctx context.Context, host engine.Observer) (map[string]string, error) {
+	out, err := host.Query(ctx, engine.Sh("systemctl show --property=ActiveState,UnitFileState,NRestarts,Job %s", string(u)))
+	properties := map[string]string{}
+	for line := range strings.Lines(out) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		properties[name] = value
+	}
+	return properties, err
+}
+
+// Status implements Process.
+func (u Unit) Status(ctx context.Context, host engine.Observer) (Status, error) {
+	p, err := u.show(ctx, host)
+	s := Status{Running: p["ActiveState"] == "active"}
+	// While a restart is queued, the process that is active is still the old one.
+	s.Current = s.Running && p["UnitFileState"] == "enabled" && (p["Job"] == "" || p["Job"] == "0")
+	s.Restarts, _ = strconv.Atoi(p["NRestarts"]) // absent before systemd 235
+	return s, err
+}
+
+// Restart implements Process.
+func (u Unit) Restart() engine.Command {
+	return engine.Sh(`systemctl enable --quiet --no-reload %s && systemctl daemon-reload && { systemctl reset-failed %s 2>/dev/null; systemctl restart --no-block %s; }`,
+		string(u), string(u), string(u))
+}
+
+// Log implements Process.
+func (u Unit) Log(ctx context.Context, host engine.Observer) string {
+	out, err := host.Query(ctx, engine.Sh("journalctl --unit %s --lines 15 --no-pager --output cat | cut -c 1-600", string(u)))
+	if err != nil {
+		return "its journal could not be read: " + err.Error()
+	}
+	return "the end of `journalctl -u " + string(u) + "`:\n" + out
+}
+
+// Stopped returns the step that stops and disables the unit. It leaves the unit's file.
+func (u Unit) Stopped() engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		p, err := u.show(ctx, host)
+		if err != nil || p["ActiveState"] == "inactive" && p["UnitFileState"] != "enabled" {
+			return nil, err
+		}
+		// A unit whose file is gone can be stopped, but not disabled.
+		return []engine.Change{Run("stop "+string(u), engine.Sh(
+			`systemctl disable --quiet --no-reload %s 2>/dev/null; systemctl stop %s; systemctl reset-failed %s 2>/dev/null; ! systemctl is-active --quiet %s`,
+			string(u), string(u), string(u), string(u)))}, nil
+	})
+}

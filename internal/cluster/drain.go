@@ -1,0 +1,151 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubectl/pkg/drain"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
+)
+
+// cordonMark is on a Node that spray has cordoned, so that a later run can tell that cordon from the operator's.
+const cordonMark = MarkPrefix + "cordoned"
+
+// CordonedBySpray reports whether a run has cordoned the node and not finished with it.
+func CordonedBySpray(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, cordonMark)
+}
+
+func cordon(node *corev1.Node) {
+	if !node.Spec.Unschedulable {
+		node.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonMark, "true")
+	}
+}
+
+func uncordon(node *corev1.Node) {
+	if CordonedBySpray(node) {
+		node.Spec.Unschedulable = false
+		delete(node.Annotations, cordonMark)
+	}
+}
+
+// Uncordon returns the step that lifts spray's own cordon, and never the operator's.
+func (a *API) Uncordon(name string) engine.Step {
+	return a.EditNode(name, "uncordon "+name, uncordon, nil)
+}
+
+// Drain returns the step that cordons a node and evicts its pods, within their disruption budgets.
+// The pods of a node whose kubelet is gone cannot end, so that one is only cordoned.
+func (a *API) Drain(name string, d spec.Drain) engine.Step {
+	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
+		summary := "drain " + name
+		if !d.Enabled {
+			summary = "cordon " + name
+		}
+		return []engine.Change{{Summary: summary, Apply: func(ctx context.Context, _ engine.Target) error {
+			return a.drain(ctx, name, d)
+		}}}, nil
+	})
+}
+
+func (a *API) drain(ctx context.Context, name string, d spec.Drain) error {
+	if err := a.updateNode(ctx, name, cordon); err != nil || !d.Enabled {
+		return err
+	}
+	if !a.KubeletAnswers(ctx, name) && !a.heard(ctx, name) {
+		engine.Warn(ctx, fmt.Sprintf("the kubelet of %s is gone, so its pods cannot be evicted", name))
+		return nil
+	}
+	err := a.evict(ctx, name, d, false)
+	if err != nil && d.Fallback && ctx.Err() == nil {
+		engine.Warn(ctx, fmt.Sprintf("deleting the pods of %s in spite of their disruption budgets, as drain_fallback_enabled asks", name))
+		d.GracePeriod, d.Timeout, d.Retries = d.FallbackGracePeriod, d.FallbackTimeout, d.FallbackRetries
+		err = a.evict(ctx, name, d, true)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case !d.FailOnFailure:
+		engine.Warn(ctx, fmt.Sprintf("going on although %s could not be drained: %v", name, err))
+		return nil
+	case d.UncordonOnFailure:
+		err = errors.Join(err, a.updateNode(ctx, name, uncordon))
+	}
+	return fmt.Errorf("%w\nlet the pods move, or override their budgets with -e drain_fallback_enabled=true, and run again", err)
+}
+
+// heard reports whether a kubelet that the API server cannot call still reports in.
+func (a *API) heard(ctx context.Context, name string) bool {
+	const twoBeats = 21 * time.Second
+	first, err := a.Heartbeat(ctx, name, true)
+	if node, nodeErr := a.Node(ctx, name); err != nil || nodeErr == nil && NodeReady(node) != nil {
+		return false
+	}
+	return engine.Await(ctx, "a sign of life from "+name, twoBeats, func(ctx context.Context) error {
+		if last, err := a.Heartbeat(ctx, name, true); err != nil || last.Equal(first) {
+			return errors.Join(err, errors.New("its kubelet does not answer"))
+		}
+		return nil
+	}) == nil
+}
+
+// evict keeps at it for the timeout, times the number of tries.
+func (a *API) evict(ctx context.Context, name string, d spec.Drain, force bool) error {
+	limit := d.Timeout + time.Duration(d.Retries)*(d.Timeout+d.RetryDelay)
+	var left []string
+	err := engine.Await(ctx, "the pods of "+name+" to leave", limit, func(ctx context.Context) error {
+		helper := &drain.Helper{
+			Ctx: ctx, Client: a.Interface, Out: io.Discard, ErrOut: io.Discard,
+			Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true, DisableEviction: force,
+			GracePeriodSeconds: int(d.GracePeriod.Seconds()), PodSelector: d.PodSelector,
+		}
+		list, errs := helper.GetPodsForDeletion(name)
+		if len(errs) > 0 {
+			return errors.Join(errs...)
+		}
+		evictions, err := drain.CheckEvictionSupport(a.Interface)
+		if err != nil {
+			return err
+		}
+		// The helper's own loop waits 5 s after each refusal, and does not say what it is waiting for.
+		left = nil
+		for _, pod := range list.Pods() {
+			var err error
+			switch {
+			case pod.DeletionTimestamp != nil:
+			case force:
+				err = helper.DeletePod(pod)
+			default:
+				err = helper.EvictPod(pod, evictions)
+			}
+			left = append(left, pod.Namespace+"/"+pod.Name+refusal(Gone(err)))
+		}
+		if len(left) > 0 {
+			return errors.New("still there: " + strings.Join(left, ", "))
+		}
+		return nil
+	})
+	return err
+}
+
+func refusal(err error) string {
+	if err == nil {
+		return ""
+	}
+	reason := err.Error()
+	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
+		reason = cause.Message
+	}
+	return " (" + reason + ")"
+}

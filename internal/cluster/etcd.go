@@ -1,0 +1,150 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
+
+	"github.com/spray/spray/internal/pki"
+)
+
+// etcd's ports.
+const (
+	EtcdClientPort = 2379
+	EtcdPeerPort   = 2380
+)
+
+// Etcd is the etcd cluster, reached through SSH. Every call has a connection of its own to
+// one member: a balancing client would hide which member answered, and wait out its back-off.
+type Etcd struct {
+	tls   *tls.Config
+	hosts []*Host
+}
+
+// NewEtcd returns a client of the members that run on hosts, and of those that these can reach.
+func NewEtcd(authority pki.Pair, hosts []*Host) (*Etcd, error) {
+	config, err := authority.ClientTLS("localhost")
+	return &Etcd{config, hosts}, err
+}
+
+// route is a way to a member: an address, and the host that dials it.
+type route struct {
+	from    *Host
+	address string
+}
+
+func local(h *Host) route { return route{h, Loopback(EtcdClientPort)} }
+
+func (e *Etcd) call(ctx context.Context, r route, timeout time.Duration, f func(context.Context, *grpc.ClientConn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	link, err := r.from.Target.Dial(ctx, r.address)
+	if err != nil {
+		return fmt.Errorf("it does not answer: %v", err)
+	}
+	defer link.Close() //nolint:errcheck // gRPC has usually closed it
+	links := make(chan net.Conn, 1)
+	links <- link
+	close(links)
+	conn, err := grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(credentials.NewTLS(e.tls)),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+			if link, ok := <-links; ok {
+				return link, nil
+			}
+			return nil, errors.New("it closed the connection")
+		}))
+	if err != nil {
+		return err
+	}
+	defer conn.Close() //nolint:errcheck // nothing is buffered
+	if err := f(ctx, conn); err != nil {
+		return errors.New(status.Convert(err).Message())
+	}
+	return nil
+}
+
+const (
+	lookTimeout   = 4 * time.Second
+	changeTimeout = 20 * time.Second
+)
+
+// Serves says whether the member on host serves: a voting one answers a read that needs
+// the quorum, and a learner follows a leader.
+func (e *Etcd) Serves(ctx context.Context, host string) error { return e.askOn(ctx, host).problem }
+
+// Learning reports whether the member on host says that it is a learner.
+func (e *Etcd) Learning(ctx context.Context, host string) bool {
+	return e.askOn(ctx, host).status.GetIsLearner()
+}
+
+func (e *Etcd) askOn(ctx context.Context, host string) answer {
+	for _, h := range e.hosts {
+		if h.Name == host {
+			return e.ask(ctx, local(h))
+		}
+	}
+	return answer{problem: fmt.Errorf("%s cannot be reached", host)}
+}
+
+// change calls f on a healthy voting member other than except.
+func (e *Etcd) change(ctx context.Context, state *EtcdState, except uint64, f func(context.Context, pb.ClusterClient) error) error {
+	for _, m := range state.Members {
+		if m.Healthy() && !m.Learner && m.ID != except {
+			return e.call(ctx, m.route, changeTimeout, func(ctx context.Context, conn *grpc.ClientConn) error {
+				return f(ctx, pb.NewClusterClient(conn))
+			})
+		}
+	}
+	return errors.New("no etcd member is healthy")
+}
+
+// AddMember announces a member. A learner has no vote, so it cannot cost the quorum should it fail to start.
+func (e *Etcd) AddMember(ctx context.Context, state *EtcdState, peerURL string, learner bool) error {
+	return e.change(ctx, state, 0, func(ctx context.Context, c pb.ClusterClient) error {
+		_, err := c.MemberAdd(ctx, &pb.MemberAddRequest{PeerURLs: []string{peerURL}, IsLearner: learner})
+		return err
+	})
+}
+
+// Promote gives a learner its vote. It fails until the learner has caught up.
+func (e *Etcd) Promote(ctx context.Context, state *EtcdState, m *Member) error {
+	return e.change(ctx, state, m.ID, func(ctx context.Context, c pb.ClusterClient) error {
+		_, err := c.MemberPromote(ctx, &pb.MemberPromoteRequest{ID: m.ID})
+		return err
+	})
+}
+
+// RemoveMember takes a member out. A leader hands over first, which spares the cluster an election.
+func (e *Etcd) RemoveMember(ctx context.Context, state *EtcdState, m *Member) error {
+	for _, heir := range state.Members {
+		if m.Leader && heir.ID != m.ID && heir.Healthy() && !heir.Learner {
+			// Where this fails, as before etcd 3.3, the others elect a leader.
+			_ = e.call(ctx, m.route, lookTimeout, func(ctx context.Context, conn *grpc.ClientConn) error {
+				_, err := pb.NewMaintenanceClient(conn).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: heir.ID})
+				return err
+			})
+			break
+		}
+	}
+	return e.change(ctx, state, m.ID, func(ctx context.Context, c pb.ClusterClient) error {
+		_, err := c.MemberRemove(ctx, &pb.MemberRemoveRequest{ID: m.ID})
+		return err
+	})
+}
+
+func hostPort(rawURL string) string {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return ""
+	}
+	return u.Host
+}

@@ -1,0 +1,243 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/spray/spray/internal/release"
+)
+
+// EtcdState is one look at every member.
+type EtcdState struct {
+	Members []*Member // by name; none if no member answers
+	// Strangers are hosts whose etcd belongs to another cluster than the others'.
+	Strangers []string
+}
+
+// Member is a member of etcd.
+type Member struct {
+	ID      uint64
+	Name    string // empty until a member that was added has started
+	PeerURL string
+	Host    string // the surveyed host that it is on, or empty
+	// Started says that it has been part of the cluster, and so has had data.
+	Started         bool
+	Learner, Leader bool
+	Version         release.Version
+	DataSize        int64
+	Alarms          []string
+	// Problem is why it does not serve, or nil.
+	Problem error
+
+	route route
+}
+
+// Healthy reports whether the member serves.
+func (m *Member) Healthy() bool { return m.Problem == nil }
+
+// Address is the member's peer address; it is not valid where the URL has a name.
+func (m *Member) Address() netip.Addr {
+	address, _ := netip.ParseAddrPort(hostPort(m.PeerURL))
+	return address.Addr()
+}
+
+func (m *Member) String() string { return cmp.Or(m.Host, m.Name, m.PeerURL) }
+
+// answer is what one member says.
+type answer struct {
+	route   route
+	status  *pb.StatusResponse // nil if it says nothing
+	members []*pb.Member
+	alarms  []*pb.AlarmMember
+	problem error
+}
+
+func (e *Etcd) ask(ctx context.Context, r route) answer {
+	a := answer{route: r}
+	a.problem = e.call(ctx, r, lookTimeout, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+		if a.status, err = pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{}); err != nil {
+			return err
+		}
+		var read error
+		switch {
+		case a.status.Leader == 0:
+			read = errors.New("it has no leader")
+		case a.status.IsLearner:
+			return nil
+		default:
+			// The read also brings the member up to date, and with that its list of members.
+			_, read = pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health"), CountOnly: true})
+		}
+		var g errgroup.Group
+		g.Go(func() error {
+			list, err := pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{})
+			a.members = list.GetMembers()
+			return err
+		})
+		if read == nil {
+			g.Go(func() error {
+				list, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+				a.alarms = list.GetAlarms()
+				return err
+			})
+		}
+		return cmp.Or(read, g.Wait())
+	})
+	return a
+}
+
+// State asks every member.
+func (e *Etcd) State(ctx context.Context) *EtcdState {
+	answers := make([]*answer, len(e.hosts))
+	for i, h := range e.hosts {
+		answers[i] = &answer{route: local(h)}
+	}
+	each(0, answers, func(a *answer) { *a = e.ask(ctx, a.route) })
+
+	best := bestAnswer(answers)
+	if best == nil {
+		return &EtcdState{}
+	}
+	state := &EtcdState{}
+	for _, a := range answers {
+		if a.status != nil && a.status.Header.ClusterId != best.status.Header.ClusterId {
+			state.Strangers = append(state.Strangers, a.route.from.Name)
+		}
+	}
+	listed := map[*Member]*pb.Member{}
+	for _, m := range best.members {
+		member := &Member{ID: m.ID, Name: m.Name, PeerURL: strings.Join(m.PeerURLs, ","), Learner: m.IsLearner, Started: len(m.ClientURLs) > 0}
+		state.Members, listed[member] = append(state.Members, member), m
+	}
+	each(0, state.Members, func(m *Member) {
+		a := answerOf(m, answers)
+		if a != nil {
+			m.Host = a.route.from.Name
+		} else if a = (&answer{problem: errors.New("it has never started")}); m.Started {
+			*a = e.ask(ctx, route{best.route.from, hostPort(listed[m].ClientURLs[0])})
+		}
+		m.take(a, best)
+	})
+	slices.SortFunc(state.Members, func(a, b *Member) int { return strings.Compare(a.String(), b.String()) })
+	return state
+}
+
+// bestAnswer picks whom to believe: the larger cluster should there be two, and in it a healthy member.
+func bestAnswer(answers []*answer) (best *answer) {
+	rank := func(a *answer) int {
+		n := 0
+		for _, other := range answers {
+			if other.status != nil && other.status.Header.ClusterId == a.status.Header.ClusterId {
+				n += 2
+			}
+		}
+		if a.problem == nil {
+			n++
+		}
+		return n
+	}
+	for _, a := range answers {
+		if len(a.members) > 0 && (best == nil || rank(a) > rank(best)) {
+			best = a
+		}
+	}
+	return best
+}
+
+// answerOf finds the member's host: by what it says, else by its address.
+func answerOf(m *Member, answers []*answer) *answer {
+	for _, a := range answers {
+		if a.status != nil && a.status.Header.MemberId == m.ID {
+			return a
+		}
+	}
+	for _, a := range answers {
+		if a.route.from.hasAddress(m.Address()) {
+			return a
+		}
+	}
+	return nil
+}
+
+func (m *Member) take(a, best *answer) {
+	m.route, m.Problem, m.Leader = a.route, a.problem, best.status.Leader == m.ID
+	for _, alarm := range best.alarms {
+		if alarm.MemberID == m.ID {
+			m.Alarms = append(m.Alarms, alarm.Alarm.String())
+		}
+	}
+	switch {
+	case a.status == nil:
+	case a.status.Header.ClusterId != best.status.Header.ClusterId || a.status.Header.MemberId != m.ID:
+		m.Problem = fmt.Errorf("another etcd runs in its place, of the cluster %x and not %x", a.status.Header.ClusterId, best.status.Header.ClusterId)
+	default:
+		m.Version, _ = release.ParseVersion(a.status.Version) // unknown stays zero
+		m.DataSize = a.status.DbSize
+	}
+}
+
+// Member returns the member on the named host or with that peer URL, or nil.
+func (s *EtcdState) Member(host, peerURL string) *Member {
+	for _, m := range s.Members {
+		if host != "" && m.Host == host || m.PeerURL == peerURL {
+			return m
+		}
+	}
+	return nil
+}
+
+// Voters counts the voting members, and those of them that are healthy, leaving out the given ones.
+func (s *EtcdState) Voters(without ...*Member) (all, healthy int) {
+	for _, m := range s.Members {
+		if !m.Learner && !slices.Contains(without, m) {
+			all++
+			if m.Healthy() {
+				healthy++
+			}
+		}
+	}
+	return all, healthy
+}
+
+// HasQuorum reports whether the cluster can take writes. A voter is healthy only if it can.
+func (s *EtcdState) HasQuorum() bool {
+	_, healthy := s.Voters()
+	return healthy > 0
+}
+
+// Problems describes everything that is wrong, each with the way out.
+func (s *EtcdState) Problems() []string {
+	if len(s.Members) == 0 {
+		return []string{"no etcd member answers; `spray cluster` starts those that are stopped"}
+	}
+	var problems []string
+	for _, host := range s.Strangers {
+		problems = append(problems, fmt.Sprintf("the etcd on %s is a cluster of its own; keep a copy of its data, then run `spray reset --limit %s` and `spray scale`", host, host))
+	}
+	for _, m := range s.Members {
+		switch {
+		case !m.Healthy():
+			problems = append(problems, m.Fault())
+		case m.Learner:
+			problems = append(problems, fmt.Sprintf("etcd member %s is still a learner; `spray scale` finishes its joining", m))
+		}
+		for _, alarm := range m.Alarms {
+			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm %s; for NOSPACE, run `etcdctl defrag` and `etcdctl alarm disarm`; for CORRUPT, replace it with `spray remove-node %s` and `spray scale`", m, alarm, m))
+		}
+	}
+	return problems
+}
+
+// Fault describes a member that is not healthy, with the way out.
+func (m *Member) Fault() string {
+	return fmt.Sprintf("etcd member %s is not healthy (%v); `spray cluster` starts it again, and `spray remove-node %s` takes it out", m, m.Problem, m)
+}

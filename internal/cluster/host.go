@@ -1,0 +1,161 @@
+package cluster
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Host is what one machine holds of a cluster.
+type Host struct {
+	spec.Machine
+	Target engine.Target
+	// Err is why the host could not be surveyed. The fields below are then empty.
+	Err error
+
+	Facts  *facts.Facts
+	BootID string
+	// Managed says that spray has written to the host.
+	Managed  bool
+	Keys     pki.Keys // the parts that it has
+	Founding *Founding
+	EtcdData bool
+	// Joined says that it has a kubelet's kubeconfig. KubeletCert is that kubelet's identity, if it has one.
+	Joined      bool
+	KubeletCert *x509.Certificate
+	// EtcdCert is its etcd member's identity, if it has one.
+	EtcdCert *x509.Certificate
+	// APIServer, ControllerManager and Scheduler are the containers of its static pods, or nil.
+	APIServer, ControllerManager, Scheduler *corev1.Container
+	kubeletConfig                           []byte
+}
+
+// Founding is the record from which a cluster is made. Every control plane holds it
+// from before anything starts until etcd has formed, so that a rerun finishes the same founding.
+type Founding struct {
+	Keys pki.Keys `json:"keys"`
+	// Members maps the names of etcd's first members to their peer URLs.
+	Members map[string]string `json:"members"`
+}
+
+// Reachable reports whether the host has been surveyed.
+func (h *Host) Reachable() bool { return h != nil && h.Err == nil }
+
+func (h *Host) observe(ctx context.Context) error {
+	p := h.Paths
+	authority, frontProxy, etcd, tokens := KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdPair("ca"), ServiceAccountPair(p)
+	apiServer, manager, scheduler := ManifestFile(p, release.APIServer), ManifestFile(p, release.ControllerManager), ManifestFile(p, release.Scheduler)
+	kubeconfig, kubeletConfig := path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml")
+	member := EtcdPair("member-" + h.Name)
+
+	// The first command waits for the login, which would spoil the facts' reading of the clock.
+	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
+		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile)
+	if err != nil {
+		return err
+	}
+	var g errgroup.Group
+	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
+	g.Go(func() error { return h.observeState(ctx) })
+	if err := g.Wait(); err != nil {
+		return err
+	}
+
+	h.Keys = pki.Keys{Cluster: authority.in(files), FrontProxy: frontProxy.in(files), Etcd: etcd.in(files), ServiceAccount: tokens.in(files)}
+	_, h.Joined = files[kubeconfig]
+	h.kubeletConfig = files[kubeletConfig].Content
+	h.EtcdCert, _ = pki.Leaf(files[member.Cert].Content) // absent on most hosts
+	h.APIServer, h.ControllerManager, h.Scheduler = container(files[apiServer]), container(files[manager]), container(files[scheduler])
+	if record, ok := files[FoundingFile]; ok {
+		if err := json.Unmarshal(record.Content, &h.Founding); err != nil {
+			return fmt.Errorf("%s is damaged (%w); `spray reset` clears an unfinished installation", FoundingFile, err)
+		}
+	}
+	return nil
+}
+
+func (h *Host) observeState(ctx context.Context) error {
+	out, err := h.Target.Query(ctx, engine.Sh(`
+read -r boot < /proc/sys/kernel/random/boot_id; echo "boot $boot"
+for d in %s/v*; do [ ! -d "$d" ] || echo "state $d"; done
+for f in %s/member/wal/*.wal; do [ ! -e "$f" ] || echo etcd; done
+[ ! -e %s ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s`, steps.StateRoot, h.Paths.EtcdData, KubeletCert, KubeletCert))
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(out) {
+		switch kind, value, _ := strings.Cut(strings.TrimSpace(line), " "); {
+		case kind == "boot":
+			h.BootID = value
+		case kind == "etcd":
+			h.EtcdData = true
+		case kind == "state" && value == steps.StateDir:
+			h.Managed = true
+		case kind == "state":
+			return fmt.Errorf("a newer spray has written %s; use that version", value)
+		}
+	}
+	h.KubeletCert, _ = pki.Leaf([]byte(out)) // absent before it joins
+	return nil
+}
+
+// container returns nil for a manifest that is absent or broken: either is rewritten.
+func container(manifest engine.File) *corev1.Container {
+	var pod corev1.Pod
+	if yaml.Unmarshal(manifest.Content, &pod) != nil || len(pod.Spec.Containers) == 0 {
+		return nil
+	}
+	return &pod.Spec.Containers[0]
+}
+
+// flag returns the value that a container's program gets for --name.
+func flag(c *corev1.Container, name string) (value string) {
+	if c == nil {
+		return ""
+	}
+	for _, arg := range slices.Concat(c.Command, c.Args) {
+		if v, ok := strings.CutPrefix(arg, "--"+name+"="); ok {
+			value = v
+		}
+	}
+	return value
+}
+
+// KubeletName is the name of the node that the host's kubelet is, or empty.
+func (h *Host) KubeletName() string {
+	if h.KubeletCert == nil {
+		return ""
+	}
+	return strings.TrimPrefix(h.KubeletCert.Subject.CommonName, "system:node:")
+}
+
+func (h *Host) hasAddress(address netip.Addr) bool {
+	return h.Reachable() && slices.ContainsFunc(h.Facts.Addresses, func(a facts.Address) bool { return a.Prefix.Addr() == address })
+}
+
+// programVersion asks an installed program. It returns the zero Version if there is none.
+func (h *Host) programVersion(ctx context.Context, program string) release.Version {
+	out, _ := h.Target.Query(ctx, engine.Sh("%s --version", path.Join(h.Paths.Bin, program))) // failing is an answer
+	for _, word := range strings.Fields(out) {
+		if v, err := release.ParseVersion(word); err == nil {
+			return v
+		}
+	}
+	return release.Version{}
+}

@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spray/spray/internal/pki"
+)
+
+// authorities lists the parts of a cluster's keys.
+var authorities = []struct {
+	name string
+	of   func(*pki.Keys) *pki.Pair
+}{
+	{"cluster authority", func(k *pki.Keys) *pki.Pair { return &k.Cluster }},
+	{"front proxy authority", func(k *pki.Keys) *pki.Pair { return &k.FrontProxy }},
+	{"etcd authority", func(k *pki.Keys) *pki.Pair { return &k.Etcd }},
+	{"service account key", func(k *pki.Keys) *pki.Pair { return &k.ServiceAccount }},
+}
+
+// Identify gathers the cluster's keys from the hosts. It fails unless they are all one
+// cluster, with one name per machine; the keys are then those of the first host that has them.
+func (s *Survey) Identify() error {
+	s.Keys, s.Founding = pki.Keys{}, nil
+	hosts := s.Reachable(nil)
+	for _, h := range hosts {
+		if h.Founding != nil {
+			s.Founding = h.Founding
+		}
+	}
+	var problems []error
+	for _, a := range authorities {
+		problems = append(problems, s.gather(hosts, a.name, a.of))
+	}
+	machines := map[string]string{}
+	for _, h := range hosts {
+		if other, seen := machines[h.Facts.Identity]; seen {
+			problems = append(problems, fmt.Errorf("%s and %s are the same machine; give it one name in the inventory", other, h.Name))
+		}
+		machines[h.Facts.Identity] = h.Name
+		if name := h.KubeletName(); name != "" && name != h.NodeName {
+			problems = append(problems, fmt.Errorf("%s is running as the node %s, not %s; correct its name or address in the inventory, or reset it",
+				h.Name, name, h.NodeName))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// gather fills one part of s.Keys.
+func (s *Survey) gather(hosts []*Host, name string, of func(*pki.Keys) *pki.Pair) error {
+	var order []string
+	holders := map[string][]string{}
+	found := of(&s.Keys)
+	take := func(host string, pair pki.Pair) {
+		if len(pair.Cert) == 0 {
+			return
+		}
+		id := Fingerprint(pair.Cert)
+		if holders[id] == nil {
+			order = append(order, id)
+		}
+		if n := len(holders[id]); n == 0 || holders[id][n-1] != host {
+			holders[id] = append(holders[id], host)
+		}
+		if id == order[0] && len(found.Key) == 0 {
+			*found = pair
+		}
+	}
+	for _, h := range hosts {
+		take(h.Name, *of(&h.Keys))
+		if h.Founding != nil {
+			take(h.Name, *of(&h.Founding.Keys))
+		}
+	}
+	if len(order) < 2 {
+		return nil
+	}
+	var sides []string
+	for _, id := range order {
+		sides = append(sides, fmt.Sprintf("%s on %s", id, strings.Join(holders[id], ", ")))
+	}
+	return fmt.Errorf("the hosts belong to different clusters: their %s is %s; correct the inventory, or clear the strangers with `spray reset --limit HOST`",
+		name, strings.Join(sides, ", but "))
+}
+
+// Fingerprint identifies a certificate or a public key.
+func Fingerprint(file []byte) string {
+	if leaf, err := pki.Leaf(file); err == nil {
+		file = leaf.RawSubjectPublicKeyInfo
+	}
+	sum := sha256.Sum256(bytes.TrimSpace(file))
+	return fmt.Sprintf("sha256:%x", sum[:8])
+}
+
+// MissingKeys names the parts of the cluster's keys that no reachable host has.
+func (s *Survey) MissingKeys() []string {
+	var missing []string
+	for _, a := range authorities {
+		if len(a.of(&s.Keys).Key) == 0 {
+			missing = append(missing, a.name)
+		}
+	}
+	return missing
+}
+
+// MayFound says why a new cluster must not be made on these hosts, or returns nil.
+// New keys or a new etcd beside old ones would split or orphan a cluster.
+func (s *Survey) MayFound() error {
+	var problems []error
+	for _, h := range s.Hosts() {
+		switch {
+		case !h.Reachable() && (h.ControlPlane || h.EtcdMember):
+			problems = append(problems, fmt.Errorf("%s cannot be reached, and may hold a cluster; a new one is made only when every control plane and etcd host answers", h.Name))
+		case h.EtcdData:
+			problems = append(problems, fmt.Errorf("%s has etcd data in %s, but no host has that cluster's keys; put them back from a backup, or start afresh with `spray reset`",
+				h.Name, h.Paths.EtcdData))
+		case h.Joined:
+			problems = append(problems, fmt.Errorf("%s has joined a cluster whose keys no host has; put them back from a backup, or start afresh with `spray reset`", h.Name))
+		}
+	}
+	return errors.Join(problems...)
+}

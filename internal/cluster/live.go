@@ -1,0 +1,219 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Live is what the surveyed hosts are running. Each part is filled as far as the cluster answers.
+type Live struct {
+	// API is nil, and so are Settings, while no host has an API server's manifest.
+	API      *API
+	Settings *spec.Live
+	// APIErr is why the API did not answer. Nodes is then empty.
+	APIErr error
+	Nodes  map[string]*corev1.Node
+	// APIServers holds the version of each that answers, by host.
+	APIServers map[string]release.Version
+	// KubeProxy and CoreDNS are the versions that the cluster's objects ask for.
+	KubeProxy, CoreDNS release.Version
+	// OtherPlugins are network plugins that spray did not install.
+	OtherPlugins []string
+
+	Etcd *EtcdState
+}
+
+// EtcdClient returns a client of the members on the reachable hosts.
+func (s *Survey) EtcdClient() (*Etcd, error) {
+	return NewEtcd(s.Keys.Etcd, s.Reachable(func(h *Host) bool { return h.EtcdMember || h.EtcdData }))
+}
+
+// APIClient returns a client of the API servers on the reachable hosts.
+func (s *Survey) APIClient(port int) (*API, error) {
+	return NewAPI(s.Keys.Cluster, s.Reachable(func(h *Host) bool { return h.ControlPlane || h.APIServer != nil }), port)
+}
+
+// Look asks the cluster. It needs the keys that Identify gathers.
+func (s *Survey) Look(ctx context.Context) *Live {
+	l := &Live{Etcd: &EtcdState{}, APIErr: &APIDownError{}, APIServers: map[string]release.Version{}}
+	var wg sync.WaitGroup
+	if etcd, err := s.EtcdClient(); err == nil {
+		wg.Go(func() { l.Etcd = etcd.State(ctx) })
+	}
+	if planes := s.Reachable(func(h *Host) bool { return h.APIServer != nil }); len(planes) > 0 {
+		l.Settings = settings(planes[0])
+		if l.API, l.APIErr = s.APIClient(l.Settings.APIPort); l.APIErr == nil {
+			l.APIErr = l.ask(ctx, planes)
+		}
+	}
+	wg.Wait()
+	return l
+}
+
+// settings reads what cannot change from a control plane's files, which are there with the API down too.
+func settings(h *Host) *spec.Live {
+	var kubelet struct {
+		ClusterDomain string `json:"clusterDomain"`
+	}
+	_ = yaml.Unmarshal(h.kubeletConfig, &kubelet) // what cannot be read stays unknown, here and below
+	live := &spec.Live{Name: flag(h.ControllerManager, "cluster-name"), DNSDomain: kubelet.ClusterDomain}
+	live.APIPort, _ = strconv.Atoi(flag(h.APIServer, "secure-port"))
+	live.APIPort = cmp.Or(live.APIPort, 6443)
+	live.Services, _ = netip.ParsePrefix(flag(h.APIServer, "service-cluster-ip-range"))
+	live.Pods, _ = netip.ParsePrefix(flag(h.ControllerManager, "cluster-cidr"))
+	live.NodePrefix, _ = strconv.Atoi(cmp.Or(flag(h.ControllerManager, "node-cidr-mask-size"), flag(h.ControllerManager, "node-cidr-mask-size-ipv4")))
+	return live
+}
+
+func (l *Live) ask(ctx context.Context, planes []*Host) error {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	var mu sync.Mutex
+	each(0, planes, func(h *Host) {
+		ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+		defer cancel()
+		if v, err := l.API.Version(ctx, h.Name); err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			l.APIServers[h.Name] = v
+		}
+	})
+
+	const system = metav1.NamespaceSystem
+	var g errgroup.Group
+	g.Go(func() error {
+		list, err := l.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		l.Nodes = make(map[string]*corev1.Node, len(list.Items))
+		for i := range list.Items {
+			l.Nodes[list.Items[i].Name] = &list.Items[i]
+		}
+		return err
+	})
+	g.Go(func() error {
+		list, err := l.API.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
+		l.readDaemonSets(list.Items)
+		return err
+	})
+	g.Go(func() error {
+		configMap, err := l.API.CoreV1().ConfigMaps(system).Get(ctx, "kube-proxy", metav1.GetOptions{})
+		var config struct {
+			Mode string `json:"mode"`
+		}
+		if yaml.Unmarshal([]byte(configMap.Data["config.conf"]), &config) == nil {
+			l.Settings.KubeProxyMode = config.Mode
+		}
+		return Gone(err)
+	})
+	g.Go(func() error {
+		service, err := l.API.CoreV1().Services(system).Get(ctx, "coredns", metav1.GetOptions{})
+		l.Settings.DNSServiceIP, _ = netip.ParseAddr(service.Spec.ClusterIP)
+		return Gone(err)
+	})
+	g.Go(func() error {
+		deployment, err := l.API.AppsV1().Deployments(system).Get(ctx, "coredns", metav1.GetOptions{})
+		l.CoreDNS = podVersion(deployment.Spec.Template.Spec)
+		return Gone(err)
+	})
+	return g.Wait()
+}
+
+// networkPlugins maps the name of a plugin's DaemonSet, or its beginning, to the plugin.
+var networkPlugins = map[string]string{"kube-flannel": "flannel", "calico-node": "calico", "cilium": "cilium", "weave-net": "weave"}
+
+func (l *Live) readDaemonSets(sets []appsv1.DaemonSet) {
+	for _, set := range sets {
+		if set.Namespace == metav1.NamespaceSystem && set.Name == "kube-proxy" {
+			l.KubeProxy = podVersion(set.Spec.Template.Spec)
+		}
+		for name, plugin := range networkPlugins {
+			// Only spray's own flannel binds the inventory: any other plugin may be the operator's, under "cni".
+			if set.Name == name && metav1.HasAnnotation(set.Spec.Template.ObjectMeta, InputsMark) {
+				l.Settings.NetworkPlugin = plugin
+			} else if strings.HasPrefix(set.Name, name) && !slices.Contains(l.OtherPlugins, plugin) {
+				l.OtherPlugins = append(l.OtherPlugins, plugin)
+			}
+		}
+	}
+}
+
+func podVersion(pod corev1.PodSpec) release.Version {
+	if len(pod.Containers) == 0 {
+		return release.Version{}
+	}
+	return imageVersion(&pod.Containers[0])
+}
+
+// imageVersion is zero where the tag is no version.
+func imageVersion(c *corev1.Container) release.Version {
+	if c == nil {
+		return release.Version{}
+	}
+	image, _, _ := strings.Cut(c.Image, "@")
+	v, _ := release.ParseVersion(image[strings.LastIndexByte(image, ':')+1:])
+	return v
+}
+
+// Versions returns what each reachable host runs. A program is asked itself where the cluster
+// does not know its version; with thorough, always, and then the older answer counts.
+func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release.Host {
+	hosts := s.Reachable(nil)
+	versions := make([]release.Host, len(hosts))
+	index := make([]int, len(hosts))
+	for i := range index {
+		index[i] = i
+	}
+	each(s.Forks, index, func(i int) {
+		h := hosts[i]
+		v := release.Host{
+			Name:              h.Name,
+			APIServer:         older(l.APIServers[h.Name], imageVersion(h.APIServer)),
+			ControllerManager: imageVersion(h.ControllerManager),
+			Scheduler:         imageVersion(h.Scheduler),
+		}
+		ask := func(known *release.Version, program string) {
+			if known.IsZero() || thorough {
+				*known = older(*known, h.programVersion(ctx, program))
+			}
+		}
+		if h.Joined {
+			if node := l.Nodes[h.NodeName]; node != nil {
+				_, runtime, _ := strings.Cut(node.Status.NodeInfo.ContainerRuntimeVersion, "containerd://")
+				v.Kubelet, _ = release.ParseVersion(node.Status.NodeInfo.KubeletVersion)
+				v.Containerd, _ = release.ParseVersion(runtime)
+			}
+			ask(&v.Kubelet, "kubelet")
+			ask(&v.Containerd, "containerd")
+		}
+		if h.EtcdData {
+			if m := l.Etcd.Member(h.Name, ""); m != nil {
+				v.Etcd = m.Version
+			}
+			ask(&v.Etcd, "etcd")
+		}
+		versions[i] = v
+	})
+	return versions
+}
+
+// older treats zero as unknown.
+func older(a, b release.Version) release.Version {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,80 @@
+// Package cluster finds out what runs on the hosts, and talks to Kubernetes and etcd through SSH.
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Survey is the state of some hosts, and of the cluster that they run.
+type Survey struct {
+	Connect func(spec.Machine) engine.Conn
+	Forks   int
+
+	hosts map[string]*Host
+	// Keys are gathered from all hosts. They are empty where no cluster exists.
+	Keys pki.Keys
+	// Founding is set while a cluster is being made.
+	Founding *Founding
+}
+
+// Add surveys the machines that it has not seen yet. One that cannot be surveyed is kept, with its error.
+func (s *Survey) Add(ctx context.Context, machines ...spec.Machine) {
+	if s.hosts == nil {
+		s.hosts = map[string]*Host{}
+	}
+	var added []*Host
+	for _, m := range machines {
+		if s.hosts[m.Name] == nil {
+			s.hosts[m.Name] = &Host{Machine: m, Target: engine.NewTarget(m.Name, s.Connect(m))}
+			added = append(added, s.hosts[m.Name])
+		}
+	}
+	each(s.Forks, added, func(h *Host) {
+		if err := h.observe(ctx); err != nil {
+			*h = Host{Machine: h.Machine, Target: h.Target, Err: err}
+		}
+	})
+}
+
+// Forget drops a host that turned out to be no part of the cluster.
+func (s *Survey) Forget(name string) { delete(s.hosts, name) }
+
+// Host returns nil for a host that has not been added.
+func (s *Survey) Host(name string) *Host { return s.hosts[name] }
+
+// Hosts returns all that have been added, by name.
+func (s *Survey) Hosts() []*Host {
+	hosts := make([]*Host, 0, len(s.hosts))
+	for _, name := range slices.Sorted(maps.Keys(s.hosts)) {
+		hosts = append(hosts, s.hosts[name])
+	}
+	return hosts
+}
+
+// Reachable returns the surveyed hosts that keep holds for, by name.
+func (s *Survey) Reachable(keep func(*Host) bool) []*Host {
+	return slices.DeleteFunc(s.Hosts(), func(h *Host) bool { return !h.Reachable() || keep != nil && !keep(h) })
+}
+
+// Exists reports whether any host has a cluster's keys.
+func (s *Survey) Exists() bool { return len(s.Keys.Cluster.Cert) > 0 || len(s.Keys.Etcd.Cert) > 0 }
+
+// each calls f for all items, at most limit at a time; 0 is no limit.
+func each[T any](limit int, items []T, f func(T)) {
+	var g errgroup.Group
+	if limit > 0 {
+		g.SetLimit(limit)
+	}
+	for _, item := range items {
+		g.Go(func() error { f(item); return nil })
+	}
+	_ = g.Wait() // f cannot fail
+}

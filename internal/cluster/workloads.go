@@ -1,0 +1,121 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Pods watches the pods of one of spray's workloads in kube-system come up.
+type Pods struct {
+	API *API
+	App string // their k8s-app label
+	// Node, if set, narrows them to that node's.
+	Node string
+
+	mu       sync.Mutex
+	restarts map[string]int32 // as first seen
+}
+
+// Check says why no pod is ready, or returns nil. Once a pod has crashed twice under its eyes,
+// its error is permanent and holds the pod's log.
+func (p *Pods) Check(ctx context.Context) error {
+	options := metav1.ListOptions{LabelSelector: "k8s-app=" + p.App}
+	if p.Node != "" {
+		options.FieldSelector = "spec.nodeName=" + p.Node
+	}
+	pods, err := p.API.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, options)
+	if err != nil {
+		return err
+	}
+	ready, problem := false, fmt.Errorf("no %s pod has been created yet", p.App)
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		if err := PodProblem(pod); err == nil {
+			ready = true
+		} else if problem = err; p.crashing(pod) {
+			return engine.Permanent(fmt.Errorf("pod %s keeps crashing; the end of its log:\n%s", pod.Name, p.log(ctx, pod)))
+		}
+	}
+	if ready {
+		return nil
+	}
+	return problem
+}
+
+func (p *Pods) crashing(pod *corev1.Pod) bool {
+	if len(pod.Status.ContainerStatuses) == 0 {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	count := pod.Status.ContainerStatuses[0].RestartCount
+	if _, seen := p.restarts[pod.Name]; !seen {
+		if p.restarts == nil {
+			p.restarts = map[string]int32{}
+		}
+		p.restarts[pod.Name] = count
+	}
+	return count-p.restarts[pod.Name] >= 2 && pod.Status.ContainerStatuses[0].State.Running == nil
+}
+
+func (p *Pods) log(ctx context.Context, pod *corev1.Pod) string {
+	log, err := p.API.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: new(int64(15))}).DoRaw(ctx)
+	if err != nil {
+		return "it could not be read: " + err.Error()
+	}
+	return string(log)
+}
+
+// Ready returns the step that waits for a ready pod.
+func (p *Pods) Ready(timeout time.Duration) engine.Step {
+	return engine.Until(p.App, timeout, func(ctx context.Context, _ engine.Observer) error { return p.Check(ctx) })
+}
+
+// rollout is how far a workload has got in replacing its pods.
+type rollout struct {
+	observed          bool // its controller has seen the newest template
+	updated, existing int32
+}
+
+// rolledOut waits until no pod is left from an older template. Whether pods are ready is asked
+// node by node, so that a dead node fails only its own check.
+func (a *API) rolledOut(name, app string, timeout time.Duration, get func(context.Context) (rollout, error)) engine.Step {
+	pods := &Pods{API: a, App: app}
+	return engine.Until("the rollout of "+name, timeout, func(ctx context.Context, _ engine.Observer) error {
+		r, err := get(ctx)
+		if err != nil || r.observed && r.updated >= r.existing {
+			return err
+		}
+		if err := pods.Check(ctx); err != nil {
+			return err
+		}
+		return fmt.Errorf("%d of %d pods are new", r.updated, r.existing)
+	})
+}
+
+// DaemonSetRolledOut returns the step that waits until a DaemonSet in kube-system has replaced its pods.
+func (a *API) DaemonSetRolledOut(name, app string, timeout time.Duration) engine.Step {
+	return a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
+		d, err := a.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedNumberScheduled, d.Status.DesiredNumberScheduled}, err
+	})
+}
+
+// DeploymentRolledOut is DaemonSetRolledOut for a Deployment.
+func (a *API) DeploymentRolledOut(name, app string, timeout time.Duration) engine.Step {
+	return a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
+		d, err := a.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedReplicas, d.Status.Replicas}, err
+	})
+}
+
+// RolloutTimeout bounds the replacement of an add-on's pods, which goes a quarter of them at a time.
+func RolloutTimeout(c *spec.Cluster) time.Duration { return 2 * c.StartTimeout }

@@ -1,0 +1,158 @@
+// Package pki makes and checks the certificates and keys of a cluster.
+package pki
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// clockSlack backdates certificates, so that a host whose clock is a little behind accepts them.
+const clockSlack = time.Hour
+
+// Pair is a certificate and its key, in PEM. For the service account key, Cert holds the public key.
+type Pair struct {
+	Cert []byte `json:"cert"`
+	Key  []byte `json:"key"`
+}
+
+// Request describes a certificate.
+type Request struct {
+	CommonName string
+	Groups     []string
+	// Names are host names and addresses. A certificate with names also serves.
+	Names    []string
+	Validity time.Duration
+	// Backdate starts the certificate that much earlier than usual.
+	Backdate time.Duration
+	// RenewBefore makes a certificate unfit once less than this is left of it.
+	RenewBefore time.Duration
+}
+
+// Leaf parses the first certificate of a PEM file.
+func Leaf(file []byte) (*x509.Certificate, error) {
+	certs, err := cert.ParseCertsPEM(file)
+	if err != nil {
+		return nil, err
+	}
+	return certs[0], nil
+}
+
+// Issue returns a new certificate from the authority a. Its key is ECDSA, which takes no time to make.
+func (a Pair) Issue(r Request) (Pair, error) {
+	if len(a.Key) == 0 {
+		return Pair{}, fmt.Errorf("cannot issue a certificate for %s: no reachable host has the authority's key", r.CommonName)
+	}
+	authority, err := tls.X509KeyPair(a.Cert, a.Key)
+	if err != nil {
+		return Pair{}, fmt.Errorf("the authority for %s is damaged: %w", r.CommonName, err)
+	}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Pair{}, err
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: r.CommonName, Organization: r.Groups},
+		NotBefore:             time.Now().Add(-clockSlack - r.Backdate),
+		NotAfter:              time.Now().Add(r.Validity),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		BasicConstraintsValid: true,
+	}
+	if len(r.Names) > 0 {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	}
+	for _, name := range canonical(r.Names) {
+		if ip := net.ParseIP(name); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, name)
+		}
+	}
+	return sign(template, authority.Leaf, key, authority.PrivateKey)
+}
+
+func sign(template, parent *x509.Certificate, key crypto.Signer, parentKey crypto.PrivateKey) (Pair, error) {
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), parentKey)
+	if err != nil {
+		return Pair{}, fmt.Errorf("sign the certificate for %s: %w", template.Subject.CommonName, err)
+	}
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
+	return Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), Key: keyPEM}, err
+}
+
+// Signed reports whether the authority a issued leaf.
+func (a Pair) Signed(leaf *x509.Certificate) bool {
+	authorities, err := cert.ParseCertsPEM(a.Cert)
+	return err == nil && slices.ContainsFunc(authorities, func(c *x509.Certificate) bool { return leaf.CheckSignatureFrom(c) == nil })
+}
+
+// Check says why p is not what the authority a would issue for r, or returns nil.
+func (a Pair) Check(p Pair, r Request) error {
+	pair, err := tls.X509KeyPair(p.Cert, p.Key)
+	if err != nil {
+		return err
+	}
+	leaf := pair.Leaf
+	names := slices.Clone(leaf.DNSNames)
+	for _, ip := range leaf.IPAddresses {
+		names = append(names, ip.String())
+	}
+	switch {
+	case !a.Signed(leaf):
+		return errors.New("another authority issued it")
+	case time.Until(leaf.NotAfter) <= r.RenewBefore:
+		return errors.New("it is due for renewal")
+	case leaf.Subject.CommonName != r.CommonName || !slices.Equal(canonical(leaf.Subject.Organization), canonical(r.Groups)):
+		return errors.New("its subject differs")
+	case !slices.Equal(canonical(names), canonical(r.Names)):
+		return errors.New("its names differ")
+	}
+	return nil
+}
+
+// Keep returns p if it passes Check, and otherwise a new certificate.
+func (a Pair) Keep(p Pair, r Request) (Pair, error) {
+	if a.Check(p, r) == nil {
+		return p, nil
+	}
+	return a.Issue(r)
+}
+
+// ClientTLS returns a configuration that trusts a, with a client certificate that exists only in memory.
+func (a Pair) ClientTLS(serverName string, groups ...string) (*tls.Config, error) {
+	p, err := a.Issue(Request{CommonName: "spray", Groups: groups, Validity: 72 * time.Hour})
+	if err != nil {
+		return nil, err
+	}
+	client, err := tls.X509KeyPair(p.Cert, p.Key)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := cert.NewPoolFromBytes(a.Cert)
+	return &tls.Config{ServerName: serverName, RootCAs: roots, Certificates: []tls.Certificate{client}, MinVersion: tls.VersionTLS12}, err
+}
+
+func canonical(names []string) []string {
+	names = slices.Clone(names)
+	for i, name := range names {
+		if ip := net.ParseIP(name); ip != nil {
+			names[i] = ip.String()
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,59 @@
+// Package render fills the roles' templates so that a value stays a value, whatever characters it has.
+package render
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"text/template"
+)
+
+var functions = template.FuncMap{
+	// quote gives a YAML string.
+	"quote": func(s string) (string, error) {
+		quoted, err := json.Marshal(s)
+		return string(quoted), err
+	},
+}
+
+// Template parses text, which is part of the program, and returns the function that fills it.
+// A template that does not fit T is a bug, and panics.
+func Template[T any](text string) func(T) []byte {
+	t := template.Must(template.New("").Funcs(functions).Parse(text))
+	return func(data T) []byte {
+		var out bytes.Buffer
+		if err := t.Execute(&out, data); err != nil {
+			panic(fmt.Sprintf("template for %T: %v", data, err))
+		}
+		return out.Bytes()
+	}
+}
+
+// EnvLine gives one line of a systemd EnvironmentFile, which a shell can source too.
+func EnvLine(name, value string) string {
+	if strings.Trim(value, plain) == "" {
+		return name + "=" + value + "\n"
+	}
+	return QuotedEnvLine(name, value)
+}
+
+// QuotedEnvLine is EnvLine with quotes around any value.
+func QuotedEnvLine(name, value string) string {
+	return name + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + "\"\n"
+}
+
+const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_=+.,:/@"
+
+// Word quotes one argument for a variable that a unit's command line splits into words.
+func Word(arg string) string {
+	if arg != "" && strings.Trim(arg, plain) == "" {
+		return arg
+	}
+	return `'` + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(arg) + `'`
+}
+
+// UnitPath quotes a path for a unit's command line.
+func UnitPath(path string) string {
+	return strings.ReplaceAll(Word(path), "%", "%%")
+}

@@ -1,0 +1,177 @@
+// Package kubelet runs the kubelet from kubelet.env, and gives it its identity.
+package kubelet
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/artifact"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/render"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	name     = "kubelet"
+	unit     = steps.Unit("kubelet.service")
+	unitFile = "/etc/systemd/system/kubelet.service"
+)
+
+//go:embed kubelet.service
+var unitText string
+
+type unitData struct {
+	Program, EnvFile string
+	Variables        []string
+}
+
+var renderUnit = render.Template[unitData](unitText)
+
+// Role is the kubelet on all nodes.
+type Role struct {
+	Cluster   *spec.Cluster
+	API       *cluster.API
+	Authority pki.Pair
+}
+
+// Download returns the step that stages the kubelet.
+func Download(h *spec.Host) steps.Download {
+	return artifact.Download(h, h.Downloads.Kubelet, h.Paths.Bin)
+}
+
+// Tools returns the downloads of the programs that operators run on h.
+func Tools(h *spec.Host) []steps.Download {
+	tools := []steps.Download{artifact.Download(h, h.Downloads.Kubeadm, h.Paths.Bin)}
+	if h.ControlPlane {
+		tools = append(tools, artifact.Download(h, h.Downloads.Kubectl, h.Paths.Bin))
+	}
+	return tools
+}
+
+// EnvFile is the path of kubelet.env.
+func EnvFile(p spec.Paths) string { return path.Join(p.Config, "kubelet.env") }
+
+// Service returns the steps that run h's kubelet.
+func (r Role) Service(h *spec.Host) []engine.Step {
+	service := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		files, err := r.files(h)
+		if err != nil {
+			return nil, err
+		}
+		return steps.Service{
+			Name: name, Process: unit, Files: files,
+			Programs: []steps.Download{Download(h)},
+			Healthy: func(ctx context.Context, host engine.Observer) error {
+				if h.Kubelet.HealthPort == 0 {
+					return nil
+				}
+				return cluster.Probe(ctx, host, release.HealthEndpoint{Port: h.Kubelet.HealthPort, Path: "/healthz"}.URL())
+			},
+			Confirm: func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, h) },
+			Timeout: r.Cluster.StartTimeout,
+		}.Plan(ctx, host)
+	})
+	return []engine.Step{steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), r.identity(h), service}
+}
+
+// certLink lets tools that expect kubeadm's directory find the certificates.
+func certLink(p spec.Paths) engine.Step {
+	link := steps.File{Path: path.Join(p.Config, "pki"), Link: p.Certs}
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		found, err := host.Read(ctx, link.Path)
+		if err != nil || len(found) > 0 || link.Path == p.Certs {
+			return nil, err
+		}
+		return link.Plan(ctx, host)
+	})
+}
+
+func (r Role) files(h *spec.Host) (steps.Files, error) {
+	server := cluster.NodeEndpoint(r.Cluster)
+	if h.ControlPlane {
+		server = cluster.Loopback(r.Cluster.API.Port)
+	}
+	kubeconfig, err := pki.Kubeconfig{
+		Cluster: r.Cluster.Name, Server: "https://" + server, User: "system:node:" + h.NodeName,
+		Authority: r.Authority.Cert, ClientFile: cluster.KubeletCert,
+	}.Marshal()
+	data := unitData{Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(EnvFile(h.Paths), "%", "%%")}
+	for _, v := range variables {
+		data.Variables = append(data.Variables, v.name)
+	}
+	files := steps.Files{
+		{Path: path.Join(h.Paths.Config, "kubelet-config.yaml"), Content: h.Kubelet.Config, Mode: 0o600},
+		{Path: EnvFile(h.Paths), Content: Env(h.Kubelet.Flags), Mode: 0o600},
+		{Path: path.Join(h.Paths.Config, "kubelet.conf"), Content: kubeconfig, Mode: 0o600},
+		{Path: unitFile, Content: renderUnit(data)},
+	}
+	if !h.ControlPlane { // there it comes with its key
+		files = append(steps.Files{{Path: cluster.KubePair(h.Paths, "ca").Cert, Content: r.Authority.Cert}}, files...)
+	}
+	return files, err
+}
+
+// confirm returns the check that a restarted kubelet is Ready again. The Node's status may
+// still be the old kubelet's, so it counts only once a new heartbeat has come.
+func (r Role) confirm(ctx context.Context, h *spec.Host) func(context.Context) error {
+	node, err := r.API.Node(ctx, h.NodeName)
+	if err != nil || cluster.NodeReady(node) != nil {
+		return nil
+	}
+	last, _ := r.API.Heartbeat(ctx, h.NodeName, h.Release.NodeLeases) // an old kubelet may hold no lease
+	return func(ctx context.Context) error {
+		beat, err := r.API.Heartbeat(ctx, h.NodeName, h.Release.NodeLeases)
+		if err != nil || !beat.After(last) {
+			return errors.Join(err, errors.New("it has not reported to the API yet"))
+		}
+		node, err := r.API.Node(ctx, h.NodeName)
+		if err != nil {
+			return err
+		}
+		if v, _ := release.ParseVersion(node.Status.NodeInfo.KubeletVersion); v != h.Release.Kubernetes {
+			return fmt.Errorf("its node still reports %s", node.Status.NodeInfo.KubeletVersion)
+		}
+		return cluster.NodeReady(node)
+	}
+}
+
+// RunningFlags returns the flags of the host's running kubelet, or none if it is not running.
+func RunningFlags(ctx context.Context, host engine.Observer) ([]string, error) {
+	out, err := host.Query(ctx, engine.Sh(`pid=$(systemctl show --property=MainPID %s); pid=${pid#*=}; [ "$pid" = 0 ] || cat "/proc/$pid/cmdline"`, string(unit)))
+	var flags []string
+	for _, arg := range strings.Split(strings.TrimSuffix(out, "\x00"), "\x00")[1:] {
+		if n := len(flags) - 1; n >= 0 && !strings.HasPrefix(arg, "-") && !strings.Contains(flags[n], "=") {
+			flags[n] += "=" + arg
+		} else {
+			flags = append(flags, arg)
+		}
+	}
+	return flags, err
+}
+
+// Stop returns the step that stops the kubelet, and leaves its pods running.
+func Stop() engine.Step { return unit.Stopped() }
+
+// Teardown returns the steps that remove a stopped kubelet, and what its pods left.
+func Teardown(m spec.Machine) []engine.Step {
+	p := m.Paths
+	paths := []string{cluster.KubeletDir, "/var/log/pods", "/var/log/containers", unitFile, EnvFile(p),
+		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), cluster.KubePair(p, "ca").Cert}
+	for _, program := range []string{name, "kubeadm", "kubectl"} {
+		paths = append(paths, path.Join(p.Bin, program))
+	}
+	const volumePlugins = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
+	var empty steps.RemoveIfEmpty
+	for dir := volumePlugins; dir != "/usr/libexec"; dir = path.Dir(dir) {
+		empty = append(empty, dir)
+	}
+	return []engine.Step{steps.Purge{Paths: paths}, empty}
+}

@@ -1,0 +1,148 @@
+// Package staticpod runs a static pod as a steps.Service.
+package staticpod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/cluster"
+)
+
+// inputsVariable is in the environment of the pod's process, and changes with the manifest and
+// the pod's files. So the kubelet replaces the pod when a file changes, and /proc shows what is
+// really running, with any runtime and with the API down.
+const inputsVariable = "SPRAY_INPUTS"
+
+// Pod is a static pod of one container on the host's network.
+type Pod struct {
+	Manifest *corev1.Pod
+	Path     string
+	// Files are what it reads when it starts.
+	Files steps.Files
+	// Port is one that it listens on, on the loopback address.
+	Port    int
+	Healthy func(ctx context.Context, host engine.Observer) error
+	Timeout time.Duration
+}
+
+// Plan implements engine.Step.
+func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	pod := p.Manifest.DeepCopy()
+	plain, err := yaml.Marshal(pod)
+	if err != nil {
+		return nil, err
+	}
+	inputs := corev1.EnvVar{Name: inputsVariable, Value: cluster.Digest(host.Name(), string(plain), p.Files.Fingerprint())}
+	pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, inputs)
+	manifest, err := yaml.Marshal(pod)
+	if err != nil {
+		return nil, err
+	}
+	return steps.Service{
+		Name:    pod.Name,
+		Process: &process{pod: pod.Name, port: p.Port, marker: inputs.Name + "=" + inputs.Value},
+		Files:   append(slices.Clone(p.Files), steps.File{Path: p.Path, Content: manifest, Mode: 0o600}),
+		Healthy: p.Healthy,
+		Timeout: p.Timeout,
+	}.Plan(ctx, host)
+}
+
+// process is a steps.Process that the kubelet runs.
+type process struct {
+	pod, marker string
+	port        int
+	// marked are the environ files of the processes that had the marker at the last look,
+	// and ended those that Restart has told to end.
+	marked, ended []string
+}
+
+func (p *process) logs() string {
+	return "/var/log/pods/kube-system_" + engine.Quote(p.pod) + "-*/*/*.log"
+}
+
+func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Status, error) {
+	listening := make(chan bool, 1)
+	go func() { listening <- Listening(ctx, host, p.port) }()
+	out, err := host.Query(ctx, engine.Command{Script: "grep -lsxzF " + engine.Quote(p.marker) + " /proc/[0-9]*/environ\n" +
+		`for f in ` + p.logs() + `; do [ -n "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; echo "$newest"`})
+	s := steps.Status{Running: <-listening}
+	p.marked = nil
+	for _, file := range strings.Fields(out) {
+		if !strings.HasPrefix(file, "/proc/") {
+			// The kubelet numbers a container's logs by its restarts.
+			s.Restarts, _ = strconv.Atoi(strings.TrimSuffix(path.Base(file), ".log"))
+			continue
+		}
+		p.marked = append(p.marked, file)
+		s.Current = s.Current || !slices.Contains(p.ended, file)
+	}
+	return s, err
+}
+
+// Restart has nothing to do when the manifest has changed: the kubelet sees that. But a process
+// that carries the marker already, as after a hand edit, cannot be told from a new one until it ends.
+func (p *process) Restart() engine.Command {
+	p.ended = p.marked
+	script := ":"
+	for _, file := range p.ended {
+		script += engine.Sh("\n! grep -qsxzF %s %s || kill %s || :", p.marker, file, path.Base(path.Dir(file))).Script
+	}
+	return engine.Command{Script: script}
+}
+
+func (p *process) Log(ctx context.Context, host engine.Observer) string {
+	out, err := host.Query(ctx, engine.Command{Script: `f=$(ls -t ` + p.logs() + ` 2>/dev/null | head -n 1)
+[ -s "$f" ] && echo "the end of $f:" && tail -n 12 "$f" | cut -d ' ' -f 4- | cut -c 1-600`})
+	if err != nil {
+		return "it has written no log; " + steps.Unit("kubelet.service").Log(ctx, host)
+	}
+	return out
+}
+
+// Listening reports whether something accepts connections on the host's loopback port.
+func Listening(ctx context.Context, host engine.Observer, port int) bool {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	conn, err := host.Dial(ctx, cluster.Loopback(port))
+	if err == nil {
+		_ = conn.Close() // it was only a knock
+	}
+	return err == nil
+}
+
+// Stopped returns the step that takes a pod's manifest away and lets the pod end in its own time.
+func Stopped(name, manifest string, port int) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		found, err := host.Stat(ctx, manifest)
+		if err != nil || len(found) == 0 {
+			return nil, err
+		}
+		return []engine.Change{{Summary: "stop " + name, Apply: func(ctx context.Context, host engine.Target) error {
+			if _, err := host.Run(ctx, engine.Sh("rm -f %s", manifest)); err != nil {
+				return err
+			}
+			err := engine.Await(ctx, name+" to stop", 40*time.Second, func(ctx context.Context) error {
+				if Listening(ctx, host, port) {
+					return errors.New("it is still listening")
+				}
+				return nil
+			})
+			if err != nil && ctx.Err() == nil {
+				engine.Warn(ctx, fmt.Sprintf("%s did not stop by itself: %v", name, err))
+				return nil
+			}
+			return err
+		}}}, nil
+	})
+}
