@@ -13,6 +13,8 @@ import (
 const (
 	maxFileSize   = 128 << 20
 	maxHosts      = 200_000
+	maxMentions   = 2_000_000 // of hosts in groups, with ranges expanded
+	maxListing    = 1 << 30
 	maxGroupDepth = 100
 	maxDirDepth   = 32
 	maxRecursion  = 100 // variables whose templates wait for each other

@@ -109,7 +109,7 @@ func (e *evaluation) checkRecursion() error {
 	return nil
 }
 
-// render evaluates every template in raw, keys included, and decrypts what is encrypted.
+// render evaluates every template in raw, and decrypts what is encrypted.
 func (e *evaluation) render(raw any) (any, error) {
 	switch raw := raw.(type) {
 	case yamldoc.Unsafe:
@@ -155,6 +155,9 @@ func (e *evaluation) note(rd read) {
 		e.result.reads = append(e.result.reads, rd)
 	}
 }
+
+// PerHost keeps the result from being shared.
+func (e *evaluation) PerHost() { e.result.personal = true }
 
 // Resolve gives a template the value of a name.
 func (e *evaluation) Resolve(name string) (any, error) {

@@ -59,6 +59,9 @@ func (inv *Inventory) ensureGroup(name string, at Origin) *group {
 
 // ensureHost puts a host in g. As in Ansible, a port counts only where the host is first named.
 func (inv *Inventory) ensureHost(name string, port int, g *group, at Origin, file string) (*host, error) {
+	if inv.mentions++; inv.mentions > maxMentions {
+		return nil, at.errorf("the inventory names hosts more than %d times", maxMentions)
+	}
 	h := inv.hosts[name]
 	if h == nil {
 		if name == "" {

@@ -10,6 +10,7 @@ import (
 
 var (
 	iniSection   = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?$`)
+	iniComment   = regexp.MustCompile(`\s[#;]`)
 	iniGroupName = regexp.MustCompile(`^([^:\]\s]+)\s*(?:#.*)?$`)
 )
 
@@ -63,19 +64,29 @@ func (r *iniReader) line(line string, at Origin) error {
 		return at.errorf("the section header has no closing ]")
 	case strings.HasPrefix(line, "<<<<<<<"):
 		return at.errorf("the file has an unresolved merge conflict")
+	case strings.HasPrefix(line, "//"):
+		return at.errorf("// does not start a comment: use # in INI and YAML, and none in JSON")
 	case r.kind == "vars":
-		name, value, ok := strings.Cut(line, "=")
-		if name = strings.TrimSpace(name); !ok || name == "" {
-			return at.errorf("a line under [%s:vars] must be name=value", r.group.name)
-		}
-		if err := checkInvisible(name, at); err != nil {
-			return err
-		}
-		return r.group.set(r.variable(name, strings.TrimSpace(value), at))
+		return r.groupVariable(line, at)
 	case r.kind == "children":
 		return r.child(line, at)
 	}
 	return r.host(line, at)
+}
+
+func (r *iniReader) groupVariable(line string, at Origin) error {
+	name, text, ok := strings.Cut(line, "=")
+	if name, text = strings.TrimSpace(name), strings.TrimSpace(text); !ok || name == "" {
+		return at.errorf("a line under [%s:vars] must be name=value", r.group.name)
+	}
+	if err := checkInvisible(name, at); err != nil {
+		return err
+	}
+	v := r.variable(name, text, at)
+	if v.raw == text && iniComment.MatchString(text) {
+		r.inv.warn(at, "what looks like a comment is part of the value of %s, as in Ansible; move it to a line of its own", name)
+	}
+	return r.group.set(v)
 }
 
 func (r *iniReader) section(name, kind string, at Origin) error {
@@ -141,14 +152,14 @@ func (r *iniReader) host(line string, at Origin) error {
 		return at.errorf("%q looks like YAML, but the file began as INI", name)
 	case strings.Contains(name, "="):
 		variable, _, _ := strings.Cut(name, "=")
-		return at.errorf("the line starts with the variable %s where a host's name belongs; a group's variables go under [%s:vars]", variable, r.group.name)
-	case name[0:min(1, len(name))] == "[" && iniSection.MatchString(name) && !hostRange.MatchString(name):
+		r.inv.warn(at, "%s=... is read as a host's name, as in Ansible; a group's variables go under [%s:vars]", variable, r.group.name)
+	case iniSection.MatchString(name) && !hostRange.MatchString(name):
 		return at.errorf("only a # comment may follow the section header %s", name)
 	}
 	var variables []*variable
 	for _, word := range words[1:] {
 		key, value, ok := strings.Cut(word, "=")
-		if strings.HasPrefix(word, ";") {
+		if !ok && strings.HasPrefix(word, ";") {
 			return at.errorf("host %s: a comment after a host starts with #, not with ;", name)
 		}
 		if !ok || key == "" {

@@ -33,6 +33,7 @@ type Inventory struct {
 	sources   []string
 	hosts     map[string]*host
 	hostList  []*host
+	mentions  int
 	groups    map[string]*group
 	groupList []*group
 	all       *group

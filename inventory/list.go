@@ -3,6 +3,7 @@ package inventory
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spray/spray/inventory/internal/py"
@@ -14,16 +15,19 @@ var listStyle = py.JSON{Indent: "    ", SortKeys: true, Strict: true}
 // List returns what ansible-inventory --list prints: groups, and variables as they are written.
 func (inv *Inventory) List() ([]byte, error) {
 	hostvars := py.NewDict()
-	encoded := map[*variable]py.RawJSON{}
+	encoded, size := map[*variable]py.RawJSON{}, 0
 	for _, h := range inv.hostList {
 		if h.err != nil {
 			return nil, h.err
 		}
 		s, values := inv.Scope(h.name, nil), py.NewDict()
-		for _, name := range s.Names() {
+		for _, name := range s.listedNames() {
 			v := s.defined(name)
 			if encoded[v] == "" {
 				encoded[v] = py.RawJSON(listStyle.Append(nil, v.listed(), 4))
+			}
+			if size += len(name) + len(encoded[v]); size > maxListing {
+				return nil, fmt.Errorf("the listing is larger than %d MiB; ask for one host with --host", maxListing>>20)
 			}
 			values.Set(name, encoded[v])
 		}
@@ -45,6 +49,19 @@ func (inv *Inventory) List() ([]byte, error) {
 		}
 	}
 	return append(listStyle.Append(nil, listing, 0), '\n'), nil
+}
+
+// listedNames leaves out the names that Ansible keeps for itself, even where an inventory sets them.
+func (s *Scope) listedNames() []string {
+	return slices.DeleteFunc(s.Names(), func(name string) bool {
+		switch name {
+		case "inventory_dir", "inventory_file", "inventory_hostname", "inventory_hostname_short", "groups", "group_names", "omit",
+			"playbook_dir", "ansible_config_file", "ansible_diff_mode", "ansible_facts", "ansible_forks", "ansible_inventory_sources",
+			"ansible_limit", "ansible_playbook_python", "ansible_run_tags", "ansible_skip_tags", "ansible_verbosity", "ansible_version":
+			return true
+		}
+		return false
+	})
 }
 
 // listed is the value as written, with Ansible's markers for what JSON cannot say.
@@ -84,7 +101,7 @@ func (inv *Inventory) hostVars(host string, rendered bool, env *Environment) ([]
 		host = names[0]
 	}
 	s, values := inv.Scope(host, env), py.NewDict()
-	for _, name := range s.Names() {
+	for _, name := range s.listedNames() {
 		v := s.defined(name)
 		values.Set(name, v.listed())
 		if !rendered {

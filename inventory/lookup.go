@@ -1,9 +1,11 @@
 package inventory
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -42,9 +44,13 @@ func (c lookupCall) plugin(name string) func(term string) ([]any, error) {
 
 // Lookup runs a look-up plugin for a template.
 func (e *evaluation) Lookup(name string, terms []any, options map[string]any) ([]any, error) {
-	plugin := lookupCall{e, options}.plugin(name)
+	call := lookupCall{e, options}
+	if name == "first_found" {
+		return call.firstFound(terms)
+	}
+	plugin := call.plugin(name)
 	if plugin == nil {
-		return nil, fmt.Errorf("the look-up %s is not supported; use env, file, fileglob, inventory_hostnames, password, pipe, template, unvault or vars", name)
+		return nil, fmt.Errorf("the look-up %s is not supported; use env, file, fileglob, first_found, inventory_hostnames, password, pipe, template, unvault or vars", name)
 	}
 	var found []any
 	for _, term := range terms {
@@ -116,6 +122,22 @@ func (c lookupCall) file(strip bool) func(string) ([]any, error) {
 		}
 		return []any{text}, err
 	}
+}
+
+func (c lookupCall) firstFound(terms []any) (found []any, err error) {
+	py.Walk(py.NewList(terms...), func(term any) {
+		path := c.locate(py.Str(term), "files")
+		if _, err := os.Stat(path); err == nil && found == nil {
+			found = []any{absolute(path)}
+		}
+	})
+	if slices.ContainsFunc(terms, func(term any) bool { return py.TypeName(term) == "dict" }) {
+		return nil, errors.New("lookup('first_found') takes only paths here, not a map of files and paths")
+	}
+	if found == nil && c.options["skip"] != true {
+		err = errors.New("lookup('first_found'): none of the files exists")
+	}
+	return found, err
 }
 
 func (c lookupCall) fileglob(pattern string) (found []any, err error) {

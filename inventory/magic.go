@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -22,10 +23,15 @@ func (s *Scope) magic(name string) (value any, personal, ok bool) {
 		return short, true, true
 	case "group_names":
 		return s.lineage.names, true, true
-	case "inventory_file":
-		return s.host.file, true, s.host.file != ""
-	case "inventory_dir":
-		if s.host.file == "" {
+	case "inventory_file", "inventory_dir":
+		// These two are host variables in Ansible, so a host's own and -e override them.
+		if cmp.Or(s.inv.extra[name], s.host.files[name], s.host.inline[name]) != nil {
+			return nil, false, false
+		}
+		if name == "inventory_file" {
+			return s.host.file, true, s.host.file != ""
+		}
+		if s.host.file == "" || isStream(s.host.file) {
 			return s.inv.Dir(), true, true
 		}
 		return filepath.Dir(s.host.file), true, true
@@ -34,7 +40,7 @@ func (s *Scope) magic(name string) (value any, personal, ok bool) {
 	case "ansible_inventory_sources":
 		return py.Strings(s.inv.sources), false, true
 	case "ansible_check_mode":
-		return !s.world.env.WriteFiles, false, true
+		return false, false, true // a dry run must plan what a real one would do
 	case "omit":
 		return jinja.Omit, false, true
 	case "groups":

@@ -28,17 +28,46 @@ func (inv *Inventory) readSource(ctx context.Context, source string) error {
 		if err := inv.readSourceFile(ctx, path); err != nil {
 			return err
 		}
+		if isStream(path) {
+			return nil
+		}
 		return inv.addVarDir(filepath.Dir(path))
 	}
+	return inv.readDirectory(ctx, path)
+}
+
+// isStream recognises /dev/stdin and the shell's <(command), which lie in no inventory's directory.
+func isStream(path string) bool {
+	return path == "/dev/stdin" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/")
+}
+
+func (inv *Inventory) readDirectory(ctx context.Context, path string) error {
 	files, err := sourceFiles(path, 0)
 	if err != nil {
 		return err
 	}
-	if len(files) == 0 {
+	// Beside another source, a directory may be there for its variables alone.
+	if len(files) == 0 && len(inv.sources) == 1 {
 		return Origin{File: path}.errorf("the directory holds no inventory file")
 	}
+	// Ansible skips .ini files here, and Kubespray's sample leaves a stale one beside hosts.yaml.
+	// They are read only if the directory would otherwise have no hosts.
+	var ini []string
+	before := len(inv.hostList)
 	for _, file := range files {
-		if err := inv.readSourceFile(ctx, file); err != nil {
+		if filepath.Ext(file) == ".ini" {
+			ini = append(ini, file)
+		} else if err := inv.readSourceFile(ctx, file); errors.Is(err, errNotInventory) {
+			inv.warnings.add(err.Error() + "; it is skipped")
+		} else if err != nil {
+			return err
+		}
+	}
+	hasHosts := len(inv.hostList) > before
+	for _, file := range ini {
+		if hasHosts {
+			inv.warn(Origin{File: file}, "skipped, as Ansible skips .ini files in a directory; to read it, name it with -i")
+		} else if err := inv.readSourceFile(ctx, file); err != nil {
 			return err
 		}
 	}
@@ -46,7 +75,6 @@ func (inv *Inventory) readSource(ctx context.Context, source string) error {
 }
 
 // notASource is what Ansible and Kubespray's ansible.cfg skip in a directory, and Terraform's own files.
-// They skip .ini too, which would leave the usual inventory directory without hosts.
 var notASource = regexp.MustCompile(`^\.|^(?:host_vars|group_vars|vars_plugins|artifacts|credentials|patches)$|` +
 	`(?:~|\.(?:orig|bak|swp|rpm|md|txt|rst|cfg|retry|pyc|pyo|creds|gpg|tf|tfvars|backup))$`)
 

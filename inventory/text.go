@@ -55,6 +55,10 @@ func (inv *Inventory) readDocument(path string) (document, error) {
 
 func (inv *Inventory) newDocument(file string, data []byte) (document, error) {
 	text, err := decodeText(file, data)
+	if strings.HasPrefix(firstStatement(text), "```") {
+		line := 1 + strings.Count(text[:strings.Index(text, "```")], "\n")
+		return document{}, Origin{file, line}.errorf("the text was pasted with its Markdown fence; remove the ``` lines")
+	}
 	if err != nil || !vault.IsEncrypted(text) {
 		return document{file: file, text: text}, err
 	}

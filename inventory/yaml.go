@@ -1,10 +1,14 @@
 package inventory
 
 import (
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spray/spray/inventory/internal/yamldoc"
 )
+
+var errNotInventory = errors.New("this is not an inventory")
 
 type yamlReader struct {
 	inv     *Inventory
@@ -14,49 +18,45 @@ type yamlReader struct {
 
 func (inv *Inventory) readYAML(file string, root *yamldoc.Node) error {
 	if !root.IsMap() {
-		return Origin{file, root.Line}.errorf("a YAML inventory is a map of groups that starts like \"all:\", not %s", describe(root))
+		return Origin{file, root.Line}.errorf(`%w: in YAML that is a map of groups, which starts like "all:", and this is %s`, errNotInventory, describe(root))
 	}
 	if plugin := root.Get("plugin"); plugin.Text != "" {
 		return Origin{file, plugin.Line}.errorf("this configures Ansible's inventory plugin %s, which only Ansible can run; "+
 			"save the output of \"ansible-inventory -i %s --list\" and pass that file", plugin.Text, file)
 	}
+	if len(root.Entries) > 0 && !slices.ContainsFunc(root.Entries, isGroup) {
+		return Origin{file, root.Line}.errorf("%w: it defines no group; a file of variables goes in group_vars, or after -e @", errNotInventory)
+	}
 	r := yamlReader{inv: inv, file: file, absFile: absolute(file)}
-	groups := 0
 	for _, e := range root.Entries {
-		g, err := r.group(e)
-		if err != nil {
+		if err := r.group(e); err != nil {
 			return err
 		}
-		if g != nil {
-			groups++
-		}
-	}
-	if groups == 0 && len(root.Entries) > 0 {
-		return Origin{file, root.Line}.errorf("this defines no group; if it is a file of variables, pass it with -e @%s", file)
 	}
 	return nil
 }
 
-// group returns nil for an entry that Ansible skips.
-func (r yamlReader) group(e yamldoc.Entry) (*group, error) {
+func isGroup(e yamldoc.Entry) bool { return e.Node.IsMap() || e.Node.Value == nil }
+
+func (r yamlReader) group(e yamldoc.Entry) error {
 	at := Origin{r.file, e.Line}
 	if err := checkInvisible(e.Key, at); err != nil {
-		return nil, err
+		return err
 	}
 	if e.Key == "" {
-		return nil, at.errorf("a group has an empty name")
+		return at.errorf("a group has an empty name")
 	}
-	if !e.Node.IsMap() && e.Node.Value != nil {
+	if !isGroup(e) {
 		r.inv.warn(at, "%s is skipped: a group is a map with hosts, children or vars, not %s", e.Key, describe(e.Node))
-		return nil, nil
+		return nil
 	}
 	g := r.inv.ensureGroup(e.Key, at)
 	for _, section := range e.Node.Entries {
 		if err := r.section(g, section); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return g, nil
+	return nil
 }
 
 func (r yamlReader) section(g *group, section yamldoc.Entry) error {
@@ -99,12 +99,12 @@ func (r yamlReader) host(g *group, e yamldoc.Entry) error {
 
 func (r yamlReader) child(g *group, e yamldoc.Entry) error {
 	at := Origin{r.file, e.Line}
-	if !e.Node.IsMap() && e.Node.Value != nil {
-		return at.errorf("the group %s must be a map with hosts, children or vars, not %s", e.Key, describe(e.Node))
-	}
-	child, err := r.group(e)
-	if err != nil {
+	if err := r.group(e); err != nil {
 		return err
+	}
+	child := r.inv.groups[e.Key]
+	if child == nil {
+		return at.errorf("the group %s must be a map with hosts, children or vars, not %s", e.Key, describe(e.Node))
 	}
 	return g.addChild(child, at)
 }

@@ -102,6 +102,8 @@ func (r *run) filter(name string, v any, a arguments) any {
 	switch name {
 	case "string", "to_json", "to_nice_json", "to_yaml", "to_nice_yaml":
 		r.keptText = v.(string)
+	default:
+		r.keptText = ""
 	}
 	return v
 }
@@ -146,7 +148,13 @@ func init() {
 func (r *run) lookup(a arguments) []any {
 	plugin := ShortName(r.str(a.need(0, "name")))
 	r.spend(1000)
-	found, err := r.ctx.Lookup(plugin, r.items(r.plain(py.NewList(a.from(1).list...))), a.options())
+	options := a.options()
+	for name, v := range options {
+		if !is[*Undefined](v) { // default=undef() makes a missing value an error
+			options[name] = r.plain(v)
+		}
+	}
+	found, err := r.ctx.Lookup(plugin, r.items(r.plain(py.NewList(a.from(1).list...))), options)
 	if err != nil && !errors.Is(err, ErrUndefined) && a.get(byName, "errors", "strict") != "strict" {
 		return nil
 	}

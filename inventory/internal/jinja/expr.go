@@ -169,7 +169,7 @@ func (p *parser) primary() expr {
 		}
 		return constant(v)
 	case p.take("(", ")"):
-		return constant(py.NewTuple())
+		return func(*run) any { return py.NewTuple() }
 	case p.take("("):
 		e := p.tuple(p.expression)
 		p.expect(")")
@@ -369,7 +369,7 @@ func (p *parser) filtered(e expr) expr {
 	}
 }
 
-// filterChain parses "a(x) | b". As in Ansible, an unknown filter is a fault only when it is reached.
+// filterChain parses "a(x) | b". An unknown filter is a fault only when it is reached.
 func (p *parser) filterChain() func(*run, any) any {
 	var names []string
 	var args []func(*run) arguments

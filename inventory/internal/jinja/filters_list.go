@@ -80,6 +80,20 @@ func init() {
 		"product":     product,
 		"batch":       batch,
 		"groupby":     groupBy,
+		"slice":       columns,
+		"subelements": func(r *run, v any, a arguments) any {
+			if isDict(v) {
+				v = r.method(v, "values", arguments{})
+			}
+			pairs, get := py.NewList(), r.getter(a.need(0, "subelements"), true)
+			for _, item := range r.items(v) {
+				if children := get(item); !is[*Undefined](children) || !a.flag(1, "skip_missing") {
+					pairs.Items = append(pairs.Items, each(r.items(children), func(child any) any { return py.NewTuple(item, child) }).Items...)
+					checkItems(len(pairs.Items))
+				}
+			}
+			return pairs
+		},
 	})
 }
 
@@ -269,6 +283,18 @@ func batch(r *run, v any, a arguments) any {
 	return rows
 }
 
+// columns is the filter slice.
+func columns(r *run, v any, a arguments) any {
+	items, count := slices.Clone(r.items(v)), integer(a.need(0, "slices"))
+	checkItems(count)
+	out := py.NewList()
+	for ; count > 0; count-- {
+		n := (len(items) + count - 1) / count
+		out.Items, items = append(out.Items, py.NewList(items[:n:n]...)), items[n:]
+	}
+	return out
+}
+
 func groupBy(r *run, v any, a arguments) any {
 	exact, by := r.getter(a.need(0, "attribute"), true), r.getter(a.need(0, "attribute"), a.flag(2, "case_sensitive"))
 	groups := py.NewList()
@@ -276,7 +302,7 @@ func groupBy(r *run, v any, a arguments) any {
 	for _, item := range r.sorted(r.items(v), by, false) {
 		if members == nil || !r.equal(by(item), by(members.Items[0])) {
 			members = py.NewList()
-			groups.Items = append(groups.Items, py.NewTuple(exact(item), members))
+			groups.Items = append(groups.Items, &py.List{Items: []any{exact(item), members}, Tuple: true, Names: []string{"grouper", "list"}})
 		}
 		members.Items = append(members.Items, item)
 	}

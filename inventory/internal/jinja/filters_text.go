@@ -51,7 +51,8 @@ func init() {
 			}
 			return r.percent(r.str(v), py.NewTuple(a.list...))
 		},
-		"indent": indent,
+		"indent":   indent,
+		"truncate": truncate,
 		"quote": func(r *run, v any, _ arguments) any {
 			if v == nil {
 				v = ""
@@ -136,6 +137,21 @@ func indent(r *run, v any, a arguments) any {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+func truncate(r *run, v any, a arguments) any {
+	text, length, end := []rune(r.subject(v)), integer(a.get(0, "length", 255)), r.str(a.get(2, "end", "..."))
+	if length < utf8.RuneCountInString(end) {
+		fail("truncate's length is shorter than its ending")
+	}
+	if len(text)-length <= max(0, integer(a.get(3, "leeway", 5))) {
+		return string(text)
+	}
+	kept := string(text[:length-utf8.RuneCountInString(end)])
+	if space := strings.LastIndex(kept, " "); space >= 0 && !a.flag(1, "killwords") {
+		kept = kept[:space]
+	}
+	return kept + end
 }
 
 var hashes = map[string]func() hash.Hash{

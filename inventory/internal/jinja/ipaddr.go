@@ -178,8 +178,13 @@ func (a address) query(query string, written any) any {
 		return ip.String()
 	case "address", "ip":
 		return when(isHost || ip.Is6(), ip.String())
-	case "host", "address/prefix", "host/prefix", "ip/prefix", "hostnet", "gateway", "router":
-		return when(isHost && (query == "host" || !single), a.String())
+	case "host":
+		return when(isHost, a.String())
+	case "address/prefix", "host/prefix", "hostnet", "gateway", "router":
+		if !isHost || a.hostBits() > 1 && ip == a.last() && ip.Is4() {
+			return false
+		}
+		return a.String()
 	case "net":
 		return when(!single && ip == a.first(), a.String())
 	case "cidr":
@@ -229,13 +234,16 @@ func (a address) query(query string, written any) any {
 
 func (a address) rangeQuery(query string, written any) any {
 	first, last := a.usable()
+	if a.hostBits() == 0 && strings.HasSuffix(query, "_usable") && query != "size_usable" {
+		fail("ipaddr('%s') needs a network, not the address %s", query, a.Addr())
+	}
 	switch query {
 	case "first_usable":
-		return when(a.hostBits() > 0, first.String())
+		return first.String()
 	case "last_usable":
-		return when(a.hostBits() > 0, last.String())
+		return last.String()
 	case "range_usable":
-		return when(a.hostBits() > 0, first.String()+"-"+last.String())
+		return first.String() + "-" + last.String()
 	case "size_usable":
 		if a.hostBits() == 0 {
 			return 0

@@ -20,6 +20,8 @@ type Context interface {
 	Resolve(name string) (any, error)
 	// Lookup runs a look-up plugin.
 	Lookup(plugin string, terms []any, options map[string]any) ([]any, error)
+	// PerHost says that the result must not be reused for another host.
+	PerHost()
 }
 
 // Mapping is a dict whose values are computed on demand.

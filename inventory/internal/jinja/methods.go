@@ -234,10 +234,11 @@ func (r *run) dictMethod(v any, name string, a arguments) (any, bool) {
 		if is[*Undefined](item) && (name != "pop" || len(a.list) > 1) {
 			item = a.get(1, "default", nil)
 		}
-		if name == "pop" {
+		switch name {
+		case "pop":
 			r.spend(len(r.items(v)))
 			r.dict(v).Delete(k)
-		} else if name == "setdefault" {
+		case "setdefault":
 			r.dict(v).Set(k, item)
 		}
 		return item, true

@@ -103,7 +103,7 @@ func (r *run) write(v any, keepText bool) {
 	if u, ok := v.(*Undefined); v == nil || ok && u.blank {
 		v = ""
 	}
-	v = r.plain(v)
+	v = r.made(r.plain(v))
 	o := r.out
 	if o.pieces++; o.pieces == 1 {
 		o.first, o.kept = v, keepText

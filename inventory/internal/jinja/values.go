@@ -155,6 +155,9 @@ func (r *run) item(v, k any) any {
 		if i, ok := asInt(k); ok {
 			return element(v.Items, i)
 		}
+		if name, ok := k.(string); ok && slices.Contains(v.Names, name) {
+			return element(v.Items, slices.Index(v.Names, name))
+		}
 	case string:
 		if i, ok := asInt(k); ok {
 			return element(r.items(v), i)

@@ -17,6 +17,7 @@ const MaxDepth = 200
 type List struct {
 	Items []any
 	Tuple bool
+	Names []string // of the items of a named tuple
 }
 
 // NewList wraps items without copying them.

@@ -1,6 +1,8 @@
 package yamldoc
 
 import (
+	"encoding/json"
+	"errors"
 	"regexp"
 	"sort"
 	"strconv"
@@ -12,6 +14,11 @@ var libraryError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 // explain gives a syntax error its real line and, where it can, the likely cause.
 // It never quotes the line, which may hold a secret.
 func explain(text string, err error) *Error {
+	if jsonStart.MatchString(text) {
+		if e, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(any))); ok {
+			return &Error{1 + strings.Count(text[:max(0, e.Offset-1)], "\n"), "invalid JSON: " + e.Error()}
+		}
+	}
 	line, cause := 1, err.Error()
 	if m := libraryError.FindStringSubmatch(cause); m != nil {
 		line, _ = strconv.Atoi(m[1])
@@ -30,12 +37,19 @@ func explain(text string, err error) *Error {
 	if strings.Contains(cause, "tab character") && line < len(lines) && !tabIndented(lines[line-1]) {
 		line++
 	}
+	// A key without its space runs on into the next line, where the library then stumbles.
+	for _, suspect := range []int{line, line - 1} {
+		if suspect > 0 && strings.Contains(lines[suspect-1], "\u00a0") {
+			return &Error{suspect, "invalid YAML: the line has a no-break space (U+00A0); replace it with a plain one"}
+		}
+	}
 	return &Error{line, "invalid YAML: " + cause + hint(lines[line-1], cause)}
 }
 
 func tabIndented(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, " "), "\t") }
 
 var (
+	jsonStart      = regexp.MustCompile(`^\s*\{\s*"`)
 	bareTemplate   = regexp.MustCompile(`(?:: |- )\s*\{[{%]`)
 	iniAssignment  = regexp.MustCompile(`^\s*\w+\s*=`)
 	conflictMarker = regexp.MustCompile(`^(?:<{7}|={7}|>{7})`)
@@ -45,8 +59,6 @@ func hint(line, cause string) string {
 	switch {
 	case tabIndented(line):
 		return "; the line is indented with a tab, and YAML allows only spaces"
-	case strings.Contains(line, "\u00a0"):
-		return "; the line has a no-break space (U+00A0): replace it with a plain one"
 	case conflictMarker.MatchString(line):
 		return "; the file has an unresolved merge conflict"
 	case bareTemplate.MatchString(line):

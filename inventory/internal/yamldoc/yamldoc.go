@@ -85,6 +85,12 @@ func syntaxTree(text string) (*yaml.Node, error) {
 		return jsonTree(text)
 	}
 	root, err := decode(text)
+	if err != nil && !strings.Contains(text, questionMark) {
+		text = disguise(text)
+		if root, err = decode(text); err == nil {
+			undisguise(root)
+		}
+	}
 	if _, placed := errors.AsType[*Error](err); err != nil && !placed {
 		return nil, explain(text, err)
 	}
