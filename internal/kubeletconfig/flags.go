@@ -3,6 +3,7 @@ package kubeletconfig
 import (
 	"encoding/json"
 	"reflect"
+	"strconv"
 	"strings"
 )
 
@@ -34,6 +35,9 @@ func FromFlag(field, value string) (Document, bool) {
 	case t.Kind() == reflect.Map || t.Kind() == reflect.Slice:
 		return nil, false
 	default:
+		if on, err := strconv.ParseBool(value); err == nil && t.Kind() == reflect.Bool {
+			value = strconv.FormatBool(on)
+		}
 		raw = quote(value)
 	}
 	for i := len(path) - 1; i > 0; i-- {

@@ -34,9 +34,10 @@ type Live struct {
 	DNSServiceIP   netip.Addr
 	Services, Pods netip.Prefix
 	NodePrefix     int
-	NetworkPlugin  string
-	KubeProxyMode  string
-	APIPort        int
+	// NetworkPlugin is flannel only for one that spray manages; cni stands for any of the operator's own.
+	NetworkPlugin string
+	KubeProxyMode string
+	APIPort       int
 }
 
 // pass is one evaluation of the whole inventory.
@@ -76,6 +77,9 @@ func (s *Source) newPass(o Observed, static bool) *pass {
 func (s *Source) Build(o Observed) (*Cluster, error) {
 	if o.Components.Kubernetes.IsZero() {
 		o.Components = s.versions.standard
+	}
+	if l := o.Live; l != nil && (l.Services.Addr().Is6() || l.Pods.Addr().Is6()) {
+		return nil, &Error{[]Problem{{Cause: "the running cluster uses IPv6, and spray manages IPv4 clusters only"}}}
 	}
 	p := s.newPass(o, false)
 	c := p.cluster()
@@ -121,7 +125,7 @@ func (p *pass) cluster() *Cluster {
 		d.check(all) // one kubeadm configuration serves every control plane
 	}
 	c.Name = clusterName.get(all)
-	c.Network = all.network()
+	c.Network = all.network(c)
 	c.API = all.api(c)
 	c.DNS = all.dns(c)
 	c.KubeProxy = all.kubeProxy(c)

@@ -65,6 +65,9 @@ func (r *reader) component(c *Cluster, p program, base Component) Component {
 		if owner, owned := ownedFlags[p.name][name]; owned {
 			r.refuse(fmt.Sprintf("sets %s, which the rest of the cluster has to agree with", name), "use "+owner.name, p.args.declaration)
 		}
+		if p.name == release.APIServer && name == "bind-address" && value != "0.0.0.0" && value != "::" {
+			r.refuse("sets bind-address, but the API is also reached through 127.0.0.1", "remove it, and restrict the port with a firewall", p.args.declaration)
+		}
 		args[name] = r.hideLogin(value)
 	}
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net"
 	"strings"
+	"sync"
 
 	"gopkg.in/yaml.v3"
 
@@ -44,18 +45,24 @@ var helpers = map[string]any{
 	"get_helm_url":           "https://get.helm.sh",
 }
 
+var declaredDefaults = sync.OnceValue(func() map[string]any {
+	defaults := maps.Clone(helpers)
+	for _, d := range declarations {
+		if d.fallback != "" {
+			defaults[d.name] = typed(d.fallback)
+		}
+	}
+	return defaults
+})
+
 // environment returns what lies under the inventory's variables, for hosts with these versions.
 func (p *pass) environment(c release.Components) *inventory.Environment {
 	if known, ok := p.environments[c]; ok {
 		return known
 	}
-	defaults := maps.Clone(helpers)
-	for _, d := range declarations {
-		if written, observed := p.observed[d]; observed {
-			defaults[d.name] = typed(written)
-		} else if d.fallback != "" {
-			defaults[d.name] = typed(d.fallback)
-		}
+	defaults := maps.Clone(declaredDefaults())
+	for d, written := range p.observed {
+		defaults[d.name] = typed(written)
 	}
 	for _, pin := range pins {
 		defaults[pin.name] = choose(pin.tagged && p.source.versions.tagged, "v", "") + pin.field(&c).Bare()

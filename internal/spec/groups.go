@@ -78,7 +78,7 @@ func (p *pass) findMachines() {
 			p.warnings.add(Problem{Hosts: []string{name}, Cause: "has no role, so spray leaves it alone", Fix: "add it to kube_control_plane, kube_node or etcd"})
 		}
 	}
-	roles := []string{controlPlaneGroup, workerGroup, "kube-master", "kube-node"}
+	roles := []string{controlPlaneGroup, workerGroup, "kube-master"}
 	for _, group := range groups {
 		hint := nearest(group, roles, "")
 		if hint != "" && slices.ContainsFunc(s.inv.Members(group), func(host string) bool { return !controlPlanes[host] && !workers[host] }) {

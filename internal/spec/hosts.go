@@ -59,6 +59,9 @@ func (h hostReader) addresses() {
 	switch {
 	case set:
 		h.mustHave(given, nodeIP.declaration)
+		if given != known && hasAddress(h.Facts, known) && hasAddress(h.Facts, given) {
+			r.warn(fmt.Sprintf("is %s, but the cluster knows the host as %s", given, known), "to move a host to another address, remove it and add it again", nodeIP.declaration)
+		}
 	case !h.IP.IsValid():
 		r.refuse("is unset, and the host has no default route to take an address from", "set it to one of "+addressList(h.Facts), nodeIP.declaration)
 	}

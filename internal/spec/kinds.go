@@ -177,7 +177,7 @@ var imagePattern = regexp.MustCompile(`^([A-Za-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?(/
 
 // sharedDirs hold other programs' files, so the cluster cannot own them.
 var sharedDirs = strings.Fields(`/ /bin /boot /dev /etc /etc/ssl /etc/pki /etc/ssh /etc/systemd /etc/systemd/system /home /lib /lib64 /media /mnt /opt /proc /root
-	/run /sbin /srv /sys /tmp /usr /usr/bin /usr/lib /usr/libexec /usr/local /usr/local/bin /usr/sbin /usr/share /var /var/backups /var/cache /var/lib /var/log /var/run /var/tmp`)
+	/run /sbin /srv /sys /tmp /usr /usr/bin /usr/lib /usr/libexec /usr/local /usr/local/bin /usr/sbin /usr/share /var /var/backups /var/cache /var/lib /var/lib/docker /var/lib/kubelet /var/log /var/run /var/tmp`)
 
 var (
 	plainPath = regexp.MustCompile(`^[\w./+@-]+$`)

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -60,11 +59,22 @@ func (h hostReader) configureKubelet(s *shared) {
 		h.Kubelet.Config = slices.Concat([]byte("address: "), valueOf(kubeletAddress.or(r, addressText(h.IP))).json, []byte("\n"), result.Config)
 	}
 	h.System.DisableSwap = result.failsOnSwap
+	h.checkFit(s, result)
+}
 
+// checkFit checks the settings in force against the rest of the host and the cluster.
+func (h hostReader) checkFit(s *shared, result *kubeletResult) {
+	r := h.reader
+	if path.Clean(result.staticPods) != h.Paths.Manifests {
+		r.refuse("moves staticPodPath away from "+h.Paths.Manifests+", where the static pods are", "use kube_manifest_dir", result.sources("staticPodPath")...)
+	}
+	if h.Containerd.SystemdCgroup != (result.cgroupDriver == "systemd") {
+		r.refuse("gives the kubelet another cgroupDriver than containerd has", "use kubelet_cgroup_driver", result.sources("cgroupDriver")...)
+	}
 	n := s.Network
 	if room := 1<<(32-n.NodePrefix) - 2; result.maxPods > room && !s.all.doubted[nodePrefix.declaration] {
 		cause := fmt.Sprintf("%d pods do not fit a node's /%d, which has %d addresses", result.maxPods, n.NodePrefix, room)
-		involved := append(slices.Clone(result.maxPodsBy), nodePrefix.declaration)
+		involved := append(result.sources("maxPods"), nodePrefix.declaration)
 		r.limit(n.Plugin == "flannel" && (!r.static || s.all.isSet(nodePrefix.declaration)), cause, "lower kubelet_max_pods, or kube_network_node_prefix", involved...)
 	}
 }
@@ -185,7 +195,7 @@ func (h hostReader) fileFields() []kubeletField {
 	}
 	values := map[string]value{}
 	for field, raw := range doc {
-		values[field] = value{json: json.RawMessage(raw)}
+		values[field] = value{json: raw}
 	}
 	h.kubeletFiles[name] = extraFields(values, kubeletFile.declaration)
 	return h.kubeletFiles[name]
@@ -193,11 +203,11 @@ func (h hostReader) fileFields() []kubeletField {
 
 // resolvConf keeps a loopback resolver from pods, where it would be the pod itself, and CoreDNS would loop.
 func (h hostReader) resolvConf(s *shared) string {
-	real := func(ip netip.Addr) bool { return !ip.IsLoopback() }
-	if given := kubeletResolvConf.get(h.reader); given != "" || h.Facts == nil || slices.ContainsFunc(h.Facts.Resolvers, real) {
+	remote := func(ip netip.Addr) bool { return !ip.IsLoopback() }
+	if given := kubeletResolvConf.get(h.reader); given != "" || h.Facts == nil || slices.ContainsFunc(h.Facts.Resolvers, remote) {
 		return cmp.Or(given, hostResolvConf)
 	}
-	if len(h.Facts.Resolvers) > 0 && slices.ContainsFunc(h.Facts.StubUpstreams, real) {
+	if len(h.Facts.Resolvers) > 0 && slices.ContainsFunc(h.Facts.StubUpstreams, remote) {
 		return stubsResolvConf
 	}
 	if s.DNS.CoreDNS && len(s.DNS.Upstreams) == 0 {

@@ -15,10 +15,10 @@ import (
 // kubeletResult is a checked kubelet file, and what follows from it together with the flags.
 type kubeletResult struct {
 	Kubelet
-	hasAddress, failsOnSwap bool
-	maxPods                 int
-	maxPodsBy               []*declaration
-	faults                  []kubeletFault
+	hasAddress, failsOnSwap  bool
+	maxPods                  int
+	staticPods, cgroupDriver string
+	faults                   []kubeletFault
 
 	// setBy has the variable behind each top-level field.
 	setBy map[string]*declaration
@@ -67,29 +67,31 @@ func (k *kubeletResult) assemble(in kubeletInput, rel release.Release, knowsVers
 			suit(rel.CheckKubeletFields([]string{f.name}), f.by)
 		}
 	}
-	k.yieldDefaults(file)
-	_, k.hasAddress = file["address"]
-	var err error
-	if k.Config, err = file.YAML(); err != nil {
-		k.faults = append(k.faults, kubeletFault{cause: "the kubelet's settings cannot be written: " + err.Error(), fatal: true})
-	}
 	if c, err := file.Decode(); err == nil && len(c.FeatureGates) > 0 {
 		suit(rel.CheckFeatureGates(c.FeatureGates), k.setBy["featureGates"])
 	}
 
+	inForce := maps.Clone(file)
 	for _, f := range in.flags {
 		info, exists := release.KubeletFlag(f.name)
 		found := rel.CheckKubeletFlags([]string{strings.ReplaceAll(f.String(), " ", "")})
-		if !exists && !knowsVersion { // a misspelling is one in every version
+		if !exists && !knowsVersion && len(found) > 0 { // a misspelling is one in every version
 			k.faults = append(k.faults, kubeletFault{cause: found[0].Message, by: []*declaration{f.by}, fatal: found[0].Fatal})
 		}
 		suit(found, f.by)
 		// Flags beat the file, so the rules hold for the two together.
 		if same, ok := kubeletconfig.FromFlag(info.Field, choose(f.bare, "true", f.value)); ok {
-			k.merge(file, same, f.by)
+			k.merge(inForce, same, f.by)
 		}
 	}
-	k.conclude(file, rel, complete && len(k.faults) == 0)
+
+	k.yieldDefaults(file, inForce)
+	_, k.hasAddress = file["address"]
+	var err error
+	if k.Config, err = file.YAML(); err != nil {
+		k.faults = append(k.faults, kubeletFault{cause: "the kubelet's settings cannot be written: " + err.Error(), fatal: true})
+	}
+	k.conclude(inForce, rel, complete)
 }
 
 // merge reports whether the setting was sound.
@@ -119,15 +121,18 @@ func (k *kubeletResult) sources(fields ...string) []*declaration {
 }
 
 // yieldDefaults drops those of spray's defaults that a kubelet refuses next to something that the operator chose.
-func (k *kubeletResult) yieldDefaults(file kubeletconfig.Document) {
-	c, err := file.Decode()
+func (k *kubeletResult) yieldDefaults(file, inForce kubeletconfig.Document) {
+	c, err := inForce.Decode()
 	if err != nil {
 		return
 	}
 	drop := func(clashes bool, fields ...string) {
-		maps.DeleteFunc(file, func(name string, _ json.RawMessage) bool {
-			return clashes && k.setBy[name] == nil && slices.Contains(fields, name)
-		})
+		for _, name := range fields {
+			if clashes && k.setBy[name] == nil {
+				delete(file, name)
+				delete(inForce, name)
+			}
+		}
 	}
 	graceful, gated := c.FeatureGates["GracefulNodeShutdown"]
 	drop(len(c.ShutdownGracePeriodByPodPriority) > 0 || gated && !graceful, "shutdownGracePeriod", "shutdownGracePeriodCriticalPods")
@@ -157,5 +162,5 @@ func (k *kubeletResult) conclude(inForce kubeletconfig.Document, rel release.Rel
 	k.AllowCgroupV1 = !*cmp.Or(c.FailCgroupV1, &rel.RefusesCgroupV1)
 	k.ResolvConf = *cmp.Or(c.ResolverConfig, new(hostResolvConf))
 	k.failsOnSwap = *cmp.Or(c.FailSwapOn, new(true))
-	k.maxPods, k.maxPodsBy = int(c.MaxPods), k.sources("maxPods")
+	k.maxPods, k.staticPods, k.cgroupDriver = int(c.MaxPods), c.StaticPodPath, cmp.Or(c.CgroupDriver, "cgroupfs")
 }

@@ -62,6 +62,7 @@ var managedFlags = map[string]string{
 	"config":               "use kubelet_config_file or kubelet_config_extra_args",
 	"kubeconfig":           "remove it",
 	"bootstrap-kubeconfig": "remove it",
+	"cert-dir":             "remove it",
 	"hostname-override":    "use kube_override_hostname",
 	"node-ip":              "use ip",
 }
@@ -79,6 +80,9 @@ func (h hostReader) customFlags() []kubeletFlag {
 				flags = append(flags, f)
 			} else if !repeats {
 				h.refuse(fmt.Sprintf("sets --%s, which spray manages", f.name), fix, v.declaration)
+			}
+			if f.name == "root-dir" && path.Clean(f.value) != "/var/lib/kubelet" {
+				h.warn("sets --root-dir, but reset cleans only /var/lib/kubelet", "mount the other disk there instead", v.declaration)
 			}
 		}
 	}

@@ -12,7 +12,7 @@ import (
 var proxyFieldSince = map[string]int{"ipvs.strictARP": 14, "ipvs.tcpTimeout": 18, "ipvs.tcpFinTimeout": 18, "ipvs.udpTimeout": 18}
 
 func (r *reader) kubeProxy(c *Cluster) KubeProxy {
-	k := KubeProxy{Enabled: !proxyRemove.get(r), Mode: proxyMode.get(r)}
+	k := KubeProxy{Enabled: !proxyRemove.get(r) && !r.pluginReplacesProxy(), Mode: proxyMode.get(r)}
 	if !k.Enabled {
 		return k
 	}
@@ -66,6 +66,14 @@ func (r *reader) kubeProxy(c *Cluster) KubeProxy {
 	k.Scheduler, _ = nested["ipvs"]["scheduler"].scalar()
 	k.Config = r.yaml(valueOf(top))
 	return k
+}
+
+// pluginReplacesProxy keeps kube-proxy off a running cluster whose plugin does that work.
+func (r *reader) pluginReplacesProxy() bool {
+	cilium, router := ciliumReplaces.get(r), routerReplaces.get(r)
+	on, _ := parseBool(cilium)
+	plugin := networkPlugin.get(r)
+	return plugin == "cilium" && (on || cilium == "strict") || plugin == "kube-router" && router
 }
 
 // gates returns a component's feature gates, and the variable that they come from.

@@ -21,9 +21,9 @@ func (l *Live) values() map[*declaration]string {
 	put(dnsServiceIP.declaration, l.DNSServiceIP.IsValid(), l.DNSServiceIP.String())
 	put(serviceRange.declaration, l.Services.IsValid(), l.Services.Masked().String())
 	put(podRange.declaration, l.Pods.IsValid(), l.Pods.Masked().String())
-	put(nodePrefix.declaration, l.NodePrefix != 0, strconv.Itoa(l.NodePrefix))
+	put(nodePrefix.declaration, l.NodePrefix > 0 && l.NodePrefix <= 30, strconv.Itoa(l.NodePrefix))
 	put(networkPlugin.declaration, l.NetworkPlugin != "", l.NetworkPlugin)
-	put(proxyMode.declaration, l.KubeProxyMode != "", l.KubeProxyMode)
+	put(proxyMode.declaration, l.KubeProxyMode != "" && l.KubeProxyMode != "userspace", l.KubeProxyMode)
 	put(apiPort.declaration, l.APIPort != 0, strconv.Itoa(l.APIPort))
 	return values
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 )
 
-func (r *reader) network() Network {
+func (r *reader) network(c *Cluster) Network {
 	n := Network{
 		Plugin:     r.plugin(),
 		Services:   serviceRange.get(r),
@@ -22,8 +22,8 @@ func (r *reader) network() Network {
 	if n.Services.Overlaps(n.Pods) {
 		r.refuse(fmt.Sprintf("the pod range %s overlaps the service range %s", n.Pods, n.Services), "move one of them", podRange.declaration, serviceRange.declaration)
 	}
-	// The API server takes at most 20 bits of Services, and the third address is the DNS's.
-	if bits := n.Services.Bits(); bits < 12 || bits > 29 {
+	// Before 1.33 the API server takes at most 20 bits of Services. The third address is the DNS's.
+	if bits := n.Services.Bits(); bits < 12 && !c.Release.Kubernetes.AtLeast(1, 33) || bits > 29 {
 		r.refuse(fmt.Sprintf("a service range cannot be a /%d", bits), "give a /12 to a /29", serviceRange.declaration)
 	}
 	if spare := n.NodePrefix - n.Pods.Bits(); spare < 0 || spare > 16 {
@@ -38,8 +38,8 @@ func (r *reader) plugin() string {
 	d := networkPlugin.declaration
 	wanted, running := networkPlugin.get(r), r.observed[d]
 	unmanaged := func(plugin string) bool { return plugin == "cni" || plugin == "none" }
-	// Only a change from one plugin to another leaves two of them competing.
-	if !unmanaged(wanted) && !unmanaged(running) {
+	// spray leaves all plugins but flannel alone, so cni or none may stand for any of those.
+	if wanted == "flannel" || running == "flannel" || !unmanaged(wanted) && !unmanaged(running) {
 		r.keep(d, wanted)
 	}
 	if wanted == "flannel" || unmanaged(wanted) {

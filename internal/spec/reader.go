@@ -61,11 +61,14 @@ func (v *variable[T]) on(r *reader, s *scope) (result T, set, ok bool) {
 	}
 	p := Problem{Origin: found.origin, Variable: found.name, Cause: found.err.Error()}
 	if m, isMisfit := errors.AsType[*misfit](found.err); isMisfit {
-		if p.Fix = m.fix; m.quotes && (v.secret || strings.Contains(m.cause, "@")) {
+		if p.Fix = m.fix; v.secret && !m.quotes.blank() || m.quotes.mayHoldLogin() {
 			p.Cause = strings.TrimSpace(m.path + " is not valid")
 		}
 	}
-	r.record(r.problems, p)
+	if v.section.perHost {
+		p.Hosts = []string{s.host}
+	}
+	r.problems.add(p)
 	r.doubt(v.declaration)
 	return result, false, false
 }
@@ -103,9 +106,14 @@ func (r *reader) expand(d *declaration) string {
 // union returns the items that any of the hosts has, for a list on which they need not agree.
 func union(r *reader, v *variable[[]string]) []string {
 	var all []string
+	answered := false
 	for _, s := range r.scopes {
-		items, _, _ := v.on(r, s)
-		all = append(all, items...)
+		items, _, ok := v.on(r, s)
+		all, answered = append(all, items...), answered || ok
+	}
+	// A dead host must not keep its own removal from running.
+	if !answered && !r.static {
+		r.warn("needs the facts of a host that was not reached, so this run leaves it out", "give it a value that needs none", v.declaration)
 	}
 	return sortedSet(all)
 }
@@ -130,7 +138,7 @@ func (r *reader) disagree(d *declaration, a, b *scope) {
 		switch found := s.find(d); {
 		case found.value.blank():
 			return s.host + " has the default"
-		case d.secret || strings.Contains(found.value.String(), "@"):
+		case d.secret || found.value.mayHoldLogin():
 			return fmt.Sprintf("%s has the value of %s", s.host, found.origin)
 		default:
 			return fmt.Sprintf("%s has %s (%s)", s.host, found.value, found.origin)

@@ -52,7 +52,7 @@ func (v value) scalar() (string, bool) {
 		return "", true
 	case v.isText():
 		return s, json.Unmarshal(v.json, &s) == nil
-	case v.typed != "" && !v.is("true", "false"):
+	case v.typed != "":
 		return v.typed, true
 	}
 	return string(v.json), true
@@ -68,6 +68,9 @@ func (v value) unfolded() value {
 	}
 	return v
 }
+
+// mayHoldLogin errs on the safe side: a malformed URL cannot be searched for its password.
+func (v value) mayHoldLogin() bool { return bytes.Contains(v.json, []byte("@")) }
 
 func (v value) String() string {
 	const most = 80
@@ -87,14 +90,14 @@ type kind[T any] struct {
 type misfit struct {
 	path       string // within the value, if it is nested
 	cause, fix string
-	// quotes says that cause shows the value, and so must not be used for a secret.
-	quotes bool
+	// quotes is the value that cause shows. A secret must not be.
+	quotes value
 }
 
 func (m *misfit) Error() string { return strings.TrimSpace(m.path + " " + m.cause) }
 
 func unfit(v value, want string) error {
-	return &misfit{cause: "cannot be " + v.String(), fix: "give " + want, quotes: true}
+	return &misfit{cause: "cannot be " + v.String(), fix: "give " + want, quotes: v}
 }
 
 func within(step string, err error) error {

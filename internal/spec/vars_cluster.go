@@ -43,6 +43,8 @@ var (
 
 var (
 	proxyRemove    = declare(proxyVars, boolean, "kube_proxy_remove", "false", "Run no kube-proxy.")
+	ciliumReplaces = declare(proxyVars, text, "cilium_kube_proxy_replacement", "", "With that plugin, `true` or `strict` does the same.")
+	routerReplaces = declare(proxyVars, boolean, "kube_router_run_service_proxy", "false", "With that plugin, true does the same.")
 	proxyMode      = declare(proxyVars, oneOf("iptables", "ipvs", "nftables"), "kube_proxy_mode", "iptables", "Unset, a running cluster keeps its mode.")
 	proxyGates     = declare(proxyVars, featureGates, "kube_proxy_feature_gates", "", "Replaces `kube_feature_gates`.")
 	proxyNodePorts = declare(proxyVars, listOf("a list of ranges", nodePortAddress), "kube_proxy_nodeport_addresses kube_proxy_nodeport_addresses_cidr", "", "The addresses on which NodePorts answer; else all.")

@@ -1,0 +1,141 @@
+package spec
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+//go:generate go test -run TestVariablesPage -update .
+
+var update = flag.Bool("update", false, "rewrite docs/variables.md")
+
+const introduction = "# Variables\n" + `
+<!-- Generated from internal/spec/vars_*.go by "go generate ./internal/spec". -->
+
+spray reads Kubespray's variables from the inventory, ~group_vars~, ~host_vars~ and ~-e~. ~spray check~ says of each
+variable that is set whether it is honoured, [harmless](#harmless), [unsupported](#unsupported) or unknown. A variable
+that another's template uses counts as honoured.
+
+- **Scope.** A cluster-wide variable is read on the control planes, which must agree; ~etcd_version~ is read on the etcd
+  members first. A per-host variable may differ by group or host.
+- **Values.** Text converts to the type, so ~-e drain_nodes=no~ works. A list may be text with commas. A duration without
+  a unit is in seconds. Null or empty text means unset. Where no default is given for a flag or field, it is left out.
+- **A running cluster** keeps its version, name, domain, DNS address, ranges, node prefix, network plugin, kube-proxy mode
+  and API port while their variables are unset.
+- **Groups.** ~kube_control_plane~ (~kube-master~), ~kube_node~ (~kube-node~) and ~etcd~ give hosts their roles.
+  ~k8s_cluster~ (~k8s-cluster~) holds the first two whether or not it is declared. ~group_vars~ apply under both spellings.
+- **Templates** can name every default below, each ~*_version~, ~image_arch~, ~kube_service_subnets~, ~main_ip~,
+  ~fallback_ips~, and the facts ~ansible_architecture~, ~ansible_distribution*~, ~ansible_os_family~, ~ansible_hostname~,
+  ~ansible_fqdn~, ~ansible_kernel~, ~ansible_memtotal_mb~, ~ansible_processor_vcpus~, ~ansible_default_ipv4~,
+  ~ansible_all_ipv4_addresses~ and ~ansible_INTERFACE.ipv4~. Versions, directories, node names and SSH settings are needed
+  before a host is contacted, so they cannot use facts.
+- **Versions in URLs.** A ~*_download_url~ follows the version in use, also during an upgrade, and keeps or omits the ~v~
+  as the inventory does. Other templates see the version that the inventory has.
+`
+
+func variablesPage() string {
+	var b strings.Builder
+	b.WriteString(strings.ReplaceAll(introduction, "~", "`"))
+	row := func(cells ...string) { b.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
+	table := func(heads ...string) {
+		row(heads...)
+		b.WriteString(strings.Repeat("|---", len(heads)) + "|\n")
+	}
+	code := func(words ...string) string {
+		if len(words) == 0 || words[0] == "" {
+			return ""
+		}
+		return "`" + strings.Join(words, "`, `") + "`"
+	}
+	for _, s := range pageSections {
+		fmt.Fprintf(&b, "\n## %s\n\n%s\n\n", s.title, choose(s.perHost, "Per host.", "Cluster-wide."))
+		table("Variable", "Type", "Default", "Meaning")
+		for _, d := range declarations {
+			if d.section != s {
+				continue
+			}
+			name := code(d.name)
+			if old := slices.DeleteFunc(slices.Clone(d.spellings), func(n string) bool { return n == d.name }); len(old) > 0 {
+				name += " (" + code(old...) + ")"
+			}
+			row(name, d.kind, code(d.fallback), d.help)
+		}
+	}
+
+	b.WriteString("\n## Unsupported\n\nA value other than those listed asks for something that spray does not do. " +
+		"That is an error where it bears on\nsecurity, data or topology, and otherwise a warning.\n\n")
+	table("Variables", "Accepted", "Otherwise", "Why", "What to do")
+	for _, u := range unbuiltVars {
+		var accepted []string
+		for usual := range strings.FieldsSeq(u.usual) {
+			if other, refers := strings.CutPrefix(usual, "="); refers {
+				accepted = append(accepted, "the same as "+code(strings.TrimPrefix(other, "main_")))
+			} else if meaning, ok := map[string]string{"off": "false or empty", "on": "true"}[usual]; ok {
+				accepted = append(accepted, meaning)
+			} else {
+				accepted = append(accepted, code(usual))
+			}
+		}
+		row(code(strings.Fields(u.names)...), strings.Join(accepted, ", "), choose(u.fatal, "error", "warning"), u.cause, u.fix)
+	}
+
+	b.WriteString("\n## Harmless\n\nThese need no action. A `*` matches any ending that is not listed above.\n\n")
+	table("Variables", "Why")
+	for _, h := range harmlessVars {
+		row(code(strings.Fields(h.names)...), h.why)
+	}
+	return b.String()
+}
+
+var pageSections = []*section{loginVars, hostVars, networkVars, versionVars, downloadVars, controlVars, etcdVars, kubeletVars, proxyVars, containerdVars, systemVars, rolloutVars, removalVars}
+
+func TestVariablesPage(t *testing.T) {
+	const name = "../../docs/variables.md"
+	want := variablesPage()
+	if *update {
+		if err := os.WriteFile(name, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := os.ReadFile(name); err != nil || string(got) != want {
+		t.Errorf("%s is stale (%v): run go generate ./internal/spec", name, err)
+	}
+}
+
+func TestEachNameHasOneMeaning(t *testing.T) {
+	for _, d := range declarations {
+		if !slices.Contains(pageSections, d.section) || d.help == "" {
+			t.Errorf("%s is not documented", d.name)
+		}
+	}
+	seen := map[string]bool{}
+	var lists []string
+	for _, u := range unbuiltVars {
+		lists = append(lists, u.names)
+	}
+	for _, h := range harmlessVars {
+		lists = append(lists, h.names)
+	}
+	for name := range strings.FieldsSeq(strings.Join(lists, " ")) {
+		if declared[name] != nil || seen[name] {
+			t.Errorf("%s is listed twice", name)
+		}
+		seen[name] = true
+	}
+}
+
+// A variable that is declared and never read would be ignored in silence.
+func TestEveryDeclaredVariableIsRead(t *testing.T) {
+	switches := "kube_oidc_auth: true\nkube_oidc_url: https://id.example.com\nkube_oidc_client_id: k\nkubernetes_audit: true\n" +
+		"kube_reserved: true\nsystem_reserved: true\nhttp_proxy: proxy:3128\nkubelet_cgroup_driver: systemd\n"
+	for _, d := range declarations {
+		content := files{"group_vars/all.yml": switches + choose(d == dnsManual.declaration, "dns_mode: manual", ""), "group_vars/k8s_cluster.yml": d.name + `: "{{ absent }}"`}
+		if _, err := Open(load(t, content), CommandLine{}); err == nil || !strings.Contains(err.Error(), d.name) {
+			t.Errorf("a broken %s went unnoticed: %v", d.name, err)
+		}
+	}
+}

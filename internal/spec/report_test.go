@@ -1,0 +1,196 @@
+package spec
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spray/spray/inventory"
+)
+
+func TestReport(t *testing.T) {
+	s := open(t, files{"group_vars/etcd.yml": "helm_enabled: true", "group_vars/all.yml": `helm_enabled: false
+kube_network_plugin: cilium
+kubelet_max_pod: 5
+mirror: http://{{ registry_host }}
+registry_host: m.example.com
+github_url: "{{ mirror }}/gh"
+calico_mtu: "{{ never_set }}"
+metallb_enabled: "no"
+kubeadm_certificate_key: "{{ lookup('password', credentials_dir + '/k.creds') }}"
+backup_owner: me
+ansible_ssh_user: ops
+`})
+	got := map[string]string{}
+	for _, f := range s.Report() {
+		got[f.Variable] = strings.TrimSpace(string(f.Status) + " " + filepath.Base(f.Origin) + " " + f.Nearest)
+	}
+	same(t, got, map[string]string{
+		"helm_enabled":            "unsupported etcd.yml:1",
+		"kube_network_plugin":     "unsupported all.yml:2",
+		"kubelet_max_pod":         "unknown all.yml:3 kubelet_max_pods",
+		"mirror":                  "honoured all.yml:4",
+		"registry_host":           "honoured all.yml:5",
+		"github_url":              "honoured all.yml:6",
+		"calico_mtu":              "harmless all.yml:7",
+		"metallb_enabled":         "harmless all.yml:8",
+		"kubeadm_certificate_key": "harmless all.yml:9",
+		"backup_owner":            "unknown all.yml:10",
+		"ansible_ssh_user":        "honoured all.yml:11",
+	})
+	same(t, len(s.Warnings()), 4)
+	if _, err := os.Stat(filepath.Join(s.dir, "credentials")); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("checking wrote credentials: %v", err)
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	for want, content := range map[string]files{
+		"etcd has 2 members":                  {"hosts.ini": "[kube_control_plane]\na\n[etcd]\na\nb"},
+		"b: has no role":                      {"hosts.ini": "b\n[kube_control_plane]\na\n[etcd]\na"},
+		"did you mean kube_node?":             {"hosts.ini": "[kube_control_plane]\na\n[etcd]\na\n[kube_nodes]\nb"},
+		"no etcd host has it":                 {"hosts.ini": "[kube_control_plane]\na\n[etcd]\nb", "group_vars/k8s_cluster.yml": "etcd_quota_backend_bytes: 1"},
+		"is read on the control planes":       {"group_vars/kube_node.yml": "kube_proxy_mode: ipvs"},
+		"pods ask CoreDNS directly":           vars("enable_nodelocaldns: true"),
+		"always nginx":                        vars("loadbalancer_apiserver_type: haproxy"),
+		"listens on the API servers' port":    vars("loadbalancer_apiserver_port: 8443"),
+		"k8s.gcr.io is retired":               vars("kube_image_repo: k8s.gcr.io"),
+		"get 401":                             vars("kube_api_anonymous_auth: false"),
+		"all.yml:2: etcd_version: etcd is":    vars("kube_version: 1.34.3\netcd_version: 3.4.3"),
+		"always has the version":              vars("kube_version: v1.34.3\nkubeadm_version: v1.33.1"),
+		"reset cleans only":                   vars("kubelet_custom_flags: --root-dir /data/kubelet"),
+		"does not configure the in-tree open": {"-e": "cloud_provider=openstack bootstrap_os=centos kube_version=v1.15.3"},
+	} {
+		t.Run(want, func(t *testing.T) {
+			warnings := open(t, content).Warnings()
+			same(t, len(warnings), 1)
+			says(t, strings.Join(warnings, "\n"), want)
+		})
+	}
+}
+
+func TestUsualValuesAreQuiet(t *testing.T) {
+	s := open(t, vars(`container_manager: containerd
+etcd_deployment_type: host
+kube_encrypt_secret_data: false
+kube_apiserver_insecure_port: 0
+kube_apiserver_bind_address: 0.0.0.0
+kubeadm_version: "{{ kube_version }}"
+coredns_external_zones: []
+download_container: yes
+kube_proxy_nodeport_addresses: false
+kubeadm_patches: {enabled: false, source_dir: /absent}
+apiserver_extra_volumes: {}
+node_labels:
+loadbalancer_apiserver_port: 6443
+kube_apiserver_ip: "{{ kube_service_subnets.split(',') | first | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(1) | ansible.utils.ipaddr('address') }}"
+`))
+	same(t, s.Warnings(), nil)
+}
+
+func openPath(t *testing.T, source string, extra ...string) (*Source, error) {
+	t.Helper()
+	inv, err := inventory.Load(t.Context(), inventory.Options{Sources: []string{source}, ExtraVars: extra})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Open(inv, CommandLine{})
+}
+
+func TestExamples(t *testing.T) {
+	var sources []string
+	for _, pattern := range []string{"hosts.*", "inventory.ini", "*/hosts.*", "*/inventory.ini"} {
+		found, _ := filepath.Glob("../../examples/" + pattern)
+		sources = append(sources, found...)
+	}
+	if len(sources) == 0 {
+		t.Skip("there are no examples")
+	}
+	for _, source := range sources {
+		t.Run(source, func(t *testing.T) {
+			s, err := openPath(t, source)
+			if err != nil {
+				t.Fatal(err)
+			}
+			same(t, s.Warnings(), nil)
+		})
+	}
+}
+
+func sharedDir(t *testing.T, name string) string {
+	t.Helper()
+	dir := filepath.Join("../../../shared", name)
+	if _, err := os.Stat(dir); err != nil {
+		t.Skipf("the shared material is absent: %v", err)
+	}
+	return dir
+}
+
+// A real inventory may ask for what spray does not do, but no value that it has may be taken for malformed.
+func TestRealInventories(t *testing.T) {
+	faulty := map[string]string{"002": "kube_version", "009": "", "012": "loadbalancer_apiserver_localhost", "025": apiNames.name, "036": "ansible_ssh_pass ansible_sudo_pass"}
+	cases, _ := filepath.Glob(filepath.Join(sharedDir(t, "inventories"), "*/case.json"))
+	for _, name := range cases {
+		id := filepath.Base(filepath.Dir(name))
+		t.Run(id, func(t *testing.T) {
+			var c struct{ Inventory string }
+			data, err := os.ReadFile(name)
+			if err = errors.Join(err, json.Unmarshal(data, &c)); err != nil {
+				t.Fatal(err)
+			}
+			s, err := openPath(t, filepath.Join(filepath.Dir(name), c.Inventory))
+			if e, ok := errors.AsType[*Error](err); ok {
+				for _, p := range e.Problems {
+					known, isFaulty := faulty[id[:3]]
+					if !unbuiltByName[p.Variable].fatal && (!isFaulty || !strings.Contains(known, p.Variable)) {
+						t.Error(p)
+					}
+				}
+				return
+			}
+			if strings.Contains(id, "sample") && slices.ContainsFunc(s.Report(), func(f Finding) bool { return f.Status == Unknown }) {
+				t.Errorf("the sample has unknown variables: %q", s.Warnings())
+			}
+			o := survey(s)
+			o.Live = &Live{}
+			for _, m := range s.Machines() {
+				r := s.newPass(Observed{Components: s.versions.standard}, true).hostReader(m.Name)
+				if ip := nodeIP.get(r); ip.IsValid() {
+					o.Facts[m.Name] = machineFacts(ip.String(), etcdListenIP.or(r, ip).String())
+				}
+			}
+			if _, err := s.Build(o); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestOperatorFiles(t *testing.T) {
+	dir := sharedDir(t, "operator-files")
+	hosts := filepath.Join(dir, "openstack/inventory")
+	for _, extra := range []string{
+		"cloud_provider=openstack bootstrap_os=centos kube_network_plugin=weave kube_version=v1.15.3",
+		"@" + dir + "/kubelet/soft-eviction.yml",
+		"@" + dir + "/kubelet/fails-only-on-the-node.yml",
+	} {
+		if _, err := openPath(t, hosts, extra); err != nil {
+			t.Errorf("%s: %v", extra, err)
+		}
+	}
+	_, err := openPath(t, hosts, "@"+dir+"/kubelet/no-grace-period.yml")
+	refused(t, err, "evictionSoftGracePeriod", "memory.available, nodefs.available")
+	_, err = openPath(t, hosts, "@"+dir+"/kubelet/misspelt-field.yml")
+	refused(t, err, "maxPods")
+
+	s, err := openPath(t, filepath.Join(dir, "yaml-as-ini/hosts.ini"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	same(t, s.Pins().Kubernetes.String(), "v1.12.7")
+}
