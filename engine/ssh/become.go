@@ -53,6 +53,9 @@ type sudo struct {
 
 // start runs a shell program, and returns once it has printed readyLine.
 func (s *sudo) start(ctx context.Context, launch launcher, program string) (*process, error) {
+	if strings.Contains(s.password, "\n") {
+		return nil, finalError{errors.New("sudo's password has a line break; check ansible_become_password")}
+	}
 	flags := "-n"
 	if s.password != "" {
 		flags = `-S -p "spray"-password:`

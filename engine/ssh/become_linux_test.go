@@ -1,11 +1,14 @@
 package ssh
 
 import (
+	"bytes"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/spray/spray/engine"
 )
 
 func TestSudo(t *testing.T) {
@@ -15,10 +18,16 @@ func TestSudo(t *testing.T) {
 				f := newFixture(t)
 				f.sudo(t, password, terminal)
 				f.withSFTP()
-				f.host.BecomePassword = password
+				f.host.BecomePassword = password + "\n" // as a block in YAML gives it
 				c := f.conn()
-				checkBytesIntact(t, c)
-				checkTransfers(t, c)
+				data, path := noise(2*smallFile), filepath.Join(t.TempDir(), "file")
+				must(t, c.Upload(t.Context(), path, bytes.NewReader(data)))
+				var back bytes.Buffer
+				must(t, c.Download(t.Context(), path, &back))
+				res, err := c.Exec(t.Context(), engine.Command{Script: "cat", Stdin: data})
+				if must(t, err); !bytes.Equal(res.Stdout, data) || !bytes.Equal(back.Bytes(), data) {
+					t.Error("the bytes came back changed")
+				}
 				log := readFile(f.bin + "/log")
 				if log == "" || strings.Contains(log, "p@ss") || terminal != (f.terminals.Load() == 2) {
 					t.Errorf("%d terminals; sudo's log:\n%s", f.terminals.Load(), log)

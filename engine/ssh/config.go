@@ -62,7 +62,7 @@ func defaultTuning() tuning {
 			"/usr/libexec/ssh/sftp-server", "/usr/lib64/misc/sftp-server", "/usr/libexec/sftp-server",
 		},
 		beat:       5 * time.Second,
-		probe:      2400 * time.Millisecond,
+		probe:      2200 * time.Millisecond,
 		grace:      5 * time.Minute,
 		lockWait:   2 * time.Second,
 		failureTTL: 3 * time.Second,

@@ -58,7 +58,7 @@ func checkBytesIntact(t *testing.T, c *Conn) {
 		every[i] = byte(i)
 	}
 	var all errgroup.Group
-	for _, data := range [][]byte{every, []byte("\n\n"), noise(inlineLimit), noise(inlineLimit + 1), noise(chunkSize), noise(3<<20 + 1)} {
+	for _, data := range [][]byte{every, every[1:], []byte("\n\n"), noise(inlineLimit), noise(inlineLimit + 1), noise(chunkSize), noise(3<<20 + 1)} {
 		all.Go(func() error {
 			res, err := c.Exec(t.Context(), engine.Command{Script: "tee -a /dev/stderr", Stdin: data})
 			if err == nil && (!bytes.Equal(res.Stdout, data) || !bytes.Equal(res.Stderr, data)) {
@@ -72,23 +72,16 @@ func checkBytesIntact(t *testing.T, c *Conn) {
 
 func TestBytesArriveIntact(t *testing.T) { checkBytesIntact(t, newFixture(t).conn()) }
 
-// On the RHEL family /bin/sh is bash.
 func TestShellUnderBash(t *testing.T) {
-	bash, err := exec.LookPath("bash")
-	if err != nil {
-		t.Skip("bash is not installed")
-	}
 	f := newFixture(t)
-	must(t, os.Symlink(bash, filepath.Join(f.bin, "sh")))
-	f.tool(t, "id", "echo 1000")
-	f.tool(t, "sudo", fmt.Sprintf(`echo spray started; read -r line; eval "$(printf %%s "$line" | sed 's| /bin/sh | %s/sh |')"`, f.bin))
+	f.underBash()
 	c := f.conn()
 	checkBytesIntact(t, c)
 	if got := run(t, c, "readlink /proc/$PPID/exe"); filepath.Base(got) != "bash" {
 		t.Fatalf("the root shell is %s", got)
 	}
 	checkCancel(t, c)
-	_, err = c.Lock(t.Context(), "me")
+	_, err := c.Lock(t.Context(), "me")
 	must(t, err)
 	if f.lockFree() || c.Close() != nil || !f.lockFree() || !f.clean() {
 		t.Error("the lock was not taken and freed, or files are left")
@@ -183,6 +176,19 @@ func TestSecretsStayPrivate(t *testing.T) {
 	must(t, c.pool.Close())
 	if !f.clean() {
 		t.Error("files are left after Close")
+	}
+}
+
+func TestCommandThatCannotStart(t *testing.T) {
+	f := newFixture(t)
+	c := f.conn()
+	run(t, c, `cd "${0%/*}"; mkdir 2.o; ln -s /dev/full 3.i; ln -s /dev/full 4.i`)
+	for _, stdin := range [][]byte{nil, noise(10), noise(2 * chunkSize)} {
+		_, err := c.Exec(t.Context(), engine.Command{Script: "true", Stdin: stdin})
+		wantText(t, err, "node1", "cannot start a command", f.run)
+	}
+	if run(t, c, "echo well") != "well" || f.logins.Load() != 1 {
+		t.Error("the shell did not survive")
 	}
 }
 

@@ -84,6 +84,17 @@ func (f *fixture) withSFTP() {
 	f.tool(f.t, "sftp-server", fmt.Sprintf("echo >>%s/sftp-started; exec %s sftp-server", f.bin, f.self()))
 }
 
+// underBash runs the root shell in bash, which is /bin/sh on the RHEL family.
+func (f *fixture) underBash() {
+	bash, err := exec.LookPath("bash")
+	if err != nil {
+		f.t.Skip("bash is not installed")
+	}
+	must(f.t, os.Symlink(bash, filepath.Join(f.bin, "sh")))
+	f.tool(f.t, "id", "echo 1000")
+	f.tool(f.t, "sudo", fmt.Sprintf(`echo spray started; read -r line; eval "$(printf %%s "$line" | sed 's| /bin/sh | %s/sh |')"`, f.bin))
+}
+
 func (f *fixture) pool() *Pool {
 	f.configure(func() {})
 	p := NewPool(f.options)

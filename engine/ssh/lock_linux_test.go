@@ -93,8 +93,15 @@ func TestBrokenLink(t *testing.T) {
 	}
 }
 
-func TestSilentOperator(t *testing.T) {
+func TestSilentOperator(t *testing.T) { checkSilentOperator(t, newFixture(t)) }
+
+func TestSilentOperatorUnderBash(t *testing.T) {
 	f := newFixture(t)
+	f.underBash()
+	checkSilentOperator(t, f)
+}
+
+func checkSilentOperator(t *testing.T, f *fixture) {
 	f.tune.beat = 250 * time.Millisecond
 	c := f.conn()
 	lock(t, c, "me")

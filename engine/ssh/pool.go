@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -60,7 +61,7 @@ func (p *Pool) Conn(c Config) *Conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conns[c.Name] == nil {
-		conn := &Conn{pool: p, config: c, owner: rand.Text(), sudo: sudo{password: c.BecomePassword}}
+		conn := &Conn{pool: p, config: c, owner: rand.Text(), sudo: sudo{password: strings.TrimRight(c.BecomePassword, "\r\n")}}
 		conn.link = lazy[*link]{open: conn.open, failureTTL: p.tune.failureTTL}
 		p.conns[c.Name] = conn
 	}

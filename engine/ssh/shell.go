@@ -68,7 +68,7 @@ func (s *shell) read() {
 			s.end(err)
 			return
 		case err != nil:
-			s.end(errors.New("the other side closed the connection"))
+			s.end(errPeerClosed)
 			return
 		case rep.status == "bye":
 			s.end(errShellEnded)
@@ -173,7 +173,7 @@ func (s *shell) exec(ctx context.Context, cmd engine.Command) (engine.Result, er
 	}
 	status, err := strconv.Atoi(rep.status)
 	if err != nil {
-		return engine.Result{}, fmt.Errorf("%s: cannot store a command in %s; free some space there", s.host, s.runDir)
+		return engine.Result{}, fmt.Errorf("%s: cannot start a command; check the free space in %s, and the memory", s.host, s.runDir)
 	}
 	if !rep.intact {
 		return engine.Result{}, fmt.Errorf("%s: %w: a command's output did not arrive intact", s.host, engine.ErrConnectionLost)

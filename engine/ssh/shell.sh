@@ -9,14 +9,16 @@
 # Background jobs close descriptors with exec: a plain redirection would make
 # the shell keep a copy, and with it the lock.
 
+nl='
+'
+
 # signal SIGNAL SESSION also reaches children with a process group of their own.
 signal() (
 	sig=$1 session=$2
 	kill -s "$sig" -- "-$session" || kill -s "$sig" "$session"
 	stats=$(cat /proc/[0-9]*/stat)
 	set -f
-	IFS='
-'
+	IFS=$nl
 	for stat in $stats; do
 		case $stat in *" $session "*)
 			IFS=' '
@@ -40,12 +42,16 @@ terminate() {
 
 start() {
 	(
+		# A failed fork or redirection ends this subshell, and still needs a reply.
+		status=unstarted written=
+		trap 'echo "$id $status $written"' EXIT
 		exec 9>&-
 		umask 022
 		cd /
 		unset OLDPWD
 		at=$dir/$id
-		setsid /bin/sh "$at.s" <"$at.i" >>"$at.o" 2>>"$at.e" &
+		exec 3>>"$at.o"
+		setsid /bin/sh "$at.s" <"$at.i" >&3 2>>"$at.e" 3>&- &
 		pid=$!
 		if ! echo "$pid" >"$at.p" || [ -e "$at.c" ] || [ -e "$dir/end" ]; then
 			terminate "$pid"
@@ -53,7 +59,7 @@ start() {
 		wait "$pid"
 		status=$?
 		true >"$at.p"
-		echo "$id $status"
+		read -r rest written </proc/self/fdinfo/3
 	) &
 }
 
@@ -107,14 +113,14 @@ serve() {
 			;;
 		run)
 			case $failed in *" $id "*)
-				echo "$id nospace"
+				echo "$id unstarted"
 				continue
 				;;
 			esac
 			if printf %b "$a" >>"$id.s" && printf %b "$b" >>"$id.i" && echo >"$id.p"; then
 				start
 			else
-				echo "$id nospace"
+				echo "$id unstarted"
 			fi
 			;;
 		cancel)
@@ -145,7 +151,7 @@ finish() {
 		[ -s "$file" ] && read -r pid <"$file" && running="$running${pid:+ $pid}"
 	done
 	cd /
-	rm -rf "$dir"
+	rm -rf "$dir" || rm -rf "$dir"
 	for pid in $running; do
 		(
 			exec </dev/null >/dev/null
@@ -158,26 +164,44 @@ finish() {
 	echo "0 bye"
 }
 
+# slurp reads a short output without starting cat. It fails on what read
+# cannot carry, such as NUL.
+slurp() {
+	[ "${written:-0}" -gt 0 ] && [ "$written" -le 2048 ] || return
+	data=
+	{
+		while IFS= read -r line; do data=$data$line$nl; done
+		read -r rest size </proc/self/fdinfo/4
+	} 4<"$file" <&4 || return
+	data=$data$line
+	[ "${#data}" = "$size" ]
+}
+
 # A reply is five fields, each ended by the mark: noise, heading, output,
 # errors, verdict. Files are emptied at once, which costs no process, and
 # removed in batches.
 reply() {
 	count=0 spent=
-	while read -r id status; do
-		verdict=
-		printf '%s\n%s\n' "$mark" "$id $status$mark"
-		[ ! -s "$id.o" ] || cat "$id.o" || verdict=lost
-		echo "$mark"
-		[ ! -s "$id.e" ] || cat "$id.e" || verdict=lost
-		echo "$mark"
-		[ -e "$id.o" ] && [ -e "$id.e" ] || verdict=lost
+	while read -r id status written; do
+		verdict= text="$mark$nl$id $status$mark$nl"
+		for file in "$id.o" "$id.e"; do
+			if [ "$file" = "$id.o" ] && slurp; then
+				text=$text$data
+			elif [ -s "$file" ]; then
+				printf %s "$text"
+				text=
+				cat "$file" || verdict=lost
+			fi
+			[ -e "$file" ] || verdict=lost
+			text=$text$mark$nl
+		done
 		# Anyone may broadcast to a terminal; the sizes show it.
-		[ -t 1 ] && [ -z "$verdict" ] && stat -c %s "$id.o" "$id.e"
-		echo "$verdict$mark"
-		[ "$status" = bye ] && break
+		[ -t 1 ] && [ -z "$verdict" ] && verdict=$(stat -c %s "$id.o" "$id.e")
 		for file in "$id.s" "$id.i" "$id.o" "$id.e"; do
 			[ -s "$file" ] && true >"$file"
 		done
+		printf %s "$text$verdict$mark$nl"
+		[ "$status" = bye ] && break
 		spent="$spent $id.s $id.i $id.o $id.e $id.p $id.c"
 		if [ $((count += 1)) -ge 64 ]; then
 			rm -f $spent

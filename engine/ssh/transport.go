@@ -11,17 +11,20 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
+var errPeerClosed = errors.New("the other side closed the connection")
+
 // meteredConn notes signs of life.
 type meteredConn struct {
 	net.Conn
 	heard atomic.Bool
-	broke atomic.Bool // by the peer's doing
+	fate  *fate // ends before any channel does, so that a break is not taken for the end of a stream
 }
 
 func (c *meteredConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.heard.Store(true)
+		acknowledgeNow(c.Conn)
 	}
 	c.note(err)
 	return n, err
@@ -35,7 +38,7 @@ func (c *meteredConn) Write(p []byte) (int, error) {
 
 func (c *meteredConn) note(err error) {
 	if err != nil && !errors.Is(err, net.ErrClosed) {
-		c.broke.Store(true)
+		c.fate.end(errPeerClosed)
 	}
 }
 
@@ -47,10 +50,10 @@ type transport struct {
 }
 
 func newTransport(client *ssh.Client, wire *meteredConn, probe time.Duration) *transport {
-	t := &transport{fate: newFate(), client: client, wire: wire}
+	t := &transport{fate: wire.fate, client: client, wire: wire}
 	go func() {
 		_ = client.Wait()
-		t.fail(errors.New("the other side closed the connection"))
+		t.fail(errPeerClosed)
 	}()
 	go t.keepAlive(probe)
 	return t
@@ -66,36 +69,44 @@ func (t *transport) close() error {
 	return nil
 }
 
-// Silence is counted in probes, not by the wall clock, so that a stall of this
-// machine does not count against the peer.
+// liveness counts silence in probes, not by the wall clock, so that a stall of
+// this machine does not count against the peer.
+type liveness struct{ silent, unacknowledged, slowness int }
+
 const (
 	deadAfter    = 6
 	stalledAfter = 25
 )
 
-// keepAlive ends the transport when the peer is gone. A peer that is only slow
-// gets longer: its kernel still acknowledges, or it has answered late before.
+// dead takes what one period has shown. A peer that is only slow gets longer:
+// its kernel still acknowledges, or it has answered late before.
+func (l *liveness) dead(heard, acknowledged bool) bool {
+	switch {
+	case heard:
+		*l = liveness{slowness: max(l.slowness-1, 3*l.silent)}
+	case acknowledged:
+		l.silent, l.unacknowledged = l.silent+1, 0
+	default:
+		l.silent, l.unacknowledged = l.silent+1, l.unacknowledged+1
+	}
+	return l.unacknowledged >= deadAfter+l.slowness || l.silent >= stalledAfter
+}
+
 func (t *transport) keepAlive(probe time.Duration) {
 	ticker := time.NewTicker(probe)
 	defer ticker.Stop()
-	var asking, nudging atomic.Bool
-	silent, unacknowledged, slowness := 0, 0, 0
+	var (
+		peer            liveness
+		asking, nudging atomic.Bool
+	)
 	for {
 		select {
 		case <-t.done:
 			return
 		case <-ticker.C:
 		}
-		if t.wire.heard.Swap(false) {
-			slowness = max(slowness-1, 3*silent)
-			silent, unacknowledged = 0, 0
-		} else if silent++; acknowledged(t.wire.Conn) {
-			unacknowledged = 0
-		} else {
-			unacknowledged++
-		}
-		if unacknowledged >= deadAfter+slowness || silent >= stalledAfter {
-			t.fail(fmt.Errorf("no answer for %s", (time.Duration(silent) * probe).Round(time.Second)))
+		if peer.dead(t.wire.heard.Swap(false), acknowledged(t.wire.Conn)) {
+			t.fail(fmt.Errorf("no answer for %s", (time.Duration(peer.silent) * probe).Round(time.Second)))
 			return
 		}
 		// Only one request can await its reply; the others give the peer's kernel something to acknowledge.

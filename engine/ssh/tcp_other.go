@@ -6,3 +6,5 @@ import "net"
 
 // acknowledged is known on Linux only; elsewhere keepalives alone decide.
 func acknowledged(net.Conn) bool { return false }
+
+func acknowledgeNow(net.Conn) {}
