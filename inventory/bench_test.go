@@ -17,7 +17,7 @@ func large(hosts int) (f files, names []string, env *inventory.Environment) {
 		fmt.Fprintf(&all, "    n%d:\n      ansible_host: 10.1.%d.%d\n      ip: 10.2.%[2]d.%[3]d\n", i, i/250, i%250)
 		fmt.Fprintf(&members, "        n%d:\n", i)
 	}
-	env = &inventory.Environment{Defaults: map[string]any{}}
+	env = &inventory.Environment{Defaults: map[string]any{}, Facts: func(string) (map[string]any, bool) { return nil, true }}
 	for i := range 200 {
 		name := fmt.Sprint("v", i)
 		names = append(names, name)
@@ -25,7 +25,7 @@ func large(hosts int) (f files, names []string, env *inventory.Environment) {
 		case i < 100:
 			fmt.Fprintf(&vars, "%s: value\n", name)
 		case i == 100:
-			fmt.Fprintf(&vars, "%s: \"{{ groups.node | map('extract', hostvars, 'ip') | join(',') }}\"\n", name)
+			fmt.Fprintf(&vars, "%s: \"{{ groups.node | map('extract', hostvars, 'ip') | join(',') }}{{ unset | default('') }}\"\n", name)
 		case i < 130:
 			fmt.Fprintf(&vars, "%s: \"{{ v1 }}/{{ '10.0.0.0/16' | ipaddr(%d) }}\"\n", name, i)
 		case i == 130:

@@ -84,13 +84,23 @@ func (s *Scope) evaluate(v *variable, parent *evaluation) (*result, error) {
 func (s *Scope) cached(v *variable) *result {
 	if shared, ok := s.world.shared.Load(v); ok {
 		r := shared.(*result)
-		if !slices.ContainsFunc(r.reads, func(rd read) bool { return s.find(rd.name) != rd.to }) {
+		if !slices.ContainsFunc(r.reads, s.differs) {
 			return r
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.results[v]
+}
+
+// differs reports whether a name means something else for this host than where it was read.
+func (s *Scope) differs(rd read) bool {
+	if rd.to == nil {
+		if _, hasFact, _ := s.fact(rd.name); hasFact {
+			return true
+		}
+	}
+	return s.find(rd.name) != rd.to
 }
 
 func (e *evaluation) checkRecursion() error {
@@ -182,8 +192,8 @@ func (e *evaluation) resolveIn(s *Scope, name string, own bool) (any, error) {
 	}
 	v := s.find(name)
 	if isFact(name) && s.inv.extra[name] == nil || v == nil && s.world.env.Facts != nil {
-		e.result.personal = e.result.personal || own
 		value, ok, known := s.fact(name)
+		e.result.personal = e.result.personal || own && (ok || isFact(name))
 		if ok {
 			return value, nil
 		}

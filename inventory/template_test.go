@@ -128,6 +128,13 @@ login: "{{ ansible_user | default('root') }}"`}.load(t)
 	}}
 	hasVars(t, inv.Scope("a", env), map[string]any{"indirect": "arch-a", "modern": "10.0.0.1 10.0.0.1", "peer": "arch-b"})
 	hasVars(t, inv.Scope("b", env), map[string]any{"indirect": "arch-b"})
+
+	// A fact with a plain name, which only one host has.
+	env = &inventory.Environment{Defaults: map[string]any{"v": "{{ gpu | default('no') }}"}, Facts: func(host string) (map[string]any, bool) {
+		return map[string]map[string]any{"b": {"gpu": "yes"}}[host], true
+	}}
+	hasVars(t, inv.Scope("a", env), map[string]any{"v": "no"})
+	hasVars(t, inv.Scope("b", env), map[string]any{"v": "yes"})
 }
 
 func TestTemplateErrorsNameTheDefinitionAtFault(t *testing.T) {

@@ -146,7 +146,7 @@ func init() {
 
 // lookup returns nil for an error that the template asks to ignore.
 func (r *run) lookup(a arguments) []any {
-	plugin := ShortName(r.str(a.need(0, "name")))
+	plugin := shortName(r.str(a.need(0, "name")))
 	r.spend(1000)
 	options := a.options()
 	for name, v := range options {

@@ -189,7 +189,7 @@ func mapItems(r *run, v any, a arguments) any {
 		return py.NewList()
 	}
 	if len(a.list) > 0 {
-		name := ShortName(r.str(a.list[0]))
+		name := shortName(r.str(a.list[0]))
 		return each(r.items(v), func(item any) any { return r.filter(name, item, a.from(1)) })
 	}
 	get := r.getter(a.need(byName, "attribute"), true)
@@ -210,7 +210,7 @@ func selection(wanted, byAttribute bool) filter {
 		if byAttribute {
 			get, a = r.getter(a.need(0, "attribute"), true), a.from(1)
 		}
-		name := ShortName(r.str(a.get(0, "", "truthy")))
+		name := shortName(r.str(a.get(0, "", "truthy")))
 		return py.NewList(keep(r.items(v), func(item any) bool { return r.test(name, get(item), a.from(1)) == wanted })...)
 	}
 }
