@@ -30,7 +30,10 @@ const (
 // shell must read it alike (csh and fish too), so it has no backslash,
 // exclamation mark, newline or nested single quote. Without sudoFlags it stays the login's user.
 func bootCommand(sudoFlags string) string {
-	const inner = `[ -t 0 ] && stty raw -echo -iexten; echo spray  started; read -r line && eval "$line"`
+	// On a terminal bash reads beyond the end of a line, so cat turns it into a
+	// pipe. Ending the shell that waits for cat then ends the session.
+	const inner = `boot() { echo spray  started; read -r line && eval "$line"; }; ` +
+		`if [ -t 0 ]; then stty raw -echo -iexten; cat | { (boot); kill $$; }; else boot; fi`
 	outer := `exec 2>&1; export LC_ALL=C PATH="$PATH:` + fixedPath + `"; `
 	if sudoFlags != "" {
 		outer += `[ "$(id -u)" = 0 ] || exec sudo ` + sudoFlags + ` /bin/sh -c "$1"; `

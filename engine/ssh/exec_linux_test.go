@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -72,15 +73,20 @@ func checkBytesIntact(t *testing.T, c *Conn) {
 
 func TestBytesArriveIntact(t *testing.T) { checkBytesIntact(t, newFixture(t).conn()) }
 
-func TestShellUnderBash(t *testing.T) {
+func TestShellUnderBash(t *testing.T)            { checkBash(t, false) }
+func TestShellUnderBashOnATerminal(t *testing.T) { checkBash(t, true) }
+
+func checkBash(t *testing.T, terminal bool) {
 	f := newFixture(t)
-	f.underBash()
+	f.underBash(terminal)
+	f.options.Timeout = time.Hour // the lack of SFTP must show at once
 	c := f.conn()
 	checkBytesIntact(t, c)
 	if got := run(t, c, "readlink /proc/$PPID/exe"); filepath.Base(got) != "bash" {
 		t.Fatalf("the root shell is %s", got)
 	}
 	checkCancel(t, c)
+	must(t, c.Upload(t.Context(), "/dev/null", bytes.NewReader(noise(smallFile))))
 	_, err := c.Lock(t.Context(), "me")
 	must(t, err)
 	if f.lockFree() || c.Close() != nil || !f.lockFree() || !f.clean() {

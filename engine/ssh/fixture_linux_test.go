@@ -85,14 +85,14 @@ func (f *fixture) withSFTP() {
 }
 
 // underBash runs the root shell in bash, which is /bin/sh on the RHEL family.
-func (f *fixture) underBash() {
+func (f *fixture) underBash(terminal bool) {
 	bash, err := exec.LookPath("bash")
 	if err != nil {
 		f.t.Skip("bash is not installed")
 	}
 	must(f.t, os.Symlink(bash, filepath.Join(f.bin, "sh")))
-	f.tool(f.t, "id", "echo 1000")
-	f.tool(f.t, "sudo", fmt.Sprintf(`echo spray started; read -r line; eval "$(printf %%s "$line" | sed 's| /bin/sh | %s/sh |')"`, f.bin))
+	f.sudo(f.t, "", terminal)
+	f.tool(f.t, "env", `for arg; do shift; [ "$arg" = /bin/sh ] && arg=${0%/*}/sh; set -- "$@" "$arg"; done; exec /usr/bin/env "$@"`)
 }
 
 func (f *fixture) pool() *Pool {

@@ -97,7 +97,7 @@ func TestSilentOperator(t *testing.T) { checkSilentOperator(t, newFixture(t)) }
 
 func TestSilentOperatorUnderBash(t *testing.T) {
 	f := newFixture(t)
-	f.underBash()
+	f.underBash(false)
 	checkSilentOperator(t, f)
 }
 

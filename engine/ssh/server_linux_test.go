@@ -167,7 +167,8 @@ else
 	done
 	shift 3
 fi
-exec "$@"`, password, s.bin, requireTTY))
+shift
+exec sh "$@"`, password, s.bin, requireTTY))
 }
 
 func (s *server) serve(conn net.Conn) {
