@@ -27,8 +27,9 @@ const (
 	createdDir = StateDir + "/created"
 
 	downloadsDir = StateDir + "/downloads"
-	startedDir   = StateDir + "/started"
-	unitsDir     = StateDir + "/units"
+	// StartedDir has a file for each Service that has started well from the files that are in place.
+	StartedDir = StateDir + "/started"
+	unitsDir   = StateDir + "/units"
 )
 
 // entry is the file in dir that stands for name.
@@ -56,7 +57,7 @@ func (s *script) run(ctx context.Context, host engine.Target, stdin []byte) erro
 
 // stateDirs makes the state's directories. The last one made stands for all.
 func (s *script) stateDirs() {
-	s.line("[ -d %s ] || (umask 077; mkdir -p %s %s %s %s %s)", unitsDir, beforeDir, createdDir, downloadsDir, startedDir, unitsDir)
+	s.line("[ -d %s ] || (umask 077; mkdir -p %s %s %s %s %s)", unitsDir, beforeDir, createdDir, downloadsDir, StartedDir, unitsDir)
 }
 
 // directory makes dir and its parents, and records those that it made.

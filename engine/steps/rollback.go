@@ -26,7 +26,7 @@ type unit struct {
 func (u *unit) undoScript() string { return entry(unitsDir, u.service.Name+".undo") }
 
 func (u *unit) begin(ctx context.Context, host engine.Target) error {
-	started := entry(startedDir, u.service.Name)
+	started := entry(StartedDir, u.service.Name)
 	u.healthy = u.running && u.service.healthy(ctx, host) == nil
 	kept, err := u.unconfirmed(ctx, host)
 	if err != nil {
@@ -88,7 +88,7 @@ func (u *unit) unconfirmed(ctx context.Context, host engine.Observer) (paths []s
 }
 
 func (u *unit) disarm() engine.Command {
-	files := []string{u.undoScript(), beside(entry(startedDir, u.service.Name), "good")}
+	files := []string{u.undoScript(), beside(entry(StartedDir, u.service.Name), "good")}
 	for _, file := range u.paths {
 		files = append(files, beside(file, "good"))
 	}
@@ -110,7 +110,7 @@ func (u *unit) restart(ctx context.Context, host engine.Target) error {
 	if u.armed {
 		s.text.WriteString(u.disarm().Script)
 	}
-	s.line("printf %%s %s > %s", u.service.fingerprint(), entry(startedDir, u.service.Name))
+	s.line("printf %%s %s > %s", u.service.fingerprint(), entry(StartedDir, u.service.Name))
 	return s.run(ctx, host, nil)
 }
 

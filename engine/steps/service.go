@@ -75,7 +75,7 @@ func (s Service) fingerprint() string {
 // OweRestart returns the Change that makes the named Service restart, for a step
 // that is about to change one of its inputs.
 func OweRestart(service string) engine.Change {
-	change := Run("note that "+service+" must restart", engine.Sh("rm -f %s", entry(startedDir, service)))
+	change := Run("note that "+service+" must restart", engine.Sh("rm -f %s", entry(StartedDir, service)))
 	change.Kind = engine.Bookkeeping
 	return change
 }
@@ -95,8 +95,8 @@ func (s Service) observe(ctx context.Context, host engine.Observer) (o observati
 	g.Go(func() (err error) { files, err = s.Files.stale(ctx, host); return err })
 	g.Go(func() (err error) { o.status, err = s.Process.Status(ctx, host); return err })
 	g.Go(func() error {
-		record, err := host.Read(ctx, entry(startedDir, s.Name))
-		o.started = string(record[entry(startedDir, s.Name)].Content)
+		record, err := host.Read(ctx, entry(StartedDir, s.Name))
+		o.started = string(record[entry(StartedDir, s.Name)].Content)
 		return err
 	})
 	for i, d := range s.Programs {

@@ -171,11 +171,6 @@ func (a *API) Version(ctx context.Context, host string) (release.Version, error)
 	return release.ParseVersion(info.GitVersion)
 }
 
-// Metrics returns the host's own API server's metrics.
-func (a *API) Metrics(ctx context.Context, host string) ([]byte, error) {
-	return a.get(ctx, host, "/metrics")
-}
-
 // Target returns the host of an API server that Ready has answered for.
 func (a *API) Target(host string) engine.Target {
 	i := slices.IndexFunc(a.servers, func(s *apiServer) bool { return s.host.Name == host })

@@ -3,9 +3,11 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
 )
 
 // etcd's ports.
@@ -93,6 +96,27 @@ func (e *Etcd) askOn(ctx context.Context, host string) answer {
 		}
 	}
 	return answer{problem: fmt.Errorf("%s cannot be reached", host)}
+}
+
+// ClusterVersion returns the oldest version that any member believes the whole cluster to be at.
+func (e *Etcd) ClusterVersion(ctx context.Context) (oldest release.Version, err error) {
+	for _, h := range e.hosts {
+		body, err := Get(ctx, &http.Transport{
+			DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return h.Target.Dial(ctx, address) },
+			TLSClientConfig: e.tls.Clone(), DisableKeepAlives: true,
+		}, "https://"+local(h).address+"/version")
+		var answer struct {
+			Cluster release.Version `json:"etcdcluster"`
+		}
+		if err == nil {
+			err = json.Unmarshal(body, &answer)
+		}
+		if err != nil {
+			return oldest, fmt.Errorf("%s: %v", h.Name, err)
+		}
+		oldest = release.Older(oldest, answer.Cluster)
+	}
+	return oldest, nil
 }
 
 // change calls f on a healthy voting member other than except.

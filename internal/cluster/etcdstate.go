@@ -195,6 +195,16 @@ func (s *EtcdState) Member(host, peerURL string) *Member {
 	return nil
 }
 
+// MemberOn returns the member at one of the host's addresses, or nil. The host need not have been asked.
+func (s *EtcdState) MemberOn(h *Host) *Member {
+	for _, m := range s.Members {
+		if m.Host == h.Name || m.Host == "" && h.hasAddress(m.Address()) {
+			return m
+		}
+	}
+	return nil
+}
+
 // Voters counts the voting members, and those of them that are healthy, leaving out the given ones.
 func (s *EtcdState) Voters(without ...*Member) (all, healthy int) {
 	for _, m := range s.Members {
@@ -221,7 +231,7 @@ func (s *EtcdState) Problems() []string {
 	}
 	var problems []string
 	for _, host := range s.Strangers {
-		problems = append(problems, fmt.Sprintf("the etcd on %s is a cluster of its own; keep a copy of its data, then run `spray reset --limit %s` and `spray scale`", host, host))
+		problems = append(problems, fmt.Sprintf("the etcd on %s is a cluster of its own; keep a copy of its data, then run `spray remove-node %s` and `spray scale`", host, host))
 	}
 	for _, m := range s.Members {
 		switch {

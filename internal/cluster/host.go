@@ -32,7 +32,9 @@ type Host struct {
 	Facts  *facts.Facts
 	BootID string
 	// Managed says that spray has written to the host.
-	Managed  bool
+	Managed bool
+	// Started names the services that have started well from their files. One that a run left half-changed is missing.
+	Started  []string
 	Keys     pki.Keys // the parts that it has
 	Founding *Founding
 	EtcdData bool
@@ -94,8 +96,9 @@ func (h *Host) observeState(ctx context.Context) error {
 	out, err := h.Target.Query(ctx, engine.Sh(`
 read -r boot < /proc/sys/kernel/random/boot_id; echo "boot $boot"
 for d in %s/v*; do [ ! -d "$d" ] || echo "state $d"; done
+for f in %s/*; do echo "started ${f##*/}"; done
 for f in %s/member/wal/*.wal; do [ ! -e "$f" ] || echo etcd; done
-[ ! -e %s ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s`, steps.StateRoot, h.Paths.EtcdData, KubeletCert, KubeletCert))
+[ ! -e %s ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s`, steps.StateRoot, steps.StartedDir, h.Paths.EtcdData, KubeletCert, KubeletCert))
 	if err != nil {
 		return err
 	}
@@ -103,6 +106,8 @@ for f in %s/member/wal/*.wal; do [ ! -e "$f" ] || echo etcd; done
 		switch kind, value, _ := strings.Cut(strings.TrimSpace(line), " "); {
 		case kind == "boot":
 			h.BootID = value
+		case kind == "started":
+			h.Started = append(h.Started, value)
 		case kind == "etcd":
 			h.EtcdData = true
 		case kind == "state" && value == steps.StateDir:

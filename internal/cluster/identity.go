@@ -23,9 +23,12 @@ var authorities = []struct {
 
 // Identify gathers the cluster's keys from the hosts. It fails unless they are all one
 // cluster, with one name per machine; the keys are then those of the first host that has them.
-func (s *Survey) Identify() error {
+func (s *Survey) Identify() error { return s.IdentifyAmong(func(*Host) bool { return true }) }
+
+// IdentifyAmong is Identify, but where the hosts disagree, the keys are those of a trusted one.
+func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 	s.Keys, s.Founding = pki.Keys{}, nil
-	hosts := s.Reachable(nil)
+	hosts := append(s.Reachable(trusted), s.Reachable(func(h *Host) bool { return !trusted(h) })...)
 	for _, h := range hosts {
 		if h.Founding != nil {
 			s.Founding = h.Founding

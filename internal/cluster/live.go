@@ -181,13 +181,13 @@ func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release
 		h := hosts[i]
 		v := release.Host{
 			Name:              h.Name,
-			APIServer:         older(l.APIServers[h.Name], imageVersion(h.APIServer)),
+			APIServer:         release.Older(l.APIServers[h.Name], imageVersion(h.APIServer)),
 			ControllerManager: imageVersion(h.ControllerManager),
 			Scheduler:         imageVersion(h.Scheduler),
 		}
 		ask := func(known *release.Version, program string) {
 			if known.IsZero() || thorough {
-				*known = older(*known, h.programVersion(ctx, program))
+				*known = release.Older(*known, h.programVersion(ctx, program))
 			}
 		}
 		if h.Joined {
@@ -208,12 +208,4 @@ func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release
 		versions[i] = v
 	})
 	return versions
-}
-
-// older treats zero as unknown.
-func older(a, b release.Version) release.Version {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -17,8 +17,7 @@ import (
 
 // Node returns the Node of that name.
 func (a *API) Node(ctx context.Context, name string) (*corev1.Node, error) {
-	node, err := a.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	return node, err
+	return a.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 }
 
 // NodeReady says why a node is not Ready, or returns nil.
@@ -33,6 +32,11 @@ func NodeReady(node *corev1.Node) error {
 		}
 	}
 	return errors.New("it has reported no status")
+}
+
+// IsControlPlane reports whether a node has either of the labels that kubeadm has given control planes.
+func IsControlPlane(node *corev1.Node) bool {
+	return metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/control-plane") || metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/master")
 }
 
 // NodeAddress returns the address that a node has registered; it is not valid if there is none.

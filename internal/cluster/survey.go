@@ -27,21 +27,38 @@ type Survey struct {
 
 // Add surveys the machines that it has not seen yet. One that cannot be surveyed is kept, with its error.
 func (s *Survey) Add(ctx context.Context, machines ...spec.Machine) {
-	if s.hosts == nil {
-		s.hosts = map[string]*Host{}
-	}
 	var added []*Host
 	for _, m := range machines {
 		if s.hosts[m.Name] == nil {
-			s.hosts[m.Name] = &Host{Machine: m, Target: engine.NewTarget(m.Name, s.Connect(m))}
-			added = append(added, s.hosts[m.Name])
+			added = append(added, s.add(m))
 		}
 	}
-	each(s.Forks, added, func(h *Host) {
+	s.observe(ctx, added)
+}
+
+// Refresh surveys again the hosts that keep holds for.
+func (s *Survey) Refresh(ctx context.Context, keep func(*Host) bool) {
+	s.observe(ctx, slices.DeleteFunc(s.Hosts(), func(h *Host) bool { return !keep(h) }))
+}
+
+func (s *Survey) observe(ctx context.Context, hosts []*Host) {
+	each(s.Forks, hosts, func(h *Host) {
+		*h = Host{Machine: h.Machine, Target: h.Target}
 		if err := h.observe(ctx); err != nil {
 			*h = Host{Machine: h.Machine, Target: h.Target, Err: err}
 		}
 	})
+}
+
+// AddFailed adds a machine that is known to be out of reach, without trying it again.
+func (s *Survey) AddFailed(m spec.Machine, err error) { s.add(m).Err = err }
+
+func (s *Survey) add(m spec.Machine) *Host {
+	if s.hosts == nil {
+		s.hosts = map[string]*Host{}
+	}
+	s.hosts[m.Name] = &Host{Machine: m, Target: engine.NewTarget(m.Name, s.Connect(m))}
+	return s.hosts[m.Name]
 }
 
 // Forget drops a host that turned out to be no part of the cluster.

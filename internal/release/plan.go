@@ -158,12 +158,12 @@ func (p planner) hop(state State, l leg) (hop Hop, needed bool, err error) {
 func (p planner) components(state State, l leg, defaults Release) Components {
 	r, _ := defaults.Pin(p.Pins)
 	if p.Pins.CoreDNS.IsZero() || !r.serves(r.CoreDNS) {
-		r.CoreDNS = newer(defaults.CoreDNS, state.CoreDNS)
+		r.CoreDNS = Newer(defaults.CoreDNS, state.CoreDNS)
 	}
 	var running Version
 	for _, h := range state.Hosts {
 		if h.isControlPlane() {
-			running = older(running, h.Containerd)
+			running = Older(running, h.Containerd)
 		}
 	}
 	r.Containerd = l.wanted(running, defaults.Containerd, p.Pins.Containerd)
@@ -175,9 +175,9 @@ func (p planner) components(state State, l leg, defaults Release) Components {
 func (l leg) wanted(running, byDefault, pin Version) Version {
 	switch {
 	case pin.IsZero():
-		return newer(running, byDefault)
+		return Newer(running, byDefault)
 	case l.last() || !lineBefore(byDefault, pin):
-		return newer(running, pin)
+		return Newer(running, pin)
 	case lineBefore(running, byDefault):
 		return byDefault
 	}
@@ -214,10 +214,10 @@ func (p planner) nodes(state State, l leg, defaults Release) ([]Node, error) {
 		n := Node{Name: h.Name, Kubelet: h.Kubelet, Containerd: h.Containerd}
 		due := !l.last() && l.next.Minor > reach(h.Kubelet)
 		if due && !p.mayChange(h) {
-			stranded, oldestStranded = append(stranded, h.Name), older(oldestStranded, h.Kubelet)
+			stranded, oldestStranded = append(stranded, h.Name), Older(oldestStranded, h.Kubelet)
 		}
 		if p.mayChange(h) && (due || l.last() || (h.isControlPlane() && h.Kubelet.Before(l.to) && !l.overtaken)) {
-			n.Kubelet, n.KubeletMoves = newer(h.Kubelet, l.to), h.Kubelet.Before(l.to)
+			n.Kubelet, n.KubeletMoves = Newer(h.Kubelet, l.to), h.Kubelet.Before(l.to)
 			if !h.Containerd.IsZero() {
 				n.Containerd = l.wanted(h.Containerd, defaults.Containerd, p.Pins.Containerd)
 			}

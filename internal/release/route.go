@@ -70,7 +70,7 @@ func route(state State, req Request) ([]Version, error) {
 	for _, h := range state.Hosts {
 		if h.isControlPlane() {
 			for _, v := range []Version{h.APIServer, h.ControllerManager, h.Scheduler} {
-				running[v.Minor] = newer(running[v.Minor], v)
+				running[v.Minor] = Newer(running[v.Minor], v)
 			}
 		}
 	}

@@ -26,7 +26,7 @@ func (h Host) controlPlane() Version {
 	if !h.isControlPlane() {
 		return Version{}
 	}
-	return older(h.APIServer, older(h.ControllerManager, h.Scheduler))
+	return Older(h.APIServer, Older(h.ControllerManager, h.Scheduler))
 }
 
 // Uniform returns the state to plan from when there are no hosts to ask: a control plane with
@@ -36,10 +36,10 @@ func Uniform(kubernetes Version, pins Pins) (State, error) {
 	if err != nil {
 		return State{}, err
 	}
-	containerd := older(r.Containerd, pins.Containerd)
+	containerd := Older(r.Containerd, pins.Containerd)
 	return State{
 		Hosts: []Host{
-			{Name: "control-plane", APIServer: kubernetes, Kubelet: kubernetes, Containerd: containerd, Etcd: older(r.Etcd, pins.Etcd)},
+			{Name: "control-plane", APIServer: kubernetes, Kubelet: kubernetes, Containerd: containerd, Etcd: Older(r.Etcd, pins.Etcd)},
 			{Name: "worker", Kubelet: kubernetes, Containerd: containerd},
 		},
 		KubeProxy: kubernetes,
@@ -49,7 +49,7 @@ func Uniform(kubernetes Version, pins Pins) (State, error) {
 // span returns the oldest and newest of one component, or zeros if no host has it.
 func (s State) span(component func(Host) Version) (oldest, newest Version) {
 	for _, h := range s.Hosts {
-		oldest, newest = older(oldest, component(h)), newer(newest, component(h))
+		oldest, newest = Older(oldest, component(h)), Newer(newest, component(h))
 	}
 	return oldest, newest
 }
@@ -58,7 +58,7 @@ func (s State) span(component func(Host) Version) (oldest, newest Version) {
 func (s State) After(hop Hop) State {
 	raise := func(v *Version, to Version) {
 		if !v.IsZero() {
-			*v = newer(*v, to)
+			*v = Newer(*v, to)
 		}
 	}
 	nodes := make(map[string]Node, len(hop.Nodes))

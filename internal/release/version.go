@@ -121,15 +121,16 @@ func ParseKubernetes(s string) (Version, error) {
 	return w.Version, nil
 }
 
-func newer(a, b Version) Version {
+// Newer returns the newer of two versions.
+func Newer(a, b Version) Version {
 	if a.Before(b) {
 		return b
 	}
 	return a
 }
 
-// older returns the older of two versions, ignoring one that is unset.
-func older(a, b Version) Version {
+// Older returns the older of two versions, ignoring one that is unset.
+func Older(a, b Version) Version {
 	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
 		return b
 	}

@@ -112,3 +112,11 @@ func (h hostReader) kubeletFlags(s *shared, versioned []release.Flag, custom []k
 	}
 	return flags
 }
+
+// KeepKubeletFlag says which variable puts a flag, given as "--name=value", into kubelet.env.
+func KeepKubeletFlag(flag string) string {
+	if name, value, _ := strings.Cut(flag, "="); name == "--volume-plugin-dir" {
+		return fmt.Sprintf("`%s: %s`", kubeletPlugins.name, value)
+	}
+	return fmt.Sprintf("`%s: [%q]`", kubeletFlags.name, flag)
+}

@@ -116,6 +116,18 @@ func (p *Printer) Event(e engine.Event) {
 	}
 }
 
+// Announce shows a result in the middle of a run: as an event with JSON on, and else as text.
+func Announce[Event any](p *Printer, event Event, text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.opts.JSON {
+		p.writeJSON(event)
+		return
+	}
+	p.settle()
+	p.write(&p.stdout, printable(p.opts.Redact(text)))
+}
+
 // Info tells the user something, on standard error.
 func (p *Printer) Info(msg string) { p.say("", msg) }
 

@@ -92,6 +92,11 @@ func manifest(c *spec.Cluster) *corev1.Pod {
 	}
 }
 
+// Retire returns the step that frees the port on a worker that becomes a control plane.
+func Retire(c *spec.Cluster, h *spec.Host) engine.Step {
+	return staticpod.Stopped(name, manifestFile(h.Paths), c.API.Port)
+}
+
 // Teardown returns the steps that remove the proxy. An nginx.conf that was there before comes back.
 func Teardown(m spec.Machine) []engine.Step {
 	return []engine.Step{steps.Purge{Paths: []string{manifestFile(m.Paths)}}, steps.Restore{Paths: []string{path.Dir(configFile)}}}

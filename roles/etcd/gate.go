@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -56,5 +57,16 @@ func (r Role) Healthy() engine.Step {
 			return errors.New(strings.Join(problems, "; "))
 		}
 		return nil
+	})
+}
+
+// Agreed returns the step that waits until the cluster as a whole has moved to the line of v.
+func (r Role) Agreed(v release.Version) engine.Step {
+	return engine.Until("etcd to agree on version "+v.Line(), r.Cluster.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
+		agreed, err := r.Client.ClusterVersion(ctx)
+		if err == nil && !agreed.AtLeast(v.Major, v.Minor) {
+			err = fmt.Errorf("it is still at %s", agreed.Line())
+		}
+		return err
 	})
 }

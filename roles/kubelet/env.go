@@ -17,8 +17,8 @@ var variables = []struct{ name, flag string }{
 	{"KUBELET_CLOUDPROVIDER", "--cloud-provider"},
 }
 
-// FlagName returns "--name" of "--name=value". The kubelet reads an underscore as a dash.
-func FlagName(flag string) string {
+// flagName returns "--name" of "--name=value". The kubelet reads an underscore as a dash.
+func flagName(flag string) string {
 	name, _, _ := strings.Cut(flag, "=")
 	return "--" + strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-")
 }
@@ -29,7 +29,7 @@ func Env(flags []string) []byte {
 	for _, flag := range flags {
 		carrier := ""
 		for _, v := range variables {
-			if v.flag == FlagName(flag) {
+			if v.flag == flagName(flag) {
 				carrier = v.flag
 			}
 		}

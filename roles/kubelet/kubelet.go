@@ -56,8 +56,10 @@ func Tools(h *spec.Host) []steps.Download {
 	return tools
 }
 
-// EnvFile is the path of kubelet.env.
-func EnvFile(p spec.Paths) string { return path.Join(p.Config, "kubelet.env") }
+// EnvName is the file that holds the kubelet's flags.
+const EnvName = "kubelet.env"
+
+func envFile(p spec.Paths) string { return path.Join(p.Config, EnvName) }
 
 // Service returns the steps that run h's kubelet.
 func (r Role) Service(h *spec.Host) []engine.Step {
@@ -103,13 +105,13 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: "system:node:" + h.NodeName,
 		Authority: r.Authority.Cert, ClientFile: cluster.KubeletCert,
 	}.Marshal()
-	data := unitData{Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(EnvFile(h.Paths), "%", "%%")}
+	data := unitData{Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
 	for _, v := range variables {
 		data.Variables = append(data.Variables, v.name)
 	}
 	files := steps.Files{
 		{Path: path.Join(h.Paths.Config, "kubelet-config.yaml"), Content: h.Kubelet.Config, Mode: 0o600},
-		{Path: EnvFile(h.Paths), Content: Env(h.Kubelet.Flags), Mode: 0o600},
+		{Path: envFile(h.Paths), Content: Env(h.Kubelet.Flags), Mode: 0o600},
 		{Path: path.Join(h.Paths.Config, "kubelet.conf"), Content: kubeconfig, Mode: 0o600},
 		{Path: unitFile, Content: renderUnit(data)},
 	}
@@ -143,27 +145,13 @@ func (r Role) confirm(ctx context.Context, h *spec.Host) func(context.Context) e
 	}
 }
 
-// RunningFlags returns the flags of the host's running kubelet, or none if it is not running.
-func RunningFlags(ctx context.Context, host engine.Observer) ([]string, error) {
-	out, err := host.Query(ctx, engine.Sh(`pid=$(systemctl show --property=MainPID %s); pid=${pid#*=}; [ "$pid" = 0 ] || cat "/proc/$pid/cmdline"`, string(unit)))
-	var flags []string
-	for _, arg := range strings.Split(strings.TrimSuffix(out, "\x00"), "\x00")[1:] {
-		if n := len(flags) - 1; n >= 0 && !strings.HasPrefix(arg, "-") && !strings.Contains(flags[n], "=") {
-			flags[n] += "=" + arg
-		} else {
-			flags = append(flags, arg)
-		}
-	}
-	return flags, err
-}
-
 // Stop returns the step that stops the kubelet, and leaves its pods running.
 func Stop() engine.Step { return unit.Stopped() }
 
 // Teardown returns the steps that remove a stopped kubelet, and what its pods left.
 func Teardown(m spec.Machine) []engine.Step {
 	p := m.Paths
-	paths := []string{cluster.KubeletDir, "/var/log/pods", "/var/log/containers", unitFile, EnvFile(p),
+	paths := []string{cluster.KubeletDir, "/var/log/pods", "/var/log/containers", unitFile, envFile(p),
 		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), cluster.KubePair(p, "ca").Cert}
 	for _, program := range []string{name, "kubeadm", "kubectl"} {
 		paths = append(paths, path.Join(p.Bin, program))

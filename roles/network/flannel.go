@@ -133,7 +133,12 @@ func Attach(c *spec.Cluster, api *cluster.API, h *spec.Host) []engine.Step {
 		}
 		return steps.File{Path: pluginFile, Content: renderPlugin(l)}.Plan(ctx, host)
 	})
-	return []engine.Step{leased, plugin, pods.Ready(c.StartTimeout)}
+	return []engine.Step{leased, plugin}
+}
+
+// Ready returns the step that waits for h's pod.
+func Ready(c *spec.Cluster, api *cluster.API, h *spec.Host) engine.Step {
+	return (&cluster.Pods{API: api, App: app, Node: h.NodeName}).Ready(c.StartTimeout)
 }
 
 // Teardown returns the steps that remove the interfaces, routes, rules and files of the pod network.

@@ -36,12 +36,15 @@ func Registered(c *spec.Cluster, api *cluster.API, h *spec.Host, bootID string) 
 		}
 		return err
 	})
-	return []engine.Step{registered, api.EditNode(h.NodeName, "set the labels and taints of "+h.NodeName,
-		func(node *corev1.Node) { Decorate(node, c, h) }, describe)}
+	return []engine.Step{registered, Labelled(c, api, h)}
 }
 
-// Decorate gives node the labels and taints of h.
-func Decorate(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
+// Labelled returns the step that gives h's Node its labels and taints.
+func Labelled(c *spec.Cluster, api *cluster.API, h *spec.Host) engine.Step {
+	return api.EditNode(h.NodeName, "set the labels and taints of "+h.NodeName, func(node *corev1.Node) { decorate(node, c, h) }, describe)
+}
+
+func decorate(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
 	labels := map[string]string{}
 	var taints []corev1.Taint
 	if h.ControlPlane {

@@ -161,6 +161,7 @@ func dialAll(ctx context.Context, group []probe) ([]problem, error) {
 		case strings.Contains(err.Error(), "prohibited"):
 			problems = append(problems, group[i].untested("sshd on "+group[i].from.Name+" forbids TCP forwarding"))
 		default:
+			group[i].blame()
 			sources, reason = append(sources, group[i].from.Name), err
 		}
 	}
@@ -168,6 +169,14 @@ func dialAll(ctx context.Context, group []probe) ([]problem, error) {
 		problems = append(problems, group[0].blocked(some(sources), reason.Error()))
 	}
 	return problems, nil
+}
+
+func (p probe) blame() {
+	for _, end := range []*subject{p.from, p.to} {
+		if end.checked && end.blame != nil {
+			end.blame(end.Name)
+		}
+	}
 }
 
 func some(names []string) string {
@@ -204,6 +213,7 @@ func probeUDP(ctx context.Context, p probe) ([]problem, error) {
 			case sendErr != nil && (!errors.As(sendErr, &sending) || sending.Status == notFound):
 				return []problem{p.untested(p.from.Name + " could not send: " + sendErr.Error())}, nil
 			}
+			p.blame()
 			return []problem{p.blocked(p.from.Name, "no datagram arrived")}, nil
 		}
 	}

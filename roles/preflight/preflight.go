@@ -38,6 +38,8 @@ type Options struct {
 	Serving func(*spec.Host) (apiServer, etcd, kubelet bool)
 	// Skip says whether the operator has waived a gate. It may be nil.
 	Skip func(gate string) bool
+	// Blame, if set, is told of each checked host at either end of a blocked port, perhaps concurrently.
+	Blame func(host string)
 }
 
 // service is one of the things that Options.Serving reports.
@@ -61,6 +63,7 @@ type checker struct {
 type subject struct {
 	*spec.Host
 	checked bool
+	blame   func(host string)
 	serves  [3]bool
 
 	mu       sync.Mutex
@@ -81,7 +84,7 @@ func Nodes(c *spec.Cluster, o Options) []engine.Node {
 	tags := []string{engine.TagAlways, "asserts"}
 	var nodes []engine.Node
 	for _, h := range c.Hosts {
-		s := &subject{Host: h, checked: checked[h.Name]}
+		s := &subject{Host: h, checked: checked[h.Name], blame: o.Blame}
 		if o.Serving != nil {
 			s.serves[apiServer], s.serves[etcd], s.serves[kubelet] = o.Serving(h)
 		}

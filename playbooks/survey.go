@@ -1,0 +1,226 @@
+package playbooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+)
+
+// isCore reports whether every command needs the machine: it holds keys or data.
+func isCore(m spec.Machine) bool { return m.ControlPlane || m.EtcdMember }
+
+func (s *Session) machines(keep func(spec.Machine) bool) []spec.Machine {
+	return slices.DeleteFunc(s.Source.Machines(), func(m spec.Machine) bool { return !keep(m) })
+}
+
+// selected reports whether the machine is core, or within the limit.
+func (s *Session) selected(m spec.Machine) bool { return isCore(m) || s.selects(m.Name) }
+
+// visit surveys the machines. A run that will change something first locks the core ones,
+// in name order, so that of two runs one gets them all.
+func (r *run) visit(ctx context.Context, machines []spec.Machine) error {
+	if r.lockLost != nil && !r.DryRun {
+		if err := r.lock(ctx, machines); err != nil {
+			return err
+		}
+	}
+	r.survey.Add(ctx, machines...)
+	return ctx.Err()
+}
+
+func (r *run) lock(ctx context.Context, machines []spec.Machine) error {
+	failures := make([]error, len(machines))
+	var g errgroup.Group
+	g.SetLimit(r.Forks)
+	for i, m := range machines {
+		g.Go(func() error {
+			_, failures[i] = r.Pool.Conn(m.SSH).Exec(ctx, engine.Command{Script: ":"})
+			return nil
+		})
+	}
+	_ = g.Wait() // each has its own error
+	for i, m := range machines {
+		if failures[i] == nil && isCore(m) {
+			var lost <-chan struct{}
+			if lost, failures[i] = r.Pool.Conn(m.SSH).Lock(ctx, holder()); failures[i] == nil {
+				go r.watchLock(lost)
+			}
+		}
+		if locked := new(engine.LockedError); errors.As(failures[i], &locked) {
+			return locked
+		}
+		if failures[i] != nil {
+			r.survey.AddFailed(m, failures[i])
+		}
+	}
+	return nil
+}
+
+func (r *run) watchLock(lost <-chan struct{}) {
+	select {
+	case <-lost:
+		r.lockLost()
+	case <-r.stop:
+	}
+}
+
+// identify checks that the surveyed hosts are one cluster, and keeps its keys out of all output.
+func (r *run) identify() error {
+	err := r.survey.Identify()
+	for _, secret := range r.Source.Secrets() {
+		r.Redactor.Add(secret)
+	}
+	return err
+}
+
+// open surveys the machines, and asks the cluster that they run.
+func (r *run) open(ctx context.Context, machines []spec.Machine) error {
+	if err := r.visit(ctx, machines); err != nil {
+		return err
+	}
+	err := r.identify()
+	r.live = r.survey.Look(ctx)
+	r.readVersions(ctx, false)
+	return err
+}
+
+func (r *run) readVersions(ctx context.Context, thorough bool) {
+	r.versions = map[string]release.Host{}
+	for _, v := range r.survey.Versions(ctx, r.live, thorough) {
+		r.versions[v.Name] = v
+	}
+}
+
+// reportUnreachable fails the hosts that could not be surveyed. One outside the limit only gets a warning.
+func (r *run) reportUnreachable() {
+	for _, h := range r.survey.Hosts() {
+		switch {
+		case h.Reachable():
+		case r.selects(h.Name):
+			r.recap.Fail(h.Name, "survey", h.Err)
+		default:
+			r.UI.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
+		}
+	}
+}
+
+// requireCluster fails unless the hosts run a cluster whose keys are all at hand.
+func (r *run) requireCluster() error {
+	if len(r.survey.Reachable(nil)) == 0 {
+		return errors.Join(errors.New("no control plane or etcd host can be reached"), r.survey.Hosts()[0].Err)
+	}
+	if !r.survey.Exists() || r.survey.Founding != nil || r.live.API == nil {
+		return errors.New("the reachable hosts run no cluster; `spray cluster` installs one, or finishes an installation")
+	}
+	return r.requireKeys()
+}
+
+// observed is what the survey adds to the inventory, with the given versions.
+func (r *run) observed(components release.Components, without []string) spec.Observed {
+	o := spec.Observed{
+		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{},
+		Components: components, Live: r.live.Settings, Without: without,
+	}
+	for _, m := range r.Source.Machines() {
+		if h := r.survey.Host(m.Name); h.Reachable() && !slices.Contains(r.dropped, m.Name) {
+			o.Facts[m.Name] = h.Facts
+		}
+		if node := r.live.Nodes[m.NodeName]; node != nil && cluster.NodeAddress(node).IsValid() {
+			o.Addresses[m.Name] = cluster.NodeAddress(node)
+		} else if member := r.memberOf(m); member != nil && member.Address().IsValid() {
+			o.Addresses[m.Name] = member.Address()
+		}
+	}
+	return o
+}
+
+// memberOf returns the etcd member on a machine, or nil. That of a machine that
+// cannot be asked is known by its address, or else by its name.
+func (r *run) memberOf(m spec.Machine) *cluster.Member {
+	if member := r.live.Etcd.Member(m.Name, ""); member != nil || r.survey.Host(m.Name).Reachable() {
+		return member
+	}
+	addresses := []string{m.SSH.Address}
+	if node := r.live.Nodes[m.NodeName]; node != nil {
+		addresses = append(addresses, cluster.NodeAddress(node).String())
+	}
+	for _, matches := range []func(*cluster.Member) bool{
+		func(member *cluster.Member) bool { return slices.Contains(addresses, member.Address().String()) },
+		func(member *cluster.Member) bool { return member.Name == m.NodeName },
+	} {
+		for _, member := range r.live.Etcd.Members {
+			if member.Host == "" && matches(member) {
+				return member
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) build(o spec.Observed) (*spec.Cluster, error) {
+	c, err := r.Source.Build(o)
+	if err != nil {
+		return nil, err
+	}
+	for _, secret := range c.Secrets {
+		r.Redactor.Add(secret)
+	}
+	return c, nil
+}
+
+// stray is a member of the cluster that the inventory lacks.
+type stray struct {
+	name         string
+	address      netip.Addr
+	node         bool
+	controlPlane bool
+	member       *cluster.Member
+}
+
+// strays lists them, by name.
+func (r *run) strays() []stray {
+	nodes, members := map[string]bool{}, map[*cluster.Member]bool{}
+	for _, m := range r.Source.Machines() {
+		nodes[m.NodeName] = m.IsNode()
+		if m.EtcdMember {
+			members[r.memberOf(m)] = true
+		}
+	}
+	var strays []stray
+	for name, node := range r.live.Nodes {
+		if !nodes[name] {
+			strays = append(strays, stray{name: name, address: cluster.NodeAddress(node), node: true, controlPlane: cluster.IsControlPlane(node)})
+		}
+	}
+	for _, member := range r.live.Etcd.Members {
+		if members[member] {
+			continue
+		}
+		i := slices.IndexFunc(strays, func(s stray) bool { return s.address == member.Address() || s.name == member.Name })
+		if i < 0 {
+			i, strays = len(strays), append(strays, stray{name: member.String(), address: member.Address()})
+		}
+		strays[i].member = member
+	}
+	slices.SortFunc(strays, func(a, b stray) int { return strings.Compare(a.name, b.name) })
+	return strays
+}
+
+func (s stray) String() string {
+	role := "a node"
+	if !s.node {
+		role = "an etcd member"
+	}
+	return fmt.Sprintf("%s is %s of the cluster, but not in the inventory; add it there, or take it out with `spray remove-node %s`", s.name, role, s.name)
+}

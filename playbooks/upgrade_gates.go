@@ -1,0 +1,315 @@
+package playbooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/controlplane"
+	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/kubelet"
+	"github.com/spray/spray/roles/preflight"
+)
+
+// The gates of an upgrade that can be skipped. Those on etcd's health and on the version skew cannot.
+const (
+	gateNodes     = "nodes"
+	gateDownloads = "downloads"
+	gateBudgets   = "disruption-budgets"
+	gateAPIs      = "removed-apis"
+	gateEndings   = "endings"
+	gateFlags     = "kubelet-flags"
+	gateDisk      = "disk" // as before an installation
+)
+
+var upgradeGates = []string{gateNodes, gateDownloads, gateBudgets, gateAPIs, gateEndings, gateFlags}
+
+// gate makes a step of a check that returns what is wrong.
+func (r *run) gate(name string, check func(context.Context, engine.Observer) ([]string, error)) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if name != "" && r.skips(name) {
+			return nil, nil
+		}
+		problems, err := check(ctx, host)
+		if err != nil || len(problems) == 0 {
+			return nil, err
+		}
+		if name != "" {
+			problems = append(problems, "(to go on regardless: --skip-gate "+name+")")
+		}
+		return nil, errors.New(strings.Join(problems, "\n"))
+	})
+}
+
+// checkHops runs every gate, for all hops, and reports all that fail at once. Nothing has changed by then.
+func (r *run) checkHops(ctx context.Context, hops []*hop) error {
+	last := hops[len(hops)-1]
+	b, err := r.newBuilder(last.c)
+	if err != nil {
+		return err
+	}
+	ofCluster := func(name string, check func(context.Context) ([]string, error)) {
+		b.add("gate/"+name, "", "", do(r.gate(name, func(ctx context.Context, _ engine.Observer) ([]string, error) { return check(ctx) })))
+	}
+	b.add("gate/etcd", "", "", do(r.gate("", func(ctx context.Context, _ engine.Observer) ([]string, error) { return b.checkEtcd(ctx), nil })))
+	b.add("gate/skew", "", "", do(r.gate("", func(context.Context, engine.Observer) ([]string, error) { return r.checkStrays(last), nil })))
+	ofCluster(controlplane.Gate, b.checkAPIServers)
+	ofCluster(gateNodes, b.checkNodes)
+	ofCluster(gateBudgets, func(ctx context.Context) ([]string, error) { return b.checkBudgets(ctx, hops) })
+	ofCluster(gateAPIs, func(ctx context.Context) ([]string, error) { return b.checkAPIs(ctx, hops) })
+	ofCluster(gateEndings, func(ctx context.Context) ([]string, error) { return b.checkEndings(ctx, hops) })
+
+	checked := slices.DeleteFunc(r.members(last.c.Hosts), func(h *spec.Host) bool { return !r.selects(h.Name) })
+	for _, host := range checked {
+		ofHost := func(name string, check func(context.Context, engine.Observer, string, []*hop) ([]string, error)) {
+			b.add("gate/"+name, host.Name, "", do(r.gate(name, func(ctx context.Context, observer engine.Observer) ([]string, error) {
+				return check(ctx, observer, host.Name, hops)
+			})))
+		}
+		ofHost(gateDownloads, checkDownloads)
+		ofHost(gateDisk, checkRoom)
+		ofHost(gateFlags, checkKubeletFlags)
+	}
+	// The host checks depend on the version only through limits that tighten, so the last hop's stand for all.
+	b.nodes = append(b.nodes, preflight.Nodes(last.c, preflight.Options{Hosts: checked, Serving: r.installed, Skip: r.skips})...)
+	if err := r.execute(ctx, b.nodes, r.options()); err != nil {
+		r.UI.Info("The upgrade has not begun, and nothing was changed.")
+		return err
+	}
+	return nil
+}
+
+// installed is serving for an upgrade, which opens no new port.
+func (r *run) installed(h *spec.Host) (apiServer, etcd, kubelet bool) {
+	return h.ControlPlane, h.EtcdMember, h.IsNode()
+}
+
+// atWork reports whether an interrupted run was changing the host, which excuses it from the gates: this run finishes it.
+func (r *run) atWork(h *cluster.Host, services ...string) bool {
+	return h.Reachable() && slices.ContainsFunc(services, func(service string) bool { return !slices.Contains(h.Started, service) })
+}
+
+func (b *builder) checkEtcd(ctx context.Context) []string {
+	state := b.etcd.Client.State(ctx)
+	for _, m := range state.Members {
+		if b.atWork(b.survey.Host(m.Host), "etcd") && state.HasQuorum() {
+			m.Problem = nil
+		}
+	}
+	return state.Problems()
+}
+
+// patiently lets a service that an interrupted run left restarting, or rolling back, come up.
+func patiently(ctx context.Context, what string, check func(context.Context) error) error {
+	return engine.Await(ctx, what, 20*time.Second, check)
+}
+
+func (b *builder) checkAPIServers(ctx context.Context) (problems []string, _ error) {
+	for _, h := range b.c.ControlPlanes() {
+		has := b.survey.Host(h.Name)
+		if !has.Reachable() {
+			problems = append(problems, h.Name+" cannot be reached")
+			continue
+		}
+		runs, _ := release.For(b.versions[h.Name].APIServer) // the planner has accepted it
+		if has.APIServer == nil || b.atWork(has, release.APIServer) {
+			continue
+		}
+		if err := patiently(ctx, "the API server of "+h.Name, func(ctx context.Context) error { return b.api.Ready(ctx, h.Name, runs) }); err != nil {
+			problems = append(problems, fmt.Sprintf("%v; `spray cluster` repairs it", err))
+		}
+	}
+	return problems, nil
+}
+
+func (b *builder) checkNodes(ctx context.Context) (problems []string, _ error) {
+	if b.live.APIErr != nil {
+		return nil, b.live.APIErr
+	}
+	for _, h := range b.c.Nodes() {
+		node, has := b.live.Nodes[h.NodeName], b.survey.Host(h.Name)
+		switch {
+		case !b.selects(h.Name):
+		case node == nil || !has.Joined:
+			engine.Warn(ctx, h.Name+" has not joined, so it is left out; `spray scale` adds it at the version that the cluster runs")
+		case cluster.CordonedBySpray(node) || b.atWork(has, "kubelet", "containerd"):
+		case cluster.NodeReady(node) != nil:
+			problems = append(problems, fmt.Sprintf("%s is not Ready (%v); repair it with `spray cluster`, or take it out with `spray remove-node %[1]s`", h.Name, cluster.NodeReady(node)))
+		}
+	}
+	return problems, nil
+}
+
+// checkStrays refuses to leave behind a member that spray cannot upgrade, where the skew would not allow it.
+func (r *run) checkStrays(last *hop) (problems []string) {
+	for _, s := range r.strays() {
+		behind := false
+		if s.node {
+			kubelet, _ := release.ParseVersion(r.live.Nodes[s.name].Status.NodeInfo.KubeletVersion)
+			rel, err := release.For(kubelet)
+			behind = err != nil || kubelet.Minor+rel.KubeletSkew < last.To.Minor
+		}
+		if behind || s.controlPlane || s.member != nil {
+			problems = append(problems, s.String())
+		} else {
+			r.UI.Warn(s.String() + "; it is not upgraded")
+		}
+	}
+	return problems
+}
+
+func (b *builder) checkBudgets(ctx context.Context, hops []*hop) ([]string, error) {
+	policy := b.c.Rollout.Drain
+	drained := map[string]bool{}
+	for _, h := range hops {
+		for _, host := range h.c.Nodes() {
+			drained[host.NodeName] = drained[host.NodeName] || h.nodes[host.Name].Moves()
+		}
+	}
+	if !policy.Enabled || policy.Fallback || !policy.FailOnFailure || !slices.Contains(slices.Collect(maps.Values(drained)), true) {
+		return nil, nil
+	}
+	runs, err := release.For(hops[0].From)
+	if err != nil {
+		return nil, err
+	}
+	problems, err := b.api.BlockingBudgets(ctx, runs.PolicyAPI, policy.PodSelector, func(node string) bool { return drained[node] })
+	if len(problems) > 0 {
+		problems = append(problems, "add replicas, loosen the budget, or override it with -e drain_fallback_enabled=true")
+	}
+	return problems, err
+}
+
+// checkAPIs looks for clients that still use what a hop stops serving, and for objects that have no successor.
+func (b *builder) checkAPIs(ctx context.Context, hops []*hop) (problems []string, _ error) {
+	var used map[string]bool
+	for _, h := range hops {
+		if h.From.SameLine(h.To) {
+			continue
+		}
+		for _, api := range h.c.Release.RemovedAPIs() {
+			if used == nil {
+				used = b.api.Requested(ctx)
+			}
+			name := api.GroupVersion + "/" + api.Resource
+			objects, err := b.api.Dependents(ctx, api)
+			switch {
+			case err != nil:
+				return nil, err
+			case len(objects) > 0 && api.Successor == "":
+				problems = append(problems, fmt.Sprintf("%s ends %s; delete %s first", h.To.Line(), name, strings.Join(objects, ", ")))
+			case len(objects) > 0:
+				problems = append(problems, fmt.Sprintf("%s stops serving %s, through which %s was last applied; apply it as %s",
+					h.To.Line(), name, strings.Join(objects, ", "), api.Successor))
+			case !used[name] || api.Successor == "":
+			// Kubernetes' own parts use an old version until the minor before its end, and the only one of a group to the last.
+			case h.From.SameLine(hops[0].From) && !strings.HasPrefix(name, "extensions/"):
+				problems = append(problems, fmt.Sprintf("%s stops serving %s, which a client has asked for; the audit log shows which, and %s replaces it", h.To.Line(), name, api.Successor))
+			default:
+				engine.Warn(ctx, fmt.Sprintf("%s stops serving %s, which has been asked for, perhaps by Kubernetes itself", h.To.Line(), name))
+			}
+		}
+	}
+	return problems, nil
+}
+
+// checkEndings looks for use of what a hop ends. The spec and the host checks cover cgroups, proxy modes and cloud providers.
+func (b *builder) checkEndings(ctx context.Context, hops []*hop) (problems []string, _ error) {
+	for _, h := range hops {
+		if h.From.SameLine(h.To) {
+			continue
+		}
+		for _, ending := range h.c.Release.Ends() {
+			users, err := b.api.Users(ctx, ending, b.live.Nodes)
+			if err != nil {
+				return nil, err
+			}
+			if len(users) > 0 {
+				problems = append(problems, fmt.Sprintf("%s; in use by %s", ending.Message, strings.Join(users, ", ")))
+			}
+		}
+	}
+	return problems, nil
+}
+
+func downloadsOf(name string, hops []*hop) map[string]steps.Download {
+	all := map[string]steps.Download{}
+	for _, h := range hops {
+		for _, d := range h.downloads(hostIn(h.c, name)) {
+			all[d.ID] = d
+		}
+	}
+	return all
+}
+
+func checkDownloads(ctx context.Context, host engine.Observer, name string, hops []*hop) ([]string, error) {
+	all := downloadsOf(name, hops)
+	ids := slices.Sorted(maps.Keys(all))
+	problems := make([]string, len(ids))
+	var g errgroup.Group
+	g.SetLimit(4)
+	for i, id := range ids {
+		g.Go(func() error {
+			err := all[id].Available(ctx, host)
+			if err == nil || errors.Is(err, engine.ErrConnectionLost) {
+				return err
+			}
+			problems[i] = fmt.Sprintf("%s is not to be had: %v", id, err)
+			return nil
+		})
+	}
+	err := g.Wait()
+	return slices.DeleteFunc(problems, func(p string) bool { return p == "" }), err
+}
+
+// checkRoom wants space for one hop's programs beside the running ones, for every hop's images, and for a snapshot.
+func checkRoom(ctx context.Context, host engine.Observer, name string, hops []*hop) (problems []string, _ error) {
+	const programsMB, imagesMB = 600, 400
+	h := hostIn(hops[0].c, name)
+	needs := map[string]int{h.Paths.Bin: programsMB}
+	if h.IsNode() {
+		needs[h.Paths.ContainerdRoot] = imagesMB * len(hops)
+	}
+	for _, dir := range slices.Sorted(maps.Keys(needs)) {
+		free, err := steps.FreeMB(ctx, host, dir)
+		if err != nil {
+			return nil, err
+		}
+		if free < needs[dir] {
+			problems = append(problems, fmt.Sprintf("the disk of %s has %d MB free, and the upgrade needs %d MB; make room", dir, free, needs[dir]))
+		}
+	}
+	if h.EtcdMember {
+		err := etcd.SnapshotRoom(ctx, host, h)
+		if exit := new(engine.ExitError); errors.As(err, &exit) {
+			return append(problems, exit.Error()), nil
+		}
+		return problems, err
+	}
+	return problems, nil
+}
+
+// checkKubeletFlags refuses to lose a flag that the kubelet runs with, or that its file holds for the next start.
+func checkKubeletFlags(ctx context.Context, host engine.Observer, name string, hops []*hop) (problems []string, _ error) {
+	i := slices.IndexFunc(hops, func(h *hop) bool { return h.nodes[name].Moves() })
+	if i < 0 {
+		return nil, nil
+	}
+	h := hostIn(hops[i].c, name)
+	has, err := kubelet.CurrentFlags(ctx, host, h.Paths)
+	for _, flag := range kubelet.LostFlags(has, h.Kubelet.Flags) {
+		problems = append(problems, fmt.Sprintf("the kubelet has %s, which the new %s would lack; keep it with %s", flag, kubelet.EnvName, spec.KeepKubeletFlag(flag)))
+	}
+	return problems, err
+}

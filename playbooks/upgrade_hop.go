@@ -1,0 +1,267 @@
+package playbooks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/apiproxy"
+	"github.com/spray/spray/roles/containerd"
+	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/kubelet"
+	"github.com/spray/spray/roles/node"
+	"github.com/spray/spray/roles/preinstall"
+)
+
+const (
+	upgradeStage    = "upgrade/stage"
+	upgradeSnapshot = "upgrade/snapshot"
+	upgradePlane    = "upgrade/controlplane"
+	upgradePlanes   = "upgrade/controlplane-nodes"
+	upgradeNode     = "upgrade/node"
+)
+
+// hopGraph orders a hop: stage everywhere, snapshot, etcd, the control planes, the nodes, the add-ons.
+func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
+	b, err := r.newBuilder(h.c)
+	if err != nil {
+		return nil, err
+	}
+	for _, host := range r.members(h.c.Hosts) {
+		b.stage(h, host)
+	}
+	b.add(upgradeSnapshot, "", "", b.snapshot(h), engine.AfterAll(upgradeStage))
+	after := b.upgradeEtcd(h, engine.AfterAll(upgradeSnapshot))
+
+	// The new version's access rules first: its certificates may have no rights without them.
+	b.add(planeAccess, "", "", b.clusterPlane().Access(), after)
+	var planes []engine.Need
+	for _, host := range r.members(h.c.ControlPlanes()) {
+		b.upgradePlane(h, host)
+		planes = append(planes, engine.AfterOn(upgradeNode, host.Name))
+	}
+	b.add(upgradePlanes, "", "", nil, planes...)
+	for _, host := range r.members(h.c.Nodes()) {
+		b.upgradeNode(h, host)
+	}
+	b.add(planeRecord, "", "", do(b.clusterPlane().Record()), engine.AfterAll(upgradeNode))
+	b.addons(engine.AfterAll(planeRecord))
+	for _, host := range r.members(h.c.Nodes()) {
+		if r.selects(host.Name) && !r.skips(gateNodes) {
+			b.add(nodeReady, host.Name, "", append(b.ready(host), b.resolves()...), engine.AfterAll(addonsRollout))
+		}
+	}
+	return b.nodes, nil
+}
+
+// runtimes returns the host as it is at each containerd that it runs in the hop, the last being where it ends.
+func (h *hop) runtimes(name string) (hosts []*spec.Host) {
+	n := h.nodes[name]
+	versions := n.ContainerdSteps
+	if len(versions) == 0 && n.Moves() && !n.Containerd.IsZero() {
+		versions = append(versions, n.Containerd) // its pause image and tools move with the kubelet
+	}
+	for _, v := range versions {
+		hosts = append(hosts, hostIn(h.containerd[v], name))
+	}
+	return hosts
+}
+
+// downloads are the programs that the hop brings to a host.
+func (h *hop) downloads(host *spec.Host) (all []steps.Download) {
+	for _, v := range h.EtcdSteps {
+		if host.EtcdMember {
+			all = append(all, etcd.Download(hostIn(h.etcd[v], host.Name)))
+		}
+	}
+	for _, at := range h.runtimes(host.Name) {
+		all = append(all, containerd.Downloads(at)...)
+	}
+	if h.nodes[host.Name].Moves() {
+		all = append(all, kubelet.Download(host))
+	}
+	if h.nodes[host.Name].Moves() || host.ControlPlane {
+		all = append(all, kubelet.Tools(host)...)
+	}
+	slices.SortStableFunc(all, func(a, b steps.Download) int { return strings.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(all, func(a, b steps.Download) bool { return a.ID == b.ID })
+}
+
+// stage fetches all that a host needs before anything stops.
+func (b *builder) stage(h *hop, host *spec.Host) {
+	if !b.selects(host.Name) {
+		b.add(upgradeStage, host.Name, "", nil)
+		return
+	}
+	b.nodes = append(b.nodes, preinstall.Install(h.c, host)...)
+	var fetch steps.Group
+	for _, d := range h.downloads(host) {
+		fetch = append(fetch, d)
+	}
+	staging := do(fetch)
+	if host.ControlPlane { // kubeadm only renders, so the new one can be in place early
+		staging = append(staging, b.tools(host)...)
+	}
+	if host.IsNode() {
+		pull := b.addonImages()
+		if h.c.DNS.CoreDNS && h.Components.CoreDNS != b.live.CoreDNS {
+			pull = append(pull, h.c.Images.CoreDNS)
+		}
+		if host.ControlPlane || h.nodes[host.Name].Moves() {
+			pull = append(pull, b.ownImages(host)...)
+		}
+		staging = append(staging, containerd.Pull(host, pull...))
+	}
+	b.add(upgradeStage, host.Name, "", staging, engine.After(preinstall.Packages), engine.After(preinstall.System))
+}
+
+// snapshot saves one on the first member, unless the hop leaves etcd and the control plane alone.
+func (b *builder) snapshot(h *hop) []engine.Step {
+	members := b.members(h.c.EtcdHosts())
+	if !h.ControlPlaneMoves && len(h.EtcdSteps) == 0 {
+		return nil
+	}
+	return do(b.etcd.Healthy(), on(b.survey.Host(members[0].Name), b.etcd.Snapshot(members[0], "upgrade to "+h.To.String())))
+}
+
+// on lets a node of the cluster run a step on a core host, which the run has locked.
+func on(host *cluster.Host, step engine.Step) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
+		changes, err := step.Plan(ctx, host.Target)
+		for i, change := range changes {
+			changes[i].Summary += " on " + host.Name
+			changes[i].Apply = func(ctx context.Context, _ engine.Target) error { return change.Apply(ctx, host.Target) }
+		}
+		return changes, err
+	})
+}
+
+// upgradeEtcd takes every member to one version before any takes the next, and returns the need for all of that.
+func (b *builder) upgradeEtcd(h *hop, after engine.Need) engine.Need {
+	for _, v := range h.EtcdSteps {
+		name, role := "upgrade/etcd-"+v.Bare(), b.etcd
+		role.Cluster = h.etcd[v]
+		for _, host := range b.members(role.Cluster.EtcdHosts()) {
+			var steps []engine.Step
+			if !v.Before(b.versions[host.Name].Etcd) {
+				steps = role.Service(host)
+			}
+			b.add(name, host.Name, "", steps, after).Roll = b.etcdRoll(host)
+		}
+		// A member of the next line refuses to start until the cluster as a whole has agreed on this one.
+		b.add(name+"/health", "", "", do(role.Healthy(), role.Agreed(v)), engine.AfterAll(name))
+		after = engine.AfterAll(name + "/health")
+	}
+	return after
+}
+
+// upgradePlane replaces a control plane's three pods as one unit. Their certificates are renewed with them.
+func (b *builder) upgradePlane(h *hop, host *spec.Host) {
+	if !b.selects(host.Name) {
+		b.add(upgradePlane, host.Name, "", nil, engine.AfterAll(planeAccess))
+		return
+	}
+	role := b.clusterPlane()
+	role.Renew = slices.Contains(h.ControlPlanes, host.Name)
+	apiServer, manager, scheduler := role.Pods(host)
+	roll := b.nodeRoll(host)
+	roll.Before = append(do(b.etcd.Healthy()), roll.Before...)
+	b.add(upgradePlane, host.Name, "", append(role.Config(host), apiServer, manager, scheduler, b.etcd.Healthy()), engine.AfterAll(planeAccess)).Roll = roll
+}
+
+// upgradeNode drains a node once for all that moves on it. One that stays as it is still gets
+// the labels of the new version, and loses a cordon that an interrupted run left.
+func (b *builder) upgradeNode(h *hop, host *spec.Host) {
+	after := engine.AfterAll(upgradePlanes)
+	if host.ControlPlane {
+		after = engine.AfterAll(upgradePlane)
+	}
+	if !b.selects(host.Name) || b.live.Nodes[host.NodeName] == nil {
+		b.add(upgradeNode, host.Name, "", nil, after)
+		return
+	}
+	var steps []engine.Step
+	for _, at := range h.runtimes(host.Name) {
+		steps = append(steps, containerd.ServiceSteps(h.c, at)...)
+	}
+	if h.nodes[host.Name].Moves() {
+		steps = slices.Concat(steps, b.kubelet.Service(host), do(kubelet.RunsAsIntended(host)), b.tools(host))
+		if host.ControlPlane { // a new kubelet may restart the static pods
+			apiServer, manager, scheduler := b.clusterPlane().Pods(host)
+			steps = append(steps, apiServer, manager, scheduler)
+		} else if h.c.API.Proxy {
+			steps = append(steps, apiproxy.Service(h.c, host))
+		}
+		steps = append(steps, b.ready(host)...)
+	}
+	steps = append(steps, node.Labelled(h.c, b.api, host))
+
+	policy, roll := h.c.Rollout, b.nodeRoll(host)
+	roll.Before = append(roll.Before, b.hold("upgrade "+host.Name, policy.ConfirmBefore, policy.PauseBefore), b.drainToUpgrade(host))
+	steps = append(steps, b.holdIfCordoned(host, policy))
+	roll.After = do(b.api.Uncordon(host.NodeName))
+	b.add(upgradeNode, host.Name, "", steps, after).Roll = roll
+}
+
+// drainToUpgrade leaves alone a node that is down. One that the operator has cordoned may
+// still run pods, so it is drained too, and stays cordoned.
+func (b *builder) drainToUpgrade(host *spec.Host) engine.Step {
+	policy := b.c.Rollout
+	return engine.StepFunc(func(ctx context.Context, observer engine.Observer) ([]engine.Change, error) {
+		n, err := b.api.Node(ctx, host.NodeName)
+		if err != nil {
+			return nil, err
+		}
+		if !policy.AlwaysCordon && !cluster.CordonedBySpray(n) && cluster.NodeReady(n) != nil {
+			return nil, nil
+		}
+		return b.api.Drain(host.NodeName, policy.Drain).Plan(ctx, observer)
+	})
+}
+
+// holdIfCordoned is the operator's pause between a node's upgrade and its uncordon.
+func (b *builder) holdIfCordoned(host *spec.Host, policy spec.Rollout) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, observer engine.Observer) ([]engine.Change, error) {
+		changes, _ := b.hold("uncordon "+host.Name, policy.ConfirmAfter, policy.PauseAfter).Plan(ctx, observer) // it cannot fail
+		if len(changes) == 0 {
+			return nil, nil
+		}
+		if n, err := b.api.Node(ctx, host.NodeName); err != nil || !cluster.CordonedBySpray(n) {
+			return nil, err
+		}
+		return changes, nil
+	})
+}
+
+// hold asks or pauses, as the upgrade_node_* variables say.
+func (b *builder) hold(next string, ask bool, pause time.Duration) engine.Step {
+	wait := func(ctx context.Context, _ engine.Target) error {
+		if !ask {
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}
+		b.asking.Lock()
+		defer b.asking.Unlock()
+		if yes, err := b.UI.Confirm(b.Stdin, fmt.Sprintf("Go on and %s?", next)); err != nil || !yes {
+			return cmp.Or(err, errors.New("the operator stopped here; the same command carries on"))
+		}
+		return nil
+	}
+	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
+		if !ask && pause == 0 {
+			return nil, nil
+		}
+		return []engine.Change{{Summary: "hold before the step to " + next, Kind: engine.Wait, Apply: wait}}, nil
+	})
+}
