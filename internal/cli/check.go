@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/ui"
+	"github.com/spray/spray/inventory"
+)
+
+// checkReport is the answer of `spray check`. Its lists are never null.
+type checkReport struct {
+	Valid bool `json:"valid"`
+	// Kubernetes is what the inventory pins, if anything.
+	Kubernetes    release.Version `json:"kubernetes,omitzero"`
+	ControlPlanes []string        `json:"control_planes"`
+	Etcd          []string        `json:"etcd"`
+	Workers       []string        `json:"workers"`
+	Variables     []spec.Finding  `json:"variables"`
+	Warnings      []string        `json:"warnings"`
+	Problems      []spec.Problem  `json:"problems"`
+	Error         string          `json:"error,omitempty"`
+}
+
+func (c *call) check() error {
+	r := checkReport{ControlPlanes: []string{}, Etcd: []string{}, Workers: []string{}, Variables: []spec.Finding{}, Problems: []spec.Problem{}}
+	inv, err := c.load()
+	if err == nil {
+		var source *spec.Source
+		source, err = c.open(inv, c.identity())
+		// One warning only points to this command.
+		c.warn(slices.DeleteFunc(source.Warnings(), func(w string) bool { return strings.Contains(w, "; spray check lists") })...)
+		c.ignoresHostKeys()
+		if r.Variables = append(r.Variables, source.Report()...); err == nil {
+			r.describe(source)
+			_, err = c.limit(inv)
+		}
+	}
+	if r.Valid, r.Warnings = err == nil, append([]string{}, c.warnings...); err != nil {
+		r.Error, r.Problems = err.Error(), problemsOf(err)
+	}
+	return errors.Join(c.answer(r, func(w io.Writer) error { return r.write(w, c.verbosity > 0) }), err)
+}
+
+func problemsOf(err error) []spec.Problem {
+	if many, ok := errors.AsType[*spec.Error](err); ok {
+		return many.Problems
+	}
+	if placed, ok := errors.AsType[*inventory.Error](err); ok {
+		return []spec.Problem{{Origin: placed.Origin.String(), Cause: placed.Err.Error()}}
+	}
+	return []spec.Problem{{Cause: err.Error()}}
+}
+
+func (r *checkReport) describe(source *spec.Source) {
+	r.Kubernetes = source.Pins().Kubernetes
+	for _, m := range source.Machines() {
+		if m.ControlPlane {
+			r.ControlPlanes = append(r.ControlPlanes, m.Name)
+		}
+		if m.EtcdMember {
+			r.Etcd = append(r.Etcd, m.Name)
+		}
+		if m.Worker {
+			r.Workers = append(r.Workers, m.Name)
+		}
+	}
+}
+
+func (r *checkReport) write(w io.Writer, verbose bool) error {
+	var text strings.Builder
+	for _, status := range []spec.Status{spec.Honoured, spec.Harmless, spec.Unsupported, spec.Unknown} {
+		var names []string
+		var details string
+		for _, f := range r.Variables {
+			if f.Status == status {
+				names, details = append(names, f.Variable), details+explain(f)
+			}
+		}
+		if names == nil {
+			continue
+		}
+		if !verbose && (status == spec.Honoured || status == spec.Harmless) {
+			details = hang("", 2, strings.Join(names, " "))
+		}
+		text.WriteString(fmt.Sprintf("Variables, %s (%d):\n", status, len(names)) + details + "\n")
+	}
+	if _, err := io.WriteString(w, text.String()); err != nil || !r.Valid {
+		return err
+	}
+	version := fmt.Sprintf("%s on a new cluster, since %s is unset", release.Default(), versionVariable)
+	if !r.Kubernetes.IsZero() {
+		version = r.Kubernetes.String()
+	}
+	if err := ui.Table(w, nil, append(roleRows(r.ControlPlanes, r.Etcd, r.Workers), []string{"Kubernetes:", version})); err != nil {
+		return err
+	}
+	verdict := map[int]string{0: "The inventory is valid.", 1: "The inventory is valid, with 1 warning."}[len(r.Warnings)]
+	_, err := fmt.Fprintln(w, "\n"+cmp.Or(verdict, fmt.Sprintf("The inventory is valid, with %d warnings.", len(r.Warnings))))
+	return err
+}
+
+func explain(f spec.Finding) string {
+	text := fmt.Sprintf("  %s (%s)\n", f.Variable, abridge(append([]string{f.Origin}, f.AlsoAt...)))
+	if note := strings.Trim(f.Reason+"; "+f.Fix, "; "); note != "" {
+		text += hang("", 6, note)
+	}
+	return text
+}

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+type command struct {
+	name, args     string
+	summary, about string
+	examples       []string
+	sections       []section
+
+	minArgs, maxArgs int // a maximum of -1 is none
+	// needsDashes says that all arguments but the first must follow "--".
+	needsDashes bool
+	// isRun says that it ends with a recap. Any other command is a query.
+	isRun bool
+	run   func(*call) error
+}
+
+func commands() []*command {
+	changing := func(first ...section) []section {
+		return append(first, changeFlags(), inventoryFlags(), connectionFlags(), outputFlags())
+	}
+	asking := func(first ...section) []section {
+		return append(first, inventoryFlags(), connectionFlags(), outputFlags())
+	}
+	return []*command{{
+		name: "cluster", summary: "Install a cluster, or bring one in line with the inventory",
+		about: "It never changes a running cluster's Kubernetes version, and never removes a node. " +
+			"On a terminal it asks before it restarts anything that is running.",
+		examples: []string{"spray cluster -i hosts.yaml", "spray cluster --dry-run --exit-code", "spray cluster -e @kubelet.yml --limit kube_node"},
+		sections: changing(), isRun: true, run: (*call).cluster,
+	}, {
+		name: "scale", summary: "Add the hosts that the inventory has and the cluster lacks",
+		about:    "They may be workers, control planes or etcd members, and get the version that the cluster runs.",
+		examples: []string{"spray scale -i hosts.yaml", "spray scale --limit worker4,worker5"},
+		sections: changing(), isRun: true, run: (*call).scale,
+	}, {
+		name: "remove-node", args: "HOST...", maxArgs: -1, summary: "Take hosts out of the cluster, alive or dead",
+		about: "It drains each host, takes it out of etcd, deletes its Node and resets it. " +
+			"It refuses what would cost quorum or the last control plane.",
+		examples: []string{"spray remove-node worker3", "spray remove-node -e node=cp1 -e reset_nodes=false --yes"},
+		sections: changing(), isRun: true, run: (*call).removeNode,
+	}, {
+		name: "upgrade", args: "--to VERSION", summary: "Walk to a Kubernetes version, one minor at a time",
+		about:    "It starts from what really runs, and shows its plan first. After an interruption the same command carries on.",
+		examples: []string{"spray upgrade --to 1.34.3", "spray upgrade --from 1.12.7 --to 1.15.3 --via 1.13.5,1.14.6 --dry-run"},
+		sections: changing(own(
+			value("to", "the `VERSION` to end at; 1.34 means the newest known patch (also -e kube_version=VERSION)"),
+			repeatable("via", "the `VERSIONS` to pass through, one for each minor (default: the newest known patches)"),
+			value("from", "with --dry-run, plan from `VERSION` and contact no host"),
+		)),
+		isRun: true, run: (*call).upgrade,
+	}, {
+		name: "reset", summary: "Remove what spray installed",
+		about:    "The cluster and all its data are lost. Your own files, firewall rules and backups stay.",
+		examples: []string{"spray reset -i hosts.yaml", "spray reset --limit worker3 --yes"},
+		sections: changing(), isRun: true, run: (*call).reset,
+	}, {
+		name: "status", summary: "Show health, versions and certificate expiry",
+		about:    "It changes nothing, and exits with 1 unless the cluster is healthy.",
+		examples: []string{"spray status", "spray status --wait 10m -o json"},
+		sections: asking(own(value("wait", "wait up to `TIME`, such as 10m, for the cluster to be healthy"))),
+		run:      (*call).status,
+	}, {
+		name: "kubeconfig", summary: "Print an admin kubeconfig, or add it to your own",
+		about:    "A merge keeps every other cluster's entries, even under the same names, and keeps your current context.",
+		examples: []string{"spray kubeconfig --merge", "(umask 077; spray kubeconfig > admin.conf)"},
+		sections: asking(own(toggle("merge", "add it to $KUBECONFIG, or else to ~/.kube/config"))),
+		run:      (*call).kubeconfig,
+	}, {
+		name: "kubelet-config", args: "HOST", minArgs: 1, maxArgs: 1, summary: "Print the configuration that a kubelet is running with",
+		about:    "The answer comes from the running kubelet, not from its files.",
+		examples: []string{"spray kubelet-config worker1"},
+		sections: asking(), run: (*call).kubeletConfig,
+	}, {
+		name: "check", summary: "Validate the inventory and its variables",
+		about: "It contacts no host. Of each variable that is set, it tells whether it is honoured, harmless, unsupported or unknown. " +
+			"With -v it also says where the first two kinds are set.",
+		examples: []string{"spray check -i hosts.yaml", "spray check -v -e @overrides.yml"},
+		sections: []section{inventoryFlags(), unlisted(connectionFlags(), changeFlags()), outputFlags()}, run: (*call).check,
+	}, {
+		name: "inventory", args: "--list | --graph [GROUP] | --host HOST", maxArgs: 1, summary: "Show the inventory, as ansible-inventory does",
+		about:    "It contacts no host and writes no file. Passwords that the inventory holds are shown.",
+		examples: []string{"spray inventory --graph", "spray inventory --host cp1 --rendered"},
+		sections: []section{own(
+			toggle("list", "all groups and variables, as JSON"),
+			toggle("graph", "the groups and hosts, as a tree"),
+			value("host", "the variables of `HOST`, as JSON"),
+			toggle("rendered", "with --host, evaluate the templates that need no facts"),
+		), inventoryFlags(), unlisted(connectionFlags()), outputFlags()},
+		run: (*call).inventory,
+	}, {
+		name: "init", args: "ADDRESS...", minArgs: 1, maxArgs: -1, summary: "Write a starter hosts.yaml",
+		about: "An address is [NAME=][USER@]HOST[:PORT], or a range such as 192.0.2.11-192.0.2.15. The first hosts become control planes " +
+			"with etcd, and run workloads too unless there are two other hosts. It never replaces a file.",
+		examples: []string{"spray init -u ubuntu 192.0.2.11-192.0.2.15", "spray init --control-planes 1 cp1=192.0.2.11 w1=192.0.2.21 w2=192.0.2.22"},
+		sections: []section{own(
+			value("control-planes", "make `N` control planes (default: 3, or 1 of fewer hosts)"),
+			repeatable("inventory", "write to `PATH`; - is standard output (default: hosts.yaml)", "i", "inventory-file"),
+			userFlag(), keyFlag(),
+		), outputFlags()},
+		run: (*call).init,
+	}, {
+		name: "exec", args: "PATTERN -- COMMAND", minArgs: 2, maxArgs: -1, needsDashes: true, summary: "Run a command as root on many hosts",
+		about: "One word after -- is a shell script; several are a program and its arguments, passed as they are. " +
+			"Each line of output starts with its host's name. It exits with 1 if the command fails anywhere.",
+		examples: []string{"spray exec kube_node -- df -h /var", "spray exec 'etcd:!cp1' -- 'journalctl -u etcd | tail -n 5'"},
+		sections: asking(own(limitFlag(), toggle("dry-run", "only name the hosts", "C", "check"))),
+		isRun:    true, run: (*call).exec,
+	}, {
+		name: "versions", summary: "List the supported Kubernetes versions and their components",
+		about:    "These are the defaults; an inventory may pin each component. -v adds the remaining ones.",
+		examples: []string{"spray versions -o json"},
+		sections: []section{unlisted(inventoryFlags()), outputFlags()}, run: (*call).versions,
+	}}
+}
+
+func (c *command) flags() []cli.Flag { return unlisted(c.sections...).flags }
+
+// flag returns the command's flag of that name, or nil.
+func (c *command) flag(name string) cli.Flag {
+	for _, f := range c.flags() {
+		if f.Names()[0] == name {
+			return f
+		}
+	}
+	return nil
+}
+
+func (c *command) takes(name string) bool { return c.flag(name) != nil }
+
+func (c *command) checkArgs(l *line) error {
+	switch {
+	case c.needsDashes && l.beforeDashes != 1:
+		// Otherwise the -f of `rm -f` would be taken for spray's own.
+		return usagef("%s needs one pattern, then --, then the command: %s", c.name, c.examples[0])
+	case len(l.args) < c.minArgs:
+		return usagef("an argument is missing: %s", c.usage())
+	case c.maxArgs < 0 || len(l.args) <= c.maxArgs:
+		return nil
+	}
+	stray, advice := l.args[c.maxArgs], "usage: "+c.usage()
+	_, statErr := os.Stat(stray)
+	switch {
+	case strings.Contains(stray, "="):
+		advice = `variables go after -e, in quotes if there are several: -e "a=1 b=2"`
+	case c.takes("to") && strings.ContainsAny(stray[:min(1, len(stray))], "vV0123456789") && statErr != nil:
+		advice = "did you mean --to " + stray + "?"
+	case statErr == nil && c.takes("extra-vars"):
+		advice = "an inventory goes after -i"
+	case c.takes("limit"):
+		advice = "to choose hosts, use --limit"
+	}
+	return usagef("%s does not take the argument %q; %s", c.name, withoutValue(stray), advice)
+}

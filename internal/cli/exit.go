@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/ui"
+	"github.com/spray/spray/inventory"
+	"github.com/spray/spray/playbooks"
+)
+
+const (
+	exitDone        = 0
+	exitFailed      = 1
+	exitUsage       = 2
+	exitPending     = 3
+	exitInterrupted = 130
+)
+
+// usageError is a fault in the command line or the inventory.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+func isUsage(err error) bool {
+	return is[usageError](err) || is[playbooks.UsageError](err) ||
+		is[*spec.Error](err) || is[*inventory.Error](err) || is[*engine.UnknownTagError](err)
+}
+
+// exitStatus judges a command's outcome. A query has no recap.
+func exitStatus(recap *engine.Recap, err error, signalled, pending bool) int {
+	if recap == nil {
+		recap = &engine.Recap{}
+	}
+	failed := err != nil || recap.Failed+recap.Unreachable > 0
+	switch {
+	case recap.Interrupted || errors.Is(err, ui.ErrInterrupted) || signalled && failed:
+		return exitInterrupted
+	// Status 2 promises that nothing was changed, and that the input alone is at fault.
+	case isUsage(err) && (recap.DryRun || recap.Changed == 0):
+		return exitUsage
+	case failed:
+		return exitFailed
+	case pending:
+		return exitPending
+	}
+	return exitDone
+}
+
+// finish closes the connections, prints the end of the output, and returns the exit status.
+func (c *call) finish(err error) int {
+	if c.pool != nil {
+		if closeErr := c.pool.Close(); closeErr != nil && c.verbosity > 0 {
+			c.ui.Warn("closing the connections: " + closeErr.Error())
+		}
+	}
+	c.hideSecrets()
+	pending := c.pending || c.recap != nil && c.recap.Pending()
+	status := exitStatus(c.recap, err, c.gentle.Err() != nil, c.exitCode && pending)
+	if status == exitInterrupted {
+		if c.recap != nil {
+			c.recap.Interrupted = true
+		}
+		if errors.Is(err, context.Canceled) {
+			err = ui.ErrInterrupted
+		}
+	}
+	outErr := c.conclude(err)
+	if err != nil {
+		c.ui.Info("error: " + strings.TrimSpace(err.Error()))
+	}
+	if status == exitDone && c.afterword != "" {
+		c.ui.Info(c.afterword)
+	}
+	if outErr = errors.Join(outErr, c.ui.Close()); outErr != nil {
+		c.ui.Info("error: " + outErr.Error())
+		if status == exitDone || status == exitPending {
+			return exitFailed
+		}
+	}
+	return status
+}
+
+// conclude ends standard output. With JSON that always takes a recap or a document, even after a refusal.
+func (c *call) conclude(err error) error {
+	switch {
+	case c.json && err != nil && c.recap != nil:
+		data, marshalErr := json.Marshal(c.recap)
+		if marshalErr != nil {
+			return marshalErr
+		}
+		message, _ := json.Marshal(err.Error()) // a string always marshals
+		return c.event(json.RawMessage(fmt.Sprintf(`%s,"error":%s}`, data[:len(data)-1], message)))
+	case c.json && err != nil && !c.answered:
+		return c.document(map[string]string{"error": err.Error()})
+	case c.recap != nil && (err == nil || c.recap.Counts != engine.Counts{}):
+		c.ui.Recap(c.recap)
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/spray/spray/engine"
+)
+
+// A section is flags that belong together. In a flag's usage, `WORD` names its value.
+// A name means the same in every command, since a flag may come before its command.
+type section struct {
+	title string
+	flags []cli.Flag
+}
+
+func toggle(name, usage string, aliases ...string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, Aliases: aliases, Hidden: usage == ""}
+}
+
+func value(name, usage string, aliases ...string) cli.Flag {
+	return &cli.StringFlag{Name: name, Usage: usage, Aliases: aliases, Hidden: usage == ""}
+}
+
+func repeatable(name, usage string, aliases ...string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage, Aliases: aliases, KeepSpace: true}
+}
+
+func own(flags ...cli.Flag) section { return section{"Flags", flags} }
+
+func inventoryFlags() section {
+	return section{"Inventory", []cli.Flag{
+		repeatable("inventory", "read hosts from `PATH`; repeatable (default: $SPRAY_INVENTORY, else hosts.yaml, hosts.yml, hosts.ini or inventory.ini here)", "i", "inventory-file"),
+		repeatable("extra-vars", "set `VARS` above the inventory's: \"k=v k2=v2\", JSON or @file; repeatable", "e", "extra-var"),
+		toggle("ask-vault-pass", "ask for the Ansible Vault password", "J", "ask-vault-password"),
+		value("vault-password-file", "take the vault password from `FILE`, which may be a program", "vault-pass-file"),
+		value("vault-id", "the vault password's `SOURCE`: [label@]file or [label@]prompt"),
+	}}
+}
+
+func userFlag() cli.Flag { return value("user", "log in as `USER`", "u") }
+func keyFlag() cli.Flag  { return value("private-key", "log in with the key in `FILE`", "key-file") }
+
+func connectionFlags() section {
+	return section{"Connection (the inventory's ansible_* variables win)", []cli.Flag{
+		userFlag(),
+		keyFlag(),
+		toggle("ask-pass", "ask for the SSH password", "k"),
+		toggle("ask-become-pass", "ask for the sudo password", "K", "ask-become-password"),
+		value("connection-password-file", "take the SSH password from `FILE`", "conn-pass-file"),
+		value("become-password-file", "take the sudo password from `FILE`", "become-pass-file"),
+		value("ssh-common-args", "OpenSSH `OPTIONS`, such as '-o ProxyJump=bastion'"),
+		value("ssh-extra-args", ""),
+		value("timeout", "give up connecting after `SECONDS` (default: 10)", "T"),
+		value("forks", fmt.Sprintf("work on at most `N` hosts at once (default: %d)", engine.DefaultForks), "f"),
+		// Ansible needs these; spray does what they ask for anyway.
+		toggle("become", "", "b"),
+		value("become-user", ""),
+		value("become-method", ""),
+		value("connection", "", "c"),
+		toggle("flush-cache", ""),
+	}}
+}
+
+// unlisted takes a section's flags without advertising them, so that one command line fits all commands.
+func unlisted(sections ...section) section {
+	var all section
+	for _, s := range sections {
+		all.flags = append(all.flags, s.flags...)
+	}
+	return all
+}
+
+func limitFlag() cli.Flag {
+	return value("limit", "only the hosts that match the Ansible `PATTERN`", "l")
+}
+
+func changeFlags() section {
+	return section{"Changes", []cli.Flag{
+		toggle("dry-run", "print each change with its diff, and make none (also --check)", "C", "check"),
+		toggle("exit-code", "with --dry-run, exit with 3 if anything would change"),
+		toggle("yes", "do not ask for confirmation", "y"),
+		limitFlag(),
+		repeatable("tags", "only the steps with these `TAGS`, and what they need", "t", "tag"),
+		repeatable("skip-tags", "leave out the steps with these `TAGS`", "skip-tag"),
+		repeatable("skip-gate", "pass the gate `NAME` although it fails; repeatable"),
+		toggle("diff", "", "D"),
+		toggle("force-handlers", ""),
+	}}
+}
+
+func outputFlags() section {
+	return section{"Output", []cli.Flag{
+		value("output", "print in `FORMAT`: text or json", "o"),
+		toggle("verbose", "say more; up to -vvv", "v"),
+		toggle("help", "show this help", "h"),
+	}}
+}
+
+// foreignFlags are those that people bring from elsewhere, with what to do instead.
+var foreignFlags = map[string]string{
+	"syntax-check":  "run `spray check`",
+	"list-hosts":    "run `spray inventory --graph`",
+	"list-tasks":    "--dry-run lists what would change",
+	"list-tags":     "an unknown tag, such as --tags=?, lists a command's tags",
+	"start-at-task": "run the same command again: it repeats nothing that is done",
+	"step":          "--dry-run shows each change before you make it",
+	"sudo":          "spray uses sudo whenever the login is not root",
+	"ask-sudo-pass": "use -K",
+	"module-name":   "`spray exec PATTERN -- COMMAND` runs a command",
+	"m":             "`spray exec PATTERN -- COMMAND` runs a command",
+	"json":          "use -o json",
+	"serial":        "use -e serial=N",
+	"kube-version":  "use -e kube_version=V, or `spray upgrade --to V`",
+}

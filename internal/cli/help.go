@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// Build identifies the binary. What is empty is taken from what Go recorded in it.
+type Build struct{ Version, Commit string }
+
+func (b Build) String() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		b.Version = cmp.Or(b.Version, strings.Trim(info.Main.Version, "()"))
+		for _, s := range info.Settings {
+			if s.Key == "vcs.revision" {
+				b.Commit = cmp.Or(b.Commit, s.Value)
+			}
+		}
+	}
+	return fmt.Sprintf("spray %s (commit %.12s, %s, %s/%s)", cmp.Or(b.Version, "devel"), cmp.Or(b.Commit, "unknown"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+const columns = 80
+
+func helpCommand(c *command) string {
+	if c == nil {
+		return "spray --help"
+	}
+	return "spray " + c.name + " --help"
+}
+
+func overview(commands []*command) string {
+	text := "spray installs, scales, upgrades and resets Kubernetes clusters over SSH, from a\nKubespray inventory.\n\n" +
+		"Usage:\n  spray COMMAND [flags]\n\nCommands:\n"
+	for _, c := range commands {
+		text += hang("  "+c.name, 18, c.summary)
+	}
+	return text + `
+Examples:
+  spray init -u ubuntu 192.0.2.11 192.0.2.12 192.0.2.13
+  spray cluster -i hosts.yaml
+
+Flags are spelt as in Ansible. "spray COMMAND --help" lists a command's own, and
+"spray --version" names this build.
+`
+}
+
+func (c *command) help() string {
+	text := hang("", 0, c.summary+".") + "\nUsage:\n  " + c.usage() + " [flags]\n"
+	if c.needsDashes {
+		text = strings.Replace(strings.TrimSuffix(text, " [flags]\n"), " -- ", " [flags] -- ", 1) + "\n"
+	}
+	text += "\n" + hang("", 0, c.about) + "\nExamples:\n  " + strings.Join(c.examples, "\n  ") + "\n"
+	for _, s := range c.sections {
+		if s.title == "" {
+			continue
+		}
+		text += "\n" + s.title + ":\n"
+		for _, f := range s.flags {
+			text += flagHelp(f)
+		}
+	}
+	return text
+}
+
+func (c *command) usage() string { return strings.TrimSpace("spray " + c.name + " " + c.args) }
+
+func flagHelp(f cli.Flag) string {
+	documented, ok := f.(cli.DocGenerationFlag)
+	if !ok || documented.GetUsage() == "" {
+		return ""
+	}
+	names, usage := f.Names(), documented.GetUsage()
+	head := "      --" + names[0]
+	if len(names) > 1 && len(names[1]) == 1 {
+		head = "  -" + names[1] + ", --" + names[0]
+	}
+	if parts := strings.Split(usage, "`"); len(parts) == 3 {
+		head, usage = head+" "+parts[1], strings.Join(parts, "")
+	}
+	return hang(head, 28, usage)
+}
+
+// hang wraps text in a column that starts at indent, beside head or, if that is too long, below it.
+func hang(head string, indent int, text string) string {
+	var lines []string
+	if head != "" && len(head)+2 > indent {
+		lines, head = append(lines, head), ""
+	}
+	current := fmt.Sprintf("%-*s", indent, head)
+	for word := range strings.FieldsSeq(text) {
+		switch {
+		case len(current) == indent:
+			current += word
+		case len(current)+1+len(word) > columns:
+			lines, current = append(lines, current), strings.Repeat(" ", indent)+word
+		default:
+			current += " " + word
+		}
+	}
+	return strings.Join(append(lines, current), "\n") + "\n"
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spray/spray/inventory"
+)
+
+// load reads the inventory, and says what is odd about it.
+func (c *call) load() (*inventory.Inventory, error) {
+	sources := c.sources()
+	if sources == nil {
+		return nil, usagef("no inventory: name one with -i or %s, or write one with `spray init`; this directory has none of %s",
+			inventoryVariable, strings.Join(defaultInventories, ", "))
+	}
+	inv, err := c.loadFrom(sources)
+	if err != nil {
+		return nil, err
+	}
+	c.secrets = inv.Secrets
+	c.warn(inv.Warnings()...)
+	return inv, nil
+}
+
+func (c *call) loadFrom(sources []string) (*inventory.Inventory, error) {
+	if c.vaultPassword == nil {
+		ask, err := c.vaultSource()
+		if err != nil {
+			return nil, err
+		}
+		if ask != nil {
+			c.vaultPassword = sync.OnceValues(func() ([]byte, error) {
+				password, err := ask()
+				c.redactor.Add(string(password))
+				return password, err
+			})
+		}
+	}
+	// The first signal stops the loading. Afterwards the inventory's look-ups serve the run, until the second.
+	ctx, cancel := context.WithCancel(c.hard)
+	defer context.AfterFunc(c.gentle, cancel)()
+	inv, err := inventory.Load(ctx, inventory.Options{Sources: sources, ExtraVars: append(c.sshVars(), c.extraVars...), VaultPassword: c.vaultPassword})
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return inv, nil
+}
+
+// sshVars turns --ssh-common-args and --ssh-extra-args into their variables.
+func (c *call) sshVars() []string {
+	var vars []string
+	for _, name := range []string{"ssh-common-args", "ssh-extra-args"} {
+		if c.flags.IsSet(name) {
+			data, _ := json.Marshal(map[string]string{"ansible_" + strings.ReplaceAll(name, "-", "_"): c.flags.String(name)}) // strings always marshal
+			vars = append(vars, string(data))
+		}
+	}
+	return vars
+}
+
+// vaultSource returns the way to the vault's password, or nil if there is none.
+func (c *call) vaultSource() (func() ([]byte, error), error) {
+	const prompt = "prompt"
+	given := c.line.values("vault-password-file")
+	for _, id := range c.line.values("vault-id") {
+		if _, source, labelled := strings.Cut(id, "@"); labelled {
+			id = source
+		}
+		given = append(given, id)
+	}
+	if c.flags.Bool("ask-vault-pass") {
+		given = append(given, prompt)
+	}
+	if file := os.Getenv("ANSIBLE_VAULT_PASSWORD_FILE"); given == nil && file != "" {
+		given = []string{file}
+	}
+	switch given = slices.Compact(given); {
+	case len(given) == 0:
+		return nil, nil
+	case len(given) > 1:
+		return nil, usagef("spray takes one vault password; give one of --ask-vault-pass, --vault-password-file and --vault-id, once")
+	case given[0] != prompt:
+		return inventory.VaultPasswordFile(c.gentle, given[0]), nil
+	}
+	return func() ([]byte, error) {
+		password, err := c.ask("Vault password: ", "--vault-password-file")
+		return []byte(password), err
+	}, nil
+}
+
+func (c *call) ask(prompt, instead string) (string, error) {
+	password, err := c.ui.Password(prompt)
+	if errors.Is(err, io.EOF) {
+		return "", usagef("standard input ended before a password was given; without a terminal, use %s", instead)
+	}
+	c.redactor.Add(password)
+	return password, err
+}
+
+// hideSecrets tells the redactor of all that has been decrypted or read so far.
+func (c *call) hideSecrets() {
+	if c.secrets != nil {
+		for _, secret := range c.secrets() {
+			c.redactor.Add(secret)
+		}
+	}
+}
+
+// warn says each thing once.
+func (c *call) warn(warnings ...string) {
+	c.hideSecrets()
+	for _, warning := range warnings {
+		if !slices.Contains(c.warnings, warning) {
+			c.warnings = append(c.warnings, warning)
+			c.ui.Warn(warning)
+		}
+	}
+}
+
+// limit returns the hosts of --limit, or nil without that flag.
+func (c *call) limit(inv *inventory.Inventory) ([]string, error) {
+	if !c.flags.IsSet("limit") {
+		return nil, nil
+	}
+	return match(inv, "--limit", c.flags.String("limit"))
+}
+
+func match(inv *inventory.Inventory, what, pattern string) ([]string, error) {
+	hosts, err := inv.Match(pattern)
+	if err == nil && len(hosts) == 0 {
+		err = fmt.Errorf("%s selects no host; `spray inventory --graph` shows the groups", pattern)
+	}
+	if err != nil {
+		return nil, usagef("%s: %w", what, err)
+	}
+	return hosts, nil
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/cli/kubeconfig"
+	"github.com/spray/spray/playbooks"
+)
+
+func (c *call) status() error {
+	wait, err := duration(c.flags, "wait")
+	if err != nil {
+		return err
+	}
+	session, _, err := c.session()
+	if err != nil {
+		return err
+	}
+	report, err := playbooks.Status(c.gentle, session, wait)
+	if report == nil {
+		return err
+	}
+	if err == nil && !report.Healthy {
+		err = errors.New("the cluster is not healthy")
+	}
+	return errors.Join(c.answer(report, report.Write), err)
+}
+
+func (c *call) kubeconfig() error {
+	session, _, err := c.session()
+	if err != nil {
+		return err
+	}
+	config, err := playbooks.Kubeconfig(c.gentle, session)
+	switch {
+	case err != nil:
+		return err
+	case c.flags.Bool("merge"):
+		return c.merge(config)
+	case c.json:
+		if config, err = yaml.YAMLToJSON(config); err != nil {
+			return err
+		}
+		config = append(config, '\n')
+	}
+	// The credentials are what was asked for, so nothing is redacted.
+	return c.print(config)
+}
+
+func (c *call) merge(config []byte) error {
+	merged, err := kubeconfig.Merge(config)
+	if err != nil {
+		return err
+	}
+	return c.answer(merged, func(w io.Writer) error {
+		next := "kubectl uses it now."
+		if !merged.Current {
+			next = "To switch to it:\n  kubectl config use-context " + engine.Quote(merged.Context)
+		}
+		_, err := fmt.Fprintf(w, "%s has the context %s.\n%s\n", merged.File, merged.Context, next)
+		return err
+	})
+}
+
+func (c *call) kubeletConfig() error {
+	session, inv, err := c.session()
+	if err != nil {
+		return err
+	}
+	hosts, err := match(inv, "kubelet-config", c.args[0])
+	if err != nil {
+		return err
+	}
+	if len(hosts) > 1 {
+		return usagef("%s is %d hosts; name one of %s", c.args[0], len(hosts), abridge(hosts))
+	}
+	config, err := playbooks.KubeletConfig(c.gentle, session, hosts[0])
+	if err != nil {
+		return err
+	}
+	asJSON, err := yaml.YAMLToJSON(config)
+	if err != nil {
+		return err
+	}
+	return c.answer(json.RawMessage(asJSON), func(w io.Writer) error {
+		_, err := w.Write(config)
+		return err
+	})
+}
+
+func (c *call) inventory() error {
+	list, graph, host := c.flags.Bool("list"), c.flags.Bool("graph"), c.flags.IsSet("host")
+	switch {
+	case !list && !graph && !host, list && graph, host && (list || graph):
+		return usagef("give one of --list, --graph and --host")
+	case c.flags.Bool("rendered") && !host:
+		return usagef("--rendered needs --host")
+	case len(c.args) > 0 && !graph:
+		return usagef("only --graph takes a group")
+	case graph && c.json:
+		return usagef("--graph is text; --list gives the groups as JSON")
+	}
+	inv, err := c.load()
+	if err != nil {
+		return err
+	}
+	var answer []byte
+	switch {
+	case list:
+		answer, err = inv.List()
+	case graph:
+		answer, err = inv.Graph(append(c.args, "all")[0])
+	default:
+		answer, err = inv.HostVars(c.flags.String("host"), c.flags.Bool("rendered"))
+	}
+	c.warn(inv.Warnings()...)
+	if err != nil {
+		return usageError{err}
+	}
+	// The inventory's passwords are part of what was asked for.
+	return c.print(answer)
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine/ssh"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/suggest"
+	"github.com/spray/spray/inventory"
+	"github.com/spray/spray/playbooks"
+)
+
+// session prepares all that a playbook needs. It contacts no host.
+func (c *call) session() (*playbooks.Session, *inventory.Inventory, error) {
+	if err := c.checkGates(); err != nil {
+		return nil, nil, err
+	}
+	inv, err := c.load()
+	if err != nil {
+		return nil, nil, err
+	}
+	login, err := c.login()
+	if err != nil {
+		return nil, nil, err
+	}
+	source, err := c.open(inv, login)
+	c.warn(source.Warnings()...)
+	if err != nil {
+		return nil, nil, err
+	}
+	// After open, which adds groups such as k8s_cluster.
+	limit, err := c.limit(inv)
+	if err != nil {
+		return nil, nil, err
+	}
+	pool := ssh.Options{Timeout: c.timeout, IgnoreHostKeys: c.ignoresHostKeys(), Warn: c.ui.Warn}
+	if c.ui.Interactive() {
+		pool.Passphrase = func(keyFile string) ([]byte, error) {
+			passphrase, err := c.ask(fmt.Sprintf("Passphrase for %s: ", keyFile), "ssh-agent")
+			return []byte(passphrase), err
+		}
+	}
+	c.pool = ssh.NewPool(pool)
+	return &playbooks.Session{
+		Source: source, Pool: c.pool, UI: c.ui, Redactor: c.redactor, Stdin: os.Stdin, Interrupt: c.gentle.Done(),
+		Forks: c.forks, DryRun: c.dryRun, Yes: c.yes, Tags: c.tags, SkipTags: c.skipTags, SkipGates: c.skipGates, Limit: limit,
+	}, inv, c.gentle.Err()
+}
+
+// open checks the inventory. As with spec.Open, there is a Source even with an error.
+func (c *call) open(inv *inventory.Inventory, login spec.CommandLine) (*spec.Source, error) {
+	source, err := spec.Open(inv, login)
+	c.secrets = source.Secrets
+	c.warn(inv.Warnings()...)
+	return source, err
+}
+
+func (c *call) checkGates() error {
+	gates := playbooks.Gates()
+	for _, name := range c.skipGates {
+		if slices.Contains(gates, name) {
+			continue
+		}
+		if meant := suggest.Nearest(name, slices.Values(gates)); meant != "" {
+			return usagef("--skip-gate: there is no gate %q; did you mean %s?", name, meant)
+		}
+		return usagef("--skip-gate: %q is not a gate that can be passed; those are: %s", name, strings.Join(gates, ", "))
+	}
+	return nil
+}
+
+// identity is the part of the login that needs no question.
+func (c *call) identity() spec.CommandLine {
+	return spec.CommandLine{
+		User:    cmp.Or(c.flags.String("user"), os.Getenv("ANSIBLE_REMOTE_USER")),
+		KeyFile: cmp.Or(c.flags.String("private-key"), os.Getenv("ANSIBLE_PRIVATE_KEY_FILE")),
+	}
+}
+
+func (c *call) login() (login spec.CommandLine, err error) {
+	login = c.identity()
+	if login.Password, err = c.password("ask-pass", "connection-password-file", "SSH password: "); err != nil {
+		return login, err
+	}
+	prompt := "sudo password: "
+	if login.Password != "" {
+		prompt = "sudo password (Enter for the SSH password): "
+	}
+	login.BecomePassword, err = c.password("ask-become-pass", "become-password-file", prompt)
+	if c.flags.Bool("ask-become-pass") {
+		login.BecomePassword = cmp.Or(login.BecomePassword, login.Password)
+	}
+	return login, err
+}
+
+func (c *call) password(askFlag, fileFlag, prompt string) (string, error) {
+	switch ask, fromFile := c.flags.Bool(askFlag), c.flags.IsSet(fileFlag); {
+	case ask && fromFile:
+		return "", usagef("give --%s or --%s, not both", askFlag, fileFlag)
+	case ask || c.flags.String(fileFlag) == "-":
+		return c.ask(prompt, "--"+fileFlag)
+	case !fromFile:
+		return "", nil
+	}
+	// Ansible reads these files as it does the vault's.
+	password, err := inventory.VaultPasswordFile(c.gentle, c.flags.String(fileFlag))()
+	if err != nil {
+		return "", usagef("--%s: %w", fileFlag, cmp.Or(errors.Unwrap(err), err))
+	}
+	c.redactor.Add(string(password))
+	return string(password), nil
+}
+
+func (c *call) ignoresHostKeys() bool {
+	for _, name := range []string{"ANSIBLE_SSH_HOST_KEY_CHECKING", "ANSIBLE_HOST_KEY_CHECKING"} {
+		switch setting := os.Getenv(name); strings.ToLower(strings.TrimSpace(setting)) {
+		case "":
+			continue
+		case "false", "f", "no", "n", "off", "0":
+			c.warn(fmt.Sprintf("%s=%s: host keys are not checked, so another machine could pose as a host; "+
+				"spray accepts new hosts without it", name, setting))
+			return true
+		}
+		break
+	}
+	return false
+}
