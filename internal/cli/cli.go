@@ -101,7 +101,7 @@ func (c *call) dispatch() error {
 	command := c.line.command
 	action := func(flags *cli.Context) error {
 		c.flags = flags
-		if err := errors.Join(command.checkArgs(c.line), c.options.read(flags)); err != nil {
+		if err := errors.Join(command.checkArgs(c.line), c.read(flags)); err != nil {
 			return err
 		}
 		return command.run(c)

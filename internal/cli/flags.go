@@ -103,7 +103,7 @@ var foreignFlags = map[string]string{
 	"syntax-check":  "run `spray check`",
 	"list-hosts":    "run `spray inventory --graph`",
 	"list-tasks":    "--dry-run lists what would change",
-	"list-tags":     "an unknown tag, such as --tags=?, lists a command's tags",
+	"list-tags":     "an unknown tag is refused with a list of the command's tags",
 	"start-at-task": "run the same command again: it repeats nothing that is done",
 	"step":          "--dry-run shows each change before you make it",
 	"sudo":          "spray uses sudo whenever the login is not root",
