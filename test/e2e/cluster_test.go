@@ -86,7 +86,7 @@ func TestCluster(t *testing.T) {
 		l.wantEtcd(t, "cp1", "cp2", "cp3")
 	})
 	l.step("reset_refuses_a_live_control_plane", func(t *testing.T) {
-		l.wantNoChange(t, files+services, l.hosts(), exitFailed, "reset", "--yes", "--limit", "cp2").says(t, "cp2", "remove-node")
+		l.wantNoChange(t, files+services, l.hosts(), exitUsage, "reset", "--yes", "--limit", "cp2").says(t, "cp2", "remove-node")
 	})
 	l.step("reset", l.resetAmongOperatorsThings)
 	l.step("reinstall_with_nftables", func(t *testing.T) {

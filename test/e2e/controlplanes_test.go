@@ -29,7 +29,7 @@ func TestReplaceFounder(t *testing.T) {
 	noWriteLost := l.keepWriting(t)
 
 	l.step("last_control_plane_stays", func(t *testing.T) {
-		l.wantNoChange(t, files+services, []string{"cp1", "worker1"}, exitFailed, "remove-node", "cp1", "--yes").says(t, "cp1", "control plane")
+		l.wantNoChange(t, files+services, []string{"cp1", "worker1"}, exitFailed, "remove-node", "cp1", "--yes").says(t, "last control plane")
 	})
 	l.step("grow_to_three", func(t *testing.T) {
 		const keys = "cd /etc/kubernetes/ssl; sha256sum ca.crt ca.key sa.key front-proxy-ca.key /etc/ssl/etcd/ssl/ca.pem"
@@ -60,7 +60,7 @@ func TestReplaceFounder(t *testing.T) {
 	})
 	l.step("remove_the_dead_founder", func(t *testing.T) {
 		l.do(t, "stop", "cp1")
-		l.spray(t, exitDone, "remove-node", "cp1", "--yes", "--timeout", "5").says(t, "even")
+		l.spray(t, exitDone, "remove-node", "cp1", "--yes", "--timeout", "5").says(t, "even number")
 		l.enlist(t, survivors...)
 		l.wantEtcd(t, "cp2", "cp3")
 		l.wantWiredTo(t, []string{"cp2", "cp3"}, "worker1")

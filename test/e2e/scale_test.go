@@ -95,6 +95,7 @@ func TestScaleWorkers(t *testing.T) {
 	l.step("back_to_three", func(t *testing.T) {
 		unchanged := l.watch(t, files+services, oldWorkers...)
 		l.spray(t, exitDone, "remove-node", "worker5", "--yes") // which the inventory has no more
+		l.wantBlank(t, "worker5")
 		l.do(t, "stop", "worker5")
 
 		l.deploy(t, server("evicted", 1, "worker4"))

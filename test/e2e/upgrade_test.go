@@ -168,12 +168,12 @@ func (l *lab) wantVersion(t *testing.T, kubernetes, etcd string) {
 	}
 }
 
-// runningVersion is the image of the program's running container.
+// runningVersion asks the very file that the program's process runs from.
 func (l *lab) runningVersion(t *testing.T, host, program string) string {
 	t.Helper()
+	const kernelKeeps = 15 // bytes of a process's name
 	return obtain(t, program+" to run on "+host, func(context.Context) (string, error) {
-		return l.try(host, "ctr --namespace k8s.io containers list | grep -F /"+program+":v | while read -r id image _; do\n"+
-			`! ctr --namespace k8s.io tasks list | grep -q "^$id.*RUNNING" || echo "$image"; done | grep .`)
+		return l.try(host, "pid=$(pgrep -nx "+program[:min(len(program), kernelKeeps)]+"); /proc/$pid/exe --version")
 	})
 }
 
