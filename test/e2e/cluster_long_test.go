@@ -96,7 +96,7 @@ func TestHalfInstalled(t *testing.T) {
 		r.kill(t)
 	}
 	l.step("wrong_checksum", func(t *testing.T) {
-		l.spray(t, exitFailed, "cluster", "-e", "kubelet_binary_checksum=sha256:"+strings.Repeat("0", 64)).says(t, "kubelet", "checksum")
+		l.spray(t, exitFailed, "cluster", "-e", "kubelet_binary_checksum=sha256:"+strings.Repeat("0", 64)).says(t, "kubelet", strings.Repeat("0", 64))
 		for _, host := range l.hosts() {
 			l.sh(t, host, "test ! -e /usr/local/bin/kubelet")
 		}
