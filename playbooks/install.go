@@ -116,6 +116,16 @@ func (b *builder) etcdMember(h *spec.Host) {
 	if b.survey.Founding != nil { // a founder cannot come up alone
 		needs = append(needs, engine.AfterQuorum(etcdDownload))
 	}
+	// etcd takes one learner at a time, so one that an interrupted run has added goes first.
+	learning := func(h *spec.Host) bool {
+		m := b.live.Etcd.Member(h.Name, "")
+		return m != nil && m.Learner
+	}
+	for _, other := range surveyed(b.c.EtcdHosts()) {
+		if learning(other) && !learning(h) && !b.survey.Host(h.Name).EtcdData {
+			needs = append(needs, engine.AfterOn(etcdService, other.Name))
+		}
+	}
 	b.add(etcdService, h.Name, "etcd", b.etcd.Service(h), needs...).Roll = b.etcdRoll(h)
 }
 

@@ -30,7 +30,8 @@ type leaver struct {
 func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap, error) {
 	return s.change(ctx, func(ctx context.Context, r *run) error {
 		removal, err := r.Source.Removal()
-		if names = slices.Concat(names, removal.Nodes); err == nil && len(names) == 0 {
+		names := r.inventoryNames(slices.Concat(names, removal.Nodes))
+		if err == nil && len(names) == 0 {
 			err = UsageError{errors.New("name the hosts to remove: spray remove-node HOST")}
 		}
 		if err == nil && r.Limit != nil {
@@ -43,7 +44,7 @@ func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap,
 		if err := r.open(ctx, r.machines(func(m spec.Machine) bool { return isCore(m) && !slices.Contains(names, m.Name) })); err != nil {
 			return err
 		}
-		leavers, err := r.findLeavers(ctx, slices.Compact(slices.Sorted(slices.Values(names))), removal.ResetNodes)
+		leavers, err := r.findLeavers(ctx, names, removal.ResetNodes)
 		if err != nil {
 			return err
 		}
@@ -65,6 +66,18 @@ func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap,
 	})
 }
 
+// inventoryNames takes a host by its node's name too, and each host once.
+func (r *run) inventoryNames(names []string) []string {
+	for _, m := range r.Source.Machines() {
+		for i, name := range names {
+			if name == m.NodeName {
+				names[i] = m.Name
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
 // findLeavers looks the names up in the inventory, and then among the cluster's strays.
 func (r *run) findLeavers(ctx context.Context, names []string, reset bool) ([]*leaver, error) {
 	if len(r.machines(func(m spec.Machine) bool { return m.ControlPlane && !slices.Contains(names, m.Name) })) == 0 {
@@ -78,7 +91,7 @@ func (r *run) findLeavers(ctx context.Context, names []string, reset bool) ([]*l
 	strays := r.strays()
 	for _, name := range names {
 		l := &leaver{}
-		if known := r.machines(func(m spec.Machine) bool { return m.Name == name || m.NodeName == name }); len(known) > 0 {
+		if known := r.machines(func(m spec.Machine) bool { return m.Name == name }); len(known) > 0 {
 			l.Machine, l.member = known[0], r.memberOf(known[0])
 		} else if i := slices.IndexFunc(strays, func(s stray) bool { return strings.EqualFold(s.name, name) }); i >= 0 {
 			s := strays[i]
@@ -93,12 +106,24 @@ func (r *run) findLeavers(ctx context.Context, names []string, reset bool) ([]*l
 		l.node = r.live.Nodes[l.NodeName] != nil
 		leavers, machines = append(leavers, l), append(machines, l.Machine)
 	}
-	if !reset {
-		return leavers, nil
+	if reset {
+		if err := r.visit(ctx, machines); err != nil {
+			return nil, err
+		}
+		r.recognise(leavers)
 	}
-	if err := r.visit(ctx, machines); err != nil {
-		return nil, err
+	for _, s := range strays {
+		claimed := slices.ContainsFunc(leavers, func(l *leaver) bool { return l.member == s.member })
+		if i := slices.IndexFunc(leavers, func(l *leaver) bool { return l.EtcdMember && l.member == nil }); i >= 0 && s.member != nil && !claimed {
+			return nil, fmt.Errorf("no etcd member has the name or address of %s, but %s at %s belongs to no host; if that is it, run `spray remove-node %[1]s %[2]s`",
+				leavers[i].Name, s.name, s.address)
+		}
 	}
+	return leavers, nil
+}
+
+// recognise decides which machines are reset, and drops the others from the survey.
+func (r *run) recognise(leavers []*leaver) {
 	for _, l := range leavers {
 		h := r.survey.Host(l.Name)
 		if l.reset = h.Reachable() && r.isItself(h); l.reset {
@@ -113,7 +138,6 @@ func (r *run) findLeavers(ctx context.Context, names []string, reset bool) ([]*l
 		}
 		r.survey.Forget(l.Name)
 	}
-	return leavers, nil
 }
 
 // isItself reports whether the machine holds a certificate that this cluster issued to that very name.
@@ -172,6 +196,10 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 			r.UI.Warn(fmt.Sprintf("%s cannot be reached (%v); when it is back, `spray scale` brings it up to date", h.Name, h.Err))
 		}
 	}
+	// A leaving control plane still serves while those that stay restart.
+	if r.live.API, err = r.survey.APIClient(c.API.Port); err != nil {
+		return nil, err
+	}
 	b, err := r.steadyBuilder(c, names)
 	if err != nil {
 		return nil, err
@@ -206,7 +234,7 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 	for _, l := range leavers {
 		if l.reset {
 			b.add("remove/apiserver", l.Name, "", do(controlplane.Retire(l.Machine, c.API.Port)), engine.AfterAll(leave))
-			b.nodes = append(b.nodes, teardown(l.Machine, engine.After("remove/apiserver"))...)
+			b.nodes = append(b.nodes, teardown(r.survey.Host(l.Name), engine.After("remove/apiserver"))...)
 			deletion = append(deletion, engine.AfterOn(resetDone, l.Name))
 		}
 	}

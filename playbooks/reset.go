@@ -50,11 +50,7 @@ func Reset(ctx context.Context, s *Session) (*engine.Recap, error) {
 					return err
 				}
 			}
-			m := h.Machine
-			// A host may still run a role that the inventory has taken from it.
-			m.ControlPlane, m.Worker = m.ControlPlane || h.APIServer != nil, m.Worker || h.Joined
-			m.EtcdMember = m.EtcdMember || h.Managed && h.EtcdCert != nil
-			nodes, names = append(nodes, teardown(m)...), append(names, h.Name)
+			nodes, names = append(nodes, teardown(h)...), append(names, h.Name)
 		}
 		if len(names) == 0 {
 			return nil
@@ -85,7 +81,12 @@ const resetDone = "reset/host"
 
 // teardown returns the nodes that undo every role on a host. They are apart where they can be,
 // so that a mount that stays keeps only its own directory.
-func teardown(m spec.Machine, needs ...engine.Need) []engine.Node {
+func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
+	// A host may still run a role that the inventory has taken from it.
+	m := h.Machine
+	m.ControlPlane, m.Worker = m.ControlPlane || h.APIServer != nil, m.Worker || h.Joined
+	m.EtcdMember = m.EtcdMember || h.Managed && h.EtcdCert != nil
+
 	var nodes []engine.Node
 	var all []engine.Need
 	add := func(name string, steps []engine.Step, after ...engine.Need) {
@@ -105,6 +106,13 @@ func teardown(m spec.Machine, needs ...engine.Need) []engine.Node {
 	var last []engine.Step
 	if isCore(m) {
 		last = etcd.RemoveCertificates()
+	}
+	if h.Foreign() { // there is no ledger to tell its programs by
+		var programs steps.Purge
+		for _, name := range []string{"kubelet", "kubeadm", "kubectl", "etcd", "etcdctl", "etcdutl"} {
+			programs.Paths = append(programs.Paths, path.Join(m.Paths.Bin, name))
+		}
+		last = append(last, programs)
 	}
 	last = slices.Concat(last, preinstall.Teardown(m), do(
 		steps.Restore{Paths: []string{"/"}},

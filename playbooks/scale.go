@@ -121,7 +121,8 @@ func (b *builder) membership(install func(*spec.Host) bool) error {
 	for _, h := range surveyed(b.c.Hosts) {
 		whole[h.Name] = install(h)
 		mark := node.JoinedWith(b.live.Nodes[h.NodeName])
-		behind[h.Name] = h.IsNode() && mark != "" && mark != endpoints(b.c, h.Machine)
+		has := b.survey.Host(h.Name)
+		behind[h.Name] = has.Joined && (has.APIServer != nil) == h.ControlPlane && mark != "" && mark != endpoints(b.c, h.Machine)
 		record = record || isCore(h.Machine) && (whole[h.Name] || behind[h.Name])
 	}
 	for i := range b.nodes {

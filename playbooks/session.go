@@ -12,6 +12,7 @@ import (
 	"os/user"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spray/spray/engine"
@@ -74,6 +75,8 @@ type run struct {
 	survey   *cluster.Survey
 	live     *cluster.Live
 	versions map[string]release.Host
+	// declared is the spec as far as the inventory alone gives it.
+	declared func() (*spec.Cluster, error)
 	// dropped are workers that have failed their checks, and are left alone.
 	dropped []string
 }
@@ -81,7 +84,8 @@ type run struct {
 func (s *Session) newRun() *run {
 	return &run{
 		Session: s, recap: &engine.Recap{DryRun: s.DryRun}, stop: s.Interrupt, agreed: new(bool),
-		survey: &cluster.Survey{Forks: s.Forks, Connect: func(m spec.Machine) engine.Conn { return s.Pool.Conn(m.SSH) }},
+		declared: sync.OnceValues(func() (*spec.Cluster, error) { return s.Source.Build(spec.Observed{}) }),
+		survey:   &cluster.Survey{Forks: s.Forks, Connect: func(m spec.Machine) engine.Conn { return s.Pool.Conn(m.SSH) }},
 	}
 }
 

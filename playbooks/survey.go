@@ -151,7 +151,15 @@ func (r *run) memberOf(m spec.Machine) *cluster.Member {
 	if member := r.live.Etcd.Member(m.Name, ""); member != nil || r.survey.Host(m.Name).Reachable() {
 		return member
 	}
+	if !slices.ContainsFunc(r.live.Etcd.Members, func(member *cluster.Member) bool { return member.Host == "" }) {
+		return nil
+	}
 	addresses := []string{m.SSH.Address}
+	if declared, err := r.declared(); err == nil {
+		if i := slices.IndexFunc(declared.Hosts, func(h *spec.Host) bool { return h.Name == m.Name }); i >= 0 {
+			addresses = append(addresses, declared.Hosts[i].AccessIP.String())
+		}
+	}
 	if node := r.live.Nodes[m.NodeName]; node != nil {
 		addresses = append(addresses, cluster.NodeAddress(node).String())
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
@@ -36,6 +37,9 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 		if r.recap.Err() != nil {
 			return errors.New("an upgrade needs every host; bring it back, leave it out with --limit, or take it out with `spray remove-node`")
 		}
+		if err := r.settle(ctx); err != nil {
+			return err
+		}
 		r.readVersions(ctx, true)
 		plan, err := release.Upgrade(r.state(), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit})
 		if err != nil {
@@ -56,6 +60,9 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 				return err
 			}
 		}
+		if err := r.pullAhead(ctx, hops); err != nil {
+			return err
+		}
 		for _, h := range hops {
 			if err := r.takeHop(ctx, h); err != nil || r.DryRun { // later hops cannot be planned before this one is real
 				return err
@@ -66,6 +73,39 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 		}
 		return nil
 	})
+}
+
+// settle refuses a host that has yet to take one of its roles, and lets an API server come back that an interrupted run was replacing.
+func (r *run) settle(ctx context.Context) error {
+	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return h.Joined || h.EtcdData }) {
+		if h.EtcdMember && !h.EtcdData || h.ControlPlane && h.APIServer == nil {
+			return fmt.Errorf("%s has not taken all of its roles; run `spray scale` first", h.Name)
+		}
+	}
+	if r.live.APIErr == nil || r.DryRun {
+		return nil
+	}
+	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return h.ControlPlane }) {
+		if err := steps.RollBackUnconfirmed(ctx, h.Target); err != nil {
+			return err
+		}
+	}
+	// If it does not come, the gates say why.
+	_ = engine.Await(ctx, "the API", time.Minute, func(ctx context.Context) error { return r.lookAgain(ctx) })
+	return ctx.Err()
+}
+
+// lookAgain renews what is known of the core hosts and the cluster.
+func (r *run) lookAgain(ctx context.Context) error {
+	r.survey.Refresh(ctx, func(h *cluster.Host) bool { return isCore(h.Machine) && r.versions[h.Name].Name != "" })
+	r.live = r.survey.Look(ctx)
+	for name := range r.versions {
+		if err := r.survey.Host(name).Err; err != nil {
+			return err
+		}
+	}
+	r.readVersions(ctx, false)
+	return r.live.APIErr
 }
 
 func (r *run) versionFromCommandLine() bool {
@@ -120,10 +160,20 @@ func (r *run) specifyHops(plan release.Plan) ([]*hop, error) {
 			return c
 		}
 		h.c = build(func(*release.Components) {})
+		// A member that runs the new version, but was never confirmed in it, takes its last step again.
+		unconfirmed := r.survey.Reachable(func(has *cluster.Host) bool { return has.EtcdData && r.atWork(has, "etcd") })
+		if len(hops) == 0 && len(h.EtcdSteps) == 0 && len(unconfirmed) > 0 {
+			h.EtcdSteps = []release.Version{h.Components.Etcd}
+		}
 		for _, v := range h.EtcdSteps {
 			h.etcd[v] = build(func(c *release.Components) { c.Etcd = v })
 		}
 		for _, n := range h.Nodes {
+			// A node that an interrupted run has left cordoned may not have passed its checks.
+			if has := r.survey.Host(n.Name); len(hops) == 0 && has != nil && n.Kubelet == h.To && r.selects(n.Name) {
+				node := r.live.Nodes[has.NodeName]
+				n.KubeletMoves = n.KubeletMoves || node != nil && cluster.CordonedBySpray(node)
+			}
 			h.nodes[n.Name] = n
 			for _, v := range append(slices.Clone(n.ContainerdSteps), n.Containerd) {
 				if n.Moves() && !v.IsZero() && h.containerd[v] == nil {
@@ -160,10 +210,7 @@ func (r *run) takeHop(ctx context.Context, h *hop) error {
 		return err
 	}
 	return engine.Await(ctx, "every component to run its new version", time.Minute, func(ctx context.Context) error {
-		r.survey.Refresh(ctx, func(h *cluster.Host) bool { return isCore(h.Machine) })
-		r.live = r.survey.Look(ctx)
-		r.readVersions(ctx, false)
-		return cmp.Or(r.live.APIErr, h.arrived(r))
+		return cmp.Or(r.lookAgain(ctx), h.arrived(r))
 	})
 }
 

@@ -100,14 +100,23 @@ func (r *run) atWork(h *cluster.Host, services ...string) bool {
 	return h.Reachable() && slices.ContainsFunc(services, func(service string) bool { return !slices.Contains(h.Started, service) })
 }
 
-func (b *builder) checkEtcd(ctx context.Context) []string {
-	state := b.etcd.Client.State(ctx)
-	for _, m := range state.Members {
-		if b.atWork(b.survey.Host(m.Host), "etcd") && state.HasQuorum() {
-			m.Problem = nil
+func (b *builder) checkEtcd(ctx context.Context) (problems []string) {
+	err := patiently(ctx, "etcd to be healthy", func(ctx context.Context) error {
+		state := b.etcd.Client.State(ctx)
+		for _, m := range state.Members {
+			if b.atWork(b.survey.Host(m.Host), "etcd") && state.HasQuorum() {
+				m.Problem = nil
+			}
 		}
+		if found := state.Problems(); len(found) > 0 {
+			return errors.New(strings.Join(found, "\n"))
+		}
+		return nil
+	})
+	if err != nil {
+		problems = append(problems, err.Error())
 	}
-	return state.Problems()
+	return problems
 }
 
 // patiently lets a service that an interrupted run left restarting, or rolling back, come up.
@@ -210,8 +219,8 @@ func (b *builder) checkAPIs(ctx context.Context, hops []*hop) (problems []string
 			case len(objects) > 0 && api.Successor == "":
 				problems = append(problems, fmt.Sprintf("%s ends %s; delete %s first", h.To.Line(), name, strings.Join(objects, ", ")))
 			case len(objects) > 0:
-				problems = append(problems, fmt.Sprintf("%s stops serving %s, through which %s was last applied; apply it as %s",
-					h.To.Line(), name, strings.Join(objects, ", "), api.Successor))
+				problems = append(problems, fmt.Sprintf("%s stops serving %s, through which %s was last applied; go no further than %s, and there apply it as %s",
+					h.To.Line(), name, strings.Join(objects, ", "), h.From.Line(), api.Successor))
 			case !used[name] || api.Successor == "":
 			// Kubernetes' own parts use an old version until the minor before its end, and the only one of a group to the last.
 			case h.From.SameLine(hops[0].From) && !strings.HasPrefix(name, "extensions/"):
@@ -309,7 +318,7 @@ func checkKubeletFlags(ctx context.Context, host engine.Observer, name string, h
 	h := hostIn(hops[i].c, name)
 	has, err := kubelet.CurrentFlags(ctx, host, h.Paths)
 	for _, flag := range kubelet.LostFlags(has, h.Kubelet.Flags) {
-		problems = append(problems, fmt.Sprintf("the kubelet has %s, which the new %s would lack; keep it with %s", flag, kubelet.EnvName, spec.KeepKubeletFlag(flag)))
+		problems = append(problems, fmt.Sprintf("the kubelet has %s, which the new %s would lack; keep it with %s, or drop it first with `spray cluster`", flag, kubelet.EnvName, spec.KeepKubeletFlag(flag)))
 	}
 	return problems, err
 }

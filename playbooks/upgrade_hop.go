@@ -1,13 +1,9 @@
 package playbooks
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -62,6 +58,28 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 	return b.nodes, nil
 }
 
+// pullAhead has one control plane pull the images of the later hops. Only a pull shows
+// that a registry, through the host's mirrors and logins, really gives an image.
+func (r *run) pullAhead(ctx context.Context, hops []*hop) error {
+	var pull []string
+	host := r.members(hops[0].c.ControlPlanes())[0]
+	for _, h := range hops[1:] {
+		b, err := r.newBuilder(h.c)
+		if err != nil {
+			return err
+		}
+		pull = slices.Concat(pull, b.ownImages(hostIn(h.c, host.Name)), b.addonImages())
+		if h.c.DNS.CoreDNS {
+			pull = append(pull, h.c.Images.CoreDNS)
+		}
+	}
+	if len(pull) == 0 || r.skips(gateDownloads) || !r.selects(host.Name) {
+		return nil
+	}
+	slices.Sort(pull)
+	return r.execute(ctx, []engine.Node{{Name: "upgrade/images", Host: host.Name, Steps: do(containerd.Pull(host, slices.Compact(pull)...))}}, r.options())
+}
+
 // runtimes returns the host as it is at each containerd that it runs in the hop, the last being where it ends.
 func (h *hop) runtimes(name string) (hosts []*spec.Host) {
 	n := h.nodes[name]
@@ -107,7 +125,8 @@ func (b *builder) stage(h *hop, host *spec.Host) {
 		fetch = append(fetch, d)
 	}
 	staging := do(fetch)
-	if host.ControlPlane { // kubeadm only renders, so the new one can be in place early
+	// No service runs kubeadm or kubectl, so the new ones can be in place early.
+	if host.ControlPlane && !b.ahead(h, host) || h.nodes[host.Name].KubeletMoves {
 		staging = append(staging, b.tools(host)...)
 	}
 	if host.IsNode() {
@@ -123,13 +142,17 @@ func (b *builder) stage(h *hop, host *spec.Host) {
 	b.add(upgradeStage, host.Name, "", staging, engine.After(preinstall.Packages), engine.After(preinstall.System))
 }
 
-// snapshot saves one on the first member, unless the hop leaves etcd and the control plane alone.
+// snapshot saves one on the first healthy member, unless the hop leaves etcd and the control plane alone.
 func (b *builder) snapshot(h *hop) []engine.Step {
 	members := b.members(h.c.EtcdHosts())
 	if !h.ControlPlaneMoves && len(h.EtcdSteps) == 0 {
 		return nil
 	}
-	return do(b.etcd.Healthy(), on(b.survey.Host(members[0].Name), b.etcd.Snapshot(members[0], "upgrade to "+h.To.String())))
+	i := max(0, slices.IndexFunc(members, func(host *spec.Host) bool {
+		m := b.live.Etcd.Member(host.Name, "")
+		return m != nil && m.Healthy()
+	}))
+	return do(on(b.survey.Host(members[i].Name), b.etcd.Snapshot(members[i], "upgrade to "+h.To.String())))
 }
 
 // on lets a node of the cluster run a step on a core host, which the run has locked.
@@ -163,9 +186,14 @@ func (b *builder) upgradeEtcd(h *hop, after engine.Need) engine.Need {
 	return after
 }
 
+// ahead reports whether a host's API server is past the hop already. It never goes back.
+func (b *builder) ahead(h *hop, host *spec.Host) bool {
+	return h.To.Before(b.versions[host.Name].APIServer)
+}
+
 // upgradePlane replaces a control plane's three pods as one unit. Their certificates are renewed with them.
 func (b *builder) upgradePlane(h *hop, host *spec.Host) {
-	if !b.selects(host.Name) {
+	if !b.selects(host.Name) || b.ahead(h, host) {
 		b.add(upgradePlane, host.Name, "", nil, engine.AfterAll(planeAccess))
 		return
 	}
@@ -193,11 +221,11 @@ func (b *builder) upgradeNode(h *hop, host *spec.Host) {
 		steps = append(steps, containerd.ServiceSteps(h.c, at)...)
 	}
 	if h.nodes[host.Name].Moves() {
-		steps = slices.Concat(steps, b.kubelet.Service(host), do(kubelet.RunsAsIntended(host)), b.tools(host))
-		if host.ControlPlane { // a new kubelet may restart the static pods
+		steps = slices.Concat(steps, b.kubelet.Service(host), do(kubelet.RunsAsIntended(host)))
+		if host.ControlPlane && !b.ahead(h, host) { // a new kubelet may restart the static pods
 			apiServer, manager, scheduler := b.clusterPlane().Pods(host)
 			steps = append(steps, apiServer, manager, scheduler)
-		} else if h.c.API.Proxy {
+		} else if h.c.API.Proxy && !host.ControlPlane {
 			steps = append(steps, apiproxy.Service(h.c, host))
 		}
 		steps = append(steps, b.ready(host)...)
@@ -205,63 +233,8 @@ func (b *builder) upgradeNode(h *hop, host *spec.Host) {
 	steps = append(steps, node.Labelled(h.c, b.api, host))
 
 	policy, roll := h.c.Rollout, b.nodeRoll(host)
-	roll.Before = append(roll.Before, b.hold("upgrade "+host.Name, policy.ConfirmBefore, policy.PauseBefore), b.drainToUpgrade(host))
-	steps = append(steps, b.holdIfCordoned(host, policy))
-	roll.After = do(b.api.Uncordon(host.NodeName))
+	drain, uncordon := b.drainAround(host)
+	roll.Before = append(roll.Before, b.hold("upgrade "+host.Name, policy.ConfirmBefore, policy.PauseBefore), drain)
+	roll.After = do(uncordon)
 	b.add(upgradeNode, host.Name, "", steps, after).Roll = roll
-}
-
-// drainToUpgrade leaves alone a node that is down. One that the operator has cordoned may
-// still run pods, so it is drained too, and stays cordoned.
-func (b *builder) drainToUpgrade(host *spec.Host) engine.Step {
-	policy := b.c.Rollout
-	return engine.StepFunc(func(ctx context.Context, observer engine.Observer) ([]engine.Change, error) {
-		n, err := b.api.Node(ctx, host.NodeName)
-		if err != nil {
-			return nil, err
-		}
-		if !policy.AlwaysCordon && !cluster.CordonedBySpray(n) && cluster.NodeReady(n) != nil {
-			return nil, nil
-		}
-		return b.api.Drain(host.NodeName, policy.Drain).Plan(ctx, observer)
-	})
-}
-
-// holdIfCordoned is the operator's pause between a node's upgrade and its uncordon.
-func (b *builder) holdIfCordoned(host *spec.Host, policy spec.Rollout) engine.Step {
-	return engine.StepFunc(func(ctx context.Context, observer engine.Observer) ([]engine.Change, error) {
-		changes, _ := b.hold("uncordon "+host.Name, policy.ConfirmAfter, policy.PauseAfter).Plan(ctx, observer) // it cannot fail
-		if len(changes) == 0 {
-			return nil, nil
-		}
-		if n, err := b.api.Node(ctx, host.NodeName); err != nil || !cluster.CordonedBySpray(n) {
-			return nil, err
-		}
-		return changes, nil
-	})
-}
-
-// hold asks or pauses, as the upgrade_node_* variables say.
-func (b *builder) hold(next string, ask bool, pause time.Duration) engine.Step {
-	wait := func(ctx context.Context, _ engine.Target) error {
-		if !ask {
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
-			return ctx.Err()
-		}
-		b.asking.Lock()
-		defer b.asking.Unlock()
-		if yes, err := b.UI.Confirm(b.Stdin, fmt.Sprintf("Go on and %s?", next)); err != nil || !yes {
-			return cmp.Or(err, errors.New("the operator stopped here; the same command carries on"))
-		}
-		return nil
-	}
-	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
-		if !ask && pause == 0 {
-			return nil, nil
-		}
-		return []engine.Change{{Summary: "hold before the step to " + next, Kind: engine.Wait, Apply: wait}}, nil
-	})
 }

@@ -158,6 +158,13 @@ func (r Restore) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 	return changes, nil
 }
 
+// Disown returns the Change that strikes a file from the ledger, so that Restore leaves it as it is.
+func Disown(file string) engine.Change {
+	change := Run("leave "+file+" to the operator", engine.Sh("rm -f %s %s", entry(createdDir, file), entry(beforeDir, file)))
+	change.Kind = engine.Bookkeeping
+	return change
+}
+
 func (s *script) change(summary string) engine.Change {
 	return engine.Change{Summary: summary, Apply: func(ctx context.Context, host engine.Target) error {
 		return s.run(ctx, host, nil)

@@ -95,6 +95,22 @@ func (u *unit) disarm() engine.Command {
 	return engine.Command{Script: "rm -f " + engine.QuoteAll(files) + "\n"}
 }
 
+func (u *unit) stop(ctx context.Context, host engine.Target) error {
+	if !u.armed {
+		return nil
+	}
+	return u.service.Stop(ctx, host, u.paths)
+}
+
+// RollBackUnconfirmed undoes every unit that a dead run left on a host whose reboot has since ended the watcher.
+func RollBackUnconfirmed(ctx context.Context, host engine.Target) error {
+	_, err := host.Run(ctx, engine.Sh(`for f in %s/*.undo; do [ ! -e "$f" ] || sh "$f" || exit; done`, unitsDir))
+	return err
+}
+
+// LastGood is where a file of a Service is kept while a change of it is unconfirmed.
+func LastGood(file string) string { return beside(file, "good") }
+
 func (u *unit) restart(ctx context.Context, host engine.Target) error {
 	var confirm func(context.Context) error
 	if u.healthy && u.service.Confirm != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,8 @@ type Service struct {
 	Process  Process
 	Files    Files
 	Programs []Download
+	// Stop, if set, ends a healthy process before its files are written. The last good ones are kept by then.
+	Stop func(ctx context.Context, host engine.Target, writes []string) error
 	// Prepare, if set, is planned whenever the process is to start, and applied just before it does.
 	Prepare engine.Step
 	// Healthy says whether the process works now.
@@ -142,6 +145,9 @@ func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 		start.Summary, start.Kind = "restart "+s.Name, engine.Disruptive
 	}
 	changes = append(changes, start)
+	if s.Stop != nil {
+		changes = slices.Insert(changes, 0, engine.Change{Summary: "stop " + s.Name, Kind: engine.Bookkeeping, Apply: u.stop})
+	}
 	for i := range changes {
 		changes[i].Apply = u.guard(changes[i].Apply)
 	}

@@ -63,7 +63,9 @@ func (a *API) drain(ctx context.Context, name string, d spec.Drain) error {
 	if err := a.updateNode(ctx, name, cordon); err != nil || !d.Enabled {
 		return err
 	}
-	if !a.KubeletAnswers(ctx, name) && !a.heard(ctx, name) {
+	if alive, err := a.alive(ctx, name); err != nil {
+		return err
+	} else if !alive {
 		engine.Warn(ctx, fmt.Sprintf("the kubelet of %s is gone, so its pods cannot be evicted", name))
 		return nil
 	}
@@ -85,26 +87,42 @@ func (a *API) drain(ctx context.Context, name string, d spec.Drain) error {
 	return fmt.Errorf("%w\nlet the pods move, or override their budgets with -e drain_fallback_enabled=true, and run again", err)
 }
 
-// heard reports whether a kubelet that the API server cannot call still reports in.
-func (a *API) heard(ctx context.Context, name string) bool {
+// alive tells whether a node's kubelet is at work. Only the API's own word counts against it:
+// that the node is not Ready, or that its heartbeat has stood still. Silence of the API does not.
+func (a *API) alive(ctx context.Context, name string) (alive bool, err error) {
 	const twoBeats = 21 * time.Second
-	first, err := a.Heartbeat(ctx, name, true)
-	if node, nodeErr := a.Node(ctx, name); err != nil || nodeErr == nil && NodeReady(node) != nil {
-		return false
-	}
-	return engine.Await(ctx, "a sign of life from "+name, twoBeats, func(ctx context.Context) error {
-		if last, err := a.Heartbeat(ctx, name, true); err != nil || last.Equal(first) {
-			return errors.Join(err, errors.New("its kubelet does not answer"))
+	var last, since time.Time
+	err = engine.Await(ctx, "a sign of life from "+name, 2*time.Minute, func(ctx context.Context) error {
+		if alive = a.KubeletAnswers(ctx, name); alive {
+			return nil
 		}
-		return nil
-	}) == nil
+		node, err := a.Node(ctx, name)
+		if err != nil || NodeReady(node) != nil {
+			return err
+		}
+		beat, err := a.Heartbeat(ctx, name, true)
+		if apierrors.IsNotFound(err) {
+			beat, err = a.Heartbeat(ctx, name, false)
+		}
+		switch {
+		case err != nil:
+			since = time.Time{}
+			return err
+		case since.IsZero():
+			last, since = beat, time.Now()
+		case !beat.Equal(last) || time.Since(since) > twoBeats:
+			alive = !beat.Equal(last)
+			return nil
+		}
+		return errors.New("its kubelet does not answer")
+	})
+	return alive, err
 }
 
 // evict keeps at it for the timeout, times the number of tries.
 func (a *API) evict(ctx context.Context, name string, d spec.Drain, force bool) error {
 	limit := d.Timeout + time.Duration(d.Retries)*(d.Timeout+d.RetryDelay)
-	var left []string
-	err := engine.Await(ctx, "the pods of "+name+" to leave", limit, func(ctx context.Context) error {
+	return engine.Await(ctx, "the pods of "+name+" to leave", limit, func(ctx context.Context) error {
 		helper := &drain.Helper{
 			Ctx: ctx, Client: a.Interface, Out: io.Discard, ErrOut: io.Discard,
 			Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true, DisableEviction: force,
@@ -119,7 +137,7 @@ func (a *API) evict(ctx context.Context, name string, d spec.Drain, force bool) 
 			return err
 		}
 		// The helper's own loop waits 5 s after each refusal, and does not say what it is waiting for.
-		left = nil
+		var left []string
 		for _, pod := range list.Pods() {
 			var err error
 			switch {
@@ -136,7 +154,6 @@ func (a *API) evict(ctx context.Context, name string, d spec.Drain, force bool) 
 		}
 		return nil
 	})
-	return err
 }
 
 func refusal(err error) string {

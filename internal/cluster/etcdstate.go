@@ -50,7 +50,7 @@ func (m *Member) Address() netip.Addr {
 	return address.Addr()
 }
 
-func (m *Member) String() string { return cmp.Or(m.Host, m.Name, m.PeerURL) }
+func (m *Member) String() string { return cmp.Or(m.Host, m.Name, m.Address().String()) }
 
 // answer is what one member says.
 type answer struct {

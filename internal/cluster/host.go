@@ -59,6 +59,9 @@ type Founding struct {
 // Reachable reports whether the host has been surveyed.
 func (h *Host) Reachable() bool { return h != nil && h.Err == nil }
 
+// Foreign reports whether the host is part of a cluster that spray did not install.
+func (h *Host) Foreign() bool { return !h.Managed && (h.Joined || h.EtcdData) }
+
 func (h *Host) observe(ctx context.Context) error {
 	p := h.Paths
 	authority, frontProxy, etcd, tokens := KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdPair("ca"), ServiceAccountPair(p)
@@ -68,7 +71,8 @@ func (h *Host) observe(ctx context.Context) error {
 
 	// The first command waits for the login, which would spoil the facts' reading of the clock.
 	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
-		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile)
+		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile,
+		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler))
 	if err != nil {
 		return err
 	}
@@ -83,7 +87,7 @@ func (h *Host) observe(ctx context.Context) error {
 	_, h.Joined = files[kubeconfig]
 	h.kubeletConfig = files[kubeletConfig].Content
 	h.EtcdCert, _ = pki.Leaf(files[member.Cert].Content) // absent on most hosts
-	h.APIServer, h.ControllerManager, h.Scheduler = container(files[apiServer]), container(files[manager]), container(files[scheduler])
+	h.APIServer, h.ControllerManager, h.Scheduler = container(files, apiServer), container(files, manager), container(files, scheduler)
 	if record, ok := files[FoundingFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Founding); err != nil {
 			return fmt.Errorf("%s is damaged (%w); `spray reset` clears an unfinished installation", FoundingFile, err)
@@ -120,13 +124,16 @@ for f in %s/member/wal/*.wal; do [ ! -e "$f" ] || echo etcd; done
 	return nil
 }
 
-// container returns nil for a manifest that is absent or broken: either is rewritten.
-func container(manifest engine.File) *corev1.Container {
-	var pod corev1.Pod
-	if yaml.Unmarshal(manifest.Content, &pod) != nil || len(pod.Spec.Containers) == 0 {
-		return nil
+// container reads a static pod's manifest, or the last good one if a run was cut short
+// while it replaced it. It returns nil where both are absent or broken.
+func container(files map[string]engine.File, manifest string) *corev1.Container {
+	for _, file := range []string{manifest, steps.LastGood(manifest)} {
+		var pod corev1.Pod
+		if yaml.Unmarshal(files[file].Content, &pod) == nil && len(pod.Spec.Containers) > 0 {
+			return &pod.Spec.Containers[0]
+		}
 	}
-	return &pod.Spec.Containers[0]
+	return nil
 }
 
 // flag returns the value that a container's program gets for --name.

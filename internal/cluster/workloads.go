@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -94,10 +95,22 @@ func (a *API) rolledOut(name, app string, timeout time.Duration, get func(contex
 		if err != nil || r.observed && r.updated >= r.existing {
 			return err
 		}
+		// The old pod of a dead node never ends.
+		nodes, err := a.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		dead := slices.DeleteFunc(nodes.Items, func(node corev1.Node) bool { return !silent(&node) })
+		if err != nil || r.observed && int(r.existing-r.updated) <= len(dead) {
+			return err
+		}
 		if err := pods.Check(ctx); err != nil {
 			return err
 		}
 		return fmt.Errorf("%d of %d pods are new", r.updated, r.existing)
+	})
+}
+
+func silent(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
 	})
 }
 

@@ -70,6 +70,8 @@ spec:
       - {key: CriticalAddonsOnly, operator: Exists}
       - {key: node-role.kubernetes.io/master, effect: NoSchedule}
       - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+      # A cloud controller that has yet to be installed may need names.
+      - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
       # Required, not preferred: else all replicas land on the node that is Ready first.
       affinity:
         podAntiAffinity:

@@ -207,9 +207,6 @@ func envFile(env map[string]string) []byte {
 // Teardown returns the steps that remove the member and its data. Snapshots stay, wherever they are.
 func Teardown(m spec.Machine) []engine.Step {
 	paths := []string{unitFile, bootstrapFile, cluster.EtcdEnvFile, path.Join(m.Paths.EtcdData, "member")}
-	for _, program := range []string{"etcd", "etcdctl", "etcdutl"} {
-		paths = append(paths, path.Join(m.Paths.Bin, program))
-	}
 	return []engine.Step{unit.Stopped(), steps.Purge{Paths: paths}, steps.RemoveIfEmpty{m.Paths.EtcdData}}
 }
 

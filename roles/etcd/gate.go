@@ -22,13 +22,13 @@ func (r Role) CanSpare(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		state := r.Client.State(ctx)
 		own := state.Member(h.Name, PeerURL(h))
-		if own == nil || own.Learner {
+		if own != nil && own.Learner {
 			return nil, nil
 		}
 		changes := []engine.Change{{Summary: "check that etcd can spare " + h.Name, Kind: engine.Wait, Apply: func(ctx context.Context, _ engine.Target) error {
 			return engine.Await(ctx, "etcd to be able to spare "+h.Name, gateTimeout, func(ctx context.Context) error { return r.spare(ctx, h) })
 		}}}
-		if voters, _ := state.Voters(); voters >= 3 || !own.Healthy() {
+		if voters, _ := state.Voters(); voters >= 3 || own == nil || !own.Healthy() {
 			return changes, nil
 		}
 		engine.Warn(ctx, fmt.Sprintf("etcd has fewer than three members, so the API pauses while %s restarts", h.Name))

@@ -77,16 +77,8 @@ func (r Role) join(ctx context.Context, h *spec.Host) (peers map[string]string, 
 		own := state.Member(h.Name, PeerURL(h))
 		var err error
 		switch {
-		case !state.HasQuorum():
-			return errors.New("etcd has no quorum: " + strings.Join(state.Problems(), "; "))
-		case own != nil && own.Healthy():
-			return engine.Permanent(errors.New("it is a healthy member already; run again"))
-		case own == nil:
-			err = r.Client.AddMember(ctx, state, PeerURL(h), learners(state, h))
-		case own.Started || own.PeerURL != PeerURL(h):
-			// Without its data it has forgotten its votes, so it may return only as a new member.
-			err = r.Client.RemoveMember(ctx, state, own)
-		default:
+		// Before the quorum is asked for: a second member that is no learner has just taken it away.
+		case own != nil && !own.Started && own.PeerURL == PeerURL(h):
 			peers = map[string]string{r.name(h): own.PeerURL}
 			for _, m := range state.Members {
 				if m != own {
@@ -94,6 +86,15 @@ func (r Role) join(ctx context.Context, h *spec.Host) (peers map[string]string, 
 				}
 			}
 			return nil
+		case !state.HasQuorum():
+			return errors.New("etcd has no quorum: " + strings.Join(state.Problems(), "; "))
+		case own != nil && own.Healthy():
+			return engine.Permanent(errors.New("it is a healthy member already; run again"))
+		case own == nil:
+			err = r.Client.AddMember(ctx, state, PeerURL(h), learners(state, h))
+		default:
+			// Without its data it has forgotten its votes, so it may return only as a new member.
+			err = r.Client.RemoveMember(ctx, state, own)
 		}
 		if err != nil {
 			return errors.New(strings.Join(append([]string{err.Error()}, faults(state, own)...), "; "))

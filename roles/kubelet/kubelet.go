@@ -81,7 +81,16 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 			Timeout: r.Cluster.StartTimeout,
 		}.Plan(ctx, host)
 	})
-	return []engine.Step{steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), r.identity(h), service}
+	return []engine.Step{steps.Group{steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), service}
+}
+
+// instanceConfig is where kubeadm's own commands look for the runtime's socket, once the Node no longer tells. The kubelet does not read it.
+func instanceConfig(h *spec.Host) steps.Files {
+	if h.Release.CRISocketAnnotation != "" {
+		return nil
+	}
+	return steps.Files{{Path: cluster.KubeletDir + "/instance-config.yaml", Content: []byte(
+		"apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncontainerRuntimeEndpoint: " + cluster.RuntimeSocket + "\n")}}
 }
 
 // certLink lets tools that expect kubeadm's directory find the certificates.
@@ -153,9 +162,6 @@ func Teardown(m spec.Machine) []engine.Step {
 	p := m.Paths
 	paths := []string{cluster.KubeletDir, "/var/log/pods", "/var/log/containers", unitFile, envFile(p),
 		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), cluster.KubePair(p, "ca").Cert}
-	for _, program := range []string{name, "kubeadm", "kubectl"} {
-		paths = append(paths, path.Join(p.Bin, program))
-	}
 	const volumePlugins = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
 	var empty steps.RemoveIfEmpty
 	for dir := volumePlugins; dir != "/usr/libexec"; dir = path.Dir(dir) {

@@ -19,10 +19,11 @@ import (
 	"github.com/spray/spray/internal/cluster"
 )
 
-// inputsVariable is in the environment of the pod's process, and changes with the manifest and
-// the pod's files. So the kubelet replaces the pod when a file changes, and /proc shows what is
-// really running, with any runtime and with the API down.
-const inputsVariable = "SPRAY_INPUTS"
+// markerPrefix begins the name of an empty directory in the pod's container, which ends in a digest
+// of the manifest and the pod's files. So the kubelet replaces the pod when a file changes, and
+// /proc shows what is really running, with any runtime and with the API down. A variable would
+// not do: nginx overwrites its environment.
+const markerPrefix = "/.spray-v1-"
 
 // Pod is a static pod of one container on the host's network.
 type Pod struct {
@@ -43,45 +44,72 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	if err != nil {
 		return nil, err
 	}
-	inputs := corev1.EnvVar{Name: inputsVariable, Value: cluster.Digest(host.Name(), string(plain), p.Files.Fingerprint())}
-	pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, inputs)
+	const volume = "spray-inputs"
+	marker, container := markerPrefix+cluster.Digest(host.Name(), string(plain), p.Files.Fingerprint()), &pod.Spec.Containers[0]
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: marker, ReadOnly: true})
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	manifest, err := yaml.Marshal(pod)
 	if err != nil {
 		return nil, err
 	}
 	return steps.Service{
 		Name:    pod.Name,
-		Process: &process{pod: pod.Name, port: p.Port, marker: inputs.Name + "=" + inputs.Value},
+		Process: &process{pod: pod.Name, port: p.Port, marker: marker},
 		Files:   append(slices.Clone(p.Files), steps.File{Path: p.Path, Content: manifest, Mode: 0o600}),
+		Stop:    p.stop,
 		Healthy: p.Healthy,
 		Timeout: p.Timeout,
 	}.Plan(ctx, host)
 }
 
+// stop lets the old pod end before the new manifest appears. A kubelet that sees
+// both at once puts the new pod off for 10 to 15 s, however quickly the old one ends.
+func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) error {
+	if !slices.Contains(writes, p.Path) {
+		return nil
+	}
+	if _, err := host.Run(ctx, engine.Sh("rm -f %s", p.Path)); err != nil {
+		return err
+	}
+	// The kubelet deletes a pod's directory once it is done with it.
+	gone := engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name) + `; do [ ! -d "` + cluster.KubeletDir + `/pods/${d##*_}" ] || { echo it is stopping; exit 1; }; done`}
+	// After a timeout the kubelet sorts it out; a broken link fails the write that follows.
+	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", 35*time.Second, func(ctx context.Context) error {
+		_, err := host.Query(ctx, gone)
+		return err
+	})
+	return ctx.Err()
+}
+
+func logDirs(pod string) string { return "/var/log/pods/kube-system_" + engine.Quote(pod) + "-*" }
+
 // process is a steps.Process that the kubelet runs.
 type process struct {
 	pod, marker string
 	port        int
-	// marked are the environ files of the processes that had the marker at the last look,
+	// marked are the /proc directories of the processes that had the marker at the last look,
 	// and ended those that Restart has told to end.
 	marked, ended []string
 }
 
 func (p *process) logs() string {
-	return "/var/log/pods/kube-system_" + engine.Quote(p.pod) + "-*/*/*.log"
+	return logDirs(p.pod) + "/*/*.log"
 }
 
 func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Status, error) {
 	listening := make(chan bool, 1)
 	go func() { listening <- Listening(ctx, host, p.port) }()
-	out, err := host.Query(ctx, engine.Command{Script: "grep -lsxzF " + engine.Quote(p.marker) + " /proc/[0-9]*/environ\n" +
-		`for f in ` + p.logs() + `; do [ -n "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; echo "$newest"`})
+	out, err := host.Query(ctx, engine.Command{Script: `for p in /proc/[0-9]*; do [ ! -d "$p/root` + p.marker + `" ] || echo "$p"; done; ` +
+		`for f in ` + p.logs() + `; do [ -n "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; ` +
+		`d=${newest%/*/*}; [ ! -s "$newest" ] || [ ! -d "` + cluster.KubeletDir + `/pods/${d##*_}" ] || echo "$newest"`})
 	s := steps.Status{Running: <-listening}
 	p.marked = nil
 	for _, file := range strings.Fields(out) {
 		if !strings.HasPrefix(file, "/proc/") {
-			// The kubelet numbers a container's logs by its restarts.
-			s.Restarts, _ = strconv.Atoi(strings.TrimSuffix(path.Base(file), ".log"))
+			// The kubelet numbers a container's logs by its restarts, and waits 10 s and more before the next.
+			if s.Restarts, _ = strconv.Atoi(strings.TrimSuffix(path.Base(file), ".log")); len(p.marked) == 0 {
+				s.Restarts++
+			}
 			continue
 		}
 		p.marked = append(p.marked, file)
@@ -95,8 +123,8 @@ func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Statu
 func (p *process) Restart() engine.Command {
 	p.ended = p.marked
 	script := ":"
-	for _, file := range p.ended {
-		script += engine.Sh("\n! grep -qsxzF %s %s || kill %s || :", p.marker, file, path.Base(path.Dir(file))).Script
+	for _, dir := range p.ended {
+		script += engine.Sh("\n[ ! -d %s ] || kill %s || :", dir+"/root"+p.marker, path.Base(dir)).Script
 	}
 	return engine.Command{Script: script}
 }

@@ -138,7 +138,7 @@ func (l *lab) brokenInventory(t *testing.T) {
 	groups := "  children:\n    kube_control_plane: {hosts: {cp1: }}\n    etcd: {hosts: {cp1: }}\n    kube_node: {hosts: {cp1: }}\n"
 	for _, c := range []struct{ line5, cause string }{
 		{"\tip: 10.78.0.11\n", "tab"},
-		{"      ip: 10.78.0.311\n", "10.78.0.311"},
+		{"      access_ip: 10.78.0.311\n", "10.78.0.311"},
 	} {
 		l.write(t, "broken.yaml", head+c.line5+groups)
 		l.start(t, "cluster", "-i", "broken.yaml").wait(t, exitUsage).says(t, "broken.yaml:5", c.cause)
