@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	settingsPath = "/api/v1/namespaces/kube-system/configmaps/settings"
+	servicePath  = "/api/v1/namespaces/kube-system/services/dns"
+	manifest     = `---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings, namespace: kube-system}
+data: {a: "1", b: "2"}
+---
+# nothing
+---
+apiVersion: v1
+kind: Service
+metadata: {name: dns, namespace: kube-system}
+spec:
+  ports: [{port: 53}]
+`
+)
+
+func installed(t *testing.T) (*store, *API) {
+	t.Helper()
+	s := stored(nil)
+	api := serve(t, s)
+	summaries, _ := converge(t, api.Objects([]byte(manifest)))
+	same(t, summaries, []string{"create ConfigMap kube-system/settings", "create Service kube-system/dns"})
+	return s, api
+}
+
+func TestObjectsIgnoreWhatTheServerAdds(t *testing.T) {
+	s, api := installed(t)
+	s.edit(servicePath, `{metadata: {uid: u, labels: {team: a}}, spec: {type: ClusterIP, ports: [{port: 53, protocol: TCP, targetPort: 53}]}, status: {}}`)
+	summaries, _ := converge(t, api.Objects([]byte(manifest)))
+	same(t, summaries, nil)
+}
+
+func TestObjectsRepairDrift(t *testing.T) {
+	for _, c := range []struct{ path, edit, object, diff string }{
+		{settingsPath, `data: {a: "9"}`, "ConfigMap kube-system/settings", `-  a: "9"`},
+		{settingsPath, `data: {a: null}`, "ConfigMap kube-system/settings", `+  a: "1"`},
+		{servicePath, `spec: {ports: [{port: 53}, {port: 80}]}`, "Service kube-system/dns", "-  - port: 80"},
+		{servicePath, `spec: {ports: []}`, "Service kube-system/dns", "+  - port: 53"},
+	} {
+		s, api := installed(t)
+		s.edit(c.path, c.edit)
+		summaries, diff := converge(t, api.Objects([]byte(manifest)))
+		same(t, summaries, []string{"update " + c.object})
+		if !strings.Contains(diff, c.diff) {
+			t.Errorf("after %s the diff lacks %q:\n%s", c.edit, c.diff, diff)
+		}
+	}
+}
+
+func TestObjectsDropOnlyTheirOwnFields(t *testing.T) {
+	s, api := installed(t)
+	s.edit(settingsPath, `data: {theirs: "3"}`)
+	converge(t, api.Objects([]byte(strings.Replace(manifest, `, b: "2"`, "", 1))))
+	live := must(api.CoreV1().ConfigMaps("kube-system").Get(t.Context(), "settings", metav1.GetOptions{}))
+	same(t, live.Data, map[string]string{"a": "1", "theirs": "3"})
+}
+
+func TestASecretHasNoDiff(t *testing.T) {
+	summaries, diff := converge(t, serve(t, stored(nil)).Objects([]byte("apiVersion: v1\nkind: Secret\nmetadata: {name: s, namespace: a}\ndata: {key: aGlkZGVu}")))
+	same(t, summaries, []string{"create Secret a/s"})
+	same(t, diff, "")
+}
+
+func TestObjectsArePendingWithoutAnAPI(t *testing.T) {
+	_, err := serve(t, nil, nil).Objects([]byte(manifest)).Plan(t.Context(), nil)
+	fails(t, err, "no API server answers", "cp1: ", "cp2: ")
+	same(t, errors.Is(err, engine.ErrPending), true)
+}
+
+func TestRequestsFailOverAndStay(t *testing.T) {
+	var asked atomic.Int32
+	stopping := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		asked.Add(1)
+		w.Header().Set("Retry-After", "5")
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	api := serve(t, nil, stopping, stored(nil))
+	want := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"the body": "arrives"}}
+	must(api.CoreV1().ConfigMaps("b").Create(t.Context(), want, metav1.CreateOptions{}))
+	same(t, must(api.CoreV1().ConfigMaps("b").Get(t.Context(), "a", metav1.GetOptions{})).Data, want.Data)
+	same(t, asked.Load(), 1)
+}
+
+func TestAServerAnswersOnlyForItself(t *testing.T) {
+	sick := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "[+]ping ok\n[-]etcd failed: reason withheld\nreadyz check failed", http.StatusInternalServerError)
+	})
+	api := serve(t, stored(map[string]string{"/readyz": "ok", "/version": "gitVersion: v1.12.7"}), sick, nil)
+	r := release.Release{APIServerReadyPath: "/readyz"}
+	fails(t, api.Ready(t.Context(), "cp1", r))
+	fails(t, api.Ready(t.Context(), "cp2", r), "its check etcd fails")
+	fails(t, api.Ready(t.Context(), "cp3", r), "connection refused")
+	same(t, must(api.Version(t.Context(), "cp1")).String(), "v1.12.7")
+	_, err := api.Version(t.Context(), "cp3")
+	fails(t, err, "connection refused")
+}
+
+func TestOnlySpraysOwnCordonIsLifted(t *testing.T) {
+	for _, operators := range []bool{false, true} {
+		api := serve(t, stored(map[string]string{
+			"/api/v1/nodes/w1": fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: w1}, spec: {unschedulable: %t}}", operators),
+		}))
+		state := func() [2]bool {
+			node := must(api.Node(t.Context(), "w1"))
+			return [2]bool{node.Spec.Unschedulable, CordonedBySpray(node)}
+		}
+		for range 2 { // the second is a run that carries on from an interrupted one
+			fails(t, must(api.Drain("w1", spec.Drain{}).Plan(t.Context(), nil))[0].Apply(t.Context(), nil))
+			same(t, state(), [2]bool{true, !operators})
+		}
+		converge(t, api.Uncordon("w1"))
+		same(t, state(), [2]bool{operators, false})
+	}
+}

@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+)
+
+// fakeMember answers as an etcd member does.
+type fakeMember struct {
+	pb.UnimplementedKVServer
+	pb.UnimplementedClusterServer
+	pb.UnimplementedMaintenanceServer
+
+	listed              *pb.Member
+	cluster, id, leader uint64
+	members             []*pb.Member
+	alarms              []*pb.AlarmMember
+	down, unsurveyed    bool
+	cutOff              bool // it still believes in its leader, but reaches no quorum
+}
+
+func (f *fakeMember) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
+	return &pb.StatusResponse{Header: &pb.ResponseHeader{ClusterId: f.cluster, MemberId: f.id}, Leader: f.leader, IsLearner: f.listed.IsLearner, Version: "3.5.21"}, nil
+}
+
+func (f *fakeMember) Range(context.Context, *pb.RangeRequest) (*pb.RangeResponse, error) {
+	if f.cutOff || f.listed.IsLearner {
+		return nil, errors.New("request timed out")
+	}
+	return &pb.RangeResponse{}, nil
+}
+
+func (f *fakeMember) MemberList(context.Context, *pb.MemberListRequest) (*pb.MemberListResponse, error) {
+	return &pb.MemberListResponse{Members: f.members}, nil
+}
+
+func (f *fakeMember) Alarm(context.Context, *pb.AlarmRequest) (*pb.AlarmResponse, error) {
+	return &pb.AlarmResponse{Alarms: f.alarms}, nil
+}
+
+// look returns the state of three members, etcd1 to etcd3 on the hosts e1 to e3, led by the second.
+func look(t *testing.T, edit func([]*fakeMember)) *EtcdState {
+	var members []*pb.Member
+	for id := uint64(1); id <= 3; id++ {
+		url := fmt.Sprint("https://10.0.0.", id)
+		members = append(members, &pb.Member{ID: id, Name: fmt.Sprint("etcd", id), PeerURLs: []string{url + ":2380"}, ClientURLs: []string{url + ":2379"}})
+	}
+	var fakes []*fakeMember
+	for _, m := range members {
+		fakes = append(fakes, &fakeMember{listed: m, cluster: 0xa, id: m.ID, leader: 2, members: members})
+	}
+	edit(fakes)
+
+	listeners := map[string]net.Listener{}
+	for i, f := range fakes {
+		if f.down {
+			continue
+		}
+		server := grpc.NewServer(grpc.Creds(credentials.NewTLS(serverTLS(keys().Etcd, "localhost"))))
+		pb.RegisterKVServer(server, f)
+		pb.RegisterClusterServer(server, f)
+		pb.RegisterMaintenanceServer(server, f)
+		l := must(net.Listen("tcp", "127.0.0.1:0"))
+		go func() { _ = server.Serve(l) }()
+		t.Cleanup(server.Stop)
+		listeners[fmt.Sprintf("10.0.0.%d:2379", i+1)] = l
+	}
+	var hosts []*Host
+	for i, f := range fakes {
+		address := fmt.Sprint("10.0.0.", i+1)
+		to := map[string]net.Listener{Loopback(EtcdClientPort): listeners[address+":2379"]}
+		for remote, l := range listeners {
+			to[remote] = l
+		}
+		if !f.unsurveyed {
+			hosts = append(hosts, machine(fmt.Sprint("e", i+1), address, to))
+		}
+	}
+	return must(NewEtcd(keys().Etcd, hosts)).State(t.Context())
+}
+
+func TestEtcdState(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit            func(e []*fakeMember)
+		voters, healthy int
+		problems        []string
+	}{
+		"healthy": {func([]*fakeMember) {}, 3, 3, nil},
+		"a host without SSH is asked through another": {func(e []*fakeMember) { e[2].unsurveyed = true }, 3, 3, nil},
+		"a stopped member is known by its address": {func(e []*fakeMember) { e[0].down = true }, 3, 2,
+			[]string{"etcd member e1 is not healthy (it does not answer"}},
+		"a dead host is known by its member's name": {func(e []*fakeMember) { e[0].down, e[0].unsurveyed = true, true }, 3, 2,
+			[]string{"`spray remove-node etcd1`"}},
+		"answering is not serving":     {func(e []*fakeMember) { e[0].cutOff = true }, 3, 2, []string{"e1 is not healthy (request timed out)"}},
+		"a stale list is not believed": {func(e []*fakeMember) { e[0].cutOff, e[0].members = true, e[0].members[:2] }, 3, 2, []string{"e1 is not healthy"}},
+		"no quorum": {func(e []*fakeMember) { e[0].leader, e[1].down, e[2].down = 0, true, true }, 3, 0,
+			[]string{"e1 is not healthy (it has no leader)", "e2 is not healthy", "e3 is not healthy"}},
+		"all stopped": {func(e []*fakeMember) { e[0].down, e[1].down, e[2].down = true, true, true }, 0, 0, []string{"no etcd member answers"}},
+		"a learner":   {func(e []*fakeMember) { e[0].listed.IsLearner = true }, 2, 2, []string{"e1 is still a learner; `spray scale`"}},
+		"added, and never started": {func(e []*fakeMember) {
+			e[2].down, e[2].unsurveyed, e[2].listed.Name, e[2].listed.ClientURLs = true, true, "", nil
+		}, 3, 2, []string{"https://10.0.0.3:2380 is not healthy (it has never started)"}},
+		"an alarm": {func(e []*fakeMember) {
+			for _, f := range e {
+				f.alarms = []*pb.AlarmMember{{MemberID: 3, Alarm: pb.AlarmType_NOSPACE}}
+			}
+		}, 3, 3, []string{"e3 has the alarm NOSPACE"}},
+		"the first host has founded its own cluster": {func(e []*fakeMember) {
+			e[0].cluster, e[0].id, e[0].leader, e[0].members = 0xb, 9, 9, []*pb.Member{{ID: 9, Name: "default"}}
+		}, 3, 2, []string{"the etcd on e1 is a cluster of its own", "another etcd runs in its place, of the cluster b and not a"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			state := look(t, c.edit)
+			voters, healthy := state.Voters()
+			same(t, [2]int{voters, healthy}, [2]int{c.voters, c.healthy})
+			same(t, state.HasQuorum(), c.healthy > 0)
+			problems := state.Problems()
+			if len(problems) != len(c.problems) {
+				t.Fatalf("problems: %q, want %q", problems, c.problems)
+			}
+			for i, want := range c.problems {
+				if !strings.Contains(problems[i], want) {
+					t.Errorf("%q lacks %q", problems[i], want)
+				}
+			}
+		})
+	}
+}
+
+func TestFindingAMember(t *testing.T) {
+	state := look(t, func(e []*fakeMember) { e[2].unsurveyed = true })
+	second := state.Member("e2", "")
+	same(t, fmt.Sprint(second.Name, " ", second.Version, " ", second.Leader), "etcd2 v3.5.21 true")
+	same(t, state.Member("e3", "https://10.0.0.3:2380").ID, 3)
+	same(t, state.MemberOn(machine("e3", "10.0.0.3", nil)).ID, 3)
+	for _, m := range []*Member{state.Member("", ""), state.Member("e3", ""), state.MemberOn(machine("twin", "10.0.0.1", nil))} {
+		if m != nil {
+			t.Errorf("found %s, want none", m)
+		}
+	}
+}
