@@ -1,0 +1,64 @@
+package playbooks
+
+import (
+	"testing"
+
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/pki"
+)
+
+func TestARunningClusterIsNeverFoundedAgain(t *testing.T) {
+	for want, edit := range map[string]func(*cluster.Host){
+		"spray did not install":                     func(h *cluster.Host) { h.Managed = false },
+		"no reachable one has its etcd data":        func(h *cluster.Host) { h.EtcdData = false },
+		"no reachable host has the key of the etcd": func(h *cluster.Host) { h.Keys.Etcd.Key = nil },
+		"no host has that cluster's keys":           func(h *cluster.Host) { h.Keys = pki.Keys{} },
+	} {
+		w := running(t, usual(""), "1.33.1")
+		fails(t, w.found(w.spec()))
+		for _, h := range w.survey.Hosts() {
+			edit(h)
+		}
+		fails(t, w.identify())
+		fails(t, w.found(w.spec()), want)
+		same(t, w.survey.Founding, nil)
+	}
+}
+
+func TestFoundersAreFixedOnceOneHasStarted(t *testing.T) {
+	w := blank(t, layout{"n1", "n1", "n1", ""})
+	recorded := map[string]string{"n1": "https://10.0.0.9:2380"}
+	w.survey.Keys, w.survey.Founding = keys(), &cluster.Founding{Members: recorded}
+	w.survey.Host("n1").EtcdData = true
+	fails(t, w.found(w.spec()))
+	same(t, w.survey.Founding.Members, recorded)
+
+	w.survey.Host("n1").EtcdData = false
+	fails(t, w.found(w.spec()))
+	same(t, w.survey.Founding.Members, map[string]string{"n1": "https://10.0.0.1:2380"})
+}
+
+func TestWhatCannotChangeInPlace(t *testing.T) {
+	for want, edit := range map[string]func(world){
+		"w1 still has a role":            func(w world) { w.survey.Host("w1").APIServer = w.survey.Host("cp1").APIServer },
+		"w1 runs at 10.9.9.9":            func(w world) { w.live.Nodes["w1"].Status.Addresses[0].Address = "10.9.9.9" },
+		"the etcd member cp1 is at":      func(w world) { w.live.Etcd.Members[0].PeerURL = "https://10.9.9.9:2380" },
+		"cp1 has etcd data, but is no":   func(w world) { w.live.Etcd.Members = w.live.Etcd.Members[1:] },
+		"flannel cannot be laid over it": func(w world) { w.live.OtherPlugins = []string{"calico"} },
+	} {
+		w := running(t, usual(""), "1.33.1")
+		c := w.spec()
+		fails(t, w.checkChanges(c))
+		edit(w)
+		fails(t, w.checkChanges(c), want)
+	}
+}
+
+func TestResetSparesWhatTheClusterNeeds(t *testing.T) {
+	w := running(t, layout{"cp1 cp2", "e1", "w1", ""}, "1.33.1")
+	fails(t, w.maySpare(w.survey.Host("cp1")), "`spray remove-node cp1`")
+	fails(t, w.maySpare(w.survey.Host("e1")), "`spray remove-node e1`")
+	fails(t, w.maySpare(w.survey.Host("w1")))
+	delete(w.live.Nodes, "cp2") // it was removed while it was down
+	fails(t, w.maySpare(w.survey.Host("cp2")))
+}

@@ -1,0 +1,69 @@
+package staticpod
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps/stepstest"
+)
+
+// deaf is a host on which nothing listens.
+type deaf struct{ engine.Observer }
+
+func (deaf) Dial(context.Context, string) (net.Conn, error) {
+	return nil, errors.New("connection refused")
+}
+
+// showing is a host on which these processes have the marker.
+type showing struct {
+	deaf
+	processes string
+}
+
+func (s showing) Query(context.Context, engine.Command) (string, error) { return s.processes, nil }
+
+func TestRestartsAndLogComeFromTheNewestLog(t *testing.T) {
+	host, p := stepstest.New(t, "cut", "touch"), &process{pod: "kube-apiserver", marker: markerPrefix + "a"}
+	const logs = "/var/log/pods/kube-system_kube-apiserver-cp1_"
+	host.Write(map[string]string{
+		logs + "new/kube-apiserver/2.log": "2020-01-01T00:00:00Z stderr F Error: unknown flag: --typo\n",
+		logs + "old/kube-apiserver/9.log": "2020-01-01T00:00:00Z stderr F shutting down\n",
+	})
+	host.Sh("touch -d '-1 hour' " + logs + "old/*/*")
+	restarts := func(want int) {
+		t.Helper()
+		if s, err := p.Status(t.Context(), deaf{host}); err != nil || s.Running || s.Current || s.Restarts != want {
+			t.Errorf("status = %+v, %v; want only %d restarts", s, err, want)
+		}
+	}
+	restarts(0) // the logs are those of pods that are gone
+	host.Sh("mkdir -p /var/lib/kubelet/pods/new")
+	restarts(3) // two, and the one that is due
+	if log := p.Log(t.Context(), host); !strings.HasSuffix(log, "2.log:\nError: unknown flag: --typo\n") {
+		t.Errorf("log = %q", log)
+	}
+}
+
+func TestAProcessThatWasToldToEndIsNotTheNewOne(t *testing.T) {
+	p := &process{pod: "nginx-proxy", marker: markerPrefix + "a"}
+	current := func(processes string, want bool) {
+		t.Helper()
+		if s, err := p.Status(t.Context(), showing{processes: processes}); err != nil || s.Current != want {
+			t.Errorf("with %q: %+v, %v; want current = %t", processes, s, err, want)
+		}
+	}
+	current("", false)
+	if script := p.Restart().Script; strings.Contains(script, "kill") {
+		t.Errorf("the kubelet replaces a pod whose manifest has changed, but Restart runs %q", script)
+	}
+	current("/proc/41\n", true)
+	if script := p.Restart().Script; !strings.Contains(script, "kill 41") {
+		t.Errorf("Restart runs %q", script)
+	}
+	current("/proc/41\n", false)
+	current("/proc/41\n/proc/97\n", true)
+}
