@@ -107,7 +107,7 @@ func TestEtcdState(t *testing.T) {
 		"a learner":   {func(e []*fakeMember) { e[0].listed.IsLearner = true }, 2, 2, []string{"e1 is still a learner; `spray scale`"}},
 		"added, and never started": {func(e []*fakeMember) {
 			e[2].down, e[2].unsurveyed, e[2].listed.Name, e[2].listed.ClientURLs = true, true, "", nil
-		}, 3, 2, []string{"https://10.0.0.3:2380 is not healthy (it has never started)"}},
+		}, 3, 2, []string{"member 10.0.0.3 is not healthy (it has never started)"}},
 		"an alarm": {func(e []*fakeMember) {
 			for _, f := range e {
 				f.alarms = []*pb.AlarmMember{{MemberID: 3, Alarm: pb.AlarmType_NOSPACE}}
