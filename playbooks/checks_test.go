@@ -59,6 +59,10 @@ func TestResetSparesWhatTheClusterNeeds(t *testing.T) {
 	fails(t, w.maySpare(w.survey.Host("cp1")), "`spray remove-node cp1`")
 	fails(t, w.maySpare(w.survey.Host("e1")), "`spray remove-node e1`")
 	fails(t, w.maySpare(w.survey.Host("w1")))
+	for _, file := range [][]byte{[]byte(string(w.survey.Keys.Cluster.Cert) + "\n"), nil} {
+		w.survey.Host("cp1").Keys.Cluster.Cert = file
+		fails(t, w.maySpare(w.survey.Host("cp1")), "`spray remove-node cp1`")
+	}
 	delete(w.live.Nodes, "cp2") // it was removed while it was down
 	fails(t, w.maySpare(w.survey.Host("cp2")))
 }

@@ -1,7 +1,6 @@
 package playbooks
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -152,7 +151,7 @@ func (r *run) isItself(h *cluster.Host) bool {
 	case h.EtcdCert != nil:
 		return keys.Etcd.Signed(h.EtcdCert)
 	}
-	return h.Managed && !h.EtcdData && !h.Joined && (len(h.Keys.Cluster.Cert) == 0 || bytes.Equal(h.Keys.Cluster.Cert, keys.Cluster.Cert))
+	return h.Managed && !h.EtcdData && !h.Joined && !stranger(h.Keys.Cluster, keys.Cluster)
 }
 
 // mayLeave refuses what would cost the quorum or the last working control plane. No flag passes it.

@@ -1,7 +1,6 @@
 package playbooks
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/apiproxy"
 	"github.com/spray/spray/roles/containerd"
@@ -66,8 +66,8 @@ func Reset(ctx context.Context, s *Session) (*engine.Recap, error) {
 // maySpare refuses to reset a host that the rest of its cluster depends on.
 func (r *run) maySpare(h *cluster.Host) error {
 	keys := r.survey.Keys
-	plane := h.APIServer != nil && bytes.Equal(h.Keys.Cluster.Cert, keys.Cluster.Cert) && (r.live.APIErr != nil || r.live.Nodes[h.NodeName] != nil)
-	member := h.EtcdData && bytes.Equal(h.Keys.Etcd.Cert, keys.Etcd.Cert) && (!r.live.Etcd.HasQuorum() || r.live.Etcd.MemberOn(h) != nil)
+	plane := h.APIServer != nil && !stranger(h.Keys.Cluster, keys.Cluster) && (r.live.APIErr != nil || r.live.Nodes[h.NodeName] != nil)
+	member := h.EtcdData && !stranger(h.Keys.Etcd, keys.Etcd) && (!r.live.Etcd.HasQuorum() || r.live.Etcd.MemberOn(h) != nil)
 	if plane || member {
 		return UsageError{fmt.Errorf("%s is a control plane or etcd member of a live cluster; take it out with `spray remove-node %[1]s`, or reset every host, without --limit", h.Name)}
 	}
@@ -75,6 +75,11 @@ func (r *run) maySpare(h *cluster.Host) error {
 		r.UI.Warn(fmt.Sprintf("%s is not drained, and its Node stays; `spray remove-node %[1]s` does both", h.Name))
 	}
 	return nil
+}
+
+// stranger reports whether a host has another authority than the cluster's. One that has lost the file is no stranger.
+func stranger(has, clusters pki.Pair) bool {
+	return len(has.Cert) > 0 && !cluster.SameAuthority(has, clusters)
 }
 
 const resetDone = "reset/host"

@@ -151,10 +151,20 @@ func (s *Session) interrupted() bool {
 
 // options are those of a graph that changes hosts, and is shown.
 func (r *run) options() engine.Options {
+	warned := map[[2]string]bool{}
+	show := func(e engine.Event) {
+		if e.Kind == engine.EventWarning { // once for a host, however many of its steps have the same to say
+			if warned[[2]string{e.Host, e.Message}] {
+				return
+			}
+			warned[[2]string{e.Host, e.Message}] = true
+		}
+		r.UI.Event(e)
+	}
 	return engine.Options{
 		Connect: func(host string) engine.Conn { return r.Pool.Conn(r.survey.Host(host).SSH) },
 		Forks:   r.Forks, DryRun: r.DryRun, Holder: holder(), Interrupt: r.stop,
-		Redact: r.Redactor.Redact, Events: r.UI.Event,
+		Redact: r.Redactor.Redact, Events: show,
 	}
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -19,28 +20,40 @@ func (a *API) BlockingBudgets(ctx context.Context, policyAPI, podSelector string
 		return nil, err
 	}
 	var problems []string
+	podsIn, budgetOf := map[string][]corev1.Pod{}, map[string]string{}
 	for _, object := range objects {
 		var budget policyv1.PodDisruptionBudget // v1beta1 has the same fields
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &budget); err != nil {
 			return nil, err
 		}
-		if !neverAllows(budget.Status) {
-			continue
-		}
+		name := budget.Namespace + "/" + budget.Name
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 		if err != nil {
-			return nil, fmt.Errorf("the disruption budget %s/%s: %w", budget.Namespace, budget.Name, err)
+			return nil, fmt.Errorf("the disruption budget %s: %w", name, err)
 		}
-		pods, err := a.CoreV1().Pods(budget.Namespace).List(ctx, metav1.ListOptions{LabelSelector: podSelector})
-		if err != nil {
-			return nil, err
-		}
-		for _, pod := range pods.Items {
-			if selector.Matches(labels.Set(pod.Labels)) && drained(pod.Spec.NodeName) && evicted(&pod) {
-				problems = append(problems, fmt.Sprintf("the disruption budget %s/%s needs %d of its %d pods, so the pod %s could never leave %s",
-					budget.Namespace, budget.Name, budget.Status.DesiredHealthy, budget.Status.ExpectedPods, pod.Name, pod.Spec.NodeName))
-				break
+		if _, listed := podsIn[budget.Namespace]; !listed {
+			pods, err := a.CoreV1().Pods(budget.Namespace).List(ctx, metav1.ListOptions{LabelSelector: podSelector})
+			if err != nil {
+				return nil, err
 			}
+			podsIn[budget.Namespace] = pods.Items
+		}
+		var problem string
+		for _, pod := range podsIn[budget.Namespace] {
+			if budget.Status.ExpectedPods == 0 || !selector.Matches(labels.Set(pod.Labels)) || !drained(pod.Spec.NodeName) || !evicted(&pod) {
+				continue
+			}
+			key := pod.Namespace + "/" + pod.Name
+			if neverAllows(budget.Status) {
+				problem = cmp.Or(problem, fmt.Sprintf("the disruption budget %s needs %d of its %d pods, so the pod %s could never leave %s",
+					name, budget.Status.DesiredHealthy, budget.Status.ExpectedPods, pod.Name, pod.Spec.NodeName))
+			} else if other := budgetOf[key]; other != "" {
+				problem = cmp.Or(problem, fmt.Sprintf("the disruption budgets %s and %s both cover the pod %s, and the API evicts no such pod", other, name, pod.Name))
+			}
+			budgetOf[key] = name
+		}
+		if problem != "" {
+			problems = append(problems, problem)
 		}
 	}
 	return problems, nil

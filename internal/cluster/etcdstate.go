@@ -131,11 +131,17 @@ func (e *Etcd) State(ctx context.Context) *EtcdState {
 	return state
 }
 
-// bestAnswer picks whom to believe: the larger cluster should there be two, and in it a healthy member.
+// bestAnswer picks whom to believe: should there be two clusters, the one that lists more
+// of the hosts, then the one of which more answer; and in it a healthy member.
 func bestAnswer(answers []*answer) (best *answer) {
 	rank := func(a *answer) int {
 		n := 0
 		for _, other := range answers {
+			if slices.ContainsFunc(a.members, func(m *pb.Member) bool {
+				return other.route.from.hasAddress((&Member{PeerURL: strings.Join(m.PeerURLs, ",")}).Address())
+			}) {
+				n += 2*len(answers) + 2
+			}
 			if other.status != nil && other.status.Header.ClusterId == a.status.Header.ClusterId {
 				n += 2
 			}

@@ -135,6 +135,15 @@ func TestEtcdState(t *testing.T) {
 	}
 }
 
+func TestAHealthyStrangerIsNotBelieved(t *testing.T) {
+	state := look(t, func(e []*fakeMember) {
+		e[0].cluster, e[0].leader, e[0].members = 0xb, 1, e[0].members[:1]
+		e[1].leader, e[2].down = 0, true
+	})
+	same(t, state.Strangers, []string{"e1"})
+	same(t, state.HasQuorum(), false)
+}
+
 func TestFindingAMember(t *testing.T) {
 	state := look(t, func(e []*fakeMember) { e[2].unsurveyed = true })
 	second := state.Member("e2", "")

@@ -98,6 +98,11 @@ func Fingerprint(file []byte) string {
 	return fmt.Sprintf("sha256:%x", sum[:8])
 }
 
+// SameAuthority reports whether both are certificates of one key, however their files differ.
+func SameAuthority(a, b pki.Pair) bool {
+	return len(a.Cert) > 0 && Fingerprint(a.Cert) == Fingerprint(b.Cert)
+}
+
 // MissingKeys names the parts of the cluster's keys that no reachable host has.
 func (s *Survey) MissingKeys() []string {
 	var missing []string

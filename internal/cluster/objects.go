@@ -87,6 +87,11 @@ func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured) (
 			return nil, nil
 		}
 		change.Summary = "update " + name
+		// Where all that differs is a dropped field, only what was last applied shows it.
+		var applied map[string]any
+		if json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) == nil && reflect.DeepEqual(seen, want.Object) {
+			seen = project(live.Object, applied)
+		}
 		if before, err = yaml.Marshal(seen); err != nil {
 			return nil, err
 		}

@@ -84,12 +84,24 @@ func (a *API) Users(ctx context.Context, ending release.Ending, nodes map[string
 	}
 	pods, err := a.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	for _, pod := range pods.Items {
-		_, selects := pod.Spec.NodeSelector[ending.Name]
-		if ending.Kind == release.EndsNodeLabel && selects || ending.Kind == release.EndsStaticPodAPIRefs && staticWithReferences(&pod) {
+		if ending.Kind == release.EndsNodeLabel && needsLabel(pod.Spec, ending.Name) || ending.Kind == release.EndsStaticPodAPIRefs && staticWithReferences(&pod) {
 			users = append(users, "pod "+pod.Namespace+"/"+pod.Name)
 		}
 	}
 	return few(users), err
+}
+
+// needsLabel reports whether the pod can run only on nodes that have the label.
+func needsLabel(pod corev1.PodSpec, key string) bool {
+	if _, selects := pod.NodeSelector[key]; selects || pod.Affinity == nil || pod.Affinity.NodeAffinity == nil {
+		return selects
+	}
+	required := pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	return required != nil && !slices.ContainsFunc(required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
+			return e.Key == key && (e.Operator == corev1.NodeSelectorOpExists || e.Operator == corev1.NodeSelectorOpIn)
+		})
+	})
 }
 
 func staticWithReferences(pod *corev1.Pod) bool {

@@ -49,6 +49,16 @@ func TestBlockingBudgets(t *testing.T) {
 	}
 }
 
+func TestTwoBudgetsBlockAPod(t *testing.T) {
+	const budget = "{metadata: {name: %s, namespace: shop}, spec: {selector: {matchLabels: {app: web}}}, status: {expectedPods: 2, desiredHealthy: 1}}"
+	api := serve(t, stored(map[string]string{
+		"/apis/policy/v1/poddisruptionbudgets": list("policy/v1", "PodDisruptionBudget", fmt.Sprintf(budget, "a")+", "+fmt.Sprintf(budget, "b")),
+		"/api/v1/namespaces/shop/pods":         list("v1", "Pod", "{metadata: {name: web-0, labels: {app: web}}, spec: {nodeName: w1}, status: {phase: Running}}"),
+	}))
+	same(t, must(api.BlockingBudgets(t.Context(), "policy/v1", "", func(string) bool { return true })),
+		[]string{"the disruption budgets shop/a and shop/b both cover the pod web-0, and the API evicts no such pod"})
+}
+
 func TestRequestedGathersEveryServer(t *testing.T) {
 	metrics := func(text string) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, text) })

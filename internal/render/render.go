@@ -5,15 +5,19 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"text/template"
 )
+
+var controls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
 
 var functions = template.FuncMap{
 	// quote gives a YAML string.
 	"quote": func(s string) (string, error) {
 		quoted, err := json.Marshal(s)
-		return string(quoted), err
+		// JSON lets these through, but YAML refuses them or takes them for white space.
+		return controls.ReplaceAllStringFunc(string(quoted), func(c string) string { return fmt.Sprintf(`\u%04x`, []rune(c)[0]) }), err
 	},
 }
 

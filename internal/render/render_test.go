@@ -133,7 +133,7 @@ func TestOnlyWhatNeedsQuotesGetsThem(t *testing.T) {
 func TestQuoteGivesAYAMLString(t *testing.T) {
 	fill := Template[string]("block: {{quote .}}\nflow: [{{quote .}}]\n")
 	rapid.Check(t, func(t *rapid.T) {
-		value := rapid.OneOf(text, rapid.SampledFrom([]string{"no", "1.30", "null", "0755", "\r\x1b\u2028"})).Draw(t, "value")
+		value := rapid.OneOf(text, rapid.SampledFrom([]string{"no", "1.30", "null", "0755", "\r\x1b\u2028", "a\x7f\u0085b"})).Draw(t, "value")
 		var got map[string]any
 		if err := yaml.Unmarshal(fill(value), &got); err != nil || got["block"] != value || got["flow"].([]any)[0] != value {
 			t.Fatalf("%s is read as %#v, %v", fill(value), got, err)

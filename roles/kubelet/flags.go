@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
@@ -49,33 +51,51 @@ func CurrentFlags(ctx context.Context, host engine.Observer, p spec.Paths) ([]st
 		return nil, err
 	}
 	files, err := host.Read(ctx, envFile(p))
-	return append(flags, envFlags(string(files[envFile(p)].Content))...), err
+	if err != nil {
+		return nil, err
+	}
+	next, err := envFlags(string(files[envFile(p)].Content))
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be read: %w", envFile(p), err)
+	}
+	return append(flags, next...), nil
 }
 
-// envFlags finds the flags in a kubelet.env, however it was edited.
-func envFlags(env string) (flags []string) {
+// envFlags finds the flags in a kubelet.env, however it was edited. systemd unquotes each value, and then splits it.
+func envFlags(env string) (flags []string, err error) {
+	var kept []string
 	for line := range strings.Lines(env) {
-		if strings.HasPrefix(strings.TrimSpace(line), "#") {
-			continue
-		}
-		for _, match := range flagInFile.FindAllStringSubmatch(line, -1) {
-			flags = append(flags, match[1])
+		if trimmed := strings.TrimSpace(line); !strings.HasPrefix(trimmed, "#") && !strings.HasPrefix(trimmed, ";") {
+			kept = append(kept, line)
 		}
 	}
-	return flags
+	assignments, err := ssh.SplitArgs(strings.ReplaceAll(strings.Join(kept, ""), "\\\n", " "))
+	var args []string
+	for _, word := range assignments {
+		// A word with no name before it is the rest of a value that has no quotes.
+		if value := assignment.ReplaceAllString(word, ""); value == word || strings.Contains(value, "--") {
+			words, splitErr := ssh.SplitArgs(value)
+			args, err = append(args, words...), cmp.Or(err, splitErr)
+		}
+	}
+	return slices.DeleteFunc(joinValues(args), func(arg string) bool { return !strings.HasPrefix(arg, "-") }), err
 }
 
-var flagInFile = regexp.MustCompile(`(?:^\w*=?["']*|\s["']?)(--[a-z][\w-]*(?:=[^\s"']*)?)`)
+var assignment = regexp.MustCompile(`^([A-Z_][A-Z0-9_]*(=|$)|=)`)
 
-// LostFlags returns the flags of has whose settings want lacks.
+// LostFlags returns the flags of has that want lacks, or has with another value. The log level is no loss.
 func LostFlags(has, want []string) (lost []string) {
+	setting := func(flag string) string {
+		_, value, _ := strings.Cut(flag, "=")
+		return flagName(flag) + "=" + value
+	}
 	kept := map[string]bool{}
 	for _, flag := range want {
-		kept[flagName(flag)] = true
+		kept[setting(flag)] = true
 	}
 	for _, flag := range has {
-		if name := flagName(flag); !kept[name] && !release.IsRuntimeFlag(name) {
-			lost, kept[name] = append(lost, flag), true
+		if name := flagName(flag); !kept[setting(flag)] && name != "--v" && !release.IsRuntimeFlag(name) {
+			lost, kept[setting(flag)] = append(lost, flag), true
 		}
 	}
 	return lost

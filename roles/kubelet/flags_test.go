@@ -31,14 +31,19 @@ func TestFlagsLostFromTheFile(t *testing.T) {
 		`KUBELET_VOLUME_PLUGIN="` + plugins + "\"\r\n":                   {plugins},
 		`KUBELET_ARGS="--config=/k.yaml --max-pods=50 --fail-swap-on"`:   {"--max-pods=50", "--fail-swap-on"},
 		"KUBELET_ARGS=\"--v=2 \\\n--max-pods=50 \\\n\t--port=1\"":        {"--max-pods=50", "--port=1"},
-		`KUBELET_ARGS="--max-pods=50 --max_pods=60"`:                     {"--max-pods=50"},
-		`KUBELET_ARGS="--node_ip=10.0.0.4 --config=/a--b"`:               nil,
+		`KUBELET_ARGS="--max-pods=50 --max_pods=60"`:                     {"--max-pods=50", "--max_pods=60"},
+		`KUBELET_ARGS="--node_ip=10.0.0.4 --v=5"`:                        nil,
+		`KUBELET_ARGS="--config=/a--b"`:                                  {"--config=/a--b"},
+		`  KUBELET_ARGS="--max-pods 5"`:                                  {"--max-pods=5"},
+		`KUBELET_ARGS="\"--x=a b\" '--y=a --z'"`:                         {"--x=a b", "--y=a --z"},
+		`PATH=/usr/bin`:                                                  nil,
 		`KUBELET_ARGS="--container-runtime=remote --network-plugin=cni"`: nil,
 		`# KUBELET_ARGS="--max-pods=50"`:                                 nil,
 		`  # once had --max-pods=50`:                                     nil,
 	} {
-		if got := LostFlags(envFlags(string(Env(intended))+added), intended); !slices.Equal(got, want) {
-			t.Errorf("with %q: lost %q, want %q", added, got, want)
+		has, err := envFlags(string(Env(intended)) + added)
+		if got := LostFlags(has, intended); err != nil || !slices.Equal(got, want) {
+			t.Errorf("with %q: lost %q, %v; want %q", added, got, err, want)
 		}
 	}
 }
