@@ -1,12 +1,14 @@
 package playbooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,18 +39,24 @@ var upgradeGates = []string{gateNodes, gateDownloads, gateBudgets, gateAPIs, gat
 
 // gate makes a step of a check that returns what is wrong.
 func (r *run) gate(name string, check func(context.Context, engine.Observer) ([]string, error)) engine.Step {
+	var verdict atomic.Pointer[error] // a plan that fails is made again, and need not wait for the same answer twice
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if name != "" && r.skips(name) {
 			return nil, nil
 		}
+		if err := verdict.Load(); err != nil {
+			return nil, *err
+		}
 		problems, err := check(ctx, host)
-		if err != nil || len(problems) == 0 {
-			return nil, err
+		if err != nil || len(problems) == 0 || ctx.Err() != nil {
+			return nil, cmp.Or(err, ctx.Err())
 		}
 		if name != "" {
 			problems = append(problems, "(to go on regardless: --skip-gate "+name+")")
 		}
-		return nil, errors.New(strings.Join(problems, "\n"))
+		err = errors.New(strings.Join(problems, "\n"))
+		verdict.Store(&err)
+		return nil, err
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/node"
 	"github.com/spray/spray/roles/preinstall"
+	"github.com/spray/spray/roles/staticpod"
 )
 
 const (
@@ -222,7 +223,10 @@ func (b *builder) upgradeNode(h *hop, host *spec.Host) {
 	}
 	if h.nodes[host.Name].Moves() {
 		steps = slices.Concat(steps, b.kubelet.Service(host), do(kubelet.RunsAsIntended(host)))
-		if host.ControlPlane && !b.ahead(h, host) { // a new kubelet may restart the static pods
+		if host.ControlPlane || h.c.API.Proxy {
+			steps = append(steps, staticpod.Adopted(b.api, host.NodeName, h.c.StartTimeout))
+		}
+		if host.ControlPlane && !b.ahead(h, host) {
 			apiServer, manager, scheduler := b.clusterPlane().Pods(host)
 			steps = append(steps, apiServer, manager, scheduler)
 		} else if h.c.API.Proxy && !host.ControlPlane {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -25,14 +26,9 @@ type Pods struct {
 	restarts map[string]int32 // as first seen
 }
 
-// Check says why no pod is ready, or returns nil. Once a pod has crashed twice under its eyes,
-// its error is permanent and holds the pod's log.
+// Check says why no pod is ready, or returns nil. Once a pod has crashed twice under its eyes, its error is permanent.
 func (p *Pods) Check(ctx context.Context) error {
-	options := metav1.ListOptions{LabelSelector: "k8s-app=" + p.App}
-	if p.Node != "" {
-		options.FieldSelector = "spec.nodeName=" + p.Node
-	}
-	pods, err := p.API.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, options)
+	pods, err := p.list(ctx)
 	if err != nil {
 		return err
 	}
@@ -42,13 +38,21 @@ func (p *Pods) Check(ctx context.Context) error {
 		if err := PodProblem(pod); err == nil {
 			ready = true
 		} else if problem = err; p.crashing(pod) {
-			return engine.Permanent(fmt.Errorf("pod %s keeps crashing; the end of its log:\n%s", pod.Name, p.log(ctx, pod)))
+			return engine.Permanent(fmt.Errorf("pod %s keeps crashing", pod.Name))
 		}
 	}
 	if ready {
 		return nil
 	}
 	return problem
+}
+
+func (p *Pods) list(ctx context.Context) (*corev1.PodList, error) {
+	options := metav1.ListOptions{LabelSelector: "k8s-app=" + p.App}
+	if p.Node != "" {
+		options.FieldSelector = "spec.nodeName=" + p.Node
+	}
+	return p.API.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, options)
 }
 
 func (p *Pods) crashing(pod *corev1.Pod) bool {
@@ -67,17 +71,41 @@ func (p *Pods) crashing(pod *corev1.Pod) bool {
 	return count-p.restarts[pod.Name] >= 2 && pod.Status.ContainerStatuses[0].State.Running == nil
 }
 
-func (p *Pods) log(ctx context.Context, pod *corev1.Pod) string {
+// lastWords returns the end of one pod's log, preferring a pod that is not ready.
+func (p *Pods) lastWords(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	pods, err := p.list(ctx)
+	if err != nil || len(pods.Items) == 0 {
+		return ""
+	}
+	pod := pods.Items[max(0, slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return PodProblem(&pod) != nil }))]
 	log, err := p.API.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: new(int64(15))}).DoRaw(ctx)
 	if err != nil {
-		return "it could not be read: " + err.Error()
+		return ""
 	}
-	return string(log)
+	return fmt.Sprintf("\nthe end of the log of %s:\n%s", pod.Name, bytes.TrimSpace(log))
+}
+
+// Until is engine.Until for something that these pods bring about. If it fails, its error holds their log.
+func (p *Pods) Until(what string, timeout time.Duration, check func(context.Context, engine.Observer) error) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		waits, err := engine.Until(what, timeout, check).Plan(ctx, host)
+		for i, wait := range waits {
+			waits[i].Apply = func(ctx context.Context, host engine.Target) error {
+				if err := wait.Apply(ctx, host); err != nil {
+					return fmt.Errorf("%w%s", err, p.lastWords(ctx))
+				}
+				return nil
+			}
+		}
+		return waits, err
+	})
 }
 
 // Ready returns the step that waits for a ready pod.
 func (p *Pods) Ready(timeout time.Duration) engine.Step {
-	return engine.Until(p.App, timeout, func(ctx context.Context, _ engine.Observer) error { return p.Check(ctx) })
+	return p.Until(p.App, timeout, func(ctx context.Context, _ engine.Observer) error { return p.Check(ctx) })
 }
 
 // rollout is how far a workload has got in replacing its pods.
@@ -90,7 +118,7 @@ type rollout struct {
 // node by node, so that a dead node fails only its own check.
 func (a *API) rolledOut(name, app string, timeout time.Duration, get func(context.Context) (rollout, error)) engine.Step {
 	pods := &Pods{API: a, App: app}
-	return engine.Until("the rollout of "+name, timeout, func(ctx context.Context, _ engine.Observer) error {
+	return pods.Until("the rollout of "+name, timeout, func(ctx context.Context, _ engine.Observer) error {
 		r, err := get(ctx)
 		if err != nil || r.observed && r.updated >= r.existing {
 			return err

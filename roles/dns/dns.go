@@ -59,7 +59,7 @@ func RolledOut(c *spec.Cluster, api *cluster.API) engine.Step {
 // CoreDNS, the host's kube-proxy and the pod network between them.
 func Answers(c *spec.Cluster, api *cluster.API) engine.Step {
 	pods := &cluster.Pods{API: api, App: app}
-	return engine.Until("the cluster's DNS", c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
+	return pods.Until("the cluster's DNS", c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
 		if err := Ask(ctx, host, c); err != nil {
 			return cmp.Or(pods.Check(ctx), err)
 		}

@@ -64,6 +64,8 @@ spec:
         # Straight to the API, so that the network does not wait for kube-proxy.
         - {name: KUBERNETES_SERVICE_HOST, value: {{quote .APIHost}}}
         - {name: KUBERNETES_SERVICE_PORT, value: {{quote .APIPort}}}
+        # An API server before 1.19 neither refuses a streamed list nor ever finishes one.
+        - {name: KUBE_FEATURE_WatchListClient, value: "false"}
         resources:
           requests: {cpu: 100m, memory: 50Mi}
         securityContext:

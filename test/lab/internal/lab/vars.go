@@ -22,6 +22,10 @@ type variables struct {
 	ConntrackPerCore int             `yaml:"kube_proxy_conntrack_max_per_core"`
 	FailCgroupV1     *bool           `yaml:"kubelet_fail_cgroup_v1,omitempty"`
 	IgnorePreflight  []string        `yaml:"kubeadm_ignore_preflight_errors,omitempty,flow"`
+
+	// The hosts share the machine's disk, so a share of it that is in use says nothing about them.
+	Eviction map[string]string `yaml:"eviction_hard"`
+	ImageGC  int               `yaml:"kubelet_image_gc_high_threshold"`
 }
 
 type registry struct {
@@ -44,6 +48,8 @@ func groupVars(pins parts.Pins, key, knownHosts string, cgroupV1 bool) (string, 
 	v := variables{
 		User: parts.User, Key: key, SSHArgs: "-o " + option, Pins: pins,
 		GitHub: "http://" + mirrorAddr + "/github.com", Kubernetes: "http://" + mirrorAddr + "/dl.k8s.io",
+		Eviction:    map[string]string{"memory.available": "100Mi", "nodefs.available": "500Mi", "imagefs.available": "500Mi"},
+		ImageGC:     100,
 		RuntimeArgs: map[string]bool{"restrict_oom_score_adj": true},
 	}
 	// The lab is the server too, so that a missing image is reported as missing, not as a failed look-up.
