@@ -229,7 +229,7 @@ func (r *run) identity() string {
 		return "No cluster's keys were found on these hosts."
 	}
 	text := "Cluster"
-	if r.live.Settings != nil {
+	if r.live.Settings != nil && r.live.Settings.Name != "" {
 		text += " " + r.live.Settings.Name
 	}
 	text += " with the authority " + cluster.Fingerprint(r.survey.Keys.Cluster.Cert)

@@ -55,10 +55,18 @@ func (r Release) Workable() error {
 		return fmt.Errorf("CoreDNS %s needs an EndpointSlice API that Kubernetes %s does not serve: use a CoreDNS before %s",
 			r.CoreDNS.Bare(), kubernetes, r.coreDNSCeiling.Line())
 	}
+	if !r.reaches(r.Etcd) {
+		return fmt.Errorf("the API server of Kubernetes %s cannot talk to etcd %s: use an etcd before %s", kubernetes, r.Etcd.Bare(), r.etcdCeiling.Bare())
+	}
 	if first := etcdLines[0].newest; lineBefore(r.Etcd, first) {
 		return fmt.Errorf("etcd %s is too old for Kubernetes %s: use %s", r.Etcd.Bare(), kubernetes, describeLines(r.etcdLines))
 	}
 	return nil
+}
+
+// reaches reports whether this minor's API server can talk to that etcd.
+func (r Release) reaches(etcd Version) bool {
+	return r.etcdCeiling.IsZero() || etcd.Before(r.etcdCeiling)
 }
 
 // speaksTo reports whether this minor's kubelet and that containerd share a CRI version.

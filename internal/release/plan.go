@@ -89,11 +89,15 @@ func Upgrade(state State, req Request) (Plan, error) {
 		p.limit[name] = true
 	}
 	_, furthest := state.span(func(h Host) Version { return h.APIServer })
+	var legs []leg
 	for i, stop := range stops {
-		l := leg{from: stops[max(i-1, 0)], to: stop, overtaken: stop.Before(furthest)}
+		legs = append(legs, leg{from: stops[max(i-1, 0)], to: stop, overtaken: stop.Before(furthest)})
 		if i+1 < len(stops) {
-			l.next = stops[i+1]
+			legs[i].next = stops[i+1]
 		}
+	}
+	// One more is needed only by a pinned etcd that the old API servers could not talk to.
+	for _, l := range append(legs, leg{from: req.To, to: req.To}) {
 		hop, needed, err := p.hop(state, l)
 		if err != nil {
 			return Plan{}, err
@@ -253,6 +257,15 @@ func reach(kubelet Version) int {
 func (p planner) etcd(state State, l leg, defaults Release, controlPlaneMoves bool) ([]Version, Version, error) {
 	oldest, newest := state.span(func(h Host) Version { return h.Etcd })
 	want := l.wanted(newest, defaults.Etcd, p.Pins.Etcd)
+	// etcd moves first, so it must suit the API servers before the leg as well as after it.
+	running, _ := state.span(func(h Host) Version { return h.APIServer })
+	if before, err := lookup(running); !defaults.reaches(want) || err == nil && !before.reaches(want) {
+		want = Newer(newest, defaults.Etcd)
+	}
+	if controlPlaneMoves && !defaults.reaches(want) {
+		defaults.Etcd = want
+		return nil, Version{}, fmt.Errorf("%w; restore a snapshot onto one first", defaults.Workable())
+	}
 	if oldest.IsZero() {
 		return nil, want, nil
 	}

@@ -250,8 +250,15 @@ func mixed(t *rapid.T) (State, Request) {
 			req.Via = append(req.Via, patch(minor))
 		}
 	}
-	if rapid.Bool().Draw(t, "etcd pinned") {
-		req.Pins.Etcd = Version{3, between(etcdLine, 7, "pinned line"), 50}
+	for i, h := range s.Hosts { // no cluster before 1.24 can be running the last builds of etcd 3.5
+		if ceiling := v("3.5.34"); base < 24 && !h.Etcd.Before(ceiling) {
+			s.Hosts[i].Etcd = v("3.5.33")
+		}
+	}
+	if target, _ := For(Version{1, goal, 0}); rapid.Bool().Draw(t, "etcd pinned") {
+		if pin := (Version{3, between(etcdLine, 7, "pinned line"), 50}); target.reaches(pin) {
+			req.Pins.Etcd = pin
+		}
 	}
 	if goal >= 26 && rapid.Bool().Draw(t, "containerd pinned") {
 		req.Pins.Containerd = rapid.SampledFrom(versions("2.2.10,2.3.4,2.4.2")).Draw(t, "pin")

@@ -104,11 +104,16 @@ func TestUpgrade(t *testing.T) {
 			req: Request{To: v("1.25.3"), Via: versions("1.21.2,1.22.4,1.23.6,1.24.3"), Pins: Pins{Etcd: v("3.5.37"), Containerd: v("1.6.20")}},
 			want: []string{
 				"1.20.3>1.21.2 api(cp1 cp2) kubelet(cp1 cp2)",
-				"1.21.2>1.22.4 etcd(v3.5.37) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)",
+				"1.21.2>1.22.4 etcd(v3.5.33) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)",
 				"1.22.4>1.23.6 api(cp1 cp2) kubelet(cp1 cp2)",
 				"1.23.6>1.24.3 api(cp1 cp2) kubelet(cp1 cp2 w1 w2)",
-				"1.24.3>1.25.3 api(cp1 cp2) kubelet(cp1 cp2 w1 w2)",
+				"1.24.3>1.25.3 etcd(v3.5.37) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)",
 			},
+		},
+		{
+			name: "etcd waits for API servers that can talk to it", state: cluster("1.23.6", "3.5.33", "1.7.35"),
+			req:  Request{To: v("1.24.3"), Pins: Pins{Etcd: v("3.5.37")}},
+			want: []string{"1.23.6>1.24.3 api(cp1 cp2) kubelet(cp1 cp2 w1 w2)", "1.24.3>1.24.3 etcd(v3.5.37)"},
 		},
 		{
 			name: "a worker's containerd catches up in one drain", state: cluster("1.34.3", "3.6.17", "2.1.9"), req: Request{To: v("1.37.2")},

@@ -94,6 +94,8 @@ type Release struct {
 	etcdLines, containerdLines []Version
 	// containerdFloor and containerdCeiling bound the lines that speak this kubelet's CRI.
 	containerdFloor, containerdCeiling Version
+	// etcdCeiling is the first etcd that this minor's API server may be unable to talk to.
+	etcdCeiling Version
 	// coreDNSCeiling is the first CoreDNS that needs an API which this minor lacks.
 	coreDNSCeiling Version
 }

@@ -106,7 +106,9 @@ var table = []entry{
 		r.PolicyAPI = "policy/v1"
 	}},
 	{Version{1, 22, 17}, day(2022, 10, 28), func(r *Release) {
-		r.Etcd, r.etcdLines = Version{3, 5, 37}, []Version{{3, 4, 0}, {3, 5, 6}}
+		r.Etcd, r.etcdLines = Version{3, 5, 33}, []Version{{3, 4, 0}, {3, 5, 6}}
+		// This API server's etcd client sends a malformed :authority, which later builds of etcd refuse.
+		r.etcdCeiling = Version{3, 5, 34}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 22, 0}, Version{1, 8, 4}, "3.5"
 		r.KubeadmAPI = "v1beta3"
 	}},
@@ -121,8 +123,11 @@ var table = []entry{
 		r.ControlPlaneLabels = []string{controlPlaneRole}
 		r.ControlPlaneTaints = []string{controlPlaneRole, masterRole}
 		r.Dockershim = false
+		// etcd moves first in a hop, so its default can pass the ceiling only in the next.
+		r.etcdCeiling = Version{}
 	}},
 	{Version{1, 25, 16}, day(2023, 10, 28), func(r *Release) {
+		r.Etcd = Version{3, 5, 37}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 25, 0}, Version{1, 9, 3}, "3.8"
 		r.ControlPlaneTaints = []string{controlPlaneRole}
 		r.KubeletSkew = 3

@@ -106,6 +106,9 @@ func (r Role) Pods(h *spec.Host) (apiServer, controllerManager, scheduler engine
 			}
 			manifest.Spec.Containers[0].Image = image
 			manifest.Spec.Containers[0].ImagePullPolicy = corev1.PullPolicy(c.Images.PullPolicy)
+			if name == release.APIServer && heldByWatches(settings.Args) {
+				manifest.Spec.TerminationGracePeriodSeconds = new(int64(5))
+			}
 			secrets, err := credentials(ctx, host)
 			if err != nil {
 				return nil, err
@@ -133,6 +136,12 @@ func (r Role) Pods(h *spec.Host) (apiServer, controllerManager, scheduler engine
 	return apiServer,
 		manager(release.ControllerManager, c.Images.ControllerManager, c.ControlPlane.ControllerManager, c.Release.ControllerManagerHealth, "controller-manager.conf"),
 		manager(release.Scheduler, c.Images.Scheduler, c.ControlPlane.Scheduler, c.Release.SchedulerHealth, "scheduler.conf")
+}
+
+// heldByWatches reports whether an API server, once it has stopped listening, would wait for watches that
+// never end. Before 1.23 no flag cuts that short, and it serves nobody meanwhile.
+func heldByWatches(args map[string]string) bool {
+	return args["shutdown-send-retry-after"] == "" && args["shutdown-delay-duration"] == ""
 }
 
 func (r Role) apiServerCertificates(h *spec.Host) []cluster.Certificate {

@@ -63,7 +63,8 @@ func decorate(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
 	}
 	setLabels(node, labels)
 	setTaints(node, taints)
-	if key := c.Release.CRISocketAnnotation; key != "" {
+	// kubeadm sets it too on a control plane, in its own spelling.
+	if key := c.Release.CRISocketAnnotation; key != "" && !metav1.HasAnnotation(node.ObjectMeta, key) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, cluster.RuntimeSocket)
 	}
 }

@@ -73,8 +73,9 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 	}
 	// The kubelet deletes a pod's directory once it is done with it.
 	gone := engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name) + `; do [ ! -d "` + cluster.KubeletDir + `/pods/${d##*_}" ] || { echo it is stopping; exit 1; }; done`}
-	// After a timeout the kubelet sorts it out; a broken link fails the write that follows.
-	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", 35*time.Second, func(ctx context.Context) error {
+	// With no API to talk to, a kubelet can be slow about that; then it sorts the two pods out itself.
+	// A broken link fails the write that follows.
+	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", 7*time.Second, func(ctx context.Context) error {
 		_, err := host.Query(ctx, gone)
 		return err
 	})
@@ -129,9 +130,10 @@ func (p *process) Restart() engine.Command {
 	return engine.Command{Script: script}
 }
 
+// Log leaves out a dump of goroutines, which would bury the line that says why.
 func (p *process) Log(ctx context.Context, host engine.Observer) string {
 	out, err := host.Query(ctx, engine.Command{Script: `f=$(ls -t ` + p.logs() + ` 2>/dev/null | head -n 1)
-[ -s "$f" ] && echo "the end of $f:" && tail -n 12 "$f" | cut -d ' ' -f 4- | cut -c 1-600`})
+[ -s "$f" ] && echo "the end of $f:" && cut -d ' ' -f 4- "$f" | sed '/^goroutine [0-9]/,$d' | tail -n 12 | cut -c 1-600`})
 	if err != nil {
 		return "it has written no log; " + steps.Unit("kubelet.service").Log(ctx, host)
 	}

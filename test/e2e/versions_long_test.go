@@ -138,3 +138,36 @@ func TestEveryMinor(t *testing.T) {
 		})
 	}
 }
+
+// TestUpgradeInParts rehearses, moves the control plane alone, meets a budget in the middle of a drain, and then moves the worker.
+func TestUpgradeInParts(t *testing.T) {
+	l := newLab(t, shape{name: "parts", controlPlanes: 1, workers: 1, versions: []string{"1.33.4", "1.34.3"}})
+	upgrade := func(more ...string) []string { return append([]string{"upgrade", "--to", "1.34.3", "--yes"}, more...) }
+	kubelet := func(t *testing.T, node string) string { return bare(l.nodes(t)[node].Status.NodeInfo.KubeletVersion) }
+	l.step("install", func(t *testing.T) { l.spray(t, exitDone, "cluster") })
+	l.step("dry_run", func(t *testing.T) {
+		l.wantNoChange(t, files+services, l.hosts(), exitPending, upgrade("--dry-run", "--exit-code")...)
+	})
+	l.step("no_worker_runs_ahead", func(t *testing.T) {
+		l.wantNoChange(t, files+services, l.hosts(), exitUsage, upgrade("--limit", "worker1")...).says(t, "cp1")
+	})
+	l.step("control_plane_alone", func(t *testing.T) {
+		l.spray(t, exitDone, upgrade("--limit", "cp1")...)
+		equal(t, "the kubelets", []string{kubelet(t, "cp1"), kubelet(t, "worker1")}, []string{"1.34.3", "1.33.4"})
+		l.setVars(t, "version", "kube_version: 1.34.3\n")
+		equal(t, "what spray cluster changes", l.spray(t, exitDone, "cluster").recap(t).Changed, 0)
+	})
+	l.step("late_budget", func(t *testing.T) {
+		l.deploy(t, server("lonely", 1, "worker1"))
+		l.protect(t, "lonely", 1)
+		l.spray(t, exitFailed, upgrade("--skip-gate", "disruption-budgets", "-e", "drain_timeout=8s drain_retries=0")...).says(t, "keep-lonely")
+		equal(t, "the worker's kubelet", kubelet(t, "worker1"), "1.33.4")
+		equal(t, "the worker is cordoned", l.nodes(t)["worker1"].Spec.Unschedulable, false)
+		remove(t, l.api(t).PolicyV1().PodDisruptionBudgets(namespace).Delete, "keep-lonely")
+	})
+	l.step("worker", func(t *testing.T) {
+		l.spray(t, exitDone, upgrade("--limit", "worker1")...)
+		l.wantVersion(t, "1.34.3", "3.6.")
+		equal(t, "what a further upgrade changes", l.spray(t, exitDone, upgrade()...).recap(t).Changed, 0)
+	})
+}

@@ -13,7 +13,7 @@ imageRepository: "mirror.example:5000/k8s"
 etcd:
   local:
     imageRepository: "quay.io/coreos"
-    imageTag: "v3.5.37"
+    imageTag: "v3.5.33"
     dataDir: "/var/lib/etcd"
     extraArgs:
       snapshot-count: "10000"

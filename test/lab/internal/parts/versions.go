@@ -68,6 +68,8 @@ func etcdFor(kubernetes string) string {
 	switch m := minor(kubernetes); {
 	case m <= 21:
 		return oldEtcd
+	case m <= 24:
+		return "3.5.33"
 	case m <= 33:
 		return "3.5.37"
 	case m <= 36:
