@@ -5,22 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/controlplane"
-	"github.com/spray/spray/roles/etcd"
-	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/preflight"
 )
 
@@ -184,149 +178,4 @@ func (r *run) checkStrays(last *hop) (problems []string) {
 		}
 	}
 	return problems
-}
-
-func (b *builder) checkBudgets(ctx context.Context, hops []*hop) ([]string, error) {
-	policy := b.c.Rollout.Drain
-	drained := map[string]bool{}
-	for _, h := range hops {
-		for _, host := range h.c.Nodes() {
-			drained[host.NodeName] = drained[host.NodeName] || h.nodes[host.Name].Moves()
-		}
-	}
-	if !policy.Enabled || policy.Fallback || !policy.FailOnFailure || !slices.Contains(slices.Collect(maps.Values(drained)), true) {
-		return nil, nil
-	}
-	runs, err := release.For(hops[0].From)
-	if err != nil {
-		return nil, err
-	}
-	problems, err := b.api.BlockingBudgets(ctx, runs.PolicyAPI, policy.PodSelector, func(node string) bool { return drained[node] })
-	if len(problems) > 0 {
-		problems = append(problems, "add replicas, loosen the budget, or override it with -e drain_fallback_enabled=true")
-	}
-	return problems, err
-}
-
-// checkAPIs looks for clients that still use what a hop stops serving, and for objects that have no successor.
-func (b *builder) checkAPIs(ctx context.Context, hops []*hop) (problems []string, _ error) {
-	var used map[string]bool
-	for _, h := range hops {
-		if h.From.SameLine(h.To) {
-			continue
-		}
-		for _, api := range h.c.Release.RemovedAPIs() {
-			if used == nil {
-				used = b.api.Requested(ctx)
-			}
-			name := api.GroupVersion + "/" + api.Resource
-			objects, err := b.api.Dependents(ctx, api)
-			switch {
-			case err != nil:
-				return nil, err
-			case len(objects) > 0 && api.Successor == "":
-				problems = append(problems, fmt.Sprintf("%s ends %s; delete %s first", h.To.Line(), name, strings.Join(objects, ", ")))
-			case len(objects) > 0:
-				problems = append(problems, fmt.Sprintf("%s stops serving %s, through which %s was last applied; go no further than %s, and there apply it as %s",
-					h.To.Line(), name, strings.Join(objects, ", "), h.From.Line(), api.Successor))
-			case !used[name] || api.Successor == "":
-			// Kubernetes' own parts use an old version until the minor before its end, and the only one of a group to the last.
-			case h.From.SameLine(hops[0].From) && !strings.HasPrefix(name, "extensions/"):
-				problems = append(problems, fmt.Sprintf("%s stops serving %s, which a client has asked for; the audit log shows which, and %s replaces it", h.To.Line(), name, api.Successor))
-			default:
-				engine.Warn(ctx, fmt.Sprintf("%s stops serving %s, which has been asked for, perhaps by Kubernetes itself", h.To.Line(), name))
-			}
-		}
-	}
-	return problems, nil
-}
-
-// checkEndings looks for use of what a hop ends. The spec and the host checks cover cgroups, proxy modes and cloud providers.
-func (b *builder) checkEndings(ctx context.Context, hops []*hop) (problems []string, _ error) {
-	for _, h := range hops {
-		if h.From.SameLine(h.To) {
-			continue
-		}
-		for _, ending := range h.c.Release.Ends() {
-			users, err := b.api.Users(ctx, ending, b.live.Nodes)
-			if err != nil {
-				return nil, err
-			}
-			if len(users) > 0 {
-				problems = append(problems, fmt.Sprintf("%s; in use by %s", ending.Message, strings.Join(users, ", ")))
-			}
-		}
-	}
-	return problems, nil
-}
-
-func downloadsOf(name string, hops []*hop) map[string]steps.Download {
-	all := map[string]steps.Download{}
-	for _, h := range hops {
-		for _, d := range h.downloads(hostIn(h.c, name)) {
-			all[d.ID] = d
-		}
-	}
-	return all
-}
-
-func checkDownloads(ctx context.Context, host engine.Observer, name string, hops []*hop) ([]string, error) {
-	all := downloadsOf(name, hops)
-	ids := slices.Sorted(maps.Keys(all))
-	problems := make([]string, len(ids))
-	var g errgroup.Group
-	g.SetLimit(4)
-	for i, id := range ids {
-		g.Go(func() error {
-			err := all[id].Available(ctx, host)
-			if err == nil || errors.Is(err, engine.ErrConnectionLost) {
-				return err
-			}
-			problems[i] = fmt.Sprintf("%s is not to be had: %v", id, err)
-			return nil
-		})
-	}
-	err := g.Wait()
-	return slices.DeleteFunc(problems, func(p string) bool { return p == "" }), err
-}
-
-// checkRoom wants space for one hop's programs beside the running ones, for every hop's images, and for a snapshot.
-func checkRoom(ctx context.Context, host engine.Observer, name string, hops []*hop) (problems []string, _ error) {
-	const programsMB, imagesMB = 600, 400
-	h := hostIn(hops[0].c, name)
-	needs := map[string]int{h.Paths.Bin: programsMB}
-	if h.IsNode() {
-		needs[h.Paths.ContainerdRoot] = imagesMB * len(hops)
-	}
-	for _, dir := range slices.Sorted(maps.Keys(needs)) {
-		free, err := steps.FreeMB(ctx, host, dir)
-		if err != nil {
-			return nil, err
-		}
-		if free < needs[dir] {
-			problems = append(problems, fmt.Sprintf("the disk of %s has %d MB free, and the upgrade needs %d MB; make room", dir, free, needs[dir]))
-		}
-	}
-	if h.EtcdMember {
-		err := etcd.SnapshotRoom(ctx, host, h)
-		if exit := new(engine.ExitError); errors.As(err, &exit) {
-			return append(problems, exit.Error()), nil
-		}
-		return problems, err
-	}
-	return problems, nil
-}
-
-// checkKubeletFlags refuses to lose a flag that the kubelet runs with, or that its file holds for the next start.
-func checkKubeletFlags(ctx context.Context, host engine.Observer, name string, hops []*hop) (problems []string, _ error) {
-	i := slices.IndexFunc(hops, func(h *hop) bool { return h.nodes[name].Moves() })
-	if i < 0 {
-		return nil, nil
-	}
-	h := hostIn(hops[i].c, name)
-	has, err := kubelet.CurrentFlags(ctx, host, h.Paths)
-	for _, flag := range kubelet.LostFlags(has, h.Kubelet.Flags) {
-		problems = append(problems, fmt.Sprintf("the kubelet has %s, which the new %s would lack; keep it with %s, or drop it first with `spray cluster`", flag, kubelet.EnvName, spec.KeepKubeletFlag(flag)))
-	}
-	return problems, err
 }

@@ -78,7 +78,8 @@ func TestUpgrade(t *testing.T) {
 		t.Cleanup(func() { l.cordon(t, operators, false) })
 
 		var stranded string
-		killed := l.start(t, slices.Concat(upgradeTwoHops, []string{"-o", "json"})...)
+		// The pause keeps the node cordoned, however late the kill comes.
+		killed := l.start(t, slices.Concat(upgradeTwoHops, []string{"-o", "json", "-e", "upgrade_node_post_upgrade_pause_seconds=60"})...)
 		killed.until(t, "it cordoned a node", func() bool {
 			for name, node := range l.nodes(t) {
 				if _, marked := node.Annotations[cordonMark]; marked && node.Spec.Unschedulable && name != operators {
