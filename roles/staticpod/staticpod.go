@@ -71,12 +71,18 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 	if _, err := host.Run(ctx, engine.Sh("rm -f %s", p.Path)); err != nil {
 		return err
 	}
-	// The kubelet deletes a pod's directory once it is done with it.
+	// The kubelet deletes a pod's directory once it is done with it; but for one that ends at once, that
+	// can come before the kubelet has seen its volumes go, and let go of its name. Nothing shows that moment.
+	const unmounting = 1500 * time.Millisecond
+	removed := time.Now()
 	gone := engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name) + `; do [ ! -d "` + cluster.KubeletDir + `/pods/${d##*_}" ] || { echo it is stopping; exit 1; }; done`}
 	// With no API to talk to, a kubelet can be slow about that; then it sorts the two pods out itself.
 	// A broken link fails the write that follows.
 	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", 7*time.Second, func(ctx context.Context) error {
 		_, err := host.Query(ctx, gone)
+		if err == nil && time.Since(removed) < unmounting {
+			err = errors.New("it is stopping")
+		}
 		return err
 	})
 	return ctx.Err()
