@@ -36,7 +36,7 @@ for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $
 		if fresh {
 			return nil, nil
 		}
-		dir := path.Join(h.Etcd.BackupDir, "etcd-"+time.Now().UTC().Format("2006-01-02_15:04:05"))
+		dir := path.Join(h.Etcd.BackupDir, "etcd-"+time.Now().UTC().Format("2006-01-02_15:04:05.000"))
 		return []engine.Change{steps.Run("save a snapshot of etcd as "+dir+"/snapshot.db",
 			snapshotCommand(h, dir, occasion, dirs[:max(0, len(dirs)+1-snapshotsKept)]))}, nil
 	})
