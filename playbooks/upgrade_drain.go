@@ -44,7 +44,27 @@ func (b *builder) drainAround(host *spec.Host) (drain, uncordon engine.Step) {
 	return drain, uncordon
 }
 
-// hold asks or pauses, as the upgrade_node_* variables say.
+// letWatchersReturn holds the workers' drains back after the API servers have restarted. Each kube-proxy has lost its
+// watch several times, and waits out client-go's back-off, of which nothing tells. Until then it sends traffic to pods
+// that a drain has ended. With a single worker there is no other pod to send it to.
+func (b *builder) letWatchersReturn(h *hop) []engine.Step {
+	const backOff = 30 * time.Second
+	var workers int
+	var planeMoves, workerMoves bool
+	for _, host := range h.c.Nodes() {
+		if host.Worker {
+			workers++
+		}
+		moves := h.nodes[host.Name].Moves()
+		planeMoves, workerMoves = planeMoves || moves && host.ControlPlane, workerMoves || moves && !host.ControlPlane
+	}
+	if workers < 2 || !workerMoves || !planeMoves && !h.ControlPlaneMoves || !h.c.Rollout.Drain.Enabled {
+		return nil
+	}
+	return do(b.hold("drain the workers", false, backOff))
+}
+
+// hold asks the operator, or else pauses.
 func (b *builder) hold(next string, ask bool, pause time.Duration) engine.Step {
 	wait := func(ctx context.Context, _ engine.Target) error {
 		if !ask {

@@ -45,7 +45,7 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 		b.upgradePlane(h, host)
 		planes = append(planes, engine.AfterOn(upgradeNode, host.Name))
 	}
-	b.add(upgradePlanes, "", "", nil, planes...)
+	b.add(upgradePlanes, "", "", b.letWatchersReturn(h), planes...)
 	for _, host := range r.members(h.c.Nodes()) {
 		b.upgradeNode(h, host)
 	}

@@ -27,16 +27,21 @@ func Adopted(api *cluster.API, node string, timeout time.Duration) engine.Step {
 		if err := json.Unmarshal(body, &pods); err != nil {
 			return err
 		}
-		script := ""
+		script, wanted := "", ""
 		for _, pod := range pods.Items {
 			if pod.Annotations["kubernetes.io/config.source"] == "file" {
-				// The directory of a pod's logs comes with its sandbox, after its forerunner has ended.
+				wanted += engine.Sh(" -e %s", string(pod.UID)).Script
+				// The directory of a pod's logs comes with its sandbox.
 				script += engine.Sh(`set -- /var/log/pods/*%s; [ -d "$1" ] || { echo %s; exit 1; }`+"\n", string(pod.UID), pod.Name+" is being replaced").Script
 			}
 		}
 		if script == "" {
 			return errors.New("it has not read their manifests yet")
 		}
+		// A pod that the kubelet no longer wants may outlast that. Its mounts tell whose a process is.
+		script += `for m in /proc/[0-9]*/root` + markerPrefix + `*; do
+	[ ! -d "$m" ] || grep -qsF` + wanted + ` "${m%/root/*}/mountinfo" || { echo an old one is still running; exit 1; }
+done`
 		_, err = host.Query(ctx, engine.Command{Script: script})
 		return err
 	})

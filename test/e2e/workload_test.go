@@ -34,14 +34,14 @@ func appLabels(name string) map[string]string { return map[string]string{"app": 
 func server(name string, replicas int32, node string) *appsv1.Deployment {
 	selector := &metav1.LabelSelector{MatchLabels: appLabels(name)}
 	pod := corev1.PodSpec{
-		TerminationGracePeriodSeconds: new(int64(10)),
+		TerminationGracePeriodSeconds: new(int64(15)),
 		Containers: []corev1.Container{{
 			Name: "probe", Image: probeImage,
 			ReadinessProbe: &corev1.Probe{PeriodSeconds: 2, TimeoutSeconds: 5, ProbeHandler: corev1.ProbeHandler{
 				HTTPGet: &corev1.HTTPGetAction{Path: "/", Port: intstr.FromInt32(8080)},
 			}},
 			// It serves on until every node's rules have dropped it.
-			Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"/probe", "sleep", "4"}}}},
+			Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"/probe", "sleep", "8"}}}},
 		}},
 		Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
