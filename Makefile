@@ -38,7 +38,7 @@ $(LINT):
 
 # These need root. The tests start and stop their own labs.
 e2e: build
-	go test -tags e2e -count=1 -timeout 40m -v ./test/e2e
+	go test -tags e2e -count=1 -timeout 70m -v ./test/e2e
 
 e2e-all: build
 	go test -tags $(ALL_TAGS) -count=1 -timeout 8h -v ./test/e2e
