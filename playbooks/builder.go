@@ -108,6 +108,15 @@ func (b *builder) add(name, host, tags string, steps []engine.Step, needs ...eng
 	return &b.nodes[len(b.nodes)-1]
 }
 
+// amend edits the nodes of that name, which have been added already.
+func (b *builder) amend(name string, edit func(*engine.Node)) {
+	for i := range b.nodes {
+		if b.nodes[i].Name == name {
+			edit(&b.nodes[i])
+		}
+	}
+}
+
 func do(steps ...engine.Step) []engine.Step { return steps }
 
 // etcdRoll restarts one member at a time, and only while the others are healthy.

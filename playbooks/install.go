@@ -1,18 +1,11 @@
 package playbooks
 
 import (
-	"encoding/json"
-	"slices"
-
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/apiproxy"
 	"github.com/spray/spray/roles/containerd"
-	"github.com/spray/spray/roles/dns"
-	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/kubelet"
-	"github.com/spray/spray/roles/kubeproxy"
-	"github.com/spray/spray/roles/network"
 	"github.com/spray/spray/roles/node"
 	"github.com/spray/spray/roles/preinstall"
 )
@@ -82,6 +75,12 @@ func (b *builder) install() error {
 	b.add(planeAccess, "", planeTags+" cluster-roles", b.clusterPlane().Access(), b.apiUp()...)
 	b.add(planeRecord, "", planeTags, do(b.clusterPlane().Record()), engine.AfterAll(planeAccess), engine.AfterSettled(nodeRegistered))
 	b.addons(b.apiUp()...)
+	b.encryption()
+	b.kubeletExtras()
+	b.resolvers()
+	b.scheduleBackups()
+	b.scheduleRenewal()
+	b.installHooks()
 	return nil
 }
 
@@ -91,42 +90,6 @@ func (b *builder) apiUp() []engine.Need {
 		return []engine.Need{engine.AfterAny(planeAPIServer)}
 	}
 	return []engine.Need{engine.AfterAny(planeAPIServer), engine.AfterSettled(planeAPIServer)}
-}
-
-// founding stores the record of a new cluster before anything else, and deletes it before
-// any API server starts: so while it exists, etcd holds nothing that could be lost.
-func (b *builder) founding() error {
-	record, err := json.Marshal(b.survey.Founding)
-	for _, h := range surveyed(b.c.ControlPlanes()) {
-		if b.survey.Founding == nil {
-			b.add(etcdFounding, h.Name, "", nil)
-			b.add(etcdFounded, h.Name, "", nil, engine.AfterSettled(etcdService))
-			continue
-		}
-		b.add(etcdFounding, h.Name, "etcd", do(etcd.Founding(record)))
-		b.add(etcdFounded, h.Name, "etcd", do(etcd.Founded()), engine.AfterQuorum(etcdService), engine.After(planeKeys))
-	}
-	return err
-}
-
-func (b *builder) etcdMember(h *spec.Host) {
-	b.add(etcdDownload, h.Name, "etcd download", do(etcd.Download(h)), engine.After(preinstall.Fetcher))
-	b.add(etcdKeys, h.Name, "etcd etcd-secrets", b.etcd.Keys(h), engine.AfterAll(etcdFounding))
-	needs := []engine.Need{engine.After(etcdDownload), engine.After(etcdKeys), engine.After(preinstall.System)}
-	if b.survey.Founding != nil { // a founder cannot come up alone
-		needs = append(needs, engine.AfterQuorum(etcdDownload))
-	}
-	// etcd takes one learner at a time, so one that an interrupted run has added goes first.
-	learning := func(h *spec.Host) bool {
-		m := b.live.Etcd.Member(h.Name, "")
-		return m != nil && m.Learner
-	}
-	for _, other := range surveyed(b.c.EtcdHosts()) {
-		if learning(other) && !learning(h) && !b.survey.Host(h.Name).EtcdData {
-			needs = append(needs, engine.AfterOn(etcdService, other.Name))
-		}
-	}
-	b.add(etcdService, h.Name, "etcd", b.etcd.Service(h), needs...).Roll = b.etcdRoll(h)
 }
 
 // runtime adds containerd, and everything that a node downloads.
@@ -162,54 +125,6 @@ func (b *builder) ownImages(h *spec.Host) []string {
 	return list
 }
 
-// addonImages are those that every node runs.
-func (b *builder) addonImages() (list []string) {
-	if b.c.KubeProxy.Enabled {
-		list = append(list, b.c.Images.KubeProxy)
-	}
-	if network.Managed(b.c) {
-		list = append(list, b.c.Images.Flannel)
-	}
-	return list
-}
-
-// startKubelet starts it as late as can be: one that finds no API waits ever longer before it asks again.
-func (b *builder) startKubelet(h *spec.Host, needs ...engine.Need) {
-	steps := b.kubelet.Service(h)
-	if !b.survey.Host(h.Name).Joined && b.live.Nodes[h.NodeName] != nil {
-		steps = slices.Insert(steps, 0, node.MarkJoining(b.api, h))
-	}
-	b.add(kubeletService, h.Name, kubeletTags, steps, append(needs, engine.After(kubeletDownload), engine.After(images))...).Roll = b.nodeRoll(h)
-}
-
-func (b *builder) controlPlane(h *spec.Host) {
-	role, own := b.plane(h)
-	b.add(planeKeys, h.Name, planeTags, role.Authorities(own), engine.AfterAll(etcdFounding))
-	b.add(planeConfig, h.Name, planeTags+" client", role.Config(own), engine.After(planeKeys))
-	b.startKubelet(h, engine.After(planeKeys), engine.AfterAll(etcdFounded))
-
-	needs := []engine.Need{engine.After(planeConfig), engine.After(tools), engine.After(kubeletService)}
-	if h.EtcdMember {
-		needs = append(needs, engine.After(etcdKeys))
-	}
-	// New control planes come up before running ones restart, so that even a single one can be spared.
-	for _, other := range surveyed(b.c.ControlPlanes()) {
-		if b.survey.Host(h.Name).APIServer != nil && b.survey.Host(other.Name).APIServer == nil && len(b.live.APIServers) > 0 && b.selects(other.Name) {
-			needs = append(needs, engine.AfterOn(planeAPIServer, other.Name))
-		}
-	}
-	apiServer, manager, scheduler := role.Pods(own)
-	b.add(planeAPIServer, h.Name, planeTags, do(apiproxy.Retire(b.c, h), apiServer), needs...).Roll = b.nodeRoll(h)
-	b.add(planeManager, h.Name, planeTags, do(manager), engine.After(planeAPIServer)).Roll = b.managerRoll()
-	b.add(planeScheduler, h.Name, planeTags, do(scheduler), engine.After(planeAPIServer)).Roll = b.managerRoll()
-	b.add(proxyService, h.Name, "", nil, engine.After(planeAPIServer), engine.After(planeManager), engine.After(planeScheduler))
-}
-
-// managerRoll needs no gate: the API serves without them.
-func (b *builder) managerRoll() *engine.Roll {
-	return &engine.Roll{Budgets: []*engine.Budget{b.planeBudget}}
-}
-
 func (b *builder) worker(h *spec.Host) {
 	b.startKubelet(h, engine.AfterAny(planeAPIServer))
 	var steps []engine.Step
@@ -222,53 +137,8 @@ func (b *builder) worker(h *spec.Host) {
 // joining takes a running kubelet to a Ready node. Its taints come before its network, so no pod slips in.
 func (b *builder) joining(h *spec.Host) {
 	b.add(nodeRegistered, h.Name, "node node-label node-taint", node.Registered(b.c, b.api, h, b.survey.Host(h.Name).BootID), engine.After(proxyService))
-	var attach []engine.Step
-	if network.Managed(b.c) {
-		attach = network.Attach(b.c, b.api, h)
-	}
-	b.add(nodeNetwork, h.Name, "network flannel", attach, engine.After(nodeRegistered), engine.After(addonImages), engine.AfterAll(networkObjects))
+	b.add(nodeNetwork, h.Name, "network flannel", b.attach(h), engine.After(nodeRegistered), engine.After(addonImages), engine.AfterAll(networkObjects))
 	b.add(nodeReady, h.Name, "node", append(b.ready(h), b.resolves()...), engine.After(nodeNetwork), engine.AfterAll(kubeProxyObjects), engine.AfterAll(dnsObjects))
 	b.add(nodeJoined, h.Name, "node", append(b.kubelet.Joined(h), node.MarkJoined(b.api, h, endpoints(b.c, h.Machine))),
 		engine.After(nodeReady), engine.After(tools), engine.AfterAll(planeAccess))
-}
-
-// ready waits until a node can take pods, and their traffic. With the operator's own
-// network plugin there is nothing to wait for: it may be installed only later.
-func (b *builder) ready(h *spec.Host) (steps []engine.Step) {
-	if network.Managed(b.c) {
-		steps = do(node.Ready(b.c, b.api, h), network.Ready(b.c, b.api, h))
-	}
-	if network.Managed(b.c) && b.c.KubeProxy.Enabled {
-		steps = append(steps, kubeproxy.Ready(b.c, b.api, h))
-	}
-	return steps
-}
-
-// resolves waits until the cluster's DNS answers a node.
-func (b *builder) resolves() []engine.Step {
-	if !runsDNS(b.c) {
-		return nil
-	}
-	return do(dns.Answers(b.c, b.api))
-}
-
-// runsDNS reports whether everything between a node and the cluster's DNS is spray's.
-func runsDNS(c *spec.Cluster) bool { return network.Managed(c) && c.KubeProxy.Enabled && c.DNS.CoreDNS }
-
-// addons adds the cluster's own objects. kube-proxy comes last, so its version shows that all have been applied.
-func (b *builder) addons(needs ...engine.Need) {
-	var flannel, coreDNS, proxy, rollouts []engine.Step
-	if network.Managed(b.c) {
-		flannel, rollouts = network.Install(b.c, b.api), append(rollouts, network.RolledOut(b.c, b.api))
-	}
-	if b.c.DNS.CoreDNS {
-		coreDNS, rollouts = dns.Install(b.c, b.api), append(rollouts, dns.RolledOut(b.c, b.api))
-	}
-	if b.c.KubeProxy.Enabled {
-		proxy, rollouts = kubeproxy.Install(b.c, b.api), append(rollouts, kubeproxy.RolledOut(b.c, b.api))
-	}
-	b.add(networkObjects, "", "network flannel", flannel, needs...)
-	b.add(dnsObjects, "", "apps coredns", coreDNS, needs...)
-	b.add(kubeProxyObjects, "", "kube-proxy", proxy, append(needs, engine.AfterSettled(networkObjects), engine.AfterSettled(dnsObjects))...)
-	b.add(addonsRollout, "", "apps", rollouts, engine.AfterAll(networkObjects), engine.AfterAll(dnsObjects), engine.AfterAll(kubeProxyObjects))
 }

@@ -56,6 +56,7 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 			b.add(nodeReady, host.Name, "", append(b.ready(host), b.resolves()...), engine.AfterAll(addonsRollout))
 		}
 	}
+	b.upgradeHooks(h)
 	return b.nodes, nil
 }
 

@@ -16,8 +16,10 @@ import (
 // joined to each other and to their value. urfave/cli does neither, so it is given the canonical form.
 type line struct {
 	command *command // nil if none was named
-	flags   []givenFlag
-	args    []string
+	// family holds the commands that begin with the word given, if that needs a second one.
+	family []*command
+	flags  []givenFlag
+	args   []string
 	// beforeDashes counts the arguments before "--", and is -1 if there is no "--".
 	beforeDashes int
 	// err is the first fault. The rest is still read, to learn how to report it.
@@ -117,6 +119,7 @@ func takesValue(f cli.Flag) bool {
 var playbookNames = map[string]string{
 	"upgrade-cluster": "upgrade", "upgrade_cluster": "upgrade", "install": "cluster", "apply": "cluster",
 	"add-node": "scale", "remove": "remove-node", "validate": "check", "destroy": "reset",
+	"recover-control-plane": "etcd recover", "backup": "etcd backup", "restore": "etcd restore", "recover": "etcd recover",
 }
 
 func (l *line) findCommand(commands []*command) error {
@@ -138,6 +141,18 @@ func (l *line) findCommand(commands []*command) error {
 	}
 	if l.command = byName[word]; l.command != nil {
 		return nil
+	}
+	if family := slices.DeleteFunc(slices.Clone(commands), func(c *command) bool { return !strings.HasPrefix(c.name, word+" ") }); len(family) > 0 {
+		if len(l.args) > 0 && byName[word+" "+l.args[0]] != nil {
+			l.command = byName[word+" "+shift()]
+			return nil
+		}
+		l.family = family
+		var usages []string
+		for _, c := range family {
+			usages = append(usages, "`"+c.usage()+"`")
+		}
+		return usagef("%s needs a second word: %s", word, strings.Join(usages, ", "))
 	}
 	stem := strings.TrimSuffix(strings.TrimSuffix(word[strings.LastIndex(word, "/")+1:], ".yml"), ".yaml")
 	if meant := cmp.Or(playbookNames[stem], suggest.Nearest(stem, maps.Keys(byName))); meant != "" {

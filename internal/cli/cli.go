@@ -55,6 +55,8 @@ func Main(args []string, build Build) int {
 	switch {
 	case l.has("help") && l.command != nil:
 		return c.show(l.command.help())
+	case l.has("help") && l.family != nil:
+		return c.show("Commands:\n" + summaries(l.family))
 	case l.err != nil || l.command != nil:
 	case l.has("version"):
 		return c.show(build.String() + "\n")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -21,13 +22,20 @@ type command struct {
 	run   func(*call) error
 }
 
+func changing(first ...section) []section {
+	return append(first, changeFlags(), inventoryFlags(), connectionFlags(), outputFlags())
+}
+
+func asking(first ...section) []section {
+	return append(first, inventoryFlags(), connectionFlags(), outputFlags())
+}
+
+// commands lists them as the help does. A name may have two words.
 func commands() []*command {
-	changing := func(first ...section) []section {
-		return append(first, changeFlags(), inventoryFlags(), connectionFlags(), outputFlags())
-	}
-	asking := func(first ...section) []section {
-		return append(first, inventoryFlags(), connectionFlags(), outputFlags())
-	}
+	return slices.Concat(clusterCommands(), etcdCommands(), certsCommands(), rebootCommands(), bundleCommands(), otherCommands())
+}
+
+func clusterCommands() []*command {
 	return []*command{{
 		name: "cluster", summary: "Install a cluster, or bring one in line with the inventory",
 		about: "It never changes a running cluster's Kubernetes version, and never removes a node. " +
@@ -60,7 +68,11 @@ func commands() []*command {
 		about:    "The cluster and all its data are lost. Your own files, firewall rules and backups stay.",
 		examples: []string{"spray reset -i hosts.yaml", "spray reset --limit worker3 --yes"},
 		sections: changing(), isRun: true, run: (*call).reset,
-	}, {
+	}}
+}
+
+func otherCommands() []*command {
+	return []*command{{
 		name: "status", summary: "Show health, versions and certificate expiry",
 		about:    "It changes nothing, and exits with 1 unless the cluster is healthy.",
 		examples: []string{"spray status", "spray status --wait 10m -o json"},

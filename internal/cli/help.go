@@ -36,10 +36,7 @@ func helpCommand(c *command) string {
 
 func overview(commands []*command) string {
 	text := "spray installs, scales, upgrades and resets Kubernetes clusters over SSH, from a\nKubespray inventory.\n\n" +
-		"Usage:\n  spray COMMAND [flags]\n\nCommands:\n"
-	for _, c := range commands {
-		text += hang("  "+c.name, 18, c.summary)
-	}
+		"Usage:\n  spray COMMAND [flags]\n\nCommands:\n" + summaries(commands)
 	return text + `
 Examples:
   spray init -u ubuntu 192.0.2.11 192.0.2.12 192.0.2.13
@@ -48,6 +45,13 @@ Examples:
 Flags are spelt as in Ansible. "spray COMMAND --help" lists a command's own, and
 "spray --version" names this build.
 `
+}
+
+func summaries(commands []*command) (text string) {
+	for _, c := range commands {
+		text += hang("  "+c.name, 18, c.summary)
+	}
+	return text
 }
 
 func (c *command) help() string {

@@ -134,6 +134,10 @@ func (p *pass) cluster() *Cluster {
 	c.Rollout = all.rollout(c)
 	c.Local = all.local()
 	c.StartTimeout = startTimeout.get(all)
+	c.Addons = all.addons(c)
+	c.Hooks = all.hooks(c)
+	c.Backups = all.backups(c)
+	c.Renewal = all.renewal(c)
 	all.checkLive(c)
 	all.checkTemplateVersions()
 

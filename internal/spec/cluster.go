@@ -3,7 +3,6 @@
 package spec
 
 import (
-	"net/netip"
 	"time"
 
 	"github.com/spray/spray/internal/release"
@@ -24,6 +23,10 @@ type Cluster struct {
 	Images       Images
 	Rollout      Rollout
 	Local        Local
+	Addons       Addons
+	Hooks        Hooks
+	Backups      Backups
+	Renewal      Renewal
 
 	// StartTimeout bounds the wait for any one service to come up.
 	StartTimeout time.Duration
@@ -31,59 +34,6 @@ type Cluster struct {
 	Secrets []string
 	// Warnings are those that only the survey brought to light; Source.Warnings has the rest.
 	Warnings []string
-}
-
-// Network holds the address ranges and the plugin.
-type Network struct {
-	Plugin         string // flannel, or cni or none, which leave it to the operator
-	Services, Pods netip.Prefix
-	NodePrefix     int
-	NodePorts      string // "30000-32767"
-	Flannel        Flannel
-}
-
-// Flannel holds that plugin's settings.
-type Flannel struct {
-	Backend                    string // vxlan, host-gw
-	VNI, Port                  int
-	Interface, InterfaceRegexp string // both empty: the interface that has the node's address
-}
-
-// API says how the API servers are reached.
-type API struct {
-	Port      int
-	ServiceIP netip.Addr
-	// Balancer is the external balancer as host:port, or empty.
-	Balancer string
-	// BalancerAddress is what Balancer's name stands for; hosts get it in /etc/hosts where the two differ.
-	BalancerAddress netip.Addr
-	// Proxy is whether each worker runs nginx on 127.0.0.1:Port. There is always a Proxy or a Balancer.
-	Proxy           bool
-	ProxyHealthPort int // 0 for none
-	// Names are the names and addresses for the serving certificates, besides the control planes' own.
-	Names []string
-}
-
-// ControlPlane holds the settings of the three static pods.
-type ControlPlane struct {
-	APIServer, ControllerManager, Scheduler Component
-	KubeadmFeatureGates                     map[string]bool
-	Patches                                 []File // kubeadm patches, in PatchesDir
-	PatchesDir                              string
-	CertValidity, CAValidity                time.Duration
-}
-
-// Component is what one static pod gets on top of kubeadm's own settings.
-type Component struct {
-	Args    map[string]string
-	Volumes []Volume
-	Files   []File // that Args refer to, such as an audit policy
-}
-
-// Volume is a host path mounted into a static pod.
-type Volume struct {
-	Name, HostPath, MountPath string
-	ReadOnly                  bool
 }
 
 // File is a file whose whole content follows from the inventory.
@@ -100,17 +50,6 @@ type KubeProxy struct {
 	// Scheduler is the IPVS scheduler, whose module is ip_vs_SCHEDULER; empty in the other modes.
 	Scheduler string
 	Config    []byte // a whole KubeProxyConfiguration; its kubeconfig is /var/lib/kube-proxy/kubeconfig.conf
-}
-
-// DNS holds the cluster DNS's settings.
-type DNS struct {
-	CoreDNS bool // whether spray runs it
-	Domain  string
-	// Resolvers are what kubelets give to pods: ServiceIP, the operator's own servers, or none.
-	Resolvers []netip.Addr
-	ServiceIP netip.Addr
-	Upstreams []string // empty: the nodes' resolvers
-	Replicas  int      // before it is capped at the number of nodes
 }
 
 // Images are full references.

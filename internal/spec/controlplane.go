@@ -8,9 +8,32 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spray/spray/internal/release"
 )
+
+// ControlPlane holds the settings of the three static pods.
+type ControlPlane struct {
+	APIServer, ControllerManager, Scheduler Component
+	KubeadmFeatureGates                     map[string]bool
+	Patches                                 []File // kubeadm patches, in PatchesDir
+	PatchesDir                              string
+	CertValidity, CAValidity                time.Duration
+}
+
+// Component is what one static pod gets on top of kubeadm's own settings.
+type Component struct {
+	Args    map[string]string
+	Volumes []Volume
+	Files   []File // that Args refer to, such as an audit policy
+}
+
+// Volume is a host path mounted into a static pod.
+type Volume struct {
+	Name, HostPath, MountPath string
+	ReadOnly                  bool
+}
 
 // program holds the variables that each of the three static pods has.
 type program struct {

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -91,7 +92,7 @@ func variablesPage() string {
 	return b.String()
 }
 
-var pageSections = []*section{loginVars, hostVars, networkVars, versionVars, downloadVars, controlVars, etcdVars, kubeletVars, proxyVars, containerdVars, systemVars, rolloutVars, removalVars}
+var pageSections = []*section{loginVars, hostVars, networkVars, versionVars, downloadVars, controlVars, etcdVars, kubeletVars, proxyVars, containerdVars, systemVars, rolloutVars, removalVars, pluginVars, addonVars, hookVars, backupVars, renewalVars}
 
 func TestVariablesPage(t *testing.T) {
 	const name = "../../docs/variables.md"
@@ -129,13 +130,19 @@ func TestEachNameHasOneMeaning(t *testing.T) {
 }
 
 // A variable that is declared and never read would be ignored in silence.
+// Each file in testdata/switches turns on features, without which their variables are not read.
 func TestEveryDeclaredVariableIsRead(t *testing.T) {
-	switches := "kube_oidc_auth: true\nkube_oidc_url: https://id.example.com\nkube_oidc_client_id: k\nkubernetes_audit: true\n" +
-		"kube_reserved: true\nsystem_reserved: true\nhttp_proxy: proxy:3128\nkubelet_cgroup_driver: systemd\n"
+	names, _ := filepath.Glob("testdata/switches/*.yml")
 	for _, d := range declarations {
-		content := files{"group_vars/all.yml": switches + choose(d == dnsManual.declaration, "dns_mode: manual", ""), "group_vars/k8s_cluster.yml": d.name + `: "{{ absent }}"`}
-		if _, err := Open(load(t, content), CommandLine{}); err == nil || !strings.Contains(err.Error(), d.name) {
-			t.Errorf("a broken %s went unnoticed: %v", d.name, err)
+		noticed := slices.ContainsFunc(names, func(name string) bool {
+			switches, err := os.ReadFile(name)
+			if err == nil {
+				_, err = Open(load(t, files{"group_vars/all.yml": string(switches), "group_vars/k8s_cluster.yml": d.name + `: "{{ absent }}"`}), CommandLine{})
+			}
+			return err != nil && strings.Contains(err.Error(), d.name) && strings.Contains(err.Error(), "absent")
+		})
+		if !noticed {
+			t.Errorf("a broken %s went unnoticed", d.name)
 		}
 	}
 }

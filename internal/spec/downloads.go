@@ -9,6 +9,24 @@ import (
 	"github.com/spray/spray/internal/release"
 )
 
+// Downloads are the host's files, for its architecture.
+type Downloads struct {
+	Kubeadm, Kubelet, Kubectl, Etcd, Containerd, Runc, CNI, Crictl Download
+	SkipTLSVerify                                                  bool
+}
+
+// Download is one file and the ways to verify it, best first.
+type Download struct {
+	Name, Version string
+	URL           string
+	Checksum      string   // "sha256:HEX" from the inventory, or empty
+	ChecksumURLs  []string // beside URL, then the publisher's
+	ChecksumName  string   // the file's name in a list of checksums
+	ChecksumVar   string   // the variable that sets Checksum
+	// Members maps an archive's members to the names that they are installed under. A plain binary has none.
+	Members map[string]string
+}
+
 func (h hostReader) downloads() Downloads {
 	r, rel := h.reader, h.Release
 	arch, static := "amd64", false

@@ -50,24 +50,6 @@ type Host struct {
 	Taints     []Taint
 }
 
-// Downloads are the host's files, for its architecture.
-type Downloads struct {
-	Kubeadm, Kubelet, Kubectl, Etcd, Containerd, Runc, CNI, Crictl Download
-	SkipTLSVerify                                                  bool
-}
-
-// Download is one file and the ways to verify it, best first.
-type Download struct {
-	Name, Version string
-	URL           string
-	Checksum      string   // "sha256:HEX" from the inventory, or empty
-	ChecksumURLs  []string // beside URL, then the publisher's
-	ChecksumName  string   // the file's name in a list of checksums
-	ChecksumVar   string   // the variable that sets Checksum
-	// Members maps an archive's members to the names that they are installed under. A plain binary has none.
-	Members map[string]string
-}
-
 // HTTPProxy is how a host reaches the internet. NoProxy names no worker, so that adding one changes no other.
 type HTTPProxy struct {
 	HTTP, HTTPS, NoProxy string
@@ -113,20 +95,6 @@ type Mirror struct {
 // Login is a registry's credentials: a user and password, or both in Auth.
 type Login struct {
 	Registry, Username, Password, Auth string
-}
-
-// Kubelet holds one kubelet's settings, in the form that its version takes.
-type Kubelet struct {
-	// Flags are all of its arguments, each one "--name=value" or "--name".
-	Flags []string
-	// Config is the whole KubeletConfiguration, as YAML.
-	Config []byte
-
-	HealthPort            int // on 127.0.0.1
-	RotateCertificates    bool
-	ProtectKernelDefaults bool
-	AllowCgroupV1         bool
-	ResolvConf            string
 }
 
 // Etcd holds one member's settings.

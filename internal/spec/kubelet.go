@@ -14,6 +14,20 @@ import (
 	"github.com/spray/spray/internal/release"
 )
 
+// Kubelet holds one kubelet's settings, in the form that its version takes.
+type Kubelet struct {
+	// Flags are all of its arguments, each one "--name=value" or "--name".
+	Flags []string
+	// Config is the whole KubeletConfiguration, as YAML.
+	Config []byte
+
+	HealthPort            int // on 127.0.0.1
+	RotateCertificates    bool
+	ProtectKernelDefaults bool
+	AllowCgroupV1         bool
+	ResolvConf            string
+}
+
 const (
 	runtimeSocket   = "unix:///var/run/containerd/containerd.sock"
 	hostResolvConf  = "/etc/resolv.conf"

@@ -1,12 +1,25 @@
 package spec
 
 import (
-	"cmp"
 	"fmt"
-	"net"
 	"net/netip"
-	"strconv"
 )
+
+// Network holds the address ranges and the plugin.
+type Network struct {
+	Plugin         string // flannel, or cni or none, which leave it to the operator
+	Services, Pods netip.Prefix
+	NodePrefix     int
+	NodePorts      string // "30000-32767"
+	Flannel        Flannel
+}
+
+// Flannel holds that plugin's settings.
+type Flannel struct {
+	Backend                    string // vxlan, host-gw
+	VNI, Port                  int
+	Interface, InterfaceRegexp string // both empty: the interface that has the node's address
+}
 
 func (r *reader) network(c *Cluster) Network {
 	n := Network{
@@ -84,75 +97,3 @@ func nth(p netip.Prefix, n int) netip.Addr {
 
 // settled reports whether the service range is the final one: a running cluster may still supply it.
 func (r *reader) settled() bool { return !r.static || r.isSet(serviceRange.declaration) }
-
-func (r *reader) api(c *Cluster) API {
-	r.checkCapacity(c)
-	a := API{Port: apiPort.get(r), ServiceIP: nth(c.Network.Services, 1), ProxyHealthPort: localHealth.get(r)}
-	if given := apiServiceIP.or(r, a.ServiceIP); given != a.ServiceIP && r.settled() {
-		r.refuse(fmt.Sprintf("is %s, but Kubernetes gives the API the first address of the service range, %s", given, a.ServiceIP), "remove it",
-			apiServiceIP.declaration, serviceRange.declaration)
-	}
-	names := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + dnsDomain.get(r),
-		a.ServiceIP.String(), "localhost", "127.0.0.1", "::1"}
-
-	external, hasBalancer := balancer.lookup(r)
-	name := balancerName.get(r)
-	if hasBalancer {
-		if name = cmp.Or(name, external.host); name == "" {
-			r.refuse("lacks address", "add it, or set apiserver_loadbalancer_domain_name", balancer.declaration, balancerName.declaration)
-		}
-		a.Balancer = net.JoinHostPort(name, strconv.Itoa(cmp.Or(external.port, a.Port)))
-		a.BalancerAddress, _ = netip.ParseAddr(external.host) // a name is left to DNS
-	}
-	a.Names = sortedSet(append(append(names, name, external.host), union(r, apiNames)...))
-
-	if a.Proxy = localProxy.or(r, !hasBalancer); !a.Proxy && !hasBalancer {
-		r.refuse("is false and there is no balancer, so every node would depend on one control plane",
-			"remove it, or set loadbalancer_apiserver", localProxy.declaration, balancer.declaration)
-	}
-	if !a.Proxy {
-		a.ProxyHealthPort = 0
-		return a
-	}
-	if listen := localPort.or(r, a.Port); listen != a.Port {
-		r.warn(fmt.Sprintf("is %d, but the workers' proxy listens on the API servers' port, %d", listen, a.Port), "remove it", localPort.declaration, apiPort.declaration)
-	}
-	if a.ProxyHealthPort == a.Port {
-		r.refuse("is the port on which the proxy serves the API", "give another", localHealth.declaration, apiPort.declaration)
-	}
-	return a
-}
-
-func (r *reader) dns(c *Cluster) DNS {
-	services := c.Network.Services
-	d := DNS{Domain: dnsDomain.get(r), ServiceIP: cmp.Or(dnsServiceIP.get(r), nth(services, 3)), Upstreams: dnsUpstreams.get(r), Replicas: dnsReplicas.get(r)}
-	if !isDNSName(d.Domain) {
-		r.refuse(fmt.Sprintf("%q is also the DNS domain, and is no DNS name", d.Domain), "change it, or set dns_domain", clusterName.declaration, dnsDomain.declaration)
-	}
-	switch mode := dnsMode.get(r); mode {
-	case "none":
-		return d
-	case "manual":
-		if d.Resolvers = dnsManual.get(r); len(d.Resolvers) == 0 {
-			r.refuse("is manual, but manual_dns_server is unset", "set it to the resolver that pods should use", dnsMode.declaration, dnsManual.declaration)
-		}
-		return d
-	case "coredns":
-	default:
-		r.warn(fmt.Sprintf("spray has no %s, and runs one CoreDNS", mode), "set coredns", dnsMode.declaration)
-	}
-	d.CoreDNS, d.Resolvers = true, []netip.Addr{d.ServiceIP}
-	if usable := services.Contains(d.ServiceIP.Next()) && nth(services, 1).Less(d.ServiceIP); !usable && r.settled() && r.isSet(dnsServiceIP.declaration) {
-		r.refuse(fmt.Sprintf("%s is no free address of the service range %s", d.ServiceIP, services), "remove it, or give one", dnsServiceIP.declaration, serviceRange.declaration)
-	}
-	for _, upstream := range d.Upstreams {
-		ip, err := netip.ParseAddr(upstream)
-		if err != nil {
-			ip = netip.MustParseAddrPort(upstream).Addr() // its kind allows nothing else
-		}
-		if ip.IsLoopback() || ip == d.ServiceIP {
-			r.refuse(fmt.Sprintf("holds %s, so CoreDNS would forward queries to itself", upstream), "give resolvers outside the cluster", dnsUpstreams.declaration)
-		}
-	}
-	return d
-}

@@ -8,22 +8,8 @@ var (
 )
 
 var (
-	clusterName   = declare(networkVars, matching("a name", `[\w.-]+`), "cluster_name", "cluster.local", "Fixed once the cluster exists.")
-	dnsDomain     = declare(networkVars, dnsName, "dns_domain", "{{ cluster_name }}", "Fixed once the cluster exists.")
-	cloudProvider = declare(networkVars, word, "cloud_provider", "", "`external` leaves nodes for a cloud controller manager of yours to initialise. In-tree providers are refused.")
-
-	networkPlugin = declare(networkVars, oneOf("flannel", "cni", "none", "calico", "cilium", "kube-router", "kube-ovn", "macvlan", "custom_cni", "cloud", "weave", "canal", "contiv"),
-		"kube_network_plugin", "flannel", "spray installs flannel, which enforces no NetworkPolicy; with `cni` or `none` you install a plugin. The others are refused for a new cluster and left alone on a running one.")
-	serviceRange  = declare(networkVars, ipv4Range, "kube_service_addresses", "10.233.0.0/18", "Fixed once the cluster exists.")
-	podRange      = declare(networkVars, ipv4Range, "kube_pods_subnet", "10.233.64.0/18", "Fixed once the cluster exists.")
-	nodePrefix    = declare(networkVars, between("a prefix length up to 30", 1, 30), "kube_network_node_prefix", "24", "The size of each node's pod range. Fixed once the cluster exists.")
-	nodePortRange = declare(networkVars, portRange, "kube_apiserver_node_port_range", "30000-32767", "Ports of NodePort Services.")
-
-	flannelBackend   = declare(networkVars, oneOf("vxlan", "host-gw"), "flannel_backend_type", "vxlan", "`host-gw` needs all nodes on one link.")
-	flannelVNI       = declare(networkVars, between("a number from 1 to 16777215", 1, 1<<24-1), "flannel_vxlan_vni", "1", "The VXLAN identifier.")
-	flannelPort      = declare(networkVars, port, "flannel_vxlan_port", "8472", "The VXLAN's UDP port.")
-	flannelInterface = declare(networkVars, word, "flannel_interface", "", "Else the interface that has the node's address.")
-	flannelRegexp    = declare(networkVars, pattern, "flannel_interface_regexp", "", "Chooses the interface by its name or address.")
+	clusterName = declare(networkVars, matching("a name", `[\w.-]+`), "cluster_name", "cluster.local", "Fixed once the cluster exists.")
+	dnsDomain   = declare(networkVars, dnsName, "dns_domain", "{{ cluster_name }}", "Fixed once the cluster exists.")
 
 	apiPort      = declare(networkVars, port, "kube_apiserver_port", "6443", "Fixed once the cluster exists.")
 	apiServiceIP = declare(networkVars, ipv4, "kube_apiserver_ip", "", "Always the first address of the service range; another is refused.")
@@ -33,12 +19,6 @@ var (
 	localProxy   = declare(networkVars, boolean, "loadbalancer_apiserver_localhost", "", "Run nginx on each worker as its way to the API servers. On unless there is a balancer.")
 	localPort    = declare(networkVars, port, "loadbalancer_apiserver_port nginx_kube_apiserver_port", "{{ kube_apiserver_port }}", "nginx listens on the API servers' port; another value warns.")
 	localHealth  = declare(networkVars, optionalPort, "loadbalancer_apiserver_healthcheck_port", "", "Where nginx answers `/healthz`; else nowhere.")
-
-	dnsMode      = declare(networkVars, oneOf("coredns", "manual", "none", "coredns_dual", "kubedns", "dnsmasq_kubedns"), "dns_mode", "coredns", "With `manual` or `none` spray runs no DNS. The last three warn, and get one CoreDNS.")
-	dnsServiceIP = declare(networkVars, ipv4, "skydns_server", "", "Else the third address of the service range. Fixed once the cluster exists.")
-	dnsManual    = declare(networkVars, listOf("a list of addresses", ipv4), "manual_dns_server", "", "The pods' resolvers with `dns_mode: manual`.")
-	dnsUpstreams = declare(networkVars, listOf("a list of addresses", ipAndPort), "upstream_dns_servers", "", "Where CoreDNS forwards; else to the nodes' resolvers.")
-	dnsReplicas  = declare(networkVars, positive, "dns_min_replicas dns_replicas", "2", "CoreDNS pods, at most one a node.")
 )
 
 var (

@@ -83,3 +83,15 @@ var (
 	certValidity   = declare(controlVars, lifetime, "kube_cert_validity_period", "8760h", "Of new certificates.")
 	caValidity     = declare(controlVars, lifetime, "kube_ca_cert_validity_period", "87600h", "Of new authorities.")
 )
+
+var (
+	cloudProvider = declare(networkVars, word, "cloud_provider", "", "`external` leaves nodes for a cloud controller manager of yours to initialise. In-tree providers are refused.")
+)
+
+var unbuiltControlPlane = []unbuilt{
+	{"kube_encrypt_secret_data", "off", true, "spray does not encrypt Secrets at rest", "remove it, unless the cluster already has encrypted Secrets"},
+}
+
+var harmlessControlPlane = []harmlessSet{
+	{`kube_encryption_* kube_encrypt_token openstack_*`, onlyWithAnother},
+}

@@ -127,3 +127,11 @@ func reserve(who, cpu, memory string) reservation {
 	}
 	return r
 }
+
+var unbuiltNode = []unbuilt{
+	{"kubelet_rotate_server_certificates kubelet_csr_approver_enabled", "off", true, "spray does not have kubelets' serving certificates signed", "remove it"},
+}
+
+var harmlessNode = []harmlessSet{
+	{`kubelet_csr_approver_*`, onlyWithAnother},
+}

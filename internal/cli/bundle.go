@@ -1,0 +1,3 @@
+package cli
+
+func bundleCommands() []*command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func certsCommands() []*command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func etcdCommands() []*command { return nil }

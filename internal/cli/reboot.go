@@ -1,0 +1,3 @@
+package cli
+
+func rebootCommands() []*command { return nil }

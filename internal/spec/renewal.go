@@ -1,0 +1,6 @@
+package spec
+
+// Renewal holds the settings of: Certificate renewal.
+type Renewal struct{}
+
+func (r *reader) renewal(*Cluster) Renewal { return Renewal{} }
