@@ -37,6 +37,7 @@ type shape struct {
 	controlPlanes, etcd, workers int
 	mtu                          int
 	versions                     []string // on the mirror; the first is the inventory's
+	with                         []string // optional parts on the mirror, as for `lab up --with`
 	ini                          bool     // the inventory is INI, with the old group names
 }
 
@@ -81,6 +82,9 @@ func newLab(t *testing.T, s shape) *lab {
 		}
 		if len(s.versions) > 1 {
 			up = append(up, "--also", strings.Join(s.versions[1:], ","))
+		}
+		if len(s.with) > 0 {
+			up = append(up, "--with", strings.Join(s.with, ","))
 		}
 		l.do(t, "down")
 		l.do(t, up...)
@@ -129,6 +133,13 @@ func (l *lab) do(t *testing.T, args ...string) {
 		t.Fatalf("lab %s: %v\n%s", strings.Join(args, " "), err, out)
 	}
 	t.Logf("lab %s: %s", strings.Join(args, " "), since(began))
+}
+
+// publish puts a file on the mirror, at <original host>/<original path>, and returns its address there.
+func (l *lab) publish(t *testing.T, path, content string) string {
+	t.Helper()
+	l.write(t, filepath.Join("files", path), content)
+	return "http://" + bridge + ":8080/" + path
 }
 
 // try runs a script as root on a host, and returns its standard output.

@@ -18,9 +18,9 @@ import (
 const usage = `lab runs real hosts (systemd, sshd) and a mirror for them on this machine. It needs root.
 
   lab up [--control-planes 1] [--etcd N] [--workers 2] [--mtu 1500]
-         [--kube-version ` + parts.DefaultKubernetes + `] [--also V,...]
+         [--kube-version ` + parts.DefaultKubernetes + `] [--also V,...] [--with PART,...]
                              boot blank hosts and write their inventory
-  lab prepare [--kube-version V] [--also V,...]
+  lab prepare [--kube-version V] [--also V,...] [--with PART,...]
                              only build what up would need
   lab add HOST...            boot more hosts (cpN, etcdN, workerN) and add them to the inventory
   lab run -- COMMAND         run a command on the operator's side of the lab's network
@@ -28,6 +28,7 @@ const usage = `lab runs real hosts (systemd, sshd) and a mirror for them on this
   lab stop HOST...           cut the power
   lab start HOST...          boot again
   lab wipe HOST...           replace with a blank host at the same address
+  lab mirror stop|start      make downloads, apt and the registry refuse connections, or serve again
   lab delay MS               add round-trip time between the operator and every sshd
   lab down                   remove the lab
 
@@ -42,6 +43,7 @@ type request struct {
 	command    []string
 	shape      lab.Shape
 	versions   parts.Selection
+	extras     parts.Extras
 	delay      time.Duration
 }
 
@@ -70,7 +72,9 @@ func parse(args []string) (request, error) {
 		err = r.parseCommand(flags, args)
 	case "delay", "_delay":
 		err = r.parseDelay(flags, args)
-	case "down", "_serve":
+	case "mirror":
+		err = r.parseMirror(flags, args)
+	case "down", "_serve", "_mirror":
 		err = onlyFlags(flags, args)
 	default:
 		err = fmt.Errorf("there is no command %q", r.verb)
@@ -80,11 +84,7 @@ func parse(args []string) (request, error) {
 
 func (r *request) parseUp(flags *flag.FlagSet, args []string) (err error) {
 	version := flags.String("kube-version", parts.DefaultKubernetes, "")
-	var also []string
-	flags.Func("also", "", func(list string) error {
-		also = append(also, strings.FieldsFunc(list, func(c rune) bool { return c == ',' })...)
-		return nil
-	})
+	also, with := listFlag(flags, "also"), listFlag(flags, "with")
 	if r.verb == "up" {
 		flags.IntVar(&r.shape.ControlPlanes, "control-planes", 1, "")
 		flags.IntVar(&r.shape.Etcd, "etcd", 0, "")
@@ -94,10 +94,36 @@ func (r *request) parseUp(flags *flag.FlagSet, args []string) (err error) {
 	if err := onlyFlags(flags, args); err != nil {
 		return err
 	}
-	if r.versions, err = parts.Select(append([]string{*version}, also...)...); err != nil || r.verb != "up" {
+	if r.extras, err = parts.SelectExtras(*with...); err != nil {
+		return err
+	}
+	if r.versions, err = parts.Select(append([]string{*version}, *also...)...); err != nil || r.verb != "up" {
 		return err
 	}
 	return r.shape.Check()
+}
+
+// listFlag may be repeated, and takes values with commas between them.
+func listFlag(flags *flag.FlagSet, name string) *[]string {
+	var values []string
+	flags.Func(name, "", func(list string) error {
+		values = append(values, strings.FieldsFunc(list, func(c rune) bool { return c == ',' })...)
+		return nil
+	})
+	return &values
+}
+
+func (r *request) parseMirror(flags *flag.FlagSet, args []string) error {
+	words, _, err := positional(flags, args, len(args))
+	if err != nil {
+		return err
+	}
+	action := strings.Join(words, " ")
+	if action != "stop" && action != "start" {
+		return errors.New("mirror needs stop or start")
+	}
+	r.verb += " " + action
+	return nil
 }
 
 func (r *request) parseCommand(flags *flag.FlagSet, args []string) (err error) {

@@ -21,7 +21,11 @@ func TestParse(t *testing.T) {
 		"run --name a -- ls --name b":      {verb: "run", name: "a", command: []string{"ls", "--name", "b"}},
 		"exec cp1 --name a -- ls -- -l":    {verb: "exec", name: "a", hosts: []string{"cp1"}, command: []string{"ls", "--", "-l"}},
 		"exec --name a cp1 systemctl --no": {verb: "exec", name: "a", hosts: []string{"cp1"}, command: []string{"systemctl", "--no"}},
-		"delay 50 --name a":                {verb: "delay", name: "a", delay: 50 * time.Millisecond},
+		"mirror stop --name a":             {verb: "mirror stop", name: "a"},
+		"prepare --with helm=v3.15.1,docker --with docker": {
+			verb: "prepare", name: "default", versions: parts.Selection{"1.34.3"}, extras: parts.Extras{"helm": "3.15.1", "docker": ""},
+		},
+		"delay 50 --name a": {verb: "delay", name: "a", delay: 50 * time.Millisecond},
 	} {
 		if got, err := parse(strings.Fields(line)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v, %v\nwant %+v", line, got, err, want)
@@ -39,6 +43,9 @@ func TestParseRefuses(t *testing.T) {
 		"down other":               `unexpected argument "other"`,
 		"stop":                     "needs a host",
 		"exec cp1 --":              "name what to run",
+		"mirror off":               "stop or start",
+		"up --with podman":         "choose from ",
+		"up --with helm=../x":      "no version",
 		"delay soon":               "milliseconds",
 	} {
 		if _, err := parse(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {

@@ -48,6 +48,8 @@ func run(r request) error {
 		return l.Exec(r.hosts[0], r.command)
 	case "_serve":
 		return l.Serve()
+	case "_mirror":
+		return l.ServeMirror()
 	case "_delay":
 		return l.Delay(context.Background(), r.delay)
 	}
@@ -57,7 +59,7 @@ func run(r request) error {
 	defer stop()
 	switch r.verb {
 	case "prepare":
-		_, err := prepare(ctx, r.versions)
+		_, err := prepare(ctx, r)
 		return err
 	case "up":
 		return up(ctx, l, r)
@@ -69,6 +71,10 @@ func run(r request) error {
 		return l.Start(ctx, r.hosts)
 	case "wipe":
 		return l.Wipe(ctx, r.hosts)
+	case "mirror stop":
+		return l.StopMirror(ctx)
+	case "mirror start":
+		return l.StartMirror(ctx)
 	case "delay":
 		return l.SetDelay(ctx, r.delay)
 	case "down":
@@ -77,7 +83,7 @@ func run(r request) error {
 	return fmt.Errorf("there is no command %q", r.verb)
 }
 
-func prepare(ctx context.Context, versions parts.Selection) (parts.Kit, error) {
+func prepare(ctx context.Context, r request) (parts.Kit, error) {
 	if err := lab.InstallTools(ctx, os.Stderr); err != nil {
 		return parts.Kit{}, err
 	}
@@ -85,7 +91,7 @@ func prepare(ctx context.Context, versions parts.Selection) (parts.Kit, error) {
 	if err != nil {
 		return parts.Kit{}, err
 	}
-	return cache.Prepare(ctx, versions)
+	return cache.Prepare(ctx, r.versions, r.extras)
 }
 
 func up(ctx context.Context, l *lab.Lab, r request) error {
@@ -93,7 +99,7 @@ func up(ctx context.Context, l *lab.Lab, r request) error {
 	if err := l.CheckFree(); err != nil {
 		return err
 	}
-	kit, err := prepare(ctx, r.versions)
+	kit, err := prepare(ctx, r)
 	if err != nil {
 		return err
 	}

@@ -38,12 +38,16 @@ func capabilities() []string {
 }
 
 // containerSpec is a host as runc sees it.
-func (l *Lab) containerSpec(h host) (specs.Spec, error) {
+func (l *Lab) containerSpec(h host, s state) (specs.Spec, error) {
 	var files unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
 		return specs.Spec{}, err
 	}
 	caps, kmsgMode := capabilities(), os.FileMode(0o644)
+	var stores []specs.Mount
+	for _, name := range s.imageStores() {
+		stores = append(stores, specs.Mount{Type: "bind", Source: l.hostPath(h, "disk", name), Destination: "/var/lib/" + name, Options: []string{"bind"}})
+	}
 	return specs.Spec{
 		Version:  "1.0.2",
 		Hostname: h.name(),
@@ -55,7 +59,7 @@ func (l *Lab) containerSpec(h host) (specs.Spec, error) {
 			Capabilities: &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps},
 			Rlimits:      []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Hard: files.Max, Soft: files.Max}},
 		},
-		Mounts: []specs.Mount{
+		Mounts: append([]specs.Mount{
 			mount("proc", "/proc", "nosuid", "noexec", "nodev"),
 			mount("tmpfs", "/dev", "nosuid", "mode=755"),
 			mount("devpts", "/dev/pts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
@@ -64,9 +68,7 @@ func (l *Lab) containerSpec(h host) (specs.Spec, error) {
 			mount("sysfs", "/sys", "nosuid", "noexec", "nodev", "ro"),
 			mount("cgroup", "/sys/fs/cgroup", "nosuid", "noexec", "nodev", "rw"),
 			mount("tmpfs", "/run", "nosuid", "nodev", "mode=755"),
-			// Overlays do not nest.
-			{Type: "bind", Source: l.hostPath(h, "disk", "containerd"), Destination: "/var/lib/containerd", Options: []string{"bind"}},
-		},
+		}, stores...),
 		Linux: &specs.Linux{
 			// A relative path keeps the host under the caller's limits.
 			CgroupsPath: l.cgroupName(h),

@@ -25,26 +25,38 @@ var maskedUnits = []string{
 	"apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "e2scrub_all.timer", "e2scrub_reap.service", "fstrim.timer",
 }
 
+// imageStores are the directories of /var/lib that need an ordinary file system, since overlays do not nest.
+func (s state) imageStores() []string {
+	if s.Docker {
+		return []string{"containerd", "docker"}
+	}
+	return []string{"containerd"}
+}
+
 // mountDisk puts the host's own files over the shared root file system, and fills a new disk.
-func (l *Lab) mountDisk(ctx context.Context, h host, rootFS string) error {
+func (l *Lab) mountDisk(ctx context.Context, h host, s state) error {
 	root, upper, work := l.hostPath(h, "root"), l.hostPath(h, "disk", "upper"), l.hostPath(h, "disk", "work")
 	// A volatile overlay leaves a mark in its work directory that forbids mounting it again.
 	if err := os.RemoveAll(work); err != nil {
 		return err
 	}
-	for _, dir := range []string{root, upper, work, l.hostPath(h, "disk", "containerd")} {
+	dirs := []string{root, upper, work}
+	for _, name := range s.imageStores() {
+		dirs = append(dirs, l.hostPath(h, "disk", name))
+	}
+	for _, dir := range dirs {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
 	}
 	// Without volatile (Linux 5.10), each power cut waits for a sync of the machine's whole file system.
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off", rootFS, upper, work)
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off", s.RootFS, upper, work)
 	err := unix.Mount("overlay", root, "overlay", 0, options+",volatile")
 	if errors.Is(err, unix.EINVAL) {
 		err = unix.Mount("overlay", root, "overlay", 0, options)
 	}
 	if err != nil {
-		return fmt.Errorf("mount an overlay of %s (%s must be on an ordinary file system): %w", rootFS, runtimeRoot, err)
+		return fmt.Errorf("mount an overlay of %s (%s must be on an ordinary file system): %w", s.RootFS, runtimeRoot, err)
 	}
 	done := l.hostPath(h, "disk", "provisioned")
 	if sys.Exists(done) {
@@ -73,11 +85,13 @@ func (l *Lab) provision(ctx context.Context, h host, root string) error {
 		"etc/machine-id":                       fmt.Sprintf("%x\n", machineID),
 		"etc/apt/sources.list":                 "deb [trusted=yes] http://" + mirrorAddr + mirror.AptPath + " ./\n",
 		"etc/systemd/journald.conf.d/lab.conf": "[Journal]\nStorage=persistent\nReadKMsg=no\nAudit=\n",
+		"etc/systemd/system.conf.d/lab.conf":   "[Manager]\nDefaultTimeoutStopSec=15s\n",
 		ssh + "/authorized_keys":               string(login),
 	} {
 		errs = append(errs, sys.WriteFile(filepath.Join(root, path), text, 0o644))
 	}
 	errs = append(errs, sys.WriteFile(filepath.Join(root, "etc/sudoers.d", parts.User), parts.User+" ALL=(ALL:ALL) NOPASSWD: ALL\n", 0o440))
+	errs = append(errs, sys.WriteFile(filepath.Join(root, "usr/lib/systemd/system-shutdown/lab"), shutdownHook, 0o755))
 	for _, path := range []string{ssh, ssh + "/authorized_keys"} {
 		errs = append(errs, os.Chown(filepath.Join(root, path), parts.UserID, parts.UserID))
 	}

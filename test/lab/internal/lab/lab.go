@@ -33,6 +33,7 @@ type state struct {
 	MTU              int
 	ControlPlaneEtcd bool // control planes hold etcd
 	ControlPlaneNode bool // control planes run workloads
+	Docker           bool // hosts may run Docker
 }
 
 var labName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,39}$`)

@@ -45,13 +45,13 @@ func (l *Lab) boot(ctx context.Context, h host, s state) error {
 }
 
 func (l *Lab) launch(ctx context.Context, h host, s state) error {
-	if err := l.mountDisk(ctx, h, s.RootFS); err != nil {
+	if err := l.mountDisk(ctx, h, s); err != nil {
 		return err
 	}
 	if err := l.connect(ctx, h, s.MTU); err != nil {
 		return err
 	}
-	spec, err := l.containerSpec(h)
+	spec, err := l.containerSpec(h, s)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (l *Lab) powerOff(ctx context.Context, h host) error {
 	}
 	return errors.Join(cable,
 		unmount(l.hostPath(h, "root")), unmount(l.hostPath(h, "netns")),
-		removeUnmounted(l.hostPath(h, "runc")), os.RemoveAll(l.hostPath(h, "init.json")))
+		removeUnmounted(l.hostPath(h, "runc")), os.RemoveAll(l.hostPath(h, "init.json")), os.RemoveAll(l.rebootRequest(h)))
 }
 
 // removeUnmounted deletes a directory after detaching all that is mounted in it. A killed runc leaves a mount too.

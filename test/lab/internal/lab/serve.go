@@ -1,13 +1,11 @@
 package lab
 
 import (
+	"context"
 	"errors"
-	"log"
 	"net"
-	"net/http"
 	"net/netip"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -15,33 +13,14 @@ import (
 	"github.com/spray/spray/test/lab/internal/mirror"
 )
 
-// Serve runs the mirror, the registry and the name server until it is killed. Up starts it.
+// Serve runs the name server, and boots the hosts that reboot, until it is killed. Up starts it.
 func (l *Lab) Serve() error {
 	if err := l.requireInside(); err != nil {
 		return err
 	}
-	var catalog mirror.Catalog
-	if err := readJSON(l.path("catalog.json"), &catalog); err != nil {
+	s, err := l.load()
+	if err != nil {
 		return err
-	}
-	failed := make(chan error)
-	for _, s := range []struct {
-		addr, log string
-		handler   http.Handler
-	}{
-		{mirrorAddr, "mirror.log", catalog.DownloadHandler()},
-		{registryAddr, "registry.log", catalog.RegistryHandler()},
-	} {
-		file, err := os.OpenFile(filepath.Join(l.dir, s.log), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
-		if err != nil {
-			return err
-		}
-		listener, err := net.Listen("tcp", s.addr)
-		if err != nil {
-			return err
-		}
-		logger := log.New(file, "", log.LstdFlags|log.Lmicroseconds)
-		go func() { failed <- http.Serve(listener, mirror.Logged(s.handler, logger)) }()
 	}
 	udp, err := net.ListenPacket("udp", bridgeIP+":53")
 	if err != nil {
@@ -51,11 +30,14 @@ func (l *Lab) Serve() error {
 	if err != nil {
 		return err
 	}
-	go func() { failed <- dns.ActivateAndServe(nil, udp, mirror.Names(l.lookup)) }()
-	go func() { failed <- dns.ActivateAndServe(tcp, nil, mirror.Names(l.lookup)) }()
+	names := mirror.Names(func(name string) (netip.Addr, bool) { return l.lookup(name, s) })
+	failed := make(chan error)
+	go func() { failed <- dns.ActivateAndServe(nil, udp, names) }()
+	go func() { failed <- dns.ActivateAndServe(tcp, nil, names) }()
 	if err := signalReady(); err != nil {
 		return err
 	}
+	go func() { failed <- l.finishReboots(context.Background(), s) }()
 	return <-failed
 }
 
@@ -66,9 +48,10 @@ func (l *Lab) requireInside() error {
 	return nil
 }
 
-// lookup knows mirror.lab, and each host as NAME and NAME.lab.
-func (l *Lab) lookup(name string) (netip.Addr, bool) {
-	if name == "mirror.lab" {
+// lookup knows mirror.lab, and each host as NAME and NAME.lab. Docker takes a mirror for Docker Hub
+// alone, so it must find the lab's registry under the others' names.
+func (l *Lab) lookup(name string, s state) (netip.Addr, bool) {
+	if name == "mirror.lab" || (s.Docker && slices.Contains(registryNames, name)) {
 		return netip.MustParseAddr(bridgeIP), true
 	}
 	hosts, err := l.existing(strings.TrimSuffix(name, ".lab"))

@@ -78,7 +78,7 @@ func (l *Lab) Up(ctx context.Context, shape Shape, kit parts.Kit) error {
 }
 
 func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
-	s := state{RootFS: kit.RootFS, MTU: shape.MTU, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0}
+	s := state{RootFS: kit.RootFS, MTU: shape.MTU, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker}
 	key := filepath.Join(l.dir, "id_ed25519")
 	vars, err := groupVars(kit.Pins, key, l.knownHosts(), cgroupV1())
 	if err != nil {
@@ -100,7 +100,7 @@ func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
 	if err != nil {
 		return err
 	}
-	if err := l.startDaemon("serve"); err != nil {
+	if err := errors.Join(l.startDaemon("serve"), l.startDaemon("mirror")); err != nil {
 		return err
 	}
 	return l.add(ctx, shape.hosts(), s)
@@ -108,15 +108,13 @@ func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
 
 // Down removes whatever there is of the lab. It trusts no record, so it also works after a crash.
 func (l *Lab) Down(ctx context.Context) error {
-	entries, err := os.ReadDir(l.path("hosts"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// First, so that it boots no host meanwhile.
+	if err := l.stopDaemon(ctx, "serve"); err != nil {
 		return err
 	}
-	var hosts []host
-	for _, e := range entries {
-		if h, err := parseHost(e.Name()); err == nil {
-			hosts = append(hosts, h)
-		}
+	hosts, err := l.allHosts()
+	if err != nil {
+		return err
 	}
 	err = l.onHosts(ctx, hosts, func(h host) error {
 		if err := l.powerOff(ctx, h); err != nil {
@@ -124,7 +122,7 @@ func (l *Lab) Down(ctx context.Context) error {
 		}
 		return removeUnmounted(l.hostPath(h, "disk"))
 	})
-	if err := errors.Join(err, l.stopDaemon(ctx, "delay"), l.stopDaemon(ctx, "serve"), l.killOperators(ctx)); err != nil {
+	if err := errors.Join(err, l.stopDaemon(ctx, "delay"), l.stopDaemon(ctx, "mirror"), l.killOperators(ctx)); err != nil {
 		return err
 	}
 	if err := removeUnmounted(l.runtime); err != nil {
@@ -134,4 +132,18 @@ func (l *Lab) Down(ctx context.Context) error {
 		return os.RemoveAll(l.dir)
 	}
 	return nil
+}
+
+func (l *Lab) allHosts() ([]host, error) {
+	entries, err := os.ReadDir(l.path("hosts"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var hosts []host
+	for _, e := range entries {
+		if h, err := parseHost(e.Name()); err == nil {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts, nil
 }

@@ -16,6 +16,7 @@ type variables struct {
 
 	GitHub     string     `yaml:"github_url"`
 	Kubernetes string     `yaml:"dl_k8s_io_url"`
+	Helm       string     `yaml:"get_helm_url,omitempty"`
 	Registries []registry `yaml:"containerd_registries_mirrors"`
 
 	RuntimeArgs      map[string]bool `yaml:"containerd_extra_runtime_args"`
@@ -27,6 +28,9 @@ type variables struct {
 	Eviction map[string]string `yaml:"eviction_hard"`
 	ImageGC  int               `yaml:"kubelet_image_gc_high_threshold"`
 }
+
+// registryNames are those that the lab's registry stands for.
+var registryNames = []string{"registry.k8s.io", "docker.io", "quay.io", "ghcr.io", "k8s.gcr.io"}
 
 type registry struct {
 	Prefix  string           `yaml:"prefix"`
@@ -54,8 +58,11 @@ func groupVars(pins parts.Pins, key, knownHosts string, cgroupV1 bool) (string, 
 	}
 	// The lab is the server too, so that a missing image is reported as missing, not as a failed look-up.
 	const address = "http://" + registryAddr
-	for _, prefix := range []string{"registry.k8s.io", "docker.io", "quay.io"} {
+	for _, prefix := range registryNames {
 		v.Registries = append(v.Registries, registry{prefix, address, []registryMirror{{address, []string{"pull", "resolve"}}}})
+	}
+	if pins.Helm != "" {
+		v.Helm = "http://" + mirrorAddr + "/get.helm.sh"
 	}
 	if cgroupV1 {
 		v.FailCgroupV1, v.IgnorePreflight = new(false), []string{"SystemVerification"}

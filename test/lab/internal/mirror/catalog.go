@@ -72,6 +72,14 @@ func (c *Catalog) AddCrictl(version, arch string, f File) {
 	c.addRelease("kubernetes-sigs/cri-tools", version, name, f, name+".sha256", f.SHA256+"\n")
 }
 
+// AddHelm publishes Helm's archive.
+func (c *Catalog) AddHelm(version, arch string, f File) {
+	name := fmt.Sprintf("helm-v%s-linux-%s.tar.gz", version, arch)
+	c.Downloads["/get.helm.sh/"+name] = Content{Path: f.Path}
+	c.Downloads["/get.helm.sh/"+name+".sha256sum"] = Content{Text: sumLine(f.SHA256, name)}
+	c.Downloads["/get.helm.sh/"+name+".sha256"] = Content{Text: f.SHA256 + "\n"}
+}
+
 // AddApt publishes one file of the hosts' package repository.
 func (c *Catalog) AddApt(path string) {
 	c.Downloads[AptPath+"/"+filepath.Base(path)] = Content{Path: path}

@@ -19,15 +19,19 @@ const (
 	assetPrefix  = "/release-assets/"
 )
 
-// DownloadHandler serves files. Like GitHub, it answers for a release's file with a redirect.
-func (c *Catalog) DownloadHandler() http.Handler {
+// DownloadHandler serves the files under the directory own, and else the catalog's. Like GitHub, it
+// answers for a release's file with a redirect.
+func (c *Catalog) DownloadHandler(own string) http.Handler {
 	return readOnly(func(w http.ResponseWriter, r *http.Request) {
-		name := path.Clean(r.URL.Path)
+		name := path.Clean("/" + r.URL.Path)
 		asset, redirected := strings.CutPrefix(name, assetPrefix)
 		if redirected {
 			name = githubPrefix + asset
 		}
 		content, ok := c.Downloads[name]
+		if info, err := os.Stat(own + name); err == nil && info.Mode().IsRegular() {
+			content, ok = Content{Path: own + name}, true
+		}
 		switch rest, github := strings.CutPrefix(name, githubPrefix); {
 		case !ok:
 			http.NotFound(w, r)

@@ -39,12 +39,12 @@ func TestPublishersLayout(t *testing.T) {
 	c.AddCNI("1.9.1", "amd64", f)
 	c.AddCrictl("1.34.0", "amd64", f)
 	get := func(path string) string {
-		w := ask(c.DownloadHandler(), "GET", path)
+		w := ask(c.DownloadHandler(t.TempDir()), "GET", path)
 		if (w.Code == http.StatusFound) != strings.HasPrefix(path, "/github.com/") {
 			t.Errorf("%s: status %d; GitHub alone redirects", path, w.Code)
 		}
 		if w.Code == http.StatusFound {
-			w = ask(c.DownloadHandler(), "GET", w.Header().Get("Location"))
+			w = ask(c.DownloadHandler(t.TempDir()), "GET", w.Header().Get("Location"))
 		}
 		return w.Body.String()
 	}
@@ -69,6 +69,16 @@ func TestPublishersLayout(t *testing.T) {
 	}
 }
 
+func TestOwnFilesComeFirst(t *testing.T) {
+	c, own := NewCatalog(), payload(t)
+	c.Downloads["/f"], c.Downloads["/g"] = Content{Text: "built"}, Content{Text: "built"}
+	for path, want := range map[string]string{"/f": "payload", "/g": "built", "/": "404 page not found\n"} {
+		if got := ask(c.DownloadHandler(filepath.Dir(own.Path)), "GET", path).Body.String(); got != want {
+			t.Errorf("%s: got %q, want %q", path, got, want)
+		}
+	}
+}
+
 func TestStatusesAreLogged(t *testing.T) {
 	c := NewCatalog()
 	c.AddKubernetes("1.34.3", "amd64", "kubelet", payload(t))
@@ -80,7 +90,7 @@ func TestStatusesAreLogged(t *testing.T) {
 	} {
 		var out strings.Builder
 		f := strings.Fields(want)
-		ask(Logged(c.DownloadHandler(), log.New(&out, "", 0)), f[0], f[1])
+		ask(Logged(c.DownloadHandler(t.TempDir()), log.New(&out, "", 0)), f[0], f[1])
 		if !strings.HasSuffix(out.String(), " "+want+"\n") {
 			t.Errorf("logged %q, want %q", out.String(), want)
 		}

@@ -21,6 +21,7 @@ type Pins struct {
 	Crictl     string `yaml:"crictl_version"`
 	CoreDNS    string `yaml:"coredns_version"`
 	Flannel    string `yaml:"flannel_version"`
+	Helm       string `yaml:"helm_version,omitempty"`
 }
 
 // Kit is all that one lab takes from the cache.
@@ -28,10 +29,11 @@ type Kit struct {
 	RootFS, Kubectl string
 	Pins            Pins
 	Catalog         *mirror.Catalog
+	Docker          bool // is in the apt repository
 }
 
 // Prepare builds what the selection needs and the cache lacks.
-func (c *Cache) Prepare(ctx context.Context, s Selection) (Kit, error) {
+func (c *Cache) Prepare(ctx context.Context, s Selection, with Extras) (Kit, error) {
 	if triplet == "" {
 		return Kit{}, fmt.Errorf("the lab runs on amd64 and arm64, not on %s", arch)
 	}
@@ -43,13 +45,13 @@ func (c *Cache) Prepare(ctx context.Context, s Selection) (Kit, error) {
 	if s.hasUpTo(22) {
 		derived = append(derived, c.oldContainerd())
 	}
-	if err := c.ensureAll(ctx, derived); err != nil {
+	if err := c.ensureAll(ctx, append(derived, with.parts(c)...)); err != nil {
 		return Kit{}, err
 	}
 	p := &publisher{cache: c, catalog: mirror.NewCatalog()}
 	pins := Pins{
 		Kubernetes: s[0], Etcd: s.etcdPin(), Containerd: containerdVersion, Runc: p.read(c.path(c.runc(), "version")),
-		CNI: cniVersion, Crictl: crictlVersion, CoreDNS: s.coreDNS()[0], Flannel: flannelVersion,
+		CNI: cniVersion, Crictl: crictlVersion, CoreDNS: s.coreDNS()[0], Flannel: flannelVersion, Helm: with["helm"],
 	}
 	if s.hasUpTo(22) {
 		pins.Containerd = p.read(c.path(c.oldContainerd(), "version"))
@@ -59,7 +61,9 @@ func (c *Cache) Prepare(ctx context.Context, s Selection) (Kit, error) {
 	}
 	p.downloads(s, pins)
 	p.images(s)
-	return Kit{c.path(system(), "rootfs"), c.path(kubernetes(s[0]), "kubectl"), pins, p.catalog}, p.err
+	with.publish(p)
+	_, docker := with["docker"]
+	return Kit{c.path(system(), "rootfs"), c.path(kubernetes(s[0]), "kubectl"), pins, p.catalog, docker}, p.err
 }
 
 func independent(s Selection) []part {
@@ -124,16 +128,21 @@ func (p *publisher) downloads(s Selection, pins Pins) {
 	c.AddRunc(pins.Runc, arch, p.file(p.cache.runc(), "runc"))
 	c.AddCNI(cniVersion, arch, p.file(cniPlugins(), releaseFile))
 	c.AddCrictl(crictlVersion, arch, p.file(crictl(), releaseFile))
-	files, _ := filepath.Glob(p.cache.path(system(), "apt", "*"))
+	p.apt(system())
+}
+
+func (p *publisher) apt(of part) {
+	files, _ := filepath.Glob(p.cache.path(of, "apt", "*"))
 	for _, path := range files {
-		c.AddApt(path)
+		p.catalog.AddApt(path)
 	}
 }
 
+func (p *publisher) image(repository string, image mirror.Image, tags ...string) {
+	p.err = errors.Join(p.err, p.catalog.AddImage(repository, arch, image, tags...))
+}
+
 func (p *publisher) images(s Selection) {
-	add := func(repository string, image mirror.Image, tags ...string) {
-		p.err = errors.Join(p.err, p.catalog.AddImage(repository, arch, image, tags...))
-	}
 	base := p.cache.baseLayers()
 	libc, netfilter := p.file(base, "libc.tar"), p.file(base, "netfilter.tar")
 	for _, v := range s {
@@ -142,31 +151,31 @@ func (p *publisher) images(s Selection) {
 			if name == "kube-proxy" {
 				layers = append(layers, netfilter)
 			}
-			add(name, mirror.Image{Layers: append(layers, p.file(kubernetes(v), name+".tar")), Cmd: []string{name}}, "v"+v)
+			p.image(name, mirror.Image{Layers: append(layers, p.file(kubernetes(v), name+".tar")), Cmd: []string{name}}, "v"+v)
 		}
 	}
 	for _, v := range s.etcd() {
 		image := mirror.Image{Layers: []mirror.File{libc, p.file(etcd(v), layerFile)}, Cmd: []string{"/usr/local/bin/etcd"}}
-		add("coreos/etcd", image, "v"+v)
-		add("etcd", image, v+"-0")
+		p.image("coreos/etcd", image, "v"+v)
+		p.image("etcd", image, v+"-0")
 	}
 	for _, v := range s.coreDNS() {
 		image := mirror.Image{Layers: []mirror.File{libc, p.file(coreDNS(v), layerFile)}, Entrypoint: []string{"/coredns"}}
-		add("coredns/coredns", image, "v"+v)
+		p.image("coredns/coredns", image, "v"+v)
 		if v == oldCoreDNS {
-			add("coredns", image, v)
+			p.image("coredns", image, v)
 		}
 	}
-	add("flannel/flannel", mirror.Image{
+	p.image("flannel/flannel", mirror.Image{
 		Layers: []mirror.File{libc, netfilter, p.file(flannel(), layerFile)}, Entrypoint: []string{"/opt/bin/flanneld"},
 	}, "v"+flannelVersion)
-	add("library/nginx", mirror.Image{
+	p.image("library/nginx", mirror.Image{
 		Layers:     []mirror.File{libc, p.file(base, "nginx.tar")},
 		Entrypoint: []string{"nginx", "-g", "load_module /" + nginxStream + "; daemon off;"},
 		StopSignal: "SIGQUIT",
 	}, nginxTag)
-	add("pause", mirror.Image{
+	p.image("pause", mirror.Image{
 		Layers: []mirror.File{p.file(ownProgram("pause"), layerFile)}, Entrypoint: []string{"/pause"}, User: "65535:65535",
 	}, pauseTags...)
-	add("lab/probe", mirror.Image{Layers: []mirror.File{p.file(ownProgram("probe"), layerFile)}, Entrypoint: []string{"/probe"}}, "1")
+	p.image("lab/probe", mirror.Image{Layers: []mirror.File{p.file(ownProgram("probe"), layerFile)}, Entrypoint: []string{"/probe"}}, "1")
 }

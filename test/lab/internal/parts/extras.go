@@ -1,0 +1,110 @@
+package parts
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/test/lab/internal/sys"
+)
+
+// An extra is a part that is built and served only on request.
+type extra struct {
+	version string // the default; empty where there is no choice
+	part    func(c *Cache, version string) part
+	publish func(p *publisher, of part, version string)
+}
+
+var extras = map[string]extra{
+	"docker": {"", docker, func(p *publisher, of part, _ string) { p.apt(of) }},
+	"helm":   {"4.2.0", helm, func(p *publisher, of part, v string) { p.catalog.AddHelm(v, arch, p.file(of, releaseFile)) }},
+}
+
+// Extras are the optional parts of one lab, and their versions.
+type Extras map[string]string
+
+var plainVersion = regexp.MustCompile(`^\d+\.\d+\.\d+$`)
+
+// SelectExtras checks requests of the form NAME or NAME=VERSION.
+func SelectExtras(requests ...string) (Extras, error) {
+	if len(requests) == 0 {
+		return nil, nil
+	}
+	with := Extras{}
+	for _, request := range requests {
+		name, version, chosen := strings.Cut(request, "=")
+		version = strings.TrimPrefix(version, "v")
+		switch e, known := extras[name]; {
+		case !known:
+			return nil, fmt.Errorf("the lab has no part %q; choose from %s", name, strings.Join(slices.Sorted(maps.Keys(extras)), ", "))
+		case !chosen:
+			version = e.version
+		case e.version == "" || !plainVersion.MatchString(version):
+			return nil, fmt.Errorf("the lab has no version %q of %s; the name alone gives the usual one", version, name)
+		}
+		with[name] = version
+	}
+	return with, nil
+}
+
+func (with Extras) parts(c *Cache) (all []part) {
+	for name, version := range with {
+		all = append(all, extras[name].part(c, version))
+	}
+	return all
+}
+
+func (with Extras) publish(p *publisher) {
+	for name, version := range with {
+		extras[name].publish(p, extras[name].part(p.cache, version), version)
+	}
+}
+
+func helm(_ *Cache, version string) part {
+	return part{"helm-" + version, func(ctx context.Context, j job) error {
+		bin, err := conda(ctx, j, "kubernetes-helm=="+version)
+		if err != nil {
+			return err
+		}
+		return writeArchive(filepath.Join(j.out, releaseFile), commands(bin, "linux-"+arch+"/", "helm"))
+	}}
+}
+
+// docker holds the system's apt repository with docker.io added, and what a host lacks for that.
+func docker(c *Cache, _ string) part {
+	return part{"system-docker", func(ctx context.Context, j job) error {
+		fetched, offered := filepath.Join(j.scratch, "fetched"), filepath.Join(j.scratch, "offered")
+		if err := sys.Run(ctx, "mkdir", "-p", filepath.Join(fetched, "partial"), offered); err != nil {
+			return err
+		}
+		err := sys.Run(ctx, "apt-get", "install", "--yes", "--download-only", "--no-install-recommends",
+			"-o", "APT::Sandbox::User=root", "-o", "Debug::NoLocking=true", "-o", "Dir::Cache::archives="+fetched,
+			"-o", "Dir::Cache::pkgcache=", "-o", "Dir::State::status="+c.path(system(), "rootfs/var/lib/dpkg/status"), "docker.io")
+		if err != nil {
+			return err
+		}
+		debs, _ := filepath.Glob(filepath.Join(fetched, "*.deb"))
+		// Decompressing them would be most of the time that a host takes to install Docker.
+		err = sys.Each(debs, func(deb string) error {
+			if err := sys.Run(ctx, "dpkg-deb", "--raw-extract", deb, deb+".d"); err != nil {
+				return err
+			}
+			return sys.Run(ctx, "dpkg-deb", "-Znone", "--build", deb+".d", filepath.Join(offered, filepath.Base(deb)))
+		})
+		if err != nil {
+			return err
+		}
+		debs, _ = filepath.Glob(c.path(system(), "apt", "*.deb"))
+		for _, deb := range debs {
+			if err := os.Link(deb, filepath.Join(offered, filepath.Base(deb))); err != nil && !os.IsExist(err) {
+				return err
+			}
+		}
+		return writeRepository(ctx, offered, filepath.Join(j.out, "apt"))
+	}}
+}
