@@ -115,6 +115,9 @@ func (b *builder) tools(h *spec.Host) []engine.Step {
 // ownImages are those of h's static pods.
 func (b *builder) ownImages(h *spec.Host) []string {
 	list := []string{h.Containerd.Pause}
+	if h.Etcd.Image != "" {
+		list = append(list, h.Etcd.Image)
+	}
 	if h.ControlPlane {
 		role, _ := b.plane(h)
 		return append(list, role.Cluster.Images.APIServer, role.Cluster.Images.ControllerManager, role.Cluster.Images.Scheduler)

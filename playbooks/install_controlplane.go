@@ -10,9 +10,13 @@ func (b *builder) controlPlane(h *spec.Host) {
 	role, own := b.plane(h)
 	b.add(planeKeys, h.Name, planeTags, role.Authorities(own), engine.AfterAll(etcdFounding))
 	b.add(planeConfig, h.Name, planeTags+" client", role.Config(own), engine.After(planeKeys))
-	b.startKubelet(h, engine.After(planeKeys), engine.AfterAll(etcdFounded))
+	if h.Paths.StackedEtcd {
+		b.startKubelet(h, engine.After(planeKeys))
+	} else {
+		b.startKubelet(h, engine.After(planeKeys), engine.AfterAll(etcdFounded))
+	}
 
-	needs := []engine.Need{engine.After(planeConfig), engine.After(tools), engine.After(kubeletService)}
+	needs := []engine.Need{engine.After(planeConfig), engine.After(tools), engine.After(kubeletService), engine.AfterAll(etcdFounded)}
 	if h.EtcdMember {
 		needs = append(needs, engine.After(etcdKeys))
 	}

@@ -29,6 +29,9 @@ func (b *builder) etcdMember(h *spec.Host) {
 	b.add(etcdDownload, h.Name, "etcd download", do(etcd.Download(h)), engine.After(preinstall.Fetcher))
 	b.add(etcdKeys, h.Name, "etcd etcd-secrets", b.etcd.Keys(h), engine.AfterAll(etcdFounding))
 	needs := []engine.Need{engine.After(etcdDownload), engine.After(etcdKeys), engine.After(preinstall.System)}
+	if h.Paths.StackedEtcd {
+		needs = append(needs, engine.After(kubeletService))
+	}
 	if b.survey.Founding != nil { // a founder cannot come up alone
 		needs = append(needs, engine.AfterQuorum(etcdDownload))
 	}

@@ -90,15 +90,17 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 	// A host may still run a role that the inventory has taken from it.
 	m := h.Machine
 	m.ControlPlane, m.Worker = m.ControlPlane || h.APIServer != nil, m.Worker || h.Joined
-	m.EtcdMember = m.EtcdMember || h.Managed && h.EtcdCert != nil
+	m.EtcdMember = m.EtcdMember || h.Managed && h.EtcdCert != nil || h.EtcdPod != nil
 
 	var nodes []engine.Node
 	var all []engine.Need
 	add := func(name string, steps []engine.Step, after ...engine.Need) {
 		nodes, all = append(nodes, engine.Node{Name: name, Host: m.Name, Steps: steps, Needs: after}), append(all, engine.After(name))
 	}
+	afterPods := needs
 	if m.IsNode() {
 		const pods = "reset/pods"
+		afterPods = []engine.Need{engine.After(pods)}
 		add(pods, append(do(kubelet.Stop()), containerd.StopPods(m)...), needs...)
 		add("reset/network", slices.Concat(network.Teardown(), kubeproxy.Teardown()), engine.After(pods))
 		add("reset/containerd", containerd.Teardown(m), engine.After(pods))
@@ -106,11 +108,11 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 		add("reset/controlplane", slices.Concat(controlplane.Teardown(m), apiproxy.Teardown(m)), engine.After(pods))
 	}
 	if m.EtcdMember {
-		add("reset/etcd", etcd.Teardown(m), needs...)
+		add("reset/etcd", etcd.Teardown(m), afterPods...)
 	}
 	var last []engine.Step
 	if isCore(m) {
-		last = etcd.RemoveCertificates()
+		last = etcd.RemoveCertificates(m.Paths)
 	}
 	if h.Foreign() { // there is no ledger to tell its programs by
 		var programs steps.Purge

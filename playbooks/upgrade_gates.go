@@ -99,7 +99,10 @@ func (r *run) installed(h *spec.Host) (apiServer, etcd, kubelet bool) {
 
 // atWork reports whether an interrupted run was changing the host, which excuses it from the gates: this run finishes it.
 func (r *run) atWork(h *cluster.Host, services ...string) bool {
-	return h.Reachable() && slices.ContainsFunc(services, func(service string) bool { return !slices.Contains(h.Started, service) })
+	return h.Reachable() && slices.ContainsFunc(services, func(service string) bool {
+		confirmed, begun := h.Started[service]
+		return begun && !confirmed
+	})
 }
 
 func (b *builder) checkEtcd(ctx context.Context) (problems []string) {

@@ -139,6 +139,11 @@ func (b *builder) stage(h *hop, host *spec.Host) {
 		if host.ControlPlane || h.nodes[host.Name].Moves() {
 			pull = append(pull, b.ownImages(host)...)
 		}
+		for _, v := range h.EtcdSteps {
+			if image := hostIn(h.etcd[v], host.Name).Etcd.Image; image != "" {
+				pull = append(pull, image)
+			}
+		}
 		staging = append(staging, containerd.Pull(host, pull...))
 	}
 	b.add(upgradeStage, host.Name, "", staging, engine.After(preinstall.Packages), engine.After(preinstall.System))
@@ -227,6 +232,9 @@ func (b *builder) upgradeNode(h *hop, host *spec.Host) {
 		if host.ControlPlane || h.c.API.Proxy {
 			steps = append(steps, staticpod.Adopted(b.api, host.NodeName, h.c.StartTimeout))
 		}
+		if host.EtcdMember && host.Paths.StackedEtcd {
+			steps = append(steps, b.etcd.Healthy())
+		}
 		if host.ControlPlane && !b.ahead(h, host) {
 			apiServer, manager, scheduler := b.clusterPlane().Pods(host)
 			steps = append(steps, apiServer, manager, scheduler)
@@ -238,6 +246,9 @@ func (b *builder) upgradeNode(h *hop, host *spec.Host) {
 	steps = append(steps, node.Labelled(h.c, b.api, host))
 
 	policy, roll := h.c.Rollout, b.nodeRoll(host)
+	if host.EtcdMember && host.Paths.StackedEtcd { // a new kubelet may restart the member
+		roll.Budgets, roll.Before = append(roll.Budgets, b.etcdBudget), append(roll.Before, b.etcd.CanSpare(host))
+	}
 	drain, uncordon := b.drainAround(host)
 	roll.Before = append(roll.Before, b.hold("upgrade "+host.Name, policy.ConfirmBefore, policy.PauseBefore), drain)
 	roll.After = do(uncordon)

@@ -84,12 +84,12 @@ func TestAHopIsOverOnlyWhenEverythingRunsIt(t *testing.T) {
 func TestTheNodesGateExcusesWhereARunWasAtWork(t *testing.T) {
 	w := running(t, layout{"cp1", "cp1", "w1 w2 w3", ""}, "1.33.1")
 	for _, h := range w.survey.Hosts() {
-		h.Started = []string{"kubelet", "containerd"}
+		h.Started = map[string]bool{"kubelet": true, "containerd": true}
 		if h.Worker {
 			w.live.Nodes[h.Name].Status.Conditions[0] = corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionFalse, Message: "PLEG"}
 		}
 	}
-	w.survey.Host("w1").Started = []string{"containerd"}
+	w.survey.Host("w1").Started = map[string]bool{"kubelet": false, "containerd": true}
 	w.live.Nodes["w2"].Annotations[cluster.MarkPrefix+"cordoned"] = "true"
 	problems := must(must(w.newBuilder(w.spec())).checkNodes(t.Context()))
 	if len(problems) != 1 || !strings.HasPrefix(problems[0], "w3 is not Ready (PLEG)") {

@@ -27,7 +27,7 @@ const (
 	createdDir = StateDir + "/created"
 
 	downloadsDir = StateDir + "/downloads"
-	// StartedDir has a file for each Service that has started well from the files that are in place.
+	// StartedDir has a file for each Service. It is empty unless that has started well from the files that are in place.
 	StartedDir = StateDir + "/started"
 	unitsDir   = StateDir + "/units"
 )

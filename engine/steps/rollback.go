@@ -67,7 +67,7 @@ func (u *unit) begin(ctx context.Context, host engine.Target) error {
 		s.line("printf %%s %s > %s; mv -fT %s %s", undo.text.String(), u.undoScript()+".new", u.undoScript()+".new", u.undoScript())
 		s.line("systemd-run --quiet --description %s /bin/sh %s", "spray: roll back "+u.service.Name+" unless it is confirmed", watcher)
 	}
-	s.line("rm -f %s", started)
+	s.line("rm -f %s; : > %s", started, started) // not in place: the last good one is a link to it
 	return s.run(ctx, host, nil)
 }
 

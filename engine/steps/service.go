@@ -18,7 +18,7 @@ import (
 // Service is a long-running process together with the files and programs that it starts from.
 //
 // The host keeps a fingerprint of the inputs that the process last started well with. It is
-// removed before the first write and recorded after the health check, so a restart that is
+// emptied before the first write and recorded after the health check, so a restart that is
 // owed survives any crash. If the process was healthy before, a failed start puts the last
 // good files back; the host does that by itself should the run die.
 type Service struct {
@@ -78,7 +78,7 @@ func (s Service) fingerprint() string {
 // OweRestart returns the Change that makes the named Service restart, for a step
 // that is about to change one of its inputs.
 func OweRestart(service string) engine.Change {
-	change := Run("note that "+service+" must restart", engine.Sh("rm -f %s", entry(StartedDir, service)))
+	change := Run("note that "+service+" must restart", engine.Sh(`f=%s; [ ! -e "$f" ] || { rm -f "$f"; : > "$f"; }`, entry(StartedDir, service)))
 	change.Kind = engine.Bookkeeping
 	return change
 }

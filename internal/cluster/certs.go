@@ -56,8 +56,8 @@ func (f PairFiles) in(files map[string]engine.File) pki.Pair {
 
 // FirstExpiry returns when the first of the cluster's certificates on the host ends; it is zero if there are none.
 func (h *Host) FirstExpiry(ctx context.Context) (first time.Time, err error) {
-	out, err := h.Target.Query(ctx, engine.Sh(`sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s/*.crt %s/*.pem %s 2>/dev/null; exit 0`,
-		h.Paths.Certs, EtcdCertDir, KubeletCert))
+	out, err := h.Target.Query(ctx, engine.Sh(`sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s/*.crt %s/etcd/*.crt %s/*.pem %s 2>/dev/null; exit 0`,
+		h.Paths.Certs, h.Paths.Certs, EtcdCertDir, KubeletCert))
 	if err != nil {
 		return first, err
 	}

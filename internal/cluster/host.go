@@ -33,11 +33,14 @@ type Host struct {
 	BootID string
 	// Managed says that spray has written to the host.
 	Managed bool
-	// Started names the services that have started well from their files. One that a run left half-changed is missing.
-	Started  []string
+	// Started has the services that spray has started. One that a run left half-changed is false.
+	Started  map[string]bool
 	Keys     pki.Keys // the parts that it has
 	Founding *Founding
 	EtcdData bool
+	// EtcdPod is the container of its stacked member, or nil. EtcdService says that it has one outside a pod.
+	EtcdPod     *corev1.Container
+	EtcdService bool
 	// Joined says that it has a kubelet's kubeconfig. KubeletCert is that kubelet's identity, if it has one.
 	Joined      bool
 	KubeletCert *x509.Certificate
@@ -64,15 +67,15 @@ func (h *Host) Foreign() bool { return !h.Managed && (h.Joined || h.EtcdData) }
 
 func (h *Host) observe(ctx context.Context) error {
 	p := h.Paths
-	authority, frontProxy, etcd, tokens := KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdPair("ca"), ServiceAccountPair(p)
+	authority, frontProxy, etcd, tokens := KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdAuthority(p), ServiceAccountPair(p)
 	apiServer, manager, scheduler := ManifestFile(p, release.APIServer), ManifestFile(p, release.ControllerManager), ManifestFile(p, release.Scheduler)
 	kubeconfig, kubeletConfig := path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml")
-	member := EtcdPair("member-" + h.Name)
+	member, etcdPod := EtcdMemberPair(h.Machine), ManifestFile(p, "etcd")
 
 	// The first command waits for the login, which would spoil the facts' reading of the clock.
 	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
 		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile,
-		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler))
+		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile)
 	if err != nil {
 		return err
 	}
@@ -88,6 +91,7 @@ func (h *Host) observe(ctx context.Context) error {
 	h.kubeletConfig = files[kubeletConfig].Content
 	h.EtcdCert, _ = pki.Leaf(files[member.Cert].Content) // absent on most hosts
 	h.APIServer, h.ControllerManager, h.Scheduler = container(files, apiServer), container(files, manager), container(files, scheduler)
+	h.EtcdPod, h.EtcdService = container(files, etcdPod), len(files[EtcdEnvFile].Content) > 0
 	if record, ok := files[FoundingFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Founding); err != nil {
 			return fmt.Errorf("%s is damaged (%w); `spray reset` clears an unfinished installation", FoundingFile, err)
@@ -100,18 +104,19 @@ func (h *Host) observeState(ctx context.Context) error {
 	out, err := h.Target.Query(ctx, engine.Sh(`
 read -r boot < /proc/sys/kernel/random/boot_id; echo "boot $boot"
 for d in %s/v*; do [ ! -d "$d" ] || echo "state $d"; done
-for f in %s/*; do echo "started ${f##*/}"; done
+for f in %s/*; do if [ -s "$f" ]; then echo "started ${f##*/}"; elif [ -e "$f" ]; then echo "changing ${f##*/}"; fi; done
 for f in %s/member/wal/*.wal; do [ ! -e "$f" ] || echo etcd; done
 [ ! -e %s ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s`, steps.StateRoot, steps.StartedDir, h.Paths.EtcdData, KubeletCert, KubeletCert))
 	if err != nil {
 		return err
 	}
+	h.Started = map[string]bool{}
 	for line := range strings.Lines(out) {
 		switch kind, value, _ := strings.Cut(strings.TrimSpace(line), " "); {
 		case kind == "boot":
 			h.BootID = value
-		case kind == "started":
-			h.Started = append(h.Started, value)
+		case kind == "started", kind == "changing":
+			h.Started[value] = kind == "started"
 		case kind == "etcd":
 			h.EtcdData = true
 		case kind == "state" && value == steps.StateDir:
@@ -161,9 +166,10 @@ func (h *Host) hasAddress(address netip.Addr) bool {
 	return h.Reachable() && slices.ContainsFunc(h.Facts.Addresses, func(a facts.Address) bool { return a.Prefix.Addr() == address })
 }
 
-// programVersion asks an installed program. It returns the zero Version if there is none.
+// programVersion asks an installed program. It returns the zero Version if there is none, or only
+// a script, such as the one with which Kubespray starts etcd in Docker.
 func (h *Host) programVersion(ctx context.Context, program string) release.Version {
-	out, _ := h.Target.Query(ctx, engine.Sh("%s --version", path.Join(h.Paths.Bin, program))) // failing is an answer
+	out, _ := h.Target.Query(ctx, engine.Sh(`p=%s; [ "$(head -c 2 "$p")" = '#!' ] || "$p" --version`, path.Join(h.Paths.Bin, program))) // failing is an answer
 	for _, word := range strings.Fields(out) {
 		if v, err := release.ParseVersion(word); err == nil {
 			return v

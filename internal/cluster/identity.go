@@ -44,12 +44,25 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 			problems = append(problems, fmt.Errorf("%s and %s are the same machine; give it one name in the inventory", other, h.Name))
 		}
 		machines[h.Facts.Identity] = h.Name
+		problems = append(problems, h.otherEtcd())
 		if name := h.KubeletName(); name != "" && name != h.NodeName {
 			problems = append(problems, fmt.Errorf("%s is running as the node %s, not %s; correct its name or address in the inventory, or reset it",
 				h.Name, name, h.NodeName))
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// otherEtcd says that the host runs etcd in another way than the inventory names, or returns nil.
+func (h *Host) otherEtcd() error {
+	const cannot = "%s runs etcd with `etcd_deployment_type: %s`, and that cannot change to %s; set it back"
+	switch {
+	case h.EtcdPod != nil && !h.Paths.StackedEtcd:
+		return fmt.Errorf(cannot, h.Name, "kubeadm", "host")
+	case h.EtcdService && h.EtcdPod == nil && h.Paths.StackedEtcd:
+		return fmt.Errorf(cannot, h.Name, "host", "kubeadm")
+	}
+	return nil
 }
 
 // gather fills one part of s.Keys.

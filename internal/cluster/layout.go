@@ -40,6 +40,34 @@ func EtcdPair(name string) PairFiles {
 	return PairFiles{path.Join(EtcdCertDir, name+".pem"), path.Join(EtcdCertDir, name+"-key.pem")}
 }
 
+// EtcdAuthority names etcd's authority. A stacked etcd has kubeadm's names, here and below.
+func EtcdAuthority(p spec.Paths) PairFiles { return etcdPair(p, "ca", "etcd/ca") }
+
+// EtcdMemberPair names the certificate with which a member serves clients.
+func EtcdMemberPair(m spec.Machine) PairFiles {
+	return etcdPair(m.Paths, "member-"+m.Name, "etcd/server")
+}
+
+// EtcdPeerPair names the one for its peers, which may be the same.
+func EtcdPeerPair(m spec.Machine) PairFiles { return etcdPair(m.Paths, "member-"+m.Name, "etcd/peer") }
+
+// EtcdAdminPair names etcdctl's.
+func EtcdAdminPair(m spec.Machine) PairFiles {
+	return etcdPair(m.Paths, "admin-"+m.Name, "etcd/healthcheck-client")
+}
+
+// EtcdClientPair names the API server's, which is called the same on every control plane.
+func EtcdClientPair(p spec.Paths) PairFiles {
+	return etcdPair(p, "apiserver-client", "apiserver-etcd-client")
+}
+
+func etcdPair(p spec.Paths, service, stacked string) PairFiles {
+	if p.StackedEtcd {
+		return KubePair(p, stacked)
+	}
+	return EtcdPair(service)
+}
+
 // ServiceAccountPair names the key that signs tokens.
 func ServiceAccountPair(p spec.Paths) PairFiles {
 	return PairFiles{path.Join(p.Certs, "sa.pub"), path.Join(p.Certs, "sa.key")}

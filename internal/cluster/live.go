@@ -204,6 +204,7 @@ func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release
 				v.Etcd = m.Version
 			}
 			ask(&v.Etcd, "etcd")
+			v.Etcd = cmp.Or(v.Etcd, imageVersion(h.EtcdPod))
 		}
 		versions[i] = v
 	})

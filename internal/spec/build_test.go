@@ -18,7 +18,7 @@ var (
 func TestDefaults(t *testing.T) {
 	c := build(t, nil)
 	same(t, c.Release.Kubernetes, release.Default())
-	same(t, c.Paths, Paths{"/usr/local/bin", "/etc/kubernetes", "/etc/kubernetes/manifests", "/etc/kubernetes/ssl", "/var/lib/etcd", "/var/lib/containerd", "/run/containerd"})
+	same(t, c.Paths, Paths{"/usr/local/bin", "/etc/kubernetes", "/etc/kubernetes/manifests", "/etc/kubernetes/ssl", "/var/lib/etcd", "/var/lib/containerd", "/run/containerd", false})
 	same(t, c.Network, Network{"flannel", prefix("10.233.0.0/18"), prefix("10.233.64.0/18"), 24, "30000-32767", Flannel{Backend: "vxlan", VNI: 1, Port: 8472}})
 	same(t, c.DNS, DNS{CoreDNS: true, Domain: "cluster.local", ServiceIP: addr("10.233.0.3"), Resolvers: []netip.Addr{addr("10.233.0.3")}, Replicas: 2})
 	same(t, c.API, API{Port: 6443, ServiceIP: addr("10.233.0.1"), Proxy: true, Names: []string{

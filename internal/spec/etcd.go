@@ -46,6 +46,9 @@ func (h hostReader) etcd() Etcd {
 	if inside(e.BackupDir, h.Paths.EtcdData) {
 		r.refuse("snapshots would lie in the data directory, and be lost with it", "keep the two apart", etcdBackupDir.declaration, etcdDataDir.declaration)
 	}
+	if h.Paths.StackedEtcd {
+		e.Image = h.etcdImage()
+	}
 	e.Env = h.etcdEnv(e)
 	return e
 }
@@ -104,4 +107,40 @@ func checkMemberNames(hosts []hostReader) {
 			owners[name] = h.Name
 		}
 	}
+}
+
+// placeEtcd settles whether etcd is stacked. The control planes are then its members.
+func (p *pass) placeEtcd() {
+	s := p.source
+	rel, _ := release.For(release.Default())
+	p.seen.Components = rel.Components
+	// Inventories set it for any of several groups, so one host that has it is enough.
+	for _, m := range s.machines {
+		if m.ControlPlane || m.EtcdMember {
+			r := p.hostReader(m.Name)
+			r.beforeSurvey(etcdType.declaration, etcdByKubeadm.declaration)
+			kind, old := etcdType.get(r), etcdByKubeadm.get(r)
+			s.stackedEtcd = s.stackedEtcd || kind == "kubeadm" || old
+		}
+	}
+	if !s.stackedEtcd {
+		return
+	}
+	for i, m := range s.machines {
+		if s.machines[i].EtcdMember = m.ControlPlane; m.EtcdMember && !m.ControlPlane {
+			p.warnings.add(Problem{Hosts: []string{m.Name}, Cause: "gets no etcd, which runs on the control planes with etcd_deployment_type: kubeadm", Fix: "take it out of the group etcd"})
+		}
+	}
+	s.machines = slices.DeleteFunc(s.machines, func(m Machine) bool { return !m.IsNode() })
+}
+
+// etcdImage refuses a tag of another version: the version decides the member's flags and the steps of an upgrade.
+func (h hostReader) etcdImage() string {
+	r := h.reader
+	image := h.Release.Images(release.Repos{Quay: quayRepo.get(r)}).Etcd
+	image = release.Image{Repo: etcdImageRepo.or(r, image.Repo), Tag: etcdImageTag.or(r, image.Tag)}
+	if !namesVersion(image.Tag, h.Release.Etcd) && (!h.static || !h.source.versions.pins.Etcd.IsZero()) {
+		r.refuse(fmt.Sprintf("is %s, but etcd %s is needed", image.Tag, h.Release.Etcd.Bare()), "write the version as {{ etcd_version }}, or set that", etcdImageTag.declaration)
+	}
+	return image.String()
 }

@@ -28,6 +28,8 @@ type Paths struct {
 	EtcdData                      string
 	ContainerdRoot                string
 	ContainerdState               string
+	// StackedEtcd says that etcd is a static pod on the control planes, with its certificates under Certs.
+	StackedEtcd bool
 }
 
 // Host is the desired state of one machine.
@@ -106,6 +108,7 @@ type Etcd struct {
 	Env       map[string]string
 	CertNames []string // further names and addresses
 	BackupDir string
+	Image     string // of a stacked member
 }
 
 // Taint is a Node's taint.

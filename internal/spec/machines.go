@@ -129,7 +129,7 @@ func (r *reader) login() ssh.Config {
 }
 
 func (r *reader) paths() Paths {
-	var p Paths
+	p := Paths{StackedEtcd: r.source.stackedEtcd}
 	dirs := []struct {
 		*variable[string]
 		into *string

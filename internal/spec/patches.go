@@ -71,7 +71,7 @@ func (r *reader) patches(c *Cluster) (dir string, files []File) {
 	set, d := kubeadmPatches.get(r), kubeadmPatches.declaration
 	dir = cmp.Or(set.targetDir, patchesDir.get(r))
 	add := func(target, name string, content []byte) {
-		if fix, elsewhere := patchElsewhere[target]; elsewhere {
+		if fix, elsewhere := patchElsewhere[target]; elsewhere && (target != "etcd" || !c.Paths.StackedEtcd) {
 			r.refuse(fmt.Sprintf("patches %s, which kubeadm does not write in a cluster of spray's", target), fix, d)
 		}
 		files = append(files, File{Path: path.Join(dir, name), Content: content})

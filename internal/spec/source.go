@@ -23,9 +23,10 @@ type Source struct {
 	uses      map[string]map[string]bool
 	mentioned map[*declaration]bool
 
-	machines []Machine
-	strays   map[string]string // name to address
-	versions versions
+	machines    []Machine
+	strays      map[string]string // name to address
+	versions    versions
+	stackedEtcd bool
 
 	warnings problems
 	secrets  map[string]bool
@@ -42,6 +43,7 @@ func Open(inv *inventory.Inventory, cl CommandLine) (*Source, error) {
 	p.arrangeGroups()
 	s.index()
 	p.findMachines()
+	p.placeEtcd()
 	p.readVersions()
 	p.readMachines()
 	p.cluster()

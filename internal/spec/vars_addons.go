@@ -16,5 +16,5 @@ var harmlessAddons = []harmlessSet{
 	{`helm_* get_helm_url krew_* metrics_server_* local_path_provisioner_* local_volume_provisioner_* registry_* metallb_* kube_vip_* cert_manager_* gateway_api_* ingress_* alb_ingress_*
 		dashboard_* argocd_* netcheck* node_feature_discovery_* prometheus_operator_* cephfs_provisioner_* rbd_provisioner_* aws_ebs_* azure_* cinder_* gcp_pd_* upcloud_* vsphere_* csi_*
 		snapshot_controller_* nvidia_* external_openstack_* external_vsphere_* external_hcloud_* volume_cross_zone_attachment install_socat_*
-		quay_image_repo gcr_image_repo github_image_repo storage_googleapis_url`, "it is for an add-on that spray does not install"},
+		gcr_image_repo github_image_repo storage_googleapis_url`, "it is for an add-on that spray does not install"},
 }

@@ -18,8 +18,6 @@ var unbuiltVars = slices.Concat(unbuiltCore, unbuiltControlPlane, unbuiltNode, u
 var unbuiltCore = []unbuilt{
 	{"container_manager", "containerd", true, "spray runs only containerd", "set containerd"},
 	{"deploy_container_engine", "on", false, "spray installs and configures containerd on every node", "remove it"},
-	{"etcd_deployment_type", "host", true, "spray runs etcd only as a systemd service", "set host"},
-	{"etcd_kubeadm_enabled", "off", true, "spray runs etcd only as a systemd service", "remove it"},
 	{"etcd_events_cluster_enabled etcd_events_cluster_setup", "off", true, "spray builds no second etcd for Events", "remove it"},
 	{"etcd_secure_client etcd_peer_client_auth", "on", true, "etcd always uses mutual TLS", "remove it"},
 	{"ipv6_stack enable_dual_stack_networks", "off", true, "spray builds IPv4 clusters only", "remove it"},
@@ -73,7 +71,7 @@ var harmlessCore = []harmlessSet{
 	{`allow_unsupported_distribution_setup kubelet_load_modules no_proxy_exclude_workers flush_iptables reset_restart_network containerd_use_config_path image_arch host_architecture`,
 		"spray works this out for itself"},
 	{`kube_service_addresses_ipv6 kube_pods_subnet_ipv6 kube_network_node_prefix_ipv6 ip6 access_ip6`, "it is for IPv6"},
-	{`docker_* dockerproject_* cri_dockerd_* crio_* kata_containers_* gvisor_* crun_* youki_* nerdctl_* skopeo_* yq_* etcd_memory_limit etcd_image_* haproxy_*`,
+	{`docker_* dockerproject_* cri_dockerd_* crio_* kata_containers_* gvisor_* crun_* youki_* nerdctl_* skopeo_* yq_* etcd_memory_limit haproxy_*`,
 		"it is for a runtime or tool that spray does not install"},
 	{`ntp_* system_upgrade_reboot
 		kube_webhook_* audit_webhook_* kube_pod_security_* kube_apiserver_admission_* kubelet_secure_addresses

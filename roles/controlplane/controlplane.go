@@ -41,7 +41,7 @@ func (r Role) Authorities(h *spec.Host) []engine.Step {
 		cluster.ServiceAccountPair(h.Paths).Holding(r.Keys.ServiceAccount),
 	)
 	if !h.EtcdMember { // a member has it with its key
-		files = append(files, steps.File{Path: cluster.EtcdPair("ca").Cert, Content: r.Keys.Etcd.Cert})
+		files = append(files, steps.File{Path: cluster.EtcdAuthority(h.Paths).Cert, Content: r.Keys.Etcd.Cert})
 	}
 	return []engine.Step{files}
 }
@@ -152,7 +152,7 @@ func (r Role) apiServerCertificates(h *spec.Host) []cluster.Certificate {
 		{Files: cluster.KubePair(h.Paths, "apiserver-kubelet-client"), Authority: r.Keys.Cluster,
 			Request: r.request("kube-apiserver-kubelet-client", r.Cluster.Release.KubeletClientGroups...)},
 		{Files: cluster.KubePair(h.Paths, "front-proxy-client"), Authority: r.Keys.FrontProxy, Request: r.request("front-proxy-client")},
-		etcd.ClientCertificate(r.Keys.Etcd),
+		etcd.ClientCertificate(h.Paths, r.Keys.Etcd),
 	}
 }
 

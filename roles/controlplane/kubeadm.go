@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -28,7 +29,7 @@ const (
 
 // KubeadmConfig returns h's kubeadm configuration. Its cluster part is the same on every control plane.
 func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
-	client := cluster.EtcdPair(etcd.ClientName)
+	client := cluster.EtcdClientPair(c.Paths)
 	config := kubeadm.Config{
 		ClusterName: c.Name, Endpoint: cluster.Endpoint(c),
 		NodeName: h.NodeName, AdvertiseAddress: h.IP.String(), Port: c.API.Port, CRISocket: cluster.RuntimeSocket,
@@ -36,7 +37,7 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		Networking: kubeadm.Networking{PodSubnet: c.Network.Pods.String(), ServiceSubnet: c.Network.Services.String(), DNSDomain: c.DNS.Domain},
 		SANs:       servingNames(c),
 		ExternalEtcd: &kubeadm.ExternalEtcd{
-			Endpoints: etcd.Endpoints(c), CAFile: cluster.EtcdPair("ca").Cert, CertFile: client.Cert, KeyFile: client.Key,
+			Endpoints: etcd.Endpoints(c), CAFile: cluster.EtcdAuthority(c.Paths).Cert, CertFile: client.Cert, KeyFile: client.Key,
 		},
 		APIServer:           component(c.ControlPlane.APIServer),
 		ControllerManager:   component(c.ControlPlane.ControllerManager),
@@ -44,6 +45,12 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		KubeadmFeatureGates: c.ControlPlane.KubeadmFeatureGates,
 		CertValidity:        c.ControlPlane.CertValidity, CAValidity: c.ControlPlane.CAValidity,
 		CgroupDriver: "cgroupfs", AllowCgroupV1: h.Kubelet.AllowCgroupV1,
+	}
+	if c.Paths.StackedEtcd {
+		// All members, where kubeadm names only the host's own: so an API server serves on while that one restarts.
+		args := map[string]string{"etcd-servers": strings.Join(config.ExternalEtcd.Endpoints, ",")}
+		maps.Copy(args, config.APIServer.Args)
+		config.APIServer.Args, config.ExternalEtcd, config.LocalEtcd = args, nil, &kubeadm.LocalEtcd{DataDir: c.Paths.EtcdData}
 	}
 	if h.Containerd.SystemdCgroup {
 		config.CgroupDriver = "systemd"

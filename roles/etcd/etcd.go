@@ -1,4 +1,4 @@
-// Package etcd runs etcd as a systemd service, with mutual TLS.
+// Package etcd runs etcd with mutual TLS, as a systemd service or as a static pod.
 package etcd
 
 import (
@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"path"
 	"slices"
-	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -21,6 +20,7 @@ import (
 )
 
 const (
+	name     = "etcd"
 	unit     = steps.Unit("etcd.service")
 	unitFile = "/etc/systemd/system/etcd.service"
 	// bootstrapFile is on a tmpfs, so that no reboot leaves a member able to found a cluster.
@@ -43,6 +43,8 @@ type Role struct {
 	Founders map[string]string
 	// Members are those that ran when the cluster was surveyed. They keep their names.
 	Members *cluster.EtcdState
+	// Renew, if set, adjusts the request for each certificate.
+	Renew func(pki.Request) pki.Request
 }
 
 // Download returns the step that stages etcd's programs.
@@ -99,61 +101,46 @@ func (r Role) name(h *spec.Host) string {
 	return h.NodeName
 }
 
-// Keys returns the steps that store the authority and etcdctl's certificate.
-func (r Role) Keys(h *spec.Host) []engine.Step {
-	return []engine.Step{
-		steps.Directory{Path: cluster.EtcdCertDir, Mode: 0o700},
-		cluster.EtcdPair("ca").Holding(r.Authority),
-		cluster.Certificate{Files: adminPair(h.Machine), Authority: r.Authority, Request: request("etcd-admin-" + h.NodeName)},
-	}
-}
-
-func adminPair(m spec.Machine) cluster.PairFiles { return cluster.EtcdPair("admin-" + m.Name) }
-
-// request is for a certificate that lasts as long as an authority: no kubeadm command renews these.
-func request(name string, names ...string) pki.Request {
-	const year = 365 * 24 * time.Hour
-	return pki.Request{CommonName: name, Names: names, Validity: 10 * year, RenewBefore: year / 12}
-}
-
-// ClientName names the files of the API server's certificate, which are called the same on every control plane.
-const ClientName = "apiserver-client"
-
-// ClientCertificate is that certificate.
-func ClientCertificate(authority pki.Pair) cluster.Certificate {
-	return cluster.Certificate{Files: cluster.EtcdPair(ClientName), Authority: authority, Request: request("kube-apiserver-etcd-client")}
-}
-
-// Service returns the steps that make h a running, voting member.
+// Service returns the steps that make h a running, voting member. A stacked one needs its kubelet.
 func (r Role) Service(h *spec.Host) []engine.Step {
 	service := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		// A member's certificate names only its own host, so that no other changes when one comes or goes.
-		names := append([]string{"localhost", "127.0.0.1", "::1", h.NodeName, h.IP.String(), h.AccessIP.String(),
-			advertised(h).String(), listening(h).String()}, h.Etcd.CertNames...)
-		files, err := cluster.CertificateFiles(ctx, host, cluster.Certificate{
-			Files: cluster.EtcdPair("member-" + h.Name), Authority: r.Authority, Request: request("etcd-member-"+h.NodeName, names...),
-		})
+		files, err := cluster.CertificateFiles(ctx, host, r.memberCertificates(h)...)
 		if err != nil {
 			return nil, err
 		}
 		running := r.Members.Member(h.Name, "")
-		return steps.Service{
-			Name:    "etcd",
-			Process: unit,
-			Files: append(files,
-				steps.File{Path: cluster.EtcdEnvFile, Content: r.env(h), Mode: 0o640},
-				steps.File{Path: unitFile, Content: renderUnit(unitData{
-					render.UnitPath(path.Join(h.Paths.Bin, "etcd")), render.UnitPath(h.Paths.EtcdData), cluster.EtcdEnvFile, bootstrapFile,
-				})}),
-			Programs: []steps.Download{Download(h)},
-			Prepare:  r.admission(h),
-			Healthy:  func(ctx context.Context, _ engine.Observer) error { return r.Client.Serves(ctx, h.Name) },
+		s := steps.Service{
+			Name: name, Process: unit, Files: files, Programs: []steps.Download{Download(h)},
+			Healthy: func(ctx context.Context, _ engine.Observer) error { return r.Client.Serves(ctx, h.Name) },
 			// Once the last member runs a new minor, the data is no longer the old one's to read.
 			OneWay:  running != nil && !running.Version.SameLine(h.Release.Etcd),
 			Timeout: r.Cluster.StartTimeout,
-		}.Plan(ctx, host)
+		}
+		if h.Paths.StackedEtcd {
+			return r.planPod(ctx, host, h, s)
+		}
+		s.Prepare = steps.Group{leaveDocker(r.name(h)), r.admission(h)}
+		s.Files = append(s.Files,
+			steps.File{Path: cluster.EtcdEnvFile, Content: envFile(r.env(h)), Mode: 0o640},
+			steps.File{Path: unitFile, Content: renderUnit(unitData{
+				render.UnitPath(path.Join(h.Paths.Bin, name)), render.UnitPath(h.Paths.EtcdData), cluster.EtcdEnvFile, bootstrapFile,
+			})})
+		return s.Plan(ctx, host)
 	})
-	return []engine.Step{service, steps.Purge{Paths: []string{bootstrapFile}}, r.promotion(h)}
+	all := []engine.Step{service, steps.Purge{Paths: []string{bootstrapFile}}, r.promotion(h)}
+	if h.Paths.StackedEtcd {
+		all = slices.Insert(all, 0, r.startOutside(h))
+	}
+	return all
+}
+
+// leaveDocker ends the container in which Kubespray ran the member. Docker, not systemd, owns its process.
+func leaveDocker(member string) engine.Step {
+	return steps.Command{
+		Summary: "take etcd out of Docker",
+		Unless:  engine.Sh(`! command -v docker >/dev/null || ! timeout 20 docker container inspect --format '{{.Config.Env}}' %s 2>/dev/null | grep -q ETCD_DATA_DIR=`, member),
+		Run:     engine.Sh(`set -e; systemctl stop %s; m=%s; ! docker container inspect "$m" >/dev/null 2>&1 || { docker stop --time 30 "$m"; docker rm "$m"; }`, string(unit), member),
+	}
 }
 
 func listening(h *spec.Host) netip.Addr {
@@ -164,8 +151,8 @@ func listening(h *spec.Host) netip.Addr {
 }
 
 // env lists no other member: a member with data knows them, and one without must not guess.
-func (r Role) env(h *spec.Host) []byte {
-	authority, member, admin := cluster.EtcdPair("ca").Cert, cluster.EtcdPair("member-"+h.Name), adminPair(h.Machine)
+func (r Role) env(h *spec.Host) map[string]string {
+	authority, admin := cluster.EtcdAuthority(h.Paths).Cert, cluster.EtcdAdminPair(h.Machine)
 	loopback := "https://" + cluster.Loopback(cluster.EtcdClientPort)
 	clientURLs := url(listening(h), cluster.EtcdClientPort)
 	if !listening(h).IsUnspecified() && !listening(h).IsLoopback() {
@@ -188,12 +175,12 @@ func (r Role) env(h *spec.Host) []byte {
 	if !release.EtcdTraits(h.Release.Etcd).NeedsAPIVariable {
 		delete(env, "ETCDCTL_API")
 	}
-	for _, prefix := range []string{"ETCD_", "ETCD_PEER_"} {
+	for prefix, member := range map[string]cluster.PairFiles{"ETCD_": cluster.EtcdMemberPair(h.Machine), "ETCD_PEER_": cluster.EtcdPeerPair(h.Machine)} {
 		env[prefix+"TRUSTED_CA_FILE"], env[prefix+"CLIENT_CERT_AUTH"] = authority, "true"
 		env[prefix+"CERT_FILE"], env[prefix+"KEY_FILE"] = member.Cert, member.Key
 	}
 	maps.Copy(env, h.Etcd.Env)
-	return envFile(env)
+	return env
 }
 
 func envFile(env map[string]string) []byte {
@@ -204,17 +191,14 @@ func envFile(env map[string]string) []byte {
 	return file
 }
 
-// Teardown returns the steps that remove the member and its data. Snapshots stay, wherever they are.
-func Teardown(m spec.Machine) []engine.Step {
-	paths := []string{unitFile, bootstrapFile, cluster.EtcdEnvFile, path.Join(m.Paths.EtcdData, "member")}
-	return []engine.Step{unit.Stopped(), steps.Purge{Paths: paths}, steps.RemoveIfEmpty{m.Paths.EtcdData}}
+// Stop returns the steps that end the member, of either kind, so that only Service starts it again.
+func Stop(m spec.Machine) []engine.Step {
+	return []engine.Step{unit.Stopped(), firstStart.Stopped(), stopPod(m)}
 }
 
-// RemoveCertificates returns the steps that remove etcd's certificates, which control planes have too.
-func RemoveCertificates() []engine.Step {
-	var paths []string
-	for _, name := range []string{"ca", ClientName, "member-*", "admin-*", "node-*"} {
-		paths = append(paths, cluster.EtcdPair(name).Cert, cluster.EtcdPair(name).Key)
-	}
-	return []engine.Step{steps.Purge{Paths: paths}, steps.RemoveIfEmpty{cluster.EtcdCertDir, path.Dir(cluster.EtcdCertDir)}}
+// Teardown returns the steps that remove the member and its data. Snapshots stay, wherever they are.
+// A stacked member must have ended with the other pods.
+func Teardown(m spec.Machine) []engine.Step {
+	paths := []string{unitFile, bootstrapFile, firstStartFile, cluster.EtcdEnvFile, cluster.ManifestFile(m.Paths, name), path.Join(m.Paths.EtcdData, "member")}
+	return []engine.Step{unit.Stopped(), firstStart.Stopped(), steps.Purge{Paths: paths}, steps.RemoveIfEmpty{m.Paths.EtcdData}}
 }

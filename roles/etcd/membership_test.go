@@ -128,7 +128,7 @@ func TestAMemberJoinsAsALearnerOnlyIfAllKnowThem(t *testing.T) {
 func TestEnvKeepsTheNameAndCannotFound(t *testing.T) {
 	h := member()
 	h.AccessIP = netip.MustParseAddr("192.0.2.1")
-	env := string(Role{Members: &cluster.EtcdState{Members: []*cluster.Member{{Host: "e1", Name: "etcd7"}}}}.env(h))
+	env := string(envFile(Role{Members: &cluster.EtcdState{Members: []*cluster.Member{{Host: "e1", Name: "etcd7"}}}}.env(h)))
 	for line, want := range map[string]bool{
 		"ETCD_NAME=etcd7\n":                                                      true,
 		"ETCD_DATA_DIR=\"/data/my etcd\"\n":                                      true,

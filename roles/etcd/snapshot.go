@@ -74,7 +74,7 @@ free=$(( $(stat -f -c '%%a * %%S' "$d") / 1048576 ))
 }
 
 func snapshotCommand(h *spec.Host, dir, occasion string, expired []string) engine.Command {
-	admin, partial := adminPair(h.Machine), path.Join(h.Etcd.BackupDir, ".etcd-snapshot.spray-new")
+	admin, partial := cluster.EtcdAdminPair(h.Machine), path.Join(h.Etcd.BackupDir, ".etcd-snapshot.spray-new")
 	cmd := roomCommand(h)
 	cmd.Script += engine.Sh(`export ETCDCTL_API=3; bin=%s; partial=%s
 mkdir -p %s; umask 077; rm -rf "$partial"; mkdir "$partial"; trap 'rm -rf "$partial"' EXIT
@@ -83,7 +83,7 @@ tool=etcdctl; [ ! -x "$bin/etcdutl" ] || tool=etcdutl
 "$bin/$tool" snapshot status "$partial/snapshot.db"
 printf %%s %s > "$partial"/%s; sync "$partial"/*; mv -T "$partial" %s
 `, h.Paths.Bin, partial, h.Etcd.BackupDir, "https://"+cluster.Loopback(cluster.EtcdClientPort),
-		cluster.EtcdPair("ca").Cert, admin.Cert, admin.Key, occasion, snapshotMark, dir).Script
+		cluster.EtcdAuthority(h.Paths).Cert, admin.Cert, admin.Key, occasion, snapshotMark, dir).Script
 	for _, old := range expired {
 		cmd.Script += engine.Sh("rm -f %s %s; rmdir %s || :\n", path.Join(old, "snapshot.db"), path.Join(old, snapshotMark), old).Script
 	}

@@ -35,6 +35,9 @@ type Pod struct {
 	Port    int
 	Healthy func(ctx context.Context, host engine.Observer) error
 	Timeout time.Duration
+	// Programs and OneWay are as in steps.Service.
+	Programs []steps.Download
+	OneWay   bool
 }
 
 // Plan implements engine.Step.
@@ -59,6 +62,8 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 		Stop:    p.stop,
 		Healthy: p.Healthy,
 		Timeout: p.Timeout,
+
+		Programs: p.Programs, OneWay: p.OneWay,
 	}.Plan(ctx, host)
 }
 
