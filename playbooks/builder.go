@@ -26,6 +26,8 @@ type builder struct {
 	kubelet kubelet.Role
 	// planes has a role for each version that a control plane is to run: one, but for a half-upgraded cluster.
 	planes map[release.Version]controlplane.Role
+	// atRest is shared by all of them.
+	atRest *controlplane.Encryption
 
 	etcdBudget, planeBudget, nodeBudget *engine.Budget
 	nodes                               []engine.Node
@@ -50,7 +52,8 @@ func (r *run) newBuilder(c *spec.Cluster) (*builder, error) {
 		b.etcd.Founders = r.survey.Founding.Members
 	}
 	b.kubelet = kubelet.Role{Cluster: c, API: b.api, Authority: keys.Cluster}
-	b.planes = map[release.Version]controlplane.Role{c.Release.Kubernetes: {Cluster: c, API: b.api, Keys: keys}}
+	b.atRest = b.newEncryption()
+	b.planes = map[release.Version]controlplane.Role{c.Release.Kubernetes: {Cluster: c, API: b.api, Keys: keys, Encryption: b.atRest}}
 	return b, err
 }
 
@@ -74,7 +77,7 @@ func (r *run) steadyBuilder(c *spec.Cluster, without []string) (*builder, error)
 		if err != nil {
 			return nil, err
 		}
-		b.planes[version] = controlplane.Role{Cluster: own, API: b.api, Keys: r.survey.Keys}
+		b.planes[version] = controlplane.Role{Cluster: own, API: b.api, Keys: r.survey.Keys, Encryption: b.atRest}
 	}
 	return b, nil
 }

@@ -37,6 +37,3 @@ func (b *builder) controlPlane(h *spec.Host) {
 func (b *builder) managerRoll() *engine.Roll {
 	return &engine.Roll{Budgets: []*engine.Budget{b.planeBudget}}
 }
-
-// encryption adds the rolls that turn encryption at rest on.
-func (b *builder) encryption() {}

@@ -20,6 +20,8 @@ type File struct {
 	Secret  bool        // no diff is shown
 	// Link makes the file a symbolic link to this path instead.
 	Link string
+	// Lasting keeps a Service's rollback from undoing the write, as for a key that may have been used.
+	Lasting bool
 }
 
 // Plan implements engine.Step.

@@ -112,7 +112,10 @@ func (s Service) observe(ctx context.Context, host engine.Observer) (o observati
 		}
 	}
 	for _, w := range files {
-		o.writes, o.paths = append(o.writes, w.Change), append(o.paths, w.path)
+		o.writes = append(o.writes, w.Change)
+		if !slices.ContainsFunc(s.Files, func(f File) bool { return f.Path == w.path && f.Lasting }) {
+			o.paths = append(o.paths, w.path)
+		}
 	}
 	return o, err
 }

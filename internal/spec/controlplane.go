@@ -20,6 +20,7 @@ type ControlPlane struct {
 	Patches                                 []File // kubeadm patches, in PatchesDir
 	PatchesDir                              string
 	CertValidity, CAValidity                time.Duration
+	Encryption                              Encryption
 }
 
 // Component is what one static pod gets on top of kubeadm's own settings.
@@ -54,6 +55,7 @@ func (r *reader) controlPlane(c *Cluster) ControlPlane {
 		CAValidity:          caValidity.get(r),
 	}
 	cp.PatchesDir, cp.Patches = r.patches(c)
+	cp.Encryption = r.encryption(c, cp)
 	if cp.CertValidity > cp.CAValidity {
 		r.refuse("certificates would outlast their authority", "keep kube_cert_validity_period below kube_ca_cert_validity_period", certValidity.declaration, caValidity.declaration)
 	}

@@ -78,6 +78,12 @@ var (
 		bind("audit-log-maxsize", controlVars, count, "audit_log_maxsize", "100", "In megabytes."),
 	}
 
+	encryptData      = declare(controlVars, boolean, "kube_encrypt_secret_data", "false", "[Encrypt at rest](changes.md#encryption-at-rest). A cluster that does so goes on, whatever this says.")
+	encryptAlgorithm = declare(controlVars, oneOf("secretbox", "aescbc", "aesgcm"), "kube_encryption_algorithm", "secretbox", "Of the first key.")
+	encryptResources = declare(controlVars, listOf("a list of resources", storedResource), "kube_encryption_resources", "[secrets]", "More can be added later.")
+	encryptToken     = declare(controlVars, password, "kube_encrypt_token", "", "The first key, of 32 characters; else it is random. A key on any control plane wins.").hidden()
+	storedResource   = matching("a resource such as secrets or widgets.example.com", `[a-z][a-z0-9.-]*|\*\.(\*|[a-z0-9.-]*)`)
+
 	kubeadmPatches = declare(controlVars, patchSet, "kubeadm_patches", "", "Patches to the three static pods. The older map `{enabled, source_dir, dest_dir}` works too.")
 	patchesDir     = declare(controlVars, ownDir, "kubeadm_patches_dir", "{{ kube_config_dir }}/patches", "Where they are written.")
 	certValidity   = declare(controlVars, lifetime, "kube_cert_validity_period", "8760h", "Of new certificates.")
@@ -88,10 +94,8 @@ var (
 	cloudProvider = declare(networkVars, word, "cloud_provider", "", "`external` leaves nodes for a cloud controller manager of yours to initialise. In-tree providers are refused.")
 )
 
-var unbuiltControlPlane = []unbuilt{
-	{"kube_encrypt_secret_data", "off", true, "spray does not encrypt Secrets at rest", "remove it, unless the cluster already has encrypted Secrets"},
-}
+var unbuiltControlPlane []unbuilt
 
 var harmlessControlPlane = []harmlessSet{
-	{`kube_encryption_* kube_encrypt_token openstack_*`, onlyWithAnother},
+	{`openstack_*`, onlyWithAnother},
 }

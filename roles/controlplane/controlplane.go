@@ -29,6 +29,8 @@ type Role struct {
 	Cluster *spec.Cluster
 	API     *cluster.API
 	Keys    pki.Keys
+	// Encryption must be set, since a cluster may encrypt whatever its inventory says.
+	Encryption *Encryption
 	// Renew reissues every certificate that is over a day old, as an upgrade does.
 	Renew bool
 }
@@ -43,13 +45,17 @@ func (r Role) Authorities(h *spec.Host) []engine.Step {
 	if !h.EtcdMember { // a member has it with its key
 		files = append(files, steps.File{Path: cluster.EtcdAuthority(h.Paths).Cert, Content: r.Keys.Etcd.Cert})
 	}
-	return []engine.Step{files}
+	return []engine.Step{files, r.Encryption.stored(h)}
 }
 
 // Config returns the steps that write what kubeadm and the operator use on h. No service reads these.
 func (r Role) Config(h *spec.Host) []engine.Step {
 	config := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		content, err := kubeadm.Render(r.Cluster.Release, KubeadmConfig(r.Cluster, h))
+		c, err := r.Encryption.added(ctx, r.Cluster)
+		if err != nil {
+			return nil, err
+		}
+		content, err := kubeadm.Render(c.Release, KubeadmConfig(c, h))
 		if err != nil {
 			return nil, err
 		}
@@ -95,11 +101,19 @@ func files(from []spec.File) steps.Files {
 
 // Pods returns the steps that run h's three static pods.
 func (r Role) Pods(h *spec.Host) (apiServer, controllerManager, scheduler engine.Step) {
+	return r.pods(h, r.Encryption.first)
+}
+
+func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.Files, error)) (apiServer, controllerManager, scheduler engine.Step) {
 	c, rendered := r.Cluster, &manifests{}
 	pod := func(name, image string, settings spec.Component, port int, healthy func(context.Context, engine.Observer) error,
 		credentials func(context.Context, engine.Observer) (steps.Files, error),
 	) engine.Step {
 		return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+			c, err := r.Encryption.added(ctx, c)
+			if err != nil {
+				return nil, err
+			}
 			manifest, err := rendered.get(ctx, host, c, h, name)
 			if err != nil {
 				return nil, err
@@ -131,7 +145,12 @@ func (r Role) Pods(h *spec.Host) (apiServer, controllerManager, scheduler engine
 	apiServer = pod(release.APIServer, c.Images.APIServer, c.ControlPlane.APIServer, c.API.Port,
 		func(ctx context.Context, _ engine.Observer) error { return r.API.Ready(ctx, h.Name, c.Release) },
 		func(ctx context.Context, host engine.Observer) (steps.Files, error) {
-			return cluster.CertificateFiles(ctx, host, r.apiServerCertificates(h)...)
+			certificates, err := cluster.CertificateFiles(ctx, host, r.apiServerCertificates(h)...)
+			if err != nil {
+				return nil, err
+			}
+			keys, err := keys(ctx, h)
+			return append(certificates, keys...), err
 		})
 	return apiServer,
 		manager(release.ControllerManager, c.Images.ControllerManager, c.ControlPlane.ControllerManager, c.Release.ControllerManagerHealth, "controller-manager.conf"),
@@ -202,7 +221,7 @@ func Retire(m spec.Machine, port int) engine.Step {
 func Teardown(m spec.Machine) []engine.Step {
 	p := m.Paths
 	tokens := cluster.ServiceAccountPair(p)
-	paths := []string{cluster.FoundingFile, tokens.Cert, tokens.Key, path.Join(kubeadmDir, "controller-manager.conf"), path.Join(kubeadmDir, "scheduler.conf")}
+	paths := []string{cluster.FoundingFile, encryptionFile(p), tokens.Cert, tokens.Key, path.Join(kubeadmDir, "controller-manager.conf"), path.Join(kubeadmDir, "scheduler.conf")}
 	for _, name := range []string{release.APIServer, release.ControllerManager, release.Scheduler} {
 		paths = append(paths, cluster.ManifestFile(p, name))
 	}

@@ -57,8 +57,11 @@ func (r Role) bootstrapRules(ctx context.Context, host engine.Target, h *spec.Ho
 
 // Record returns the step that stores the cluster's configuration where kubeadm's own commands look for it.
 func (r Role) Record() engine.Step {
-	c := r.Cluster
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		c, err := r.Encryption.added(ctx, r.Cluster)
+		if err != nil {
+			return nil, err
+		}
 		// Any control plane may record it, so none of them is part of the digest.
 		config, err := kubeadm.Render(c.Release, KubeadmConfig(c, &spec.Host{Machine: spec.Machine{NodeName: "any"}, IP: c.API.ServiceIP}))
 		if err != nil {
