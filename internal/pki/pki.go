@@ -27,6 +27,30 @@ const clockSlack = time.Hour
 type Pair struct {
 	Cert []byte `json:"cert"`
 	Key  []byte `json:"key"`
+	// Renews, on an authority, makes more of its certificates unfit than their requests do.
+	Renews Renewal `json:"-"`
+}
+
+// Renewal chooses certificates that are to be issued again. The zero value chooses none.
+type Renewal struct {
+	// Lasting chooses those that end sooner than this, or than a new one would. It spares
+	// any that falls short by less than a day, so that a second renewal finds nothing to do.
+	Lasting time.Duration
+	// IssuedBefore chooses by age.
+	IssuedBefore time.Time
+}
+
+// Chooses reports whether leaf is to give way to a certificate of that validity.
+func (r Renewal) Chooses(leaf *x509.Certificate, validity time.Duration) bool {
+	lasting := min(r.Lasting, validity)
+	return lasting > 0 && time.Until(leaf.NotAfter) < lasting-min(24*time.Hour, lasting/12) ||
+		leaf.NotBefore.Add(clockSlack).Before(r.IssuedBefore.Truncate(time.Second))
+}
+
+// Renewing returns the keys with authorities that carry out the renewal.
+func (k Keys) Renewing(r Renewal) Keys {
+	k.Cluster.Renews, k.FrontProxy.Renews, k.Etcd.Renews = r, r, r
+	return k
 }
 
 // Request describes a certificate.
@@ -40,6 +64,15 @@ type Request struct {
 	Backdate time.Duration
 	// RenewBefore makes a certificate unfit once less than this is left of it.
 	RenewBefore time.Duration
+}
+
+// Like returns the request for a certificate with the subject and names of leaf.
+func Like(leaf *x509.Certificate, validity time.Duration) Request {
+	names := slices.Clone(leaf.DNSNames)
+	for _, ip := range leaf.IPAddresses {
+		names = append(names, ip.String())
+	}
+	return Request{CommonName: leaf.Subject.CommonName, Groups: leaf.Subject.Organization, Names: names, Validity: validity}
 }
 
 // Leaf parses the first certificate of a PEM file.
@@ -106,19 +139,15 @@ func (a Pair) Check(p Pair, r Request) error {
 	if err != nil {
 		return err
 	}
-	leaf := pair.Leaf
-	names := slices.Clone(leaf.DNSNames)
-	for _, ip := range leaf.IPAddresses {
-		names = append(names, ip.String())
-	}
+	leaf, has := pair.Leaf, Like(pair.Leaf, r.Validity)
 	switch {
 	case !a.Signed(leaf):
 		return errors.New("another authority issued it")
-	case time.Until(leaf.NotAfter) <= r.RenewBefore:
+	case time.Until(leaf.NotAfter) <= r.RenewBefore || a.Renews.Chooses(leaf, r.Validity):
 		return errors.New("it is due for renewal")
-	case leaf.Subject.CommonName != r.CommonName || !slices.Equal(canonical(leaf.Subject.Organization), canonical(r.Groups)):
+	case has.CommonName != r.CommonName || !slices.Equal(canonical(has.Groups), canonical(r.Groups)):
 		return errors.New("its subject differs")
-	case !slices.Equal(canonical(names), canonical(r.Names)):
+	case !slices.Equal(canonical(has.Names), canonical(r.Names)):
 		return errors.New("its names differ")
 	}
 	return nil

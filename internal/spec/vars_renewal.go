@@ -1,11 +1,15 @@
 package spec
 
-var renewalVars = &section{title: "Certificate renewal"}
+var renewalVars = &section{title: "Certificate renewal", perHost: true}
 
-var unbuiltRenewal = []unbuilt{
-	{"auto_renew_certificates", "off", false, "spray installs no timer that renews certificates", "watch their expiry with spray status"},
-}
+var (
+	autoRenew = declare(renewalVars, boolean, "auto_renew_certificates", "false",
+		"Give the control plane a timer that [renews its certificates](certificates.md).")
+	renewCalendar = declare(renewalVars, matching("a calendar event of systemd", `[\w*~][\w *~,.:/+-]*`), "auto_renew_certificates_systemd_calendar",
+		"Mon *-*-1,2,3,4,5,6,7 03:00:00", "When it fires. Control planes with the same time take turns.")
+)
 
-var harmlessRenewal = []harmlessSet{
-	{"auto_renew_certificates_systemd_calendar", onlyWithAnother},
-}
+var (
+	unbuiltRenewal  []unbuilt
+	harmlessRenewal []harmlessSet
+)

@@ -1,0 +1,1 @@
+auto_renew_certificates: true
