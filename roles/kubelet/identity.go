@@ -26,10 +26,13 @@ const (
 
 func joins(h *spec.Host) bool { return !h.ControlPlane && h.Kubelet.RotateCertificates }
 
+func clientRequest(c *spec.Cluster, h *spec.Host) pki.Request {
+	return pki.Request{CommonName: "system:node:" + h.NodeName, Groups: []string{"system:nodes"}, Validity: c.ControlPlane.CertValidity}
+}
+
 // identity returns the step that gives a kubelet a client certificate, if it has none that works.
 func (r Role) identity(h *spec.Host) engine.Step {
-	request := pki.Request{CommonName: "system:node:" + h.NodeName, Groups: []string{"system:nodes"}, Validity: r.Cluster.ControlPlane.CertValidity}
-	file := issuedCert
+	request, file := clientRequest(r.Cluster, h), issuedCert
 	if joins(h) {
 		file, request.Validity, request.Backdate = joinCert, joinValidity, joinBackdate
 	}

@@ -112,7 +112,11 @@ func retire(m spec.Machine) engine.Step {
 
 // Teardown returns the step that removes the timer, whoever installed it.
 func Teardown(m spec.Machine) engine.Step {
-	units := steps.Group{timer.Stopped(), service.Stopped(), steps.Purge{Paths: []string{timerFile, serviceFile, stampFile}}}
+	paths := []string{timerFile, serviceFile, stampFile}
+	for _, dir := range slices.Compact([]string{m.Paths.Certs, m.Paths.Config, "/etc/kubernetes"}) {
+		paths = append(paths, path.Join(dir, ".*.spray-old")) // of a renewal that was cut short
+	}
+	units := steps.Group{timer.Stopped(), service.Stopped(), steps.Purge{Paths: paths}}
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		changes, err := units.Plan(ctx, host)
 		if err != nil {

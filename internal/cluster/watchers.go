@@ -1,0 +1,69 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
+)
+
+// probeService exists only while AwaitWatchers runs, or until the next call if that run is killed.
+const probeService = "spray-v1-probe"
+
+// AwaitWatchers waits until a change of a Service's pods reaches each of the nodes, as a drain's must. It makes a
+// new Service of the API servers' pods, and calls it from each node. An answer shows that the controller manager
+// has written its endpoints, and that the node's proxy has heard of both them and the Service, all just now.
+func (a *API) AwaitWatchers(ctx context.Context, nodes []*Host, authority pki.Pair, port, forks int, timeout time.Duration) (err error) {
+	services := a.CoreV1().Services(metav1.NamespaceSystem)
+	remove := func(ctx context.Context) error { return Gone(services.Delete(ctx, probeService, metav1.DeleteOptions{})) }
+	var address string
+	err = Persist(ctx, "the Service "+probeService, func(ctx context.Context) error {
+		if err := remove(ctx); err != nil {
+			return err
+		}
+		made, err := services.Create(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: probeService}, Spec: corev1.ServiceSpec{
+			Selector: map[string]string{"component": release.APIServer, "tier": "control-plane"},
+			Ports:    []corev1.ServicePort{{Port: 443, TargetPort: intstr.FromInt(port)}},
+			// Their readiness may lag behind the restart, and is not what is asked.
+			PublishNotReadyAddresses: true,
+		}}, metav1.CreateOptions{})
+		address = net.JoinHostPort(made.Spec.ClusterIP, "443")
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, Persist(ctx, "the deletion of "+probeService, remove)) }()
+	return engine.Await(ctx, "every node to follow the API's changes again", timeout, func(ctx context.Context) error {
+		var mu sync.Mutex
+		var behind []*Host
+		var names []string
+		each(forks, nodes, func(h *Host) {
+			// Short, because a packet that is sent before the rules exist gets no answer at all.
+			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+			defer cancel()
+			if leaf, err := Served(ctx, h.Target, address); err != nil || !authority.Signed(leaf) {
+				mu.Lock()
+				defer mu.Unlock()
+				behind, names = append(behind, h), append(names, h.Name)
+			}
+		})
+		if nodes = behind; len(behind) == 0 {
+			return nil
+		}
+		slices.Sort(names)
+		return fmt.Errorf("a new Service does not work yet on %s", strings.Join(names, ", "))
+	})
+}

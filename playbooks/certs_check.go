@@ -1,0 +1,190 @@
+package playbooks
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/ui"
+)
+
+// expiryWarning is how many days before a certificate's end the warnings begin.
+const expiryWarning = 30
+
+// CertReport lists a cluster's certificates.
+type CertReport struct {
+	// Healthy says that there are no Problems.
+	Healthy      bool       `json:"healthy"`
+	Certificates []CertInfo `json:"certificates"`
+	Problems     []string   `json:"problems"`
+	Warnings     []string   `json:"warnings"`
+}
+
+// CertInfo is one certificate of one host. One that is served, but is in no file, has an empty File.
+type CertInfo struct {
+	Host    string      `json:"host"`
+	File    string      `json:"file"`
+	Use     cluster.Use `json:"use"`
+	Subject string      `json:"subject"`
+	Issuer  string      `json:"issuer"`
+	Serial  string      `json:"serial"`
+	Expires time.Time   `json:"expires"`
+	Days    int         `json:"days"` // negative once it has expired
+	// ServedBy names the service that presented it just now.
+	ServedBy string `json:"served_by"`
+}
+
+func daysUntil(t time.Time) int { return int(math.Floor(time.Until(t).Hours() / 24)) }
+
+func certInfo(host string, held cluster.Held) CertInfo {
+	c := held.Leaf
+	return CertInfo{
+		Host: host, File: held.File, Use: held.Use, Subject: c.Subject.CommonName, Issuer: c.Issuer.CommonName,
+		Serial: c.SerialNumber.Text(16), Expires: c.NotAfter.UTC(), Days: daysUntil(c.NotAfter),
+	}
+}
+
+// CheckCerts reports on every certificate, in the hosts' files and as served. It needs neither the API nor etcd.
+func CheckCerts(ctx context.Context, s *Session) (*CertReport, error) {
+	r := s.newRun()
+	if err := r.visit(ctx, r.machines(func(m spec.Machine) bool { return r.selects(m.Name) })); err != nil {
+		return nil, err
+	}
+	hosts := r.survey.Hosts()
+	parts := make([]CertReport, len(hosts))
+	var g errgroup.Group
+	g.SetLimit(r.Forks)
+	for i, h := range hosts {
+		g.Go(func() error { parts[i] = hostCerts(ctx, h); return nil })
+	}
+	_ = g.Wait() // none fails
+
+	report := &CertReport{Certificates: []CertInfo{}, Problems: []string{}, Warnings: []string{}}
+	if err := r.identify(); err != nil {
+		report.Problems = append(report.Problems, err.Error())
+	}
+	for _, part := range parts {
+		report.Certificates = append(report.Certificates, part.Certificates...)
+		report.Problems, report.Warnings = append(report.Problems, part.Problems...), append(report.Warnings, part.Warnings...)
+	}
+	if len(report.Certificates)+len(report.Problems) == 0 {
+		return nil, errors.New("the hosts have no certificates; `spray cluster` installs a cluster")
+	}
+	report.Healthy = len(report.Problems) == 0
+	return report, ctx.Err()
+}
+
+func hostCerts(ctx context.Context, h *cluster.Host) CertReport {
+	if !h.Reachable() {
+		return CertReport{Problems: []string{fmt.Sprintf("%s cannot be reached: %v", h.Name, h.Err)}}
+	}
+	held, err := h.Certificates(ctx)
+	if err != nil {
+		return CertReport{Problems: []string{fmt.Sprintf("%s: %v", h.Name, err)}}
+	}
+	served := map[cluster.Listener]*x509.Certificate{}
+	for _, l := range h.Listeners() {
+		served[l], _ = cluster.Served(ctx, h.Target, l.Address) // why it is down is for `spray status` to say
+	}
+	return judgeCerts(h.Name, held, h.Listeners(), served)
+}
+
+// judgeCerts makes one host's part of the report, with one line for all files that have the same fault.
+func judgeCerts(host string, held []cluster.Held, listeners []cluster.Listener, served map[cluster.Listener]*x509.Certificate) (report CertReport) {
+	var damaged []string
+	for _, c := range held {
+		if c.Leaf == nil {
+			damaged = append(damaged, c.File)
+		} else {
+			report.Certificates = append(report.Certificates, certInfo(host, c))
+		}
+	}
+	if len(damaged) > 0 {
+		report.Problems = append(report.Problems, fmt.Sprintf("%s has no certificate in %s; `spray cluster` writes what is damaged", host, strings.Join(damaged, ", ")))
+	}
+	report.judgeExpiry(host)
+	for _, l := range listeners {
+		leaf := served[l]
+		if leaf == nil {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("the %s of %s does not answer, so what it serves is unknown", l.Name, host))
+			continue
+		}
+		info := certInfo(host, cluster.Held{Use: cluster.UseOther, Leaf: leaf})
+		info.ServedBy = l.Name
+		i := slices.IndexFunc(report.Certificates, func(c CertInfo) bool { return c.File == l.File })
+		if i >= 0 && report.Certificates[i].Serial == info.Serial && report.Certificates[i].Expires.Equal(info.Expires) {
+			report.Certificates[i].ServedBy = l.Name
+			continue
+		}
+		if i >= 0 {
+			info.Use = report.Certificates[i].Use
+		}
+		report.Certificates = append(report.Certificates, info)
+		report.Problems = append(report.Problems, fmt.Sprintf("the %s of %s serves another certificate than %s; `spray certs renew --force --limit %[2]s` reloads it", l.Name, host, l.File))
+	}
+	return report
+}
+
+func (r *CertReport) judgeExpiry(host string) {
+	const renew = "`spray certs renew` renews them"
+	ways := map[cluster.Use]string{cluster.UseAuthority: "spray does not replace authorities", cluster.UseOther: "spray neither uses nor renews them"}
+	type fault struct {
+		expired bool
+		way     string
+	}
+	var faults []fault
+	files := map[fault][]string{}
+	for _, c := range r.Certificates {
+		if c.Days >= expiryWarning {
+			continue
+		}
+		f := fault{c.Days < 0, renew}
+		if way, ok := ways[c.Use]; ok {
+			f.way = way
+		}
+		if files[f] = append(files[f], c.File[strings.LastIndexByte(c.File, '/')+1:]); len(files[f]) == 1 {
+			faults = append(faults, f)
+		}
+	}
+	for _, f := range faults {
+		when, list := fmt.Sprintf("expire within %d days", expiryWarning), &r.Warnings
+		if f.expired {
+			when = "have expired"
+		}
+		if f.expired && f.way != ways[cluster.UseOther] {
+			list = &r.Problems
+		}
+		*list = append(*list, fmt.Sprintf("certificates on %s %s (%s); %s", host, when, strings.Join(files[f], ", "), f.way))
+	}
+}
+
+// Write prints the report for people.
+func (r *CertReport) Write(w io.Writer) error {
+	var rows [][]string
+	for _, c := range r.Certificates {
+		file, left := c.File, strconv.Itoa(c.Days)+"d"
+		if file == "" {
+			file = "(in no file)"
+		}
+		if c.Days < 0 {
+			left = "EXPIRED"
+		}
+		rows = append(rows, []string{c.Host, file, string(c.Use), c.Expires.Format(time.DateOnly), left, c.ServedBy})
+	}
+	if err := ui.Table(w, []string{"HOST", "CERTIFICATE", "USE", "EXPIRES", "LEFT", "SERVED BY"}, rows); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, remarks(r.Warnings, r.Problems))
+	return err
+}
