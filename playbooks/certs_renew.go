@@ -199,12 +199,12 @@ func (b *builder) serves(h *cluster.Host, service string) (steps []engine.Step) 
 	return steps
 }
 
-// gateSettings keeps a renewal from applying, by the way, what else the inventory has changed.
-const gateSettings = "settings"
+// gateOtherChanges keeps a renewal from applying, by the way, what else the inventory has changed.
+const gateOtherChanges = "other-changes"
 
 // checkSettings is that gate. It only warns where the cluster is down, which a renewal may be about to repair.
 func (b *builder) checkSettings(ctx context.Context, revived bool) error {
-	if b.skips(gateSettings) {
+	if b.skips(gateOtherChanges) {
 		return nil
 	}
 	changes, err := b.rehearse(ctx, b.nodes, b.options())
@@ -223,7 +223,7 @@ func (b *builder) checkSettings(ctx context.Context, revived bool) error {
 		b.UI.Warn(text)
 		return nil
 	}
-	return fmt.Errorf("%s; apply that with `spray cluster` first, or along with the renewal by --skip-gate %s", text, gateSettings)
+	return fmt.Errorf("%s; apply that with `spray cluster` first, or along with the renewal by --skip-gate %s", text, gateOtherChanges)
 }
 
 // changesSettings reports whether a diff is of more than a certificate, or the digest of one in a static pod.

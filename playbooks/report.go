@@ -70,18 +70,24 @@ func (r *Report) Write(w io.Writer) error {
 	if err := ui.Table(w, []string{"HOST", "ROLES", "STATE", "KUBELET", "API", "ETCD", "CERTS", "UPDATE"}, rows); err != nil {
 		return err
 	}
-	text := "\n"
-	for _, warning := range r.Warnings {
-		text += "warning: " + warning + "\n"
-	}
-	for _, problem := range r.Problems {
-		text += "problem: " + problem + "\n"
-	}
+	text := remarks(r.Warnings, r.Problems)
 	if r.Healthy {
 		text += fmt.Sprintf("The cluster is healthy, at %s.\n", r.Version)
 	}
 	_, err := io.WriteString(w, text)
 	return err
+}
+
+// remarks is what follows a report's table.
+func remarks(warnings, problems []string) string {
+	text := "\n"
+	for _, warning := range warnings {
+		text += "warning: " + warning + "\n"
+	}
+	for _, problem := range problems {
+		text += "problem: " + problem + "\n"
+	}
+	return text
 }
 
 func (h HostReport) state() string {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -16,9 +15,6 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/dns"
 )
-
-// expiryWarning is how many days before a certificate's end status begins to warn.
-const expiryWarning = 30
 
 // Status reports on the cluster, as far as it answers. With wait, it looks until all is healthy or that time has passed.
 func Status(ctx context.Context, s *Session, wait time.Duration) (*Report, error) {
@@ -77,7 +73,7 @@ func (r *run) health(ctx context.Context) (*Report, *spec.Cluster, error) {
 	for _, h := range report.Hosts {
 		report.Problems = append(report.Problems, h.problems...)
 		if days := h.CertificateDays; days != nil && *days >= 0 && *days < expiryWarning {
-			report.Warnings = append(report.Warnings, fmt.Sprintf("a certificate on %s expires in %d days; `spray cluster` renews all but the authorities", h.Name, *days))
+			report.Warnings = append(report.Warnings, fmt.Sprintf("a certificate on %s expires in %d days; `spray certs check` names it, and `spray certs renew` renews all but the authorities", h.Name, *days))
 		}
 	}
 	for _, s := range r.strays() {
@@ -138,9 +134,9 @@ func (r *run) hostReport(ctx context.Context, c *spec.Cluster, h *cluster.Host) 
 		}
 	}
 	if end, err := h.FirstExpiry(ctx); err == nil && !end.IsZero() {
-		report.CertificateDays = new(int(math.Floor(time.Until(end).Hours() / 24)))
+		report.CertificateDays = new(daysUntil(end))
 		if time.Until(end) < 0 {
-			problem("has a certificate that has expired; `spray cluster` renews it")
+			problem("has a certificate that has expired; `spray certs renew` renews all but the authorities")
 		}
 	}
 	return report

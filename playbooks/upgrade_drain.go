@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/spec"
 )
@@ -31,7 +33,12 @@ func (b *builder) drainAround(host *spec.Host) (drain, uncordon engine.Step) {
 				return err
 			}
 		}
-		return changes, err
+		if !host.ControlPlane || !host.Worker || err != nil {
+			return changes, err
+		}
+		// Its drain follows another control plane's restart.
+		first, err := steps.Group(b.watchersBack()).Plan(ctx, observer)
+		return append(first, changes...), err
 	})
 	uncordon = engine.StepFunc(func(ctx context.Context, observer engine.Observer) ([]engine.Change, error) {
 		changes, err := b.api.Uncordon(host.NodeName).Plan(ctx, observer)
@@ -44,24 +51,42 @@ func (b *builder) drainAround(host *spec.Host) (drain, uncordon engine.Step) {
 	return drain, uncordon
 }
 
-// letWatchersReturn holds the workers' drains back after the API servers have restarted. Each kube-proxy has lost its
-// watch several times, and waits out client-go's back-off, of which nothing tells. Until then it sends traffic to pods
-// that a drain has ended. With a single worker there is no other pod to send it to.
+// letWatchersReturn stands between the control planes and the workers' drains. It does not ask
+// whether this run has restarted an API server: an interrupted one may have, a moment ago.
 func (b *builder) letWatchersReturn(h *hop) []engine.Step {
-	const backOff = 30 * time.Second
-	var workers int
-	var planeMoves, workerMoves bool
-	for _, host := range h.c.Nodes() {
-		if host.Worker {
-			workers++
-		}
-		moves := h.nodes[host.Name].Moves()
-		planeMoves, workerMoves = planeMoves || moves && host.ControlPlane, workerMoves || moves && !host.ControlPlane
-	}
-	if workers < 2 || !workerMoves || !planeMoves && !h.ControlPlaneMoves || !h.c.Rollout.Drain.Enabled {
+	if !slices.ContainsFunc(h.c.Nodes(), func(host *spec.Host) bool { return !host.ControlPlane && h.nodes[host.Name].Moves() }) {
 		return nil
 	}
-	return do(b.hold("drain the workers", false, backOff))
+	return b.watchersBack()
+}
+
+// watchersBack holds a drain back after API servers have restarted. Each kube-proxy has lost its watch, perhaps several
+// times, and waits out client-go's back-off. Until then it would send traffic to pods that the drain has ended.
+// With a single worker there is no other pod to send it to.
+func (b *builder) watchersBack() []engine.Step {
+	// The back-off is below a minute. Whatever is behind for longer has another fault, which is no reason to stop.
+	const patience, usualBackOff = 75 * time.Second, 30 * time.Second
+	if len(b.machines(func(m spec.Machine) bool { return m.Worker })) < 2 || !b.c.Rollout.Drain.Enabled {
+		return nil
+	}
+	wait := func(ctx context.Context, _ engine.Target) error {
+		nodes := b.survey.Reachable(func(h *cluster.Host) bool {
+			node := b.live.Nodes[h.NodeName]
+			return node != nil && cluster.NodeReady(node) == nil
+		})
+		least := time.After(usualBackOff) // for where the probe itself is refused, as by an admission policy
+		if err := b.api.AwaitWatchers(ctx, nodes, b.survey.Keys.Cluster, b.c.API.Port, b.Forks, patience); err != nil && ctx.Err() == nil {
+			engine.Warn(ctx, fmt.Sprintf("Services may lag behind the drains: %v", err))
+			select {
+			case <-least:
+			case <-ctx.Done():
+			}
+		}
+		return ctx.Err()
+	}
+	return do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
+		return []engine.Change{{Summary: "check that Services follow their pods", Kind: engine.Bookkeeping, Apply: wait}}, nil
+	}))
 }
 
 // hold asks the operator, or else pauses.

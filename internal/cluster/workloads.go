@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -115,8 +116,10 @@ type rollout struct {
 }
 
 // rolledOut waits until no pod is left from an older template. Whether pods are ready is asked
-// node by node, so that a dead node fails only its own check.
-func (a *API) rolledOut(name, app string, timeout time.Duration, get func(context.Context) (rollout, error)) engine.Step {
+// node by node, so that a dead node fails only its own check. stalls is called while there is such a node.
+func (a *API) rolledOut(name, app string, timeout time.Duration, get func(context.Context) (rollout, error),
+	stalls func(ctx context.Context, dead map[string]bool) error,
+) engine.Step {
 	pods := &Pods{API: a, App: app}
 	return pods.Until("the rollout of "+name, timeout, func(ctx context.Context, _ engine.Observer) error {
 		r, err := get(ctx)
@@ -125,12 +128,22 @@ func (a *API) rolledOut(name, app string, timeout time.Duration, get func(contex
 		}
 		// The old pod of a dead node never ends.
 		nodes, err := a.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-		dead := slices.DeleteFunc(nodes.Items, func(node corev1.Node) bool { return !silent(&node) })
+		dead := map[string]bool{}
+		for i := range nodes.Items {
+			if silent(&nodes.Items[i]) {
+				dead[nodes.Items[i].Name] = true
+			}
+		}
 		if err != nil || r.observed && int(r.existing-r.updated) <= len(dead) {
 			return err
 		}
 		if err := pods.Check(ctx); err != nil {
 			return err
+		}
+		if len(dead) > 0 && stalls != nil {
+			if err := stalls(ctx, dead); err != nil {
+				return err
+			}
 		}
 		return fmt.Errorf("%d of %d pods are new", r.updated, r.existing)
 	})
@@ -144,9 +157,26 @@ func silent(node *corev1.Node) bool {
 
 // DaemonSetRolledOut returns the step that waits until a DaemonSet in kube-system has replaced its pods.
 func (a *API) DaemonSetRolledOut(name, app string, timeout time.Duration) engine.Step {
-	return a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
+	var waiting atomic.Bool // a plan must delete nothing
+	step := a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
 		d, err := a.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedNumberScheduled, d.Status.DesiredNumberScheduled}, err
+	}, func(ctx context.Context, dead map[string]bool) error {
+		if !waiting.Load() {
+			return nil
+		}
+		return a.replaceStalled(ctx, name, dead)
+	})
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		waits, err := step.Plan(ctx, host)
+		for i, wait := range waits {
+			waits[i].Apply = func(ctx context.Context, host engine.Target) error {
+				waiting.Store(true)
+				defer waiting.Store(false)
+				return wait.Apply(ctx, host)
+			}
+		}
+		return waits, err
 	})
 }
 
@@ -155,7 +185,7 @@ func (a *API) DeploymentRolledOut(name, app string, timeout time.Duration) engin
 	return a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
 		d, err := a.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedReplicas, d.Status.Replicas}, err
-	})
+	}, nil)
 }
 
 // RolloutTimeout bounds the replacement of an add-on's pods, which goes a quarter of them at a time.
