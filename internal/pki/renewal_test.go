@@ -1,0 +1,40 @@
+package pki
+
+import (
+	"testing"
+	"time"
+)
+
+func TestARenewalSparesOnlyWhatWouldNotGain(t *testing.T) {
+	const year = 365 * day
+	for name, c := range map[string]struct {
+		renewal        Renewal
+		left, validity time.Duration
+		renewed        bool
+	}{
+		"no renewal":                    {Renewal{}, 2 * day, year, false},
+		"just renewed":                  {Renewal{Lasting: year}, year - time.Hour, year, false},
+		"two days old":                  {Renewal{Lasting: year}, year - 2*day, year, true},
+		"expired":                       {Renewal{Lasting: year}, -time.Minute, year, true},
+		"etcd's, with years left":       {Renewal{Lasting: year}, 2 * year, 10 * year, false},
+		"etcd's, in its last year":      {Renewal{Lasting: year}, year / 2, 10 * year, true},
+		"as long as it can be":          {Renewal{Lasting: 50 * year}, 10 * year, 10 * year, false},
+		"short-lived, and half used":    {Renewal{Lasting: time.Hour}, time.Hour / 2, time.Hour, true},
+		"forced":                        {Renewal{IssuedBefore: time.Now().Add(time.Minute)}, year, year, true},
+		"forced, and issued since then": {Renewal{IssuedBefore: time.Now()}, year, year, false},
+	} {
+		authority := keys().Renewing(c.renewal).Etcd
+		pair := must(authority.Issue(Request{CommonName: "a", Validity: c.left}))
+		if err := authority.Check(pair, Request{CommonName: "a", Validity: c.validity}); (err != nil) != c.renewed {
+			t.Errorf("%s: %v, want it renewed: %t", name, err, c.renewed)
+		}
+	}
+}
+
+func TestLikeAsksForTheSameCertificate(t *testing.T) {
+	a := keys().Cluster
+	again := must(a.Issue(Like(must(Leaf(must(a.Issue(serving())).Cert)), 365*day)))
+	if err := a.Check(again, serving()); err != nil {
+		t.Error(err)
+	}
+}
