@@ -3,10 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"path"
 	"time"
-
-	"k8s.io/client-go/util/cert"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -54,21 +51,12 @@ func (f PairFiles) in(files map[string]engine.File) pki.Pair {
 	return pki.Pair{Cert: files[f.Cert].Content, Key: files[f.Key].Content}
 }
 
-// FirstExpiry returns when the first of the cluster's certificates on the host ends; it is zero if there are none.
+// FirstExpiry returns when the first of the certificates that the cluster depends on ends on the host; it is zero if there are none.
 func (h *Host) FirstExpiry(ctx context.Context) (first time.Time, err error) {
-	out, err := h.Target.Query(ctx, engine.Sh(`sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s/*.crt %s/etcd/*.crt %s/*.pem %s 2>/dev/null; exit 0`,
-		h.Paths.Certs, h.Paths.Certs, EtcdCertDir, KubeletCert))
-	if err != nil {
-		return first, err
-	}
-	files, err := h.Target.Read(ctx, path.Join(h.Paths.Config, "admin.conf"), path.Join(h.Paths.Config, "controller-manager.conf"), path.Join(h.Paths.Config, "scheduler.conf"))
-	for _, kubeconfig := range files {
-		out += string(pki.Client(kubeconfig.Content).Cert)
-	}
-	certs, _ := cert.ParseCertsPEM([]byte(out)) // a blank host has none
-	for _, c := range certs {
-		if first.IsZero() || c.NotAfter.Before(first) {
-			first = c.NotAfter
+	held, err := h.Certificates(ctx)
+	for _, c := range held {
+		if c.Leaf != nil && c.Use != UseOther && c.Use != UseKubeletServing && (first.IsZero() || c.Leaf.NotAfter.Before(first)) {
+			first = c.Leaf.NotAfter
 		}
 	}
 	return first, err

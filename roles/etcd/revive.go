@@ -23,7 +23,7 @@ func Revive(m spec.Machine, authority pki.Pair) engine.Step {
 				return nil, err
 			}
 			if leaf, _ := pki.Leaf(live[pair.Cert].Content); leaf != nil && time.Now().After(leaf.NotAfter) {
-				issued, err := authority.Issue(pki.Like(leaf, request("").Validity))
+				issued, err := authority.Issue(pki.Like(leaf, Role{}.certificate(pair, "").Request.Validity))
 				if err != nil {
 					return nil, err
 				}
