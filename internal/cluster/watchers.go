@@ -27,7 +27,9 @@ const probeService = "spray-v1-probe"
 // has written its endpoints, and that the node's proxy has heard of both them and the Service, all just now.
 func (a *API) AwaitWatchers(ctx context.Context, nodes []*Host, authority pki.Pair, port, forks int, timeout time.Duration) (err error) {
 	services := a.CoreV1().Services(metav1.NamespaceSystem)
-	remove := func(ctx context.Context) error { return Gone(services.Delete(ctx, probeService, metav1.DeleteOptions{})) }
+	remove := func(ctx context.Context) error {
+		return Gone(services.Delete(ctx, probeService, metav1.DeleteOptions{}))
+	}
 	var address string
 	err = Persist(ctx, "the Service "+probeService, func(ctx context.Context) error {
 		if err := remove(ctx); err != nil {

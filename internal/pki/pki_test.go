@@ -121,8 +121,8 @@ func TestKeep(t *testing.T) {
 		"another user":            {issued(func(r *Request) { r.CommonName = "cp2" }), "subject differs"},
 		"another group":           {issued(func(r *Request) { r.Groups = []string{"a"} }), "subject differs"},
 		"another authority":       {must(keys().Etcd.Issue(serving())), "another authority"},
-		"another's key":           {Pair{fit.Cert, issued(func(*Request) {}).Key}, "does not match"},
-		"cut short":               {Pair{fit.Cert[:100], fit.Key}, "PEM"},
+		"another's key":           {Pair{Cert: fit.Cert, Key: issued(func(*Request) {}).Key}, "does not match"},
+		"cut short":               {Pair{Cert: fit.Cert[:100], Key: fit.Key}, "PEM"},
 		"absent":                  {Pair{}, "PEM"},
 	} {
 		if err := a.Check(c.has, serving()); (err == nil) != (c.why == "") || err != nil && !strings.Contains(err.Error(), c.why) {
