@@ -12,7 +12,6 @@ import (
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/etcd"
-	"github.com/spray/spray/roles/network"
 	"github.com/spray/spray/roles/preflight"
 )
 
@@ -80,9 +79,6 @@ func (r *run) checkChanges(c *spec.Cluster) error {
 		case r.live.Etcd.HasQuorum() && r.live.Etcd.Member(h.Name, etcd.PeerURL(h)) == nil:
 			problems = append(problems, fmt.Errorf("%s has etcd data, but is no longer a member; clear it with `spray reset --limit %[1]s`, and run again", h.Name))
 		}
-	}
-	if others := r.live.OtherPlugins; len(others) > 0 && network.Managed(c) && r.live.Settings.NetworkPlugin == "" {
-		problems = append(problems, fmt.Errorf("the cluster runs %s, and flannel cannot be laid over it; set `kube_network_plugin: cni`", others[0]))
 	}
 	if len(problems) > 0 {
 		return UsageError{errors.Join(problems...)}

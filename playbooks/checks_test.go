@@ -40,11 +40,10 @@ func TestFoundersAreFixedOnceOneHasStarted(t *testing.T) {
 
 func TestWhatCannotChangeInPlace(t *testing.T) {
 	for want, edit := range map[string]func(world){
-		"w1 still has a role":            func(w world) { w.survey.Host("w1").APIServer = w.survey.Host("cp1").APIServer },
-		"w1 runs at 10.9.9.9":            func(w world) { w.live.Nodes["w1"].Status.Addresses[0].Address = "10.9.9.9" },
-		"the etcd member cp1 is at":      func(w world) { w.live.Etcd.Members[0].PeerURL = "https://10.9.9.9:2380" },
-		"cp1 has etcd data, but is no":   func(w world) { w.live.Etcd.Members = w.live.Etcd.Members[1:] },
-		"flannel cannot be laid over it": func(w world) { w.live.OtherPlugins = []string{"calico"} },
+		"w1 still has a role":          func(w world) { w.survey.Host("w1").APIServer = w.survey.Host("cp1").APIServer },
+		"w1 runs at 10.9.9.9":          func(w world) { w.live.Nodes["w1"].Status.Addresses[0].Address = "10.9.9.9" },
+		"the etcd member cp1 is at":    func(w world) { w.live.Etcd.Members[0].PeerURL = "https://10.9.9.9:2380" },
+		"cp1 has etcd data, but is no": func(w world) { w.live.Etcd.Members = w.live.Etcd.Members[1:] },
 	} {
 		w := running(t, usual(""), "1.33.1")
 		c := w.spec()

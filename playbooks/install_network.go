@@ -9,6 +9,9 @@ import (
 	"github.com/spray/spray/roles/node"
 )
 
+// gateNetwork is skipped to go on without the pods of the network plugin and of the DNS cache, and without all that needs them.
+const gateNetwork = "network-pods"
+
 // ready waits until a node can take pods, and their traffic. With the operator's own
 // network plugin there is nothing to wait for: it may be installed only later.
 func (b *builder) ready(h *spec.Host) (steps []engine.Step) {

@@ -57,9 +57,12 @@ func (s *Survey) Look(ctx context.Context) *Live {
 	}
 	if planes := s.Reachable(func(h *Host) bool { return h.APIServer != nil }); len(planes) > 0 {
 		l.Settings = settings(planes[0])
+		onDisk := make(chan []string, 1)
+		go func() { onDisk <- pluginsOnDisk(ctx, planes[0]) }()
 		if l.API, l.APIErr = s.APIClient(l.Settings.APIPort); l.APIErr == nil {
 			l.APIErr = l.ask(ctx, planes)
 		}
+		l.settlePlugin(<-onDisk)
 	}
 	wg.Wait()
 	return l
@@ -132,21 +135,15 @@ func (l *Live) ask(ctx context.Context, planes []*Host) error {
 	return g.Wait()
 }
 
-// networkPlugins maps the name of a plugin's DaemonSet, or its beginning, to the plugin.
-var networkPlugins = map[string]string{"kube-flannel": "flannel", "calico-node": "calico", "cilium": "cilium", "weave-net": "weave"}
-
 func (l *Live) readDaemonSets(sets []appsv1.DaemonSet) {
 	for _, set := range sets {
 		if set.Namespace == metav1.NamespaceSystem && set.Name == "kube-proxy" {
 			l.KubeProxy = podVersion(set.Spec.Template.Spec)
 		}
-		for name, plugin := range networkPlugins {
-			// Only spray's own flannel binds the inventory: any other plugin may be the operator's, under "cni".
-			if set.Name == name && metav1.HasAnnotation(set.Spec.Template.ObjectMeta, InputsMark) {
-				l.Settings.NetworkPlugin = plugin
-			} else if strings.HasPrefix(set.Name, name) && !slices.Contains(l.OtherPlugins, plugin) {
-				l.OtherPlugins = append(l.OtherPlugins, plugin)
-			}
+		if plugin := pluginOf(&set); isOwnFlannel(&set) {
+			l.Settings.NetworkPlugin = plugin
+		} else if plugin != "" && !slices.Contains(l.OtherPlugins, plugin) {
+			l.OtherPlugins = append(l.OtherPlugins, plugin)
 		}
 	}
 }

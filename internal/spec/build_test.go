@@ -94,7 +94,10 @@ func TestAddresses(t *testing.T) {
 
 func TestARunningClusterKeepsItsSettings(t *testing.T) {
 	live := func(o *Observed) {
-		o.Live = &Live{"prod", "k.example", addr("10.96.0.10"), prefix("10.96.0.0/12"), prefix("10.244.0.0/16"), 25, "calico", "ipvs", 8443}
+		o.Live = &Live{
+			Name: "prod", DNSDomain: "k.example", DNSServiceIP: addr("10.96.0.10"), Services: prefix("10.96.0.0/12"), Pods: prefix("10.244.0.0/16"),
+			NodePrefix: 25, NetworkPlugin: "calico", KubeProxyMode: "ipvs", APIPort: 8443,
+		}
 	}
 	c := build(t, vars(`kube_apiserver_ip: "{{ kube_service_addresses | ipaddr('net') | ipaddr(1) | ipaddr('address') }}"`), live)
 	same(t, c.Network, Network{"cni", prefix("10.96.0.0/12"), prefix("10.244.0.0/16"), 25, "30000-32767", Flannel{}})
@@ -127,7 +130,7 @@ func TestNetworkPlugins(t *testing.T) {
 		{"", "", "flannel"},
 		{"cni", "flannel", ""},
 		{"calico", "flannel", ""},
-		{"flannel", "cni", ""},
+		{"flannel", "cni", "cni"},
 	} {
 		got, err := attempt(open(t, vars("kube_network_plugin: "+c.wanted)), func(o *Observed) { o.Live = &Live{NetworkPlugin: c.running} })
 		switch {

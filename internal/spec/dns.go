@@ -15,6 +15,9 @@ type DNS struct {
 	ServiceIP netip.Addr
 	Upstreams []string // empty: the nodes' resolvers
 	Replicas  int      // before it is capped at the number of nodes
+
+	// upstreamFile, if set, is the kubelet's resolvConf on the host that is being read.
+	upstreamFile string
 }
 
 func (r *reader) dns(c *Cluster) DNS {

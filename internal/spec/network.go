@@ -51,8 +51,11 @@ func (r *reader) plugin() string {
 	d := networkPlugin.declaration
 	wanted, running := networkPlugin.get(r), r.observed[d]
 	unmanaged := func(plugin string) bool { return plugin == "cni" || plugin == "none" }
+	if running == "cni" {
+		return running
+	}
 	// spray leaves all plugins but flannel alone, so cni or none may stand for any of those.
-	if wanted == "flannel" || running == "flannel" || !unmanaged(wanted) && !unmanaged(running) {
+	if wanted == "flannel" || running == "flannel" || !unmanaged(wanted) {
 		r.keep(d, wanted)
 	}
 	if wanted == "flannel" || unmanaged(wanted) {
