@@ -53,7 +53,7 @@ func (r *run) newBuilder(c *spec.Cluster) (*builder, error) {
 	}
 	b.kubelet = kubelet.Role{Cluster: c, API: b.api, Authority: keys.Cluster}
 	b.atRest = b.newEncryption()
-	b.planes = map[release.Version]controlplane.Role{c.Release.Kubernetes: {Cluster: c, API: b.api, Keys: keys, Encryption: b.atRest}}
+	b.planes = map[release.Version]controlplane.Role{c.Release.Kubernetes: {Cluster: c, API: b.api, Keys: keys, Encryption: b.atRest, KeptNames: r.survey.KeptNames()}}
 	return b, err
 }
 
@@ -77,7 +77,7 @@ func (r *run) steadyBuilder(c *spec.Cluster, without []string) (*builder, error)
 		if err != nil {
 			return nil, err
 		}
-		b.planes[version] = controlplane.Role{Cluster: own, API: b.api, Keys: r.survey.Keys, Encryption: b.atRest}
+		b.planes[version] = controlplane.Role{Cluster: own, API: b.api, Keys: r.survey.Keys, Encryption: b.atRest, KeptNames: r.survey.KeptNames()}
 	}
 	return b, nil
 }

@@ -15,12 +15,8 @@ import (
 	"github.com/spray/spray/roles/preflight"
 )
 
-// requireKeys fails unless the cluster is spray's, and its keys and some of its data are at hand.
+// requireKeys fails unless the cluster's keys and some of its data are at hand.
 func (r *run) requireKeys() error {
-	if foreign := r.survey.Reachable((*cluster.Host).Foreign); len(foreign) > 0 {
-		return fmt.Errorf("%s is part of a cluster that spray did not install, and spray does not take those over; "+
-			"`status`, `kubeconfig` and `reset` work on it", foreign[0].Name)
-	}
 	if missing := r.survey.MissingKeys(); len(missing) > 0 {
 		return fmt.Errorf("no reachable host has the key of the %s, and a new one would break the cluster; "+
 			"bring back a host that has it, put it back from a backup, or start afresh with `spray reset`", strings.Join(missing, ", "))

@@ -9,7 +9,6 @@ import (
 
 func TestARunningClusterIsNeverFoundedAgain(t *testing.T) {
 	for want, edit := range map[string]func(*cluster.Host){
-		"spray did not install":                     func(h *cluster.Host) { h.Managed = false },
 		"no reachable one has its etcd data":        func(h *cluster.Host) { h.EtcdData = false },
 		"no reachable host has the key of the etcd": func(h *cluster.Host) { h.Keys.Etcd.Key = nil },
 		"no host has that cluster's keys":           func(h *cluster.Host) { h.Keys = pki.Keys{} },

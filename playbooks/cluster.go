@@ -36,6 +36,9 @@ func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
 		if err := r.preflight(ctx, c, func(*spec.Host) bool { return true }); err != nil {
 			return err
 		}
+		if err := r.takeOver(ctx, c, r.inherited(c)); err != nil {
+			return err
+		}
 		nodes, err := r.clusterGraph(c)
 		if err != nil {
 			return err

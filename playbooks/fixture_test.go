@@ -139,6 +139,7 @@ func running(t *testing.T, l layout, kubernetes string, fresh ...string) world {
 		}
 		address := h.Facts.DefaultRoute.Prefix.Addr().String()
 		h.Managed, h.Keys, h.Joined, h.EtcdData = true, keys(), h.IsNode(), h.EtcdMember
+		h.Started = map[string]bool{"kubelet": true, "containerd": true, "etcd": true, release.APIServer: true}
 		if h.ControlPlane {
 			h.APIServer, w.live.APIServers[h.Name] = &corev1.Container{Image: "kube-apiserver:" + rel.Kubernetes.String()}, rel.Kubernetes
 		}

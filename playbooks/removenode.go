@@ -203,7 +203,11 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 	if err != nil {
 		return nil, err
 	}
-	if err := b.membership(func(*spec.Host) bool { return false }); err != nil {
+	along := r.takenAlong(c, slices.ContainsFunc(leavers, func(l *leaver) bool { return isCore(l.Machine) }))
+	if err := r.takeOver(ctx, c, along, describeLeavers(leavers)...); err != nil {
+		return nil, err
+	}
+	if err := b.membership(func(*spec.Host) bool { return false }, along...); err != nil {
 		return nil, err
 	}
 	for i := range b.nodes {

@@ -103,8 +103,14 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 		afterPods = []engine.Need{engine.After(pods)}
 		add(pods, append(do(kubelet.Stop()), containerd.StopPods(m)...), needs...)
 		add("reset/network", slices.Concat(network.Teardown(), kubeproxy.Teardown()), engine.After(pods))
-		add("reset/containerd", containerd.Teardown(m), engine.After(pods))
-		add("reset/kubelet", kubelet.Teardown(m), engine.After(pods))
+		if runtime, foreign := h.ForeignRuntime(); foreign {
+			// The kubelet's files tell which runtime it is, so they go second.
+			add("reset/runtime", containerd.ForeignTeardown(m, runtime), engine.After(pods))
+			add("reset/kubelet", kubelet.Teardown(m), engine.After("reset/runtime"))
+		} else {
+			add("reset/containerd", containerd.Teardown(m), engine.After(pods))
+			add("reset/kubelet", kubelet.Teardown(m), engine.After(pods))
+		}
 		add("reset/controlplane", slices.Concat(controlplane.Teardown(m), apiproxy.Teardown(m)), engine.After(pods))
 	}
 	if m.EtcdMember {
@@ -114,7 +120,7 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 	if isCore(m) {
 		last = etcd.RemoveCertificates(m.Paths)
 	}
-	if h.Foreign() { // there is no ledger to tell its programs by
+	if h.Foreign() || h.TakenOver { // the ledger does not tell that its programs are the cluster's
 		var programs steps.Purge
 		for _, name := range []string{"kubelet", "kubeadm", "kubectl", "etcd", "etcdctl", "etcdutl"} {
 			programs.Paths = append(programs.Paths, path.Join(m.Paths.Bin, name))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -34,11 +35,20 @@ func Scale(ctx context.Context, s *Session) (*engine.Recap, error) {
 		if err := r.preflight(ctx, c, r.isNew); err != nil {
 			return err
 		}
+		along := r.takenAlong(c, false)
+		if err := r.takeOver(ctx, c, along); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(surveyed(c.Hosts), r.isNew) {
+			if err := r.confirmFirstChange("It adds the new hosts, and leaves the others as they are."); err != nil {
+				return err
+			}
+		}
 		b, err := r.steadyBuilder(c, nil)
 		if err != nil {
 			return err
 		}
-		if err := b.membership(r.isNew); err != nil {
+		if err := b.membership(r.isNew, along...); err != nil {
 			return err
 		}
 		return r.execute(ctx, b.nodes, r.narrowed())
@@ -105,15 +115,17 @@ func (r *run) isNew(h *spec.Host) bool {
 	if member := r.live.Etcd.Member(h.Name, ""); h.EtcdMember && (!has.EtcdData || member == nil || member.Learner || !member.Started) {
 		return true
 	}
-	return h.IsNode() && (!has.Joined || node.JoinedWith(r.live.Nodes[h.NodeName]) == "") || h.ControlPlane && has.APIServer == nil
+	registered := r.live.Nodes[h.NodeName]
+	unfinished := registered == nil || node.JoinedWith(registered) == "" && !has.Inherited("kubelet")
+	return h.IsNode() && (!has.Joined || unfinished) || h.ControlPlane && has.APIServer == nil
 }
 
 // endpointNodes are those that carry a change of control planes or etcd members to a running host.
 var endpointNodes = []string{planeConfig, planeAPIServer, proxyService, nodeJoined}
 
 // membership adds the graph of install, with the steps only of the hosts to be installed,
-// and of endpointNodes on hosts that are behind. The other nodes stay for their order.
-func (b *builder) membership(install func(*spec.Host) bool) error {
+// and of endpointNodes on hosts that are behind. Those that are taken over get all but etcd's. The other nodes stay for their order.
+func (b *builder) membership(install func(*spec.Host) bool, takenOver ...*spec.Host) error {
 	if err := b.install(); err != nil {
 		return err
 	}
@@ -125,14 +137,20 @@ func (b *builder) membership(install func(*spec.Host) bool) error {
 		behind[h.Name] = has.Joined && (has.APIServer != nil) == h.ControlPlane && mark != "" && mark != endpoints(b.c, h.Machine)
 		record = record || isCore(h.Machine) && (whole[h.Name] || behind[h.Name])
 	}
+	taken := map[string]bool{}
+	for _, h := range takenOver {
+		taken[h.Name], record = true, true
+	}
 	for i := range b.nodes {
 		n := &b.nodes[i]
-		keep := whole[n.Host] || behind[n.Host] && slices.Contains(endpointNodes, n.Name)
+		keep := whole[n.Host] || taken[n.Host] && !strings.HasPrefix(n.Name, "etcd/") || behind[n.Host] && slices.Contains(endpointNodes, n.Name)
 		switch n.Name {
 		case planeRecord:
 			keep = record
+		case planeAccess, kubeProxyObjects: // another installer's may name a control plane
+			keep = len(taken) > 0
 		case dnsObjects: // it has a replica per node, in a cluster of very few
-			keep = min(len(b.live.Nodes), len(b.c.Nodes())) < b.c.DNS.Replicas
+			keep = min(len(b.live.Nodes), len(b.c.Nodes())) < b.c.DNS.Replicas && len(b.inherited(b.c)) == 0
 		case nodeJoined:
 			// A control plane is done only once the cluster's record is, so that a rerun comes back to that.
 			if b.survey.Host(n.Host).ControlPlane {

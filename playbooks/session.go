@@ -48,7 +48,7 @@ func (e UsageError) Unwrap() error { return e.error }
 
 // Gates returns the names of the gates that can be skipped.
 func Gates() []string {
-	return slices.Concat(preflight.Gates, []string{controlplane.Gate}, upgradeGates)
+	return slices.Concat(preflight.Gates, []string{controlplane.Gate, gatePlaneFlags}, upgradeGates)
 }
 
 func (s *Session) skips(gate string) bool { return slices.Contains(s.SkipGates, gate) }

@@ -129,12 +129,12 @@ func (r *run) requireCluster() error {
 // observed is what the survey adds to the inventory, with the given versions.
 func (r *run) observed(components release.Components, without []string) spec.Observed {
 	o := spec.Observed{
-		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{},
+		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{}, Runtimes: map[string][]spec.Runtime{},
 		Components: components, Live: r.live.Settings, Without: without,
 	}
 	for _, m := range r.Source.Machines() {
 		if h := r.survey.Host(m.Name); h.Reachable() && !slices.Contains(r.dropped, m.Name) {
-			o.Facts[m.Name] = h.Facts
+			o.Facts[m.Name], o.Runtimes[m.Name] = h.Facts, h.Runtimes
 		}
 		if node := r.live.Nodes[m.NodeName]; node != nil && cluster.NodeAddress(node).IsValid() {
 			o.Addresses[m.Name] = cluster.NodeAddress(node)

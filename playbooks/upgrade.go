@@ -55,8 +55,8 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 		if err := r.checkHops(ctx, hops); err != nil {
 			return err
 		}
-		if len(plan.Hops) > 0 {
-			if err := r.confirm(false, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To)); err != nil {
+		if takeover := r.describeTakeover(r.inherited(hops[0].c)); len(plan.Hops) > 0 || len(takeover) > 0 {
+			if err := r.confirm(false, append(takeover, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To))...); err != nil {
 				return err
 			}
 		}
@@ -160,8 +160,8 @@ func (r *run) specifyHops(plan release.Plan) ([]*hop, error) {
 			return c
 		}
 		h.c = build(func(*release.Components) {})
-		// A member that runs the new version, but was never confirmed in it, takes its last step again.
-		unconfirmed := r.survey.Reachable(func(has *cluster.Host) bool { return has.EtcdData && r.atWork(has, "etcd") })
+		// A member that runs the new version, but was never confirmed in it, takes its last step again. So does an inherited one.
+		unconfirmed := r.survey.Reachable(func(has *cluster.Host) bool { return has.EtcdData && r.atWork(has, "etcd") || has.Inherited("etcd") })
 		if len(hops) == 0 && len(h.EtcdSteps) == 0 && len(unconfirmed) > 0 {
 			h.EtcdSteps = []release.Version{h.Components.Etcd}
 		}

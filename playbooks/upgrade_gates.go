@@ -81,7 +81,8 @@ func (r *run) checkHops(ctx context.Context, hops []*hop) error {
 		}
 		ofHost(gateDownloads, checkDownloads)
 		ofHost(gateDisk, checkRoom)
-		ofHost(gateFlags, checkKubeletFlags)
+		ofHost(gateFlags, r.checkKubeletFlags)
+		b.nodes = append(b.nodes, r.planeFlagsGate(hops[0].c, host))
 	}
 	// The host checks depend on the version only through limits that tighten, so the last hop's stand for all.
 	b.nodes = append(b.nodes, preflight.Nodes(last.c, preflight.Options{Hosts: checked, Serving: r.installed, Skip: r.skips})...)

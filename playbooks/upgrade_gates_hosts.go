@@ -11,9 +11,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/etcd"
-	"github.com/spray/spray/roles/kubelet"
 )
 
 func downloadsOf(name string, hops []*hop) map[string]steps.Download {
@@ -73,16 +71,11 @@ func checkRoom(ctx context.Context, host engine.Observer, name string, hops []*h
 	return problems, nil
 }
 
-// checkKubeletFlags refuses to lose a flag that the kubelet runs with, or that its file holds for the next start.
-func checkKubeletFlags(ctx context.Context, host engine.Observer, name string, hops []*hop) (problems []string, _ error) {
+// checkKubeletFlags refuses to lose a flag at the first hop that moves the kubelet.
+func (r *run) checkKubeletFlags(ctx context.Context, host engine.Observer, name string, hops []*hop) ([]string, error) {
 	i := slices.IndexFunc(hops, func(h *hop) bool { return h.nodes[name].Moves() })
 	if i < 0 {
 		return nil, nil
 	}
-	h := hostIn(hops[i].c, name)
-	has, err := kubelet.CurrentFlags(ctx, host, h.Paths)
-	for _, flag := range kubelet.LostFlags(has, h.Kubelet.Flags) {
-		problems = append(problems, fmt.Sprintf("the kubelet has %s, which the new %s would lack; keep it with %s, or drop it first with `spray cluster`", flag, kubelet.EnvName, spec.KeepKubeletFlag(flag)))
-	}
-	return problems, err
+	return r.lostKubeletFlags(ctx, host, hostIn(hops[i].c, name))
 }

@@ -85,6 +85,9 @@ func (r *run) pullAhead(ctx context.Context, hops []*hop) error {
 // runtimes returns the host as it is at each containerd that it runs in the hop, the last being where it ends.
 func (h *hop) runtimes(name string) (hosts []*spec.Host) {
 	n := h.nodes[name]
+	if host := hostIn(h.c, name); host.Runtime.Foreign() && n.Moves() {
+		return []*spec.Host{host}
+	}
 	versions := n.ContainerdSteps
 	if len(versions) == 0 && n.Moves() && !n.Containerd.IsZero() {
 		versions = append(versions, n.Containerd) // its pause image and tools move with the kubelet
@@ -182,7 +185,7 @@ func (b *builder) upgradeEtcd(h *hop, after engine.Need) engine.Need {
 		for _, host := range b.members(role.Cluster.EtcdHosts()) {
 			var steps []engine.Step
 			if !v.Before(b.versions[host.Name].Etcd) {
-				steps = role.Service(host)
+				steps = slices.Concat(role.Keys(host), role.Service(host))
 			}
 			b.add(name, host.Name, "", steps, after).Roll = b.etcdRoll(host)
 		}
@@ -209,7 +212,7 @@ func (b *builder) upgradePlane(h *hop, host *spec.Host) {
 	apiServer, manager, scheduler := role.Pods(host)
 	roll := b.nodeRoll(host)
 	roll.Before = append(do(b.etcd.Healthy()), roll.Before...)
-	b.add(upgradePlane, host.Name, "", append(role.Config(host), apiServer, manager, scheduler, b.etcd.Healthy()), engine.AfterAll(planeAccess)).Roll = roll
+	b.add(upgradePlane, host.Name, "", slices.Concat(role.Authorities(host), role.Config(host), do(apiServer, manager, scheduler, b.etcd.Healthy())), engine.AfterAll(planeAccess)).Roll = roll
 }
 
 // upgradeNode drains a node once for all that moves on it. One that stays as it is still gets
@@ -242,6 +245,9 @@ func (b *builder) upgradeNode(h *hop, host *spec.Host) {
 			steps = append(steps, apiproxy.Service(h.c, host))
 		}
 		steps = append(steps, b.ready(host)...)
+		if node.JoinedWith(b.live.Nodes[host.NodeName]) == "" { // it was inherited, and is now spray's
+			steps = slices.Concat(steps, b.kubelet.Joined(host), do(node.MarkJoined(b.api, host, endpoints(b.c, host.Machine))))
+		}
 	}
 	steps = append(steps, node.Labelled(h.c, b.api, host))
 

@@ -158,6 +158,9 @@ func (r Restore) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 	return changes, nil
 }
 
+// Original is where the ledger keeps a file that a step has replaced.
+func Original(file string) string { return entry(beforeDir, file) }
+
 // Disown returns the Change that strikes a file from the ledger, so that Restore leaves it as it is.
 func Disown(file string) engine.Change {
 	change := Run("leave "+file+" to the operator", engine.Sh("rm -f %s %s", entry(createdDir, file), entry(beforeDir, file)))

@@ -48,7 +48,13 @@ type Host struct {
 	EtcdCert *x509.Certificate
 	// APIServer, ControllerManager and Scheduler are the containers of its static pods, or nil.
 	APIServer, ControllerManager, Scheduler *corev1.Container
-	kubeletConfig                           []byte
+	// Runtimes has the one that its kubelet uses, or else those that it runs.
+	Runtimes []spec.Runtime
+	// TakenOver says that spray has replaced the files of another installer.
+	TakenOver bool
+
+	kubeletConfig []byte
+	kept          []string
 }
 
 // Founding is the record from which a cluster is made. Every control plane holds it
@@ -62,36 +68,41 @@ type Founding struct {
 // Reachable reports whether the host has been surveyed.
 func (h *Host) Reachable() bool { return h != nil && h.Err == nil }
 
-// Foreign reports whether the host is part of a cluster that spray did not install.
-func (h *Host) Foreign() bool { return !h.Managed && (h.Joined || h.EtcdData) }
-
 func (h *Host) observe(ctx context.Context) error {
 	p := h.Paths
 	authority, frontProxy, etcd, tokens := KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdAuthority(p), ServiceAccountPair(p)
 	apiServer, manager, scheduler := ManifestFile(p, release.APIServer), ManifestFile(p, release.ControllerManager), ManifestFile(p, release.Scheduler)
 	kubeconfig, kubeletConfig := path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml")
+	kubeletEnv := path.Join(p.Config, "kubelet.env")
 	member, etcdPod := EtcdMemberPair(h.Machine), ManifestFile(p, "etcd")
 
 	// The first command waits for the login, which would spoil the facts' reading of the clock.
 	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
 		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile,
-		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile)
+		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile,
+		kubeletEnv, steps.Original(kubeletEnv), steps.Original(EtcdEnvFile), KeptNamesFile, KubePair(p, "apiserver").Cert)
 	if err != nil {
 		return err
 	}
 	var g errgroup.Group
 	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
 	g.Go(func() error { return h.observeState(ctx) })
+	if _, h.Joined = files[kubeconfig]; h.Joined {
+		h.Runtimes = []spec.Runtime{kubeletRuntime(files[kubeletEnv].Content, files[kubeletConfig].Content)}
+	} else {
+		g.Go(func() (err error) { h.Runtimes, err = h.idleRuntimes(ctx); return err })
+	}
 	if err := g.Wait(); err != nil {
 		return err
 	}
 
 	h.Keys = pki.Keys{Cluster: authority.in(files), FrontProxy: frontProxy.in(files), Etcd: etcd.in(files), ServiceAccount: tokens.in(files)}
-	_, h.Joined = files[kubeconfig]
+	h.TakenOver = len(files[steps.Original(kubeletEnv)].Content)+len(files[steps.Original(EtcdEnvFile)].Content) > 0
 	h.kubeletConfig = files[kubeletConfig].Content
 	h.EtcdCert, _ = pki.Leaf(files[member.Cert].Content) // absent on most hosts
 	h.APIServer, h.ControllerManager, h.Scheduler = container(files, apiServer), container(files, manager), container(files, scheduler)
 	h.EtcdPod, h.EtcdService = container(files, etcdPod), len(files[EtcdEnvFile].Content) > 0
+	h.kept = h.keptNames(files)
 	if record, ok := files[FoundingFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Founding); err != nil {
 			return fmt.Errorf("%s is damaged (%w); `spray reset` clears an unfinished installation", FoundingFile, err)

@@ -14,12 +14,11 @@ import (
 
 // Places that the survey reads and the roles write. They are Kubespray's, but for FoundingFile.
 const (
-	EtcdCertDir   = "/etc/ssl/etcd/ssl"
-	EtcdEnvFile   = "/etc/etcd.env"
-	KubeletDir    = "/var/lib/kubelet"
-	KubeletCert   = KubeletDir + "/pki/kubelet-client-current.pem"
-	RuntimeSocket = "unix:///var/run/containerd/containerd.sock"
-	FoundingFile  = steps.StateDir + "/founding.json"
+	EtcdCertDir  = "/etc/ssl/etcd/ssl"
+	EtcdEnvFile  = "/etc/etcd.env"
+	KubeletDir   = "/var/lib/kubelet"
+	KubeletCert  = KubeletDir + "/pki/kubelet-client-current.pem"
+	FoundingFile = steps.StateDir + "/founding.json"
 
 	// MarkPrefix begins the key of every annotation that spray sets. It carries the version of their format.
 	MarkPrefix = "v1.spray/"

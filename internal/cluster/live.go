@@ -194,7 +194,9 @@ func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release
 				v.Containerd, _ = release.ParseVersion(runtime)
 			}
 			ask(&v.Kubelet, "kubelet")
-			ask(&v.Containerd, "containerd")
+			if _, foreign := h.ForeignRuntime(); !foreign {
+				ask(&v.Containerd, "containerd")
+			}
 		}
 		if h.EtcdData {
 			if m := l.Etcd.Member(h.Name, ""); m != nil {

@@ -16,6 +16,8 @@ type Observed struct {
 	// Addresses come from the running cluster. One is used for a host with no ip,
 	// unless the host was surveyed and no longer has it.
 	Addresses map[string]netip.Addr
+	// Runtimes has the one that a host's kubelet uses, or else those that the host runs.
+	Runtimes map[string][]Runtime
 	// Components are the cluster's versions, and beat the inventory's. If Kubernetes is
 	// zero, the inventory's pins and the defaults for them are used.
 	Components release.Components

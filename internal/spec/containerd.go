@@ -3,7 +3,6 @@ package spec
 import (
 	"cmp"
 	"encoding/base64"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -82,17 +81,13 @@ var (
 
 func (h hostReader) containerd(s *shared) Containerd {
 	r := h.reader
-	driver := kubeletDriver.get(r)
 	c := Containerd{
 		Snapshotter:   snapshotter.get(r),
-		SystemdCgroup: systemdCgroup.or(r, driver != "cgroupfs"),
+		SystemdCgroup: h.systemdCgroups(),
 		Pause:         s.pauseRepo + ":" + h.Release.Pause,
 		RuntimeArgs:   runtimeArgs.get(r),
 		Registries:    h.registries(),
 		Logins:        registryLogins.get(r),
-	}
-	if driver != "" && c.SystemdCgroup != (driver == "systemd") {
-		r.refuse(fmt.Sprintf("is %s, but containerd_use_systemd_cgroup is %t", driver, c.SystemdCgroup), "remove one of them", kubeletDriver.declaration, systemdCgroup.declaration)
 	}
 	for _, l := range c.Logins {
 		r.hide(l.Auth)

@@ -45,6 +45,7 @@ type Host struct {
 	Downloads  Downloads
 	Proxy      HTTPProxy
 	System     System
+	Runtime    Runtime
 	Containerd Containerd
 	Kubelet    Kubelet
 	Etcd       Etcd

@@ -130,6 +130,7 @@ func (h hostReader) complete(s *shared) {
 			h.refuse(fmt.Sprintf("has %s twice with the effect %s", t.Key, t.Effect), "keep one", nodeTaints.declaration)
 		}
 	}
+	h.Runtime = h.runtime()
 	h.Containerd = h.containerd(s)
 	h.configureKubelet(s)
 	h.checkRanges(s)

@@ -29,7 +29,6 @@ type Kubelet struct {
 }
 
 const (
-	runtimeSocket   = "unix:///var/run/containerd/containerd.sock"
 	hostResolvConf  = "/etc/resolv.conf"
 	stubsResolvConf = "/run/systemd/resolve/resolv.conf"
 )
@@ -51,7 +50,7 @@ func (h hostReader) configureKubelet(s *shared) {
 	r := h.reader
 	doubts := len(r.doubted)
 	own, fields := h.Release.KubeletArgs(release.KubeletSettings{
-		RuntimeEndpoint: runtimeSocket,
+		RuntimeEndpoint: h.Runtime.Endpoint,
 		PauseImage:      h.Containerd.Pause,
 		VolumePluginDir: kubeletPlugins.get(r),
 		AllowCgroupV1:   !kubeletCgroupV1.get(r),

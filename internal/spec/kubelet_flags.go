@@ -96,7 +96,7 @@ func (h hostReader) kubeletFlags(s *shared, versioned []release.Flag, custom []k
 		{Name: "hostname-override", Value: h.NodeName},
 		{Name: "config", Value: path.Join(h.Paths.Config, "kubelet-config.yaml")},
 		{Name: "kubeconfig", Value: path.Join(h.Paths.Config, "kubelet.conf")},
-		{Name: "runtime-cgroups", Value: runtimeCgroups.get(h.reader)},
+		{Name: "runtime-cgroups", Value: runtimeCgroups.or(h.reader, "/system.slice/"+h.Runtime.Name+".service")},
 	}, versioned...)
 	if s.externalCloud {
 		own = append(own, release.Flag{Name: "cloud-provider", Value: "external"})
@@ -111,12 +111,4 @@ func (h hostReader) kubeletFlags(s *shared, versioned []release.Flag, custom []k
 		flags = append(flags, f.String())
 	}
 	return flags
-}
-
-// KeepKubeletFlag says which variable puts a flag, given as "--name=value", into kubelet.env.
-func KeepKubeletFlag(flag string) string {
-	if name, value, _ := strings.Cut(flag, "="); name == "--volume-plugin-dir" {
-		return fmt.Sprintf("`%s: %s`", kubeletPlugins.name, value)
-	}
-	return fmt.Sprintf("`%s: [%q]`", kubeletFlags.name, flag)
 }

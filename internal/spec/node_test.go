@@ -13,7 +13,7 @@ func TestKubeletFlags(t *testing.T) {
 	const always = "--node-ip=10.0.0.4 --hostname-override=w1 --config=/etc/kubernetes/kubelet-config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --runtime-cgroups=/system.slice/containerd.service "
 	const custom = "--volume-plugin-dir=/var/lib/kubelet/volume-plugins --v=4 --node-labels=a=b --exit-on-lock-contention"
 	for version, runtime := range map[string]string{
-		"1.15.3": "--container-runtime=remote --container-runtime-endpoint=" + runtimeSocket + " --pod-infra-container-image=registry.k8s.io/pause:3.1 ",
+		"1.15.3": "--container-runtime=remote --container-runtime-endpoint=" + ContainerdEndpoint + " --pod-infra-container-image=registry.k8s.io/pause:3.1 ",
 		"1.34.3": "",
 	} {
 		same(t, strings.Join(build(t, vars(settings+version)).host("w1").Kubelet.Flags, " "), always+runtime+custom)

@@ -75,9 +75,6 @@ func TestOpenRefusesAValue(t *testing.T) {
 		"ansible_ssh_common_args: -o 'A=b":                                       "correct its quotes",
 		"ansible_connection: winrm":                                              "give ssh,",
 		"cloud_provider: openstack":                                              "set external",
-		"container_manager: docker":                                              "only containerd",
-		"etcd_deployment_type: kubeadm":                                          "set host",
-		"kube_encrypt_secret_data: yes":                                          "at rest",
 		"ipv6_stack: true":                                                       "IPv4",
 		"kubelet_rotate_server_certificates: true":                               "serving certificates",
 		"kubelet_config_extra_args: {maxPod: 200}":                               "did you mean maxPods?",
@@ -164,7 +161,7 @@ func TestOpenRefusesHosts(t *testing.T) {
 
 func TestOpenReportsEverythingOnce(t *testing.T) {
 	s, err := Open(load(t, files{
-		"group_vars/all.yml": "kube_proxy_mode: x\nkubelet_max_pods: y\netcd_data_dir: /\ncontainer_manager: crio",
+		"group_vars/all.yml": "kube_proxy_mode: x\nkubelet_max_pods: y\netcd_data_dir: /\ncontainer_manager: rkt",
 		"host_vars/cp2.yml":  "cluster_name: other",
 	}), CommandLine{})
 	e, ok := errors.AsType[*Error](err)

@@ -55,7 +55,7 @@ var (
 	kubeletWorkerFlags = declare(kubeletVars, commandLine, "kubelet_node_custom_flags", "", "More of them, for hosts in `kube_node`.")
 	kubeletVerbosity   = declare(kubeletVars, count, "kube_log_level", "2", "Sets `--v`.")
 	kubeletPlugins     = declare(kubeletVars, absolutePath, "kubelet_flexvolumes_plugins_dir", "", "Sets `--volume-plugin-dir`.")
-	runtimeCgroups     = declare(kubeletVars, absolutePath, "kubelet_runtime_cgroups", "/system.slice/containerd.service", "Sets `--runtime-cgroups`.")
+	runtimeCgroups     = declare(kubeletVars, absolutePath, "kubelet_runtime_cgroups", "", "Sets `--runtime-cgroups`. Else that of the runtime's unit.")
 	kubeletAddress     = declare(kubeletVars, anyIP, "kubelet_bind_address", "", "Else `ip`.")
 	kubeletDriver      = declare(kubeletVars, oneOf("systemd", "cgroupfs"), "kubelet_cgroup_driver", "", "Must be containerd's, which follows it unless `containerd_use_systemd_cgroup` is set.")
 	kubeletResolvConf  = declare(kubeletVars, absolutePath, "kube_resolv_conf", "", "Else `/etc/resolv.conf`, or systemd-resolved's list of real servers where that has only loopback ones.")

@@ -16,7 +16,6 @@ type unbuilt struct {
 var unbuiltVars = slices.Concat(unbuiltCore, unbuiltControlPlane, unbuiltNode, unbuiltNetwork, unbuiltAddons, unbuiltHooks, unbuiltBackups, unbuiltRenewal)
 
 var unbuiltCore = []unbuilt{
-	{"container_manager", "containerd", true, "spray runs only containerd", "set containerd"},
 	{"deploy_container_engine", "on", false, "spray installs and configures containerd on every node", "remove it"},
 	{"etcd_events_cluster_enabled etcd_events_cluster_setup", "off", true, "spray builds no second etcd for Events", "remove it"},
 	{"etcd_secure_client etcd_peer_client_auth", "on", true, "etcd always uses mutual TLS", "remove it"},

@@ -52,7 +52,7 @@ func manifestFile(p spec.Paths) string { return path.Join(p.Manifests, name+".ym
 // Service returns the step that runs the proxy on a worker.
 func Service(c *spec.Cluster, h *spec.Host) engine.Step {
 	config := renderConfig(configData{Upstreams(c), c.API.Port, c.API.ProxyHealthPort})
-	return staticpod.Pod{
+	return steps.Group{replaceHAProxy(c, h), staticpod.Pod{
 		Manifest: manifest(c), Path: manifestFile(h.Paths),
 		Files: steps.Files{{Path: configFile, Content: config}},
 		Port:  c.API.Port, Timeout: c.StartTimeout,
@@ -69,7 +69,18 @@ func Service(c *spec.Cluster, h *spec.Host) engine.Step {
 			}
 			return nil
 		},
-	}
+	}}
+}
+
+// replaceHAProxy ends the other proxy that Kubespray may have put on the same port.
+func replaceHAProxy(c *spec.Cluster, h *spec.Host) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		changes, err := staticpod.Stopped("haproxy", path.Join(h.Paths.Manifests, "haproxy.yml"), c.API.Port).Plan(ctx, host)
+		for i := range changes {
+			changes[i].Kind = engine.Disruptive
+		}
+		return changes, err
+	})
 }
 
 func manifest(c *spec.Cluster) *corev1.Pod {

@@ -58,6 +58,12 @@ func Install(c *spec.Cluster, h *spec.Host, roll *engine.Roll) []engine.Node {
 
 // Downloads returns the steps that stage the runtime's programs, containerd's own first.
 func Downloads(h *spec.Host) []steps.Download {
+	switch {
+	case h.Runtime.Dockershim():
+		return []steps.Download{artifact.Download(h, h.Downloads.CNI, cniDir)}
+	case h.Runtime.Foreign():
+		return []steps.Download{artifact.Download(h, h.Downloads.Crictl, h.Paths.Bin), artifact.Download(h, h.Downloads.CNI, cniDir)}
+	}
 	return []steps.Download{
 		artifact.Download(h, h.Downloads.Containerd, h.Paths.Bin),
 		artifact.Download(h, h.Downloads.Runc, h.Paths.Bin),
@@ -68,6 +74,9 @@ func Downloads(h *spec.Host) []steps.Download {
 
 // ServiceSteps returns the steps of the Service node. Downloads must have run.
 func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
+	if h.Runtime.Foreign() {
+		return foreignSteps(h)
+	}
 	config, err := configTOML(h)
 	registries, registriesErr := registryFiles(h)
 	if err = errors.Join(err, registriesErr); err != nil {
@@ -115,7 +124,7 @@ func dropStale(wanted steps.Files) engine.Step {
 // crictl starts a command line that depends on no configuration file.
 func crictl(h *spec.Host, timeout string) string {
 	return engine.QuoteAll([]string{path.Join(h.Paths.Bin, "crictl"),
-		"--runtime-endpoint", "unix://" + Socket, "--image-endpoint", "unix://" + Socket, "--timeout", timeout})
+		"--runtime-endpoint", h.Runtime.Socket(), "--image-endpoint", h.Runtime.Socket(), "--timeout", timeout})
 }
 
 // healthy asks the CRI, because containerd runs on happily when that plugin has failed to load.

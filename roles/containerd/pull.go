@@ -46,10 +46,13 @@ func Pull(h *spec.Host, images ...string) engine.Step {
 }
 
 func listImages(ctx context.Context, host engine.Observer, h *spec.Host) (map[string]bool, error) {
-	out, err := host.Query(ctx, engine.Command{Script: "[ -S " + Socket + " ] || { echo it has no socket >&2; exit 1; }\n" +
+	if h.Runtime.Dockershim() {
+		return dockerImages(ctx, host)
+	}
+	out, err := host.Query(ctx, engine.Command{Script: "[ -S " + engine.Quote(strings.TrimPrefix(h.Runtime.Socket(), "unix://")) + " ] || { echo it has no socket >&2; exit 1; }\n" +
 		crictl(h, "20s") + " images --output json"})
 	if failed := new(engine.ExitError); errors.As(err, &failed) {
-		return nil, fmt.Errorf("%w: containerd does not answer: %s", engine.ErrPending, crictlReason(failed))
+		return nil, fmt.Errorf("%w: the runtime does not answer: %s", engine.ErrPending, crictlReason(failed))
 	} else if err != nil {
 		return nil, err
 	}
@@ -99,7 +102,7 @@ var (
 
 func pull(ctx context.Context, host engine.Target, h *spec.Host, image string) error {
 	for attempt := 0; ; attempt++ {
-		_, err := host.Run(ctx, engine.Command{Script: crictl(h, "30s") + " pull " + engine.Quote(image)})
+		_, err := host.Run(ctx, pullCommand(h, image))
 		failed := new(engine.ExitError)
 		if !errors.As(err, &failed) {
 			return err

@@ -25,14 +25,16 @@ const (
 func Teardown(m spec.Machine) []engine.Step {
 	return []engine.Step{
 		byOwner(m, ownership.stop),
-		steps.Command{
-			Summary: "remove the pods' cgroups",
-			Unless:  engine.Command{Script: findCgroups + `[ $# = 0 ]`},
-			Run:     engine.Command{Script: removeCgroups},
-		},
+		podCgroups,
 		byOwner(m, ownership.data),
 		byOwner(m, ownership.files),
 	}
+}
+
+var podCgroups = steps.Command{
+	Summary: "remove the pods' cgroups",
+	Unless:  engine.Command{Script: findCgroups + `[ $# = 0 ]`},
+	Run:     engine.Command{Script: removeCgroups},
 }
 
 // findCgroups sets the arguments to the pods' cgroups, in v2 and in each v1 hierarchy, children first.

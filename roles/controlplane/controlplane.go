@@ -31,6 +31,8 @@ type Role struct {
 	Keys    pki.Keys
 	// Encryption must be set, since a cluster may encrypt whatever its inventory says.
 	Encryption *Encryption
+	// KeptNames are further names for each host's serving certificate, as in cluster.KeptNamesFile.
+	KeptNames map[string][]string
 	// Renew reissues every certificate that is over a day old, as an upgrade does.
 	Renew bool
 }
@@ -150,7 +152,7 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 				return nil, err
 			}
 			keys, err := keys(ctx, h)
-			return append(certificates, keys...), err
+			return slices.Concat(r.keptNamesFile(h), certificates, keys), err
 		})
 	return apiServer,
 		manager(release.ControllerManager, c.Images.ControllerManager, c.ControlPlane.ControllerManager, c.Release.ControllerManagerHealth, "controller-manager.conf"),
@@ -165,7 +167,7 @@ func heldByWatches(args map[string]string) bool {
 
 func (r Role) apiServerCertificates(h *spec.Host) []cluster.Certificate {
 	serving := r.request(release.APIServer)
-	serving.Names = servingNames(r.Cluster)
+	serving.Names = append(servingNames(r.Cluster), r.KeptNames[h.Name]...)
 	return []cluster.Certificate{
 		{Files: cluster.KubePair(h.Paths, "apiserver"), Authority: r.Keys.Cluster, Request: serving},
 		{Files: cluster.KubePair(h.Paths, "apiserver-kubelet-client"), Authority: r.Keys.Cluster,

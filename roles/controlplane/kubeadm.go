@@ -32,7 +32,7 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 	client := cluster.EtcdClientPair(c.Paths)
 	config := kubeadm.Config{
 		ClusterName: c.Name, Endpoint: cluster.Endpoint(c),
-		NodeName: h.NodeName, AdvertiseAddress: h.IP.String(), Port: c.API.Port, CRISocket: cluster.RuntimeSocket,
+		NodeName: h.NodeName, AdvertiseAddress: h.IP.String(), Port: c.API.Port, CRISocket: h.Runtime.Socket(),
 		CertDir: c.Paths.Certs, ImageRepository: c.Images.Repository,
 		Networking: kubeadm.Networking{PodSubnet: c.Network.Pods.String(), ServiceSubnet: c.Network.Services.String(), DNSDomain: c.DNS.Domain},
 		SANs:       servingNames(c),

@@ -42,9 +42,6 @@ func ClientCertificate(p spec.Paths, authority pki.Pair) cluster.Certificate {
 func (r Role) certificate(files cluster.PairFiles, name string, names ...string) cluster.Certificate {
 	const year = 365 * 24 * time.Hour
 	request := pki.Request{CommonName: name, Names: names, Validity: 10 * year, RenewBefore: year / 12}
-	if r.Renew != nil {
-		request = r.Renew(request)
-	}
 	return cluster.Certificate{Files: files, Authority: r.Authority, Request: request}
 }
 

@@ -43,8 +43,6 @@ type Role struct {
 	Founders map[string]string
 	// Members are those that ran when the cluster was surveyed. They keep their names.
 	Members *cluster.EtcdState
-	// Renew, if set, adjusts the request for each certificate.
-	Renew func(pki.Request) pki.Request
 }
 
 // Download returns the step that stages etcd's programs.

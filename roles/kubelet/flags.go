@@ -11,14 +11,13 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/ssh"
-	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 )
 
 // VersionedFlags are those of spray's own flags that depend on the version.
 func VersionedFlags(r release.Release) []string {
-	versioned, _ := r.KubeletArgs(release.KubeletSettings{RuntimeEndpoint: cluster.RuntimeSocket, PauseImage: release.DefaultKubeRepo + "/pause:" + r.Pause})
+	versioned, _ := r.KubeletArgs(release.KubeletSettings{RuntimeEndpoint: spec.ContainerdEndpoint, PauseImage: release.DefaultKubeRepo + "/pause:" + r.Pause})
 	var flags []string
 	for _, flag := range versioned {
 		flags = append(flags, flag.String())

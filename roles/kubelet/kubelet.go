@@ -29,8 +29,8 @@ const (
 var unitText string
 
 type unitData struct {
-	Program, EnvFile string
-	Variables        []string
+	Program, EnvFile, Runtime string
+	Variables                 []string
 }
 
 var renderUnit = render.Template[unitData](unitText)
@@ -90,7 +90,7 @@ func instanceConfig(h *spec.Host) steps.Files {
 		return nil
 	}
 	return steps.Files{{Path: cluster.KubeletDir + "/instance-config.yaml", Content: []byte(
-		"apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncontainerRuntimeEndpoint: " + cluster.RuntimeSocket + "\n")}}
+		"apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncontainerRuntimeEndpoint: " + h.Runtime.Socket() + "\n")}}
 }
 
 // certLink lets tools that expect kubeadm's directory find the certificates.
@@ -114,7 +114,7 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: "system:node:" + h.NodeName,
 		Authority: r.Authority.Cert, ClientFile: cluster.KubeletCert,
 	}.Marshal()
-	data := unitData{Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
+	data := unitData{Runtime: h.Runtime.Name, Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
 	for _, v := range variables {
 		data.Variables = append(data.Variables, v.name)
 	}

@@ -65,7 +65,7 @@ func decorate(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
 	setTaints(node, taints)
 	// kubeadm sets it too on a control plane, in its own spelling.
 	if key := c.Release.CRISocketAnnotation; key != "" && !metav1.HasAnnotation(node.ObjectMeta, key) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, cluster.RuntimeSocket)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, h.Runtime.Socket())
 	}
 }
 

@@ -115,8 +115,9 @@ func (l *lab) wantBlank(t *testing.T, hosts ...string) {
 }
 
 func (l *lab) etcdctl(host, args string) (string, error) {
-	return l.try(host, "cd /etc/ssl/etcd/ssl; etcdctl --endpoints https://127.0.0.1:2379 --cacert ca.pem --cert admin-"+host+".pem "+
-		"--key admin-"+host+"-key.pem "+args)
+	return l.try(host, `if cd /etc/kubernetes/ssl/etcd 2>/dev/null; then set -- ca.crt healthcheck-client.crt healthcheck-client.key
+else cd /etc/ssl/etcd/ssl; set -- ca.pem admin-`+host+`.pem admin-`+host+`-key.pem; fi
+etcdctl --endpoints https://127.0.0.1:2379 --cacert $1 --cert $2 --key $3 `+args)
 }
 
 type etcdStatus struct {
