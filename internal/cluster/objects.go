@@ -14,12 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
@@ -62,87 +59,91 @@ func decode(manifest []byte) ([]*unstructured.Unstructured, error) {
 	}
 }
 
-func (a *API) resource(object *unstructured.Unstructured) dynamic.ResourceInterface {
-	plural, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
-	return a.dynamic.Resource(plural).Namespace(object.GetNamespace())
+func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured) ([]engine.Change, error) {
+	plural, _ := meta.UnsafeGuessKindToResource(want.GroupVersionKind())
+	client := a.dynamic.Resource(plural).Namespace(want.GetNamespace())
+	live, err := Lookup(ctx, client, want.GetName())
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", objectName(want), err)
+	}
+	return PlanObject(ctx, client, want, live)
 }
 
-func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured) ([]engine.Change, error) {
-	name := want.GetKind() + " " + path.Join(want.GetNamespace(), want.GetName())
-	wanted, err := json.Marshal(want)
+// Lookup returns nil for an object that does not exist.
+func Lookup(ctx context.Context, client dynamic.ResourceInterface, name string) (*unstructured.Unstructured, error) {
+	live, err := client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, Gone(err)
+	}
+	return live, nil
+}
+
+func objectName(object *unstructured.Unstructured) string {
+	return object.GetKind() + " " + path.Join(object.GetNamespace(), object.GetName())
+}
+
+// PlanObject returns the change that makes live, which is nil if it does not exist, what is wanted.
+func PlanObject(ctx context.Context, client dynamic.ResourceInterface, want, live *unstructured.Unstructured) ([]engine.Change, error) {
+	name := objectName(want)
+	d, err := desire(client, want)
 	if err != nil {
 		return nil, err
 	}
-	change := engine.Change{Summary: "create " + name, Apply: func(ctx context.Context, _ engine.Target) error {
-		return Persist(ctx, name, func(ctx context.Context) error { return a.apply(ctx, want, string(wanted)) })
-	}}
+	change := engine.Change{Summary: "create " + name, Apply: func(ctx context.Context, _ engine.Target) error { return Persist(ctx, name, d.apply) }}
 	var before []byte
-	switch live, err := a.resource(want).Get(ctx, want.GetName(), metav1.GetOptions{}); {
-	case apierrors.IsNotFound(err):
-	case err != nil:
-		return nil, fmt.Errorf("read %s: %w", name, err)
-	default:
+	if live != nil {
 		seen := project(live.Object, want.Object)
-		if reflect.DeepEqual(seen, want.Object) && live.GetAnnotations()[corev1.LastAppliedConfigAnnotation] == string(wanted) {
+		if d.wasApplied(live) && (reflect.DeepEqual(seen, want.Object) || d.changesNothing(ctx, live)) {
 			return nil, nil
 		}
 		change.Summary = "update " + name
-		// Where all that differs is a dropped field, only what was last applied shows it.
+		// Only what was last applied shows a field that is dropped.
 		var applied map[string]any
-		if json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) == nil && reflect.DeepEqual(seen, want.Object) {
-			seen = project(live.Object, applied)
+		if json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) == nil {
+			seen = project(live.Object, want.Object, applied)
 		}
 		if before, err = yaml.Marshal(seen); err != nil {
 			return nil, err
 		}
 	}
-	after, err := yaml.JSONToYAML(wanted)
-	if want.GetKind() != "Secret" {
+	after, err := yaml.Marshal(want.Object)
+	// A new definition is thousands of lines that say nothing of the cluster.
+	if kind := want.GetKind(); kind != "Secret" && (live != nil || kind != "CustomResourceDefinition") {
 		change.Diff = engine.Diff(strings.ReplaceAll(name, " ", "/"), before, after)
 	}
 	return []engine.Change{change}, err
 }
 
-func (a *API) apply(ctx context.Context, want *unstructured.Unstructured, wanted string) error {
-	want = want.DeepCopy()
-	if err := unstructured.SetNestedField(want.Object, wanted, "metadata", "annotations", corev1.LastAppliedConfigAnnotation); err != nil {
-		return err
-	}
-	live, err := a.resource(want).Get(ctx, want.GetName(), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		_, err = a.resource(want).Create(ctx, want, metav1.CreateOptions{})
-		return err
-	}
-	if err != nil {
-		return err
-	}
-	modified, errWant := json.Marshal(want)
-	current, errLive := json.Marshal(live)
-	patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), modified, current)
-	if err = errors.Join(errWant, errLive, err); err != nil {
-		return engine.Permanent(err)
-	}
-	_, err = a.resource(want).Patch(ctx, want.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
-	return err
-}
-
-// project cuts decoded JSON down to the fields that want has, leaving out the server's defaults.
-func project(live, want any) any {
+// project cuts decoded JSON down to the fields that one of wanted has, leaving out the server's defaults.
+func project(live any, wanted ...any) any {
 	switch live := live.(type) {
 	case map[string]any:
-		want, _ := want.(map[string]any)
 		seen := map[string]any{}
-		for key := range want {
-			if value, ok := live[key]; ok {
-				seen[key] = project(value, want[key])
+		for key, value := range live {
+			var fields []any
+			for _, want := range wanted {
+				want, _ := want.(map[string]any)
+				if field, ok := want[key]; ok {
+					fields = append(fields, field)
+				}
+			}
+			if fields != nil {
+				seen[key] = project(value, fields...)
 			}
 		}
 		return seen
 	case []any:
-		want, _ := want.([]any)
 		seen := slices.Clone(live)
-		for i := range min(len(live), len(want)) {
-			seen[i] = project(live[i], want[i])
+		for i := range live {
+			var items []any
+			for _, want := range wanted {
+				if want, _ := want.([]any); i < len(want) {
+					items = append(items, want[i])
+				}
+			}
+			if items != nil {
+				seen[i] = project(live[i], items...)
+			}
 		}
 		return seen
 	}

@@ -1,0 +1,199 @@
+package addons
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/addon"
+)
+
+// Fetcher is the one way by which a manifest or a chart arrives. Its caller verifies the file's Checksum.
+type Fetcher interface {
+	Fetch(ctx context.Context, f addon.File) ([]byte, error)
+}
+
+// Web is the Fetcher that goes to a file's source.
+type Web struct {
+	Get func(ctx context.Context, url string) ([]byte, error)
+	// OCI returns the chart at host/path:tag.
+	OCI func(ctx context.Context, ref string) ([]byte, error)
+}
+
+// Fetch implements Fetcher.
+func (w Web) Fetch(ctx context.Context, f addon.File) ([]byte, error) {
+	if name, ok := strings.CutPrefix(f.URL, "oci://"); ok {
+		return w.OCI(ctx, name+":"+strings.ReplaceAll(f.Version, "+", "_")) // a tag cannot hold a plus
+	}
+	if f.Repo == "" {
+		return w.Get(ctx, f.URL)
+	}
+	chart, err := w.locate(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	content, err := w.Get(ctx, chart.URL)
+	if err != nil {
+		return nil, err
+	}
+	return content, chart.Verify(content)
+}
+
+// locate finds a chart's address and checksum in its repository's index.
+func (w Web) locate(ctx context.Context, f addon.File) (addon.File, error) {
+	repo, err := url.Parse(f.Repo)
+	if err != nil {
+		return f, errors.New("the repository's address is malformed")
+	}
+	address := repo.JoinPath("index.yaml")
+	name := addon.File{URL: address.String()}.Key()
+	content, err := w.Get(ctx, address.String())
+	if err != nil {
+		return f, err
+	}
+	var index struct {
+		Entries map[string][]struct {
+			Version, Digest string
+			URLs            []string
+		}
+	}
+	if err := yaml.Unmarshal(content, &index); err != nil || index.Entries == nil {
+		return f, fmt.Errorf("%s is not the index of a chart repository", name)
+	}
+	var others []string
+	for _, entry := range index.Entries[f.Chart] {
+		if strings.TrimPrefix(entry.Version, "v") != strings.TrimPrefix(f.Version, "v") || len(entry.URLs) == 0 {
+			others = append(others, entry.Version)
+			continue
+		}
+		at, err := address.Parse(entry.URLs[0])
+		if err != nil || at.Scheme != "http" && at.Scheme != "https" {
+			return f, fmt.Errorf("%s has %s %s at %s; give that as the chart, without a repository", name, f.Chart, f.Version, entry.URLs[0])
+		}
+		// The repository's login goes to no other server.
+		if at.Scheme == repo.Scheme && at.Host == repo.Host {
+			at.User = repo.User
+		}
+		chart := addon.File{URL: at.String(), ChecksumVar: "the digest in " + name}
+		if entry.Digest != "" {
+			chart.Checksum = "sha256:" + strings.TrimPrefix(entry.Digest, "sha256:")
+		}
+		return chart, nil
+	}
+	if others == nil {
+		return f, fmt.Errorf("%s has no chart %s", name, f.Chart)
+	}
+	return f, fmt.Errorf("%s has no version %s of %s; its newest are %s", name, f.Version, f.Chart, strings.Join(others[:min(5, len(others))], ", "))
+}
+
+func fetch(ctx context.Context, from Fetcher, f addon.File) ([]byte, error) {
+	if !f.Remote() {
+		return []byte(f.Content), nil
+	}
+	content, err := from.Fetch(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	return content, f.Verify(content)
+}
+
+// Needs returns what the add-ons fetch, by each file's Key, and the images that they run. It needs no cluster.
+func Needs(ctx context.Context, from Fetcher, list []addon.Addon) (files map[string][]byte, images []string, err error) {
+	files = map[string][]byte{}
+	for _, a := range list {
+		wanted := a.Files
+		if a.Chart != nil {
+			wanted = []addon.File{a.Chart.File}
+		}
+		contents, err := each(wanted, func(f addon.File) ([]byte, error) { return fetch(ctx, from, f) })
+		var objects []*addon.Object
+		if err == nil && a.Chart == nil {
+			objects, err = a.Build(contents)
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", a.Name, err)
+		}
+		for i, f := range wanted {
+			if f.Remote() {
+				files[f.Key()] = contents[i]
+			}
+		}
+		images = slices.Concat(images, a.Images, addon.Images(objects...))
+	}
+	slices.Sort(images)
+	return files, slices.Compact(images), nil
+}
+
+// file returns one of an add-on's files, from its record if that has it.
+func (in *Installer) file(ctx context.Context, a addon.Addon, f addon.File) ([]byte, error) {
+	if !f.Remote() {
+		return []byte(f.Content), nil
+	}
+	return in.files.get(f, func() ([]byte, error) {
+		r, err := in.record(ctx, a.Name)
+		if err != nil {
+			return nil, err
+		}
+		for _, kept := range r.Files {
+			if kept.Content != "" && (kept.Key == f.Key() || kept.Sum == f.Checksum) && f.Verify([]byte(kept.Content)) == nil {
+				return []byte(kept.Content), nil
+			}
+		}
+		from := in.Fetcher
+		if from == nil {
+			from = Web{Get: in.curl, OCI: in.pull}
+			if f.Checksum == "" && strings.HasPrefix(cmp.Or(f.Repo, f.URL), "http://") {
+				engine.Warn(ctx, fmt.Sprintf("%s comes over plain HTTP, unverified; use HTTPS, or set %s", f, f.ChecksumVar))
+			}
+		}
+		content, err := fetch(ctx, from, f)
+		for _, kept := range r.Files {
+			same := kept.Key == f.Key() || f.Version != "" && kept.Name == f.Name && kept.Version == f.Version
+			if err == nil && same && f.Checksum == "" && kept.Sum != addon.Sum(content) {
+				engine.Warn(ctx, fmt.Sprintf("%s is not the file that was applied under this version, which had %s; %s pins one", f, kept.Sum, f.ChecksumVar))
+			}
+		}
+		return content, err
+	})
+}
+
+// keep returns what an add-on's record holds of its files. old is what it holds now.
+func (in *Installer) keep(ctx context.Context, a addon.Addon, old []keptFile) (files []keptFile, err error) {
+	for _, f := range a.Files {
+		content, err := in.file(ctx, a, f)
+		if err != nil {
+			return nil, err
+		}
+		if f.Remote() {
+			files = append(files, keptFile{f.Key(), f.Name, f.Version, addon.Sum(content), string(content)})
+		}
+	}
+	if slices.Equal(files, old) {
+		return old, nil
+	}
+	packed, err := pack(files)
+	for i := range files {
+		if len(packed) > recordRoom {
+			files[i].Content = ""
+		}
+	}
+	return files, err
+}
+
+// curl has a control plane fetch, as it fetches everything else: the operator's machine may reach no mirror.
+func (in *Installer) curl(ctx context.Context, address string) ([]byte, error) {
+	h, host, err := in.plane(ctx)
+	if err != nil {
+		return nil, err
+	}
+	web := steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy, SkipTLSVerify: h.Downloads.SkipTLSVerify}
+	return web.Get(ctx, host, address)
+}
