@@ -1,20 +1,63 @@
 package spec
 
+import (
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
 var addonVars = &section{title: "Add-ons"}
 
+var (
+	addonsAdopt  = declare(addonVars, words, "addons_adopt", "", "The add-ons to take over where Kubespray or you installed them. Otherwise such a copy is left alone.")
+	addonsWait   = declare(addonVars, boolean, "addons_wait", "true", "Wait until each add-on's pods are ready.")
+	rawGitHubURL = declare(addonVars, webURL, "raw_github_url", "https://raw.githubusercontent.com", "The base for manifests that lie in their publisher's repository.")
+	githubRepo   = declare(addonVars, imageName, "github_image_repo", "ghcr.io", "The prefix of kube-vip's image.")
+)
+
+var (
+	namespaceName = textWhere("a namespace's name", isLabel)
+	objectName    = textWhere("a name of lower-case letters, digits, dashes and dots", isDNSName)
+	tolerations   = listOf("a list of tolerations", kubernetesType[corev1.Toleration]("a toleration"))
+	affinity      = kubernetesType[*corev1.Affinity]("a pod's affinity")
+	arguments     = kind[[]string]{"a list of arguments", func(v value) ([]string, error) {
+		if v.isText() && !v.unfolded().isList() { // its commas are its own
+			v = valueOf([]value{v})
+		}
+		return listOf("a list", text).parse(v)
+	}}
+)
+
+func isLabel(s string) bool {
+	_, err := volumeName.parse(valueOf(s))
+	return err == nil
+}
+
+// kubernetesType reads a part of a Kubernetes object, and refuses a field that it does not have.
+func kubernetesType[T any](name string) kind[T] {
+	return kind[T]{name, func(v value) (result T, err error) {
+		if err := yaml.UnmarshalStrict(v.unfolded().json, &result); err != nil {
+			return result, &misfit{cause: "is not " + name + ": " + err.Error(), fix: "write it as in a pod", quotes: v}
+		}
+		return result, nil
+	}}
+}
+
 var unbuiltAddons = []unbuilt{
-	{"kube_vip_controlplane_enabled", "off", true, "spray does not run kube-vip, so nothing would hold the API's address", "remove it, and use the workers' own proxy or an external balancer"},
-	{`helm_enabled krew_enabled metrics_server_enabled local_path_provisioner_enabled local_volume_provisioner_enabled registry_enabled metallb_enabled kube_vip_enabled
-		cert_manager_enabled gateway_api_enabled ingress_nginx_enabled ingress_alb_enabled ingress_ambassador_enabled dashboard_enabled argocd_enabled deploy_netchecker
+	{`krew_enabled local_volume_provisioner_enabled registry_enabled gateway_api_enabled ingress_alb_enabled ingress_ambassador_enabled dashboard_enabled argocd_enabled deploy_netchecker
 		node_feature_discovery_enabled prometheus_operator_crds_enabled cephfs_provisioner_enabled rbd_provisioner_enabled persistent_volumes_enabled efk_enabled istio_enabled
 		aws_ebs_csi_enabled azure_csi_enabled cinder_csi_enabled gcp_pd_csi_enabled upcloud_csi_enabled vsphere_csi_enabled csi_snapshot_controller_enabled
-		nvidia_accelerator_enabled scheduler_plugins_enabled external_cloud_provider`,
-		"off manual", false, "spray installs no add-ons, and leaves alone those that run", "install it from its publisher"},
+		nvidia_accelerator_enabled scheduler_plugins_enabled`,
+		"off", false, "spray does not install this add-on, and leaves it alone if it runs", "list it in helm_releases or addon_manifests"},
+	{"metallb_peers metallb_additional_address_pools", "off", false, "spray does not read this older form", "use metallb_config"},
+	{"cert_manager_trusted_internal_ca", "off", false, "spray adds no authority to cert-manager's pods", "set caBundle in the issuer"},
+	{"kube_vip_ddns_enabled", "off", true, "kube-vip's address must be a fixed one", "remove it, and set kube_vip_address"},
+	{"kube_vip_lb_fwdmethod", "local", false, "kube-vip balances only with its default method", "remove it"},
 }
 
 var harmlessAddons = []harmlessSet{
-	{`helm_* get_helm_url krew_* metrics_server_* local_path_provisioner_* local_volume_provisioner_* registry_* metallb_* kube_vip_* cert_manager_* gateway_api_* ingress_* alb_ingress_*
+	{`helm_deployment_type krew_* local_volume_provisioner_* registry_* gateway_api_* ingress_alb_* ingress_ambassador_* alb_ingress_*
 		dashboard_* argocd_* netcheck* node_feature_discovery_* prometheus_operator_* cephfs_provisioner_* rbd_provisioner_* aws_ebs_* azure_* cinder_* gcp_pd_* upcloud_* vsphere_* csi_*
-		snapshot_controller_* nvidia_* external_openstack_* external_vsphere_* external_hcloud_* volume_cross_zone_attachment install_socat_*
-		gcr_image_repo github_image_repo storage_googleapis_url`, "it is for an add-on that spray does not install"},
+		snapshot_controller_* nvidia_* external_vsphere_* external_hcloud_* volume_cross_zone_attachment install_socat_*
+		gcr_image_repo storage_googleapis_url`, "it is for an add-on that spray does not install"},
+	{"external_openstack_lbaas_use_octavia", "the cloud controller knows no other load balancer"},
 }

@@ -1,0 +1,175 @@
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/release"
+)
+
+var (
+	externalCloud  = declare(addonVars, word, "external_cloud_provider", "", "`openstack` installs that cloud's controller manager. Any other is yours to install.")
+	openStackFiles = publish("openstack-cloud-controller", "external_openstack_cloud_controller", rawGitHubURL, openStackFits(),
+		openStackDir+"cloud-controller-manager-roles.yaml", openStackDir+"cloud-controller-manager-role-bindings.yaml", openStackDir+"openstack-cloud-controller-manager-ds.yaml")
+	openStackImage = declareImage("external_openstack_cloud_controller", kubeRepo, "provider-os/openstack-cloud-controller-manager")
+	openStackArgs  = declare(addonVars, mapOf("a map of flag to value", flagName, argument), "external_openstack_cloud_controller_extra_args", "", "Of the controller.")
+	openStackCA    = declare(addonVars, text, "external_openstack_cacert", "", "A file on this machine with the cloud's authority. Else `OS_CACERT`.")
+
+	cloudConf = []cloudSetting{
+		cloudLogin("auth_url", "auth-url", "OS_AUTH_URL"),
+		cloudLogin("username", "username", "OS_USERNAME"),
+		cloudLogin("password", "password", "OS_PASSWORD"),
+		cloudLogin("application_credential_id", "application-credential-id", "OS_APPLICATION_CREDENTIAL_ID"),
+		cloudLogin("application_credential_name", "application-credential-name", "OS_APPLICATION_CREDENTIAL_NAME"),
+		cloudLogin("application_credential_secret", "application-credential-secret", "OS_APPLICATION_CREDENTIAL_SECRET"),
+		cloudLogin("region", "region", "OS_REGION_NAME"),
+		cloudLogin("tenant_id", "tenant-id", "OS_TENANT_ID", "OS_PROJECT_ID"),
+		cloudLogin("tenant_name", "tenant-name", "OS_TENANT_NAME", "OS_PROJECT_NAME"),
+		cloudLogin("domain_name", "domain-name", "OS_USER_DOMAIN_NAME"),
+		cloudLogin("domain_id", "domain-id", "OS_USER_DOMAIN_ID"),
+		cloudOption("LoadBalancer", "lbaas_enabled", "enabled"),
+		cloudOption("LoadBalancer", "lbaas_provider", "lb-provider"),
+		cloudOption("LoadBalancer", "lbaas_method", "lb-method"),
+		cloudOption("LoadBalancer", "lbaas_network_id", "network-id"),
+		cloudOption("LoadBalancer", "lbaas_subnet_id", "subnet-id"),
+		cloudOption("LoadBalancer", "lbaas_member_subnet_id", "member-subnet-id"),
+		cloudOption("LoadBalancer", "lbaas_floating_network_id", "floating-network-id"),
+		cloudOption("LoadBalancer", "lbaas_floating_subnet_id", "floating-subnet-id"),
+		cloudOption("LoadBalancer", "lbaas_manage_security_groups", "manage-security-groups"),
+		cloudOption("LoadBalancer", "lbaas_internal_lb", "internal-lb"),
+		cloudOption("LoadBalancer", "lbaas_create_monitor", "create-monitor"),
+		cloudOption("LoadBalancer", "lbaas_monitor_delay", "monitor-delay"),
+		cloudOption("LoadBalancer", "lbaas_monitor_timeout", "monitor-timeout"),
+		cloudOption("LoadBalancer", "lbaas_monitor_max_retries", "monitor-max-retries"),
+		cloudOption("LoadBalancer", "enable_ingress_hostname", "enable-ingress-hostname"),
+		cloudOption("LoadBalancer", "ingress_hostname_suffix", "ingress-hostname-suffix"),
+		cloudOption("LoadBalancer", "max_shared_lb", "max-shared-lb"),
+		cloudOption("Networking", "network_ipv6_disabled", "ipv6-support-disabled"),
+		cloudOption("Networking", "network_internal_networks", "internal-network-name"),
+		cloudOption("Networking", "network_public_networks", "public-network-name"),
+		cloudOption("Metadata", "metadata_search_order", "search-order"),
+	}
+)
+
+const openStackDir = "kubernetes/cloud-provider-openstack/%s/manifests/controller-manager/"
+
+// openStackFits follows Kubernetes minor for minor.
+func openStackFits() []fit {
+	fits := []fit{{37, "1.37.1"}}
+	for minor := 36; minor >= 27; minor-- {
+		fits = append(fits, fit{minor, fmt.Sprintf("1.%d.0", minor)})
+	}
+	return fits
+}
+
+// cloudSetting is one key of cloud.conf. A list repeats the key.
+type cloudSetting struct {
+	*variable[[]string]
+	section, key string
+	environment  []string // on this machine; read where the variable is unset
+}
+
+var cloudValues = kind[[]string]{"text, or a list", func(v value) ([]string, error) {
+	if v.isList() {
+		return listOf("a list", text).parse(v)
+	}
+	one, err := password.parse(v)
+	return []string{one}, err
+}}
+
+func cloudOption(section, name, key string) cloudSetting {
+	return cloudSetting{declare(addonVars, cloudValues, "external_openstack_"+name, "", "Sets `"+key+"` in `["+section+"]`."), section, key, nil}
+}
+
+func cloudLogin(name, key string, environment ...string) cloudSetting {
+	s := cloudOption("Global", name, key)
+	s.environment, s.help, s.secret = environment, s.help+" Else `"+environment[0]+"`.", key == "password" || strings.HasSuffix(key, "secret")
+	return s
+}
+
+// cloudConfig returns the files of the controller's Secret, or nil if it has no way to log in.
+func (r *reader) cloudConfig() map[string]string {
+	var conf strings.Builder
+	files, has, section := map[string]string{}, map[string]bool{}, "Global"
+	conf.WriteString("[Global]\n")
+	if name := openStackCA.or(r, os.Getenv("OS_CACERT")); name != "" {
+		authority, err := os.ReadFile(r.source.localPath(name))
+		if err != nil {
+			r.refuseRun(err.Error(), "give a file on this machine", openStackCA.declaration)
+		}
+		files["ca.pem"] = string(authority)
+		conf.WriteString("ca-file=\"/etc/config/ca.pem\"\n")
+	}
+	for _, s := range cloudConf {
+		values := s.get(r)
+		for _, name := range s.environment {
+			if given := os.Getenv(name); values == nil && given != "" {
+				values = []string{given}
+			}
+		}
+		for _, v := range values {
+			if s.secret {
+				r.hide(v)
+			}
+			if s.key == "domain-id" && has["domain-name"] { // Keystone takes only one
+				continue
+			}
+			if has[s.key] = true; s.section != section {
+				section = s.section
+				fmt.Fprintf(&conf, "\n[%s]\n", section)
+			}
+			fmt.Fprintf(&conf, "%s=\"%s\"\n", s.key, strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(v))
+		}
+	}
+	if !has["auth-url"] || !has["password"] && !has["application-credential-secret"] {
+		return nil
+	}
+	files["cloud.conf"] = conf.String()
+	return files
+}
+
+func (r *reader) openStack(c *Cluster, v release.Version) (addon.Addon, bool) {
+	const name, secret = "openstack-cloud-controller-manager", "external-openstack-cloud-config"
+	image, args, files, d := openStackImage.get(r, v.String()), openStackArgs.get(r), r.cloudConfig(), externalCloud.declaration
+	const noLogin, logIn = "needs a login for OpenStack", "source your openrc, or set external_openstack_auth_url and the credentials"
+	switch {
+	case cloudProvider.get(r) != "external":
+		r.warn("has no effect unless cloud_provider is external", "set both, or neither", d)
+		return addon.Addon{}, false
+	case files == nil && r.seen.Live == nil: // a new cluster's nodes would stay tainted
+		r.refuseRun(noLogin, logIn, d)
+	case files == nil:
+		r.warn(noLogin+", so this run leaves the cloud controller as it is", logIn, d)
+	}
+
+	return addon.Addon{Namespace: "kube-system", Early: true, RollOnConfig: true, Signs: []string{name}, Adjust: func(o *addon.Objects) {
+		data := map[string][]byte{}
+		for file, content := range files {
+			data[file] = []byte(content)
+		}
+		addon.Put(o, addon.Ref{APIVersion: "v1", Kind: "Secret", Namespace: "kube-system", Name: secret}, corev1.Secret{Data: data})
+		o.Pod(name, func(pod *corev1.PodSpec) {
+			pod.NodeSelector, pod.Affinity = map[string]string{"node-role.kubernetes.io/control-plane": ""}, nil
+			pod.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+			for _, volume := range pod.Volumes {
+				if volume.Secret != nil {
+					volume.Secret.SecretName = secret
+				}
+			}
+		})
+		o.Container(name, name, func(container *corev1.Container) {
+			container.Image = image
+			// It names load balancers after the cluster, so two clusters in one project must differ.
+			addon.SetFlag(container, "cluster-name", c.Name)
+			for _, flag := range slices.Sorted(maps.Keys(args)) {
+				addon.SetFlag(container, flag, args[flag])
+			}
+		})
+	}}, files != nil
+}
