@@ -119,6 +119,9 @@ func (r *reader) addonFiles(p *publication, v release.Version) (files []addon.Fi
 
 func (r *reader) addons(c *Cluster) (all Addons) {
 	names := []string{vipName, c.Network.Plugin, "calico", "cilium", "weave", "flannel", "custom-cni", "nodelocaldns"}
+	if cloud := externalCloud.get(r); cloud != "" && cloud != "openstack" && cloud != "manual" {
+		r.warn("names a cloud whose controller spray does not install", "list it in helm_releases or addon_manifests, and set manual", externalCloud.declaration)
+	}
 	for _, b := range r.catalog() {
 		if names = append(names, b.name); !b.on {
 			continue
@@ -142,10 +145,12 @@ func (r *reader) addons(c *Cluster) (all Addons) {
 	}
 	all.List = append(all.List, r.ownAddons(taken)...)
 
-	wait := addonsWait.get(r)
+	// The operator's own cloud controller may be any of them, and no node is ready before it runs.
+	wait, early := addonsWait.get(r), cloudProvider.get(r) == "external" && externalCloud.get(r) != "openstack"
 	for i := range all.List {
 		a := &all.List[i]
-		if names, a.Adopt = append(names, a.Name), r.adopts(a.Name); !wait {
+		names, a.Adopt, a.Early = append(names, a.Name), r.adopts(a.Name), a.Early || early
+		if !wait {
 			a.Awaits = addon.Nothing
 		}
 	}
@@ -201,4 +206,12 @@ func (r *reader) needsStrictARP(c *Cluster, d *declaration) {
 	if c.KubeProxy.Enabled && c.KubeProxy.Mode == "ipvs" && !strings.Contains(string(c.KubeProxy.Config), "strictARP: true") {
 		r.refuseRun("announces addresses by ARP, and with IPVS every node would answer for them", "set kube_proxy_strict_arp: true", d)
 	}
+}
+
+// either is choose for any type.
+func either[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
 }

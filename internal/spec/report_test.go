@@ -14,14 +14,14 @@ import (
 )
 
 func TestReport(t *testing.T) {
-	s := open(t, files{"group_vars/etcd.yml": "helm_enabled: true", "group_vars/all.yml": `helm_enabled: false
+	s := open(t, files{"group_vars/etcd.yml": "krew_enabled: true", "group_vars/all.yml": `krew_enabled: false
 kube_network_plugin: cilium
 kubelet_max_pod: 5
 mirror: http://{{ registry_host }}
 registry_host: m.example.com
 github_url: "{{ mirror }}/gh"
 calico_mtu: "{{ never_set }}"
-metallb_enabled: "no"
+argocd_enabled: "no"
 kubeadm_certificate_key: "{{ lookup('password', credentials_dir + '/k.creds') }}"
 backup_owner: me
 ansible_ssh_user: ops
@@ -31,14 +31,14 @@ ansible_ssh_user: ops
 		got[f.Variable] = strings.TrimSpace(string(f.Status) + " " + filepath.Base(f.Origin) + " " + f.Nearest)
 	}
 	same(t, got, map[string]string{
-		"helm_enabled":            "unsupported etcd.yml:1",
+		"krew_enabled":            "unsupported etcd.yml:1",
 		"kube_network_plugin":     "unsupported all.yml:2",
 		"kubelet_max_pod":         "unknown all.yml:3 kubelet_max_pods",
 		"mirror":                  "honoured all.yml:4",
 		"registry_host":           "honoured all.yml:5",
 		"github_url":              "honoured all.yml:6",
 		"calico_mtu":              "harmless all.yml:7",
-		"metallb_enabled":         "harmless all.yml:8",
+		"argocd_enabled":          "harmless all.yml:8",
 		"kubeadm_certificate_key": "harmless all.yml:9",
 		"backup_owner":            "unknown all.yml:10",
 		"ansible_ssh_user":        "honoured all.yml:11",

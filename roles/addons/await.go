@@ -41,7 +41,7 @@ func (in *Installer) await(ctx context.Context, a addon.Addon) ([]engine.Change,
 		return nil, err
 	}
 	for i, wait := range changes {
-		if in.hasNoNetwork(ctx, a) {
+		if in.hasNoNetwork(ctx) {
 			engine.Warn(ctx, a.Name+" is not awaited, since no node is Ready until you install a network plugin")
 			changes = nil
 			break
@@ -74,8 +74,8 @@ func (in *Installer) noteJobs(ctx context.Context, a addon.Addon) ([]engine.Chan
 }
 
 // hasNoNetwork reports whether the operator's own network plugin is still to come, from outside the inventory.
-func (in *Installer) hasNoNetwork(ctx context.Context, a addon.Addon) bool {
-	if plugin := in.Cluster.Network.Plugin; plugin != "cni" && plugin != "none" || a.Early {
+func (in *Installer) hasNoNetwork(ctx context.Context) bool {
+	if plugin := in.Cluster.Network.Plugin; plugin != "cni" && plugin != "none" {
 		return false
 	}
 	nodes, err := in.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})

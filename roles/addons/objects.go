@@ -105,7 +105,12 @@ func (in *Installer) planLate(ctx context.Context, a addon.Addon) ([]engine.Chan
 	if err != nil || !slices.ContainsFunc(all, addon.Webhook) {
 		return nil, err
 	}
-	return in.planSome(ctx, a, addon.Custom)
+	changes, err := in.planSome(ctx, a, addon.Custom)
+	if len(changes) > 0 && in.hasNoNetwork(ctx) {
+		engine.Warn(ctx, a.Name+" takes its settings only once its pods run; run again when the nodes are Ready")
+		return nil, nil
+	}
+	return changes, err
 }
 
 // planSome enters the chosen objects in the add-on's record, and then applies them.
@@ -200,4 +205,6 @@ func keepSelector(want, live *addon.Object) error {
 var workloadKinds = []string{"Deployment", "DaemonSet", "StatefulSet"}
 
 // rolls reports whether o keeps pods running.
-func rolls(o *addon.Object) bool { return slices.Contains(workloadKinds, o.GetKind()) && !addon.Custom(o) }
+func rolls(o *addon.Object) bool {
+	return slices.Contains(workloadKinds, o.GetKind()) && !addon.Custom(o)
+}

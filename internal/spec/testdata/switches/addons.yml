@@ -1,0 +1,10 @@
+metrics_server_enabled: true
+local_path_provisioner_enabled: true
+metallb_enabled: true
+cert_manager_enabled: true
+ingress_nginx_enabled: true
+external_cloud_provider: openstack
+kube_vip_enabled: true
+kube_vip_controlplane_enabled: true
+kube_vip_arp_enabled: true
+kube_vip_address: 192.0.2.100
