@@ -10,6 +10,7 @@ import (
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/apiproxy"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
@@ -33,6 +34,8 @@ type builder struct {
 	nodes                               []engine.Node
 	// asking lets one unit at a time put a question.
 	asking sync.Mutex
+
+	addonInstaller *addons.Installer
 }
 
 func (r *run) newBuilder(c *spec.Cluster) (*builder, error) {

@@ -51,9 +51,11 @@ func (b *builder) allAddons() []addon.Addon {
 	return slices.Concat(b.c.Addons.List)
 }
 
-// installer returns a new one. All the steps of one add-on must come from the same.
 func (b *builder) installer() *addons.Installer {
-	return &addons.Installer{Cluster: b.c, API: b.api, Authority: b.survey.Keys.Cluster, Wanted: b.allAddons()}
+	if b.addonInstaller == nil {
+		b.addonInstaller = &addons.Installer{Cluster: b.c, API: b.api, Authority: b.survey.Keys.Cluster, Wanted: b.allAddons()}
+	}
+	return b.addonInstaller
 }
 
 // fetchAddons stops an upgrade, before it stops anything, if an add-on's next version cannot be had.

@@ -51,20 +51,20 @@ ansible_ssh_user: ops
 
 func TestWarnings(t *testing.T) {
 	for want, content := range map[string]files{
-		"etcd has 2 members":                  {"hosts.ini": "[kube_control_plane]\na\n[etcd]\na\nb"},
-		"b: has no role":                      {"hosts.ini": "b\n[kube_control_plane]\na\n[etcd]\na"},
-		"did you mean kube_node?":             {"hosts.ini": "[kube_control_plane]\na\n[etcd]\na\n[kube_nodes]\nb"},
-		"no etcd host has it":                 {"hosts.ini": "[kube_control_plane]\na\n[etcd]\nb", "group_vars/k8s_cluster.yml": "etcd_quota_backend_bytes: 1"},
-		"is read on the control planes":       {"group_vars/kube_node.yml": "kube_proxy_mode: ipvs"},
-		"pods ask CoreDNS directly":           vars("enable_nodelocaldns: true"),
-		"always nginx":                        vars("loadbalancer_apiserver_type: haproxy"),
-		"listens on the API servers' port":    vars("loadbalancer_apiserver_port: 8443"),
-		"k8s.gcr.io is retired":               vars("kube_image_repo: k8s.gcr.io"),
-		"get 401":                             vars("kube_api_anonymous_auth: false"),
-		"all.yml:2: etcd_version: etcd is":    vars("kube_version: 1.34.3\netcd_version: 3.4.3"),
-		"always has the version":              vars("kube_version: v1.34.3\nkubeadm_version: v1.33.1"),
-		"reset cleans only":                   vars("kubelet_custom_flags: --root-dir /data/kubelet"),
-		"does not configure the in-tree open": {"-e": "cloud_provider=openstack bootstrap_os=centos kube_version=v1.15.3"},
+		"etcd has 2 members":                 {"hosts.ini": "[kube_control_plane]\na\n[etcd]\na\nb"},
+		"b: has no role":                     {"hosts.ini": "b\n[kube_control_plane]\na\n[etcd]\na"},
+		"did you mean kube_node?":            {"hosts.ini": "[kube_control_plane]\na\n[etcd]\na\n[kube_nodes]\nb"},
+		"no etcd host has it":                {"hosts.ini": "[kube_control_plane]\na\n[etcd]\nb", "group_vars/k8s_cluster.yml": "etcd_quota_backend_bytes: 1"},
+		"is read on the control planes":      {"group_vars/kube_node.yml": "kube_proxy_mode: ipvs"},
+		"pods ask CoreDNS directly":          vars("enable_nodelocaldns: true"),
+		"always nginx":                       vars("loadbalancer_apiserver_type: haproxy"),
+		"listens on the API servers' port":   vars("loadbalancer_apiserver_port: 8443"),
+		"k8s.gcr.io is retired":              vars("kube_image_repo: k8s.gcr.io"),
+		"get 401":                            vars("kube_api_anonymous_auth: false"),
+		"all.yml:2: etcd_version: etcd is":   vars("kube_version: 1.34.3\netcd_version: 3.4.3"),
+		"always has the version":             vars("kube_version: v1.34.3\nkubeadm_version: v1.33.1"),
+		"reset cleans only":                  vars("kubelet_custom_flags: --root-dir /data/kubelet"),
+		"does not configure the in-tree aws": {"-e": "cloud_provider=aws bootstrap_os=centos kube_version=v1.15.3"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			warnings := open(t, content).Warnings()

@@ -23,7 +23,7 @@ import (
 // await waits for an add-on's workloads, Jobs and APIs.
 func (in *Installer) await(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 	awaited := func(o *addon.Object) bool {
-		return (rolls(o) || isJob(o) || o.GetKind() == "APIService") && (a.Awaits == nil || a.Awaits(o.GetKind(), o.GetName()))
+		return (rolls(o) || isJob(o) || o.GetKind() == "APIService") && awaits(a, o)
 	}
 	choose := in.chosen
 	if a.Chart != nil {

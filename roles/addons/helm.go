@@ -9,7 +9,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spray/spray/engine"
@@ -32,9 +31,6 @@ func InstallHelm(c *spec.Cluster, h *spec.Host) []engine.Step {
 	return []engine.Step{d, d.Install()}
 }
 
-// installing lets one release at a time fetch helm.
-var installing sync.Mutex
-
 // helm is the program on one control plane.
 type helm struct {
 	*Installer
@@ -55,8 +51,8 @@ func (in *Installer) helm(ctx context.Context) (*helm, error) {
 		return p, err
 	}
 	p.install = []engine.Change{{Summary: fmt.Sprintf("install helm %s on %s", in.Cluster.Addons.Helm.Version.Bare(), h.Name), Apply: func(ctx context.Context, _ engine.Target) error {
-		installing.Lock()
-		defer installing.Unlock()
+		in.installing.Lock()
+		defer in.installing.Unlock()
 		for _, step := range steps {
 			changes, err := step.Plan(ctx, host)
 			if err == nil {

@@ -33,6 +33,8 @@ type Installer struct {
 	files   memo[addon.File, []byte]
 	built   memo[string, []*addon.Object]
 	rivals  memo[string, []*addon.Object]
+	// installing lets one release at a time fetch helm.
+	installing sync.Mutex
 }
 
 // memo keeps what has been worked out once. A failure is not kept: a step's first plan may come too early.

@@ -91,18 +91,27 @@ func (in *Installer) served(ctx context.Context, a addon.Addon, objects []*addon
 	}).Plan(ctx, nil)
 }
 
+// guarded reports whether an add-on's custom resources are to wait for its webhook. Where no pod is awaited, they go in before it.
+func guarded(a addon.Addon, objects []*addon.Object) bool {
+	return slices.ContainsFunc(objects, addon.Webhook) && slices.ContainsFunc(objects, func(o *addon.Object) bool { return rolls(o) && awaits(a, o) })
+}
+
+func awaits(a addon.Addon, o *addon.Object) bool {
+	return a.Awaits == nil || a.Awaits(o.GetKind(), o.GetName())
+}
+
 func (in *Installer) planBody(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 	all, err := in.objects(ctx, a)
 	if err != nil {
 		return nil, err
 	}
-	guarded := slices.ContainsFunc(all, addon.Webhook)
-	return in.planSome(ctx, a, func(o *addon.Object) bool { return !addon.Foundation(o) && (!guarded || !addon.Custom(o)) })
+	late := guarded(a, all)
+	return in.planSome(ctx, a, func(o *addon.Object) bool { return !addon.Foundation(o) && (!late || !addon.Custom(o)) })
 }
 
 func (in *Installer) planLate(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 	all, err := in.objects(ctx, a)
-	if err != nil || !slices.ContainsFunc(all, addon.Webhook) {
+	if err != nil || !guarded(a, all) {
 		return nil, err
 	}
 	changes, err := in.planSome(ctx, a, addon.Custom)
