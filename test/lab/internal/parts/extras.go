@@ -13,16 +13,19 @@ import (
 	"github.com/spray/spray/test/lab/internal/sys"
 )
 
-// An extra is a part that is built and served only on request.
+// An extra is built and served only on request. It is a package for the apt repository, or a part of its own.
 type extra struct {
+	deb     string
 	version string // the default; empty where there is no choice
-	part    func(c *Cache, version string) part
+	part    func(version string) part
 	publish func(p *publisher, of part, version string)
 }
 
 var extras = map[string]extra{
-	"docker": {"", docker, func(p *publisher, of part, _ string) { p.apt(of) }},
-	"helm":   {"4.2.0", helm, func(p *publisher, of part, v string) { p.catalog.AddHelm(v, arch, p.file(of, releaseFile)) }},
+	"docker":           {deb: "docker.io"},
+	"network-manager":  {deb: "network-manager"},
+	"systemd-resolved": {deb: "systemd-resolved"},
+	"helm":             {version: "3.19.0", part: helm, publish: publishHelm},
 }
 
 // Extras are the optional parts of one lab, and their versions.
@@ -52,20 +55,39 @@ func SelectExtras(requests ...string) (Extras, error) {
 	return with, nil
 }
 
+// debs lists the extras that are packages.
+func (with Extras) debs() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(with)), func(name string) bool { return extras[name].deb == "" })
+}
+
 func (with Extras) parts(c *Cache) (all []part) {
+	if names := with.debs(); len(names) > 0 {
+		all = append(all, c.widerRepository(names))
+	}
 	for name, version := range with {
-		all = append(all, extras[name].part(c, version))
+		if e := extras[name]; e.deb == "" {
+			all = append(all, e.part(version))
+		}
 	}
 	return all
 }
 
 func (with Extras) publish(p *publisher) {
+	if names := with.debs(); len(names) > 0 {
+		p.apt(p.cache.widerRepository(names))
+	}
 	for name, version := range with {
-		extras[name].publish(p, extras[name].part(p.cache, version), version)
+		if e := extras[name]; e.deb == "" {
+			e.publish(p, e.part(version), version)
+		}
 	}
 }
 
-func helm(_ *Cache, version string) part {
+func publishHelm(p *publisher, of part, version string) {
+	p.catalog.AddHelm(version, arch, p.file(of, releaseFile))
+}
+
+func helm(version string) part {
 	return part{"helm-" + version, func(ctx context.Context, j job) error {
 		bin, err := conda(ctx, j, "kubernetes-helm=="+version)
 		if err != nil {
@@ -75,22 +97,25 @@ func helm(_ *Cache, version string) part {
 	}}
 }
 
-// docker holds the system's apt repository with docker.io added, and what a host lacks for that.
-func docker(c *Cache, _ string) part {
-	return part{"system-docker", func(ctx context.Context, j job) error {
+// widerRepository is the system's apt repository with these extras' packages, and what a host lacks for them.
+func (c *Cache) widerRepository(names []string) part {
+	return part{"system-" + strings.Join(names, "+"), func(ctx context.Context, j job) error {
 		fetched, offered := filepath.Join(j.scratch, "fetched"), filepath.Join(j.scratch, "offered")
 		if err := sys.Run(ctx, "mkdir", "-p", filepath.Join(fetched, "partial"), offered); err != nil {
 			return err
 		}
-		err := sys.Run(ctx, "apt-get", "install", "--yes", "--download-only", "--no-install-recommends",
-			"-o", "APT::Sandbox::User=root", "-o", "Debug::NoLocking=true", "-o", "Dir::Cache::archives="+fetched,
-			"-o", "Dir::Cache::pkgcache=", "-o", "Dir::State::status="+c.path(system(), "rootfs/var/lib/dpkg/status"), "docker.io")
-		if err != nil {
+		args := []string{"install", "--yes", "--download-only", "--no-install-recommends",
+			"-o", "APT::Sandbox::User=root", "-o", "Debug::NoLocking=true", "-o", "Dir::Cache::archives=" + fetched,
+			"-o", "Dir::Cache::pkgcache=", "-o", "Dir::State::status=" + c.path(system(), "rootfs/var/lib/dpkg/status")}
+		for _, name := range names {
+			args = append(args, extras[name].deb)
+		}
+		if err := sys.Run(ctx, "apt-get", args...); err != nil {
 			return err
 		}
 		debs, _ := filepath.Glob(filepath.Join(fetched, "*.deb"))
 		// Decompressing them would be most of the time that a host takes to install Docker.
-		err = sys.Each(debs, func(deb string) error {
+		err := sys.Each(debs, func(deb string) error {
 			if err := sys.Run(ctx, "dpkg-deb", "--raw-extract", deb, deb+".d"); err != nil {
 				return err
 			}

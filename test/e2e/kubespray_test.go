@@ -1,0 +1,202 @@
+//go:build e2e && long
+
+package e2e
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"gopkg.in/yaml.v3"
+)
+
+// A variant is a cluster as one release of Kubespray leaves it.
+type variant struct {
+	kubernetes, next string // what it runs, and the minor after that
+	etcd, nextEtcd   string
+	old              bool // the layout of Kubespray 2.11: Docker runs the pods, and etcd too
+	cipher           string
+}
+
+var (
+	kubespray133 = variant{kubernetes: "1.33.4", next: "1.34.3", etcd: "3.5.37", nextEtcd: "3.6.17", cipher: "secretbox"}
+	kubespray117 = variant{kubernetes: "1.17.5", next: "1.18.8", etcd: "3.4.16", nextEtcd: "3.4.16", cipher: "aescbc", old: true}
+
+	// inherited are the hosts of such a cluster. Each is a member of etcd, named etcd1 and so on by its place here.
+	inherited = []string{"cp1", "cp2", "worker1"}
+
+	encryptionKey = base64.StdEncoding.EncodeToString([]byte("theKeyThatOnlyTheHostsStillHave0"))
+)
+
+// shape has one more host, worker2, which stays blank.
+func (v variant) shape() shape {
+	s := shape{name: "kubespray-" + strings.ReplaceAll(v.kubernetes, ".", "-"), controlPlanes: 2, workers: 2, versions: []string{v.kubernetes, v.next}}
+	if v.old {
+		s.ini, s.with = true, []string{"docker"}
+	}
+	return s
+}
+
+// buildLikeKubespray makes a cluster without spray, in a lab of v's shape, and writes the inventory of its owner.
+func (l *lab) buildLikeKubespray(t *testing.T, v variant) {
+	t.Helper()
+	b := builder{l, l.builderVariables(t, v)}
+	engine := "containerd"
+	if v.old {
+		engine = "docker"
+	}
+	b.run(t, inherited, etcdCertificates(t, v), "system", engine, "etcd", "kubelet")
+	b.run(t, withRole(inherited, "cp"), "", "kubeadm")
+	b.run(t, inherited[:1], "", "init")
+	b.run(t, inherited[1:], "", "join")
+	b.run(t, inherited, "", "joined")
+	b.run(t, inherited[:1], "", "apps")
+	l.enlistLikeKubespray(t, inherited...)
+	l.setVarsLikeKubespray(t, v)
+	l.awaitBoot(t, inherited...)
+	l.settle(t)
+}
+
+// A builder runs the scripts of testdata/kubespray.
+type builder struct {
+	*lab
+	variables string
+}
+
+func (l *lab) builderVariables(t *testing.T, v variant) string {
+	t.Helper()
+	var pins struct {
+		Containerd string                    `yaml:"containerd_version"`
+		Runc       string                    `yaml:"runc_version"`
+		CNI        string                    `yaml:"cni_version"`
+		Crictl     string                    `yaml:"crictl_version"`
+		CoreDNS    string                    `yaml:"coredns_version"`
+		Flannel    string                    `yaml:"flannel_version"`
+		Registries []struct{ Prefix string } `yaml:"containerd_registries_mirrors"`
+	}
+	text, err := os.ReadFile(filepath.Join(l.dir, "group_vars/all/lab.yml"))
+	must(t, errors.Join(err, yaml.Unmarshal(text, &pins)))
+	lists := map[string][]string{}
+	add := func(list, item string) { lists[list] = append(lists[list], item) }
+	for _, host := range inherited {
+		if roleOf(host) == "cp" {
+			add("CP_NAMES", host)
+			add("CPS", address(host))
+		}
+		add("MEMBERS", address(host))
+		add("PEERS", memberName(host)+"=https://"+address(host)+":2380")
+		add("HOSTS", fmt.Sprintf("%s %s.cluster.local %[2]s", address(host), host))
+	}
+	for _, r := range pins.Registries {
+		add("PREFIXES", r.Prefix)
+	}
+	values := map[string]string{
+		"KUBE": v.kubernetes, "ETCD": v.etcd, "CONTAINERD": pins.Containerd, "RUNC": pins.Runc, "CNI": pins.CNI,
+		"CRICTL": pins.Crictl, "COREDNS": pins.CoreDNS, "FLANNEL": pins.Flannel, "ARCH": runtime.GOARCH, "BRIDGE": bridge,
+		"TOKEN": "abcdef.0123456789abcdef", "CERTIFICATE_KEY": strings.Repeat("c0", 32), "ENCRYPTION_KEY": encryptionKey,
+		"PEERS": strings.Join(lists["PEERS"], ","), "HOSTS": strings.Join(lists["HOSTS"], "\n"), "OLD": "",
+	}
+	for _, name := range []string{"CP_NAMES", "CPS", "MEMBERS", "PREFIXES"} {
+		values[name] = strings.Join(lists[name], " ")
+	}
+	if v.old {
+		values["OLD"] = "yes"
+	}
+	var script string
+	for name, value := range values {
+		script += name + "='" + value + "'\n"
+	}
+	return script
+}
+
+func memberName(host string) string { return fmt.Sprint("etcd", slices.Index(inherited, host)+1) }
+
+// run has these hosts, all at once, run the shell text first and then the named scripts.
+func (b builder) run(t *testing.T, hosts []string, first string, names ...string) {
+	t.Helper()
+	read := func(name string) string {
+		text, err := os.ReadFile(filepath.Join("testdata/kubespray", name+".sh"))
+		must(t, err)
+		return string(text)
+	}
+	script := b.variables + read("common") + first
+	for _, name := range names {
+		script += read(name)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	began, errs := time.Now(), make([]error, len(hosts))
+	var running sync.WaitGroup
+	for i, host := range hosts {
+		running.Go(func() {
+			own := fmt.Sprintf("HOST=%s IP=%s ROLE=%s MEMBER=%s\n", host, address(host), roleOf(host), memberName(host))
+			if out, err := b.command(ctx, "exec", host, "--", "sh", "-euc", own+script).CombinedOutput(); err != nil {
+				errs[i] = fmt.Errorf("%s: %v: %w\n%s", host, names, err, out)
+			}
+		})
+	}
+	running.Wait()
+	must(t, errors.Join(errs...))
+	t.Logf("%v on %v: %s", names, hosts, since(began))
+}
+
+// enlistLikeKubespray writes an inventory of these hosts, in which the inherited ones hold etcd.
+func (l *lab) enlistLikeKubespray(t *testing.T, hosts ...string) {
+	t.Helper()
+	each := func(names []string, format string) (lines string) {
+		for _, name := range names {
+			lines += strings.NewReplacer("NAME", name, "ADDRESS", address(name)).Replace(format) + "\n"
+		}
+		return lines
+	}
+	controlPlanes, workers := withRole(hosts, "cp"), withRole(hosts, "worker")
+	if l.ini {
+		l.write(t, "hosts.ini", "[all]\n"+each(hosts, "NAME ansible_host=ADDRESS ip=ADDRESS")+
+			"[kube-master]\n"+each(controlPlanes, "NAME")+"[etcd]\n"+each(inherited, "NAME")+"[kube-node]\n"+each(workers, "NAME")+
+			"[calico-rr]\n[k8s-cluster:children]\nkube-master\nkube-node\ncalico-rr\n")
+		return
+	}
+	group := func(name string, names []string) string {
+		return "    " + name + ":\n      hosts:\n" + each(names, "        NAME:")
+	}
+	l.write(t, "hosts.yaml", "all:\n  hosts:\n"+each(hosts, "    NAME: {ansible_host: ADDRESS, ip: ADDRESS, access_ip: ADDRESS}")+
+		"  children:\n"+group("kube_control_plane", controlPlanes)+group("etcd", inherited)+group("kube_node", workers)+
+		"    k8s_cluster:\n      children:\n        kube_control_plane:\n        kube_node:\n")
+}
+
+func (l *lab) setVarsLikeKubespray(t *testing.T, v variant) {
+	t.Helper()
+	vars := `cluster_name: cluster.local
+kube_network_plugin: flannel
+kube_service_addresses: 10.233.0.0/18
+kube_pods_subnet: 10.233.64.0/18
+kube_proxy_mode: iptables
+kube_encrypt_secret_data: true
+dns_mode: coredns
+enable_nodelocaldns: false
+enable_dns_autoscaler: false
+`
+	if v.old {
+		vars += `container_manager: docker
+etcd_deployment_type: docker
+kubelet_deployment_type: host
+resolvconf_mode: docker_dns
+docker_iptables_enabled: "false"
+node_labels: {example.test/rack: r1}
+`
+	} else {
+		vars += "container_manager: containerd\netcd_deployment_type: host\nresolvconf_mode: none\n"
+	}
+	l.setVars(t, "kubespray", vars)
+	// As in a colleague's checkout, where Kubespray made up a token and then preferred the hosts' key.
+	l.write(t, "credentials/kube_encrypt_token.creds", "aTokenThatTheClusterHasNeverUsed\n")
+}

@@ -1,0 +1,107 @@
+# What kubeadm is given on a control plane. Each has its own copy, which names itself as the endpoint.
+
+# arguments prints its input, NAME=VALUE on each line, in the form that this kubeadm takes.
+arguments() {
+	echo "  extraArgs:"
+	while IFS='=' read -r name value; do
+		if [ -z "$name" ]; then
+			continue
+		elif [ "$OLD" ]; then
+			echo "    $name: \"$value\""
+		else
+			echo "  - {name: $name, value: \"$value\"}"
+		fi
+	done
+}
+
+if [ "$OLD" ]; then
+	cipher=aescbc
+	apiserver=insecure-port=0
+	scheduler=
+	scheduler_volumes=
+	no_dns="{type: CoreDNS}"
+else
+	cipher=secretbox
+	apiserver="etcd-compaction-interval=5m0s
+default-not-ready-toleration-seconds=300
+default-unreachable-toleration-seconds=300
+service-account-lookup=True
+event-ttl=1h0m0s
+service-cluster-ip-range=$services"
+	scheduler=config=$K/kubescheduler-config.yaml
+	scheduler_volumes="{name: kubescheduler-config, hostPath: $K/kubescheduler-config.yaml, mountPath: $K/kubescheduler-config.yaml, readOnly: true}"
+	no_dns="{disabled: true}"
+	put 644 $K/kubescheduler-config.yaml <<END
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection:
+  kubeconfig: "$K/scheduler.conf"
+leaderElection: {leaseDuration: 15s, renewDeadline: 10s}
+END
+fi
+
+put 640 $K/ssl/secrets_encryption.yaml <<END
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+  - resources:
+    - secrets
+
+    providers:
+    - $cipher:
+        keys:
+        - name: key
+          secret: $ENCRYPTION_KEY
+    - identity: {}
+END
+
+put 640 $K/kubeadm-config.yaml <<END
+apiVersion: $kubeadm_api
+kind: InitConfiguration
+bootstrapTokens: [{token: "$TOKEN"}]
+localAPIEndpoint: {advertiseAddress: $IP, bindPort: 6443}
+certificateKey: "$CERTIFICATE_KEY"
+$(registration)
+---
+apiVersion: $kubeadm_api
+kind: ClusterConfiguration
+clusterName: cluster.local
+kubernetesVersion: v$KUBE
+controlPlaneEndpoint: $IP:6443
+certificatesDir: $K/ssl
+imageRepository: $repo
+dns: $no_dns
+networking: {dnsDomain: cluster.local, serviceSubnet: $services, podSubnet: $pods}
+etcd:
+  external:
+    endpoints:
+$(each '    - https://%s:2379\n' $MEMBERS)
+    caFile: $certs/ca.pem
+    certFile: $certs/node-$HOST.pem
+    keyFile: $certs/node-$HOST-key.pem
+apiServer:
+  certSANs:
+$(each '  - "%s"\n' kubernetes kubernetes.default kubernetes.default.svc kubernetes.default.svc.cluster.local \
+	10.233.0.1 localhost 127.0.0.1 ::1 lb-apiserver.kubernetes.local $CP_NAMES $CPS)
+$(printf '%s\n' anonymous-auth=True authorization-mode=Node,RBAC "bind-address=$everywhere" "apiserver-count=$(echo "$CPS" | wc -w)" \
+	endpoint-reconciler-type=lease service-node-port-range=30000-32767 profiling=False request-timeout=1m0s \
+	kubelet-preferred-address-types=InternalDNS,InternalIP,Hostname,ExternalDNS,ExternalIP enable-aggregator-routing=False \
+	storage-backend=etcd3 allow-privileged=true "encryption-provider-config=$K/ssl/secrets_encryption.yaml" "$apiserver" | arguments)
+controllerManager:
+$(printf '%s\n' node-monitor-grace-period=40s node-monitor-period=5s node-cidr-mask-size=24 profiling=False \
+	terminated-pod-gc-threshold=12500 "bind-address=$everywhere" configure-cloud-routes=false | arguments)
+scheduler:
+  extraVolumes: [$scheduler_volumes]
+$(printf '%s\n' "bind-address=$everywhere" profiling=False "$scheduler" | arguments)
+---
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+clusterCIDR: $pods
+mode: iptables
+metricsBindAddress: 127.0.0.1:10249
+conntrack: {maxPerCore: 0}
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+clusterDNS: [$dns]
+END
