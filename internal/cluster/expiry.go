@@ -66,12 +66,13 @@ func (h *Host) uses() map[string]Use {
 
 // Certificates lists all that the host has of Kubernetes, etcd and its kubelet, by file. No key leaves the host.
 func (h *Host) Certificates(ctx context.Context) ([]Held, error) {
+	const rootConfig = "/root/.kube/config"
 	var more []string
 	for _, l := range h.Listeners() {
 		more = append(more, l.File)
 	}
-	script := engine.Sh(`for f in %s/*.crt %s/etcd/*.crt %s/*.pem %s/*.conf /etc/kubernetes/*.conf /root/.kube/config %s %s `,
-		h.Paths.Certs, h.Paths.Certs, EtcdCertDir, h.Paths.Config, KubeletCert, KubeletServingCert).Script + engine.QuoteAll(more) + `; do
+	script := engine.Sh(`for f in %s/*.crt %s/etcd/*.crt %s/*.pem %s/*.conf /etc/kubernetes/*.conf %s %s %s `,
+		h.Paths.Certs, h.Paths.Certs, EtcdCertDir, h.Paths.Config, rootConfig, KubeletCert, KubeletServingCert).Script + engine.QuoteAll(more) + `; do
 	[ -f "$f" ] || continue
 	case $f in
 	*-key.pem) ;;
@@ -96,6 +97,12 @@ done; exit 0`
 		}
 		if held.Leaf != nil || held.Use != UseOther {
 			all = append(all, held)
+		}
+	}
+	// Root's kubeconfig is renewed while it is a copy.
+	for i, copied := range all {
+		if copied.File == rootConfig && slices.ContainsFunc(all, func(c Held) bool { return c.Use == UseControlPlane && copied.Leaf.Equal(c.Leaf) }) {
+			all[i].Use = UseControlPlane
 		}
 	}
 	slices.SortFunc(all, func(a, b Held) int { return strings.Compare(a.File, b.File) })

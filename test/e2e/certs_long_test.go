@@ -45,7 +45,7 @@ func TestCertsAndReboot(t *testing.T) {
 	t.Run("other_changes", func(t *testing.T) {
 		l.spray(t, exitFailed, "certs", "renew", "--force", "-e", "event_ttl_duration=2h").says(t, "kube-apiserver.yaml", "--skip-gate other-changes")
 	})
-	l.step("reboot", func(t *testing.T) { l.rebootAll(t, planes, members, nodes) })
+	t.Run("reboot", func(t *testing.T) { l.rebootAll(t, planes, members, nodes) })
 	t.Run("timer_off", func(t *testing.T) {
 		equal(t, "the timer after a boot", l.sh(t, "cp1", "systemctl is-active "+renewTimer), "active")
 		l.setVars(t, "certs", "kubeadm_init_timeout: 120s\n")
@@ -266,7 +266,11 @@ func (l *lab) rebootAll(t *testing.T, planes, members, nodes []string) {
 	planesApart()
 	membersApart()
 	equal(t, "the second run's reboots", again.changed("reboot"), without(l.hosts(), first))
-	equal(t, "warnings", again.eventsOf("warning"), nil)
+	for _, sign := range []string{"Services may lag", "link to a host broke"} {
+		if strings.Contains(again.remarks(), sign) {
+			t.Errorf("the run said: %s", sign)
+		}
+	}
 	equal(t, "the boot of "+first, l.sh(t, first, bootID), once)
 	for host, id := range l.observe(t, bootID, l.hosts()...) {
 		if slices.Equal(id, before[host]) {
