@@ -34,16 +34,14 @@ type Options struct {
 }
 
 // Run brings every selected node to its desired state, or in a dry run reports what that takes.
-// Its error, an *UnknownTagError or ErrInvalidGraph, means that nothing ran; failures are in the Recap.
+// Its error, ErrInvalidGraph, means that nothing ran; failures are in the Recap.
 func Run(ctx context.Context, g *Graph, o Options) (*Recap, error) {
 	began := time.Now()
 	vertices, err := g.link()
 	if err != nil {
 		return nil, err
 	}
-	if err := g.checkTags(slices.Concat(o.Tags, o.SkipTags)); err != nil {
-		return nil, err
-	}
+	g.warnOfIdleTags(o)
 	assignRoles(vertices, o)
 
 	gentle, interrupt := context.WithCancel(ctx)

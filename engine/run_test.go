@@ -27,15 +27,17 @@ func TestInvalidGraphs(t *testing.T) {
 			t.Errorf("%v is not ErrInvalidGraph", err)
 		}
 	}
+	play(t, func(s *scene) { s.want(s.run(), "", Counts{}) })
+}
+
+func TestATagThatSelectsNothingWarns(t *testing.T) {
 	var g Graph
 	g.Add(Node{Name: "a", Tags: []string{"etcd", "dns"}})
-	for _, o := range []Options{{Tags: []string{"etc"}}, {SkipTags: []string{"etc"}}} {
-		_, err := Run(t.Context(), &g, o)
-		if wantError(t, err, `"etc"; the tags are dns, etcd`); !errors.As(err, new(*UnknownTagError)) {
-			t.Errorf("%T is not an UnknownTagError", err)
-		}
+	var said []string
+	_, err := Run(t.Context(), &g, Options{Tags: []string{"helm"}, SkipTags: []string{"multus"}, Events: func(e Event) { said = append(said, e.Message) }})
+	if diff := cmp.Diff([]string{"no step of this run has the tag helm"}, said); err != nil || diff != "" {
+		t.Error(err, diff)
 	}
-	play(t, func(s *scene) { s.want(s.run(), "", Counts{}) })
 }
 
 func TestAnUnchangedHostCostsOneCommand(t *testing.T) {

@@ -1,27 +1,13 @@
 package engine
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 )
 
 // tagAll is Ansible's name for every node.
 const tagAll = "all"
-
-// UnknownTagError is a tag that no node has.
-type UnknownTagError struct {
-	Tag   string
-	Known []string // sorted
-}
-
-func (e *UnknownTagError) Error() string {
-	if len(e.Known) == 0 {
-		return fmt.Sprintf("unknown tag %q; this command has no tags", e.Tag)
-	}
-	return fmt.Sprintf("unknown tag %q; the tags are %s", e.Tag, strings.Join(e.Known, ", "))
-}
 
 // Tags lists the tags of the graph's nodes, sorted.
 func (g *Graph) Tags() []string {
@@ -34,17 +20,17 @@ func (g *Graph) Tags() []string {
 	return slices.Sorted(maps.Keys(tags))
 }
 
-func (g *Graph) checkTags(asked []string) error {
-	if len(asked) == 0 {
-		return nil
+// warnOfIdleTags names each wanted tag that selects nothing. Whether a tag is misspelt is for the caller to judge.
+func (g *Graph) warnOfIdleTags(o Options) {
+	if len(o.Tags) == 0 || o.Events == nil {
+		return
 	}
 	known := g.Tags()
-	for _, tag := range asked {
+	for _, tag := range o.Tags {
 		if tag != tagAll && tag != TagAlways && !slices.Contains(known, tag) {
-			return &UnknownTagError{Tag: tag, Known: known}
+			o.Events(Event{Kind: EventWarning, Time: time.Now(), Message: "no step of this run has the tag " + tag})
 		}
 	}
-	return nil
 }
 
 // role is what a run does with a vertex.

@@ -186,7 +186,9 @@ func (inv *Inventory) reconcile() error {
 	}
 	inv.settleUngrouped()
 	for _, h := range inv.hostList {
-		if inv.groups[h.name] != nil && len(h.groups) > 0 {
+		// A host in a group of its own name, as in "[bastion] bastion", is meant as a host.
+		namesake := inv.groups[h.name]
+		if namesake != nil && len(h.groups) > 0 && !slices.Contains(h.groups, namesake) {
 			inv.warn(h.origin, "%q is the name of both a host and a group; to put the group inside %[2]q, list it under [%[2]s:children] (in YAML, children:)", h.name, h.groups[0].name)
 		}
 	}

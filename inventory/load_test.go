@@ -244,6 +244,14 @@ func TestUnreadableSources(t *testing.T) {
 	}
 }
 
+func TestAHostMayHaveItsGroupsName(t *testing.T) {
+	for _, hosts := range []string{"[bastion]\nbastion\n", "[edge]\nbastion\n[bastion]\nbastion\n"} {
+		if got := (files{"hosts": hosts}).load(t).Warnings(); len(got) > 0 {
+			t.Errorf("%q: %q", hosts, got)
+		}
+	}
+}
+
 func TestLikelyMistakesAreWarnedOf(t *testing.T) {
 	for hosts, want := range map[string]string{
 		"[cp]\nh\n[etcd]\ncp\n":            "hosts:4: \"cp\" is the name of both a host and a group",

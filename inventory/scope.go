@@ -14,6 +14,8 @@ import (
 type Environment struct {
 	// Defaults lie below every inventory variable, and may hold templates. They are never copied.
 	Defaults map[string]any
+	// Overrides lie above every variable, also those of -e. Origin and Names do not see them.
+	Overrides map[string]any
 	// Facts returns a host's facts, named with or without the ansible_ prefix. While it is nil or
 	// returns false, a template that needs a fact fails with an error that Is ErrNeedsFacts.
 	Facts func(host string) (map[string]any, bool)
@@ -29,7 +31,7 @@ type Value struct {
 	// otherwise the rendered text. It is empty for null.
 	Text   string
 	Origin Origin
-	// Default says that the value came from Environment.Defaults.
+	// Default says that the value came from the Environment.
 	Default bool
 }
 
@@ -132,14 +134,16 @@ func (s *Scope) defined(name string) *variable {
 	return nil
 }
 
-// find is defined, with the defaults below it.
+// find is defined, between the overrides and the defaults.
 func (s *Scope) find(name string) *variable {
-	if v := s.defined(name); v != nil {
-		return v
-	}
-	raw, ok := s.world.env.Defaults[name]
+	raw, ok := s.world.env.Overrides[name]
 	if !ok {
-		return nil
+		if v := s.defined(name); v != nil {
+			return v
+		}
+		if raw, ok = s.world.env.Defaults[name]; !ok {
+			return nil
+		}
 	}
 	v, ok := s.world.defaults.Load(name)
 	if !ok {

@@ -93,6 +93,8 @@ func (inv *Inventory) template(source string) (*jinja.Template, error) {
 type Definition struct {
 	Name   string
 	Origin Origin
+	// Literal is the value, if that is a scalar with nothing to evaluate.
+	Literal string
 	// Uses lists the variables that its templates name, sorted.
 	Uses []string
 	// Err is the first syntax error in its templates. As in Ansible, that is a fault only once the variable is used.
@@ -125,6 +127,9 @@ func (inv *Inventory) Definitions() []Definition {
 
 func (inv *Inventory) definition(v *variable) Definition {
 	d := Definition{Name: v.name, Origin: v.origin}
+	if v.fixed != nil && py.IsScalar(v.raw) {
+		_, d.Literal = v.fixed.exported()
+	}
 	py.Walk(v.raw, func(leaf any) {
 		if s, _ := leaf.(string); jinja.IsTemplate(s) {
 			if t, err := inv.template(s); err == nil {

@@ -40,6 +40,7 @@ func (c *call) check() error {
 		if r.Variables = append(r.Variables, source.Report()...); err == nil {
 			r.describe(source)
 			_, err = c.limit(inv)
+			err = errors.Join(err, c.checkTags(source))
 		}
 	}
 	if r.Valid, r.Warnings = err == nil, append([]string{}, c.warnings...); err != nil {

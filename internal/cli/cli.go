@@ -71,21 +71,19 @@ func Main(args []string, build Build) int {
 	formats := l.values("output")
 	c.json, c.verbosity = len(formats) > 0 && formats[len(formats)-1] == "json", len(l.values("verbose"))
 	isRun := l.command != nil && l.command.isRun && !l.has("from")
+	var stop func()
+	c.gentle, c.hard, stop = watchSignals()
+	defer stop()
+	shown := ui.Options{Verbosity: c.verbosity, Redact: c.redactor.Redact, Interrupt: c.gentle.Done()}
 	if isRun {
-		c.recap = &engine.Recap{DryRun: l.has("dry-run")}
-		c.ui = ui.New(c.stdout, c.stderr, ui.Options{JSON: c.json, Verbosity: c.verbosity, Redact: c.redactor.Redact})
+		c.recap, shown.JSON = &engine.Recap{DryRun: l.has("dry-run")}, c.json
+		c.ui = ui.New(c.stdout, c.stderr, shown)
 		surviveClosedPipe()
+		defer context.AfterFunc(c.gentle, func() { c.ui.Warn("interrupted: what is running may finish; interrupt again to abandon it") })()
 	} else {
 		// Standard output is for the answer alone.
-		c.ui = ui.New(c.stderr, c.stderr, ui.Options{Verbosity: c.verbosity, Redact: c.redactor.Redact})
+		c.ui = ui.New(c.stderr, c.stderr, shown)
 	}
-	var stop func()
-	c.gentle, c.hard, stop = watchSignals(func() {
-		if isRun {
-			c.ui.Warn("interrupted: what is running may finish; interrupt again to abandon it")
-		}
-	})
-	defer stop()
 	if l.err != nil {
 		return c.finish(l.err)
 	}

@@ -59,11 +59,11 @@ func (c *call) connections(source *spec.Source, hosts []string) (map[string]engi
 			continue
 		}
 		// A host without a role, such as the bastion.
-		m, err := source.Stray(host, "", false, false, false)
+		login, err := source.Login(host)
 		if err != nil {
 			return nil, err
 		}
-		conns[host] = c.pool.Conn(m.SSH)
+		conns[host] = c.pool.Conn(login)
 	}
 	c.hideSecrets()
 	return conns, nil

@@ -36,7 +36,7 @@ func is[E error](err error) bool {
 
 func isUsage(err error) bool {
 	return is[usageError](err) || is[playbooks.UsageError](err) ||
-		is[*spec.Error](err) || is[*inventory.Error](err) || is[*engine.UnknownTagError](err)
+		is[*spec.Error](err) || is[*inventory.Error](err)
 }
 
 // exitStatus judges a command's outcome. A query has no recap.

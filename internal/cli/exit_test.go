@@ -33,7 +33,6 @@ func TestExitStatus(t *testing.T) {
 		"a gate":                   {err: errors.New("no quorum"), want: 1},
 		"bad input":                {err: badInput, want: 2},
 		"bad input after a change": {recap: changed, err: badInput, want: 1},
-		"unknown tag":              {err: &engine.UnknownTagError{}, want: 2},
 		"interrupted run":          {recap: &engine.Recap{Interrupted: true}, pending: true, want: 130},
 		"interrupted query":        {err: context.Canceled, signalled: true, want: 130},
 		"interrupted prompt":       {err: usageError{ui.ErrInterrupted}, want: 130},
@@ -76,6 +75,27 @@ func TestSecondSignalAbandons(t *testing.T) {
 			t.Errorf("%v: exit status %d", signal, got)
 		}
 		mustHave(t, stdout.String(), `"event":"recap"`, `"interrupted":true`, `"skipped":2`)
+	}
+}
+
+func TestOneSignalEndsAPrompt(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		cmd := sprayCommand(t, "cluster", "-i", write(t, closedInventory(t)), "-K")
+		_, silent := cmd.StdinPipe()
+		stderr, err := cmd.StderrPipe()
+		if err := errors.Join(silent, err, cmd.Start()); err != nil {
+			t.Fatal(err)
+		}
+		prompt, err := bufio.NewReader(stderr).ReadString(':')
+		if err := errors.Join(err, cmd.Process.Signal(signal)); err != nil {
+			t.Fatal(err)
+		}
+		mustHave(t, prompt, "sudo password")
+		overdue := time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() })
+		_, _ = io.Copy(io.Discard, stderr)
+		if got := statusOf(cmd.Wait()); !overdue.Stop() || got != 130 {
+			t.Errorf("%v: exit status %d", signal, got)
+		}
 	}
 }
 

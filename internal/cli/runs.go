@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
 )
 
@@ -17,9 +18,16 @@ func (c *call) play(run playbook) error {
 	if err != nil {
 		return err
 	}
+	if err := c.checkTags(session.Source); err != nil {
+		return err
+	}
 	recap, err := run(c.hard, session)
 	c.recap.Merge(recap)
 	return err
+}
+
+func (c *call) checkTags(source *spec.Source) error {
+	return playbooks.CheckTags(source, slices.Concat(c.tags, c.skipTags))
 }
 
 func (c *call) cluster() error {

@@ -12,15 +12,14 @@ import (
 const lastChance = 10 * time.Second
 
 // watchSignals returns a context that ends at the first signal, and one that ends at the second.
-func watchSignals(afterFirst func()) (gentle, hard context.Context, stop func()) {
+func watchSignals() (gentle, hard context.Context, stop func()) {
 	hard, abandon := context.WithCancel(context.Background())
 	gentle, interrupt := context.WithCancel(hard)
 	signals, done := make(chan os.Signal, 2), make(chan struct{})
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		stages := []func(){
-			// A prompt may hold the screen, and must not hold up the next signal.
-			func() { interrupt(); go afterFirst() },
+			interrupt,
 			func() { abandon(); time.AfterFunc(lastChance, func() { os.Exit(exitInterrupted) }) },
 			func() { os.Exit(exitInterrupted) },
 		}

@@ -34,8 +34,8 @@ that another's template uses counts as honoured.
   ~ansible_fqdn~, ~ansible_kernel~, ~ansible_memtotal_mb~, ~ansible_processor_vcpus~, ~ansible_default_ipv4~,
   ~ansible_all_ipv4_addresses~ and ~ansible_INTERFACE.ipv4~. Versions, directories, node names and SSH settings are needed
   before a host is contacted, so they cannot use facts.
-- **Versions in URLs.** A ~*_download_url~ follows the version in use, also during an upgrade, and keeps or omits the ~v~
-  as the inventory does. Other templates see the version that the inventory has.
+- **Versions in templates.** A template sees ~kube_version~ and the other versions as they are in use: at each hop of an
+  upgrade, that hop's. They have or lack the ~v~ as in the inventory's files, whichever spelling ~-e~ has.
 `
 
 func variablesPage() string {

@@ -76,6 +76,9 @@ func (p *pass) environment(c release.Components) *inventory.Environment {
 	defaults["fallback_ips"] = p.fallbackIPs()
 
 	env := &inventory.Environment{Defaults: defaults, Facts: p.factsOf}
+	if !p.static {
+		env.Overrides = p.source.versions.inUse(c)
+	}
 	p.environments[c] = env
 	return env
 }

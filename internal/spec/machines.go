@@ -75,14 +75,28 @@ func (p *pass) bastion() *ssh.Config {
 	return nil
 }
 
-func (r *reader) machine(m *Machine, bastion *ssh.Config, address string) {
-	m.SSH = r.login()
-	m.SSH.Address = cmp.Or(m.SSH.Address, address)
-	if bastion != nil && m.Name != bastionHost && !m.SSH.Local && r.scopes[0].named(sshCommonArgs.name).origin == "" {
+// Login says how to reach any host of the inventory, also one without a role, whose name need not suit a node.
+func (s *Source) Login(name string) (ssh.Config, error) {
+	p := s.newPass(Observed{Components: s.versions.standard}, true)
+	login := p.hostReader(name).route(p.bastion())
+	maps.Copy(s.secrets, p.secrets)
+	return login, p.problems.err()
+}
+
+// route is the host's login, through the bastion unless the inventory has another way.
+func (r *reader) route(bastion *ssh.Config) ssh.Config {
+	c := r.login()
+	if bastion != nil && r.host != bastionHost && !c.Local && r.scopes[0].named(sshCommonArgs.name).origin == "" {
 		jump := *bastion
-		jump.KeyFile = cmp.Or(jump.KeyFile, m.SSH.KeyFile)
-		m.SSH.Jump = &jump
+		jump.KeyFile = cmp.Or(jump.KeyFile, c.KeyFile)
+		c.Jump = &jump
 	}
+	return c
+}
+
+func (r *reader) machine(m *Machine, bastion *ssh.Config, address string) {
+	m.SSH = r.route(bastion)
+	m.SSH.Address = cmp.Or(m.SSH.Address, address)
 
 	const longest = 63 // the name is also a label's value
 	r.beforeSurvey(nodeName.declaration)
@@ -115,17 +129,28 @@ func (r *reader) login() ssh.Config {
 	if strings.HasPrefix(c.Address, "-") {
 		r.refuse(fmt.Sprintf("%q is no address", c.Address), "give a host name or an IP address", sshHost.declaration)
 	}
-	for _, v := range []*variable[string]{sshArgs, sshCommonArgs, sshExtraArgs} {
-		words, err := ssh.SplitArgs(v.get(r))
-		if err != nil {
-			r.refuse(err.Error(), "correct its quotes", v.declaration)
-		}
-		c.Args = append(c.Args, words...)
-	}
+	c.Args = slices.Concat(r.sshWords(sshArgs, "", ""),
+		r.sshWords(sshCommonArgs, "--ssh-common-args", flags.SSHCommonArgs), r.sshWords(sshExtraArgs, "--ssh-extra-args", flags.SSHExtraArgs))
 	if !sshCheckKeys.get(r) {
 		c.Args = append(c.Args, "-o", "StrictHostKeyChecking=no")
 	}
 	return c
+}
+
+// sshWords splits OpenSSH options. A variable beats its flag even when it is empty, as in Ansible.
+func (r *reader) sshWords(v *variable[string], flag, given string) []string {
+	if given != "" && r.scopes[0].named(v.name).origin == "" {
+		words, err := ssh.SplitArgs(given)
+		if err != nil {
+			r.problems.add(Problem{Origin: flag, Cause: err.Error(), Fix: "correct its quotes"})
+		}
+		return words
+	}
+	words, err := ssh.SplitArgs(v.get(r))
+	if err != nil {
+		r.refuse(err.Error(), "correct its quotes", v.declaration)
+	}
+	return words
 }
 
 func (r *reader) paths() Paths {

@@ -238,6 +238,28 @@ c ansible_host=me@192.0.2.4 ansible_ssh_common_args=""
 	same(t, s.Secrets(), []string{"007", "sudo", "typed"})
 }
 
+func TestVariablesBeatTheSSHFlags(t *testing.T) {
+	content := files{"host_vars/cp1.yml": "ansible_ssh_common_args: -4", "host_vars/cp2.yml": "ansible_ssh_common_args: ''\nansible_ssh_extra_args: -6"}
+	s, err := Open(load(t, content), CommandLine{SSHCommonArgs: "-J x", SSHExtraArgs: "-p 23"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{"-4 -p 23", "-6", "-J x -p 23"} {
+		same(t, strings.Join(s.Machines()[i].SSH.Args, " "), want)
+	}
+	_, err = Open(load(t, nil), CommandLine{SSHCommonArgs: "-o 'x"})
+	refused(t, err, "--ssh-common-args", "quotes")
+}
+
+func TestLoginOfAHostWithoutARole(t *testing.T) {
+	s := open(t, files{"hosts.ini": threeAndTwo + "[bastion]\nbastion\n[storage]\nnas_1 ansible_user=nas bin_dir=relative"})
+	login, err := s.Login("nas_1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	same(t, login, ssh.Config{Name: "nas_1", User: "nas", Jump: &ssh.Config{Name: "bastion"}})
+}
+
 func TestStray(t *testing.T) {
 	s := open(t, files{
 		"group_vars/k8s_cluster.yml":        "ansible_user: ops\nsupplementary_addresses_in_ssl_keys: \"{{ groups.kube_control_plane | map('extract', hostvars, 'ip') | list }}\"",

@@ -52,7 +52,7 @@ func (s *scope) find(d *declaration) setting {
 	for _, name := range d.spellings {
 		if found := s.named(name); found.set() {
 			if d.section == downloadVars || d == coreDNSTag.declaration || d == flannelTag.declaration {
-				found.value = s.withVersionsInUse(name, found.value)
+				found.value = s.withFittingV(name, found.value)
 			}
 			return found
 		}

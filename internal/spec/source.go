@@ -7,9 +7,11 @@ import (
 	"github.com/spray/spray/inventory"
 )
 
-// CommandLine holds the login that flags give: -u, --private-key, -k and -K. Variables beat it.
+// CommandLine holds the login that flags give: -u, --private-key, -k, -K, --ssh-common-args and --ssh-extra-args.
+// Variables beat it.
 type CommandLine struct {
 	User, KeyFile, Password, BecomePassword string
+	SSHCommonArgs, SSHExtraArgs             string
 }
 
 // Source is an inventory that has been checked as far as that needs no host.
@@ -38,6 +40,7 @@ type Source struct {
 // one *Error; the Source is returned with that too, but then only for its Report, Warnings and Secrets.
 func Open(inv *inventory.Inventory, cl CommandLine) (*Source, error) {
 	s := &Source{inv: inv, login: cl, dir: inv.Dir(), strays: map[string]string{}, unmet: map[string]Problem{}}
+	s.versions.prefixes = map[string]string{}
 	p := s.newPass(Observed{}, true)
 	s.warnings, s.secrets = p.warnings, p.secrets
 	p.arrangeGroups()
@@ -56,6 +59,12 @@ func Open(inv *inventory.Inventory, cl CommandLine) (*Source, error) {
 
 // Machines returns the hosts that have a role, by name.
 func (s *Source) Machines() []Machine { return slices.Clone(s.machines) }
+
+// Outline returns the cluster as far as the inventory alone gives it: its hosts have no facts,
+// and a variable that needs some has its default. It shows what a run would consist of, and is not for running.
+func (s *Source) Outline() *Cluster {
+	return s.newPass(Observed{Components: s.versions.standard}, true).cluster()
+}
 
 // Warnings returns what the operator should know of the inventory, though it stops no run.
 // The inventory's own warnings are not among them.
@@ -78,6 +87,7 @@ func (s *Source) index() {
 		if known := declared[d.Name]; known != nil {
 			s.mentioned[known] = true
 		}
+		s.versions.noteSpelling(d)
 	}
 	for name := range s.origins {
 		reached := map[string]bool{}

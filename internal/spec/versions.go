@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spray/spray/internal/release"
@@ -19,6 +20,32 @@ type versions struct {
 	kubeOrigin inventory.Origin
 	// tagged says that kube_version has a v, so that templates expect one in the versions that are unset.
 	tagged bool
+	// prefixes has "v" or "" for each version that the inventory sets, as its templates expect it.
+	prefixes map[string]string
+}
+
+func prefixOf(written string) string {
+	return choose(strings.HasPrefix(strings.ToLower(written), "v"), "v", "")
+}
+
+// noteSpelling goes by the inventory's files: their templates were not written for what -e happens to say.
+func (v *versions) noteSpelling(d inventory.Definition) {
+	isPin := slices.ContainsFunc(pins, func(p pin) bool { return p.name == d.Name })
+	if isPin && d.Literal != "" && d.Origin.File != commandLineOrigin {
+		v.prefixes[d.Name] = prefixOf(d.Literal)
+	}
+}
+
+// inUse returns the versions that templates see in place of those that the inventory sets.
+// So a template follows each hop of an upgrade, and a host that is behind.
+func (v *versions) inUse(c release.Components) map[string]any {
+	values := map[string]any{"kubeadm_version": v.prefixes[kubePin.name] + c.Kubernetes.Bare()}
+	for _, pin := range pins {
+		if prefix, set := v.prefixes[pin.name]; set {
+			values[pin.name] = prefix + pin.field(&c).Bare()
+		}
+	}
+	return values
 }
 
 // Pins returns the versions that the inventory fixes. The others are zero.
@@ -38,8 +65,7 @@ func (p *pass) readVersions() {
 	r := p.readerOf(controlPlanes)
 	if v.pins.Kubernetes = r.pin(kubePin); !v.pins.Kubernetes.IsZero() {
 		rel, _ = release.For(v.pins.Kubernetes) // its kind has checked it
-		written, _ := r.setting(kubePin.declaration).value.scalar()
-		v.tagged = strings.HasPrefix(strings.ToLower(written), "v")
+		v.tagged = v.prefixes[kubePin.name] != ""
 		v.kubeOrigin, _ = r.scopes[0].vars.Origin(kubePin.name)
 	}
 
@@ -71,7 +97,12 @@ func (r *reader) pin(p pin) release.Version {
 			r.refuse("needs a host's facts, but versions are settled before any host is contacted", "give a plain version", p.declaration)
 		}
 	}
-	return p.get(r)
+	pinned, prefixes := p.get(r), r.source.versions.prefixes
+	if _, known := prefixes[p.name]; !known && !pinned.IsZero() {
+		written, _ := r.setting(p.declaration).value.scalar()
+		prefixes[p.name] = prefixOf(written)
+	}
+	return pinned
 }
 
 func (r *reader) checkPin(rel release.Release, alone release.Components, d *declaration) {
@@ -90,9 +121,8 @@ func (r *reader) checkPin(rel release.Release, alone release.Components, d *decl
 
 var numberPattern = regexp.MustCompile(`[vV]*\d+(\.\d+)+`)
 
-// withVersionsInUse corrects a URL or tag whose template took a version from the inventory, where that
-// is a bare minor or an upgrade has moved on from it. The v stays as the template's author expected it.
-func (s *scope) withVersionsInUse(name string, v value) value {
+// withFittingV corrects the v in a URL or tag whose template takes a version that the inventory's files do not spell.
+func (s *scope) withFittingV(name string, v value) value {
 	text, _ := v.scalar()
 	if !v.isText() {
 		return v
@@ -101,22 +131,16 @@ func (s *scope) withVersionsInUse(name string, v value) value {
 		if !s.pass.source.uses[name][pin.name] {
 			continue
 		}
-		inUse, found := pin.field(&s.components).Bare(), s.named(pin.name)
-		written, _ := found.value.scalar()
-		// The publishers' paths need a v. A version that the inventory's files do not spell has to fit the template.
-		needsV := pin.tagged && (!found.set() || found.origin == commandLineOrigin)
-		replace := func(addV bool) string {
-			return numberPattern.ReplaceAllStringFunc(text, func(match string) string {
-				if number := strings.TrimLeft(match, "vV"); number == inUse || number == strings.TrimLeft(written, "vV") {
-					return choose(addV || number != match, "v", "") + inUse
-				}
-				return match
-			})
-		}
-		text = replace(false)
-		if needsV && (strings.Contains(text, "/release/"+inUse+"/") || strings.Contains(text, "/releases/download/"+inUse+"/")) {
-			text = replace(true)
-		}
+		inUse := pin.field(&s.components).Bare()
+		// The publishers' paths need a v.
+		needsV := pin.tagged && (strings.Contains(text, "/release/"+inUse+"/") || strings.Contains(text, "/releases/download/"+inUse+"/")) &&
+			!slices.ContainsFunc(s.pass.source.origins[pin.name], func(origin string) bool { return origin != commandLineOrigin })
+		text = numberPattern.ReplaceAllStringFunc(text, func(match string) string {
+			if strings.TrimLeft(match, "vV") == inUse {
+				return choose(needsV || match != inUse, "v", "") + inUse
+			}
+			return match
+		})
 	}
 	return valueOf(text)
 }
@@ -126,29 +150,36 @@ func (h hostReader) staleChecksum(a artifact, v release.Version) string {
 	known := h.source.versions
 	pinned, standard := *a.pin.field(&known.pins), *a.pin.field(&known.standard)
 	sum, version := h.setting(a.checksum.declaration), h.setting(a.pin.declaration)
-	follows := h.source.uses[sum.name][a.pin.name]
 	switch {
-	case follows && !version.set():
+	case h.source.uses[sum.name][a.pin.name]:
 		return ""
 	case !pinned.IsZero() && pinned != v,
 		pinned.IsZero() && standard != v && !known.pins.Kubernetes.IsZero() && known.pins.Kubernetes != h.Release.Kubernetes:
 		return fmt.Sprintf("is for %s, so it is not used for %s", standard.Bare(), v.Bare())
-	case !follows && version.origin == commandLineOrigin && sum.origin != commandLineOrigin && len(h.source.origins[a.pin.name]) > 1:
+	case version.origin == commandLineOrigin && sum.origin != commandLineOrigin && len(h.source.origins[a.pin.name]) > 1:
 		return fmt.Sprintf("is for the %s that -e overrides, so it is not used", a.pin.name)
 	}
 	return ""
 }
 
-// checkTemplateVersions warns where a template decides by a version that is no longer the one in use.
+// checkTemplateVersions warns where a template takes the variable that kube_version is made from, which does not follow an upgrade.
 func (r *reader) checkTemplateVersions() {
-	pinned, inUse := r.source.versions.pins.Kubernetes, r.seen.Components.Kubernetes
-	if pinned.IsZero() || pinned.SameLine(inUse) {
+	pinned, inUse, uses := r.source.versions.pins.Kubernetes, r.seen.Components.Kubernetes, r.source.uses
+	if pinned.IsZero() || pinned == inUse {
 		return
 	}
 	for _, d := range declarations {
-		if r.source.uses[d.name][kubePin.name] && d.section != downloadVars && d.section != versionVars {
-			r.record(r.warnings, Problem{Origin: r.source.origins[d.name][0], Variable: d.name,
-				Cause: fmt.Sprintf("its template sees kube_version as %s, while %s is in use", pinned, inUse), Fix: "update kube_version after the upgrade, and run spray cluster"})
+		if d.section == versionVars || uses[d.name][kubePin.name] {
+			continue
+		}
+		for name := range uses[d.name] {
+			if !uses[kubePin.name][name] {
+				continue
+			}
+			if written, _ := r.scopes[0].named(name).value.scalar(); numberPattern.MatchString(written) {
+				r.record(r.warnings, Problem{Origin: r.source.origins[d.name][0], Variable: d.name,
+					Cause: fmt.Sprintf("its template takes %s from %s, while %s is in use", written, name, inUse), Fix: "name kube_version in its place"})
+			}
 		}
 	}
 }

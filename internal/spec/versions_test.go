@@ -52,6 +52,10 @@ func TestURLTemplatesGetTheSpellingOfTheirTime(t *testing.T) {
 		{current, "", tagged},
 		{own + "kube_version: 1.32.3", "", "http://m/k-1.33.4/kubelet"},
 		{own + "kube_version: v1.32.3", "", "http://m/k-v1.33.4/kubelet"},
+		{own + "kube_version: v1.32.3", "kube_version=1.34.3", "http://m/k-v1.33.4/kubelet"},
+		{own + "kube_version: 1.32.3", "kube_version=v1.34.3", "http://m/k-1.33.4/kubelet"},
+		{own + "kube_version: '{{ k8s }}'\nk8s: v1.32.3", "", "http://m/k-v1.33.4/kubelet"},
+		{"kubelet_download_url: http://m/{{ kube_version | replace('.', '_') }}/kubelet\nkube_version: v1.32.3", "", "http://m/v1_33_4/kubelet"},
 	} {
 		content := vars(c.written)
 		if c.extra != "" {
@@ -85,6 +89,7 @@ func TestAChecksumHoldsForOneVersion(t *testing.T) {
 		{single + "kube_version: 1.32.3", "kube_version=1.33.4", "", true},
 		{single + table + "kube_version: 1.32.3", "", b, true},
 		{table, "", b, false},
+		{"kubelet_binary_checksum: '{{ sums[kube_version] }}'\nkube_version: v1.32.3\nsums: {v1.32.3: '" + a + "', v1.33.4: '" + b + "'}", "", b, false},
 	} {
 		content := vars(c.written)
 		if c.extra != "" {
@@ -134,7 +139,15 @@ nginx_image_tag: "1.29"
 		"r:5000/k8s/kube-proxy:v1.34.3", "r:5000/k8s/dns:v1.12.1", "r:5000/hub/flannel/flannel:mine", "r:5000/hub/library/nginx:1.29", "IfNotPresent"})
 }
 
-func TestATemplateThatDecidesByAStaleVersionWarns(t *testing.T) {
-	c := build(t, vars("kube_version: 1.32.3\nkubelet_max_pods: \"{{ 100 if kube_version is version('1.33', '<') else 200 }}\""), running(t, "1.33.4"))
-	says(t, strings.Join(c.Warnings, "\n"), "all.yml:2: kubelet_max_pods: its template sees kube_version as v1.32.3")
+func TestTemplatesFollowTheVersionInUse(t *testing.T) {
+	const pods = "kubelet_max_pods: \"{{ 100 if kube_version is version('1.33', '<') else 200 }}\"\n"
+	c := build(t, vars(pods+"kube_version: 1.32.3"), running(t, "1.33.4"), func(o *Observed) {
+		o.HostComponents = map[string]release.Components{"w1": components(t, "1.32.3")}
+	})
+	fields(t, c.host("w1").Kubelet.Config, "maxPods: 100")
+	fields(t, c.host("w2").Kubelet.Config, "maxPods: 200")
+	same(t, c.Warnings, nil)
+
+	c = build(t, vars(strings.Replace(pods, "kube_version", "k8s", 1)+"kube_version: '{{ k8s }}'\nk8s: 1.32.3"), running(t, "1.33.4"))
+	says(t, strings.Join(c.Warnings, "\n"), "all.yml:1: kubelet_max_pods: its template takes 1.32.3 from k8s")
 }

@@ -23,6 +23,8 @@ type Options struct {
 	// Redact, if set, is applied to texts that did not come through the engine:
 	// messages, questions and the recap's failures.
 	Redact func(string) string
+	// Interrupt is closed at the first signal. It ends a question, and no other is put after it.
+	Interrupt <-chan struct{}
 }
 
 // Printer is safe for concurrent use. It must be closed.

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
 
 	"golang.org/x/term"
 )
 
-// ErrInterrupted is Ctrl-C at a prompt.
+// ErrInterrupted is a signal before or at a prompt.
 var ErrInterrupted = errors.New("interrupted")
 
 // Interactive reports whether someone can see a question and answer it.
@@ -52,9 +51,11 @@ func (p *Printer) Password(prompt string) (string, error) {
 
 // ask keeps the lock until there is an answer, so that nothing is drawn over the question.
 func (p *Printer) ask(prompt string, read func() (string, error)) (string, error) {
-	interrupt := make(chan os.Signal, 1)
-	signal.Notify(interrupt, os.Interrupt)
-	defer signal.Stop(interrupt)
+	select {
+	case <-p.opts.Interrupt:
+		return "", ErrInterrupted
+	default:
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
@@ -72,7 +73,7 @@ func (p *Printer) ask(prompt string, read func() (string, error)) (string, error
 	r := reply{err: ErrInterrupted}
 	select {
 	case r = <-replies:
-	case <-interrupt:
+	case <-p.opts.Interrupt:
 	}
 	if r.err != nil {
 		p.write(&p.stderr, "\n")

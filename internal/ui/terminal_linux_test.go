@@ -42,16 +42,19 @@ func TestTerminalIsRecognised(t *testing.T) {
 	}
 }
 
-func TestCtrlCEndsAPrompt(t *testing.T) {
+func TestAnInterruptEndsAPrompt(t *testing.T) {
 	keyboard, tty := openTerminal(t)
-	p := New(tty, tty, Options{})
+	interrupt := make(chan struct{})
+	p := New(tty, tty, Options{Interrupt: interrupt})
 	defer closed(t, p)
 	go func() {
 		if _, err := bufio.NewReader(keyboard).ReadString('?'); err == nil {
-			_ = unix.Kill(os.Getpid(), unix.SIGINT)
+			close(interrupt)
 		}
 	}()
-	if yes, err := p.Confirm(tty, "Go?"); yes || !errors.Is(err, ErrInterrupted) {
-		t.Errorf("Confirm = %t, %v", yes, err)
+	for _, question := range []string{"Go?", "And now?"} {
+		if yes, err := p.Confirm(tty, question); yes || !errors.Is(err, ErrInterrupted) {
+			t.Errorf("Confirm(%q) = %t, %v", question, yes, err)
+		}
 	}
 }
