@@ -61,6 +61,9 @@ func (r *run) clusterGraph(c *spec.Cluster) ([]engine.Node, error) {
 	if c.Local.Kubeconfig {
 		b.add("client/kubeconfig", "", "client", do(b.localKubeconfig()), engine.AfterAll(planeAccess), engine.AfterSettled(planeConfig))
 	}
+	if c.Local.Kubectl {
+		b.add("client/kubectl", "", "client", b.localKubectl(), engine.AfterAny(planeAPIServer), engine.AfterSettled(tools))
+	}
 	return b.nodes, nil
 }
 

@@ -1,21 +1,16 @@
 package playbooks
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
-	"os"
-	"path/filepath"
 	"strconv"
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -74,30 +69,6 @@ func (b *builder) kubeconfig(ctx context.Context) ([]byte, error) {
 		}
 	}
 	return b.clusterPlane().OperatorConfig(ctx, b.survey.Host(h.Name).Target, h, server)
-}
-
-// localKubeconfig returns the step that keeps a copy on the operator's machine.
-func (b *builder) localKubeconfig() engine.Step {
-	file := filepath.Join(b.c.Local.ArtifactsDir, "admin.conf")
-	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
-		want, err := b.kubeconfig(ctx)
-		if err != nil {
-			return nil, err
-		}
-		has, err := os.ReadFile(file)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) || bytes.Equal(has, want) {
-			return nil, err
-		}
-		return []engine.Change{{Summary: "write " + file + " on this machine", Apply: func(context.Context, engine.Target) error {
-			if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
-				return err
-			}
-			if err := os.WriteFile(file+".new", want, 0o600); err != nil {
-				return err
-			}
-			return os.Rename(file+".new", file)
-		}}}, nil
-	})
 }
 
 // KubeletConfig returns the configuration that a host's kubelet is running with, as YAML.

@@ -88,6 +88,28 @@ func TestOperatorFiles(t *testing.T) {
 		}
 	})
 	closed := write(t, closedInventory(t))
+	t.Run("host key checking", func(t *testing.T) {
+		cmd := sprayCommand(t, "check", "-i", openstack)
+		cmd.Env = append(cmd.Env, "ANSIBLE_HOST_KEY_CHECKING=False")
+		out, err := cmd.CombinedOutput()
+		if mustHave(t, string(out), "warning: ANSIBLE_HOST_KEY_CHECKING=False: host keys are not checked"); err != nil {
+			t.Error(err)
+		}
+	})
+	t.Run("a Kubespray release", func(t *testing.T) {
+		for _, args := range [][]string{{"cluster", "-e", "kube_version=v2.11.0"}, {"upgrade", "--to", "v2.11.0"}} {
+			_, stderr := spray(t, 2, append(args, "-i", closed)...)
+			mustHave(t, stderr, "Kubespray release", "v1.15.3")
+		}
+	})
+	t.Run("spellings of --to", func(t *testing.T) {
+		for to, want := range map[string]string{"1.15.3": "v1.15.3", "V1.15.3": "v1.15.3", "1.15": "v1.15.12"} {
+			stdout, stderr := spray(t, 0, "upgrade", "--from", "1.14.6", "--to", to, "--dry-run", "-o", "json")
+			if got := decode[struct{ To string }](t, stdout).To; got != want || to == "1.15" && !strings.Contains(stderr, want) {
+				t.Errorf("--to %s is %s, and says %q", to, got, stderr)
+			}
+		}
+	})
 	for file, want := range map[string][]string{
 		"no-grace-period.yml": {"no-grace-period.yml:", "evictionSoftGracePeriod", "memory.available", "nodefs.available"},
 		"misspelt-field.yml":  {"misspelt-field.yml:", "maxPods"},

@@ -88,6 +88,7 @@ type Drain struct {
 // Local says what is written on the operator's machine.
 type Local struct {
 	Kubeconfig   bool // write ArtifactsDir/admin.conf
+	Kubectl      bool // copy a control plane's kubectl there
 	UseSSHHost   bool // its server is a control plane's SSH address
 	ArtifactsDir string
 }

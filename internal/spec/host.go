@@ -51,11 +51,14 @@ type Host struct {
 	Etcd       Etcd
 	Labels     map[string]string
 	Taints     []Taint
+	// APIOnOwnIP says that the host's API server listens on IP alone, and not on every address.
+	APIOnOwnIP bool
 }
 
 // HTTPProxy is how a host reaches the internet. NoProxy names no worker, so that adding one changes no other.
 type HTTPProxy struct {
 	HTTP, HTTPS, NoProxy string
+	CAFile               string // on the host
 }
 
 // System is the preparation of the operating system.

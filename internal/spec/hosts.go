@@ -124,6 +124,7 @@ func (h hostReader) complete(s *shared) {
 	if !h.IsNode() {
 		return
 	}
+	h.APIOnOwnIP = h.ControlPlane && h.bindsOwnIP()
 	h.Labels, h.Taints = nodeLabels.get(h.reader), nodeTaints.get(h.reader)
 	for i, t := range h.Taints {
 		if slices.ContainsFunc(h.Taints[:i], func(o Taint) bool { return o.Key == t.Key && o.Effect == t.Effect }) {
@@ -134,6 +135,17 @@ func (h hostReader) complete(s *shared) {
 	h.Containerd = h.containerd(s)
 	h.configureKubelet(s)
 	h.checkRanges(s)
+}
+
+func (h hostReader) bindsOwnIP() bool {
+	bind, _ := netip.ParseAddr(apiBind.get(h.reader)) // its kind has checked it
+	if bind.IsUnspecified() {
+		return false
+	}
+	if h.IP.IsValid() && bind != h.IP || !bind.Is4() || bind.IsLoopback() {
+		h.refuse(fmt.Sprintf("is %s, but the API server has to listen on the address that it advertises", bind), "give the host's ip, or 0.0.0.0", apiBind.declaration)
+	}
+	return true
 }
 
 // checkRanges refuses a cluster range that would swallow the node's own address.
@@ -148,7 +160,7 @@ func (h hostReader) checkRanges(s *shared) {
 
 func (h hostReader) httpProxy(s *shared) HTTPProxy {
 	r := h.reader
-	p := HTTPProxy{HTTP: r.hideLogin(httpProxy.get(r)), HTTPS: r.hideLogin(httpsProxy.get(r))}
+	p := HTTPProxy{HTTP: r.hideLogin(httpProxy.get(r)), HTTPS: r.hideLogin(httpsProxy.get(r)), CAFile: proxyCA.get(r)}
 	if p.HTTP+p.HTTPS != "" {
 		own := []string{h.NodeName, addressText(h.IP), addressText(h.AccessIP)}
 		p.NoProxy = strings.Join(sortedSet(slices.Concat(s.noProxy, own, noProxy.get(r), extraNoProxy.get(r))), ",")

@@ -68,6 +68,7 @@ func (r *reader) rollout(c *Cluster) Rollout {
 func (r *reader) local() Local {
 	return Local{
 		Kubeconfig:   localKubeconfig.get(r),
+		Kubectl:      localKubectl.get(r),
 		UseSSHHost:   localSSHHost.get(r),
 		ArtifactsDir: r.source.localPath(artifactsDir.or(r, "artifacts")),
 	}

@@ -79,6 +79,7 @@ var (
 	pauseAfter        = declare(rolloutVars, duration, "upgrade_node_post_upgrade_pause_seconds", "0", "Else wait this long.")
 
 	localKubeconfig = declare(rolloutVars, boolean, "kubeconfig_localhost", "false", "Write `admin.conf` into `artifacts_dir`.")
+	localKubectl    = declare(rolloutVars, boolean, "kubectl_localhost", "false", "Copy a control plane's `kubectl` there, and with `admin.conf` write `kubectl.sh`, which uses both.")
 	localSSHHost    = declare(rolloutVars, boolean, "kubeconfig_localhost_ansible_host", "false", "Its server is a control plane's SSH address.")
 	artifactsDir    = declare(rolloutVars, text, "artifacts_dir", "", "Else `artifacts` beside the inventory.")
 )

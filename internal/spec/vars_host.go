@@ -23,6 +23,7 @@ var (
 var (
 	nodeIP       = declare(hostVars, hostIP, "ip", "", "The address that services bind. Else the one that the node already has, else that of the default route.")
 	nodeAccessIP = declare(hostVars, hostIP, "access_ip", "", "The address that other hosts dial; else `ip`.")
+	apiBind      = declare(hostVars, anyIP, "kube_apiserver_bind_address", "0.0.0.0", "Every address, or the host's `ip`, which frees the port on a balancer's address. The API server's pod then also runs nginx, on 127.0.0.1.")
 	nodeName     = declare(hostVars, text, "kube_override_hostname", "", "The Node's name; else the inventory name. Either is put in lower case.")
 	nodeLabels   = declare(hostVars, labels, "node_labels", "", "Labels of the Node.")
 	nodeTaints   = declare(hostVars, taints, "node_taints", "", "Taints of the Node.")
@@ -43,6 +44,7 @@ var (
 
 	httpProxy    = declare(systemVars, proxyURL, "http_proxy", "", "For downloads, packages and image pulls.")
 	httpsProxy   = declare(systemVars, proxyURL, "https_proxy", "", "Likewise.")
+	proxyCA      = declare(systemVars, absolutePath, "https_proxy_cert_file", "", "A file on the hosts with the authority of a proxy that intercepts TLS. Downloads and containerd trust it; apt and dnf need it in the host's own store.")
 	noProxy      = declare(systemVars, words, "no_proxy", "", "What to reach directly. The cluster's ranges and domain, the balancer, the control planes and the host itself are always added; other workers never are.")
 	extraNoProxy = declare(systemVars, words, "additional_no_proxy", "", "More of the same.")
 )

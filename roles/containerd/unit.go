@@ -41,10 +41,17 @@ func unitFiles(h *spec.Host) steps.Files {
 	search := "PATH=" + h.Paths.Bin + ":/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
 	files := steps.Files{{Path: unitFile, Content: fmt.Appendf(nil, unitTemplate,
 		unitWord(h.Paths.ContainerdRoot), unitWord(search), unitWord(path.Join(h.Paths.Bin, "containerd")))}}
-	if p := h.Proxy; p.HTTP != "" || p.HTTPS != "" {
-		files = append(files, steps.File{Path: proxyFile, Secret: strings.Contains(p.HTTP+p.HTTPS, "@"), Content: fmt.Appendf(nil,
-			"[Service]\nEnvironment=%s\nEnvironment=%s\nEnvironment=%s\n",
-			unitWord("HTTP_PROXY="+p.HTTP), unitWord("HTTPS_PROXY="+p.HTTPS), unitWord("NO_PROXY="+p.NoProxy))})
+	var proxy []byte
+	p := h.Proxy
+	if p.HTTP != "" || p.HTTPS != "" {
+		proxy = fmt.Appendf(proxy, "Environment=%s\nEnvironment=%s\nEnvironment=%s\n",
+			unitWord("HTTP_PROXY="+p.HTTP), unitWord("HTTPS_PROXY="+p.HTTPS), unitWord("NO_PROXY="+p.NoProxy))
+	}
+	if p.CAFile != "" { // Go reads the system's directories of authorities as well
+		proxy = fmt.Appendf(proxy, "Environment=%s\n", unitWord("SSL_CERT_FILE="+p.CAFile))
+	}
+	if proxy != nil {
+		files = append(files, steps.File{Path: proxyFile, Secret: strings.Contains(p.HTTP+p.HTTPS, "@"), Content: append([]byte("[Service]\n"), proxy...)})
 	}
 	return files
 }

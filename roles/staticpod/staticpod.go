@@ -25,7 +25,7 @@ import (
 // not do: nginx overwrites its environment.
 const markerPrefix = "/.spray-v1-"
 
-// Pod is a static pod of one container on the host's network.
+// Pod is a static pod on the host's network. Only its first container is watched.
 type Pod struct {
 	Manifest *corev1.Pod
 	Path     string
@@ -57,7 +57,7 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	}
 	return steps.Service{
 		Name:    pod.Name,
-		Process: &process{pod: pod.Name, port: p.Port, marker: marker},
+		Process: &process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker},
 		Files:   append(slices.Clone(p.Files), steps.File{Path: p.Path, Content: manifest, Mode: 0o600}),
 		Stop:    p.stop,
 		Healthy: p.Healthy,
@@ -97,15 +97,15 @@ func logDirs(pod string) string { return "/var/log/pods/kube-system_" + engine.Q
 
 // process is a steps.Process that the kubelet runs.
 type process struct {
-	pod, marker string
-	port        int
+	pod, container, marker string
+	port                   int
 	// marked are the /proc directories of the processes that had the marker at the last look,
 	// and ended those that Restart has told to end.
 	marked, ended []string
 }
 
 func (p *process) logs() string {
-	return logDirs(p.pod) + "/*/*.log"
+	return logDirs(p.pod) + "/" + engine.Quote(p.container) + "/*.log"
 }
 
 func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Status, error) {

@@ -27,13 +27,14 @@ type showing struct {
 func (s showing) Query(context.Context, engine.Command) (string, error) { return s.processes, nil }
 
 func TestRestartsAndLogComeFromTheNewestLog(t *testing.T) {
-	host, p := stepstest.New(t, "cut", "touch"), &process{pod: "kube-apiserver", marker: markerPrefix + "a"}
+	host, p := stepstest.New(t, "cut", "touch"), &process{pod: "kube-apiserver", container: "kube-apiserver", marker: markerPrefix + "a"}
 	const logs = "/var/log/pods/kube-system_kube-apiserver-cp1_"
 	host.Write(map[string]string{
 		logs + "new/kube-apiserver/2.log": "2020-01-01T00:00:00Z stderr F Error: unknown flag: --typo\n",
 		logs + "old/kube-apiserver/9.log": "2020-01-01T00:00:00Z stderr F shutting down\n",
 	})
 	host.Sh("touch -d '-1 hour' " + logs + "old/*/*")
+	host.Write(map[string]string{logs + "new/relay/0.log": "2020-01-01T00:00:00Z stderr F another container\n"})
 	restarts := func(want int) {
 		t.Helper()
 		if s, err := p.Status(t.Context(), deaf{host}); err != nil || s.Running || s.Current || s.Restarts != want {
