@@ -129,7 +129,11 @@ func (r *run) confirmRestarts(ctx context.Context, nodes []engine.Node) error {
 	}
 	lines := []string{"This will, in a roll (--dry-run shows why):"}
 	for _, summary := range slices.Sorted(maps.Keys(hosts)) {
-		lines = append(lines, fmt.Sprintf("  %s on %s", summary, strings.Join(slices.Sorted(slices.Values(hosts[summary])), ", ")))
+		line := "  " + summary
+		if where := strings.Join(slices.Sorted(slices.Values(hosts[summary])), ", "); where != "" { // the cluster's own changes have no host
+			line += " on " + where
+		}
+		lines = append(lines, line)
 	}
 	return r.confirm(false, lines...)
 }

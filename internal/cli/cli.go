@@ -70,7 +70,7 @@ func Main(args []string, build Build) int {
 	// These come from the line itself, because a faulty one is reported in the same form.
 	formats := l.values("output")
 	c.json, c.verbosity = len(formats) > 0 && formats[len(formats)-1] == "json", len(l.values("verbose"))
-	isRun := l.command != nil && l.command.isRun && !l.has("from")
+	isRun := l.command != nil && l.command.isRun && (!l.has("from") || l.command.name != "upgrade")
 	var stop func()
 	c.gentle, c.hard, stop = watchSignals()
 	defer stop()

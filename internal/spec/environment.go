@@ -40,9 +40,7 @@ var helpers = map[string]any{
 	"ipv6_stack":             false,
 	"quay_image_repo":        release.DefaultQuayRepo,
 	"gcr_image_repo":         "gcr.io",
-	"github_image_repo":      "ghcr.io",
 	"storage_googleapis_url": "https://storage.googleapis.com",
-	"get_helm_url":           "https://get.helm.sh",
 }
 
 var declaredDefaults = sync.OnceValue(func() map[string]any {
@@ -71,6 +69,7 @@ func (p *pass) environment(c release.Components) *inventory.Environment {
 		defaults[name] = c.Pause
 	}
 	defaults[nginxTag.name] = c.Nginx
+	addonVersions(defaults, c.Kubernetes, p.source.versions.tagged)
 	defaults["kube_major_version"] = choose(p.source.versions.tagged, "v", "") + c.Kubernetes.Line()
 	defaults["coredns_image_is_namespaced"] = c.CoreDNS.AtLeast(1, 8)
 	defaults["fallback_ips"] = p.fallbackIPs()

@@ -55,6 +55,9 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	if err != nil {
 		return nil, err
 	}
+	if waits, renewed := p.renewed(ctx, host, manifest); renewed {
+		return waits, nil
+	}
 	return steps.Service{
 		Name:    pod.Name,
 		Process: &process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker},
