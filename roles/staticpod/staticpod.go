@@ -60,7 +60,7 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	}
 	return steps.Service{
 		Name:    pod.Name,
-		Process: &process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker},
+		Process: replaceable{&process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker}, pod.Name, p.Path},
 		Files:   append(slices.Clone(p.Files), steps.File{Path: p.Path, Content: manifest, Mode: 0o600}),
 		Stop:    p.stop,
 		Healthy: p.Healthy,

@@ -9,7 +9,7 @@ import (
 
 // TestStackedEtcd founds etcd as static pods, and then grows, repairs, upgrades and removes it.
 func TestStackedEtcd(t *testing.T) {
-	l := newLab(t, shape{name: "stacked", controlPlanes: 3, versions: []string{"1.33.4", "1.34.3"}, with: []string{"etcd-image"}})
+	l := newLab(t, shape{name: "stacked", controlPlanes: 3, versions: []string{"1.33.4", "1.34.3"}})
 	l.setVars(t, "etcd", `etcd_deployment_type: kubeadm
 kubeadm_patches: [{target: etcd, patch: {metadata: {labels: {patched: "yes"}}}}]
 `)
