@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/apiproxy"
 	"github.com/spray/spray/roles/containerd"
 	"github.com/spray/spray/roles/controlplane"
@@ -21,6 +22,7 @@ import (
 	"github.com/spray/spray/roles/kubeproxy"
 	"github.com/spray/spray/roles/network"
 	"github.com/spray/spray/roles/preinstall"
+	"github.com/spray/spray/roles/renewal"
 )
 
 // Reset removes what spray installed, from whole, half-installed and blank hosts alike.
@@ -101,7 +103,7 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 	if m.IsNode() {
 		const pods = "reset/pods"
 		afterPods = []engine.Need{engine.After(pods)}
-		add(pods, append(do(kubelet.Stop()), containerd.StopPods(m)...), needs...)
+		add(pods, append(do(renewal.Teardown(m), kubelet.Stop()), containerd.StopPods(m)...), needs...)
 		add("reset/network", slices.Concat(network.Teardown(), kubeproxy.Teardown()), engine.After(pods))
 		if runtime, foreign := h.ForeignRuntime(); foreign {
 			// The kubelet's files tell which runtime it is, so they go second.
@@ -111,7 +113,7 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 			add("reset/containerd", containerd.Teardown(m), engine.After(pods))
 			add("reset/kubelet", kubelet.Teardown(m), engine.After(pods))
 		}
-		add("reset/controlplane", slices.Concat(controlplane.Teardown(m), apiproxy.Teardown(m)), engine.After(pods))
+		add("reset/controlplane", slices.Concat(addons.Teardown(m), controlplane.Teardown(m), apiproxy.Teardown(m)), engine.After(pods))
 	}
 	if m.EtcdMember {
 		add("reset/etcd", etcd.Teardown(m), afterPods...)
