@@ -9,7 +9,7 @@ import (
 func (b *builder) controlPlane(h *spec.Host) {
 	role, own := b.plane(h)
 	b.add(planeKeys, h.Name, planeTags, role.Authorities(own), engine.AfterAll(etcdFounding))
-	b.add(planeConfig, h.Name, planeTags+" client", role.Config(own), engine.After(planeKeys))
+	b.add(planeConfig, h.Name, planeTags+" client", role.Inputs(own), engine.After(planeKeys))
 	if h.Paths.StackedEtcd {
 		b.startKubelet(h, engine.After(planeKeys))
 	} else {
@@ -30,7 +30,8 @@ func (b *builder) controlPlane(h *spec.Host) {
 	b.add(planeAPIServer, h.Name, planeTags, do(apiproxy.Retire(b.c, h), apiServer), needs...).Roll = b.nodeRoll(h)
 	b.add(planeManager, h.Name, planeTags, do(manager), engine.After(planeAPIServer)).Roll = b.managerRoll()
 	b.add(planeScheduler, h.Name, planeTags, do(scheduler), engine.After(planeAPIServer)).Roll = b.managerRoll()
-	b.add(proxyService, h.Name, "", nil, engine.After(planeAPIServer), engine.After(planeManager), engine.After(planeScheduler))
+	// Last, so that a setting that the pods refuse is not left for kubeadm to apply.
+	b.add(proxyService, h.Name, planeTags, do(role.Settings(own)), engine.After(planeAPIServer), engine.After(planeManager), engine.After(planeScheduler))
 }
 
 // managerRoll needs no gate: the API serves without them.

@@ -16,6 +16,3 @@ func (b *builder) startKubelet(h *spec.Host, needs ...engine.Need) {
 	}
 	b.add(kubeletService, h.Name, kubeletTags, steps, append(needs, engine.After(kubeletDownload), engine.After(images))...).Roll = b.nodeRoll(h)
 }
-
-// kubeletExtras adds what concerns all kubelets together.
-func (b *builder) kubeletExtras() {}

@@ -1,12 +1,14 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spray/spray/engine"
 )
@@ -21,6 +23,8 @@ type unit struct {
 	running bool
 	healthy bool // before it began
 	armed   bool
+	// restored is the Service's check after a rollback, or nil.
+	restored func(context.Context) error
 }
 
 func (u *unit) undoScript() string { return entry(unitsDir, u.service.Name+".undo") }
@@ -113,13 +117,20 @@ func LastGood(file string) string { return beside(file, "good") }
 
 func (u *unit) restart(ctx context.Context, host engine.Target) error {
 	var confirm func(context.Context) error
-	if u.healthy && u.service.Confirm != nil {
-		confirm = u.service.Confirm(ctx)
+	var steady time.Duration
+	// After a dead run's change it may be down, but the last good files are there to go back to.
+	if u.healthy || u.armed {
+		if steady = u.service.Steady; u.service.Confirm != nil {
+			confirm = u.service.Confirm(ctx)
+		}
+		if u.service.Restored != nil {
+			u.restored = u.service.Restored(ctx)
+		}
 	}
 	if _, err := host.Run(ctx, u.service.Process.Restart()); err != nil {
 		return err
 	}
-	if err := u.service.await(ctx, host, confirm); err != nil {
+	if err := u.service.await(ctx, host, steady, confirm); err != nil {
 		return err
 	}
 	s := newScript()
@@ -140,7 +151,13 @@ func (u *unit) guard(apply func(context.Context, engine.Target) error) func(cont
 		_, err := host.Run(ctx, engine.Sh("[ ! -e %s ] || sh %s", u.undoScript(), u.undoScript()))
 		if err == nil {
 			err = engine.Await(ctx, u.service.Name+" on its last good files", u.service.Timeout, func(ctx context.Context) error {
-				return u.service.healthy(ctx, host)
+				if status, err := u.service.Process.Status(ctx, host); err != nil || status.Queued {
+					return cmp.Or(err, errors.New("it has not started yet"))
+				}
+				if err := u.service.healthy(ctx, host); err != nil || u.restored == nil {
+					return err
+				}
+				return u.restored(ctx)
 			})
 		}
 		if err != nil {

@@ -35,6 +35,10 @@ type Service struct {
 	// Confirm, if set, must pass too when a healthy process has been restarted. It is called before the
 	// restart, to note what it needs, and returns the check.
 	Confirm func(ctx context.Context) func(ctx context.Context) error
+	// Restored is the same for a rollback. It too is called before the first restart, when the process was still well.
+	Restored func(ctx context.Context) func(ctx context.Context) error
+	// Steady is how long a healthy process must stay so when it has been restarted.
+	Steady time.Duration
 	// OneWay forbids going back to the old files, as when the new program migrates data.
 	OneWay  bool
 	Timeout time.Duration
@@ -54,6 +58,8 @@ type Status struct {
 	Running bool
 	// Current means that it is running as the Service wants, as far as the Process can tell.
 	Current bool
+	// Queued means that a restart has been asked for and is not over.
+	Queued bool
 	// Restarts counts how often it has been started again after it died.
 	Restarts int
 }
@@ -130,7 +136,7 @@ func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 		if s.healthy(ctx, host) == nil {
 			return nil, nil
 		}
-		wait := func(ctx context.Context, host engine.Target) error { return s.await(ctx, host, nil) }
+		wait := func(ctx context.Context, host engine.Target) error { return s.await(ctx, host, 0, nil) }
 		return []engine.Change{{Summary: "wait for " + s.Name, Kind: engine.Wait, Apply: wait}}, nil
 	}
 
@@ -165,11 +171,12 @@ func (s Service) healthy(ctx context.Context, host engine.Observer) error {
 	return s.Healthy(ctx, host)
 }
 
-// await waits until the process is healthy and confirm, if set, passes. It gives up
+// await waits until the process has been healthy for steady, and confirm, if set, passes. It gives up
 // at the first sign of a crash loop, and its error holds the process's log.
-func (s Service) await(ctx context.Context, host engine.Observer, confirm func(context.Context) error) error {
+func (s Service) await(ctx context.Context, host engine.Observer, steady time.Duration, confirm func(context.Context) error) error {
 	const crashLoop = 2
-	fewest := -1
+	fewest, restarts := -1, 0
+	var upSince time.Time
 	err := engine.Await(ctx, s.Name, s.Timeout, func(ctx context.Context) error {
 		status, err := s.Process.Status(ctx, host)
 		if err != nil {
@@ -181,11 +188,23 @@ func (s Service) await(ctx context.Context, host engine.Observer, confirm func(c
 		if status.Restarts-fewest >= crashLoop {
 			return engine.Permanent(errors.New("it keeps crashing"))
 		}
+		if !status.Current || status.Restarts != restarts {
+			upSince, restarts = time.Time{}, status.Restarts
+		}
 		if !status.Current {
 			return errors.New("it has not started yet")
 		}
-		if err := s.healthy(ctx, host); err != nil || confirm == nil {
+		if err := s.healthy(ctx, host); err != nil {
 			return err
+		}
+		if upSince.IsZero() {
+			upSince = time.Now()
+		}
+		if time.Since(upSince) < steady {
+			return errors.New("it has yet to show that it stays up")
+		}
+		if confirm == nil {
+			return nil
 		}
 		return confirm(ctx)
 	})

@@ -26,7 +26,8 @@ func (u Unit) Status(ctx context.Context, host engine.Observer) (Status, error) 
 	p, err := u.show(ctx, host)
 	s := Status{Running: p["ActiveState"] == "active"}
 	// While a restart is queued, the process that is active is still the old one.
-	s.Current = s.Running && p["UnitFileState"] == "enabled" && (p["Job"] == "" || p["Job"] == "0")
+	s.Queued = p["Job"] != "" && p["Job"] != "0"
+	s.Current = s.Running && p["UnitFileState"] == "enabled" && !s.Queued
 	s.Restarts, _ = strconv.Atoi(p["NRestarts"]) // absent before systemd 235
 	return s, err
 }
@@ -39,11 +40,15 @@ func (u Unit) Restart() engine.Command {
 
 // Log implements Process.
 func (u Unit) Log(ctx context.Context, host engine.Observer) string {
-	out, err := host.Query(ctx, engine.Sh("journalctl --unit %s --lines 15 --no-pager --output cat | cut -c 1-600", string(u)))
+	out, err := host.Query(ctx, engine.Sh("journalctl --unit %s --lines 3000 --no-pager --output cat | cut -c 1-600", string(u)))
 	if err != nil {
 		return "its journal could not be read: " + err.Error()
 	}
-	return "the end of `journalctl -u " + string(u) + "`:\n" + out
+	lines := strings.Split(strings.TrimSpace(out), "\n")
+	if words := lastWords(lines); words != nil {
+		return "its last words, from `journalctl -u " + string(u) + "`:\n" + strings.Join(words, "\n")
+	}
+	return "the end of `journalctl -u " + string(u) + "`:\n" + strings.Join(lines[max(0, len(lines)-15):], "\n")
 }
 
 // Stopped returns the step that stops and disables the unit. It leaves the unit's file.

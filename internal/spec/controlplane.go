@@ -21,6 +21,9 @@ type ControlPlane struct {
 	PatchesDir                              string
 	CertValidity, CAValidity                time.Duration
 	Encryption                              Encryption
+	Cloud                                   Cloud
+	// ApproveServing has the control planes approve the serving certificates of kubelets that rotate them.
+	ApproveServing bool
 }
 
 // Component is what one static pod gets on top of kubeadm's own settings.
@@ -46,13 +49,16 @@ type program struct {
 }
 
 func (r *reader) controlPlane(c *Cluster) ControlPlane {
+	cloud := r.cloud(c)
 	cp := ControlPlane{
-		APIServer:           r.component(c, program{release.APIServer, apiServerFlags, apiServerGates, apiServerArgs, apiServerVolumes}, r.apiServer(c)),
-		ControllerManager:   r.component(c, program{release.ControllerManager, controllerFlags, controllerGates, controllerArgs, controllerVolumes}, r.controllerManager(c)),
+		APIServer:           r.component(c, program{release.APIServer, apiServerFlags, apiServerGates, apiServerArgs, apiServerVolumes}, cloud.addTo(r.apiServer(c), c.Paths)),
+		ControllerManager:   r.component(c, program{release.ControllerManager, controllerFlags, controllerGates, controllerArgs, controllerVolumes}, cloud.addTo(controllerManager(c, cloud), c.Paths)),
 		Scheduler:           r.component(c, program{release.Scheduler, schedulerFlags, schedulerGates, schedulerArgs, schedulerVolumes}, Component{Args: map[string]string{}}),
 		KubeadmFeatureGates: kubeadmGates.get(r),
 		CertValidity:        certValidity.get(r),
 		CAValidity:          caValidity.get(r),
+		Cloud:               cloud,
+		ApproveServing:      approveServing.get(r),
 	}
 	cp.PatchesDir, cp.Patches = r.patches(c)
 	cp.Encryption = r.encryption(c, cp)
@@ -197,18 +203,10 @@ func (r *reader) oidc(c *Cluster, s *Component) {
 	}
 }
 
-func (r *reader) controllerManager(c *Cluster) Component {
+func controllerManager(c *Cluster, cloud Cloud) Component {
 	args := map[string]string{"configure-cloud-routes": "false", "node-cidr-mask-size": strconv.Itoa(c.Network.NodePrefix)}
-	switch provider := cloudProvider.get(r); {
-	case provider == "":
-	case provider == "external":
-		args["cloud-provider"] = provider
-	case r.knowsVersion() && slices.Contains(c.Release.CloudProviders, provider):
-		r.refuseRun(fmt.Sprintf("spray does not configure the in-tree %s provider, so it refuses to change this cluster", provider),
-			"set external, and run that cloud's controller manager", cloudProvider.declaration)
-	default:
-		r.refuse(fmt.Sprintf("Kubernetes %s has no in-tree provider %q", c.Release.Kubernetes.Line(), provider),
-			"set external, and run that cloud's controller manager", cloudProvider.declaration)
+	if cloud.Provider != "" {
+		args["cloud-provider"] = cloud.Provider
 	}
 	return Component{Args: args}
 }

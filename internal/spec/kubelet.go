@@ -23,6 +23,7 @@ type Kubelet struct {
 
 	HealthPort            int // on 127.0.0.1
 	RotateCertificates    bool
+	RotateServing         bool
 	ProtectKernelDefaults bool
 	AllowCgroupV1         bool
 	ResolvConf            string

@@ -158,7 +158,7 @@ func (k *kubeletResult) conclude(inForce kubeletconfig.Document, rel release.Rel
 			Fix:    "keep a port on 127.0.0.1",
 		}})
 	}
-	k.RotateCertificates, k.ProtectKernelDefaults = c.RotateCertificates, c.ProtectKernelDefaults
+	k.RotateCertificates, k.RotateServing, k.ProtectKernelDefaults = c.RotateCertificates, c.ServerTLSBootstrap, c.ProtectKernelDefaults
 	k.AllowCgroupV1 = !*cmp.Or(c.FailCgroupV1, &rel.RefusesCgroupV1)
 	k.ResolvConf = *cmp.Or(c.ResolverConfig, new(hostResolvConf))
 	k.failsOnSwap = *cmp.Or(c.FailSwapOn, new(true))

@@ -101,6 +101,9 @@ func (h hostReader) kubeletFlags(s *shared, versioned []release.Flag, custom []k
 	if s.externalCloud {
 		own = append(own, release.Flag{Name: "cloud-provider", Value: "external"})
 	}
+	if cloud := s.ControlPlane.Cloud; cloud.config != nil {
+		own = append(own, release.Flag{Name: "cloud-provider", Value: cloud.Provider}, release.Flag{Name: "cloud-config", Value: path.Join(h.Paths.Config, cloudConfigName)})
+	}
 	var flags []string
 	for _, f := range own {
 		if !slices.ContainsFunc(custom, func(c kubeletFlag) bool { return c.name == f.Name }) {

@@ -84,18 +84,14 @@ var (
 	encryptToken     = declare(controlVars, password, "kube_encrypt_token", "", "The first key, of 32 characters; else it is random. A key on any control plane wins.").hidden()
 	storedResource   = matching("a resource such as secrets or widgets.example.com", `[a-z][a-z0-9.-]*|\*\.(\*|[a-z0-9.-]*)`)
 
+	approveServing = declare(controlVars, boolean, "kubelet_csr_approver_enabled", "true", "false leaves the requests of `kubelet_rotate_server_certificates` to an approver of yours.")
+
 	kubeadmPatches = declare(controlVars, patchSet, "kubeadm_patches", "", "Patches to the three static pods. The older map `{enabled, source_dir, dest_dir}` works too.")
 	patchesDir     = declare(controlVars, ownDir, "kubeadm_patches_dir", "{{ kube_config_dir }}/patches", "Where they are written.")
 	certValidity   = declare(controlVars, lifetime, "kube_cert_validity_period", "8760h", "Of new certificates.")
 	caValidity     = declare(controlVars, lifetime, "kube_ca_cert_validity_period", "87600h", "Of new authorities.")
 )
 
-var (
-	cloudProvider = declare(networkVars, word, "cloud_provider", "", "`external` leaves nodes for a cloud controller manager of yours to initialise. In-tree providers are refused.")
-)
-
 var unbuiltControlPlane []unbuilt
 
-var harmlessControlPlane = []harmlessSet{
-	{`openstack_*`, onlyWithAnother},
-}
+var harmlessControlPlane []harmlessSet

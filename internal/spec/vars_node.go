@@ -74,6 +74,7 @@ var (
 		bind("failSwapOn", kubeletVars, boolean, "kubelet_fail_swap_on", "true", "false also leaves swap on."),
 		bind("protectKernelDefaults", kubeletVars, boolean, "kubelet_protect_kernel_defaults", "true", ""),
 		bind("rotateCertificates", kubeletVars, boolean, "kubelet_rotate_certificates", "true", ""),
+		bind("serverTLSBootstrap", kubeletVars, boolean, "kubelet_rotate_server_certificates", "", "See [serving certificates](changes.md#kubelets-serving-certificates)."),
 		bind("readOnlyPort", kubeletVars, optionalPort, "kube_read_only_port", "0", ""),
 		bind("healthzPort", kubeletVars, port, "kubelet_healthz_port", "10248", ""),
 		bind("healthzBindAddress", kubeletVars, everyOrLoopback, "kubelet_healthz_bind_address", "127.0.0.1", ""),
@@ -128,10 +129,8 @@ func reserve(who, cpu, memory string) reservation {
 	return r
 }
 
-var unbuiltNode = []unbuilt{
-	{"kubelet_rotate_server_certificates kubelet_csr_approver_enabled", "off", true, "spray does not have kubelets' serving certificates signed", "remove it"},
-}
+var unbuiltNode []unbuilt
 
 var harmlessNode = []harmlessSet{
-	{`kubelet_csr_approver_*`, onlyWithAnother},
+	{`kubelet_csr_approver_*`, "the control planes approve only the names that the inventory gives a node"},
 }

@@ -94,10 +94,13 @@ func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 	for _, d := range downloads[1:] {
 		live = append(live, d.Install())
 	}
-	return []engine.Step{live, steps.Service{
-		Name: "containerd", Process: unit, Files: files, Programs: downloads[:1], Timeout: c.StartTimeout,
-		Healthy: func(ctx context.Context, host engine.Observer) error { return healthy(ctx, host, h) },
-	}}
+	return []engine.Step{live, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		return steps.Service{
+			Name: "containerd", Process: unit, Files: files, Programs: downloads[:1], Timeout: c.StartTimeout,
+			Healthy: func(ctx context.Context, host engine.Observer) error { return healthy(ctx, host, h) },
+			Confirm: func(ctx context.Context) func(context.Context) error { return keepsPods(ctx, host, h) },
+		}.Plan(ctx, host)
+	})}
 }
 
 // dropStale takes back the registry and proxy files that an earlier run wrote and the inventory no longer asks for.

@@ -5,6 +5,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -51,8 +52,16 @@ func (r Role) Authorities(h *spec.Host) []engine.Step {
 }
 
 // Config returns the steps that write what kubeadm and the operator use on h. No service reads these.
-func (r Role) Config(h *spec.Host) []engine.Step {
-	config := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+func (r Role) Config(h *spec.Host) []engine.Step { return append(r.Inputs(h), r.Settings(h)) }
+
+// Inputs is the part of Config that must come before the pods.
+func (r Role) Inputs(h *spec.Host) []engine.Step {
+	return []engine.Step{kubeadmInputs(r.Cluster), r.adminConfigs(h)}
+}
+
+// Settings is the rest of Config: kubeadm's file, from which its own commands would render the pods.
+func (r Role) Settings(h *spec.Host) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		c, err := r.Encryption.added(ctx, r.Cluster)
 		if err != nil {
 			return nil, err
@@ -63,7 +72,6 @@ func (r Role) Config(h *spec.Host) []engine.Step {
 		}
 		return steps.File{Path: path.Join(h.Paths.Config, "kubeadm-config.yaml"), Content: content, Mode: 0o640}.Plan(ctx, host)
 	})
-	return []engine.Step{kubeadmInputs(r.Cluster), config, r.adminConfigs(h)}
 }
 
 // kubeadmInputs is what kubeadm needs on the host to render the manifests.
@@ -113,7 +121,7 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 	) engine.Step {
 		return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 			c, err := r.Encryption.added(ctx, c)
-			if err != nil {
+			if err := cmp.Or(err, r.Cluster.ControlPlane.Cloud.Fault); err != nil {
 				return nil, err
 			}
 			manifest, err := rendered.get(ctx, host, c, h, name)

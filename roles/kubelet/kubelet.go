@@ -2,10 +2,9 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
-	"errors"
-	"fmt"
 	"path"
 	"strings"
 
@@ -68,8 +67,12 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 		if err != nil {
 			return nil, err
 		}
+		stale, err := StaleState(ctx, host, h)
+		if err != nil {
+			return nil, err
+		}
 		return steps.Service{
-			Name: name, Process: unit, Files: files,
+			Name: name, Process: process{unit, stale}, Files: files,
 			Programs: []steps.Download{Download(h)},
 			Healthy: func(ctx context.Context, host engine.Observer) error {
 				if h.Kubelet.HealthPort == 0 {
@@ -77,11 +80,13 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 				}
 				return cluster.Probe(ctx, host, release.HealthEndpoint{Port: h.Kubelet.HealthPort, Path: "/healthz"}.URL())
 			},
-			Confirm: func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, h) },
-			Timeout: r.Cluster.StartTimeout,
+			Confirm:  func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, host, h) },
+			Restored: func(ctx context.Context) func(context.Context) error { return r.readyAgain(ctx, h, release.Version{}) },
+			Steady:   steady,
+			Timeout:  r.Cluster.StartTimeout,
 		}.Plan(ctx, host)
 	})
-	return []engine.Step{steps.Group{steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), service}
+	return []engine.Step{steps.Group{steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), r.serving(h), service}
 }
 
 // instanceConfig is where kubeadm's own commands look for the runtime's socket, once the Node no longer tells. The kubelet does not read it.
@@ -119,7 +124,7 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 		data.Variables = append(data.Variables, v.name)
 	}
 	files := steps.Files{
-		{Path: path.Join(h.Paths.Config, "kubelet-config.yaml"), Content: h.Kubelet.Config, Mode: 0o600},
+		{Path: configFile(h.Paths), Content: h.Kubelet.Config, Mode: 0o600},
 		{Path: envFile(h.Paths), Content: Env(h.Kubelet.Flags), Mode: 0o600},
 		{Path: path.Join(h.Paths.Config, "kubelet.conf"), Content: kubeconfig, Mode: 0o600},
 		{Path: unitFile, Content: renderUnit(data)},
@@ -127,31 +132,11 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 	if !h.ControlPlane { // there it comes with its key
 		files = append(steps.Files{{Path: cluster.KubePair(h.Paths, "ca").Cert, Content: r.Authority.Cert}}, files...)
 	}
-	return files, err
-}
-
-// confirm returns the check that a restarted kubelet is Ready again. The Node's status may
-// still be the old kubelet's, so it counts only once a new heartbeat has come.
-func (r Role) confirm(ctx context.Context, h *spec.Host) func(context.Context) error {
-	node, err := r.API.Node(ctx, h.NodeName)
-	if err != nil || cluster.NodeReady(node) != nil {
-		return nil
+	cloud := r.Cluster.ControlPlane.Cloud
+	for _, f := range cloud.Files(h.Paths) {
+		files = append(files, steps.File{Path: f.Path, Content: f.Content, Secret: f.Secret})
 	}
-	last, _ := r.API.Heartbeat(ctx, h.NodeName, h.Release.NodeLeases) // an old kubelet may hold no lease
-	return func(ctx context.Context) error {
-		beat, err := r.API.Heartbeat(ctx, h.NodeName, h.Release.NodeLeases)
-		if err != nil || !beat.After(last) {
-			return errors.Join(err, errors.New("it has not reported to the API yet"))
-		}
-		node, err := r.API.Node(ctx, h.NodeName)
-		if err != nil {
-			return err
-		}
-		if v, _ := release.ParseVersion(node.Status.NodeInfo.KubeletVersion); v != h.Release.Kubernetes {
-			return fmt.Errorf("its node still reports %s", node.Status.NodeInfo.KubeletVersion)
-		}
-		return cluster.NodeReady(node)
-	}
+	return files, cmp.Or(err, cloud.Fault)
 }
 
 // Stop returns the step that stops the kubelet, and leaves its pods running.
@@ -161,11 +146,14 @@ func Stop() engine.Step { return unit.Stopped() }
 func Teardown(m spec.Machine) []engine.Step {
 	p := m.Paths
 	paths := []string{cluster.KubeletDir, "/var/log/pods", "/var/log/containers", unitFile, envFile(p),
-		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), cluster.KubePair(p, "ca").Cert}
+		path.Join(p.Config, "kubelet.conf"), configFile(p), cluster.KubePair(p, "ca").Cert}
+	for _, name := range spec.CloudFileNames {
+		paths = append(paths, path.Join(p.Config, name))
+	}
 	const volumePlugins = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
 	var empty steps.RemoveIfEmpty
 	for dir := volumePlugins; dir != "/usr/libexec"; dir = path.Dir(dir) {
 		empty = append(empty, dir)
 	}
-	return []engine.Step{steps.Purge{Paths: paths}, empty}
+	return []engine.Step{RemoveApprover(m), steps.Purge{Paths: paths}, empty}
 }

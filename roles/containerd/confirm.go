@@ -1,0 +1,56 @@
+package containerd
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/spec"
+)
+
+// keepsPods returns the check that a containerd with new settings has found the pods that run now.
+// Some may end meanwhile, but not all. A new version comes with a drain, and may not know the old one's shims.
+func keepsPods(ctx context.Context, host engine.Observer, h *spec.Host) func(context.Context) error {
+	ready := func(ctx context.Context) ([]string, error) {
+		out, err := host.Query(ctx, engine.Command{Script: crictl(h, "10s") + " pods --quiet --state ready"})
+		return strings.Fields(out), err
+	}
+	replaced, _ := host.Stat(ctx, steps.LastGood(path.Join(h.Paths.Bin, "containerd"))) // a broken link fails the restart
+	before, _ := ready(ctx)
+	if len(before) == 0 || len(replaced) > 0 {
+		return nil
+	}
+	return func(ctx context.Context) error {
+		now, err := ready(ctx)
+		if err == nil && !slices.ContainsFunc(before, func(pod string) bool { return slices.Contains(now, pod) }) {
+			return engine.Permanent(errors.New("it has lost the pods that were running"))
+		}
+		return err
+	}
+}
+
+// Stored returns the places and the snapshotter that a host's containerd is configured with. What its file leaves out is empty.
+func Stored(ctx context.Context, host engine.Observer) (root, state, snapshotter string, err error) {
+	files, err := host.Read(ctx, configFile)
+	var table string
+	for line := range strings.Lines(string(files[configFile].Content)) {
+		key, value, _ := strings.Cut(line, "=")
+		value, _, _ = strings.Cut(value, "#")
+		value = strings.Trim(value, " \t\r\n\"'")
+		switch key = strings.TrimSpace(key); {
+		case strings.HasPrefix(key, "["):
+			table = strings.TrimRight(key, `"']`)
+		case key == "root" && table == "":
+			root = value
+		case key == "state" && table == "":
+			state = value
+		case key == "snapshotter" && (strings.HasSuffix(table, ".containerd") || strings.HasSuffix(table, ".images")):
+			snapshotter = value
+		}
+	}
+	return root, state, snapshotter, err
+}
