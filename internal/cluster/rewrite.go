@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -23,7 +24,6 @@ const rewrittenMark = MarkPrefix + "encrypted"
 // Rewrite returns the step that has the API store every object of the chosen resources again, once for each mark.
 // An API server writes only those that it would now store differently. chosen is asked of RESOURCE[.GROUP].
 func (a *API) Rewrite(what, mark string, chosen func(resource string) bool) engine.Step {
-	namespaces := a.CoreV1().Namespaces()
 	apply := func(ctx context.Context, _ engine.Target) error {
 		resources, err := a.writable(ctx)
 		if err != nil {
@@ -36,18 +36,33 @@ func (a *API) Rewrite(what, mark string, chosen func(resource string) bool) engi
 				}
 			}
 		}
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, rewrittenMark, mark)
-		return Persist(ctx, "the namespace "+metav1.NamespaceSystem, func(ctx context.Context) error {
-			_, err := namespaces.Patch(ctx, metav1.NamespaceSystem, types.MergePatchType, patch, metav1.PatchOptions{})
-			return err
-		})
+		return a.markRewritten(ctx, strconv.Quote(mark))
 	}
+	return a.unlessRewritten(engine.Change{Summary: "encrypt the stored " + what, Apply: apply}, mark)
+}
+
+// ForgetRewrite returns the step that drops the record of a Rewrite with another mark, which no longer says how all is stored.
+func (a *API) ForgetRewrite(mark string) engine.Step {
+	forget := func(ctx context.Context, _ engine.Target) error { return a.markRewritten(ctx, "null") }
+	return a.unlessRewritten(engine.Change{Summary: "note that the encryption has changed", Kind: engine.Bookkeeping, Apply: forget}, mark, "")
+}
+
+func (a *API) unlessRewritten(change engine.Change, marks ...string) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
-		namespace, err := namespaces.Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
-		if Gone(err) != nil || namespace.Annotations[rewrittenMark] == mark {
+		namespace, err := a.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+		if Gone(err) != nil || slices.Contains(marks, namespace.Annotations[rewrittenMark]) {
 			return nil, Pending(err)
 		}
-		return []engine.Change{{Summary: "encrypt the stored " + what, Apply: apply}}, nil
+		return []engine.Change{change}, nil
+	})
+}
+
+// markRewritten takes the value in JSON.
+func (a *API) markRewritten(ctx context.Context, value string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, rewrittenMark, value)
+	return Persist(ctx, "the namespace "+metav1.NamespaceSystem, func(ctx context.Context) error {
+		_, err := a.CoreV1().Namespaces().Patch(ctx, metav1.NamespaceSystem, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
 	})
 }
 

@@ -173,7 +173,10 @@ func (r Role) Encrypted() engine.Step {
 		for _, difference := range differences(e.Want, plan) {
 			engine.Warn(ctx, difference)
 		}
+		mark := cluster.Digest(slices.Concat(plan.Encrypted, plan.Writers)...)
 		switch {
+		case !e.Want.On && len(plan.First) > 0:
+			return r.API.ForgetRewrite(mark).Plan(ctx, host)
 		case !e.Want.On || plan.Met && len(e.Absent) > 0:
 			return nil, nil
 		case len(e.Absent) > 0:
@@ -182,7 +185,6 @@ func (r Role) Encrypted() engine.Step {
 		case !plan.Met:
 			return nil, nil
 		}
-		mark := cluster.Digest(slices.Concat(plan.Encrypted, plan.Writers)...)
 		return r.API.Rewrite(strings.Join(plan.Encrypted, ", "), mark, func(resource string) bool {
 			return slices.ContainsFunc(plan.Encrypted, func(name string) bool { return encryption.Covers(name, resource) })
 		}).Plan(ctx, host)

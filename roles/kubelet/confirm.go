@@ -59,6 +59,11 @@ func (r Role) confirm(ctx context.Context, host engine.Observer, h *spec.Host) f
 	want := Wanted(h)
 	old, _, readErr := Stored(ctx, host, h.Paths)
 	changed := want.InForce.Since(old.InForce)
+	for field := range changed {
+		if span, _ := release.KubeletField(field); !span.Has(h.Release.Kubernetes) { // it comes from a flag
+			delete(changed, field)
+		}
+	}
 	off := func(field string) bool { return string(want.InForce[field]) == "false" }
 	if len(changed) > 0 && (off("enableDebuggingHandlers") || off("enableServer") || !r.API.KubeletAnswers(ctx, h.NodeName)) {
 		engine.Warn(ctx, "the API cannot ask this kubelet for /configz, so its new settings are not read back")
