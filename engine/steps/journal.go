@@ -36,3 +36,10 @@ func lastWords(lines []string) []string {
 	said = slices.DeleteFunc(said, func(line string) bool { return line == "" || chatter.MatchString(line) })
 	return append(said[max(0, len(said)-6):], lines[end])
 }
+
+// latest returns the last complaints of a unit that still runs, and its very last lines, which say how far it has come.
+func latest(lines []string) []string {
+	split := max(0, len(lines)-3)
+	earlier := slices.DeleteFunc(slices.Clone(lines[max(0, split-200):split]), chatter.MatchString)
+	return append(earlier[max(0, len(earlier)-9):], lines[split:]...)
+}

@@ -48,7 +48,7 @@ func (u Unit) Log(ctx context.Context, host engine.Observer) string {
 	if words := lastWords(lines); words != nil {
 		return "its last words, from `journalctl -u " + string(u) + "`:\n" + strings.Join(words, "\n")
 	}
-	return "the end of `journalctl -u " + string(u) + "`:\n" + strings.Join(lines[max(0, len(lines)-15):], "\n")
+	return "the end of `journalctl -u " + string(u) + "`:\n" + strings.Join(latest(lines), "\n")
 }
 
 // Stopped returns the step that stops and disables the unit. It leaves the unit's file.
