@@ -96,6 +96,9 @@ func (r *run) warn(c *spec.Cluster) {
 // preflight checks the hosts before anything changes. On a running cluster, a worker that
 // fails is dropped from the run, and the others go on; any other failure stops it.
 func (r *run) preflight(ctx context.Context, c *spec.Cluster, check func(*spec.Host) bool) error {
+	if err := r.checkFixed(ctx, c, check); err != nil {
+		return err
+	}
 	var mu sync.Mutex
 	var blamed []string
 	o := preflight.Options{Skip: r.skips, Serving: r.serving, Blame: func(host string) {

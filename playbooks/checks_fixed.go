@@ -96,7 +96,6 @@ func readFixed(ctx context.Context, has *cluster.Host, h *spec.Host) (all []fixe
 
 func fixedOfKubelet(has, want kubelet.Settings) (all []fixed) {
 	for _, f := range []struct{ name, field, standard string }{
-		{"kubelet_cgroup_driver", "cgroupDriver", "cgroupfs"},
 		{"the kubelet's cgroupRoot", "cgroupRoot", "/"},
 		{"the kubelet's cgroupsPerQOS", "cgroupsPerQOS", "true"},
 	} {

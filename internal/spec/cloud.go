@@ -52,7 +52,7 @@ func (r *reader) cloud(c *Cluster) Cloud {
 	case provider == "" || provider == "external":
 		return Cloud{Provider: provider}
 	case inTree && provider == "openstack":
-		return r.openStack()
+		return r.inTreeOpenStack()
 	case inTree:
 		r.refuseRun(fmt.Sprintf("spray does not configure the in-tree %s provider, so it refuses to change this cluster", provider), useExternal, cloudProvider.declaration)
 	default:
@@ -72,7 +72,7 @@ func (c Cloud) addTo(s Component, p Paths) Component {
 	return s
 }
 
-func (r *reader) openStack() Cloud {
+func (r *reader) inTreeOpenStack() Cloud {
 	values := map[string]string{}
 	for _, s := range openStackLogin {
 		for _, name := range s.environment {

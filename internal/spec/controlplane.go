@@ -97,7 +97,7 @@ func (r *reader) component(c *Cluster, p program, base Component) Component {
 			r.refuse(fmt.Sprintf("sets %s, which the rest of the cluster has to agree with", name), "use "+owner.name, p.args.declaration)
 		}
 		if p.name == release.APIServer && name == "bind-address" && value != "0.0.0.0" && value != "::" {
-			r.refuse("sets bind-address, but the API is also reached through 127.0.0.1", "remove it, and restrict the port with a firewall", p.args.declaration)
+			r.refuse("sets bind-address, but the API is also reached through 127.0.0.1", "use kube_apiserver_bind_address", p.args.declaration)
 		}
 		args[name] = r.hideLogin(value)
 	}
@@ -135,9 +135,6 @@ func (r *reader) apiServer(c *Cluster) Component {
 	}}
 	for _, flag := range c.Release.PromptShutdown {
 		s.Args[flag.Name] = flag.Value
-	}
-	if !anonymousAuth.get(r) {
-		r.warn("is false, so the kubelet's probes of the API server get 401 and restart it", "set true, or patch the probes with kubeadm_patches", anonymousAuth.declaration)
 	}
 	if low, high := portBounds(c.Network.NodePorts); low <= c.API.Port && c.API.Port <= high {
 		r.warn(fmt.Sprintf("includes the API servers' port, %d, which a Service could then take", c.API.Port), "narrow it", nodePortRange.declaration, apiPort.declaration)

@@ -217,6 +217,9 @@ func (h hostReader) fileFields() []kubeletField {
 
 // resolvConf keeps a loopback resolver from pods, where it would be the pod itself, and CoreDNS would loop.
 func (h hostReader) resolvConf(s *shared) string {
+	if s.DNS.upstreamFile != "" {
+		return s.DNS.upstreamFile
+	}
 	remote := func(ip netip.Addr) bool { return !ip.IsLoopback() }
 	if given := kubeletResolvConf.get(h.reader); given != "" || h.Facts == nil || slices.ContainsFunc(h.Facts.Resolvers, remote) {
 		return cmp.Or(given, hostResolvConf)

@@ -60,7 +60,6 @@ func TestWarnings(t *testing.T) {
 		"always nginx":                       vars("loadbalancer_apiserver_type: haproxy"),
 		"listens on the API servers' port":   vars("loadbalancer_apiserver_port: 8443"),
 		"k8s.gcr.io is retired":              vars("kube_image_repo: k8s.gcr.io"),
-		"get 401":                            vars("kube_api_anonymous_auth: false"),
 		"all.yml:2: etcd_version: etcd is":   vars("kube_version: 1.34.3\netcd_version: 3.4.3"),
 		"always has the version":             vars("kube_version: v1.34.3\nkubeadm_version: v1.33.1"),
 		"reset cleans only":                  vars("kubelet_custom_flags: --root-dir /data/kubelet"),

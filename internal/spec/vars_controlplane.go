@@ -23,7 +23,7 @@ var (
 	tlsCiphers    = declare(controlVars, cipherSuites, "tls_cipher_suites", "", "Likewise.")
 	profiling     = declare(controlVars, boolean, "kube_profiling", "false", "Serve profiles from all three components.")
 
-	anonymousAuth      = declare(controlVars, boolean, "kube_api_anonymous_auth", "true", "The API server's probes need it.")
+	anonymousAuth      = declare(controlVars, boolean, "kube_api_anonymous_auth", "true", "With false, the kubelet probes the API server by TCP alone.")
 	authorizationModes = declare(controlVars, listOf("a list of modes", oneOf("Node", "RBAC", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny")), "authorization_modes", "[Node, RBAC]", "In order.")
 	admissionOn        = declare(controlVars, words, "kube_apiserver_enable_admission_plugins", "", "NodeRestriction is added unless the next list has it.")
 	admissionOff       = declare(controlVars, words, "kube_apiserver_disable_admission_plugins", "", "Plugins to turn off.")

@@ -137,6 +137,9 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 			if err != nil {
 				return nil, err
 			}
+			if name == release.APIServer {
+				secrets = append(secrets, fitAPIServer(manifest, c, h)...)
+			}
 			return staticpod.Pod{
 				Manifest: manifest, Path: cluster.ManifestFile(h.Paths, name), Files: append(secrets, files(settings.Files)...),
 				Port: port, Healthy: healthy, Timeout: c.StartTimeout,

@@ -83,12 +83,12 @@ func (l *lab) kubeletRefusals(t *testing.T) {
 	for written, words := range map[string][]string{
 		"kubelet_config_extra_args: {evictionSoft: {memory.available: 1Gi, nodefs.available: 5%}}": {"evictionSoftGracePeriod", "memory.available, nodefs.available"},
 		"kubelet_config_extra_args: {maxPod: 90}":                                                  {"did you mean maxPods"},
+		"kubelet_cgroup_driver: cgroupfs":                                                          {"is systemd while the inventory has cgroupfs"},
+		"containerd_snapshotter: native":                                                           {"is overlayfs while the inventory has native"},
 		"kube_pods_subnet: 10.99.0.0/16":                                                           {"10.99.0.0/16", "10.233.64.0/18"},
 	} {
 		l.spray(t, exitUsage, "cluster", "-e", l.extra(t, written)).says(t, words...)
 	}
-	l.spray(t, exitUsage, "cluster", "--dry-run", "-e", "kubelet_cgroup_driver=cgroupfs containerd_snapshotter=native").
-		says(t, "is systemd while the inventory has cgroupfs", "is overlayfs while the inventory has native")
 	unchanged()
 }
 
