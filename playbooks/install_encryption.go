@@ -41,7 +41,7 @@ func (b *builder) encryption() {
 		needs = append(needs, engine.AfterAll(planeEncrypting))
 		for _, h := range surveyed(b.c.ControlPlanes()) {
 			role, own := b.plane(h)
-			b.add(planeEncrypting, h.Name, planeTags, do(role.Encrypting(own)), engine.AfterAll(planeAPIServer)).Roll = b.nodeRoll(h)
+			b.add(planeEncrypting, h.Name, planeTags, role.Encrypting(own), engine.AfterAll(planeAPIServer), engine.After(proxyService)).Roll = b.nodeRoll(h)
 		}
 	}
 	b.add(planeEncrypted, "", planeTags, do(b.clusterPlane().Encrypted()), needs...)

@@ -145,20 +145,28 @@ func (e *Encryption) stored(h *spec.Host) engine.Step {
 	})
 }
 
-// Encrypting returns the step that has h's API server write with the key.
-// It must come after the API server of Pods has run on every control plane.
-func (r Role) Encrypting(h *spec.Host) engine.Step {
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+// Encrypting returns the steps that have h's API server write with the key.
+// They must come after the API server of Pods has run on every control plane.
+func (r Role) Encrypting(h *spec.Host) (all []engine.Step) {
+	apiServer, manager, scheduler := r.pods(h, func(ctx context.Context, _ *spec.Host) (steps.Files, error) {
 		plan, err := r.Encryption.decide(ctx)
-		if err != nil || bytes.Equal(plan.First[h.Name], plan.Final[h.Name]) {
+		if err != nil {
 			return nil, err
 		}
 		// A rollback to the first file keeps every key.
-		apiServer, _, _ := r.pods(h, func(context.Context, *spec.Host) (steps.Files, error) {
-			return steps.Files{{Path: encryptionFile(h.Paths), Content: plan.Final[h.Name], Secret: true}}, nil
-		})
-		return apiServer.Plan(ctx, host)
+		return steps.Files{{Path: encryptionFile(h.Paths), Content: plan.Final[h.Name], Secret: true}}, nil
 	})
+	// The other two end if they lose their leases meanwhile, and are waited for.
+	for _, pod := range []engine.Step{apiServer, manager, scheduler} {
+		all = append(all, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+			plan, err := r.Encryption.decide(ctx)
+			if err != nil || bytes.Equal(plan.First[h.Name], plan.Final[h.Name]) {
+				return nil, err
+			}
+			return pod.Plan(ctx, host)
+		}))
+	}
+	return all
 }
 
 // Encrypted returns the step that rewrites what was stored before the API servers wrote with their present keys.

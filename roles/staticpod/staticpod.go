@@ -105,6 +105,8 @@ type process struct {
 	// marked are the /proc directories of the processes that had the marker at the last look,
 	// and ended those that Restart has told to end.
 	marked, ended []string
+	logDir        string
+	firstLog      int
 }
 
 func (p *process) logs() string {
@@ -114,23 +116,38 @@ func (p *process) logs() string {
 func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Status, error) {
 	listening := make(chan bool, 1)
 	go func() { listening <- Listening(ctx, host, p.port) }()
-	out, err := host.Query(ctx, engine.Command{Script: `for p in /proc/[0-9]*; do [ ! -d "$p/root` + p.marker + `" ] || echo "$p"; done; ` +
-		`for f in ` + p.logs() + `; do [ -n "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; ` +
-		`d=${newest%/*/*}; [ ! -s "$newest" ] || [ ! -d "` + cluster.KubeletDir + `/pods/${d##*_}" ] || echo "$newest"`})
+	// The log comes first: one that has text while no process is left is then that of a container that has died.
+	out, err := host.Query(ctx, engine.Command{Script: `for f in ` + p.logs() + `; do [ -n "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; ` +
+		`d=${newest%/*/*}; [ ! -e "$newest" ] || [ ! -d "` + cluster.KubeletDir + `/pods/${d##*_}" ] || { echo "$newest"; [ ! -s "$newest" ] || echo written; }; ` +
+		`for p in /proc/[0-9]*; do [ ! -d "$p/root` + p.marker + `" ] || echo "$p"; done`})
 	s := steps.Status{Running: <-listening}
 	p.marked = nil
-	for _, file := range strings.Fields(out) {
-		if !strings.HasPrefix(file, "/proc/") {
-			// The kubelet numbers a container's logs by its restarts, and waits 10 s and more before the next.
-			if s.Restarts, _ = strconv.Atoi(strings.TrimSuffix(path.Base(file), ".log")); len(p.marked) == 0 {
-				s.Restarts++
-			}
-			continue
+	written := false
+	for _, word := range strings.Fields(out) {
+		switch {
+		case word == "written":
+			written = true
+		case strings.HasPrefix(word, "/proc/"):
+			p.marked = append(p.marked, word)
+			s.Current = s.Current || !slices.Contains(p.ended, word)
+		default:
+			s.Restarts = p.restarts(word)
 		}
-		p.marked = append(p.marked, file)
-		s.Current = s.Current || !slices.Contains(p.ended, file)
+	}
+	if written && len(p.marked) == 0 { // the kubelet waits 10 s and more before the next
+		s.Restarts++
 	}
 	return s, err
+}
+
+// restarts counts from the first log that was seen of the pod, since the kubelet numbers them by its restarts.
+// Earlier ones say nothing: a controller manager ends whenever it loses its lease.
+func (p *process) restarts(log string) int {
+	number, _ := strconv.Atoi(strings.TrimSuffix(path.Base(log), ".log"))
+	if path.Dir(log) != p.logDir {
+		p.logDir, p.firstLog = path.Dir(log), number
+	}
+	return number - p.firstLog
 }
 
 // Restart has nothing to do when the manifest has changed: the kubelet sees that. But a process

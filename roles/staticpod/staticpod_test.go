@@ -43,10 +43,14 @@ func TestRestartsAndLogComeFromTheNewestLog(t *testing.T) {
 	}
 	restarts(0) // the logs are those of pods that are gone
 	host.Sh("mkdir -p /var/lib/kubelet/pods/new")
-	restarts(3) // two, and the one that is due
+	restarts(1) // only the one that is due
 	if log := p.Log(t.Context(), host); !strings.HasSuffix(log, "2.log:\nError: unknown flag: --typo\n") {
 		t.Errorf("log = %q", log)
 	}
+	host.Sh("touch -d '+1 hour' " + logs + "new/kube-apiserver/3.log")
+	restarts(1) // a container that has yet to start has not crashed
+	host.Sh("cd " + logs + "new/kube-apiserver; cp 2.log 3.log; touch -d '+1 hour' 3.log")
+	restarts(2)
 }
 
 func TestAProcessThatWasToldToEndIsNotTheNewOne(t *testing.T) {
