@@ -26,6 +26,8 @@ var extras = map[string]extra{
 	"network-manager":  {deb: "network-manager"},
 	"systemd-resolved": {deb: "systemd-resolved"},
 	"helm":             {version: "3.19.0", part: helm, publish: publishHelm},
+	"local-path":       {version: "0.0.37", part: localPath, publish: publishLocalPath},
+	"metrics-server":   {version: "0.8.1", part: metricsServer, publish: publishMetricsServer},
 }
 
 // Extras are the optional parts of one lab, and their versions.
