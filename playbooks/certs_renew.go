@@ -68,12 +68,16 @@ func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, err
 	})
 }
 
-// requireOwn refuses a cluster that has yet to be taken over.
+// requireOwn refuses where a renewal would be half a takeover: it restarts etcd and the control plane from the inventory.
 func (r *run) requireOwn() error {
-	if foreign := r.survey.Reachable((*cluster.Host).Foreign); len(foreign) > 0 {
-		return fmt.Errorf("%s is part of a cluster that spray did not install; take it over with `spray cluster` first", foreign[0].Name)
+	foreign := r.survey.Reachable(func(h *cluster.Host) bool {
+		return r.selects(h.Name) && (h.Foreign() || h.Inherited("etcd") || h.Inherited(release.APIServer))
+	})
+	if len(foreign) == 0 {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s runs from files that spray did not write; take the cluster over with `spray cluster` first. If its certificates have "+
+		"expired, run `kubeadm certs renew all` on each control plane before that, and restart its static pods", foreign[0].Name)
 }
 
 // checkAuthorities refuses to issue what nothing would trust.

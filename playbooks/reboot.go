@@ -46,6 +46,9 @@ func Reboot(ctx context.Context, s *Session, wait time.Duration) (*engine.Recap,
 			return err
 		}
 		b.reboots(done, func(h *spec.Host) engine.Step { return reboot.Step{Link: links(h.Machine), Timeout: wait} })
+		if err := r.confirmFirstChange("It drains and reboots the chosen hosts in turn, and takes nothing over."); err != nil {
+			return err
+		}
 		if err := r.confirmRestarts(ctx, b.nodes); err != nil {
 			return err
 		}
@@ -79,7 +82,7 @@ func (r *run) openForReboot(ctx context.Context, links func(spec.Machine) reboot
 	if r.recap.Err() != nil {
 		return errors.New("no host is rebooted while a chosen one is down; wait for it to boot and run again, or leave it out of the pattern, as in 'all:!HOST'")
 	}
-	if err := cmp.Or(r.requireCluster(), r.requireOwn(), r.requireCore()); err != nil || r.live.APIErr == nil {
+	if err := cmp.Or(r.requireCluster(), r.requireCore()); err != nil || r.live.APIErr == nil {
 		return err
 	}
 	err := r.unlessInterrupted(ctx, func(ctx context.Context) error { return engine.Await(ctx, "the API", time.Minute, r.lookAgain) })

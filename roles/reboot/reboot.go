@@ -129,7 +129,8 @@ func Finish() engine.Step {
 		if err != nil || len(found) == 0 {
 			return nil, err
 		}
-		change := steps.Run("delete "+markFile, engine.Sh("rm -f %s", markFile))
+		// Empty directories would make a host that spray has only rebooted pass for one that it manages.
+		change := steps.Run("delete "+markFile, engine.Sh("rm -f %s && { rmdir %s %s 2>/dev/null || :; }", markFile, steps.StateDir, steps.StateRoot))
 		change.Kind = engine.Bookkeeping
 		return []engine.Change{change}, nil
 	})

@@ -29,6 +29,7 @@ func TestAHostRebootsOnceUntilTheCommandEnds(t *testing.T) {
 		t.Errorf("the link: %+v", *l)
 	}
 	host.Converge(Finish())
+	host.Want("ls /var/lib", "")
 	host.Changes("reboot", step)
 
 	// A command that was given up yesterday excuses no host.
