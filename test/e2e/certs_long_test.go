@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -212,17 +211,18 @@ func (l *lab) neverTwoDown(t *testing.T, port string, hosts ...string) (check fu
 func (l *lab) renewByTimer(t *testing.T, planes []string) {
 	const pods = "for p in kube-apiserver kube-controller kube-scheduler; do pgrep -x $p; done"
 	before, processes, apart := l.checkCerts(t, exitDone), l.observe(t, pods, planes...), l.neverTwoDown(t, "6443", planes...)
-	var both sync.WaitGroup
 	for _, host := range planes {
 		equal(t, "the timer", l.sh(t, host, "systemctl is-active "+renewTimer), "active")
-		both.Go(func() {
-			out, err := l.try(host, "s=0; timeout 110 systemctl start "+renewService+" || s=1; journalctl -q -u "+renewService+" -o short-precise; exit $s")
-			if t.Log(out); err != nil {
-				t.Error(err)
-			}
-		})
+		l.sh(t, host, "systemctl start --no-block "+renewService)
 	}
-	both.Wait()
+	for _, host := range planes {
+		obtain(t, "the renewal on "+host, func(context.Context) (string, error) {
+			return l.try(host, `[ -z "$(systemctl list-jobs --no-legend `+renewService+`)" ]`)
+		})
+		journal := l.sh(t, host, "journalctl -q -u "+renewService)
+		t.Log(journal)
+		contains(t, "the journal of "+host, journal, "are renewed")
+	}
 	apart()
 	after := l.checkCerts(t, exitDone).serials("control-plane")
 	for file, serial := range before.serials("control-plane") {
@@ -302,7 +302,7 @@ func (l *lab) rollPastDeadNode(t *testing.T, dead string) {
 	for _, name := range proxies() {
 		old[name] = true
 	}
-	l.spray(t, exitDone, "cluster", "--limit", "all:!"+dead, "-e", "kube_proxy_sync_period=29s").says(t, "dead nodes hold up the rollout of kube-proxy")
+	l.spray(t, exitDone, "cluster", "--limit", "all:!"+dead, "-e", "kube_proxy_sync_period=29s auto_renew_certificates=true").says(t, "dead nodes hold up the rollout of kube-proxy")
 	if now := proxies(); len(now) != len(old) || slices.ContainsFunc(now, func(name string) bool { return old[name] }) {
 		t.Errorf("of kube-proxy's pods %v, not all are new", now)
 	}
