@@ -64,12 +64,15 @@ type File struct {
 // Remote reports whether the file has to be fetched.
 func (f File) Remote() bool { return f.URL != "" || f.Repo != "" }
 
+// OCI reports whether the file is a chart in a registry.
+func (f File) OCI() bool { return strings.HasPrefix(f.URL, "oci://") }
+
 // Key identifies a remote file by where it comes from. It holds no password.
 func (f File) Key() string {
 	switch {
 	case f.Repo != "":
 		return fmt.Sprintf("%s %s %s", withoutLogin(strings.TrimRight(f.Repo, "/")), f.Chart, f.Version)
-	case strings.HasPrefix(f.URL, "oci://"):
+	case f.OCI():
 		return withoutLogin(f.URL) + ":" + f.Version
 	}
 	return withoutLogin(f.URL)

@@ -1,6 +1,8 @@
 package spec
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/spray/spray/internal/addon"
@@ -37,13 +39,13 @@ func (r *reader) certManager(_ *Cluster, v release.Version) (addon.Addon, bool) 
 	place := placement{certManagerSelector.get(r), certManagerTolerations.get(r), certManagerAffinity.get(r)}
 
 	return addon.Addon{Namespace: namespace, Signs: []string{name + "-controller"}, Images: []string{solver}, Adjust: func(o *addon.Objects) {
+		o.Move(name, namespace)
 		o.Each(func(object *addon.Object) bool {
-			if object.GetNamespace() == "kube-system" { // only the rights to its Leases are there
+			if strings.HasSuffix(object.GetName(), ":leaderelection") {
 				object.SetNamespace(leases)
 			}
 			return true
 		})
-		o.Move(name, namespace)
 		for workload, image := range images {
 			o.Pod(workload, func(pod *corev1.PodSpec) {
 				place.apply(pod)

@@ -43,8 +43,7 @@ func (in *Installer) await(ctx context.Context, a addon.Addon) ([]engine.Change,
 	for i, wait := range changes {
 		if in.hasNoNetwork(ctx) {
 			engine.Warn(ctx, a.Name+" is not awaited, since no node is Ready until you install a network plugin")
-			changes = nil
-			break
+			return nil, nil
 		}
 		changes[i].Apply = func(ctx context.Context, host engine.Target) error {
 			if err := wait.Apply(ctx, host); err != nil {
@@ -53,8 +52,7 @@ func (in *Installer) await(ctx context.Context, a addon.Addon) ([]engine.Change,
 			return nil
 		}
 	}
-	noted, err := in.noteJobs(ctx, a)
-	return append(changes, noted...), err
+	return changes, nil
 }
 
 func isJob(o *addon.Object) bool { return o.GetKind() == "Job" && !addon.Custom(o) }

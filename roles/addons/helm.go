@@ -78,7 +78,7 @@ func applyAll(ctx context.Context, host engine.Target, changes []engine.Change) 
 
 // command runs helm in a directory in memory that holds files, with a kubeconfig that lasts an hour.
 // Values may be secret, so they travel on the standard input. then is shell text to run there after it.
-func (p *helm) command(files map[string][]byte, then string, args ...string) (engine.Command, error) {
+func (p *helm) command(release string, files map[string][]byte, then string, args ...string) (engine.Command, error) {
 	client, err := p.Authority.Issue(pki.Request{CommonName: "spray", Groups: []string{"system:masters"}, Validity: time.Hour})
 	if err != nil {
 		return engine.Command{}, err
@@ -102,12 +102,23 @@ func (p *helm) command(files map[string][]byte, then string, args ...string) (en
 		}
 	}
 	err = w.Close()
-	cmd := engine.Sh(`set -e; d=$(mktemp -d /run/spray-helm.XXXXXX); trap 'rm -rf "$d"' EXIT; trap 'exit 1' HUP TERM; cd "$d"; tar -xmf -
+	cmd := engine.Sh(`set -e; d=$(mktemp -d %s); trap 'rm -rf "$d"' EXIT; trap 'exit 1' HUP TERM; exec 8<"$d"; flock 8; cd "$d"; tar -xmf -
 http_proxy=%s https_proxy=%s no_proxy=%s KUBECONFIG=$d/kubeconfig HELM_CACHE_HOME=$d/cache HELM_DATA_HOME=$d/data HOME=/root %s `,
-		p.h.Proxy.HTTP, p.h.Proxy.HTTPS, p.h.Proxy.NoProxy, path.Join(p.h.Paths.Bin, p.Cluster.Addons.Helm.Program))
+		workPrefix(release)+"XXXXXX", p.h.Proxy.HTTP, p.h.Proxy.HTTPS, p.h.Proxy.NoProxy, path.Join(p.h.Paths.Bin, p.Cluster.Addons.Helm.Program))
 	cmd.Script += engine.QuoteAll(args) + then
 	cmd.Stdin = archive.Bytes()
 	return cmd, err
+}
+
+func workPrefix(release string) string { return "/run/spray-helm." + release + "." }
+
+// idle waits for a helm that a killed run left at work on a release, and clears up after it.
+func (p *helm) idle(ctx context.Context, release string) error {
+	cmd := engine.Sh(`for d in %s*; do [ ! -d "$d" ] || flock -n "$d" rm -rf "$d" || { echo it is still running; exit 1; }; done`, workPrefix(release))
+	return engine.Await(ctx, "an earlier run's helm to end", cluster.RolloutTimeout(p.Cluster), func(ctx context.Context) error {
+		_, err := p.host.Run(ctx, cmd)
+		return err
+	})
 }
 
 // pull has helm fetch a chart from a registry, with the logins that root has on that control plane.
@@ -124,7 +135,7 @@ func (in *Installer) pull(ctx context.Context, ref string) ([]byte, error) {
 	if p.h.Downloads.SkipTLSVerify {
 		args = append(args, "--insecure-skip-tls-verify")
 	}
-	cmd, err := p.command(nil, " >&2; cat ./*.tgz", args...)
+	cmd, err := p.command("", nil, " >&2; cat ./*.tgz", args...)
 	if err != nil {
 		return nil, err
 	}

@@ -72,7 +72,7 @@ func (in *Installer) Settle(a addon.Addon) []engine.Step {
 	if a.Chart != nil {
 		return in.steps(a, in.await, in.pruneReplaced)
 	}
-	return in.steps(a, in.await, in.planLate, in.pruneObjects, in.pruneReplaced)
+	return in.steps(a, in.await, in.noteJobs, in.planLate, in.pruneObjects, in.pruneReplaced)
 }
 
 // Fetch returns the step that makes sure, ahead of an upgrade, that an add-on's files can be had.
@@ -85,6 +85,9 @@ func (in *Installer) Fetch(a addon.Addon) engine.Step {
 		r, err := in.record(ctx, a.Name)
 		if err == nil && (r.Release == nil || r.Release.Inputs != inputs(a)) {
 			_, err = in.file(ctx, a, a.Chart.File)
+		}
+		if a.Chart.File.OCI() && errors.Is(err, engine.ErrPending) { // no control plane has helm yet
+			return nil, nil
 		}
 		return nil, err
 	})[0]

@@ -125,13 +125,20 @@ func (in *Installer) leaveRelease(ctx context.Context, a addon.Addon) ([]engine.
 	}
 	diff, err := manifestDiff(live, nil)
 	change := engine.Change{Summary: "uninstall the Helm release " + namespace + "/" + a.Name, Diff: diff, Apply: func(ctx context.Context, _ engine.Target) error {
-		return p.uninstall(ctx, namespace, a.Name, live)
+		return p.uninstall(ctx, namespace, a.Name)
 	}}
 	return slices.Concat(p.install, []engine.Change{change}, noted), err
 }
 
 // uninstall first strikes what must stay from the release, since here helm looks only at that.
-func (p *helm) uninstall(ctx context.Context, namespace, name string, live *release) error {
+func (p *helm) uninstall(ctx context.Context, namespace, name string) error {
+	if err := p.idle(ctx, name); err != nil {
+		return err
+	}
+	live, err := p.release(ctx, namespace, name)
+	if err != nil || live == nil {
+		return err
+	}
 	all, err := refs(live.Manifest, namespace)
 	if err == nil {
 		err = p.spare(ctx, all)
@@ -149,7 +156,7 @@ func (p *helm) uninstall(ctx context.Context, namespace, name string, live *rele
 	if err := rewrite(ctx, p.API, live, "manifest", rest.String()); err != nil {
 		return err
 	}
-	cmd, err := p.command(nil, "", "uninstall", name, "--namespace", namespace, "--timeout", cluster.RolloutTimeout(p.Cluster).String())
+	cmd, err := p.command(name, nil, "", "uninstall", name, "--namespace", namespace, "--timeout", cluster.RolloutTimeout(p.Cluster).String())
 	if err == nil {
 		_, err = p.host.Run(ctx, cmd)
 	}

@@ -135,7 +135,7 @@ func (in *Installer) planRelease(ctx context.Context, a addon.Addon) ([]engine.C
 		return nil, err
 	}
 	change := engine.Change{Summary: "install the Helm release " + a.Namespace + "/" + a.Name, Apply: func(ctx context.Context, _ engine.Target) error {
-		return p.upgrade(ctx, a, live)
+		return p.upgrade(ctx, a)
 	}}
 	if live != nil {
 		change.Summary = "upgrade" + strings.TrimPrefix(change.Summary, "install")
@@ -173,7 +173,7 @@ func (p *helm) deploy(ctx context.Context, a addon.Addon, more ...string) (engin
 	}
 	args := []string{"upgrade", a.Name, "chart.tgz", "--install", "--namespace", a.Namespace, "--create-namespace", "--values", "values.yaml", "--reset-values",
 		"--history-max", "10", "--timeout", cluster.RolloutTimeout(p.Cluster).String(), "--output", "json"}
-	return p.command(map[string][]byte{"chart.tgz": chart, "values.yaml": a.Chart.Values}, "", append(args, more...)...)
+	return p.command(a.Name, map[string][]byte{"chart.tgz": chart, "values.yaml": a.Chart.Values}, "", append(args, more...)...)
 }
 
 // answer reads the release that helm prints.
@@ -204,7 +204,14 @@ func (p *helm) render(ctx context.Context, a addon.Addon) (*release, error) {
 	return answer(p.host.Query(ctx, cmd))
 }
 
-func (p *helm) upgrade(ctx context.Context, a addon.Addon, live *release) error {
+func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
+	if err := p.idle(ctx, a.Name); err != nil {
+		return err
+	}
+	live, err := p.release(ctx, a.Namespace, a.Name)
+	if err != nil {
+		return err
+	}
 	cmd, err := p.deploy(ctx, a)
 	if err == nil {
 		err = p.save(ctx, a, func(r *record) { r.Files, r.Release = nil, &keptRelease{Namespace: a.Namespace} })
