@@ -34,6 +34,7 @@ type Member struct {
 	Learner, Leader bool
 	Version         release.Version
 	DataSize        int64
+	Revision        int64
 	Alarms          []string
 	// Problem is why it does not serve, or nil.
 	Problem error
@@ -131,8 +132,11 @@ func (e *Etcd) State(ctx context.Context) *EtcdState {
 	return state
 }
 
-// bestAnswer picks whom to believe: should there be two clusters, the one that lists more
-// of the hosts, then the one of which more answer; and in it a healthy member.
+// revivedAbove is below the revision that a restore or a recovery sets, and above any that writes can reach.
+const revivedAbove = 1e15
+
+// bestAnswer picks whom to believe. Should there be two clusters, it is the one that was restored or recovered
+// last, then the one that lists more of the hosts, then the one of which more answer; and in it a healthy member.
 func bestAnswer(answers []*answer) (best *answer) {
 	rank := func(a *answer) int {
 		n := 0
@@ -152,7 +156,15 @@ func bestAnswer(answers []*answer) (best *answer) {
 		return n
 	}
 	for _, a := range answers {
-		if len(a.members) > 0 && (best == nil || rank(a) > rank(best)) {
+		switch {
+		case len(a.members) == 0:
+		case best == nil:
+			best = a
+		case a.status.Header.ClusterId != best.status.Header.ClusterId && max(a.status.Header.Revision, best.status.Header.Revision) > revivedAbove:
+			if a.status.Header.Revision > best.status.Header.Revision {
+				best = a
+			}
+		case rank(a) > rank(best):
 			best = a
 		}
 	}
@@ -187,7 +199,7 @@ func (m *Member) take(a, best *answer) {
 		m.Problem = fmt.Errorf("another etcd runs in its place, of the cluster %x and not %x", a.status.Header.ClusterId, best.status.Header.ClusterId)
 	default:
 		m.Version, _ = release.ParseVersion(a.status.Version) // unknown stays zero
-		m.DataSize = a.status.DbSize
+		m.DataSize, m.Revision = a.status.DbSize, a.status.Header.Revision
 	}
 }
 
@@ -233,7 +245,7 @@ func (s *EtcdState) HasQuorum() bool {
 // Problems describes everything that is wrong, each with the way out.
 func (s *EtcdState) Problems() []string {
 	if len(s.Members) == 0 {
-		return []string{"no etcd member answers; `spray cluster` starts those that are stopped"}
+		return []string{"no etcd member answers; `spray cluster` starts those that are stopped, and `spray etcd recover` or `spray etcd restore FILE` replaces data that is lost"}
 	}
 	var problems []string
 	for _, host := range s.Strangers {
@@ -249,6 +261,9 @@ func (s *EtcdState) Problems() []string {
 		for _, alarm := range m.Alarms {
 			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm %s; for NOSPACE, run `etcdctl defrag` and `etcdctl alarm disarm`; for CORRUPT, replace it with `spray remove-node %s` and `spray scale`", m, alarm, m))
 		}
+	}
+	if !s.HasQuorum() {
+		problems = append(problems, "etcd has no quorum; if too few members can come back with their data, run `spray etcd recover`")
 	}
 	return problems
 }

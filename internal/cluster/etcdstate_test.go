@@ -21,6 +21,7 @@ type fakeMember struct {
 
 	listed              *pb.Member
 	cluster, id, leader uint64
+	revision            int64
 	members             []*pb.Member
 	alarms              []*pb.AlarmMember
 	down, unsurveyed    bool
@@ -28,7 +29,7 @@ type fakeMember struct {
 }
 
 func (f *fakeMember) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
-	return &pb.StatusResponse{Header: &pb.ResponseHeader{ClusterId: f.cluster, MemberId: f.id}, Leader: f.leader, IsLearner: f.listed.IsLearner, Version: "3.5.21"}, nil
+	return &pb.StatusResponse{Header: &pb.ResponseHeader{ClusterId: f.cluster, MemberId: f.id, Revision: f.revision}, Leader: f.leader, IsLearner: f.listed.IsLearner, Version: "3.5.21"}, nil
 }
 
 func (f *fakeMember) Range(context.Context, *pb.RangeRequest) (*pb.RangeResponse, error) {
@@ -102,7 +103,7 @@ func TestEtcdState(t *testing.T) {
 		"answering is not serving":     {func(e []*fakeMember) { e[0].cutOff = true }, 3, 2, []string{"e1 is not healthy (request timed out)"}},
 		"a stale list is not believed": {func(e []*fakeMember) { e[0].cutOff, e[0].members = true, e[0].members[:2] }, 3, 2, []string{"e1 is not healthy"}},
 		"no quorum": {func(e []*fakeMember) { e[0].leader, e[1].down, e[2].down = 0, true, true }, 3, 0,
-			[]string{"e1 is not healthy (it has no leader)", "e2 is not healthy", "e3 is not healthy"}},
+			[]string{"e1 is not healthy (it has no leader)", "e2 is not healthy", "e3 is not healthy", "`spray etcd recover`"}},
 		"all stopped": {func(e []*fakeMember) { e[0].down, e[1].down, e[2].down = true, true, true }, 0, 0, []string{"no etcd member answers"}},
 		"a learner":   {func(e []*fakeMember) { e[0].listed.IsLearner = true }, 2, 2, []string{"e1 is still a learner; `spray scale`"}},
 		"added, and never started": {func(e []*fakeMember) {
@@ -113,6 +114,10 @@ func TestEtcdState(t *testing.T) {
 				f.alarms = []*pb.AlarmMember{{MemberID: 3, Alarm: pb.AlarmType_NOSPACE}}
 			}
 		}, 3, 3, []string{"e3 has the alarm NOSPACE"}},
+		"two members have come back from before a recovery": {func(e []*fakeMember) {
+			e[2].cluster, e[2].id, e[2].leader, e[2].revision = 0xb, 9, 9, 1.8e15
+			e[2].members = []*pb.Member{{ID: 9, Name: "e3", PeerURLs: e[2].listed.PeerURLs, ClientURLs: e[2].listed.ClientURLs}}
+		}, 1, 1, []string{"the etcd on e1 is a cluster of its own", "the etcd on e2 is a cluster of its own"}},
 		"the first host has founded its own cluster": {func(e []*fakeMember) {
 			e[0].cluster, e[0].id, e[0].leader, e[0].members = 0xb, 9, 9, []*pb.Member{{ID: 9, Name: "default"}}
 		}, 3, 2, []string{"the etcd on e1 is a cluster of its own", "another etcd runs in its place, of the cluster b and not a"}},

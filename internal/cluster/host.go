@@ -37,6 +37,7 @@ type Host struct {
 	Started  map[string]bool
 	Keys     pki.Keys // the parts that it has
 	Founding *Founding
+	Revival  *Revival
 	EtcdData bool
 	// EtcdPod is the container of its stacked member, or nil. EtcdService says that it has one outside a pod.
 	EtcdPod     *corev1.Container
@@ -78,7 +79,7 @@ func (h *Host) observe(ctx context.Context) error {
 
 	// The first command waits for the login, which would spoil the facts' reading of the clock.
 	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
-		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile,
+		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile, RevivalFile,
 		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile,
 		kubeletEnv, steps.Original(kubeletEnv), steps.Original(EtcdEnvFile), KeptNamesFile, KubePair(p, "apiserver").Cert)
 	if err != nil {
@@ -103,6 +104,11 @@ func (h *Host) observe(ctx context.Context) error {
 	h.APIServer, h.ControllerManager, h.Scheduler = container(files, apiServer), container(files, manager), container(files, scheduler)
 	h.EtcdPod, h.EtcdService = container(files, etcdPod), len(files[EtcdEnvFile].Content) > 0
 	h.kept = h.keptNames(files)
+	if record, ok := files[RevivalFile]; ok {
+		if err := json.Unmarshal(record.Content, &h.Revival); err != nil {
+			return fmt.Errorf("%s is damaged (%w); delete it, and run `spray etcd restore` or `spray etcd recover` again", RevivalFile, err)
+		}
+	}
 	if record, ok := files[FoundingFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Founding); err != nil {
 			return fmt.Errorf("%s is damaged (%w); `spray reset` clears an unfinished installation", FoundingFile, err)

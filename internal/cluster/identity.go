@@ -34,7 +34,7 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 			s.Founding = h.Founding
 		}
 	}
-	var problems []error
+	problems := []error{s.unfinishedRevival()}
 	for _, a := range authorities {
 		problems = append(problems, s.gather(hosts, a.name, a.of))
 	}
@@ -136,10 +136,10 @@ func (s *Survey) MayFound() error {
 		case !h.Reachable() && (h.ControlPlane || h.EtcdMember):
 			problems = append(problems, fmt.Errorf("%s cannot be reached, and may hold a cluster; a new one is made only when every control plane and etcd host answers", h.Name))
 		case h.EtcdData:
-			problems = append(problems, fmt.Errorf("%s has etcd data in %s, but no host has that cluster's keys; put them back from a backup, or start afresh with `spray reset`",
+			problems = append(problems, fmt.Errorf("%s has etcd data in %s, but no host has that cluster's keys; bring back a backup with `spray etcd restore FILE`, or start afresh with `spray reset`",
 				h.Name, h.Paths.EtcdData))
 		case h.Joined:
-			problems = append(problems, fmt.Errorf("%s has joined a cluster whose keys no host has; put them back from a backup, or start afresh with `spray reset`", h.Name))
+			problems = append(problems, fmt.Errorf("%s has joined a cluster whose keys no host has; bring back a backup with `spray etcd restore FILE`, or start afresh with `spray reset`", h.Name))
 		}
 	}
 	return errors.Join(problems...)

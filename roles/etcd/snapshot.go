@@ -15,16 +15,14 @@ import (
 )
 
 const (
-	// snapshotsKept bounds the snapshots that spray has taken on a host. It never deletes another's.
-	snapshotsKept = 5
-	// snapshotMark is in the directory of each, and holds its occasion. The name carries the format's version.
+	// snapshotMark is in the directory of each that spray has taken, and holds its occasion. The name carries the format's version.
 	snapshotMark = ".spray-v1"
 	// snapshotFresh is how long a snapshot serves a run that carries on from an interrupted one.
 	snapshotFresh = time.Hour
 )
 
 // Snapshot returns the step that saves and verifies a snapshot on h. A fresh one
-// for the same occasion, if that is not empty, is not taken again.
+// for the same occasion, if that is not empty, is not taken again. It deletes only spray's own.
 func (r Role) Snapshot(h *spec.Host, occasion string) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		out, err := host.Query(ctx, engine.Sh(`now=$(date +%%s)
@@ -37,8 +35,11 @@ for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $
 			return nil, nil
 		}
 		dir := path.Join(h.Etcd.BackupDir, "etcd-"+time.Now().UTC().Format("2006-01-02_15:04:05.000"))
-		return []engine.Change{steps.Run("save a snapshot of etcd as "+dir+"/snapshot.db",
-			snapshotCommand(h, dir, occasion, dirs[:max(0, len(dirs)+1-snapshotsKept)]))}, nil
+		var expired []string
+		if kept := r.Cluster.Backups[h.Name].Snapshots; kept > 0 {
+			expired = dirs[:max(0, len(dirs)+1-kept)]
+		}
+		return []engine.Change{steps.Run("save a snapshot of etcd as "+dir+"/snapshot.db", snapshotCommand(h, dir, occasion, expired))}, nil
 	})
 }
 

@@ -1,0 +1,56 @@
+package cluster
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/spray/spray/internal/pki"
+)
+
+func TestAnUnfinishedRevivalStopsOtherCommands(t *testing.T) {
+	s, cp1, cp2, e1, _ := blank()
+	cp1.EtcdMember, cp1.EtcdData, e1.EtcdData = true, true, true
+	first := Revival{ID: "2", Snapshot: "digest"}
+
+	cp1.Revival, cp2.Revival = &first, &first
+	fails(t, s.Identify()) // nothing is stopped before all have the record
+	first.Dead = []string{"e1"}
+	fails(t, s.Identify(), "`spray etcd restore FILE` again")
+	first.Dead, e1.Revival = nil, &first
+	fails(t, s.Identify(), "`spray etcd restore FILE` again")
+
+	// A later attempt counts, whatever its operator's clock says, and so does its latest stage.
+	second := Revival{ID: "1", Earlier: []string{"2"}}
+	placed := second
+	placed.Placed = time.Now()
+	cp1.Revival, cp2.Revival = &second, &placed
+	if s.Revival() != &placed {
+		t.Errorf("the attempt is %+v", s.Revival())
+	}
+	fails(t, s.Identify(), "`spray etcd recover` again")
+	s.Reviving = true
+	fails(t, s.Identify())
+
+	s.Reviving, cp2.APIServer = false, &corev1.Container{}
+	fails(t, s.Identify())
+}
+
+func TestSupplyTakesOnlyWhatTheHostsLack(t *testing.T) {
+	k := keys()
+	s := &Survey{Keys: pki.Keys{Cluster: pki.Pair{Cert: k.Cluster.Cert}, FrontProxy: k.FrontProxy}}
+	fails(t, s.Supply(pki.Keys{Cluster: k.Cluster, Etcd: k.Etcd, ServiceAccount: k.ServiceAccount}))
+	same(t, s.Keys, k)
+	fails(t, s.Supply(pki.Keys{Cluster: k.Etcd}), "its cluster authority is "+Fingerprint(k.Etcd.Cert))
+}
+
+func TestFreshest(t *testing.T) {
+	for want, edit := range map[string]func(e []*fakeMember){
+		"e1": func([]*fakeMember) {},
+		"e2": func(e []*fakeMember) { e[0].listed.IsLearner, e[2].cutOff, e[2].revision = true, true, 9 },
+		"e3": func(e []*fakeMember) { e[0].leader, e[1].down, e[2].leader, e[2].revision = 0, true, 0, 9 },
+	} {
+		same(t, look(t, edit).Freshest().Host, want)
+	}
+}

@@ -1,0 +1,63 @@
+package etcd
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps/stepstest"
+)
+
+func TestScheduledBackupsAreBounded(t *testing.T) {
+	host, h := stepstest.New(t, "dirname", "gzip"), member()
+	files := map[string]string{h.Paths.EtcdData + "/member/snap/db": "data", "/etc/ssl/etcd/ssl/ca.pem": "certificate", "/etc/ssl/etcd/ssl/ca-key.pem": "key"}
+	for _, name := range []string{"e1-20010101T000000Z", "e1-20010102T000000Z", "e1-29990101T000000Z", "e1-by-hand", "e2-20010101T000000Z"} {
+		files["/var/my backups/spray-etcd-"+name+".tar.gz"] = "old"
+	}
+	host.Write(files)
+	const names = inBackups + `echo $(ls -A | sed 's/^spray-etcd-//; s/.tar.gz$//; s/T000000Z//; s/e1-20[2-9].*/new/')`
+	backUp := func(kept int) error {
+		_, err := host.Run(t.Context(), engine.Command{Script: backupScript(h, kept)})
+		return err
+	}
+
+	host.Stub("/usr/local/bin/etcdctl", `case "$*" in *"get health") exit 1;; esac`)
+	if backUp(1) == nil {
+		t.Error("a member without quorum was backed up")
+	}
+	host.Want(names, "e1-20010101 e1-20010102 e1-29990101 e1-by-hand e2-20010101")
+
+	host.Stub("/usr/local/bin/etcdctl", `for last; do :; done; case "$*" in *"snapshot save"*) echo saved > "$last";; esac`)
+	for _, c := range []struct {
+		kept int
+		want string
+	}{{3, "e1-20010102 new e1-29990101 e1-by-hand e2-20010101"}, {1, "new e1-by-hand e2-20010101"}} {
+		if err := backUp(c.kept); err != nil {
+			t.Fatal(err)
+		}
+		host.Want(names, c.want)
+	}
+
+	newest := host.Sh("ls '/var/my backups'/spray-etcd-e1-2*")
+	host.Want(engine.Sh("stat -c %%a %s", newest).Script, "600")
+	file, err := os.Open(host.Path(newest))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = file.Close() }()
+	zipped, err := gzip.NewReader(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var members []string
+	archive := tar.NewReader(zipped)
+	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
+		members = append(members, header.Name)
+	}
+	if got := strings.Join(members, " "); got != "spray-backup etcd-ca.crt etcd-ca.key snapshot.db SHA256SUMS" {
+		t.Errorf("the archive has %s", got)
+	}
+}
