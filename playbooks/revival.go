@@ -86,8 +86,11 @@ func (v *revival) begin(ctx context.Context) error {
 	if err := cmp.Or(v.requireCore(), v.completeKeys()); err != nil {
 		return err
 	}
-	for _, h := range v.survey.Reachable((*cluster.Host).Foreign) {
-		if isCore(h.Machine) && (h.Joined || h.EtcdCert != nil) {
+	for _, h := range v.survey.Reachable((*cluster.Host).NotTakenOver) {
+		if !isCore(h.Machine) {
+			v.UI.Warn(h.Name + " has not been taken over, and is left as it is")
+			v.dropped = append(v.dropped, h.Name)
+		} else if h.Joined || h.EtcdCert != nil {
 			return fmt.Errorf("%s is part of a cluster that spray has not taken over, so spray cannot stop and start it; restore a backup onto blank hosts", h.Name)
 		}
 	}

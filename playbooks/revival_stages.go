@@ -71,8 +71,9 @@ func (v *revival) prepare(ctx context.Context, c *spec.Cluster, what ...string) 
 	if err := v.checkInventory(c); err != nil {
 		return err
 	}
+	// A host that has run the cluster is not held to the checks of a new one: that could only delay its return.
 	blank := func(h *spec.Host) bool { return isCore(h.Machine) && !v.survey.Host(h.Name).Managed }
-	if err := v.preflight(ctx, c, blank); err != nil {
+	if err := cmp.Or(v.checkFixed(ctx, c, func(h *spec.Host) bool { return isCore(h.Machine) }), v.preflight(ctx, c, blank)); err != nil {
 		return err
 	}
 	if err := v.confirm(false, what...); err != nil {
@@ -225,7 +226,7 @@ func (v *revival) converge(ctx context.Context) error {
 		err = v.checkInventory(c)
 	}
 	if err == nil {
-		err = v.preflight(ctx, c, func(h *spec.Host) bool { return h.IsNode() && !v.survey.Host(h.Name).Joined })
+		err = v.preflight(ctx, c, func(h *spec.Host) bool { return !isCore(h.Machine) })
 	}
 	if err != nil {
 		return err
