@@ -25,9 +25,21 @@ type Download struct {
 	HTTP HTTP
 	// Programs maps an archive's members to their paths on the host. A plain program has the one key "".
 	Programs map[string]string
+	// Loose lets the archive lack members, and other programs replace those that it has installed.
+	Loose bool
 	// Checksum is "sha256:HEX" or "sha512:HEX". If it is empty, FindChecksum supplies it.
 	Checksum     string
 	FindChecksum func(ctx context.Context, host engine.Observer) (string, error)
+	// Sender, if set, supplies the file from the operator's machine, and the host fetches nothing.
+	Sender Sender
+}
+
+// Sender supplies one Download.
+type Sender interface {
+	// Available checks that Parcel can succeed, without fetching much.
+	Available(ctx context.Context) error
+	// Parcel returns the file, and its verified checksum in the form of Download.Checksum.
+	Parcel(ctx context.Context) (p Parcel, checksum string, err error)
 }
 
 // placement is how far one program has come.
@@ -74,6 +86,10 @@ func (d Download) observe(ctx context.Context, host engine.Observer) (map[string
 			found[program] = installed
 		case stamps[d.staged(program)]:
 			found[program] = staged
+		default:
+			if d.Loose && (stamp == "absent" || stamps[program] != "") {
+				found[program] = installed
+			}
 		}
 	}
 	return found, nil
@@ -85,6 +101,9 @@ func (d Download) Plan(ctx context.Context, host engine.Observer) ([]engine.Chan
 	if err != nil || !slices.ContainsFunc(d.paths(), func(p string) bool { return found[p] == missing }) {
 		return nil, err
 	}
+	if d.Sender != nil {
+		return []engine.Change{{Summary: "send " + d.ID, Apply: d.send}}, nil
+	}
 	return []engine.Change{{Summary: "download " + d.ID, Apply: d.fetch}}, nil
 }
 
@@ -92,6 +111,9 @@ func (d Download) Plan(ctx context.Context, host engine.Observer) ([]engine.Chan
 func (d Download) Available(ctx context.Context, host engine.Observer) error {
 	if changes, err := d.Plan(ctx, host); err != nil || len(changes) == 0 {
 		return err
+	}
+	if d.Sender != nil {
+		return d.Sender.Available(ctx)
 	}
 	if err := d.HTTP.Exists(ctx, host, d.URL); err != nil {
 		return err
@@ -112,11 +134,31 @@ func (d Download) checksum(ctx context.Context, host engine.Observer) (checksum 
 	return checksum, nil
 }
 
-func (d Download) fetch(ctx context.Context, host engine.Target) (err error) {
+func (d Download) fetch(ctx context.Context, host engine.Target) error {
 	checksum, err := d.checksum(ctx, host)
 	if err != nil {
 		return err
 	}
+	return d.receive(ctx, host, checksum, func(file string) error { return d.HTTP.save(ctx, host, d.URL, file) })
+}
+
+func (d Download) send(ctx context.Context, host engine.Target) error {
+	parcel, checksum, err := d.Sender.Parcel(ctx)
+	if err != nil {
+		return err
+	}
+	arrived, err := parcel.Send(ctx, host)
+	if err != nil {
+		return err
+	}
+	return d.receive(ctx, host, checksum, func(file string) error {
+		_, err := host.Run(ctx, engine.Sh("mv -fT %s %s", arrived, file))
+		return err
+	})
+}
+
+// receive stages the programs of the file that save puts on the host.
+func (d Download) receive(ctx context.Context, host engine.Target, checksum string, save func(file string) error) (err error) {
 	scratch := d.staged(d.paths()[0]) + ".d"
 	prepare := newScript()
 	prepare.stateDirs()
@@ -134,7 +176,7 @@ func (d Download) fetch(ctx context.Context, host engine.Target) (err error) {
 			_, _ = host.Run(ctx, cleanUp) // the first error is the one to report
 		}
 	}()
-	if err := d.HTTP.save(ctx, host, d.URL, scratch+"/download"); err != nil {
+	if err := save(scratch + "/download"); err != nil {
 		return err
 	}
 	s := d.stage(scratch, checksum)
@@ -161,12 +203,17 @@ func (d Download) stage(scratch, checksum string) *script {
 		if member == "" {
 			source = "download"
 		}
-		s.line("[ -f %s ] || { echo %s >&2; exit 1; }", source, fmt.Sprintf("%s does not hold %s", withoutPassword(d.URL), member))
+		if d.Loose {
+			s.line(`if [ ! -f %s ]; then printf 'absent %%s\n' %s >> record; else`, source, program)
+		} else {
+			s.line("if [ ! -f %s ]; then echo %s >&2; exit 1; else", source, fmt.Sprintf("%s does not hold %s", withoutPassword(d.URL), member))
+		}
 		// A program that is in place already is adopted, so that nothing restarts for it.
 		s.line(`if [ -x %s ] && [ "$(stat -Lc %%s %s)" = "$(stat -c %%s %s)" ] && [ "$(sha256sum < %s)" = "$(sha256sum < %s)" ]; then kept=%s`,
 			program, program, source, program, source, program)
 		s.line(`else kept=%s; : > %s; chmod 755 %s; mv -fT %s "$kept"; fi`, d.staged(program), entry(createdDir, d.staged(program)), source, source)
 		s.line(`stat -L --printf %s "$kept" >> record; printf ' %%s\n' %s >> record; set -- "$@" "$kept"`, engine.StampFormat, program)
+		s.line("fi")
 	}
 	s.line(`sync "$@"; cp record %s; mv -fT %s %s; cd /`, record+".new", record+".new", record)
 	return s

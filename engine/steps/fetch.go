@@ -36,9 +36,9 @@ func (e *FetchError) transient() bool {
 		slices.Contains([]int{partial, timeout, tlsHandshake, emptyReply, send, receive, http2}, e.exit)
 }
 
-// Get returns a small document.
+// Get returns a document of up to 64 MiB.
 func (h HTTP) Get(ctx context.Context, host engine.Observer, address string) ([]byte, error) {
-	body, err := h.curl(ctx, host.Query, address, "--max-filesize 8388608")
+	body, err := h.curl(ctx, host.Query, address, "--max-filesize 67108864")
 	return []byte(body), err
 }
 

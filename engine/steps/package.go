@@ -31,6 +31,9 @@ func Library(name, deb, rpm string) Requirement {
 		"/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/lib/aarch64-linux-gnu"), deb, rpm}
 }
 
+// Named requires a package, by the name that the host's package manager knows.
+func Named(name string) Requirement { return Requirement{Name: name, Deb: name, RPM: name} }
+
 func inDirs(name string, dirs ...string) []string {
 	for i := range dirs {
 		dirs[i] += "/" + name
@@ -65,15 +68,33 @@ var managers = []manager{
 
 // Plan implements engine.Step.
 func (p Package) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	packages, m, err := p.packages(ctx, host)
+	if err != nil || len(packages) == 0 {
+		return nil, err
+	}
+	return []engine.Change{{
+		Summary: "install " + strings.Join(packages, ", "),
+		Apply: func(ctx context.Context, host engine.Target) error {
+			return p.install(ctx, host, m, packages)
+		},
+	}}, nil
+}
+
+// Lacking returns the packages that the step would install.
+func (p Package) Lacking(ctx context.Context, host engine.Observer) ([]string, error) {
+	packages, _, err := p.packages(ctx, host)
+	return packages, err
+}
+
+func (p Package) packages(ctx context.Context, host engine.Observer) (packages []string, _ manager, _ error) {
 	lacking, found, err := p.observe(ctx, host)
 	if err != nil || len(lacking) == 0 {
-		return nil, err
+		return nil, manager{}, err
 	}
 	i := slices.IndexFunc(managers, func(m manager) bool { return found[m.program] != "" })
 	if i < 0 {
-		return nil, fmt.Errorf("the host lacks %s, and has neither apt, dnf nor yum; install what is missing and run again", names(lacking))
+		return nil, manager{}, fmt.Errorf("the host lacks %s, and has neither apt, dnf nor yum; install what is missing and run again", names(lacking))
 	}
-	var packages []string
 	for _, r := range lacking {
 		if managers[i].deb {
 			packages = append(packages, r.Deb)
@@ -82,13 +103,7 @@ func (p Package) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 		}
 	}
 	slices.Sort(packages)
-	packages = slices.Compact(packages)
-	return []engine.Change{{
-		Summary: "install " + strings.Join(packages, ", "),
-		Apply: func(ctx context.Context, host engine.Target) error {
-			return p.install(ctx, host, managers[i], packages)
-		},
-	}}, nil
+	return slices.Compact(packages), managers[i], nil
 }
 
 func (p Package) observe(ctx context.Context, host engine.Observer) ([]Requirement, map[string]engine.Stamp, error) {
@@ -100,9 +115,30 @@ func (p Package) observe(ctx context.Context, host engine.Observer) ([]Requireme
 		paths = append(paths, r.AnyOf...)
 	}
 	found, err := host.Stat(ctx, paths...)
+	if err != nil {
+		return nil, nil, err
+	}
+	installed, err := p.installedByName(ctx, host)
 	return slices.DeleteFunc(slices.Clone(p.Needs), func(r Requirement) bool {
-		return slices.ContainsFunc(r.AnyOf, func(file string) bool { return found[file] != "" })
+		return slices.Contains(installed, r.Name) || slices.ContainsFunc(r.AnyOf, func(file string) bool { return found[file] != "" })
 	}), found, err
+}
+
+// installedByName asks the package database for the requirements that name no path.
+func (p Package) installedByName(ctx context.Context, host engine.Observer) ([]string, error) {
+	var asked []string
+	for _, r := range p.Needs {
+		if len(r.AnyOf) == 0 {
+			asked = append(asked, r.Name)
+		}
+	}
+	if len(asked) == 0 {
+		return nil, nil
+	}
+	out, err := host.Query(ctx, engine.Command{Script: "for p in " + engine.QuoteAll(asked) + `; do
+	if [ -x /usr/bin/apt-get ]; then dpkg-query -W -f '${Status}\n' "$p" | grep -q ' installed$'; else rpm -q --whatprovides "$p" >/dev/null; fi && echo "$p"
+done; :`})
+	return strings.Fields(out), err
 }
 
 func names(requirements []Requirement) string {
@@ -131,7 +167,7 @@ func (p Package) install(ctx context.Context, host engine.Target, m manager, pac
 	}
 	lacking, _, err := p.observe(ctx, host)
 	if err == nil && len(lacking) > 0 {
-		return fmt.Errorf("the host still lacks %s, though %s counts as installed; reinstall it", names(lacking), strings.Join(packages, ", "))
+		return fmt.Errorf("the host still lacks %s, though %s counts as installed; reinstall it, or if the name is a virtual one, give a real one", names(lacking), strings.Join(packages, ", "))
 	}
 	return err
 }

@@ -2,9 +2,11 @@
 package artifact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"path"
 	"strings"
@@ -25,20 +27,48 @@ func Download(h *spec.Host, d spec.Download, dir string) steps.Download {
 	if len(programs) == 0 {
 		programs[""] = path.Join(dir, d.Name)
 	}
-	return steps.Download{
-		ID:       fmt.Sprintf("%s %s (%s)", d.Name, strings.TrimPrefix(d.Version, "v"), h.Facts.Arch),
+	step := steps.Download{
+		ID:       ID(h, d),
 		URL:      d.URL,
 		HTTP:     web,
 		Programs: programs,
+		Loose: d.Loose,
 		Checksum: d.Checksum,
 		FindChecksum: func(ctx context.Context, host engine.Observer) (string, error) {
-			return findChecksum(ctx, d, func(address string) ([]byte, error) { return web.Get(ctx, host, address) })
+			return FindChecksum(ctx, d, func(address string) ([]byte, error) { return web.Get(ctx, host, address) })
 		},
 	}
+	if h.Downloads.Supply != nil {
+		step.Sender = sender{h, d}
+	}
+	return step
 }
 
-// findChecksum takes the first checksum file that exists and lists the download.
-func findChecksum(ctx context.Context, d spec.Download, get func(address string) ([]byte, error)) (string, error) {
+// ID names the content of d, for h's architecture.
+func ID(h *spec.Host, d spec.Download) string {
+	return fmt.Sprintf("%s %s (%s)", d.Name, strings.TrimPrefix(d.Version, "v"), h.Facts.Arch)
+}
+
+// sender takes a download from the host's supply.
+type sender struct {
+	h *spec.Host
+	d spec.Download
+}
+
+func (s sender) Available(ctx context.Context) error {
+	return s.h.Downloads.Supply.HasProgram(ctx, s.h, s.d)
+}
+
+func (s sender) Parcel(ctx context.Context) (steps.Parcel, string, error) {
+	from := s.h.Downloads.Supply
+	blob, err := from.Program(ctx, s.h, s.d)
+	open := func() (io.ReadCloser, error) { return from.Open(blob) }
+	// The host records the inventory's checksum, if there is one, since a later run compares the two.
+	return steps.Parcel{Name: ID(s.h, s.d), Key: s.d.Name + "-" + blob.Hex(), Size: blob.Size, Open: open}, cmp.Or(s.d.Checksum, blob.Digest), err
+}
+
+// FindChecksum takes the first checksum file that exists and lists the download.
+func FindChecksum(ctx context.Context, d spec.Download, get func(address string) ([]byte, error)) (string, error) {
 	var reasons []string
 	for _, address := range d.ChecksumURLs {
 		file, err := get(address)

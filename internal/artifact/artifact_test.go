@@ -40,7 +40,7 @@ func TestChecksumFallsBackInOrder(t *testing.T) {
 		"an older publisher's SHA-512":   {map[string]string{publisher: a + b}, "sha512:" + a + b, []string{mirror, publisher}},
 	} {
 		var asked []string
-		got, err := findChecksum(t.Context(), runc(""), func(address string) ([]byte, error) {
+		got, err := FindChecksum(t.Context(), runc(""), func(address string) ([]byte, error) {
 			asked = append(asked, address)
 			if file, ok := c.files[address]; ok {
 				return []byte(file), nil
@@ -54,7 +54,7 @@ func TestChecksumFallsBackInOrder(t *testing.T) {
 }
 
 func TestABrokenLinkIsNotAMissingChecksum(t *testing.T) {
-	_, err := findChecksum(t.Context(), runc(""), func(string) ([]byte, error) { return nil, engine.ErrConnectionLost })
+	_, err := FindChecksum(t.Context(), runc(""), func(string) ([]byte, error) { return nil, engine.ErrConnectionLost })
 	if !errors.Is(err, engine.ErrConnectionLost) {
 		t.Errorf("error = %v, want the link's", err)
 	}

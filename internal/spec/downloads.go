@@ -13,6 +13,7 @@ import (
 type Downloads struct {
 	Kubeadm, Kubelet, Kubectl, Etcd, Containerd, Runc, CNI, Crictl Download
 	SkipTLSVerify                                                  bool
+	Delivery
 }
 
 // Download is one file and the ways to verify it, best first.
@@ -25,6 +26,8 @@ type Download struct {
 	ChecksumVar   string   // the variable that sets Checksum
 	// Members maps an archive's members to the names that they are installed under. A plain binary has none.
 	Members map[string]string
+	// Loose lets the archive lack members, and other programs replace those that it has installed.
+	Loose bool
 }
 
 func (h hostReader) downloads() Downloads {
@@ -41,7 +44,7 @@ func (h hostReader) downloads() Downloads {
 		v := *a.pin.field(&rel.Components)
 		return h.download(a, v, arch, from(mirror, v, arch), from(release.Sources{}, v, arch))
 	}
-	d := Downloads{SkipTLSVerify: !validateCerts.get(r)}
+	d := Downloads{SkipTLSVerify: !validateCerts.get(r), Delivery: r.delivery()}
 	if h.EtcdMember {
 		d.Etcd = get(etcdFile, release.Sources.Etcd)
 	}

@@ -1,13 +1,19 @@
 package spec
 
-var hookVars = &section{title: "Your own steps"}
+var hookVars = &section{title: "Your own steps", perHost: true}
+
+var (
+	beforeInstall = declare(hookVars, hookList(true), "hooks_before_install", "", "[Files, packages and commands](hooks.md) that come before all else on the host.")
+	afterInstall  = declare(hookVars, hookList(true), "hooks_after_install", "", "Those that come once the host has taken its roles.")
+	beforeUpgrade = declare(hookVars, hookList(false), "hooks_before_node_upgrade", "", "Those that come before the node is drained for an upgrade.")
+	afterUpgrade  = declare(hookVars, hookList(false), "hooks_after_node_upgrade", "", "Those that come once it is upgraded and Ready, before it is uncordoned.")
+)
 
 var unbuiltHooks = []unbuilt{
-	{"post_upgrade_hooks", "off", false, "spray runs no Ansible tasks", "run them afterwards"},
-	{"download_run_once download_localhost download_force_cache skip_downloads", "off", false, "each host fetches its own files", "for hosts without the internet, set github_url and dl_k8s_io_url to a mirror"},
-	{"download_container", "on", false, "each host pulls the images that it lacks", "remove it"},
+	{"post_upgrade_hooks", "off", false, "spray runs no Ansible tasks", "declare their work in hooks_after_node_upgrade"},
+	{"skip_downloads", "off", false, "a host gets what it lacks, and nothing else", "for hosts without the internet, use --bundle"},
 }
 
 var harmlessHooks = []harmlessSet{
-	{`download_cache_dir download_keep_remote_cache`, "spray has no such directory"},
+	{`download_keep_remote_cache`, "a host keeps no download once it is installed"},
 }

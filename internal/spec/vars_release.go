@@ -50,6 +50,13 @@ var (
 	validateCerts    = declare(downloadVars, boolean, "download_validate_certs", "true", "Verify the servers' certificates. Checksums are verified either way.")
 	staticContainerd = declare(downloadVars, boolean, "containerd_static_binary", "", "Take the static build. Else only where the host's glibc is too old.")
 
+	viaLocalhost = declare(downloadVars, boolean, "download_localhost", "false", "This machine fetches each program and image once, and [sends it](offline.md) to the hosts.")
+	viaOneHost   = declare(downloadVars, boolean, "download_run_once", "false", "Likewise, but unless `download_localhost` is on too, its connections go out through a control plane.")
+	viaCache     = declare(downloadVars, boolean, "download_force_cache", "false", "The same as `download_localhost`.")
+	cacheDir     = declare(downloadVars, text, "download_cache_dir", "", "Where this machine keeps what it fetched. Else `spray` in the user's cache directory.")
+	fetchImages  = declare(downloadVars, boolean, "download_container", "true", "Off, spray neither pulls, sends nor bundles images: each kubelet pulls its own.")
+	extraImages  = declare(downloadVars, listOf("a list of images", imageReference), "download_extra_images", "", "Further images that the node is to have, and that a bundle is to hold.")
+
 	kubeadmFile    = published(kubePin, "kubeadm", "kubeadm_binary_checksum", "kubeadm_checksums")
 	kubeletProgram = published(kubePin, "kubelet", "kubelet_binary_checksum", "kubelet_checksums")
 	kubectlFile    = published(kubePin, "kubectl", "kubectl_binary_checksum", "kubectl_checksums")

@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/engine/steps/stepstest"
+	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -175,7 +176,7 @@ func TestCanonical(t *testing.T) {
 		"nginx": "docker.io/library/nginx:latest", "flannel/flannel:v1": "docker.io/flannel/flannel:v1", "docker.io/nginx:1": "docker.io/library/nginx:1",
 		"mirror:5000/pause": "mirror:5000/pause:latest", "localhost/a:1": "localhost/a:1", "r.io/a:1@sha256:ab": "r.io/a@sha256:ab",
 	} {
-		if got := canonical(image); got != want {
+		if got := bundle.Canonical(image); got != want {
 			t.Errorf("canonical(%q) = %q, want %q", image, got, want)
 		}
 	}

@@ -13,12 +13,20 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/spec"
 )
 
 // Pull returns the step that pulls those of the images that h lacks, all at once.
-// It goes through the CRI, so that mirrors and logins apply as they do for the kubelet.
+// It goes through the CRI, so that mirrors and logins apply as they do for the kubelet. A host with a supply is sent them instead.
 func Pull(h *spec.Host, images ...string) engine.Step {
+	switch {
+	case h.Downloads.SkipImages:
+		return steps.Group{}
+	case h.Downloads.Supply != nil:
+		return newImport(h, images)
+	}
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		present, err := listImages(ctx, host, h)
 		if err != nil {
@@ -26,7 +34,7 @@ func Pull(h *spec.Host, images ...string) engine.Step {
 		}
 		var missing []string
 		for _, image := range images {
-			if name := canonical(image); !present[name] {
+			if name := bundle.Canonical(image); !present[name] {
 				missing, present[name] = append(missing, image), true
 			}
 		}
@@ -69,29 +77,6 @@ func listImages(ctx context.Context, host engine.Observer, h *spec.Host) (map[st
 		}
 	}
 	return present, nil
-}
-
-// canonical spells a reference as containerd lists it.
-func canonical(image string) string {
-	name, digest, pinned := strings.Cut(image, "@")
-	domain, rest, nested := strings.Cut(name, "/")
-	if !nested || !strings.ContainsAny(domain, ".:") && domain != "localhost" {
-		domain, rest = "docker.io", name
-	}
-	if domain == "index.docker.io" {
-		domain = "docker.io"
-	}
-	if domain == "docker.io" && !strings.Contains(rest, "/") {
-		rest = "library/" + rest
-	}
-	repository, tag, tagged := strings.Cut(rest, ":")
-	switch {
-	case pinned:
-		return domain + "/" + repository + "@" + digest
-	case !tagged:
-		tag = "latest"
-	}
-	return domain + "/" + repository + ":" + tag
 }
 
 var (

@@ -34,8 +34,11 @@ func Install(c *spec.Cluster, h *spec.Host) []engine.Node {
 }
 
 func fetcherNeeds(h *spec.Host) []steps.Requirement {
-	needs := []steps.Requirement{steps.Program("curl", "curl", "curl"), steps.Program("gzip", "gzip", "gzip")}
-	d := h.Downloads
+	needs, d := []steps.Requirement{steps.Program("gzip", "gzip", "gzip")}, h.Downloads
+	if d.Supply != nil {
+		return needs
+	}
+	needs = slices.Insert(needs, 0, steps.Program("curl", "curl", "curl"))
 	secure := func(d spec.Download) bool { return strings.HasPrefix(d.URL, "https:") }
 	if !d.SkipTLSVerify && slices.ContainsFunc([]spec.Download{d.Kubeadm, d.Kubelet, d.Etcd, d.Containerd, d.Runc, d.CNI, d.Crictl}, secure) {
 		needs = append(needs, steps.Requirement{Name: "CA certificates", Deb: "ca-certificates", RPM: "ca-certificates", AnyOf: []string{

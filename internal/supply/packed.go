@@ -1,0 +1,79 @@
+package supply
+
+import (
+	"context"
+	"crypto/sha512"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spray/spray/internal/artifact"
+	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Packed is the spec.Supply of a bundle. It opens no connection.
+type Packed struct{ *bundle.Bundle }
+
+// Key names a program in a bundle. Where it came from is no part of that, so the bundle serves a site with other mirrors.
+func Key(h *spec.Host, d spec.Download) string { return artifact.ID(h, d) + " " + d.ChecksumName }
+
+// LackError says that a bundle does not hold something.
+type LackError struct{ What string }
+
+func (e *LackError) Error() string { return "the bundle lacks " + e.What }
+
+// File returns the file of that key. what names it for people.
+func (p Packed) File(key, what string) (bundle.Blob, error) {
+	if blob, ok := p.Files[key]; ok {
+		return blob, nil
+	}
+	return bundle.Blob{}, &LackError{what}
+}
+
+// Program implements spec.Supply. The inventory's checksum holds for a bundle too.
+func (p Packed) Program(_ context.Context, h *spec.Host, d spec.Download) (bundle.Blob, error) {
+	blob, err := p.File(Key(h, d), Key(h, d))
+	if err != nil || d.Checksum == "" {
+		return blob, err
+	}
+	sum := blob.Digest
+	if strings.HasPrefix(d.Checksum, "sha512:") {
+		content, err := p.Open(blob)
+		if err != nil {
+			return blob, err
+		}
+		hash := sha512.New()
+		if _, err := io.Copy(hash, content); err != nil {
+			return blob, err
+		}
+		sum = fmt.Sprintf("sha512:%x", hash.Sum(nil))
+	}
+	if sum != d.Checksum {
+		return blob, fmt.Errorf("the bundle's %s has the checksum %s, but the inventory wants %s; correct %s, or make the bundle from this inventory",
+			artifact.ID(h, d), sum, d.Checksum, d.ChecksumVar)
+	}
+	return blob, nil
+}
+
+// Image implements spec.Supply.
+func (p Packed) Image(_ context.Context, h *spec.Host, name string) (bundle.Image, error) {
+	for _, image := range p.Images {
+		if image.Name == name && image.Arch == h.Facts.Arch {
+			return image, nil
+		}
+	}
+	return bundle.Image{}, &LackError{fmt.Sprintf("%s (%s)", name, h.Facts.Arch)}
+}
+
+// HasProgram implements spec.Supply.
+func (p Packed) HasProgram(ctx context.Context, h *spec.Host, d spec.Download) error {
+	_, err := p.Program(ctx, h, d)
+	return err
+}
+
+// HasImage implements spec.Supply.
+func (p Packed) HasImage(ctx context.Context, h *spec.Host, name string) error {
+	_, err := p.Image(ctx, h, name)
+	return err
+}

@@ -1,0 +1,130 @@
+// Package hooks turns the operator's own files, packages and commands into steps.
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	stateDir = steps.StateDir + "/hooks"
+	// lockFile is held while a command runs, even one whose run has died.
+	lockFile = stateDir + "/lock"
+)
+
+// Install returns the steps of hooks that every run meets.
+func Install(h *spec.Host, hooks []spec.Hook) []engine.Step {
+	return stepsOf(h, hooks, func(hook spec.Hook) command {
+		return command{Hook: hook, env: environment(h, h.Release.Kubernetes.Bare())}
+	})
+}
+
+func environment(h *spec.Host, kubernetes string) map[string]string {
+	return map[string]string{"SPRAY_HOST": h.Name, "SPRAY_NODE": h.NodeName, "SPRAY_KUBE_VERSION": kubernetes}
+}
+
+func stepsOf(h *spec.Host, hooks []spec.Hook, commandOf func(spec.Hook) command) (all []engine.Step) {
+	for _, hook := range hooks {
+		switch {
+		case hook.File.Path != "":
+			all = append(all, steps.File{Path: hook.File.Path, Content: hook.File.Content, Secret: hook.File.Secret, Mode: hook.Mode})
+		case hook.Command != "":
+			c := commandOf(hook)
+			c.bin = h.Paths.Bin
+			all = append(all, c)
+		default:
+			packages := steps.Package{HTTP: steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy}}
+			for _, name := range hook.Packages {
+				packages.Needs = append(packages.Needs, steps.Named(name))
+			}
+			all = append(all, packages)
+		}
+	}
+	return all
+}
+
+// command runs the operator's script unless it is guarded.
+type command struct {
+	spec.Hook
+	bin string
+	env map[string]string
+	// once, if set, makes it fire once for an upgrade.
+	once *once
+}
+
+// once is a line that the mark gains when a command has succeeded.
+type once struct{ heading, line string }
+
+// guardTimeout bounds a guard, which even a dry run waits for.
+const guardTimeout = time.Minute
+
+// prelude defines run, which runs a script that no argument list shows, and settled, which tries the guards.
+func (c command) prelude() string {
+	var s strings.Builder
+	line := func(format string, args ...string) { s.WriteString(engine.Sh(format, args...).Script + "\n") }
+	line(`export PATH=%s:"$PATH"`, c.bin)
+	for _, name := range slices.Sorted(maps.Keys(c.env)) {
+		line("export %s=%s", name, c.env[name])
+	}
+	line(`run() { SPRAY_SCRIPT=$2 timeout -k 10 "$1" sh -ec 'set -- "$SPRAY_SCRIPT"; unset SPRAY_SCRIPT; eval "set --; $1"' </dev/null 9>&-; }`)
+	line("settled() {")
+	if c.once != nil {
+		line(`	grep -qsxF %s %s && grep -qxF %s %s && return`, c.once.heading, markFile, c.once.line, markFile)
+	}
+	if c.Creates != "" {
+		line("	[ -e %s ] && return", c.Creates)
+	}
+	if c.Unless != "" {
+		line("	run %s %s >/dev/null 2>&1 && return", seconds(min(c.Timeout, guardTimeout)), c.Unless)
+	}
+	line("	return 1\n}")
+	return s.String()
+}
+
+func seconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) }
+
+// Plan implements engine.Step.
+func (c command) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	_, err := host.Query(ctx, engine.Command{Script: c.prelude() + "settled"})
+	if exit := new(engine.ExitError); !errors.As(err, &exit) {
+		return nil, err
+	}
+	return []engine.Change{{Summary: "run the hook " + c.Name, Apply: c.apply}}, nil
+}
+
+// apply runs the command in a session of its own, so that it ends and is recorded even if this run is killed.
+// The next run waits for the lock, and then looks at the guards again.
+func (c command) apply(ctx context.Context, host engine.Target) error {
+	const timedOut, unsettled = 124, "unsettled"
+	work := engine.Sh("exec 9>>%s && flock 9 || exit\n", lockFile).Script + c.prelude() +
+		engine.Sh("settled && exit\nrun %s %s >&2 || exit\n", seconds(c.Timeout), c.Command).Script
+	if c.once != nil {
+		work += engine.Sh("printf '%%s\\n' %s >> %s && sync %s\n", c.once.line, markFile, markFile).Script
+	} else {
+		work += "settled || echo " + unsettled + "\n"
+	}
+	// The output goes to a file without a name, which outlives the connection too.
+	out, err := host.Run(ctx, engine.Sh(`(umask 077; mkdir -p %s) && log=$(mktemp) && exec 7>"$log" 8<"$log" && rm -f "$log" || exit
+SPRAY_WORK=%s setsid -w sh -c 'set -- "$SPRAY_WORK"; unset SPRAY_WORK; eval "$1"' </dev/null 2>&7 7>&- 8<&- &
+wait $! || { status=$?; tail -c 65536 <&8 >&2; exit $status; }`, stateDir, work))
+	exit, failed := errors.AsType[*engine.ExitError](err)
+	switch {
+	case failed && exit.Status == timedOut:
+		return fmt.Errorf("it ran for more than %s; mend it, or raise its timeout\n%w", c.Timeout, err)
+	case failed:
+		return fmt.Errorf("it ended with status %d; mend it, and the same command carries on\n%w", exit.Status, err)
+	case strings.Contains(out, unsettled):
+		engine.Warn(ctx, fmt.Sprintf("the hook %s has run, yet its guard does not say so, and the next run will repeat it; check its creates or unless", c.Name))
+	}
+	return err
+}
