@@ -97,7 +97,7 @@ func (b *builder) runtime(h *spec.Host) {
 	b.nodes = append(b.nodes, containerd.Install(b.c, h, b.nodeRoll(h))...)
 	b.add(kubeletDownload, h.Name, kubeletTags+" download", do(kubelet.Download(h)), engine.After(preinstall.Fetcher))
 	b.add(tools, h.Name, "node download client", b.tools(h), engine.After(preinstall.Fetcher))
-	b.add(images, h.Name, "download", do(containerd.Pull(h, b.ownImages(h)...)), engine.After(containerd.Service))
+	b.add(images, h.Name, "download", do(b.pull(h, b.ownImages(h)...)), engine.After(containerd.Service))
 	b.add(addonImages, h.Name, "download", do(containerd.Pull(h, b.addonImages()...)), engine.After(images))
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/ssh"
+	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
@@ -39,6 +40,8 @@ type Session struct {
 	DryRun, Yes               bool
 	Tags, SkipTags, SkipGates []string
 	Limit                     []string // host names; nil is all
+	// Bundle, if set, has all that the hosts are given.
+	Bundle *bundle.Bundle
 }
 
 // UsageError is a fault in the command line or the inventory. No host has been changed.
@@ -48,7 +51,7 @@ func (e UsageError) Unwrap() error { return e.error }
 
 // Gates returns the names of the gates that can be skipped.
 func Gates() []string {
-	return slices.Concat(preflight.Gates, []string{controlplane.Gate, gatePlaneFlags}, upgradeGates)
+	return slices.Concat(preflight.Gates, []string{controlplane.Gate, gatePlaneFlags, gatePackages, gateOtherChanges}, upgradeGates)
 }
 
 func (s *Session) skips(gate string) bool { return slices.Contains(s.SkipGates, gate) }
@@ -78,7 +81,8 @@ type run struct {
 	// declared is the spec as far as the inventory alone gives it.
 	declared func() (*spec.Cluster, error)
 	// dropped are workers that have failed their checks, and are left alone.
-	dropped []string
+	dropped  []string
+	supplies supplies
 }
 
 func (s *Session) newRun() *run {
@@ -170,6 +174,14 @@ func (r *run) options() engine.Options {
 
 // execute runs the nodes, and adds the outcome to the recap. It returns errStopped unless all went well.
 func (r *run) execute(ctx context.Context, nodes []engine.Node, o engine.Options) error {
+	if err := r.checkSupply(ctx, nodes); err != nil {
+		return err
+	}
+	return r.perform(ctx, nodes, o)
+}
+
+// perform is execute without the supplies' gates.
+func (r *run) perform(ctx context.Context, nodes []engine.Node, o engine.Options) error {
 	recap, err := runGraph(ctx, nodes, o)
 	r.recap.Merge(recap)
 	if err == nil && (recap.Err() != nil || recap.Interrupted) {

@@ -129,10 +129,14 @@ func (r *run) supplyGates(nodes []engine.Node) (gates []engine.Node) {
 			gates = append(gates, engine.Node{Name: name, Host: m.Name, Steps: do(r.gate(gate, check))})
 		}
 		if list := fetches[m.Name]; list != nil {
-			add("gate/supply", gateDownloads, func(ctx context.Context, host engine.Observer) ([]string, error) { return r.unavailable(ctx, host, list) })
+			add("gate/"+gateDownloads, gateDownloads, func(ctx context.Context, host engine.Observer) ([]string, error) {
+				return r.unavailable(ctx, host, list)
+			})
 		}
 		if list := packages[m.Name]; list != nil && r.Bundle != nil {
-			add("gate/"+gatePackages, gatePackages, func(ctx context.Context, host engine.Observer) ([]string, error) { return lackingPackages(ctx, host, list) })
+			add("gate/"+gatePackages, gatePackages, func(ctx context.Context, host engine.Observer) ([]string, error) {
+				return lackingPackages(ctx, host, list)
+			})
 		}
 	}
 	return gates

@@ -184,6 +184,7 @@ func (r *run) build(o spec.Observed) (*spec.Cluster, error) {
 	for _, secret := range c.Secrets {
 		r.Redactor.Add(secret)
 	}
+	r.supply(c)
 	return c, nil
 }
 

@@ -136,6 +136,8 @@ type hop struct {
 	// etcd and containerd have the cluster at each version that these take on the way.
 	etcd, containerd map[release.Version]*spec.Cluster
 	nodes            map[string]release.Node
+	// marks are those of the nodes that have hooks, as the hop begins.
+	marks map[string]hookMark
 }
 
 // specifyHops builds every spec of every hop, so that a setting which a later version rejects stops the plan.
@@ -202,11 +204,14 @@ func (r *run) takeHop(ctx context.Context, h *hop) error {
 	if h.From != h.To {
 		r.UI.Info(fmt.Sprintf("Upgrading from %s to %s.", h.From, h.To))
 	}
+	if err := r.readHookMarks(ctx, h); err != nil {
+		return err
+	}
 	nodes, err := r.hopGraph(h)
 	if err != nil {
 		return err
 	}
-	if err := r.execute(ctx, nodes, r.options()); err != nil || r.DryRun {
+	if err := r.perform(ctx, nodes, r.options()); err != nil || r.DryRun {
 		return err
 	}
 	return engine.Await(ctx, "every component to run its new version", time.Minute, func(ctx context.Context) error {

@@ -79,14 +79,20 @@ func (r *run) checkHops(ctx context.Context, hops []*hop) error {
 				return check(ctx, observer, host.Name, hops)
 			})))
 		}
-		ofHost(gateDownloads, checkDownloads)
+		if host.Downloads.Supply == nil {
+			ofHost(gateDownloads, checkDownloads)
+		}
 		ofHost(gateDisk, checkRoom)
 		ofHost(gateFlags, r.checkKubeletFlags)
 		b.nodes = append(b.nodes, r.planeFlagsGate(hops[0].c, host))
 	}
 	// The host checks depend on the version only through limits that tighten, so the last hop's stand for all.
 	b.nodes = append(b.nodes, preflight.Nodes(last.c, preflight.Options{Hosts: checked, Serving: r.installed, Skip: r.skips})...)
-	if err := r.execute(ctx, b.nodes, r.options()); err != nil {
+	supplied, err := r.hopGates(hops)
+	if err != nil {
+		return err
+	}
+	if err := r.execute(ctx, append(b.nodes, supplied...), r.options()); err != nil {
 		r.UI.Info("The upgrade has not begun, and nothing was changed.")
 		return err
 	}

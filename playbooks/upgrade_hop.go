@@ -55,13 +55,14 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 		if r.selects(host.Name) && !r.skips(gateNodes) {
 			b.add(nodeReady, host.Name, "", append(b.ready(host), b.resolves()...), engine.AfterAll(addonsRollout))
 		}
+		b.unpin(h, host)
 	}
 	b.upgradeHooks(h)
 	return b.nodes, nil
 }
 
 // pullAhead has one control plane pull the images of the later hops. Only a pull shows
-// that a registry, through the host's mirrors and logins, really gives an image.
+// that a registry, through the host's mirrors and logins, really gives an image. A supply's gate has asked already.
 func (r *run) pullAhead(ctx context.Context, hops []*hop) error {
 	var pull []string
 	host := r.members(hops[0].c.ControlPlanes())[0]
@@ -75,7 +76,7 @@ func (r *run) pullAhead(ctx context.Context, hops []*hop) error {
 			pull = append(pull, h.c.Images.CoreDNS)
 		}
 	}
-	if len(pull) == 0 || r.skips(gateDownloads) || !r.selects(host.Name) {
+	if len(pull) == 0 || r.skips(gateDownloads) || !r.selects(host.Name) || host.Downloads.Supply != nil {
 		return nil
 	}
 	slices.Sort(pull)
@@ -147,7 +148,7 @@ func (b *builder) stage(h *hop, host *spec.Host) {
 				pull = append(pull, image)
 			}
 		}
-		staging = append(staging, containerd.Pull(host, pull...))
+		staging = append(staging, b.pull(host, pull...))
 	}
 	b.add(upgradeStage, host.Name, "", staging, engine.After(preinstall.Packages), engine.After(preinstall.System))
 }

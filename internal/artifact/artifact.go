@@ -32,7 +32,7 @@ func Download(h *spec.Host, d spec.Download, dir string) steps.Download {
 		URL:      d.URL,
 		HTTP:     web,
 		Programs: programs,
-		Loose: d.Loose,
+		Loose:    d.Loose,
 		Checksum: d.Checksum,
 		FindChecksum: func(ctx context.Context, host engine.Observer) (string, error) {
 			return FindChecksum(ctx, d, func(address string) ([]byte, error) { return web.Get(ctx, host, address) })

@@ -162,3 +162,14 @@ func (b *Bundle) Open(blob Blob) (io.ReadCloser, error) {
 
 // Close releases the file.
 func (b *Bundle) Close() error { return b.file.Close() }
+
+// Is reports whether a file begins as a bundle does.
+func Is(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	header, err := tar.NewReader(file).Next()
+	return err == nil && header.Name == indexName
+}

@@ -1,3 +1,115 @@
 package cli
 
-func bundleCommands() []*command { return nil }
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks"
+)
+
+func bundleCommands() []*command {
+	return []*command{{
+		name: "bundle", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Pack all that an install or upgrade without the internet needs",
+		about: "It contacts no host. It fetches through the inventory's mirrors and logins, and verifies everything. " +
+			"Give the file to cluster, scale or upgrade with --bundle.",
+		examples: []string{"spray bundle install.tar", "spray bundle upgrade.tar --from 1.33.4 --to 1.34.3 --arch amd64,arm64"},
+		sections: []section{own(
+			repeatable("arch", "for hosts of these `ARCHITECTURES`: amd64, arm64 (default: amd64)"),
+			value("to", "pack every hop of an upgrade to `VERSION`, and not an install"),
+			repeatable("via", "the `VERSIONS` that the upgrade passes through (default: the newest known patches)"),
+			value("from", "the `VERSION` that the cluster runs (default: the inventory's kube_version)"),
+			value("from-etcd", "the `VERSION` of its etcd, if that is older than the usual one"),
+			value("from-containerd", "the `VERSION` of its containerd, likewise"),
+			toggle("dry-run", "only list what would be packed", "C", "check"),
+		), inventoryFlags(), unlisted(connectionFlags()), outputFlags()},
+		isRun: true, run: (*call).bundle,
+	}}
+}
+
+// installing is changing, for a command that brings programs or images to hosts.
+func installing(first ...section) []section {
+	return changing(append(first, section{"Without the internet", []cli.Flag{
+		value("bundle", "take programs, images and manifests from `FILE`, which \"spray bundle\" has made"),
+	}})...)
+}
+
+// openBundle returns nil without --bundle. The file stays open until the process ends.
+func (c *call) openBundle() (*bundle.Bundle, error) {
+	if !c.flags.IsSet("bundle") {
+		return nil, nil
+	}
+	if c.flags.String("bundle") == "" {
+		return nil, usagef("--bundle is empty; name a file, or leave it out")
+	}
+	b, err := bundle.Open(c.gentle, c.flags.String("bundle"))
+	if err != nil {
+		return nil, usagef("--bundle: %w", err)
+	}
+	return b, nil
+}
+
+func (c *call) bundle() error {
+	request, err := c.bundleRequest()
+	if err != nil {
+		return err
+	}
+	return c.play(func(ctx context.Context, s *playbooks.Session) (*engine.Recap, error) {
+		if from := &request.From.Kubernetes; from.IsZero() && !request.To.IsZero() {
+			if *from = s.Source.Pins().Kubernetes; from.IsZero() {
+				return nil, usagef("the inventory has no kube_version; give the version that the cluster runs with --from")
+			}
+		}
+		return playbooks.Bundle(ctx, s, request)
+	})
+}
+
+func (c *call) bundleRequest() (request playbooks.BundleRequest, _ error) {
+	request.File = c.args[0]
+	archs, archErr := commaList(c.flags, "arch")
+	via, viaErr := commaList(c.flags, "via")
+	errs := []error{archErr, viaErr}
+	if request.File == "" || request.File == "-" {
+		errs = append(errs, usagef("name a file for the bundle: it is read back before it counts as written"))
+	}
+	if archs == nil {
+		archs = []string{"amd64"}
+	}
+	request.Architectures = slices.Compact(slices.Sorted(slices.Values(archs)))
+	for _, arch := range request.Architectures {
+		if !spec.KnownArch(arch) {
+			errs = append(errs, usagef("--arch is %q; give amd64, arm64 or both", arch))
+		}
+	}
+	for _, text := range via {
+		v, err := c.version("--via", text)
+		request.Via, errs = append(request.Via, v), append(errs, err)
+	}
+	read := func(flag string, into *release.Version, kubernetes bool) {
+		var err error
+		if text := c.flags.String(flag); c.flags.IsSet(flag) && kubernetes {
+			*into, err = c.version("--"+flag, text)
+		} else if c.flags.IsSet(flag) {
+			if *into, err = release.ParseVersion(text); err != nil {
+				err = usagef("--%s: %w", flag, err)
+			}
+		}
+		errs = append(errs, err)
+	}
+	read("to", &request.To, true)
+	read("from", &request.From.Kubernetes, true)
+	read("from-etcd", &request.From.Etcd, false)
+	read("from-containerd", &request.From.Containerd, false)
+	for _, flag := range []string{"via", "from", "from-etcd", "from-containerd"} {
+		if c.flags.IsSet(flag) && !c.flags.IsSet("to") {
+			errs = append(errs, usagef("--%s is for an upgrade, and needs --to", flag))
+		}
+	}
+	return request, errors.Join(errs...)
+}

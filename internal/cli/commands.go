@@ -41,12 +41,12 @@ func clusterCommands() []*command {
 		about: "It never changes a running cluster's Kubernetes version, and never removes a node. " +
 			"On a terminal it asks before it restarts anything that is running.",
 		examples: []string{"spray cluster -i hosts.yaml", "spray cluster --dry-run --exit-code", "spray cluster -e @kubelet.yml --limit kube_node"},
-		sections: changing(), isRun: true, run: (*call).cluster,
+		sections: installing(), isRun: true, run: (*call).cluster,
 	}, {
 		name: "scale", summary: "Add the hosts that the inventory has and the cluster lacks",
 		about:    "They may be workers, control planes or etcd members, and get the version that the cluster runs.",
 		examples: []string{"spray scale -i hosts.yaml", "spray scale --limit worker4,worker5"},
-		sections: changing(), isRun: true, run: (*call).scale,
+		sections: installing(), isRun: true, run: (*call).scale,
 	}, {
 		name: "remove-node", args: "HOST...", maxArgs: -1, summary: "Take hosts out of the cluster, alive or dead",
 		about: "It drains each host, takes it out of etcd, deletes its Node and resets it. " +
@@ -57,7 +57,7 @@ func clusterCommands() []*command {
 		name: "upgrade", args: "--to VERSION", summary: "Walk to a Kubernetes version, one minor at a time",
 		about:    "It starts from what really runs, and shows its plan first. After an interruption the same command carries on.",
 		examples: []string{"spray upgrade --to 1.34.3", "spray upgrade --from 1.12.7 --to 1.15.3 --via 1.13.5,1.14.6 --dry-run"},
-		sections: changing(own(
+		sections: installing(own(
 			value("to", "the `VERSION` to end at; 1.34 means the newest known patch (also -e kube_version=VERSION)"),
 			repeatable("via", "the `VERSIONS` to pass through, one for each minor (default: the newest known patches)"),
 			value("from", "with --dry-run, plan from `VERSION` and contact no host"),

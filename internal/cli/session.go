@@ -38,6 +38,10 @@ func (c *call) session() (*playbooks.Session, *inventory.Inventory, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	packed, err := c.openBundle()
+	if err != nil {
+		return nil, nil, err
+	}
 	pool := ssh.Options{Timeout: c.timeout, IgnoreHostKeys: c.ignoresHostKeys(), Warn: c.ui.Warn}
 	if c.ui.Interactive() {
 		pool.Passphrase = func(keyFile string) ([]byte, error) {
@@ -48,7 +52,7 @@ func (c *call) session() (*playbooks.Session, *inventory.Inventory, error) {
 	c.pool = ssh.NewPool(pool)
 	return &playbooks.Session{
 		Source: source, Pool: c.pool, UI: c.ui, Redactor: c.redactor, Stdin: os.Stdin, Interrupt: c.gentle.Done(),
-		Forks: c.forks, DryRun: c.dryRun, Yes: c.yes, Tags: c.tags, SkipTags: c.skipTags, SkipGates: c.skipGates, Limit: limit,
+		Forks: c.forks, DryRun: c.dryRun, Yes: c.yes, Tags: c.tags, SkipTags: c.skipTags, SkipGates: c.skipGates, Limit: limit, Bundle: packed,
 	}, inv, c.gentle.Err()
 }
 

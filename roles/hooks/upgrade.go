@@ -67,7 +67,7 @@ func (u Upgrade) After(h *spec.Host, hooks spec.HostHooks) []engine.Step {
 		if lines[0] != u.heading() || slices.Contains(lines, markEnd) {
 			return lines
 		}
-		return []string{u.heading(), markEnd, ""}
+		return append(slices.Clone(lines[:len(lines)-1]), markEnd, "")
 	})
 	return append(u.steps(h, "after", hooks.AfterUpgrade), end)
 }
