@@ -30,8 +30,8 @@ func (b *builder) pull(h *spec.Host, images ...string) engine.Step {
 
 // sendImages learns its images only when it is planned, since manifests name some.
 type sendImages struct {
-	b *builder
-	h *spec.Host
+	b     *builder
+	h     *spec.Host
 	named []string
 }
 
