@@ -22,7 +22,7 @@ func (b *builder) allImages(_ context.Context, h *spec.Host) ([]string, error) {
 
 // pull returns the step that brings h those images, or with a supply all that it may need.
 func (b *builder) pull(h *spec.Host, images ...string) engine.Step {
-	if h.Downloads.Supply == nil || h.Downloads.SkipImages {
+	if !h.IsSentImages() {
 		return containerd.Pull(h, slices.Concat(images, h.Downloads.ExtraImages)...)
 	}
 	return sendImages{b, h, images}
@@ -53,7 +53,7 @@ func (s sendImages) Available(ctx context.Context, host engine.Observer) error {
 
 // unpin lets the kubelet of a node that has moved collect the images that it no longer needs.
 func (b *builder) unpin(h *hop, host *spec.Host) {
-	if host.Downloads.Supply == nil || host.Downloads.SkipImages || !b.selects(host.Name) || b.ahead(h, host) {
+	if !host.IsSentImages() || !b.selects(host.Name) || b.ahead(h, host) {
 		return
 	}
 	if n, planned := h.nodes[host.Name]; planned && n.Kubelet != h.To || !planned && b.versions[host.Name].Kubelet != h.To {

@@ -76,7 +76,7 @@ func (r *run) pullAhead(ctx context.Context, hops []*hop) error {
 			pull = append(pull, h.c.Images.CoreDNS)
 		}
 	}
-	if len(pull) == 0 || r.skips(gateDownloads) || !r.selects(host.Name) || host.Downloads.Supply != nil {
+	if len(pull) == 0 || r.skips(gateDownloads) || !r.selects(host.Name) || host.IsSentImages() {
 		return nil
 	}
 	slices.Sort(pull)

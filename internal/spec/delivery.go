@@ -21,6 +21,11 @@ type Delivery struct {
 	Supply Supply
 }
 
+// IsSentImages reports whether the host's images come from its supply. Only containerd can be given them.
+func (h *Host) IsSentImages() bool {
+	return h.Downloads.Supply != nil && !h.Downloads.SkipImages && !h.Runtime.Foreign()
+}
+
 // Supply hands out, from the operator's machine, what a host would otherwise fetch. Images go by their canonical names.
 type Supply interface {
 	Program(ctx context.Context, h *Host, d Download) (bundle.Blob, error)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -34,7 +35,7 @@ func dockerImages(ctx context.Context, host engine.Observer) (map[string]bool, e
 	out, err := host.Query(ctx, engine.Command{Script: `timeout 60 docker images --digests --format '{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}'`})
 	present := map[string]bool{}
 	for _, name := range strings.Fields(out) {
-		present[canonical(name)] = true
+		present[bundle.Canonical(name)] = true
 	}
 	return present, err
 }

@@ -24,7 +24,7 @@ func Pull(h *spec.Host, images ...string) engine.Step {
 	switch {
 	case h.Downloads.SkipImages:
 		return steps.Group{}
-	case h.Downloads.Supply != nil:
+	case h.IsSentImages():
 		return newImport(h, images)
 	}
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
@@ -40,6 +40,9 @@ func Pull(h *spec.Host, images ...string) engine.Step {
 		}
 		if len(missing) == 0 {
 			return nil, nil
+		}
+		if h.Downloads.Supply != nil {
+			engine.Warn(ctx, "spray sends no images to "+h.Runtime.Name+", so the host pulls them; without a registry, load them there first")
 		}
 		return []engine.Change{{Summary: "pull " + strings.Join(missing, ", "), Apply: func(ctx context.Context, host engine.Target) error {
 			failures := make([]error, len(missing))
