@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/kubeproxy"
+	"github.com/spray/spray/roles/network"
 	"github.com/spray/spray/roles/preinstall"
 )
 
@@ -48,7 +49,7 @@ func (b *builder) addons(needs ...engine.Need) {
 
 // allAddons needs nothing but the spec.
 func (b *builder) allAddons() []addon.Addon {
-	return slices.Concat(b.c.Addons.List)
+	return slices.Concat(network.Addons(b.c), b.c.Addons.List)
 }
 
 func (b *builder) installer() *addons.Installer {

@@ -151,6 +151,8 @@ func (b *builder) membership(install func(*spec.Host) bool, takenOver ...*spec.H
 			keep = len(taken) > 0
 		case dnsObjects: // it has a replica per node, in a cluster of very few
 			keep = min(len(b.live.Nodes), len(b.c.Nodes())) < b.c.DNS.Replicas && len(b.inherited(b.c)) == 0
+		case cacheObjects: // else a new node would wait for a cache that is not there
+			keep = !b.liveCache().IsValid()
 		case nodeJoined:
 			// A control plane is done only once the cluster's record is, so that a rerun comes back to that.
 			if b.survey.Host(n.Host).ControlPlane {

@@ -28,6 +28,8 @@ type PlannedHop struct {
 	KubeletEnv FlagChanges `json:"kubeletEnv"`
 	// Ends is what works before the hop and not after it.
 	Ends []release.Ending `json:"ends"`
+	// Network is the plugin after the hop. It is known only of a real cluster.
+	Network string `json:"network,omitempty"`
 }
 
 // FlagChanges lists flags with their values. One whose value changes is in both.
@@ -134,6 +136,9 @@ func (h PlannedHop) lines() []string {
 		env = []string{"no change"}
 	}
 	const indent = "\n               "
+	if h.Network != "" {
+		line("network", []string{h.Network}, "")
+	}
 	line("etcd takes", etcd, ", then ")
 	line("drained", drained, ", ")
 	line("not drained", waiting, ", ")
@@ -144,6 +149,18 @@ func (h PlannedHop) lines() []string {
 	return lines
 }
 
+func describeNetwork(n spec.Network) string {
+	switch {
+	case !n.Managed():
+		return "the plugin is not spray's, and is left alone"
+	case n.Version.IsZero():
+		return n.Plugin
+	case n.Adopt:
+		return n.Plugin + " " + n.Version.Bare() + ", adopted"
+	}
+	return n.Plugin + " " + n.Version.Bare()
+}
+
 // showPlan prints the plan of a real cluster, and what else the operator should know of it.
 func (r *run) showPlan(plan release.Plan, hops []*hop) error {
 	shown, err := describePlan(plan)
@@ -152,8 +169,8 @@ func (r *run) showPlan(plan release.Plan, hops []*hop) error {
 	}
 	last := hops[len(hops)-1].c
 	shown.Warnings = append(shown.Warnings, last.Warnings...)
-	for _, plugin := range r.live.OtherPlugins {
-		shown.Warnings = append(shown.Warnings, fmt.Sprintf("spray did not install %s, and leaves it as it is; see that it supports %s", plugin, plan.To))
+	for i := range shown.Hops {
+		shown.Hops[i].Network = describeNetwork(hops[i].c.Network)
 	}
 	var text strings.Builder
 	err = shown.Write(&text)

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -32,10 +33,10 @@ type Live struct {
 	APIServers map[string]release.Version
 	// KubeProxy and CoreDNS are the versions that the cluster's objects ask for.
 	KubeProxy, CoreDNS release.Version
-	// OtherPlugins are network plugins that spray did not install.
-	OtherPlugins []string
 
 	Etcd *EtcdState
+
+	recordedPlugin string
 }
 
 // EtcdClient returns a client of the members on the reachable hosts.
@@ -62,7 +63,7 @@ func (s *Survey) Look(ctx context.Context) *Live {
 		if l.API, l.APIErr = s.APIClient(l.Settings.APIPort); l.APIErr == nil {
 			l.APIErr = l.ask(ctx, planes)
 		}
-		l.settlePlugin(<-onDisk)
+		l.settleNetwork(s, planes[0], <-onDisk)
 	}
 	wg.Wait()
 	return l
@@ -109,8 +110,12 @@ func (l *Live) ask(ctx context.Context, planes []*Host) error {
 	})
 	g.Go(func() error {
 		list, err := l.API.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
-		l.readDaemonSets(list.Items)
-		return err
+		return errors.Join(err, l.readDaemonSets(ctx, list.Items))
+	})
+	g.Go(func() error {
+		record, err := l.API.CoreV1().ConfigMaps(system).Get(ctx, PluginRecord, metav1.GetOptions{})
+		l.recordedPlugin = record.Data["plugin"]
+		return Gone(err)
 	})
 	g.Go(func() error {
 		configMap, err := l.API.CoreV1().ConfigMaps(system).Get(ctx, "kube-proxy", metav1.GetOptions{})
@@ -122,30 +127,30 @@ func (l *Live) ask(ctx context.Context, planes []*Host) error {
 		}
 		return Gone(err)
 	})
-	g.Go(func() error {
-		service, err := l.API.CoreV1().Services(system).Get(ctx, "coredns", metav1.GetOptions{})
-		l.Settings.DNSServiceIP, _ = netip.ParseAddr(service.Spec.ClusterIP)
-		return Gone(err)
-	})
-	g.Go(func() error {
-		deployment, err := l.API.AppsV1().Deployments(system).Get(ctx, "coredns", metav1.GetOptions{})
-		l.CoreDNS = podVersion(deployment.Spec.Template.Spec)
-		return Gone(err)
-	})
+	g.Go(func() error { return l.readDNS(ctx) })
 	return g.Wait()
 }
 
-func (l *Live) readDaemonSets(sets []appsv1.DaemonSet) {
+func (l *Live) readDaemonSets(ctx context.Context, sets []appsv1.DaemonSet) error {
+	n := &l.Settings.Network
 	for _, set := range sets {
-		if set.Namespace == metav1.NamespaceSystem && set.Name == "kube-proxy" {
+		switch plugin := PluginOf(&set); {
+		case set.Namespace == metav1.NamespaceSystem && set.Name == "kube-proxy":
 			l.KubeProxy = podVersion(set.Spec.Template.Spec)
-		}
-		if plugin := pluginOf(&set); isOwnFlannel(&set) {
+		case set.Namespace == metav1.NamespaceSystem && set.Name == CacheName:
+			n.Cache = cacheSettings(&set)
+		case IsOwnFlannel(&set):
 			l.Settings.NetworkPlugin = plugin
-		} else if plugin != "" && !slices.Contains(l.OtherPlugins, plugin) {
-			l.OtherPlugins = append(l.OtherPlugins, plugin)
+		case plugin != "" && !slices.Contains(n.Others, plugin):
+			n.Others = append(n.Others, plugin)
 		}
 	}
+	for _, set := range sets {
+		if err := l.readPlugin(ctx, &set); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func podVersion(pod corev1.PodSpec) release.Version {

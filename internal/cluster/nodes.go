@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"net/netip"
 	"time"
 
@@ -143,7 +144,7 @@ func PodProblem(pod *corev1.Pod) error {
 			return fmt.Errorf("pod %s cannot be scheduled: %s", pod.Name, c.Message)
 		}
 	}
-	for _, c := range pod.Status.ContainerStatuses {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if w := c.State.Waiting; w != nil {
 			return fmt.Errorf("pod %s: %s %s", pod.Name, w.Reason, w.Message)
 		}

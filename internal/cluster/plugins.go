@@ -13,8 +13,12 @@ import (
 	"github.com/spray/spray/engine/steps"
 )
 
-// CNIConfigDir is where the runtime finds the pods' network.
-const CNIConfigDir = "/etc/cni/net.d"
+const (
+	// CNIConfigDir is where the runtime finds the pods' network.
+	CNIConfigDir = "/etc/cni/net.d"
+	// PluginRecord is the ConfigMap in kube-system that names the plugin that spray manages. flannel has a mark instead.
+	PluginRecord = "spray-network-v1"
+)
 
 // pluginSigns are what the name of a plugin's DaemonSet begins with, and a word in the name of its file in CNIConfigDir.
 var pluginSigns = []struct{ plugin, daemonSet, file string }{
@@ -23,13 +27,13 @@ var pluginSigns = []struct{ plugin, daemonSet, file string }{
 	{"antrea", "antrea-agent", "antrea"}, {"kindnet", "kindnet", "kindnet"},
 }
 
-// isOwnFlannel tells spray's flannel from Kubespray's, which has the same name.
-func isOwnFlannel(set *appsv1.DaemonSet) bool {
+// IsOwnFlannel tells spray's flannel from Kubespray's, which has the same name.
+func IsOwnFlannel(set *appsv1.DaemonSet) bool {
 	return set.Name == "kube-flannel" && metav1.HasAnnotation(set.Spec.Template.ObjectMeta, InputsMark)
 }
 
-// pluginOf returns the plugin that a DaemonSet belongs to, or "".
-func pluginOf(set *appsv1.DaemonSet) string {
+// PluginOf returns the plugin that a DaemonSet belongs to, or "".
+func PluginOf(set *appsv1.DaemonSet) string {
 	for _, sign := range pluginSigns {
 		if set.Spec.Template.Spec.HostNetwork && (set.Name == sign.daemonSet || strings.HasPrefix(set.Name, sign.daemonSet+"-")) {
 			return sign.plugin
@@ -44,7 +48,7 @@ func pluginsOnDisk(ctx context.Context, h *Host) []string {
 	out, _ := h.Target.Query(ctx, engine.Sh(`for f in %s/*; do [ ! -e "$f" ] || echo "${f##*/}"; done`, CNIConfigDir)) // silence shows no plugin
 	var plugins []string
 	for _, name := range strings.Fields(out) {
-		plugin := pluginOfFile(name)
+		plugin := PluginOfFile(name)
 		if plugin == "flannel" {
 			ledger, _ := steps.ReadLedger(ctx, h.Target) // without it, the file counts as another's
 			if slices.Contains(slices.Concat(ledger.Created, ledger.Replaced), path.Join(CNIConfigDir, name)) {
@@ -58,8 +62,8 @@ func pluginsOnDisk(ctx context.Context, h *Host) []string {
 	return plugins
 }
 
-// pluginOfFile returns "" for a file that connects no pods.
-func pluginOfFile(name string) string {
+// PluginOfFile returns "" for a file that connects no pods.
+func PluginOfFile(name string) string {
 	has := func(word string) bool { return strings.Contains(name, word) }
 	if !slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(name)) || slices.ContainsFunc([]string{"loopback", "podman", "nerdctl", "crio"}, has) {
 		return ""
@@ -72,15 +76,26 @@ func pluginOfFile(name string) string {
 	return "the network plugin of " + path.Join(CNIConfigDir, name)
 }
 
-// settlePlugin says that the plugin is another's, where none is spray's and the cluster or a host shows one.
-func (l *Live) settlePlugin(onDisk []string) {
-	if l.Settings.NetworkPlugin != "" {
+// settleNetwork completes what the API has told with what a control plane shows.
+// The plugin is another's where none is spray's, and the cluster or that host has one.
+func (l *Live) settleNetwork(s *Survey, plane *Host, onDisk []string) {
+	live, n := l.Settings, &l.Settings.Network
+	n.Kubernetes, n.Resolvers = imageVersion(plane.APIServer), s.podResolvers
+	n.NoNodeRanges = flag(plane.ControllerManager, "allocate-node-cidrs") == "false"
+	if asked := s.podResolvers(plane.Name); l.APIErr != nil && !n.Cache.IP.IsValid() && len(asked) > 0 && asked[0].IsLinkLocalUnicast() {
+		n.Cache.IP = asked[0]
+	}
+	if own := l.recordedPlugin; own != "" {
+		live.NetworkPlugin = own
+		n.Others = slices.DeleteFunc(n.Others, func(other string) bool { return other == own || own == "custom_cni" })
+	}
+	if live.NetworkPlugin != "" {
 		return
 	}
-	if len(l.OtherPlugins) == 0 {
-		l.OtherPlugins = onDisk
+	if len(n.Others) == 0 {
+		n.Others = onDisk
 	}
-	if len(l.OtherPlugins) > 0 {
-		l.Settings.NetworkPlugin = "cni"
+	if len(n.Others) > 0 {
+		live.NetworkPlugin = "cni"
 	}
 }

@@ -35,6 +35,7 @@ type Facts struct {
 
 	// Resolvers are the nameservers of /etc/resolv.conf; StubUpstreams those behind systemd-resolved.
 	Resolvers, StubUpstreams []netip.Addr
+	Resolver                 Resolver
 
 	// ClockOffset is the host's clock less the operator's, give or take ClockError.
 	ClockOffset, ClockError time.Duration

@@ -80,7 +80,7 @@ func TestGather(t *testing.T) {
 	} {
 		got := gather(t, &replay{report: sample(t, name)})
 		if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}),
-			cmpopts.IgnoreFields(Facts{}, "Identity", "ClockOffset", "ClockError")); diff != "" {
+			cmpopts.IgnoreFields(Facts{}, "Resolver", "Identity", "ClockOffset", "ClockError")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}

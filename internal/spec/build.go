@@ -36,10 +36,11 @@ type Live struct {
 	DNSServiceIP   netip.Addr
 	Services, Pods netip.Prefix
 	NodePrefix     int
-	// NetworkPlugin is flannel only for one that spray manages; cni stands for any of the operator's own.
+	// NetworkPlugin is the one that spray manages; cni stands for any other.
 	NetworkPlugin string
 	KubeProxyMode string
 	APIPort       int
+	Network       LiveNetwork
 }
 
 // pass is one evaluation of the whole inventory.
@@ -130,9 +131,11 @@ func (p *pass) cluster() *Cluster {
 	c.Network = all.network(c)
 	c.API = all.api(c)
 	c.DNS = all.dns(c)
+	all.plugin(c)
 	c.KubeProxy = all.kubeProxy(c)
 	c.Images = all.images(c.Release)
 	c.ControlPlane = all.controlPlane(c)
+	all.keepNodeRanges(c)
 	c.Rollout = all.rollout(c)
 	c.Local = all.local()
 	c.StartTimeout = startTimeout.get(all)
@@ -146,7 +149,7 @@ func (p *pass) cluster() *Cluster {
 	shared := all.shared(c)
 	for _, h := range hosts {
 		if h.Facts != nil || p.static {
-			h.complete(shared)
+			h.completeNetworked(shared)
 		}
 	}
 	checkMemberNames(hosts)

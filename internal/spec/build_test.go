@@ -19,7 +19,10 @@ func TestDefaults(t *testing.T) {
 	c := build(t, nil)
 	same(t, c.Release.Kubernetes, release.Default())
 	same(t, c.Paths, Paths{"/usr/local/bin", "/etc/kubernetes", "/etc/kubernetes/manifests", "/etc/kubernetes/ssl", "/var/lib/etcd", "/var/lib/containerd", "/run/containerd", false})
-	same(t, c.Network, Network{"flannel", prefix("10.233.0.0/18"), prefix("10.233.64.0/18"), 24, "30000-32767", Flannel{Backend: "vxlan", VNI: 1, Port: 8472}})
+	same(t, c.Network, Network{
+		Plugin: "flannel", Services: prefix("10.233.0.0/18"), Pods: prefix("10.233.64.0/18"), NodePrefix: 24, NodePorts: "30000-32767",
+		Version: c.Release.Flannel, Flannel: Flannel{Backend: "vxlan", VNI: 1, Port: 8472},
+	})
 	same(t, c.DNS, DNS{CoreDNS: true, Domain: "cluster.local", ServiceIP: addr("10.233.0.3"), Resolvers: []netip.Addr{addr("10.233.0.3")}, Replicas: 2})
 	same(t, c.API, API{Port: 6443, ServiceIP: addr("10.233.0.1"), Proxy: true, Names: []string{
 		"10.233.0.1", "127.0.0.1", "::1", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local", "localhost"}})
@@ -96,11 +99,11 @@ func TestARunningClusterKeepsItsSettings(t *testing.T) {
 	live := func(o *Observed) {
 		o.Live = &Live{
 			Name: "prod", DNSDomain: "k.example", DNSServiceIP: addr("10.96.0.10"), Services: prefix("10.96.0.0/12"), Pods: prefix("10.244.0.0/16"),
-			NodePrefix: 25, NetworkPlugin: "calico", KubeProxyMode: "ipvs", APIPort: 8443,
+			NodePrefix: 25, NetworkPlugin: "cni", KubeProxyMode: "ipvs", APIPort: 8443, Network: LiveNetwork{Others: []string{"calico"}},
 		}
 	}
 	c := build(t, vars(`kube_apiserver_ip: "{{ kube_service_addresses | ipaddr('net') | ipaddr(1) | ipaddr('address') }}"`), live)
-	same(t, c.Network, Network{"cni", prefix("10.96.0.0/12"), prefix("10.244.0.0/16"), 25, "30000-32767", Flannel{}})
+	same(t, c.Network, Network{Plugin: "cni", Services: prefix("10.96.0.0/12"), Pods: prefix("10.244.0.0/16"), NodePrefix: 25, NodePorts: "30000-32767"})
 	same(t, []string{c.Name, c.DNS.Domain, c.DNS.ServiceIP.String(), c.KubeProxy.Mode, fmt.Sprint(c.API.Port)}, []string{"prod", "k.example", "10.96.0.10", "ipvs", "8443"})
 	same(t, build(t, vars("kube_proxy_mode: nftables\nkube_network_plugin: calico"), live).KubeProxy.Mode, "nftables")
 
@@ -118,32 +121,6 @@ func TestARunningClusterKeepsItsSettings(t *testing.T) {
 		_, err := attempt(open(t, vars(written)), live)
 		refused(t, err, "all.yml:1: "+name, "which has "+running+" while the inventory has "+wanted)
 	}
-}
-
-func TestNetworkPlugins(t *testing.T) {
-	for _, c := range []struct{ wanted, running, want string }{
-		{"none", "", "none"},
-		{"flannel", "flannel", "flannel"},
-		{"calico", "calico", "cni"},
-		{"cni", "cilium", "cni"},
-		{"", "kindnet", "cni"},
-		{"", "", "flannel"},
-		{"cni", "flannel", ""},
-		{"calico", "flannel", ""},
-		{"flannel", "cni", "cni"},
-	} {
-		got, err := attempt(open(t, vars("kube_network_plugin: "+c.wanted)), func(o *Observed) { o.Live = &Live{NetworkPlugin: c.running} })
-		switch {
-		case c.want == "":
-			refused(t, err, "cannot change")
-		case err != nil:
-			t.Errorf("%+v: %v", c, err)
-		default:
-			same(t, got.Network.Plugin, c.want)
-		}
-	}
-	_, err := attempt(open(t, vars("kube_network_plugin: calico")))
-	refused(t, err, "does not install calico")
 }
 
 func TestWithout(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 var proxyFieldSince = map[string]int{"ipvs.strictARP": 14, "ipvs.tcpTimeout": 18, "ipvs.tcpFinTimeout": 18, "ipvs.udpTimeout": 18}
 
 func (r *reader) kubeProxy(c *Cluster) KubeProxy {
-	k := KubeProxy{Enabled: !proxyRemove.get(r) && !r.pluginReplacesProxy(), Mode: proxyMode.get(r)}
+	k := KubeProxy{Enabled: !proxyRemove.get(r) && !r.pluginReplacesProxy() && !c.Network.Cilium.ReplacesProxy, Mode: proxyMode.get(r)}
 	if !k.Enabled {
 		return k
 	}

@@ -3,35 +3,49 @@ package spec
 import (
 	"fmt"
 	"net/netip"
+	"slices"
+
+	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/release"
 )
 
 // Network holds the address ranges and the plugin.
 type Network struct {
-	Plugin         string // flannel, or cni or none, which leave it to the operator
+	// Plugin is cni or none where it is left to the operator, as is any that spray did not install.
+	Plugin         string
 	Services, Pods netip.Prefix
 	NodePrefix     int
 	NodePorts      string // "30000-32767"
-	Flannel        Flannel
+
+	// Adopt says that the plugin runs already, and becomes spray's in this run.
+	Adopt   bool
+	Version release.Version
+	// Files or Chart are what every plugin but flannel is installed from. Images are the chart's, the agent's first.
+	Files  []addon.File
+	Chart  *addon.Chart
+	Images []string
+	// Release and Namespace are custom_cni's.
+	Release, Namespace string
+
+	// Only the chosen plugin's are set.
+	Flannel Flannel
+	Calico  Calico
+	Cilium  Cilium
+	Weave   Weave
 }
 
-// Flannel holds that plugin's settings.
-type Flannel struct {
-	Backend                    string // vxlan, host-gw
-	VNI, Port                  int
-	Interface, InterfaceRegexp string // both empty: the interface that has the node's address
-}
+// Managed reports whether spray installs and upgrades the plugin.
+func (n Network) Managed() bool { return slices.Contains(installable, n.Plugin) }
 
 func (r *reader) network(c *Cluster) Network {
+	r.observeNetwork()
 	n := Network{
-		Plugin:     r.plugin(),
 		Services:   serviceRange.get(r),
 		Pods:       podRange.get(r),
 		NodePrefix: nodePrefix.get(r),
 		NodePorts:  nodePortRange.get(r),
 	}
-	if n.Plugin == "flannel" {
-		n.Flannel = Flannel{flannelBackend.get(r), flannelVNI.get(r), flannelPort.get(r), flannelInterface.get(r), flannelRegexp.get(r)}
-	}
+	r.choosePlugin(&n, c.Release.Kubernetes)
 	if n.Services.Overlaps(n.Pods) {
 		r.refuse(fmt.Sprintf("the pod range %s overlaps the service range %s", n.Pods, n.Services), "move one of them", podRange.declaration, serviceRange.declaration)
 	}
@@ -46,26 +60,21 @@ func (r *reader) network(c *Cluster) Network {
 	return n
 }
 
-// plugin returns cni for any plugin that is not spray's to manage.
-func (r *reader) plugin() string {
-	d := networkPlugin.declaration
-	wanted, running := networkPlugin.get(r), r.observed[d]
-	unmanaged := func(plugin string) bool { return plugin == "cni" || plugin == "none" }
-	if running == "cni" {
-		return running
+// plugin reads the chosen plugin's settings, which need those of the API and the DNS.
+func (r *reader) plugin(c *Cluster) {
+	switch n := &c.Network; n.Plugin {
+	case "flannel":
+		r.flannel(n, c)
+	case "calico":
+		r.calico(n, c)
+	case "cilium":
+		r.cilium(n, c)
+	case "weave":
+		r.weave(n, c)
+	case "custom_cni":
+		r.customCNI(n)
 	}
-	// spray leaves all plugins but flannel alone, so cni or none may stand for any of those.
-	if wanted == "flannel" || running == "flannel" || !unmanaged(wanted) {
-		r.keep(d, wanted)
-	}
-	if wanted == "flannel" || unmanaged(wanted) {
-		return wanted
-	}
-	if r.seen.Live == nil {
-		r.refuseRun(fmt.Sprintf("spray does not install %s: it leaves it alone on a running cluster, and refuses to build a new one", wanted),
-			"for a new cluster set flannel, or set cni and install the plugin yourself", d)
-	}
-	return "cni"
+	r.checkUndeclared(c.Network.Plugin)
 }
 
 // checkCapacity checks that every node can get a pod range.

@@ -51,7 +51,9 @@ metadata:
   namespace: kube-system
   labels: {k8s-app: kube-dns}
 spec:
+{{- if .Replicas}}
   replicas: {{.Replicas}}
+{{- end}}
   selector:
     matchLabels: {k8s-app: kube-dns}
   strategy:

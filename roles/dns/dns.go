@@ -1,4 +1,4 @@
-// Package dns runs CoreDNS.
+// Package dns runs CoreDNS and its cache on each node, and points the hosts' resolvers at them.
 package dns
 
 import (
@@ -58,21 +58,40 @@ func RolledOut(c *spec.Cluster, api *cluster.API) engine.Step {
 // Answers returns the step that waits until the cluster's DNS answers a host. That takes
 // CoreDNS, the host's kube-proxy and the pod network between them.
 func Answers(c *spec.Cluster, api *cluster.API) engine.Step {
-	pods := &cluster.Pods{API: api, App: app}
-	return pods.Until("the cluster's DNS", c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
-		if err := Ask(ctx, host, c); err != nil {
+	return answers(c, &cluster.Pods{API: api, App: app}, "the cluster's DNS", c.DNS.ServiceIP)
+}
+
+func answers(c *spec.Cluster, pods *cluster.Pods, what string, server netip.Addr) engine.Step {
+	return pods.Until(what, c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
+		if err := ask(ctx, host, c, server); err != nil {
 			return cmp.Or(pods.Check(ctx), err)
 		}
 		return nil
 	})
 }
 
+// IfAnswered holds back, with a warning, a step that points what at a server which does not answer the host now.
+func IfAnswered(c *spec.Cluster, server netip.Addr, what string, step engine.Step) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		changes, err := step.Plan(ctx, host)
+		if err != nil || len(changes) == 0 || ask(ctx, host, c, server) == nil {
+			return changes, err
+		}
+		engine.Warn(ctx, fmt.Sprintf("%s does not answer here, so %s does not ask it yet; run `spray cluster` once it does", server, what))
+		return nil, nil
+	})
+}
+
 // Ask looks the API's own Service up from a host, over TCP, which is what SSH carries.
 func Ask(ctx context.Context, host engine.Observer, c *spec.Cluster) error {
+	return ask(ctx, host, c, c.DNS.ServiceIP)
+}
+
+func ask(ctx context.Context, host engine.Observer, c *spec.Cluster, at netip.Addr) error {
 	// Short, because a packet that is sent before kube-proxy has its rules gets no answer at all.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	server := netip.AddrPortFrom(c.DNS.ServiceIP, 53).String()
+	server := netip.AddrPortFrom(at, 53).String()
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) { return host.Dial(ctx, server) }}
 	name := "kubernetes.default.svc." + c.DNS.Domain + "."
 	addresses, err := resolver.LookupNetIP(ctx, "ip4", name)

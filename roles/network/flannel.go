@@ -1,7 +1,3 @@
-// Package network connects the pods of all nodes, with flannel.
-//
-// flanneld only routes between the nodes' ranges. Pods are attached by the standard bridge
-// plugin, from a configuration that spray writes, so flannel's own CNI plugin is not needed.
 package network
 
 import (
@@ -12,9 +8,10 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"path"
 	"strconv"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -23,7 +20,10 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
+// flanneld only routes between the nodes' ranges. Pods are attached by the standard bridge
+// plugin, from a configuration that spray writes, so flannel's own CNI plugin is not needed.
 const (
+	flannelNetwork = "cbr0"
 	app        = "flannel"
 	leaseFile  = "/run/flannel/subnet.env"
 	pluginFile = "/etc/cni/net.d/10-flannel.conflist"
@@ -44,9 +44,6 @@ type manifestData struct {
 	Config, APIHost, APIPort, Mark, Digest string
 	Interfaces                             []string
 }
-
-// Managed reports whether spray runs the cluster's network plugin.
-func Managed(c *spec.Cluster) bool { return c.Network.Plugin == app }
 
 // Manifest returns flannel's objects.
 func Manifest(c *spec.Cluster) []byte {
@@ -73,7 +70,28 @@ func Manifest(c *spec.Cluster) []byte {
 
 // Install returns the steps that keep those objects in the cluster.
 func Install(c *spec.Cluster, api *cluster.API) []engine.Step {
+	if c.Network.Adopt {
+		return []engine.Step{removeOtherFlannel(api), api.Objects(Manifest(c))}
+	}
 	return []engine.Step{api.Objects(Manifest(c))}
+}
+
+// removeOtherFlannel deletes DaemonSets whose selectors cannot become spray's. Routes and interfaces outlive their pods.
+func removeOtherFlannel(api *cluster.API) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, _ error) {
+		sets, err := api.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, cluster.Pending(err)
+		}
+		for _, set := range sets.Items {
+			if cluster.PluginOf(&set) == app && !cluster.IsOwnFlannel(&set) {
+				changes = append(changes, engine.Change{Summary: "delete DaemonSet " + set.Namespace + "/" + set.Name, Apply: func(ctx context.Context, _ engine.Target) error {
+					return cluster.Gone(api.AppsV1().DaemonSets(set.Namespace).Delete(ctx, set.Name, metav1.DeleteOptions{}))
+				}})
+			}
+		}
+		return changes, nil
+	})
 }
 
 // RolledOut returns the step that waits until no pod is left from older settings.
@@ -85,6 +103,8 @@ func RolledOut(c *spec.Cluster, api *cluster.API) engine.Step {
 type lease struct {
 	Subnet netip.Prefix
 	MTU    int // the link's, less the overlay's header
+	// Network names the store of the addresses that pods hold, so an adopted one keeps it.
+	Network string
 }
 
 var errNoLease = errors.New("flannel has not written " + leaseFile)
@@ -106,15 +126,17 @@ func parseLease(file []byte) (l lease, err error) {
 }
 
 func readLease(ctx context.Context, host engine.Observer) (lease, error) {
-	files, err := host.Read(ctx, leaseFile)
+	files, err := host.Read(ctx, leaseFile, pluginFile)
 	if err != nil {
 		return lease{}, err
 	}
-	return parseLease(files[leaseFile].Content)
+	l, err := parseLease(files[leaseFile].Content)
+	l.Network = cmp.Or(nameOf(files[pluginFile].Content), flannelNetwork)
+	return l, err
 }
 
-// Attach returns the steps that let h's pods on the network, once flanneld runs there.
-func Attach(c *spec.Cluster, api *cluster.API, h *spec.Host) []engine.Step {
+// Attach returns the steps that let h's pods on the network, once flanneld runs there. They may wait for that.
+func Attach(c *spec.Cluster, api *cluster.API, h *spec.Host, wait bool) []engine.Step {
 	pods := &cluster.Pods{API: api, App: app, Node: h.NodeName}
 	leased := pods.Until(app, c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
 		_, err := readLease(ctx, host)
@@ -125,7 +147,10 @@ func Attach(c *spec.Cluster, api *cluster.API, h *spec.Host) []engine.Step {
 	})
 	plugin := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		l, err := readLease(ctx, host)
-		if errors.Is(err, errNoLease) {
+		if errors.Is(err, errNoLease) && !wait {
+			engine.Warn(ctx, "flannel does not run here yet, so the node takes no pods; run `spray cluster` once it does")
+			return nil, nil
+		} else if errors.Is(err, errNoLease) {
 			err = fmt.Errorf("%w: %w", engine.ErrPending, err)
 		}
 		if err != nil {
@@ -133,28 +158,8 @@ func Attach(c *spec.Cluster, api *cluster.API, h *spec.Host) []engine.Step {
 		}
 		return steps.File{Path: pluginFile, Content: renderPlugin(l)}.Plan(ctx, host)
 	})
-	return []engine.Step{leased, plugin}
-}
-
-// Ready returns the step that waits for h's pod.
-func Ready(c *spec.Cluster, api *cluster.API, h *spec.Host) engine.Step {
-	return (&cluster.Pods{API: api, App: app, Node: h.NodeName}).Ready(c.StartTimeout)
-}
-
-// Teardown returns the steps that remove the interfaces, routes, rules and files of the pod network.
-func Teardown() []engine.Step {
-	const links = `/sys/class/net/cni0 /sys/class/net/flannel.*`
-	return []engine.Step{
-		steps.Command{
-			Summary: "delete the pod network's interfaces and routes",
-			Unless:  engine.Command{Script: `for f in ` + leaseFile + ` ` + links + `; do [ ! -e "$f" ] || exit 1; done`},
-			Run: engine.Command{Script: `set -e
-for f in ` + links + `; do [ ! -e "$f" ] || ip link delete "${f##*/}"; done
-network=$(sed -n 's/^FLANNEL_NETWORK=//p' ` + leaseFile + ` 2>/dev/null) || :
-[ -z "$network" ] || ip route flush root "$network"`},
-		},
-		engine.StepFunc(planRules),
-		steps.Purge{Paths: []string{pluginFile, path.Dir(leaseFile), "/var/lib/cni/networks/cbr0", "/var/lib/cni/results/cbr0-*", "/var/lib/cni/results/cni-loopback-*"}},
-		steps.RemoveIfEmpty{"/var/lib/cni/networks", "/var/lib/cni/results", "/var/lib/cni", path.Dir(pluginFile), "/etc/cni"},
+	if !wait {
+		return []engine.Step{plugin}
 	}
+	return []engine.Step{leased, plugin}
 }

@@ -11,17 +11,20 @@ import (
 )
 
 var (
-	// The chains of the kubelet, kube-proxy, flannel and the portmap plugin.
-	clusterChain = regexp.MustCompile(`^(KUBE-|FLANNEL-|CNI-HOSTPORT-|CNI-DN-)`)
+	// The chains of the kubelet, kube-proxy, the network plugins and the portmap plugin.
+	clusterChain = regexp.MustCompile(`^(KUBE-|FLANNEL-|CNI-HOSTPORT-|CNI-DN-|cali-|(OLD_)?CILIUM_|WEAVE($|-))`)
 	jump         = regexp.MustCompile(` -[jg] (\S+)`)
+	// The rules that Calico, Weave and the DNS cache put straight into the kernel's own chains.
+	clusterRule = regexp.MustCompile(` --comment "?(cali:|NodeLocal DNS Cache:)| -[io] weave |"Block non-local access to Weave Net control port"`)
 	// Their tables, where they use nftables directly.
-	clusterTables = []string{"kube-proxy", "flannel-ipv4", "flannel-ipv6", "cni_hostport"}
+	clusterTables = []string{"kube-proxy", "flannel-ipv4", "flannel-ipv6", "cni_hostport", "calico"}
 )
 
 // planRules removes the cluster's firewall rules one by one. The operator's rules and policies are never rewritten.
 func planRules(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 	// Containers choose their own backend, so both are searched.
 	out, err := host.Query(ctx, engine.Command{Script: `
+ip -o -4 address show dev nodelocaldns 2>/dev/null
 for family in iptables ip6tables; do
 	found=
 	for tool in $family-nft $family-legacy; do
@@ -35,9 +38,12 @@ exit 0`})
 		return nil, err
 	}
 	var changes []engine.Change
-	for _, section := range strings.Split(out, "\x00")[1:] {
+	sections := strings.Split(out, "\x00")
+	// An old DNS cache gives its rules no comment, but all name its address.
+	cache := slices.DeleteFunc(strings.Fields(sections[0]), func(word string) bool { return !strings.HasSuffix(word, "/32") })
+	for _, section := range sections[1:] {
 		tool, listing, _ := strings.Cut(section, "\n")
-		cmd := engine.Command{Script: tool + "-restore --noflush", Stdin: ruleDeletions(listing)}
+		cmd := engine.Command{Script: tool + "-restore --noflush", Stdin: ruleDeletions(listing, cache)}
 		if tool == "nft" {
 			cmd = engine.Command{Script: "nft -f /dev/stdin", Stdin: tableDeletions(listing)}
 		}
@@ -49,7 +55,7 @@ exit 0`})
 }
 
 // ruleDeletions turns the output of iptables-save into input for iptables-restore --noflush.
-func ruleDeletions(saved string) []byte {
+func ruleDeletions(saved string, cache []string) []byte {
 	var out []byte
 	var table string
 	var jumps, flushes, deletions []string
@@ -61,10 +67,12 @@ func ruleDeletions(saved string) []byte {
 		case strings.HasPrefix(line, ":") && clusterChain.MatchString(chain):
 			flushes, deletions = append(flushes, "-F "+chain+"\n"), append(deletions, "-X "+chain+"\n")
 		case strings.HasPrefix(line, "-A ") && !clusterChain.MatchString(chain):
-			if all := jump.FindAllStringSubmatch(line, -1); all != nil && clusterChain.MatchString(all[len(all)-1][1]) {
+			all := jump.FindAllStringSubmatch(line, -1)
+			if all != nil && clusterChain.MatchString(all[len(all)-1][1]) || clusterRule.MatchString(line) ||
+				slices.ContainsFunc(cache, func(address string) bool { return strings.Contains(line, " "+address+" ") }) {
 				jumps = append(jumps, "-D"+strings.TrimPrefix(line, "-A"))
 			}
-		case strings.HasPrefix(line, "COMMIT") && len(deletions) > 0:
+		case strings.HasPrefix(line, "COMMIT") && len(jumps)+len(deletions) > 0:
 			out = append(out, table+strings.Join(slices.Concat(jumps, flushes, deletions), "")+"COMMIT\n"...)
 		}
 	}

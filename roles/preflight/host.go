@@ -68,6 +68,10 @@ func (k *checker) resolvers(s *subject, found *survey) []problem {
 	if !s.IsNode() || !k.c.DNS.CoreDNS || len(k.c.DNS.Upstreams) > 0 {
 		return nil
 	}
+	// spray's own file names none of the cluster's servers, and its lines in the host's go before the kubelet reads that.
+	if k.c.DNS.Nodes[s.Name].Upstreams != nil || s.Facts.Resolver.Steered && k.c.DNS.Nodes[s.Name].Resolver == nil {
+		return nil
+	}
 	const advice = "name real resolvers there, or set upstream_dns_servers"
 	if len(found.resolvers) == 0 {
 		return failure(gateResolvers, "%s names no nameserver for cluster DNS to forward to; %s", resolvConf(s.Host), advice)

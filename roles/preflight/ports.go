@@ -32,11 +32,15 @@ func (p port) String() string {
 	return fmt.Sprintf("%d/tcp", p.number)
 }
 
-func usesVXLAN(c *spec.Cluster) bool {
-	return c.Network.Plugin == "flannel" && c.Network.Flannel.Backend == "vxlan"
+// pluginPorts are those of the network plugin; with between, only those that other nodes connect to.
+func pluginPorts(c *spec.Cluster, between bool) (all []port) {
+	for _, p := range c.Network.Ports() {
+		if !between || !p.Local {
+			all = append(all, port{p.Number, p.UDP, c.Network.Plugin, kubelet})
+		}
+	}
+	return all
 }
-
-func overlayPort(c *spec.Cluster) port { return port{c.Network.Flannel.Port, true, "flannel", kubelet} }
 
 func ports(c *spec.Cluster, h *spec.Host) []port {
 	var all []port
@@ -57,9 +61,7 @@ func ports(c *spec.Cluster, h *spec.Host) []port {
 	}
 	if h.IsNode() {
 		add("kubelet", kubelet, kubeletPort, h.Kubelet.HealthPort)
-		if usesVXLAN(c) {
-			all = append(all, overlayPort(c))
-		}
+		all = append(all, pluginPorts(c, false)...)
 	}
 	return slices.DeleteFunc(all, func(p port) bool { return p.number == 0 })
 }
@@ -95,7 +97,7 @@ func (k *checker) heldPorts(ctx context.Context, host engine.Observer, s *subjec
 		}
 		holder := "the kernel, or a process that has just ended"
 		if lines := strings.Split(strings.TrimSpace(out), "\n"); len(lines) > 1 {
-			if isOurs(p, lines[0], len(lines) > 2) {
+			if inPod := len(lines) > 2; isOurs(p, lines[0], inPod) || inPod && p.program == k.c.Network.Plugin {
 				continue
 			}
 			holder = fmt.Sprintf("%s (process %s)", lines[0], lines[1])

@@ -69,9 +69,11 @@ func (k *checker) probes() []probe {
 				break
 			}
 		}
-		for j := 1; j < len(nodes) && usesVXLAN(k.c) && node.checked && !node.serves[kubelet]; j++ {
-			if add(nodes[(i+j)%len(nodes)], kubelet, node, overlayPort(k.c)) {
-				break
+		for _, p := range pluginPorts(k.c, true) {
+			for j := 1; j < len(nodes) && node.checked && !node.serves[kubelet]; j++ {
+				if add(nodes[(i+j)%len(nodes)], kubelet, node, p) {
+					break
+				}
 			}
 		}
 	}

@@ -18,7 +18,7 @@ type survey struct {
 	resolvers []netip.Addr
 	volumes   []volume // one for each of the host's demands
 	sockets   []socket
-	overlay   bool // flannel's interface exists, and with it its socket
+	overlay   bool // the plugin's tunnel exists, and with it its socket
 }
 
 type volume struct {
@@ -67,7 +67,7 @@ func (s *subject) surveyed(ctx context.Context, host engine.Observer, c *spec.Cl
 done
 df -Pk "$@"
 ` + engine.Sh("echo ---; grep -s nameserver %s; echo ---; [ ! -e %s ] || echo overlay\n",
-		resolvConf(s.Host), "/sys/class/net/flannel."+strconv.Itoa(c.Network.Flannel.VNI)).Script
+		resolvConf(s.Host), "/sys/class/net/"+tunnel(c.Network)).Script
 	// On a busy host the kernel takes a while to list its sockets.
 	if slices.ContainsFunc(ports(c, s.Host), func(p port) bool { return !s.serves[p.service] }) {
 		script += `grep -sHE ' [0-9A-F]+:0000 (0A|07) ' /proc/net/tcp /proc/net/tcp6 /proc/net/udp /proc/net/udp6` + "\n"
@@ -78,6 +78,21 @@ df -Pk "$@"
 	}
 	s.survey = parseSurvey(out)
 	return s.survey, nil
+}
+
+// tunnel names an interface that the plugin makes when it starts.
+func tunnel(n spec.Network) string {
+	switch {
+	case n.Plugin == "calico" && n.UsesVXLAN():
+		return "vxlan.calico"
+	case n.Plugin == "calico":
+		return "wireguard.cali"
+	case n.Plugin == "cilium":
+		return "cilium_host"
+	case n.Plugin == "weave":
+		return "weave"
+	}
+	return "flannel." + strconv.Itoa(n.Flannel.VNI)
 }
 
 func parseSurvey(out string) *survey {

@@ -18,8 +18,8 @@ func Modules(c *spec.Cluster, h *spec.Host) steps.Modules {
 	if h.Containerd.Snapshotter == "overlayfs" {
 		load = append(load, steps.Module{Name: "overlay", Purpose: "containerd's overlayfs snapshotter", Option: "CONFIG_OVERLAY_FS"})
 	}
-	if c.Network.Plugin == "flannel" && c.Network.Flannel.Backend == "vxlan" {
-		load = append(load, steps.Module{Name: "vxlan", Purpose: "flannel's VXLAN backend", Option: "CONFIG_VXLAN"})
+	if c.Network.UsesVXLAN() {
+		load = append(load, steps.Module{Name: "vxlan", Purpose: c.Network.Plugin + "'s VXLAN backend", Option: "CONFIG_VXLAN"})
 	}
 	mode := proxyMode(c)
 	purpose := "kube-proxy's " + mode + " mode"

@@ -132,9 +132,12 @@ func networkManagers(h *spec.Host) engine.Step {
 	return group
 }
 
+var clusterInterfaces = strings.Fields(`cni0 flannel* kube-ipvs0 veth* nodelocaldns cali* tunl0 vxlan.calico wireguard.cali
+	cilium_* lxc_health lxc???????????? weave datapath vxlan-6784`)
+
 func networkManager(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 	const file, reloaded = "/etc/NetworkManager/conf.d/spray.conf", steps.StateDir + "/network-manager-reloaded"
-	content := []byte("[keyfile]\nunmanaged-devices+=interface-name:cni0;interface-name:flannel*;interface-name:kube-ipvs0;interface-name:veth*\n")
+	content := []byte("[keyfile]\nunmanaged-devices+=interface-name:" + strings.Join(clusterInterfaces, ";interface-name:") + "\n")
 	changes, err := steps.File{Path: file, Content: content}.Plan(ctx, host)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,162 @@
+package spec
+
+import (
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/internal/facts"
+)
+
+// NodeDNS is how one node and its pods resolve names.
+type NodeDNS struct {
+	// Upstreams is the kubelet's resolvConf where the host's own leads to the cluster's DNS, and would make that loop.
+	Upstreams *File
+	// Cached is what the kubelet becomes once the cache answers on its node. It is nil if it has moved already, or is not to.
+	Cached *Kubelet
+	// Resolver points the host itself at the cluster's DNS. It is nil for a host that is to keep its own.
+	Resolver *Resolver
+}
+
+// Resolver is what spray adds to a host's resolver.
+type Resolver struct {
+	// Own is the host's, less whatever leads to the cluster.
+	Own facts.Resolver
+	// Cluster is asked first, then Servers, then the host's own.
+	Cluster netip.Addr
+	Servers []netip.Addr
+	Search  []string
+	Dots    int
+	// Obsolete are the cluster's addresses, which no other line may name.
+	Obsolete []netip.Addr
+}
+
+// completeNetworked is complete with what the network asks of the host and its kubelet.
+func (h hostReader) completeNetworked(s *shared) {
+	if !h.IsNode() {
+		h.complete(s)
+		return
+	}
+	var node NodeDNS
+	node.Resolver, node.Upstreams = h.resolver(s.DNS)
+	asking := func(resolvers ...netip.Addr) *shared {
+		own, c := *s, *s.Cluster
+		if own.Cluster, c.DNS.Resolvers = &c, resolvers; node.Upstreams != nil {
+			c.DNS.upstreamFile = node.Upstreams.Path
+		}
+		return &own
+	}
+	cache, asks := s.DNS.Cache, h.liveNetwork().Resolvers
+	if cache != nil && asks != nil && slices.Contains(asks(h.Name), cache.IP) {
+		h.complete(asking(cache.IP))
+	} else if h.complete(asking(s.DNS.Resolvers...)); cache != nil && !h.static {
+		later := *h.Host
+		hostReader{h.reader, &later}.configureKubelet(asking(cache.IP))
+		node.Cached = &later.Kubelet
+	}
+	s.DNS.Nodes[h.Name] = node
+	h.cniPlugins(s.Network)
+}
+
+func (h hostReader) resolver(d DNS) (*Resolver, *File) {
+	r := h.reader
+	mode, chosen := resolverMode.lookup(r)
+	added, search, bare, dots := resolverServers.get(r), resolverSearch.get(r), resolverBare.get(r), resolverDots.get(r)
+	r.checkForwarding(slices.DeleteFunc(slices.Clone(added), func(s string) bool { return serverAddress(s).Addr().IsLoopback() }), d.addresses, resolverServers.declaration)
+	if h.Facts == nil {
+		return nil, nil
+	}
+	own, inCluster := outsideCluster(h.Facts.Resolver, d)
+	steer := (mode == "host_resolvconf" || !chosen && own.Steered) && len(d.Resolvers) > 0
+	if !steer && !inCluster {
+		if len(added)+len(search) > 0 {
+			r.warn("has no effect while the host's resolver is left alone", "set resolvconf_mode: host_resolvconf", resolverServers.declaration, resolverSearch.declaration)
+		}
+		return nil, nil
+	}
+
+	servers, fallback := plainServers(added), plainServers(d.Upstreams)
+	upstreams := h.upstreamFile(d, slices.Concat(servers, own.Servers, fallback), slices.Concat(search, own.Search), steer)
+	if !steer {
+		return nil, upstreams
+	}
+	if len(servers)+len(own.Servers) == 0 {
+		if servers = fallback; len(servers) == 0 {
+			r.refuse("the host has no resolver of its own, so it would resolve nothing while the cluster is down", "set nameservers", resolverMode.declaration)
+		}
+	}
+	if !bare {
+		search = append([]string{"default.svc." + d.Domain, "svc." + d.Domain}, search...)
+	}
+	resolver := &Resolver{Own: own, Cluster: d.Resolvers[0], Servers: servers, Search: search, Dots: dots, Obsolete: d.addresses}
+	if d.Cache != nil {
+		resolver.Cluster = d.Cache.IP
+	}
+	return resolver, upstreams
+}
+
+// outsideCluster takes out of a resolver what another installer has put there, and reports whether there was any.
+func outsideCluster(own facts.Resolver, d DNS) (_ facts.Resolver, found bool) {
+	isCluster := func(ip netip.Addr) bool { return ip.IsValid() && slices.Contains(d.addresses, ip) }
+	found = slices.ContainsFunc(own.Servers, isCluster)
+	own.Servers = slices.DeleteFunc(slices.Clone(own.Servers), isCluster)
+	own.Global = slices.DeleteFunc(slices.Clone(own.Global), func(server string) bool {
+		ip, _ := netip.ParseAddr(server) // one with a port or a name is the operator's
+		return isCluster(ip)
+	})
+	own.Search = slices.DeleteFunc(slices.Clone(own.Search), func(domain string) bool { return strings.HasSuffix("."+domain, ".svc."+d.Domain) })
+	return own, found
+}
+
+// plainServers returns those that a resolv.conf can name, which knows no ports.
+func plainServers(servers []string) (plain []netip.Addr) {
+	for _, server := range servers {
+		if address := serverAddress(server); address.Port() == 53 {
+			plain = append(plain, address.Addr())
+		}
+	}
+	return plain
+}
+
+func (h hostReader) upstreamFile(d DNS, servers []netip.Addr, search []string, steer bool) *File {
+	forwards := (d.CoreDNS || d.Cache != nil) && len(d.Upstreams) == 0
+	if given := kubeletResolvConf.get(h.reader); given != "" {
+		if steer && forwards && (given == facts.ResolvConf || given == facts.ResolvedServers) {
+			h.refuse(given+" will name the cluster's DNS, which would then forward queries to itself", "remove it, or set upstream_dns_servers", kubeletResolvConf.declaration)
+		}
+		return nil
+	}
+	servers = distinct(slices.DeleteFunc(servers, netip.Addr.IsLoopback))
+	if len(servers) == 0 && forwards {
+		h.refuse("the host has no resolver outside itself and the cluster, so the cluster's DNS has nowhere to forward to",
+			"set upstream_dns_servers", dnsUpstreams.declaration)
+	}
+	const most = 3 // that the C library and the kubelet take
+	content := "# Written by spray: the resolvers outside the cluster, for its pods.\n"
+	for _, server := range servers[:min(most, len(servers))] {
+		content += "nameserver " + server.String() + "\n"
+	}
+	if len(search) > 0 {
+		content += "search " + strings.Join(distinct(search), " ") + "\n"
+	}
+	return &File{Path: path.Join(h.Paths.Config, "resolv.conf"), Content: []byte(content)}
+}
+
+// distinct drops repeats, and keeps the order.
+func distinct[T comparable](items []T) (kept []T) {
+	for _, item := range items {
+		if !slices.Contains(kept, item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// AllServers lists the servers in the order in which they are asked.
+func (r *Resolver) AllServers() []netip.Addr {
+	return distinct(slices.Concat([]netip.Addr{r.Cluster}, r.Servers, r.Own.Servers))
+}
+
+// AllSearch lists the domains in the order in which they are searched.
+func (r *Resolver) AllSearch() []string { return distinct(slices.Concat(r.Search, r.Own.Search)) }

@@ -1,0 +1,2 @@
+kube_network_plugin: calico
+enable_nodelocaldns: true

@@ -1,0 +1,70 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: nodelocaldns, namespace: kube-system}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: nodelocaldns, namespace: kube-system}
+data:
+  Corefile: {{quote .Corefile}}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nodelocaldns
+  namespace: kube-system
+  labels: {k8s-app: {{quote .App}} }
+spec:
+  selector:
+    matchLabels: {k8s-app: {{quote .App}} }
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 20%}
+  template:
+    metadata:
+      labels: {k8s-app: {{quote .App}} }
+      # No digest of the Corefile: the cache reloads it, and a restart would leave its node without DNS for a moment.
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "{{.MetricsPort}}"}
+    spec:
+      serviceAccountName: nodelocaldns
+      automountServiceAccountToken: false
+      priorityClassName: system-node-critical
+      hostNetwork: true
+      dnsPolicy: Default
+      terminationGracePeriodSeconds: 5
+      nodeSelector: { {{quote .Cluster.Release.OSLabel}}: linux }
+      tolerations:
+      - operator: Exists
+      containers:
+      - name: node-cache
+        image: {{quote .Image}}
+        imagePullPolicy: {{quote .Cluster.Images.PullPolicy}}
+        args: [-localip, {{quote .IP.String}}, -conf, /etc/Corefile, -upstreamsvc, coredns, -health-port, "{{.HealthPort}}"]
+        env:
+        - name: NODE_IP
+          valueFrom:
+            fieldRef: {fieldPath: status.hostIP}
+        resources:
+          requests: {cpu: {{quote .CPU}}, memory: {{quote .Memory}} }
+          limits: {memory: {{quote .MemoryLimit}} }
+        securityContext: {privileged: true}
+        livenessProbe:
+          httpGet: {host: {{quote .IP.String}}, path: /health, port: {{.HealthPort}} }
+          timeoutSeconds: 5
+          failureThreshold: 10
+        readinessProbe:
+          httpGet: {host: {{quote .IP.String}}, path: /health, port: {{.HealthPort}} }
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 10
+        volumeMounts:
+        - {name: config, mountPath: /etc/coredns}
+        - {name: xtables-lock, mountPath: /run/xtables.lock}
+      volumes:
+      - name: config
+        configMap:
+          name: nodelocaldns
+          items:
+          - {key: Corefile, path: Corefile.base}
+      - name: xtables-lock
+        hostPath: {path: /run/xtables.lock, type: FileOrCreate}

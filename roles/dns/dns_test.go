@@ -1,0 +1,63 @@
+package dns
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/engine/steps/stepstest"
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/spec"
+)
+
+var (
+	addr   = netip.MustParseAddr
+	inside = &spec.Cluster{DNS: spec.DNS{Domain: "cluster.local"}}
+)
+
+func resolver(manager facts.Manager) *spec.Resolver {
+	return &spec.Resolver{
+		Own:     facts.Resolver{Manager: manager, Servers: []netip.Addr{addr("192.0.2.1")}, Search: []string{"corp.example"}},
+		Cluster: addr("10.233.0.3"), Search: []string{"svc.cluster.local"}, Dots: 2, Obsolete: []netip.Addr{addr("169.254.25.10")},
+	}
+}
+
+func TestAPlainFileGetsItsLinesBack(t *testing.T) {
+	const own = "# site\nsearch corp.example\nnameserver 192.0.2.1\noptions rotate edns0 ndots:5"
+	host := stepstest.New(t)
+	host.Write(map[string]string{facts.ResolvConf: "nameserver 169.254.25.10\n" + own + "\n"})
+	host.Changes("edit /etc/resolv.conf", Steer(inside, resolver(facts.PlainFile)))
+	host.Want("grep -v '^#' /etc/resolv.conf", "nameserver 10.233.0.3\nsearch svc.cluster.local corp.example\noptions ndots:2 timeout:2 attempts:2 edns0\nnameserver 192.0.2.1")
+	host.Changes("edit /etc/resolv.conf", Release())
+	host.Want("cat /etc/resolv.conf", own)
+}
+
+func TestAReloadThatFailedIsMadeUpFor(t *testing.T) {
+	host, step := stepstest.New(t), Steer(inside, resolver(facts.NetworkManager))
+	host.Stub("systemctl", `[ "$1" = is-active ]`)
+	if _, err := host.Try(step); err == nil {
+		t.Fatal("the reload has not failed")
+	}
+	host.Want("grep servers "+facts.NetworkManagerDropIn, "servers=10.233.0.3,192.0.2.1")
+	host.Stub("systemctl", "echo nameserver 10.233.0.3 > /etc/resolv.conf")
+	if got := host.Converge(step); !strings.Contains(got, "have the resolver read") {
+		t.Errorf("the rerun did %q", got)
+	}
+	host.Converge(Release())
+	host.Want("ls /etc/NetworkManager/conf.d; ls "+steps.StateDir+" | grep -c owed || :", "0")
+}
+
+func TestTheCacheLeadsToCoreDNSsZones(t *testing.T) {
+	zone := func(server string, names ...string) []spec.Zone { return []spec.Zone{{Names: names, Servers: []string{server}}} }
+	var got []string
+	for _, b := range cacheBlocks(spec.DNS{
+		Domain: "cluster.local", Resolvers: []netip.Addr{addr("10.233.0.3")}, Zones: zone("192.0.2.1", "a.example", "b.example.", "c.example:1053"),
+		Cache: &spec.DNSCache{Zones: zone("192.0.2.2", "b.example")},
+	}) {
+		got = append(got, strings.Join(b.Names, " ")+" -> "+strings.Join(b.Servers, " "))
+	}
+	if want := "cluster.local in-addr.arpa ip6.arpa a.example -> 10.233.0.3; b.example -> 192.0.2.2; . -> /etc/resolv.conf"; strings.Join(got, "; ") != want {
+		t.Errorf("got %q", got)
+	}
+}

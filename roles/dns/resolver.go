@@ -1,0 +1,135 @@
+package dns
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/spec"
+)
+
+// reloadOwed is there from before a drop-in changes until its reader has been told, so that a run that dies between them is finished.
+const reloadOwed = steps.StateDir + "/resolver-reload-owed"
+
+// Steer returns the step that puts the cluster's DNS before a host's own servers, which take over while it is down.
+func Steer(c *spec.Cluster, r *spec.Resolver) engine.Step {
+	switch r.Own.Manager {
+	case facts.Resolved:
+		return reloading(steps.File{Path: facts.ResolvedDropIn, Content: resolvedDropIn(r, c.DNS.Domain)}, r.Cluster)
+	case facts.NetworkManager:
+		return reloading(steps.File{Path: facts.NetworkManagerDropIn, Content: networkManagerDropIn(r)}, r.Cluster)
+	}
+	return steps.Edit{Path: facts.ResolvConf, Transform: func(content string) string { return steered(content, r) }}
+}
+
+// Release returns the step that gives a host its own resolver back.
+func Release() engine.Step {
+	return steps.Group{
+		steps.Edit{Path: facts.ResolvConf, Transform: facts.WithoutSpray, IfExists: true},
+		reloading(steps.Restore{Paths: []string{facts.ResolvedDropIn, facts.NetworkManagerDropIn}}, netip.Addr{}),
+	}
+}
+
+// options have a lookup move on soon from a cluster that is down.
+func options(r *spec.Resolver) []string {
+	return []string{fmt.Sprint("ndots:", r.Dots), "timeout:2", "attempts:2"}
+}
+
+func texts(servers []netip.Addr) (all []string) {
+	for _, server := range servers {
+		all = append(all, server.String())
+	}
+	return all
+}
+
+// steered puts spray's lines first, since servers are asked in order. The operator's stay below them.
+func steered(content string, r *spec.Resolver) string {
+	var rest strings.Builder
+	all := options(r)
+	for line := range strings.Lines(facts.WithoutSpray(content)) {
+		fields := append(strings.Fields(line), "")
+		switch fields[0] {
+		case "nameserver":
+			if slices.ContainsFunc(facts.Nameservers(line), func(a netip.Addr) bool { return slices.Contains(r.Obsolete, a) }) {
+				continue // another installer's, and of no use once the cluster is gone
+			}
+		case "options":
+			// With rotate, some lookups of the cluster's names would go elsewhere.
+			all = append(all, slices.DeleteFunc(fields[1:], func(option string) bool {
+				name, _, _ := strings.Cut(option, ":")
+				return slices.Contains([]string{"", "ndots", "timeout", "attempts", "rotate"}, name)
+			})...)
+			rest.WriteString(facts.DisabledLine)
+		case "search", "domain":
+			rest.WriteString(facts.DisabledLine)
+		}
+		rest.WriteString(line)
+	}
+	var lines []string
+	for _, server := range r.AllServers() {
+		if server == r.Cluster || slices.Contains(r.Servers, server) {
+			lines = append(lines, "nameserver "+server.String())
+		}
+	}
+	if search := r.AllSearch(); len(search) > 0 {
+		lines = append(lines, "search "+strings.Join(search, " "))
+	}
+	return steps.Block(append(lines, "options "+strings.Join(all, " "))...)("") + rest.String()
+}
+
+// resolvedDropIn leaves each link its servers, which are asked at the same time. Without the
+// route for the cluster's domain, a name under .local would be taken for multicast DNS.
+func resolvedDropIn(r *spec.Resolver, domain string) []byte {
+	servers := slices.Concat(texts([]netip.Addr{r.Cluster}), texts(r.Servers), r.Own.Global)
+	return fmt.Appendf(nil, "[Resolve]\nDNS=\nDNS=%s\nDomains=%s\n", strings.Join(servers, " "), strings.Join(slices.Concat(r.Search, []string{"~" + domain}), " "))
+}
+
+// networkManagerDropIn lists the connections' servers too, since global settings hide them.
+func networkManagerDropIn(r *spec.Resolver) []byte {
+	return fmt.Appendf(nil, "[global-dns]\nsearches=%s\noptions=%s\n\n[global-dns-domain-*]\nservers=%s\n",
+		strings.Join(r.AllSearch(), ","), strings.Join(options(r), ","), strings.Join(texts(r.AllServers()), ","))
+}
+
+// reloading has the resolver read what files changes. It waits until the host asks server, if that is given.
+func reloading(files engine.Step, server netip.Addr) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		changes, err := files.Plan(ctx, host)
+		if err != nil {
+			return nil, err
+		}
+		if owed, err := host.Stat(ctx, reloadOwed); err != nil || len(changes)+len(owed) == 0 {
+			return nil, err
+		}
+		owe := steps.Run("note that the resolver must reload", engine.Sh("mkdir -p %s && : > %s", steps.StateDir, reloadOwed))
+		owe.Kind = engine.Bookkeeping
+		reload := engine.Change{Summary: "have the resolver read its configuration", Apply: func(ctx context.Context, host engine.Target) error {
+			return reload(ctx, host, server)
+		}}
+		return slices.Concat([]engine.Change{owe}, changes, []engine.Change{reload}), nil
+	})
+}
+
+func reload(ctx context.Context, host engine.Target, server netip.Addr) error {
+	_, err := host.Run(ctx, engine.Command{Script: `set -e
+if systemctl is-active --quiet systemd-resolved; then systemctl restart systemd-resolved; fi
+if systemctl is-active --quiet NetworkManager; then systemctl reload NetworkManager; fi`})
+	if err == nil && server.IsValid() {
+		err = engine.Await(ctx, "the resolver to take its configuration", 20*time.Second, func(ctx context.Context) error {
+			out, err := host.Query(ctx, engine.Sh("cat %s %s /run/NetworkManager/no-stub-resolv.conf 2>/dev/null; exit 0", facts.ResolvConf, facts.ResolvedServers))
+			if err == nil && !slices.Contains(facts.Nameservers(out), server) {
+				err = fmt.Errorf("it does not ask %s; see what else writes %s, or set resolvconf_mode: none", server, facts.ResolvConf)
+			}
+			return err
+		})
+	}
+	if err == nil {
+		_, err = host.Run(ctx, engine.Sh("rm -f %s", reloadOwed))
+	}
+	return err
+}
