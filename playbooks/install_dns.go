@@ -98,7 +98,11 @@ func (b *builder) resolvers() {
 			n.Needs = append(n.Needs, engine.After(networkPrepared))
 		}
 	})
-	if running := b.liveCache(); b.c.DNS.Cache == nil && running.IsValid() {
+	switch running := b.liveCache(); {
+	case !running.IsValid():
+	case b.c.DNS.Cache != nil: // pods depend on it, so it gets no image that a node cannot pull
+		b.amend(cacheObjects, func(n *engine.Node) { n.Needs = append(n.Needs, engine.AfterAll(cacheImage)) })
+	default:
 		hosts := map[string]*cluster.Host{}
 		for name := range b.live.Nodes {
 			hosts[name] = nil

@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/roles/apiproxy"
 	"github.com/spray/spray/roles/containerd"
 	"github.com/spray/spray/roles/controlplane"
+	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
@@ -104,6 +105,7 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 		const pods = "reset/pods"
 		afterPods = []engine.Need{engine.After(pods)}
 		add(pods, append(do(renewal.Teardown(m), kubelet.Stop()), containerd.StopPods(m)...), needs...)
+		add("reset/resolver", do(dns.Release()), needs...)
 		add("reset/network", slices.Concat(network.Teardown(), kubeproxy.Teardown()), engine.After(pods))
 		if runtime, foreign := h.ForeignRuntime(); foreign {
 			// The kubelet's files tell which runtime it is, so they go second.

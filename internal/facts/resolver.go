@@ -109,7 +109,7 @@ func (found *Resolver) fromNetworkManager(lines []string) {
 		field, _, _ = strings.Cut(field, "[")
 		server, err := netip.ParseAddr(strings.ReplaceAll(value, `\`, ""))
 		switch {
-		case strings.HasSuffix(field, ".DNS") && err == nil && !(server.Is6() && server.IsLinkLocalUnicast()):
+		case strings.HasSuffix(field, ".DNS") && err == nil && (server.Is4() || !server.IsLinkLocalUnicast()):
 			connections.Servers = append(connections.Servers, server)
 		case (strings.HasSuffix(field, ".DOMAIN") || strings.HasSuffix(field, ".SEARCHES")) && !strings.HasPrefix(value, "~"):
 			connections.Search = append(connections.Search, strings.Fields(value)...)

@@ -28,14 +28,14 @@ func TestKubeletsMoveToTheCacheAndBack(t *testing.T) {
 
 func TestWhatWouldLoopIsRefused(t *testing.T) {
 	for written, want := range map[string]string{
-		"upstream_dns_servers: [169.254.25.10]":                                                                      "forward queries to itself",
-		"coredns_external_zones: [{zones: [a.example], nameservers: [10.233.0.3]}]":                                  "forward queries to itself",
-		"coredns_external_zones: [{zones: [a.example, 'A.example.:53'], nameservers: [192.0.2.1]}]":                  "served already",
-		"coredns_external_zones: [{zones: ['a {'], nameservers: [192.0.2.1]}]":                                       "give a zone",
-		"coredns_external_zones: [{zones: [a.example], nameservers: [192.0.2.1], rewrite: ['stop {']}]":              "with no block",
+		"upstream_dns_servers: [169.254.25.10]":                                                                       "forward queries to itself",
+		"coredns_external_zones: [{zones: [a.example], nameservers: [10.233.0.3]}]":                                   "forward queries to itself",
+		"coredns_external_zones: [{zones: [a.example, 'A.example.:53'], nameservers: [192.0.2.1]}]":                   "served already",
+		"coredns_external_zones: [{zones: ['a {'], nameservers: [192.0.2.1]}]":                                        "give a zone",
+		"coredns_external_zones: [{zones: [a.example], nameservers: [192.0.2.1], rewrite: ['stop {']}]":               "with no block",
 		"enable_nodelocaldns: true\nnodelocaldns_external_zones: [{zones: [cluster.local], nameservers: [10.0.0.9]}]": "served already",
-		"enable_nodelocaldns: true\nnodelocaldns_ip: 10.233.0.1":                                                     "in use for something else",
-		"nameservers: [10.233.0.3]":                                                                                  "forward queries to itself",
+		"enable_nodelocaldns: true\nnodelocaldns_ip: 10.233.0.1":                                                      "in use for something else",
+		"nameservers: [10.233.0.3]": "forward queries to itself",
 	} {
 		_, err := Open(load(t, vars(written)), CommandLine{})
 		refused(t, err, want)

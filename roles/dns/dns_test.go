@@ -49,7 +49,9 @@ func TestAReloadThatFailedIsMadeUpFor(t *testing.T) {
 }
 
 func TestTheCacheLeadsToCoreDNSsZones(t *testing.T) {
-	zone := func(server string, names ...string) []spec.Zone { return []spec.Zone{{Names: names, Servers: []string{server}}} }
+	zone := func(server string, names ...string) []spec.Zone {
+		return []spec.Zone{{Names: names, Servers: []string{server}}}
+	}
 	var got []string
 	for _, b := range cacheBlocks(spec.DNS{
 		Domain: "cluster.local", Resolvers: []netip.Addr{addr("10.233.0.3")}, Zones: zone("192.0.2.1", "a.example", "b.example.", "c.example:1053"),

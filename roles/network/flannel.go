@@ -24,9 +24,9 @@ import (
 // plugin, from a configuration that spray writes, so flannel's own CNI plugin is not needed.
 const (
 	flannelNetwork = "cbr0"
-	app        = "flannel"
-	leaseFile  = "/run/flannel/subnet.env"
-	pluginFile = "/etc/cni/net.d/10-flannel.conflist"
+	app            = "flannel"
+	leaseFile      = "/run/flannel/subnet.env"
+	pluginFile     = "/etc/cni/net.d/10-flannel.conflist"
 )
 
 var (
