@@ -23,7 +23,7 @@ func TestDefaults(t *testing.T) {
 		Plugin: "flannel", Services: prefix("10.233.0.0/18"), Pods: prefix("10.233.64.0/18"), NodePrefix: 24, NodePorts: "30000-32767",
 		Version: c.Release.Flannel, Flannel: Flannel{Backend: "vxlan", VNI: 1, Port: 8472},
 	})
-	same(t, c.DNS, DNS{CoreDNS: true, Domain: "cluster.local", ServiceIP: addr("10.233.0.3"), Resolvers: []netip.Addr{addr("10.233.0.3")}, Replicas: 2})
+	same(t, []string{fmt.Sprint(c.DNS.CoreDNS, c.DNS.Resolvers, c.DNS.Replicas, c.DNS.Cache), c.DNS.Domain, c.DNS.ServiceIP.String()}, []string{"true [10.233.0.3] 2 <nil>", "cluster.local", "10.233.0.3"})
 	same(t, c.API, API{Port: 6443, ServiceIP: addr("10.233.0.1"), Proxy: true, Names: []string{
 		"10.233.0.1", "127.0.0.1", "::1", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local", "localhost"}})
 	same(t, c.Rollout, Rollout{Serial: 1, Drain: Drain{Enabled: true, GracePeriod: 5 * time.Minute, Timeout: 6 * time.Minute, Retries: 3, RetryDelay: 10 * time.Second,
