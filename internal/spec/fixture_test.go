@@ -75,6 +75,7 @@ func machineFacts(addresses ...string) *facts.Facts {
 		Hostname: "localhost", Machine: "x86_64", Arch: "amd64", Glibc: "2.39", Systemd: true, CgroupV2: true,
 		OS:        facts.OS{ID: "ubuntu", Version: "24.04", Family: "Debian"},
 		Resolvers: []netip.Addr{netip.MustParseAddr("192.0.2.53")},
+		Resolver:  facts.Resolver{Servers: []netip.Addr{netip.MustParseAddr("192.0.2.53")}},
 	}
 	for i, a := range addresses {
 		f.Addresses = append(f.Addresses, facts.Address{Prefix: netip.PrefixFrom(netip.MustParseAddr(a), 16), Interface: fmt.Sprint("eth", i), MTU: 1500})
