@@ -36,6 +36,7 @@ type builder struct {
 	asking sync.Mutex
 
 	addonInstaller *addons.Installer
+	manifestImages manifestImages
 }
 
 func (r *run) newBuilder(c *spec.Cluster) (*builder, error) {

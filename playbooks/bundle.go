@@ -13,10 +13,12 @@ import (
 	"sync"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/supply"
+	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/controlplane"
 )
 
@@ -165,6 +167,11 @@ func (p *packer) list(components release.Components, arch string) error {
 	for _, h := range old.Nodes() {
 		p.wantProgram(h, h.Downloads.Containerd, true)
 	}
+	for _, a := range b.allAddons() {
+		for _, f := range a.Sources() {
+			p.wantFile(c.ControlPlanes()[0], f)
+		}
+	}
 	p.listings = append(p.listings, engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		for _, h := range c.Nodes() {
 			images, err := b.allImages(ctx, h)
@@ -184,6 +191,9 @@ func (p *packer) list(components release.Components, arch string) error {
 func (b *builder) programs(h *spec.Host) []spec.Download {
 	d := h.Downloads
 	all := []spec.Download{d.Kubeadm, d.Kubelet, d.Kubectl, d.Etcd, d.Containerd, d.Runc, d.CNI, d.Crictl}
+	if helm, needed := addons.Helm(b.c, h, b.allAddons()); needed {
+		all = append(all, helm)
+	}
 	return slices.DeleteFunc(all, func(d spec.Download) bool { return d.URL == "" })
 }
 
@@ -198,6 +208,17 @@ func (p *packer) wantProgram(h *spec.Host, d spec.Download, spare bool) {
 			engine.Warn(ctx, fmt.Sprintf("the bundle goes without %s, which only hosts with an old C library need: %v", d.ChecksumName, err))
 			return nil
 		}
+		return err
+	})
+}
+
+func (p *packer) wantFile(h *spec.Host, f addon.File) {
+	if !f.Remote() {
+		return
+	}
+	p.want(f.Key(), func(ctx context.Context) error {
+		blob, err := suppliedFiles{h}.blob(ctx, f)
+		p.enter(f.Key(), blob)
 		return err
 	})
 }

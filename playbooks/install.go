@@ -118,14 +118,17 @@ func (b *builder) ownImages(h *spec.Host) []string {
 	if h.Etcd.Image != "" {
 		list = append(list, h.Etcd.Image)
 	}
-	if h.ControlPlane {
-		role, _ := b.plane(h)
-		return append(list, role.Cluster.Images.APIServer, role.Cluster.Images.ControllerManager, role.Cluster.Images.Scheduler)
-	}
-	if b.c.API.Proxy {
+	if h.APIOnOwnIP || !h.ControlPlane && b.c.API.Proxy {
 		list = append(list, b.c.Images.Nginx)
 	}
-	return list
+	if !h.ControlPlane {
+		return list
+	}
+	if vip := b.c.Addons.VIP.Image; vip != "" {
+		list = append(list, vip)
+	}
+	role, _ := b.plane(h)
+	return append(list, role.Cluster.Images.APIServer, role.Cluster.Images.ControllerManager, role.Cluster.Images.Scheduler)
 }
 
 func (b *builder) worker(h *spec.Host) {

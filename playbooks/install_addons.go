@@ -54,7 +54,7 @@ func (b *builder) allAddons() []addon.Addon {
 
 func (b *builder) installer() *addons.Installer {
 	if b.addonInstaller == nil {
-		b.addonInstaller = &addons.Installer{Cluster: b.c, API: b.api, Authority: b.survey.Keys.Cluster, Wanted: b.allAddons()}
+		b.addonInstaller = &addons.Installer{Cluster: b.c, API: b.api, Authority: b.survey.Keys.Cluster, Wanted: b.allAddons(), Fetcher: b.addonFetcher()}
 	}
 	return b.addonInstaller
 }

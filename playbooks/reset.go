@@ -118,7 +118,7 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 		add("reset/controlplane", slices.Concat(addons.Teardown(m), controlplane.Teardown(m), apiproxy.Teardown(m)), engine.After(pods))
 	}
 	if m.EtcdMember {
-		add("reset/etcd", etcd.Teardown(m), afterPods...)
+		add("reset/etcd", append(do(etcd.Unschedule()), etcd.Teardown(m)...), afterPods...)
 	}
 	var last []engine.Step
 	if isCore(m) {

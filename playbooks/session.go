@@ -51,7 +51,7 @@ func (e UsageError) Unwrap() error { return e.error }
 
 // Gates returns the names of the gates that can be skipped.
 func Gates() []string {
-	return slices.Concat(preflight.Gates, []string{controlplane.Gate, gatePlaneFlags, gateNetwork, gatePackages, gateOtherChanges}, upgradeGates)
+	return slices.Concat(preflight.Gates, []string{controlplane.Gate, gatePlaneFlags, gateNetwork, gatePackages, gateOtherChanges}, upgradeGates, restoreGates)
 }
 
 func (s *Session) skips(gate string) bool { return slices.Contains(s.SkipGates, gate) }

@@ -12,12 +12,13 @@ import (
 )
 
 // allImages are those that a node needs if it can pull none: any pod of an add-on may come to it.
-func (b *builder) allImages(_ context.Context, h *spec.Host) ([]string, error) {
-	list := slices.Concat(b.ownImages(h), b.addonImages(), h.Downloads.ExtraImages)
+func (b *builder) allImages(ctx context.Context, h *spec.Host) ([]string, error) {
+	list, err := b.manifestImages.get(ctx, h, b.allAddons())
+	list = slices.Concat(list, b.ownImages(h), b.addonImages(), b.cacheImages(), h.Downloads.ExtraImages)
 	if b.c.DNS.CoreDNS {
 		list = append(list, b.c.Images.CoreDNS)
 	}
-	return list, nil
+	return list, err
 }
 
 // pull returns the step that brings h those images, or with a supply all that it may need.

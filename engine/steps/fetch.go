@@ -16,6 +16,7 @@ import (
 // HTTP says how a host fetches from the web. It uses the host's curl.
 type HTTP struct {
 	Proxy, SecureProxy, NoProxy string
+	CAFile                      string // on the host
 	SkipTLSVerify               bool
 }
 
@@ -59,6 +60,9 @@ var retryDelays = []time.Duration{200 * time.Millisecond, time.Second, 3 * time.
 func (h HTTP) curl(ctx context.Context, run func(context.Context, engine.Command) (string, error), address, options string) (string, error) {
 	if h.SkipTLSVerify {
 		options += " --insecure"
+	}
+	if h.CAFile != "" {
+		options += " --cacert " + engine.Quote(h.CAFile)
 	}
 	// The address and the proxies may hold passwords, so they stay off the command line.
 	cmd := engine.Sh("http_proxy=%s https_proxy=%s no_proxy=%s ", h.Proxy, h.SecureProxy, h.NoProxy)

@@ -40,6 +40,14 @@ type Addon struct {
 	Lasting bool
 }
 
+// Sources returns the add-on's chart, or else its manifests.
+func (a Addon) Sources() []File {
+	if a.Chart != nil {
+		return []File{a.Chart.File}
+	}
+	return a.Files
+}
+
 // Nothing is an Addon.Awaits.
 func Nothing(_, _ string) bool { return false }
 

@@ -17,9 +17,15 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
+// Web says how h fetches from the web.
+func Web(h *spec.Host) steps.HTTP {
+	p := h.Proxy
+	return steps.HTTP{Proxy: p.HTTP, SecureProxy: p.HTTPS, NoProxy: p.NoProxy, CAFile: p.CAFile, SkipTLSVerify: h.Downloads.SkipTLSVerify}
+}
+
 // Download returns the step that stages d's programs in dir on h.
 func Download(h *spec.Host, d spec.Download, dir string) steps.Download {
-	web := steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy, SkipTLSVerify: h.Downloads.SkipTLSVerify}
+	web := Web(h)
 	programs := map[string]string{}
 	for member, name := range d.Members {
 		programs[member] = path.Join(dir, name)

@@ -21,13 +21,13 @@ func etcdCommands() []*command {
 		about: "FILE is from `spray etcd backup` or `etcdctl snapshot save`. It is verified, and tried out, before anything is stopped. " +
 			"The data that it replaces is set aside. After an interruption, run the same command again.",
 		examples: []string{"spray etcd restore prod.tar.gz", "spray etcd restore snapshot.db --dead cp3"},
-		sections: changing(dead), isRun: true, run: (*call).etcdRestore,
+		sections: installing(dead), isRun: true, run: (*call).etcdRestore,
 	}, {
 		name: "etcd recover", summary: "Restart etcd from its newest survivor, after a loss of quorum",
 		about: "It refuses while there is a quorum. Members that have lost their data, or their whole disk, join again. " +
 			"After an interruption, run the same command again.",
 		examples: []string{"spray etcd recover", "spray etcd recover --dead cp2,cp3"},
-		sections: changing(dead), isRun: true, run: (*call).etcdRecover,
+		sections: installing(dead), isRun: true, run: (*call).etcdRecover,
 	}}
 }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -47,23 +46,11 @@ func (c *call) loadFrom(sources []string) (*inventory.Inventory, error) {
 	// The first signal stops the loading. Afterwards the inventory's look-ups serve the run, until the second.
 	ctx, cancel := context.WithCancel(c.hard)
 	defer context.AfterFunc(c.gentle, cancel)()
-	inv, err := inventory.Load(ctx, inventory.Options{Sources: sources, ExtraVars: append(c.sshVars(), c.extraVars...), VaultPassword: c.vaultPassword})
+	inv, err := inventory.Load(ctx, inventory.Options{Sources: sources, ExtraVars: c.extraVars, VaultPassword: c.vaultPassword})
 	if err != nil {
 		return nil, usageError{err}
 	}
 	return inv, nil
-}
-
-// sshVars turns --ssh-common-args and --ssh-extra-args into their variables.
-func (c *call) sshVars() []string {
-	var vars []string
-	for _, name := range []string{"ssh-common-args", "ssh-extra-args"} {
-		if c.flags.IsSet(name) {
-			data, _ := json.Marshal(map[string]string{"ansible_" + strings.ReplaceAll(name, "-", "_"): c.flags.String(name)}) // strings always marshal
-			vars = append(vars, string(data))
-		}
-	}
-	return vars
 }
 
 // vaultSource returns the way to the vault's password, or nil if there is none.

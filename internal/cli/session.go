@@ -83,6 +83,8 @@ func (c *call) identity() spec.CommandLine {
 	return spec.CommandLine{
 		User:    cmp.Or(c.flags.String("user"), os.Getenv("ANSIBLE_REMOTE_USER")),
 		KeyFile: cmp.Or(c.flags.String("private-key"), os.Getenv("ANSIBLE_PRIVATE_KEY_FILE")),
+
+		SSHCommonArgs: c.flags.String("ssh-common-args"), SSHExtraArgs: c.flags.String("ssh-extra-args"),
 	}
 }
 

@@ -81,6 +81,7 @@ func (s *Source) Sketch(components release.Components, arch string, oldLibc bool
 			}
 		}
 	}
+	c.Addons.Helm = p.readerOf(func(m Machine) bool { return m.ControlPlane }).helm(c, false) // now that the architecture is known
 	c.Secrets = s.secretsWith(p.secrets)
 	return c, p.problems.err()
 }

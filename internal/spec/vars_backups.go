@@ -11,7 +11,3 @@ var (
 	snapshotsKept = declare(backupVars, between("a number, or -1", -1, math.MaxInt), "etcd_backup_retention_count", "5",
 		"How many of the snapshots that spray takes before a change are kept; -1 is all. The newest always stays.")
 )
-
-var unbuiltBackups = []unbuilt{}
-
-var harmlessBackups = []harmlessSet{}

@@ -91,7 +91,3 @@ var (
 	certValidity   = declare(controlVars, lifetime, "kube_cert_validity_period", "8760h", "Of new certificates.")
 	caValidity     = declare(controlVars, lifetime, "kube_ca_cert_validity_period", "87600h", "Of new authorities.")
 )
-
-var unbuiltControlPlane []unbuilt
-
-var harmlessControlPlane []harmlessSet

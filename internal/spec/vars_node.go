@@ -129,8 +129,6 @@ func reserve(who, cpu, memory string) reservation {
 	return r
 }
 
-var unbuiltNode []unbuilt
-
 var harmlessNode = []harmlessSet{
 	{`kubelet_csr_approver_*`, "the control planes approve only the names that the inventory gives a node"},
 }

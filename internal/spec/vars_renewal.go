@@ -8,8 +8,3 @@ var (
 	renewCalendar = declare(renewalVars, matching("a calendar event of systemd", `[\w*~][\w *~,.:/+-]*`), "auto_renew_certificates_systemd_calendar",
 		"Mon *-*-1,2,3,4,5,6,7 03:00:00", "When it fires. Control planes with the same time take turns.")
 )
-
-var (
-	unbuiltRenewal  []unbuilt
-	harmlessRenewal []harmlessSet
-)

@@ -13,7 +13,7 @@ type unbuilt struct {
 	cause, fix string
 }
 
-var unbuiltVars = slices.Concat(unbuiltCore, unbuiltControlPlane, unbuiltNode, unbuiltNetwork, unbuiltAddons, unbuiltHooks, unbuiltBackups, unbuiltRenewal)
+var unbuiltVars = slices.Concat(unbuiltCore, unbuiltNetwork, unbuiltAddons, unbuiltHooks)
 
 var unbuiltCore = []unbuilt{
 	{"deploy_container_engine", "on", false, "spray installs and configures containerd on every node", "remove it"},
@@ -52,7 +52,7 @@ var unbuiltCore = []unbuilt{
 
 // harmlessVars need no action: what they set either has no counterpart in spray,
 // or only matters to a feature whose own switch is reported. A * matches any ending.
-var harmlessVars = slices.Concat(harmlessCore, harmlessControlPlane, harmlessNode, harmlessNetwork, harmlessAddons, harmlessHooks, harmlessBackups, harmlessRenewal)
+var harmlessVars = slices.Concat(harmlessCore, harmlessNode, harmlessNetwork, harmlessAddons, harmlessHooks)
 
 type harmlessSet struct{ names, why string }
 

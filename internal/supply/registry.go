@@ -88,7 +88,7 @@ func (c *Cache) ask(ctx context.Context, h *spec.Host, image string, use func(re
 
 func (c *Cache) repository(ctx context.Context, h *spec.Host, m spec.Mirror, address *url.URL, r reference) (repository, error) {
 	client, err := c.clients.do(ctx, fmt.Sprint(h.Proxy, m), func() (*web, error) {
-		security, err := c.security(ctx, m)
+		security, err := c.security(ctx, h, m)
 		return c.newWeb(h, security), err
 	})
 	if err != nil {
@@ -156,8 +156,8 @@ func (m mirrored) RoundTrip(r *http.Request) (*http.Response, error) {
 	return m.next.RoundTrip(r)
 }
 
-// security reads a mirror's certificates. Their paths are the hosts', so this machine may lack them.
-func (c *Cache) security(ctx context.Context, m spec.Mirror) (*tls.Config, error) {
+// security reads the certificates of a mirror, and of h's proxy. Their paths are the hosts', so this machine may lack them.
+func (c *Cache) security(ctx context.Context, h *spec.Host, m spec.Mirror) (*tls.Config, error) {
 	read := func(path string) ([]byte, error) {
 		content, err := os.ReadFile(path)
 		if err != nil && c.ReadFile != nil {
@@ -166,6 +166,9 @@ func (c *Cache) security(ctx context.Context, m spec.Mirror) (*tls.Config, error
 		return content, err
 	}
 	config := &tls.Config{InsecureSkipVerify: m.SkipVerify}
+	if h.Proxy.CAFile != "" {
+		m.CA = append(slices.Clone(m.CA), h.Proxy.CAFile)
+	}
 	for _, path := range m.CA {
 		authority, err := read(path)
 		if errors.Is(err, fs.ErrNotExist) {

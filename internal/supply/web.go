@@ -51,7 +51,8 @@ func (c *Cache) newWeb(h *spec.Host, security *tls.Config) *web {
 // webOf returns the client for h's files.
 func (c *Cache) webOf(ctx context.Context, h *spec.Host) (*web, error) {
 	return c.clients.do(ctx, fmt.Sprint(h.Proxy, h.Downloads.SkipTLSVerify), func() (*web, error) {
-		return c.newWeb(h, &tls.Config{InsecureSkipVerify: h.Downloads.SkipTLSVerify}), nil
+		security, err := c.security(ctx, h, spec.Mirror{SkipVerify: h.Downloads.SkipTLSVerify})
+		return c.newWeb(h, security), err
 	})
 }
 

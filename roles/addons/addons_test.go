@@ -70,15 +70,14 @@ func TestChartsAreFoundAndVerified(t *testing.T) {
 	}
 }
 
-func TestNeedsAreKnownWithoutACluster(t *testing.T) {
+func TestImagesAreKnownWithoutACluster(t *testing.T) {
 	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{image: 'upstream/a:1'}]}}"
-	files, images, err := Needs(t.Context(), site(map[string]string{"https://me:pw@a.test/a.yaml": pod, "b.test/b:1.0.0": "chart"}), []addon.Addon{
+	images, err := Images(t.Context(), site(map[string]string{"https://me:pw@a.test/a.yaml": pod, "b.test/b:1.0.0": "chart"}), []addon.Addon{
 		{Files: []addon.File{{URL: "https://me:pw@a.test/a.yaml"}}, Adjust: func(o *addon.Objects) { o.Image("a", "mirror/a:1") }},
 		{Files: []addon.File{{Content: pod}}},
 		{Chart: &addon.Chart{File: addon.File{URL: "oci://b.test/b", Version: "1.0.0"}}, Images: []string{"b:1", "mirror/a:1"}},
 	})
 	same(t, err, nil)
-	same(t, files, map[string][]byte{"https://a.test/a.yaml": []byte(pod), "oci://b.test/b:1.0.0": []byte("chart")})
 	same(t, images, []string{"b:1", "mirror/a:1", "upstream/a:1"})
 }
 

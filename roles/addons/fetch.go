@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/artifact"
 )
 
 // Fetcher is the one way by which a manifest or a chart arrives. Its caller verifies the file's Checksum.
@@ -105,31 +105,21 @@ func fetch(ctx context.Context, from Fetcher, f addon.File) ([]byte, error) {
 	return content, f.Verify(content)
 }
 
-// Needs returns what the add-ons fetch, by each file's Key, and the images that they run. It needs no cluster.
-func Needs(ctx context.Context, from Fetcher, list []addon.Addon) (files map[string][]byte, images []string, err error) {
-	files = map[string][]byte{}
+// Images returns those that the add-ons run. It fetches all their files, and needs no cluster.
+func Images(ctx context.Context, from Fetcher, list []addon.Addon) (images []string, _ error) {
 	for _, a := range list {
-		wanted := a.Files
-		if a.Chart != nil {
-			wanted = []addon.File{a.Chart.File}
-		}
-		contents, err := each(wanted, func(f addon.File) ([]byte, error) { return fetch(ctx, from, f) })
+		contents, err := each(a.Sources(), func(f addon.File) ([]byte, error) { return fetch(ctx, from, f) })
 		var objects []*addon.Object
 		if err == nil && a.Chart == nil {
 			objects, err = a.Build(contents)
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", a.Name, err)
-		}
-		for i, f := range wanted {
-			if f.Remote() {
-				files[f.Key()] = contents[i]
-			}
+			return nil, fmt.Errorf("%s: %w", a.Name, err)
 		}
 		images = slices.Concat(images, a.Images, addon.Images(objects...))
 	}
 	slices.Sort(images)
-	return files, slices.Compact(images), nil
+	return slices.Compact(images), nil
 }
 
 // file returns one of an add-on's files, from its record if that has it.
@@ -194,6 +184,5 @@ func (in *Installer) curl(ctx context.Context, address string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	web := steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy, SkipTLSVerify: h.Downloads.SkipTLSVerify}
-	return web.Get(ctx, host, address)
+	return artifact.Web(h).Get(ctx, host, address)
 }

@@ -135,6 +135,9 @@ func (in *Installer) pull(ctx context.Context, ref string) ([]byte, error) {
 	if p.h.Downloads.SkipTLSVerify {
 		args = append(args, "--insecure-skip-tls-verify")
 	}
+	if p.h.Proxy.CAFile != "" {
+		args = append(args, "--ca-file", p.h.Proxy.CAFile)
+	}
 	cmd, err := p.command("", nil, " >&2; cat ./*.tgz", args...)
 	if err != nil {
 		return nil, err

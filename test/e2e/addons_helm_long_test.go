@@ -30,6 +30,11 @@ func testChart(t *testing.T, version string) string {
 	if version == "1.0.0" {
 		files["templates/old.yaml"] = documents(volumeClaim("drafts"), configMap("old", "1"))
 	}
+	return packChart(t, files)
+}
+
+func packChart(t *testing.T, files map[string]string) string {
+	t.Helper()
 	var packed strings.Builder
 	compressed := gzip.NewWriter(&packed)
 	archive := tar.NewWriter(compressed)

@@ -16,7 +16,6 @@ import (
 
 // Each command notes its point, and the version of the kubelet that is installed by then.
 const hookVars = `
-download_extra_images: [docker.io/lab/probe:1]
 hook_note: 'echo "$point $SPRAY_KUBE_VERSION $(kubelet --version 2>/dev/null || echo none)" >> /var/tmp/hooks.log'
 hooks_before_install:
   - {file: /etc/operator-worker.conf, content: "{{ inventory_hostname }}\n", mode: "0640", hosts: kube_node}
@@ -36,7 +35,7 @@ hooks_after_node_upgrade:
 
 // TestBundle installs and upgrades a cluster whose hosts can reach no mirror and no registry, with hooks at every point.
 func TestBundle(t *testing.T) {
-	l := newLab(t, shape{name: "bundle", controlPlanes: 1, workers: 1, versions: []string{"1.33.4", "1.34.3"}})
+	l := newLab(t, shape{name: "bundle", controlPlanes: 1, workers: 1, versions: []string{"1.33.4", "1.34.3"}, with: []string{"helm"}})
 	install, next := filepath.Join(l.dir, "install.tar"), filepath.Join(l.dir, "upgrade.tar")
 	upgrade := []string{"upgrade", "--to", "1.34.3", "--yes", "--bundle", next}
 	hooksRan := func(t *testing.T, host string, count int) {
@@ -51,6 +50,11 @@ func TestBundle(t *testing.T) {
 
 	l.step("pack", func(t *testing.T) {
 		l.setVars(t, "hooks", hookVars+"download_cache_dir: cache\n")
+		// Only the manifest names the probe's image.
+		manifest := l.publish(t, "idle.yaml", `{apiVersion: batch/v1, kind: CronJob, metadata: {name: idle}, spec: {schedule: "@daily", suspend: true,
+  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: probe, image: '`+probeImage+`'}]}}}}}}`)
+		chart := l.publish(t, "site.tgz", packChart(t, map[string]string{"Chart.yaml": "{apiVersion: v2, name: site, version: 1.0.0}", "templates/a.yaml": configMap("site", "offline")}))
+		l.setAddons(t, "addon_manifests: [{name: idle, url: '"+manifest+"'}]\nhelm_releases: [{name: site, chart: '"+chart+"'}]")
 		l.spray(t, exitDone, "bundle", install)
 		l.spray(t, exitDone, "bundle", next, "--to", "1.34.3")
 		must(t, os.RemoveAll(filepath.Join(l.dir, "cache")))
@@ -78,6 +82,7 @@ func TestBundle(t *testing.T) {
 			contains(t, "the pinned images of "+host, pinned(t, host), "kube-proxy:v1.33.4", "coredns", "flannel", "lab/probe:1")
 			equal(t, "what is left of transfers", l.sh(t, host, "ls /var/lib/spray/v1/incoming"), "")
 		}
+		equal(t, "the add-ons", l.present(t, namespace, "cronjob/idle cm/site"), []string{"idle", "site"})
 		equal(t, "the operator's file", l.sh(t, "worker1", "stat -c %a /etc/operator-worker.conf; cat /etc/operator-worker.conf"), "640\nworker1")
 		l.sh(t, "cp1", "[ ! -e /etc/operator-worker.conf ]")
 	})
