@@ -19,11 +19,11 @@ import (
 func (r *run) requireKeys() error {
 	if missing := r.survey.MissingKeys(); len(missing) > 0 {
 		return fmt.Errorf("no reachable host has the key of the %s, and a new one would break the cluster; "+
-			"bring back a host that has it, put it back from a backup, or start afresh with `spray reset`", strings.Join(missing, ", "))
+			"bring back a host that has it, bring back a backup with `spray etcd restore FILE`, or start afresh with `spray reset`", strings.Join(missing, ", "))
 	}
 	if r.survey.Founding == nil && len(r.survey.Reachable(func(h *cluster.Host) bool { return h.EtcdData })) == 0 {
 		return errors.New("the hosts have a cluster's keys, but no reachable one has its etcd data; " +
-			"bring an etcd host back, restore a snapshot, or start afresh with `spray reset`")
+			"bring an etcd host back, bring back a backup with `spray etcd restore FILE`, or start afresh with `spray reset`")
 	}
 	return nil
 }

@@ -103,7 +103,7 @@ func (v *revival) begin(ctx context.Context) error {
 		v.record.Snapshot = v.from.Digest
 	}
 	if v.live.Settings != nil {
-		v.record.Settings = *v.live.Settings
+		v.record.Settings = cluster.SettingsOf(v.live.Settings)
 	}
 	for _, has := range v.versions {
 		v.record.Kubernetes, v.record.Etcd = release.Newer(v.record.Kubernetes, has.APIServer), release.Newer(v.record.Etcd, has.Etcd)
@@ -196,8 +196,7 @@ func (v *revival) firstSpec(data release.Version) (*spec.Cluster, error) {
 // spec has all control planes and members at the record's versions, and is without the dead
 // hosts: should those come back, no API server and no node knows of them.
 func (v *revival) spec() (*spec.Cluster, error) {
-	settings := v.record.Settings
-	v.live.Settings = &settings
+	v.live.Settings = v.survey.Recall(v.record.Settings)
 	for _, h := range v.survey.Reachable(nil) {
 		has := v.versions[h.Name]
 		if h.ControlPlane {

@@ -103,8 +103,13 @@ func (v *revival) checkInventory(c *spec.Cluster) error {
 }
 
 func (v *revival) recording() engine.Step {
-	record, _ := json.Marshal(v.record) // it has no value that could fail
-	return steps.File{Path: cluster.RevivalFile, Content: append(record, '\n')}
+	record, err := json.Marshal(v.record)
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if err != nil {
+			return nil, err
+		}
+		return steps.File{Path: cluster.RevivalFile, Content: append(record, '\n')}.Plan(ctx, host)
+	})
 }
 
 // stopping ends a host's control plane and member in such a way that neither a reboot nor a rollback starts them.

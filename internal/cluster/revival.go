@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -31,13 +32,44 @@ type Revival struct {
 	// These are what the stopped control planes can no longer tell.
 	Kubernetes release.Version `json:"kubernetes"`
 	Etcd       release.Version `json:"etcd"`
-	Settings   spec.Live       `json:"settings"`
+	Settings   Settings        `json:"settings"`
 
 	// Placed is set once no host has old data in use, and Seed has the new. Nothing starts before that.
 	Placed time.Time `json:"placed,omitzero"`
 	Seed   string    `json:"seed,omitempty"`
 	// Bumped says that the new data begins at a higher revision than any that a client has seen.
 	Bumped bool `json:"bumped,omitempty"`
+}
+
+// Settings is the stored form of as much of spec.Live as etcd, the control planes and their kubelets start from.
+type Settings struct {
+	Name          string       `json:"name,omitempty"`
+	DNSDomain     string       `json:"dns_domain,omitempty"`
+	DNSServiceIP  netip.Addr   `json:"dns_address,omitzero"`
+	CacheIP       netip.Addr   `json:"dns_cache,omitzero"`
+	Services      netip.Prefix `json:"services,omitzero"`
+	Pods          netip.Prefix `json:"pods,omitzero"`
+	NodePrefix    int          `json:"node_prefix,omitempty"`
+	NoNodeRanges  bool         `json:"no_node_ranges,omitempty"`
+	NetworkPlugin string       `json:"plugin,omitempty"`
+	OtherPlugins  []string     `json:"other_plugins,omitempty"`
+	KubeProxyMode string       `json:"proxy_mode,omitempty"`
+	APIPort       int          `json:"api_port,omitempty"`
+}
+
+// SettingsOf is the inverse of Recall.
+func SettingsOf(l *spec.Live) Settings {
+	return Settings{l.Name, l.DNSDomain, l.DNSServiceIP, l.Network.Cache.IP, l.Services, l.Pods, l.NodePrefix,
+		l.Network.NoNodeRanges, l.NetworkPlugin, l.Network.Others, l.KubeProxyMode, l.APIPort}
+}
+
+// Recall returns the settings of a cluster that is stopped.
+func (s *Survey) Recall(stored Settings) *spec.Live {
+	return &spec.Live{
+		Name: stored.Name, DNSDomain: stored.DNSDomain, DNSServiceIP: stored.DNSServiceIP, Services: stored.Services, Pods: stored.Pods,
+		NodePrefix: stored.NodePrefix, NetworkPlugin: stored.NetworkPlugin, KubeProxyMode: stored.KubeProxyMode, APIPort: stored.APIPort,
+		Network: spec.LiveNetwork{Others: stored.OtherPlugins, NoNodeRanges: stored.NoNodeRanges, Cache: spec.LiveCache{IP: stored.CacheIP}, Resolvers: s.podResolvers},
+	}
 }
 
 // Revival returns the attempt that is under way, or nil. A record that a member with data lacks, although

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"testing"
 	"time"
 
@@ -52,5 +53,22 @@ func TestFreshest(t *testing.T) {
 		"e3": func(e []*fakeMember) { e[0].leader, e[1].down, e[2].leader, e[2].revision = 0, true, 0, 9 },
 	} {
 		same(t, look(t, edit).Freshest().Host, want)
+	}
+}
+
+// Hosts hold this text, so it must open whole in every later version.
+const storedRevival = `{"id":"b","earlier":["a"],"snapshot":"sha256:00","dead":["cp3"],"kubernetes":"v1.34.3","etcd":"v3.6.17",` +
+	`"settings":{"name":"prod","dns_domain":"cluster.local","dns_address":"10.233.0.3","dns_cache":"169.254.25.10","services":"10.233.0.0/18",` +
+	`"pods":"10.233.64.0/18","node_prefix":24,"no_node_ranges":true,"plugin":"cni","other_plugins":["calico"],"proxy_mode":"ipvs","api_port":6443},` +
+	`"placed":"2026-01-02T03:04:05Z","seed":"cp1","bumped":true}`
+
+func TestStoredRevivalOpensWhole(t *testing.T) {
+	var r Revival
+	if err := json.Unmarshal([]byte(storedRevival), &r); err != nil {
+		t.Fatal(err)
+	}
+	r.Settings = SettingsOf(new(Survey).Recall(r.Settings))
+	if again, err := json.Marshal(r); err != nil || string(again) != storedRevival {
+		t.Errorf("it is written back as %s, %v", again, err)
 	}
 }
