@@ -37,14 +37,15 @@ func gated(steps ...engine.Step) (hinted []engine.Step) {
 	return hinted
 }
 
-// ready waits until a node can take pods, and their traffic. With the operator's own
-// network plugin there is nothing to wait for: it may be installed only later.
+// ready waits until a node can take pods, and their traffic. The operator's own
+// network plugin is awaited only if it works already: it may be installed only later.
 func (b *builder) ready(h *spec.Host) (steps []engine.Step) {
-	if !b.c.Network.Managed() || b.skips(gateNetwork) {
+	managed := b.c.Network.Managed()
+	if b.skips(gateNetwork) || !managed && !b.live.Connects(h.NodeName) {
 		return nil
 	}
 	// In the order in which they need each other, so that an error names the cause.
-	if b.c.KubeProxy.Enabled {
+	if b.c.KubeProxy.Enabled && (managed || !b.live.KubeProxy.IsZero()) {
 		steps = do(kubeproxy.Ready(b.c, b.api, h))
 	}
 	return append(steps, gated(append(network.Ready(b.c, b.api, h), node.Ready(b.c, b.api, h))...)...)

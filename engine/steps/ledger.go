@@ -55,9 +55,9 @@ func (s *script) run(ctx context.Context, host engine.Target, stdin []byte) erro
 	return err
 }
 
-// stateDirs makes the state's directories. The last one made stands for all.
+// stateDirs makes the state's directories, any of which an operator may have deleted.
 func (s *script) stateDirs() {
-	s.line("[ -d %s ] || (umask 077; mkdir -p %s %s %s %s %s)", unitsDir, beforeDir, createdDir, downloadsDir, StartedDir, unitsDir)
+	s.line(`for dir in %s %s %s %s %s; do [ -d "$dir" ] || (umask 077; mkdir -p "$dir"); done`, beforeDir, createdDir, downloadsDir, StartedDir, unitsDir)
 }
 
 // directory makes dir and its parents, and records those that it made.

@@ -14,7 +14,7 @@ func etcdCommands() []*command {
 		name: "etcd backup", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Save etcd's data, and the keys that it needs, in one file",
 		about: "The file is verified, has mode 0600, and gives full control of the cluster. No host is changed or locked. " +
 			"It replaces only an earlier backup of the same cluster.",
-		examples: []string{"spray etcd backup prod-$(date +%F).tar.gz"},
+		examples: []string{"spray etcd backup prod.tar.gz"},
 		sections: asking(own(toggle("dry-run", "only check that a backup can be taken", "C", "check"))), isRun: true, run: (*call).etcdBackup,
 	}, {
 		name: "etcd restore", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Bring the cluster back to a backup, on its hosts or on blank ones",

@@ -101,6 +101,7 @@ func (c *call) conclude(err error) error {
 		if marshalErr != nil {
 			return marshalErr
 		}
+		c.ui.Failures(c.recap)
 		message, _ := json.Marshal(err.Error()) // a string always marshals
 		return c.event(json.RawMessage(fmt.Sprintf(`%s,"error":%s}`, data[:len(data)-1], message)))
 	case c.json && err != nil && !c.answered:

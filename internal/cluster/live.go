@@ -37,6 +37,8 @@ type Live struct {
 	Etcd *EtcdState
 
 	recordedPlugin string
+	// pluginPods says that a DaemonSet brings a network plugin to every node.
+	pluginPods bool
 }
 
 // EtcdClient returns a client of the members on the reachable hosts.
@@ -142,7 +144,7 @@ func (l *Live) readDaemonSets(ctx context.Context, sets []appsv1.DaemonSet) erro
 		case IsOwnFlannel(&set):
 			l.Settings.NetworkPlugin = plugin
 		case plugin != "" && !slices.Contains(n.Others, plugin):
-			n.Others = append(n.Others, plugin)
+			n.Others, l.pluginPods = append(n.Others, plugin), true
 		}
 	}
 	for _, set := range sets {

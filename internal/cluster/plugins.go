@@ -99,3 +99,14 @@ func (l *Live) settleNetwork(s *Survey, plane *Host, onDisk []string) {
 		live.NetworkPlugin = "cni"
 	}
 }
+
+// Connects reports whether a network that spray did not install is known to make that node Ready:
+// it has done so before, or its DaemonSet has for another node.
+func (l *Live) Connects(node string) bool {
+	for name, other := range l.Nodes {
+		if (name == node || l.pluginPods) && NodeReady(other) == nil {
+			return true
+		}
+	}
+	return false
+}

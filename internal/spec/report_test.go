@@ -15,7 +15,7 @@ import (
 
 func TestReport(t *testing.T) {
 	s := open(t, files{"group_vars/etcd.yml": "krew_enabled: true", "group_vars/all.yml": `krew_enabled: false
-kube_network_plugin: cilium
+kube_network_plugin: kube-ovn
 kubelet_max_pod: 5
 mirror: http://{{ registry_host }}
 registry_host: m.example.com
@@ -56,7 +56,7 @@ func TestWarnings(t *testing.T) {
 		"did you mean kube_node?":            {"hosts.ini": "[kube_control_plane]\na\n[etcd]\na\n[kube_nodes]\nb"},
 		"no etcd host has it":                {"hosts.ini": "[kube_control_plane]\na\n[etcd]\nb", "group_vars/k8s_cluster.yml": "etcd_quota_backend_bytes: 1"},
 		"is read on the control planes":      {"group_vars/kube_node.yml": "kube_proxy_mode: ipvs"},
-		"pods ask CoreDNS directly":          vars("enable_nodelocaldns: true"),
+		"with no standby":                    vars("enable_nodelocaldns_secondary: true"),
 		"always nginx":                       vars("loadbalancer_apiserver_type: haproxy"),
 		"listens on the API servers' port":   vars("loadbalancer_apiserver_port: 8443"),
 		"k8s.gcr.io is retired":              vars("kube_image_repo: k8s.gcr.io"),

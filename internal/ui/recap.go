@@ -19,16 +19,32 @@ func (p *Printer) Recap(recap *engine.Recap) {
 	clear(p.progress.running)
 	p.settle()
 	r := *recap
-	r.Failures = slices.Clone(r.Failures)
-	for i, f := range r.Failures {
-		r.Failures[i].Message = p.opts.Redact(f.Message)
-	}
+	r.Failures = p.redacted(r.Failures)
 	if p.opts.JSON {
 		p.writeJSON(r)
 	} else {
 		p.write(&p.stdout, p.recapText(&r))
 	}
-	for _, g := range groupFailures(r.Failures) {
+	p.writeFailures(r.Failures)
+}
+
+// Failures is the part of Recap that goes to standard error, for a caller that writes the recap itself.
+func (p *Printer) Failures(recap *engine.Recap) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.writeFailures(p.redacted(recap.Failures))
+}
+
+func (p *Printer) redacted(failures []engine.Failure) []engine.Failure {
+	failures = slices.Clone(failures)
+	for i, f := range failures {
+		failures[i].Message = p.opts.Redact(f.Message)
+	}
+	return failures
+}
+
+func (p *Printer) writeFailures(failures []engine.Failure) {
+	for _, g := range groupFailures(failures) {
 		verb := "failed:"
 		if g.Unreachable {
 			verb = "unreachable:"

@@ -49,7 +49,7 @@ nft add rule ip guard input tcp dport 22 ip saddr != `+address(bastion)+` reject
 		l.put(t, "cp1", "/etc/ssh/sshd_config.d/guard.conf", "AllowTcpForwarding no\n")
 		l.sh(t, "cp1", `rm /usr/lib/openssh/sftp-server; sed -i /^Subsystem/d /etc/ssh/sshd_config; systemctl restart ssh
 sshd -T | grep -qx 'allowtcpforwarding no'`)
-		equal(t, "warnings of check", l.start(t, "check").wait(t, exitDone).stderr.String(), "")
+		equal(t, "warnings of check", l.start(t, "check").wait(t, exitDone).warnings(), nil)
 	})
 	t.Run("without_the_password", func(t *testing.T) {
 		for want, args := range map[string][]string{

@@ -100,7 +100,7 @@ func (l *lab) nodeSettingsRoll(t *testing.T) {
 	survived()
 	equal(t, "restarts of containerd", slices.Sorted(slices.Values(r.changed("restart containerd"))), l.hosts())
 	equal(t, "drains", r.changed("drain"), nil)
-	equal(t, "warnings", r.eventsOf("warning"), nil)
+	equal(t, "warnings", r.warnings(), nil)
 	for _, host := range l.hosts() {
 		contains(t, "the kubelet of "+host, l.kubeletConfig(t, host), "evictionSoft:\n  memory.available: 150Mi")
 		contains(t, "containerd on "+host, l.sh(t, host, "crictl info"), ": 20000")

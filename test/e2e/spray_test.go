@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -194,6 +195,18 @@ func (r *run) remarks() string {
 		text += e.String() + "\n"
 	}
 	return text
+}
+
+// labWarning matches what is said of the lab itself: its pins, its old versions and its mirror without TLS.
+var labWarning = regexp.MustCompile(`is pinned to|its end of life|over plain HTTP`)
+
+func (r *run) warnings() (found []string) {
+	for line := range strings.Lines(r.remarks()) {
+		if strings.HasPrefix(line, "warning") && !labWarning.MatchString(line) {
+			found = append(found, strings.TrimSpace(line))
+		}
+	}
+	return found
 }
 
 func (r *run) says(t *testing.T, words ...string) {
