@@ -20,7 +20,7 @@ kubelet_max_pod: 5
 mirror: http://{{ registry_host }}
 registry_host: m.example.com
 github_url: "{{ mirror }}/gh"
-calico_mtu: "{{ never_set }}"
+kube_router_x: "{{ never_set }}"
 argocd_enabled: "no"
 kubeadm_certificate_key: "{{ lookup('password', credentials_dir + '/k.creds') }}"
 backup_owner: me
@@ -37,7 +37,7 @@ ansible_ssh_user: ops
 		"mirror":                  "honoured all.yml:4",
 		"registry_host":           "honoured all.yml:5",
 		"github_url":              "honoured all.yml:6",
-		"calico_mtu":              "harmless all.yml:7",
+		"kube_router_x":           "harmless all.yml:7",
 		"argocd_enabled":          "harmless all.yml:8",
 		"kubeadm_certificate_key": "harmless all.yml:9",
 		"backup_owner":            "unknown all.yml:10",

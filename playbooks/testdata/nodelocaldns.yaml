@@ -6,7 +6,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: nodelocaldns, namespace: kube-system}
 data:
-  Corefile: "cluster.local in-addr.arpa ip6.arpa {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . 10.233.0.3 {\n        force_tcp\n    }\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n    health 169.254.25.10:9254\n}\na.example {\n    errors\n    bind 169.254.25.10\n    rewrite name b.example a.example\n    forward . 192.0.2.1\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n. {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . /etc/resolv.conf\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n"
+  Corefile: "cluster.local in-addr.arpa ip6.arpa {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . 10.233.0.3 {\n        force_tcp\n    }\n    prometheus {$NODE_IP}:9253\n    reload\n    health 169.254.25.10:9254\n}\na.example {\n    errors\n    bind 169.254.25.10\n    rewrite name b.example a.example\n    forward . 192.0.2.1\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n. {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . /etc/resolv.conf\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n"
 ---
 apiVersion: apps/v1
 kind: DaemonSet

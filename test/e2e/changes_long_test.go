@@ -73,9 +73,10 @@ func (l *lab) tryOnHost(t *testing.T, host, yaml string) {
 
 func (l *lab) kubeletConfig(t *testing.T, host string) string {
 	t.Helper()
-	out, err := l.command(t.Context(), "run", "--", "env", "HOME="+t.TempDir(), "spray", "kubelet-config", host).Output()
-	must(t, err)
-	return string(out)
+	// An earlier step may have just restarted the kubelet.
+	return string(obtain(t, "the kubelet of "+host, func(ctx context.Context) ([]byte, error) {
+		return l.command(ctx, "run", "--", "env", "HOME="+t.TempDir(), "spray", "kubelet-config", host).Output()
+	}))
 }
 
 func (l *lab) kubeletRefusals(t *testing.T) {

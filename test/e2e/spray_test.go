@@ -197,8 +197,8 @@ func (r *run) remarks() string {
 	return text
 }
 
-// labWarning matches what is said of the lab itself: its pins, its old versions and its mirror without TLS.
-var labWarning = regexp.MustCompile(`is pinned to|its end of life|over plain HTTP`)
+// labWarning matches what is said of the lab itself: its pins, its old versions, its mirror without TLS and its small etcd.
+var labWarning = regexp.MustCompile(`is pinned to|its end of life|over plain HTTP|etcd has 2 members`)
 
 func (r *run) warnings() (found []string) {
 	for line := range strings.Lines(r.remarks()) {
