@@ -51,7 +51,7 @@ func (l *lab) owedRestart(t *testing.T) {
 	const pid = "systemctl show --property MainPID etcd"
 	before := l.sh(t, "cp2", pid)
 	othersUnchanged := l.watch(t, files+services, without(l.hosts(), "cp2")...)
-	l.sh(t, "cp2", "rm /var/lib/spray/v1/started/etcd")
+	l.sh(t, "cp2", ": >/var/lib/spray/v1/started/etcd")
 	equal(t, "the restarts", l.spray(t, exitDone, "cluster").changed("restart "), []string{"cp2"})
 	if l.sh(t, "cp2", pid) == before {
 		t.Error("etcd has not restarted")
