@@ -24,7 +24,9 @@ func TestAnothersPluginGetsNoStep(t *testing.T) {
 		w := running(t, usual("kube_network_plugin: "+plugin), "1.33.1", "w2")
 		w.live.Settings = &spec.Live{NetworkPlugin: "cni", Network: spec.LiveNetwork{Others: []string{plugin}}}
 		for _, nodes := range [][]engine.Node{must(w.clusterGraph(w.spec())), w.scaling(), must(w.hopGraph(w.hops("1.34.3")[0]))} {
-			same(t, stepsOf(nodes, networkObjects, nodeNetwork, nodeReady), 0)
+			same(t, stepsOf(nodes, networkObjects, nodeNetwork), 0)
+			// It has made these nodes Ready, so it must do so again.
+			same(t, stepsOf(nodes, nodeReady) > 0, true)
 		}
 	}
 }

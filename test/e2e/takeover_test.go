@@ -80,8 +80,10 @@ func takeOver(t *testing.T, v variant) {
 		l.wantHeritage(t)
 	})
 	t.Run("plan", func(t *testing.T) {
-		r := untouched(t, exitDone, append(upgrade, "--dry-run")...)
-		r.says(t, "flannel", "alone")
+		unchanged := l.watch(t, files+services, l.hosts()...)
+		r := l.start(t, append(upgrade, "--dry-run")...).wait(t, exitDone)
+		unchanged()
+		r.says(t, "the plugin is not spray's, and is left alone", "did not install flannel")
 		if v.old {
 			r.says(t, "only containerd")
 		}
@@ -122,6 +124,9 @@ func takeOver(t *testing.T, v variant) {
 		}
 	})
 	l.step("converged", func(t *testing.T) {
+		// Only `spray cluster` sees to Secrets that may be older than the cluster's key.
+		first := l.spray(t, exitDone, "cluster")
+		equal(t, "changes, and those that store Secrets again", []int{first.recap(t).Changed, len(first.changed("encrypt the stored"))}, []int{1, 1})
 		untouched(t, exitDone, "cluster")
 		l.wantTraffic(t, "worker2", "worker1")
 		l.awaitHealth(t)
