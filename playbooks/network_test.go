@@ -25,9 +25,10 @@ func TestAnothersPluginGetsNoStep(t *testing.T) {
 		w.live.Settings = &spec.Live{NetworkPlugin: "cni", Network: spec.LiveNetwork{Others: []string{plugin}}}
 		for _, nodes := range [][]engine.Node{must(w.clusterGraph(w.spec())), w.scaling(), must(w.hopGraph(w.hops("1.34.3")[0]))} {
 			same(t, stepsOf(nodes, networkObjects, nodeNetwork), 0)
-			// It has made these nodes Ready, so it must do so again.
-			same(t, stepsOf(nodes, nodeReady) > 0, true)
 		}
+		// It has made the old nodes Ready, but nothing says that it reaches a new one.
+		same(t, stepsOf(must(w.hopGraph(w.hops("1.34.3")[0])), nodeReady) > 0, true)
+		same(t, stepsOf(w.scaling(), nodeReady), 0)
 	}
 }
 
