@@ -293,7 +293,8 @@ func (l *lab) rollPastDeadNode(t *testing.T, dead string) {
 	old := map[string]bool{}
 	proxies := func() (names []string) {
 		for _, pod := range list(t, l.api(t).CoreV1().Pods(metav1.NamespaceSystem).List).Items {
-			if pod.Labels["k8s-app"] == "kube-proxy" && pod.Spec.NodeName != dead {
+			// A pod that has ended stays listed for a moment beside its successor.
+			if pod.Labels["k8s-app"] == "kube-proxy" && pod.Spec.NodeName != dead && pod.DeletionTimestamp == nil {
 				names = append(names, pod.Name)
 			}
 		}
