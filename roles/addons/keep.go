@@ -41,6 +41,19 @@ func (in *Installer) planDefinitions(ctx context.Context, chart []byte, live *re
 	return slices.Concat(changes...), err
 }
 
+// recordDefinitions applies those that helm has just made once more, so that the next upgrade can tell whether they differ.
+func (p *helm) recordDefinitions(ctx context.Context, a addon.Addon, made *release) error {
+	chart, err := p.file(ctx, a, a.Chart.File)
+	if err != nil {
+		return err
+	}
+	changes, err := p.planDefinitions(ctx, chart, made)
+	if err != nil {
+		return err
+	}
+	return applyAll(ctx, p.host, changes)
+}
+
 func definitions(chart []byte) ([]*addon.Object, error) {
 	unpacked, err := gzip.NewReader(bytes.NewReader(chart))
 	if err != nil {

@@ -227,6 +227,9 @@ func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
 		return err
 	}
 	made, err := answer(p.host.Run(ctx, cmd))
+	if err == nil && live == nil {
+		err = p.recordDefinitions(ctx, a, made)
+	}
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ func testChart(t *testing.T, version string) string {
 			"{apiVersion: v1, kind: Secret, metadata: {name: site}, stringData: {password: '{{ .Values.password }}'} }"),
 		"templates/hook.yaml": `{{ if .Values.pause }}
 {apiVersion: batch/v1, kind: Job, metadata: {name: pause, annotations: {helm.sh/hook: pre-upgrade}},
-  spec: {template: {spec: {restartPolicy: Never, containers: [{name: probe, image: '` + probeImage + `', args: [sleep, '600']}]}}}}
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: probe, image: '` + probeImage + `', args: [sleep, '10']}]}}}}
 {{ end }}`,
 	}
 	if version == "1.0.0" {
