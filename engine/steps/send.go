@@ -66,7 +66,7 @@ func (p Parcel) Send(ctx context.Context, host engine.Target) (string, error) {
 func (p Parcel) arrived(ctx context.Context, host engine.Target, file, rest string) (have int64, sum string, err error) {
 	s := newScript()
 	s.stateDirs()
-	s.line("[ -d %s ] || mkdir -m 700 %s", incomingDir, incomingDir)
+	s.line("mkdir -p -m 700 %s", incomingDir) // several transfers begin at once
 	s.line("f=%s rest=%s", file, rest)
 	s.line(`[ -e "$f" ] || { rm -f "$rest"; exit; }`)
 	s.line(`[ ! -e "$rest" ] || { cat "$rest" >> "$f" || :; rm -f "$rest"; }`)

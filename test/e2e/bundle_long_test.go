@@ -75,7 +75,12 @@ func TestBundle(t *testing.T) {
 		l.write(t, "host_vars/worker1.yml", "ansible_host: "+bridge+"\nansible_port: 2222\n")
 		t.Cleanup(func() { must(t, os.Remove(filepath.Join(l.dir, "host_vars/worker1.yml"))) })
 		l.dropOnce(t, "2222", address("worker1")+":22", 120<<20)
-		l.spray(t, exitDone, "cluster", "--bundle", install).says(t, "the link to a host broke", "was cut; going on after")
+		r := l.spray(t, exitDone, "cluster", "--bundle", install)
+		r.says(t, "the link to a host broke", "was cut; going on after")
+		// The second look at the hosts would hide any other failure.
+		for _, e := range r.eventsOf("failed") {
+			contains(t, "a failure on "+e.Host, e.Message, "connection lost")
+		}
 		l.wantVersion(t, "1.33.4", "3.5.")
 		for _, host := range l.hosts() {
 			hooksRan(t, host, 2)
@@ -88,8 +93,8 @@ func TestBundle(t *testing.T) {
 	})
 	t.Run("rerun", func(t *testing.T) { l.wantConverged(t, l.hosts(), "--bundle", install) })
 	t.Run("pods_run", func(t *testing.T) {
-		t.Cleanup(func() { remove(t, l.api(t).AppsV1().Deployments(namespace).Delete, "web-cp1") })
-		l.wantTraffic(t, "worker1", "cp1")
+		t.Cleanup(func() { remove(t, l.api(t).AppsV1().Deployments(namespace).Delete, "web-worker1") })
+		l.wantTraffic(t, "worker1", "worker1")
 	})
 	t.Run("wrong_bundle", func(t *testing.T) {
 		l.wantNoChange(t, files+services, l.hosts(), exitFailed, "upgrade", "--to", "1.34.3", "--yes", "--bundle", install).
