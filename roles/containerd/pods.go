@@ -46,7 +46,9 @@ func StopPods(spec.Machine) []engine.Step {
 		steps.Command{
 			Summary: "remove the pods' network namespaces",
 			Unless:  engine.Command{Script: findNamespaces + `[ $# = 0 ]`},
-			Run:     engine.Command{Script: findNamespaces + `[ $# = 0 ] || { umount -l "$@" 2>/dev/null; rm -f "$@"; }`},
+			// A connection that was open keeps its namespace for minutes, and with it the host's end of the link.
+			Run: engine.Command{Script: findNamespaces + `for ns; do nsenter --net="$ns" ip link delete eth0 2>/dev/null; done
+[ $# = 0 ] || { umount -l "$@" 2>/dev/null; rm -f "$@"; }`},
 		},
 	}
 }

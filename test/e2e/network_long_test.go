@@ -57,7 +57,11 @@ func (l *lab) calico(t *testing.T) {
 	l.systemKubectl(t, "delete cm/spray-network-v1 secret/spray-addon-calico")
 	l.systemKubectl(t, "annotate ds calico-node v1.spray/addon-")
 	l.setVars(t, "network", settings+"calico_loglevel: warning\n")
-	l.wantNoChange(t, "true", l.hosts(), exitDone, "cluster", "--tags", "network").says(t, "spray did not install calico")
+	// Another's plugin may need any standard CNI program, so those alone are fetched.
+	objects, alone := l.objects(t), l.spray(t, exitDone, "cluster", "--tags", "network")
+	alone.says(t, "spray did not install calico")
+	equal(t, "changes", alone.recap(t).Changed, len(alone.changed("download cni")))
+	equal(t, "the cluster's objects", l.objects(t), objects)
 	l.spray(t, exitDone, "cluster", skipPods, "-e", "addons_adopt=calico")
 	contains(t, "calico-node", l.systemKubectl(t, `get ds calico-node -o jsonpath='{.spec}'`), `"warning"`, "-bird-ready")
 	l.wantNoChange(t, hostFiles, l.hosts(), exitDone, "cluster", skipPods)
