@@ -23,7 +23,7 @@ import (
 
 // TestAddonPrograms runs the add-ons whose programs the lab can build.
 func TestAddonPrograms(t *testing.T) {
-	l := newLab(t, shape{name: "programs", controlPlanes: 1, with: []string{"metrics-server", "local-path"}})
+	l := newLab(t, shape{name: "programs", controlPlanes: 1, with: []string{"metrics-server", "local-path", "metallb"}})
 	l.setVars(t, "raw", "raw_github_url: http://"+bridge+":8080/raw\n")
 	l.step("install", func(t *testing.T) { l.spray(t, exitDone, "cluster") })
 	t.Run("metrics_server", func(t *testing.T) {
@@ -49,17 +49,41 @@ func TestAddonPrograms(t *testing.T) {
 		equal(t, "the claim without its provisioner", l.kube(t, "get pvc/notes -o jsonpath={.status.phase}"), "Bound")
 		equal(t, "the volume without its provisioner", l.sh(t, "cp1", read), "kept")
 	})
+	t.Run("metallb", l.metalLBAnnounces)
 }
 
-// metricsServerManifest makes components.yaml as its publisher does, from the module that the lab has built.
-func (l *lab) metricsServerManifest(t *testing.T) string {
+// metalLBAnnounces calls a Service from outside the cluster, at an address that only the speaker answers ARP for.
+func (l *lab) metalLBAnnounces(t *testing.T) {
+	const announced = "10.77.0.200"
+	manifest, err := os.ReadFile(filepath.Join(moduleDir(t, "go.universe.tf/metallb@v0.16.2"), "config/manifests/metallb-native.yaml"))
+	must(t, err)
+	l.setAddons(t, "metallb_enabled: true\nmetallb_version: 0.16.2\nmetallb_manifest_url: "+l.publish(t, "metallb.yaml", string(manifest))+
+		"\nmetallb_config: {address_pools: {near: {ip_range: ["+announced+"/32]}}, layer2: [near]}")
+	l.spray(t, exitDone, "cluster", "-t", "addons")
+	l.deploy(t, server("balanced", 1, ""))
+	l.kube(t, "expose deployment balanced --type LoadBalancer --port 80 --target-port 8080")
+	answer := obtain(t, "an answer at "+announced, func(ctx context.Context) ([]byte, error) {
+		return l.command(ctx, "run", "--", "curl", "--noproxy", "*", "-fsS", "-m", "3", "http://"+announced+"/").Output()
+	})
+	contains(t, "the answer", string(answer), "balanced-")
+	l.wantAddonsSteady(t)
+}
+
+// moduleDir returns the source of a module that the lab has built.
+func moduleDir(t *testing.T, name string) string {
 	t.Helper()
-	download := exec.CommandContext(t.Context(), "go", "mod", "download", "-json", "sigs.k8s.io/metrics-server@v0.8.1")
+	download := exec.CommandContext(t.Context(), "go", "mod", "download", "-json", name)
 	download.Dir = t.TempDir()
 	out, err := download.Output()
 	var module struct{ Dir string }
 	must(t, errors.Join(err, json.Unmarshal(out, &module)))
-	files, err := filepath.Glob(filepath.Join(module.Dir, "manifests/base/*.yaml"))
+	return module.Dir
+}
+
+// metricsServerManifest makes components.yaml as its publisher does.
+func (l *lab) metricsServerManifest(t *testing.T) string {
+	t.Helper()
+	files, err := filepath.Glob(filepath.Join(moduleDir(t, "sigs.k8s.io/metrics-server@v0.8.1"), "manifests/base/*.yaml"))
 	must(t, err)
 	for _, file := range files {
 		content, err := os.ReadFile(file)

@@ -28,6 +28,24 @@ func publishMetricsServer(p *publisher, of part, version string) {
 	}, "v"+version)
 }
 
+var metalLBPrograms = []string{"controller", "speaker"}
+
+// metalLB is one layer for both of its images.
+func metalLB(version string) part {
+	const root = "go.universe.tf/metallb"
+	return packed("metallb-"+version, layerFile, "", module{
+		require:  []string{root + " v" + version},
+		replace:  shared(),
+		packages: under(root, metalLBPrograms...),
+	})
+}
+
+func publishMetalLB(p *publisher, of part, version string) {
+	for _, name := range metalLBPrograms {
+		p.image("metallb/"+name, mirror.Image{Layers: []mirror.File{p.file(of, layerFile)}, Entrypoint: []string{"/" + name}}, "v"+version)
+	}
+}
+
 // localPath holds the provisioner's layer, and one for the helper pods that make and remove its directories.
 func localPath(version string) part {
 	const root = "github.com/rancher/local-path-provisioner"

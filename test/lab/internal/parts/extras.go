@@ -27,6 +27,7 @@ var extras = map[string]extra{
 	"systemd-resolved": {deb: "systemd-resolved"},
 	"helm":             {version: "3.19.0", part: helm, publish: publishHelm},
 	"local-path":       {version: "0.0.37", part: localPath, publish: publishLocalPath},
+	"metallb":          {version: "0.16.2", part: metalLB, publish: publishMetalLB},
 	"metrics-server":   {version: "0.8.1", part: metricsServer, publish: publishMetricsServer},
 }
 
