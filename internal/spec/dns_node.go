@@ -86,6 +86,11 @@ func (h hostReader) resolver(d DNS) (*Resolver, *File) {
 			r.refuse("the host has no resolver of its own, so it would resolve nothing while the cluster is down", "set nameservers", resolverMode.declaration)
 		}
 	}
+	// systemd-resolved asks about a search domain only the servers that are listed beside it.
+	if own.Manager == facts.Resolved && len(search) > 0 && len(servers)+len(own.Global) == 0 {
+		r.warn("is left out of systemd-resolved, which could not resolve names in those domains while the cluster is down", "set nameservers too", resolverSearch.declaration)
+		search = nil
+	}
 	if !bare {
 		search = append([]string{"default.svc." + d.Domain, "svc." + d.Domain}, search...)
 	}

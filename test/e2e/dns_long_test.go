@@ -81,7 +81,7 @@ func (l *lab) dnsCache(t *testing.T) {
 func (l *lab) adoptFlannel(t *testing.T) {
 	l.systemKubectl(t, `patch ds kube-flannel --type merge -p '{"spec": {"template": {"metadata": {"annotations": null}}}}'`)
 	l.systemKubectl(t, "rollout status ds kube-flannel --timeout 60s")
-	l.wantNoChange(t, "cat /etc/cni/net.d/*", l.hosts(), exitDone, "cluster", "--tags", "network", "-e", "kube_network_plugin=flannel").says(t, "spray did not install flannel")
+	l.wantLeftAlone(t, "flannel")
 	equal(t, "deletions", len(l.spray(t, exitDone, "cluster", "-e", "addons_adopt=flannel").changed("delete DaemonSet")), 1)
 	contains(t, "the workload's answer", l.probe(t, "worker1", corev1.DNSClusterFirst, "get", "http://web-worker1/"), "web-worker1")
 }
@@ -99,11 +99,11 @@ func (l *lab) resolverManagers(t *testing.T) {
 	equal(t, "the file", l.sh(t, "worker1", "cat /etc/resolv.conf"), "nameserver "+bridge)
 
 	const install = "apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "
-	l.sh(t, "worker1", install+`systemd-resolved; systemctl start systemd-resolved; resolvectl dns eth0 `+bridge+`
+	l.sh(t, "worker1", install+`systemd-resolved; systemctl reload dbus; systemctl restart systemd-resolved; resolvectl dns eth0 `+bridge+`
 ln -sf /run/systemd/resolve/stub-resolv.conf /etc/resolv.conf`)
 	l.put(t, "cp1", "/etc/NetworkManager/conf.d/lab.conf", "[main]\nrc-manager=file\nno-auto-default=*\n[device]\nmanaged=0\n[global-dns-domain-*]\nservers="+bridge+"\n")
-	l.sh(t, "cp1", install+"network-manager; systemctl restart NetworkManager; timeout 20 sh -c 'until grep -q NetworkManager /etc/resolv.conf; do sleep 0.2; done'")
-	l.spray(t, exitDone, "cluster")
+	l.sh(t, "cp1", install+"network-manager; systemctl restart NetworkManager; nmcli general reload dns-rc; timeout 20 sh -c 'until grep -q NetworkManager /etc/resolv.conf; do sleep 0.2; done'")
+	l.spray(t, exitDone, "cluster").says(t, "searchdomains on worker1: is left out of systemd-resolved")
 	l.sh(t, "worker1", "test -e /etc/systemd/resolved.conf.d/zz-spray.conf")
 	l.sh(t, "cp1", "test -e /etc/NetworkManager/conf.d/zz-spray-dns.conf")
 	l.wantNoChange(t, hostFiles, l.hosts(), exitDone, "cluster")

@@ -57,11 +57,7 @@ func (l *lab) calico(t *testing.T) {
 	l.systemKubectl(t, "delete cm/spray-network-v1 secret/spray-addon-calico")
 	l.systemKubectl(t, "annotate ds calico-node v1.spray/addon-")
 	l.setVars(t, "network", settings+"calico_loglevel: warning\n")
-	// Another's plugin may need any standard CNI program, so those alone are fetched.
-	objects, alone := l.objects(t), l.spray(t, exitDone, "cluster", "--tags", "network")
-	alone.says(t, "spray did not install calico")
-	equal(t, "changes", alone.recap(t).Changed, len(alone.changed("download cni")))
-	equal(t, "the cluster's objects", l.objects(t), objects)
+	l.wantLeftAlone(t, "calico")
 	l.spray(t, exitDone, "cluster", skipPods, "-e", "addons_adopt=calico")
 	contains(t, "calico-node", l.systemKubectl(t, `get ds calico-node -o jsonpath='{.spec}'`), `"warning"`, "-bird-ready")
 	l.wantNoChange(t, hostFiles, l.hosts(), exitDone, "cluster", skipPods)
@@ -74,6 +70,17 @@ func (l *lab) calico(t *testing.T) {
 	if set := l.systemKubectl(t, `get ds calico-node -o jsonpath='{.spec}'`); strings.Contains(set, "-bird-") {
 		t.Errorf("without BGP, BIRD is probed: %s", set)
 	}
+}
+
+// wantLeftAlone allows only the download of the standard CNI programs, any of which another's plugin may need.
+func (l *lab) wantLeftAlone(t *testing.T, plugin string) {
+	t.Helper()
+	objects, unchanged := l.objects(t), l.watch(t, "cat /etc/cni/net.d/* 2>/dev/null || :", l.hosts()...)
+	r := l.spray(t, exitDone, "cluster", "--tags", "network", "-e", "kube_network_plugin="+plugin)
+	r.says(t, "spray did not install "+plugin)
+	equal(t, "changes", r.recap(t).Changed, len(r.changed("download cni")))
+	equal(t, "the cluster's objects", l.objects(t), objects)
+	unchanged()
 }
 
 // resetOfTraces puts on a host what the plugins' pods would, beside things of the operator's.
