@@ -5,13 +5,14 @@ COMMIT  ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 export CGO_ENABLED := 0
 GO_BUILD := -buildvcs=false
 GO_TEST  := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
-ALL_TAGS := e2e,long
+ALL_TAGS := e2e,long,bench
 
 LINT_VERSION := 2.12.2
-LINT_HOME    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/spray/golangci-lint-$(LINT_VERSION)
+TOOLS        := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/spray
+LINT_HOME    := $(TOOLS)/golangci-lint-$(LINT_VERSION)
 LINT         := $(LINT_HOME)/bin/golangci-lint
 
-.PHONY: build test vet lint e2e e2e-all demo
+.PHONY: build test vet lint e2e e2e-all bench demo
 
 # bin/spray and bin/lab, both static.
 build:
@@ -41,7 +42,17 @@ e2e: build
 	go test -tags e2e -count=1 -timeout 70m -v ./test/e2e
 
 e2e-all: build
-	go test -tags $(ALL_TAGS) -count=1 -timeout 8h -v ./test/e2e
+	go test -tags e2e,long -count=1 -timeout 8h -v ./test/e2e
+
+# BENCH picks some of the benchmarks, as a regular expression, and BENCH_RUNS says how often each runs.
+ANSIBLE_PLAYBOOK ?= $(or $(shell command -v ansible-playbook),$(TOOLS)/ansible/bin/ansible-playbook)
+bench: build $(ANSIBLE_PLAYBOOK)
+	go build $(GO_BUILD) -o bin/tasks ./test/bench/tasks
+	go test -c -o bin/playbooks.test ./playbooks
+	ANSIBLE_PLAYBOOK="$(ANSIBLE_PLAYBOOK)" go test -tags e2e,bench -count=1 -timeout 8h -v -run 'TestBench($(BENCH))' ./test/e2e
+
+$(TOOLS)/ansible/bin/ansible-playbook:
+	micromamba create --yes --quiet --prefix "$(TOOLS)/ansible" --channel conda-forge ansible-core
 
 demo: build
 	@test/demo.sh

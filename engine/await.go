@@ -10,6 +10,8 @@ import (
 const (
 	firstPause   = 50 * time.Millisecond
 	longestPause = 500 * time.Millisecond
+	// quietPause is the longest for a wait that hears News.
+	quietPause = 2 * time.Second
 	// reasonEvery bounds how often a wait reports a new reason.
 	reasonEvery = time.Second
 	// glance bounds the one check that Until makes while planning.
@@ -67,17 +69,26 @@ func Permanent(err error) error {
 // a check that expects one, as after a reboot, returns it unwrapped (with %v).
 // Inside a run, the host's fork slot is free from the first failed check until Await returns.
 func Await(ctx context.Context, what string, timeout time.Duration, check func(ctx context.Context) error) error {
+	return await(ctx, what, timeout, nil, check)
+}
+
+func await(ctx context.Context, what string, timeout time.Duration, news News, check func(context.Context) error) error {
 	s := scopeOf(ctx)
-	err := poll(ctx, s, what, timeout, check)
+	err := poll(ctx, s, what, timeout, news, check)
 	if resumeErr := s.resume(); err == nil {
 		return resumeErr
 	}
 	return err
 }
 
-func poll(parent context.Context, s scope, what string, timeout time.Duration, check func(context.Context) error) error {
+func poll(parent context.Context, s scope, what string, timeout time.Duration, news News, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(parent, timeout)
 	defer cancel()
+	var heard <-chan struct{}
+	first, longest := firstPause, longestPause
+	if news != nil {
+		heard, first, longest = news(ctx), longestPause, quietPause
+	}
 	deadline, _ := ctx.Deadline()
 	var (
 		reason  error
@@ -89,7 +100,7 @@ func poll(parent context.Context, s scope, what string, timeout time.Duration, c
 			s.waited(what)
 		}
 	}()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pause := first; ; pause = min(2*pause, longest) {
 		err := check(ctx)
 		if err == nil {
 			return nil
@@ -110,6 +121,7 @@ func poll(parent context.Context, s scope, what string, timeout time.Duration, c
 		s.pause()
 		select {
 		case <-time.After(pause):
+		case <-heard:
 		case <-ctx.Done():
 		}
 		switch {
@@ -125,12 +137,22 @@ func poll(parent context.Context, s scope, what string, timeout time.Duration, c
 
 // Until is a step that changes nothing and holds its node until check returns nil.
 func Until(what string, timeout time.Duration, check func(ctx context.Context, host Observer) error) Step {
-	return until{what, timeout, check}
+	return until{what, timeout, nil, check}
+}
+
+// News returns a channel that, until ctx ends, receives whenever a condition may have changed.
+type News func(ctx context.Context) <-chan struct{}
+
+// Watch is Until for a condition of which there is news. It checks at once after each, and
+// otherwise only every few seconds. So news that is late or lost costs time, and nothing else.
+func Watch(what string, timeout time.Duration, news News, check func(ctx context.Context, host Observer) error) Step {
+	return until{what, timeout, news, check}
 }
 
 type until struct {
 	what    string
 	timeout time.Duration
+	news    News
 	check   func(context.Context, Observer) error
 }
 
@@ -145,5 +167,5 @@ func (u until) Plan(ctx context.Context, host Observer) ([]Change, error) {
 }
 
 func (u until) await(ctx context.Context, host Target) error {
-	return Await(ctx, u.what, u.timeout, func(ctx context.Context) error { return u.check(ctx, host) })
+	return await(ctx, u.what, u.timeout, u.news, func(ctx context.Context) error { return u.check(ctx, host) })
 }

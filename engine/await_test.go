@@ -69,3 +69,20 @@ func TestAwaitEndsWhenItsOwnLinkBreaks(t *testing.T) {
 		s.want(s.run(node("a", "own", ask), node("a", "other", ask)), "own@0 other@60", Counts{Failed: 2})
 	})
 }
+
+func TestNewsEndsAPause(t *testing.T) {
+	play(t, func(s *scene) {
+		heard := make(chan struct{})
+		time.AfterFunc(4*time.Second, func() { heard <- struct{}{} })
+		var at []int64
+		must(t, await(s.Context(), "it", time.Minute, func(context.Context) <-chan struct{} { return heard }, func(context.Context) error {
+			if at = append(at, time.Since(s.began).Milliseconds()); len(at) < 6 {
+				return errBoom
+			}
+			return nil
+		}))
+		if got := fmt.Sprint(at); got != "[0 500 1500 3500 4000 6000]" {
+			s.Errorf("checked at %s ms", got)
+		}
+	})
+}

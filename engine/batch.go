@@ -8,11 +8,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// batchWindow is long enough for a host's steps to ask, and short beside a round trip.
-const batchWindow = 2 * time.Millisecond
+const (
+	// batchWindow is long enough for a host's steps to ask, and short beside a round trip.
+	batchWindow = 2 * time.Millisecond
+	// busyWindow applies while an earlier fetch is under way: then many steps are at work, and not in step.
+	busyWindow = 20 * time.Millisecond
+)
 
 // batcher joins concurrent questions about paths into one fetch.
 type batcher[T any] struct {
@@ -21,6 +26,7 @@ type batcher[T any] struct {
 
 	mu   sync.Mutex
 	open *batch[T]
+	busy atomic.Int32
 }
 
 // answer has its own error so that one unreadable path fails only those who asked for it.
@@ -76,7 +82,11 @@ func (b *batcher[T]) join(ctx context.Context, paths []string) *batch[T] {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		shared := &batch[T]{paths: map[string]bool{}, cancel: cancel, done: make(chan struct{})}
 		b.open = shared
-		time.AfterFunc(batchWindow, func() { b.flush(ctx, shared) })
+		window := batchWindow
+		if b.busy.Load() > 0 {
+			window = busyWindow
+		}
+		time.AfterFunc(window, func() { b.flush(ctx, shared) })
 	}
 	b.open.callers++
 	for _, p := range paths {
@@ -104,6 +114,8 @@ func (b *batcher[T]) flush(ctx context.Context, shared *batch[T]) {
 	}
 	b.mu.Unlock()
 	if shared.err = ctx.Err(); shared.err == nil {
+		b.busy.Add(1)
+		defer b.busy.Add(-1)
 		shared.answers, shared.err = b.fetch(ctx, slices.Sorted(maps.Keys(shared.paths)))
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // GNU tar 1.26 has no --verbatim-files-from; for absolute paths --no-unquote does the same.
-const tarScript = "TAR_OPTIONS= LC_ALL=C tar -cf - -b 1 -P --format=gnu --numeric-owner --no-recursion " +
+const tarScript = "TAR_OPTIONS= LC_ALL=C exec tar -cf - -b 1 -P --format=gnu --numeric-owner --no-recursion " +
 	"--ignore-failed-read --hard-dereference --null --no-unquote -T -"
 
 var errChanging = errors.New("it keeps changing while it is read")
@@ -147,7 +147,7 @@ func (t *target) readKernelFiles(ctx context.Context, paths []string, files map[
 
 // statFiles relies on stat giving, in order, either a record or a line of complaint for each path.
 func (t *target) statFiles(ctx context.Context, paths []string) (map[string]answer[Stamp], error) {
-	res, err := t.exec(ctx, Command{Script: "LC_ALL=C stat -L --printf '" + StampFormat + ` %n\0' -- ` + QuoteAll(paths)})
+	res, err := t.exec(ctx, Command{Script: "LC_ALL=C exec stat -L --printf '" + StampFormat + ` %n\0' -- ` + QuoteAll(paths)})
 	if err != nil {
 		return nil, err
 	}

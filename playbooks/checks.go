@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
@@ -96,9 +98,8 @@ func (r *run) warn(c *spec.Cluster) {
 // preflight checks the hosts before anything changes. On a running cluster, a worker that
 // fails is dropped from the run, and the others go on; any other failure stops it.
 func (r *run) preflight(ctx context.Context, c *spec.Cluster, check func(*spec.Host) bool) error {
-	if err := r.checkFixed(ctx, c, check); err != nil {
-		return err
-	}
+	var fixed errgroup.Group
+	fixed.Go(func() error { return r.checkFixed(ctx, c, check) })
 	var mu sync.Mutex
 	var blamed []string
 	o := preflight.Options{Skip: r.skips, Serving: r.serving, Blame: func(host string) {
@@ -113,6 +114,9 @@ func (r *run) preflight(ctx context.Context, c *spec.Cluster, check func(*spec.H
 	}
 	known := len(r.recap.Failures)
 	err := r.execute(ctx, preflight.Nodes(c, o), r.options())
+	if err := fixed.Wait(); err != nil {
+		return err
+	}
 	if !errors.Is(err, errStopped) || r.recap.Interrupted || r.survey.Founding != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func must[T any](v T, err error) T {
 
 func version(s string) release.Version { return must(release.ParseVersion(s)) }
 
-func same[T any](t *testing.T, got, want T) {
+func same[T any](t testing.TB, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
@@ -46,7 +46,7 @@ func same[T any](t *testing.T, got, want T) {
 }
 
 // fails wants an error with each of the parts, or without parts no error.
-func fails(t *testing.T, err error, parts ...string) {
+func fails(t testing.TB, err error, parts ...string) {
 	t.Helper()
 	if len(parts) == 0 && err != nil {
 		t.Fatalf("unexpected error: %v", err)
@@ -75,7 +75,7 @@ type layout struct{ planes, etcd, workers, vars string }
 
 func usual(vars string) layout { return layout{"cp1 cp2 cp3", "cp1 cp2 cp3", "w1 w2", vars} }
 
-func (l layout) open(t *testing.T) *spec.Source {
+func (l layout) open(t testing.TB) *spec.Source {
 	t.Helper()
 	dir := t.TempDir()
 	hosts := strings.Join(strings.Fields("[kube_control_plane] "+l.planes+" [etcd] "+l.etcd+" [kube_node] "+l.workers), "\n")
@@ -103,12 +103,12 @@ var keys = sync.OnceValue(func() pki.Keys { return must(pki.Generate(time.Hour))
 // world is a run whose survey a test fills in.
 type world struct {
 	*run
-	t    *testing.T
+	t    testing.TB
 	said *strings.Builder
 }
 
-// blank has surveyed hosts that hold nothing. A host's address is 10.0.0.N, N being its place in name order.
-func blank(t *testing.T, l layout) world {
+// blank has surveyed hosts that hold nothing. The first 250 have the address 10.0.0.N, N being their place in name order.
+func blank(t testing.TB, l layout) world {
 	t.Helper()
 	said := &strings.Builder{}
 	s := &Session{Source: l.open(t), UI: ui.New(said, said, ui.Options{}), Redactor: &ui.Redactor{}, Forks: 10}
@@ -116,7 +116,7 @@ func blank(t *testing.T, l layout) world {
 	w := world{s.newRun(), t, said}
 	w.survey.Connect = func(spec.Machine) engine.Conn { return unplugged{} }
 	for i, m := range s.Source.Machines() {
-		address := facts.Address{Prefix: netip.MustParsePrefix(fmt.Sprintf("10.0.0.%d/24", i+1)), Interface: "eth0", MTU: 1500}
+		address := facts.Address{Prefix: netip.MustParsePrefix(fmt.Sprintf("10.0.%d.%d/16", i/250, i%250+1)), Interface: "eth0", MTU: 1500}
 		w.survey.AddFailed(m, nil) // the one way to add a host without asking it
 		w.survey.Host(m.Name).Facts = &facts.Facts{
 			Identity: m.Name, Hostname: m.Name, Machine: "x86_64", Arch: "amd64", Glibc: "2.39", Systemd: true,

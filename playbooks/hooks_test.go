@@ -78,6 +78,8 @@ type emptyHost struct{ engine.Observer }
 
 func (emptyHost) Read(context.Context, ...string) (map[string]engine.File, error) { return nil, nil }
 
+func (emptyHost) Stat(context.Context, ...string) (map[string]engine.Stamp, error) { return nil, nil }
+
 func (emptyHost) Query(context.Context, engine.Command) (string, error) {
 	return "", &engine.ExitError{Status: 1}
 }

@@ -23,6 +23,7 @@ const (
 	kubeletService  = "kubelet/service"
 	tools           = "download/tools"
 	images          = "download/images"
+	managerImages   = "download/manager-images"
 	addonImages     = "download/addon-images"
 
 	planeKeys      = "controlplane/keys"
@@ -92,13 +93,17 @@ func (b *builder) apiUp() []engine.Need {
 	return []engine.Need{engine.AfterAny(planeAPIServer), engine.AfterSettled(planeAPIServer)}
 }
 
-// runtime adds containerd, and everything that a node downloads.
+// runtime adds containerd, and everything that a node downloads. What is needed first gets the line first.
 func (b *builder) runtime(h *spec.Host) {
 	b.nodes = append(b.nodes, containerd.Install(b.c, h, b.nodeRoll(h))...)
-	b.add(kubeletDownload, h.Name, kubeletTags+" download", do(kubelet.Download(h)), engine.After(preinstall.Fetcher))
-	b.add(tools, h.Name, "node download client", b.tools(h), engine.After(preinstall.Fetcher))
-	b.add(images, h.Name, "download", do(b.pull(h, b.ownImages(h)...)), engine.After(containerd.Service))
-	b.add(addonImages, h.Name, "download", do(containerd.Pull(h, b.addonImages()...)), engine.After(images))
+	b.add(kubeletDownload, h.Name, kubeletTags+" download", do(kubelet.Download(h)), engine.After(containerd.Download))
+	b.add(tools, h.Name, "node download client", b.tools(h), engine.After(containerd.Download))
+	b.add(images, h.Name, "download", do(b.pull(h, b.firstImages(h)...)), engine.After(containerd.Service))
+	last := images
+	if h.ControlPlane {
+		last = b.add(managerImages, h.Name, "download", do(containerd.Pull(h, b.managerImages(h)...)), engine.After(images)).Name
+	}
+	b.add(addonImages, h.Name, "download", do(containerd.Pull(h, b.addonImages()...)), engine.After(last))
 }
 
 func (b *builder) tools(h *spec.Host) []engine.Step {
@@ -114,6 +119,11 @@ func (b *builder) tools(h *spec.Host) []engine.Step {
 
 // ownImages are those of h's static pods.
 func (b *builder) ownImages(h *spec.Host) []string {
+	return append(b.firstImages(h), b.managerImages(h)...)
+}
+
+// firstImages are those that must be there when its kubelet starts.
+func (b *builder) firstImages(h *spec.Host) []string {
 	list := []string{h.Containerd.Pause}
 	if h.Etcd.Image != "" {
 		list = append(list, h.Etcd.Image)
@@ -128,7 +138,16 @@ func (b *builder) ownImages(h *spec.Host) []string {
 		list = append(list, vip)
 	}
 	role, _ := b.plane(h)
-	return append(list, role.Cluster.Images.APIServer, role.Cluster.Images.ControllerManager, role.Cluster.Images.Scheduler)
+	return append(list, role.Cluster.Images.APIServer)
+}
+
+// managerImages can come while the API server starts.
+func (b *builder) managerImages(h *spec.Host) []string {
+	if !h.ControlPlane {
+		return nil
+	}
+	role, _ := b.plane(h)
+	return []string{role.Cluster.Images.ControllerManager, role.Cluster.Images.Scheduler}
 }
 
 func (b *builder) worker(h *spec.Host) {

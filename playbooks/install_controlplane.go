@@ -28,8 +28,8 @@ func (b *builder) controlPlane(h *spec.Host) {
 	}
 	apiServer, manager, scheduler := role.Pods(own)
 	b.add(planeAPIServer, h.Name, planeTags, do(apiproxy.Retire(b.c, h), apiServer), needs...).Roll = b.nodeRoll(h)
-	b.add(planeManager, h.Name, planeTags, do(manager), engine.After(planeAPIServer)).Roll = b.managerRoll()
-	b.add(planeScheduler, h.Name, planeTags, do(scheduler), engine.After(planeAPIServer)).Roll = b.managerRoll()
+	b.add(planeManager, h.Name, planeTags, do(manager), engine.After(planeAPIServer), engine.After(managerImages)).Roll = b.managerRoll()
+	b.add(planeScheduler, h.Name, planeTags, do(scheduler), engine.After(planeAPIServer), engine.After(managerImages)).Roll = b.managerRoll()
 	// Last, so that a setting that the pods refuse is not left for kubeadm to apply.
 	b.add(proxyService, h.Name, planeTags, do(role.Settings(own)), engine.After(planeAPIServer), engine.After(planeManager), engine.After(planeScheduler))
 }

@@ -92,20 +92,6 @@ func (r *run) openForReboot(ctx context.Context, links func(spec.Machine) reboot
 	return nil
 }
 
-// unlessInterrupted ends a wait outside any graph at the first interrupt.
-func (r *run) unlessInterrupted(ctx context.Context, wait func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-r.Interrupt:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return wait(ctx)
-}
-
 // rebootLink is a reboot.Link.
 type rebootLink struct {
 	r        *run
@@ -134,10 +120,16 @@ func (l rebootLink) Expect(breaks bool) {
 	}
 }
 
-func (l rebootLink) Forget() { _ = l.r.Pool.Conn(l.machine.SSH).Close() } // there is no link to close badly
+func (l rebootLink) Forget() {
+	conn := l.r.Pool.Conn(l.machine.SSH)
+	_ = conn.Close() // there is no link to close badly
+	conn.Broke()
+}
 
 func (l rebootLink) Regain(ctx context.Context) error {
-	lost, err := l.r.Pool.Conn(l.machine.SSH).Lock(ctx, holder())
+	conn := l.r.Pool.Conn(l.machine.SSH)
+	lost, err := conn.Lock(ctx, holder())
+	conn.Broke() // this break is no reason to start again
 	if err == nil && isCore(l.machine) {
 		go l.r.watchLock(lost)
 	}

@@ -43,6 +43,7 @@ func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap,
 		if err := r.open(ctx, r.machines(func(m spec.Machine) bool { return isCore(m) && !slices.Contains(names, m.Name) })); err != nil {
 			return err
 		}
+		r.letSettle(ctx, false)
 		leavers, err := r.findLeavers(ctx, names, removal.ResetNodes)
 		if err != nil {
 			return err

@@ -86,7 +86,7 @@ func (v *revival) prepare(ctx context.Context, c *spec.Cluster, what ...string) 
 	for _, h := range c.EtcdHosts() {
 		b.add(revivalTools, h.Name, "", do(etcd.Download(h).Install(), etcd.ClearScratch(h.Machine)), engine.After(etcdDownload))
 	}
-	return v.executePart(ctx, b, revivalTools, kubeletDownload, tools, images)
+	return v.executePart(ctx, b, revivalTools, kubeletDownload, tools, images, managerImages)
 }
 
 // checkInventory is checkChanges, but for what a revival replaces: the members, and the Nodes of earlier machines.

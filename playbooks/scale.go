@@ -62,6 +62,7 @@ func (r *run) openForMembership(ctx context.Context, without []string) (*spec.Cl
 		if err := r.open(ctx, r.machines(isCore)); err != nil {
 			return nil, err
 		}
+		r.letSettle(ctx, false)
 	}
 	if err := cmp.Or(r.requireCluster(), r.requireCore(), r.requireAPI()); err != nil {
 		return nil, err

@@ -96,54 +96,6 @@ func (s *Session) newRun() *run {
 // errStopped ends a command whose recap has the reason.
 var errStopped = errors.New("stopped")
 
-// change runs a command that changes hosts. When a link breaks, the hosts may have changed
-// unseen, so nothing is replayed: the command starts again, from its survey.
-func (s *Session) change(ctx context.Context, command func(context.Context, *run) error) (*engine.Recap, error) {
-	const attempts = 3
-	total, agreed, began := &engine.Recap{DryRun: s.DryRun}, false, time.Now()
-	for attempt := 1; ; attempt++ {
-		stop, cancel := context.WithCancel(context.Background())
-		go func() {
-			select {
-			case <-s.Interrupt:
-				cancel()
-			case <-stop.Done():
-			}
-		}()
-		r := s.newRun()
-		r.stop, r.agreed, r.lockLost = stop.Done(), &agreed, cancel
-		err := command(ctx, r)
-		cancel()
-
-		interrupted := s.interrupted() || ctx.Err() != nil
-		broken := !interrupted && (errors.Is(r.recap.Err(), engine.ErrConnectionLost) || r.recap.Interrupted)
-		r.recap.Interrupted = interrupted
-		if broken && attempt < attempts {
-			s.UI.Warn("the link to a host broke; looking at the hosts again")
-			total.Merge(changesOf(r.recap))
-			continue
-		}
-		total.Merge(r.recap)
-		total.Elapsed = engine.Seconds(time.Since(began))
-		switch {
-		case broken && r.recap.Err() == nil:
-			err = errors.New("the links to the hosts keep breaking; run the command again")
-		case errors.Is(err, errStopped):
-			err = nil
-		}
-		return total, err
-	}
-}
-
-// changesOf keeps what an abandoned attempt did. What failed in it is tried again.
-func changesOf(recap *engine.Recap) *engine.Recap {
-	kept := &engine.Recap{Hosts: map[string]engine.Counts{}, Cluster: engine.Counts{Changed: recap.Cluster.Changed}}
-	for host, counts := range recap.Hosts {
-		kept.Hosts[host] = engine.Counts{Changed: counts.Changed}
-	}
-	return kept
-}
-
 func (s *Session) interrupted() bool {
 	select {
 	case <-s.Interrupt:

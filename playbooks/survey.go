@@ -27,8 +27,7 @@ func (s *Session) machines(keep func(spec.Machine) bool) []spec.Machine {
 // selected reports whether the machine is core, or within the limit.
 func (s *Session) selected(m spec.Machine) bool { return isCore(m) || s.selects(m.Name) }
 
-// visit surveys the machines. A run that will change something first locks the core ones,
-// in name order, so that of two runs one gets them all.
+// visit surveys the machines. A run that will change something first locks the core ones.
 func (r *run) visit(ctx context.Context, machines []spec.Machine) error {
 	if r.lockLost != nil && !r.DryRun {
 		if err := r.lock(ctx, machines); err != nil {
@@ -39,32 +38,50 @@ func (r *run) visit(ctx context.Context, machines []spec.Machine) error {
 	return ctx.Err()
 }
 
+// lock connects, and asks for all the locks at once. Of two runs that get some each, the one
+// that has the first asks again, and the other gives up.
 func (r *run) lock(ctx context.Context, machines []spec.Machine) error {
+	const tries = 4
 	failures := make([]error, len(machines))
-	var g errgroup.Group
-	g.SetLimit(r.Forks)
-	for i, m := range machines {
-		g.Go(func() error {
-			_, failures[i] = r.Pool.Conn(m.SSH).Exec(ctx, engine.Command{Script: ":"})
-			return nil
-		})
-	}
-	_ = g.Wait() // each has its own error
-	for i, m := range machines {
-		if failures[i] == nil && isCore(m) {
-			var lost <-chan struct{}
-			if lost, failures[i] = r.Pool.Conn(m.SSH).Lock(ctx, holder()); failures[i] == nil {
-				go r.watchLock(lost)
+	refused := func(err error) bool { return errors.As(err, new(*engine.LockedError)) }
+	for try := range tries {
+		var g errgroup.Group
+		g.SetLimit(r.Forks)
+		for i, m := range machines {
+			if try == 0 || refused(failures[i]) {
+				g.Go(func() error { failures[i] = r.lockOne(ctx, m); return nil })
 			}
 		}
-		if locked := new(engine.LockedError); errors.As(failures[i], &locked) {
-			return locked
+		_ = g.Wait() // each has its own error
+		i := slices.IndexFunc(failures, refused)
+		if i < 0 {
+			break
 		}
+		hasFirst := false
+		for j, m := range machines[:i] {
+			hasFirst = hasFirst || isCore(m) && failures[j] == nil
+		}
+		if !hasFirst || try == tries-1 {
+			return failures[i]
+		}
+	}
+	for i, m := range machines {
 		if failures[i] != nil {
 			r.survey.AddFailed(m, failures[i])
 		}
 	}
 	return nil
+}
+
+func (r *run) lockOne(ctx context.Context, m spec.Machine) error {
+	if !isCore(m) {
+		return r.Pool.Conn(m.SSH).Connect(ctx)
+	}
+	lost, err := r.Pool.Conn(m.SSH).Lock(ctx, holder())
+	if err == nil {
+		go r.watchLock(lost)
+	}
+	return err
 }
 
 func (r *run) watchLock(lost <-chan struct{}) {

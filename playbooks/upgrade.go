@@ -40,6 +40,7 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 		if err := r.settle(ctx); err != nil {
 			return err
 		}
+		r.letSettle(ctx, !r.skips(gateNodes))
 		r.readVersions(ctx, true)
 		plan, err := release.Upgrade(r.state(), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit})
 		if err != nil {
@@ -93,19 +94,6 @@ func (r *run) settle(ctx context.Context) error {
 	// If it does not come, the gates say why.
 	_ = engine.Await(ctx, "the API", time.Minute, func(ctx context.Context) error { return r.lookAgain(ctx) })
 	return ctx.Err()
-}
-
-// lookAgain renews what is known of the core hosts and the cluster.
-func (r *run) lookAgain(ctx context.Context) error {
-	r.survey.Refresh(ctx, func(h *cluster.Host) bool { return isCore(h.Machine) && r.versions[h.Name].Name != "" })
-	r.live = r.survey.Look(ctx)
-	for name := range r.versions {
-		if err := r.survey.Host(name).Err; err != nil {
-			return err
-		}
-	}
-	r.readVersions(ctx, false)
-	return r.live.APIErr
 }
 
 func (r *run) versionFromCommandLine() bool {

@@ -3,6 +3,7 @@ package ssh
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +22,8 @@ type Conn struct {
 
 	mu    sync.Mutex
 	users int
-	used  bool // since the last look for idleness
+	used  bool    // since the last look for idleness
+	lives []*link // those that Broke has not seen end
 }
 
 var _ engine.Conn = (*Conn)(nil)
@@ -32,7 +34,9 @@ type link struct {
 	transport *transport // likewise
 	shell     *shell
 	sftp      lazy[*sftpSession]
+	locking   sync.Mutex
 	locked    atomic.Bool
+	closed    atomic.Bool // on purpose
 	noForward atomic.Bool
 	gone      chan struct{} // closed when all of it is closed
 }
@@ -40,6 +44,7 @@ type link struct {
 func (l *link) alive() bool { return l.shell.alive() }
 
 func (l *link) close() error {
+	l.closed.Store(l.alive())
 	err := l.shell.quit()
 	<-l.gone
 	return err
@@ -53,6 +58,15 @@ func (c *Conn) Exec(ctx context.Context, cmd engine.Command) (engine.Result, err
 	}
 	defer release()
 	return l.shell.exec(ctx, cmd)
+}
+
+// Connect connects now, and not on first need.
+func (c *Conn) Connect(ctx context.Context) error {
+	_, release, err := c.use(ctx)
+	if err == nil {
+		release()
+	}
+	return err
 }
 
 // Close drops the link and its lock, and forgets a failure to connect. A later
@@ -84,8 +98,23 @@ func (c *Conn) open(ctx context.Context) (*link, error) {
 	if err := c.establish(ctx, l); err != nil {
 		return nil, fmt.Errorf("%s is %w: %w", c.config.Name, engine.ErrUnreachable, err)
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lives = append(slices.DeleteFunc(c.lives, func(l *link) bool { return l.closed.Load() }), l)
 	go c.supervise(l)
 	return l, nil
+}
+
+// Broke reports whether a link to the host has ended since the last call, other than by Close.
+func (c *Conn) Broke() (broke bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lives = slices.DeleteFunc(c.lives, func(l *link) bool {
+		ended := !l.alive()
+		broke = broke || ended && !l.closed.Load()
+		return ended
+	})
+	return broke
 }
 
 func (c *Conn) establish(ctx context.Context, l *link) (err error) {

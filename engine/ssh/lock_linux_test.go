@@ -152,3 +152,31 @@ func TestIdleLinksCloseInACrowd(t *testing.T) {
 		t.Errorf("the locked link was touched; %d logins", f.logins.Load())
 	}
 }
+
+func TestLockWaitsForTheLastHoldersCommands(t *testing.T) {
+	f := newFixture(t)
+	f.tune.grace = time.Minute
+	first, second, dir := f.conn(), f.conn(), t.TempDir()
+	lock(t, first, "ann")
+	go func() { // its answer is lost with the link
+		_, _ = first.Exec(t.Context(), engine.Sh("cd %s; : >began; until [ -e go ]; do sleep 0.02; done; sleep 0.2; : >ended", dir))
+	}()
+	run(t, second, engine.Sh("until [ -e %s/began ]; do sleep 0.02; done", dir).Script)
+	if first.Broke() {
+		t.Error("a link that works counts as broken")
+	}
+	l, err := first.link.get(t.Context())
+	must(t, err)
+	l.transport.fail(errPeerClosed)
+	<-l.gone
+	if !first.Broke() || first.Broke() {
+		t.Error("a break is to be reported once")
+	}
+	run(t, second, engine.Sh("until flock -n %s true; do sleep 0.02; done; : >%s/go", f.tune.lockPath, dir).Script)
+	lock(t, second, "bob")
+	_, err = os.Stat(filepath.Join(dir, "ended"))
+	must(t, err)
+	if must(t, second.Close()); second.Broke() {
+		t.Error("a link that was closed counts as broken")
+	}
+}

@@ -7,7 +7,8 @@
 # N.e and N.p; N.c says that it is cancelled.
 #
 # Background jobs close descriptors with exec: a plain redirection would make
-# the shell keep a copy, and with it the lock.
+# the shell keep a copy, and with it the lock. That is descriptor 9. Descriptor
+# 8 is a second lock, which lasts until the holder's last command has ended.
 
 nl='
 '
@@ -32,7 +33,7 @@ signal() (
 terminate() {
 	(
 		trap '' HUP TERM
-		exec </dev/null >/dev/null 9>&-
+		exec </dev/null >/dev/null 8>&- 9>&-
 		cd /
 		signal TERM "$1"
 		sleep 2
@@ -51,7 +52,7 @@ start() {
 		unset OLDPWD
 		at=$dir/$id
 		exec 3>>"$at.o"
-		setsid /bin/sh "$at.s" <"$at.i" >&3 2>>"$at.e" 3>&- &
+		setsid /bin/sh "$at.s" <"$at.i" >&3 2>>"$at.e" 3>&- 8>&- &
 		pid=$!
 		if ! echo "$pid" >"$at.p" || [ -e "$at.c" ] || [ -e "$dir/end" ]; then
 			terminate "$pid"
@@ -99,6 +100,12 @@ acquire() {
 	return 1
 }
 
+# outwait fails while a command of the lock's last holder still runs.
+outwait() {
+	command exec 8>>"$lock.work" || return 2
+	flock -n 8 || return 3
+}
+
 serve() {
 	read -r self rest </proc/self/stat
 	watch
@@ -107,7 +114,7 @@ serve() {
 		kill -s URG "$watcher"
 		case $op in
 		append)
-			dd bs="$b" count=1 iflag=fullblock >>"$id.$a" 9>&- || failed="$failed $id "
+			dd bs="$b" count=1 iflag=fullblock >>"$id.$a" 8>&- 9>&- || failed="$failed $id "
 			# Never take the rest of a payload for requests.
 			read -r rest && [ "$rest" = "$mark" ] || break
 			;;
@@ -130,7 +137,7 @@ serve() {
 		forget) echo "$id 0" ;;
 		lock)
 			true >"$id.e"
-			[ "$locked" ] && true >"$id.o" || acquire
+			{ [ "$locked" ] && true >"$id.o" || acquire; } && outwait
 			echo "$id $?"
 			;;
 		beat) jobs >/dev/null ;;
@@ -165,9 +172,9 @@ finish() {
 }
 
 # slurp reads a short output without starting cat. It fails on what read
-# cannot carry, such as NUL.
+# cannot carry, such as NUL; the shortest tar archive is too long for it.
 slurp() {
-	[ "${written:-0}" -gt 0 ] && [ "$written" -le 2048 ] || return
+	[ "${written:-0}" -gt 0 ] && [ "$written" -lt 1024 ] || return
 	data=
 	{
 		while IFS= read -r line; do data=$data$line$nl; done

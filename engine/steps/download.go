@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/spray/spray/engine"
 )
 
@@ -61,22 +63,24 @@ func (d Download) staged(program string) string {
 // observe reads the record: the verified checksum, then a line of stamp and path per program.
 func (d Download) observe(ctx context.Context, host engine.Observer) (map[string]placement, error) {
 	record := entry(downloadsDir, d.ID)
-	files, err := host.Read(ctx, record)
-	if err != nil {
+	var (
+		candidates []string
+		files      map[string]engine.File
+		stamps     map[string]engine.Stamp
+		g          errgroup.Group
+	)
+	for _, program := range d.paths() {
+		candidates = append(candidates, program, d.staged(program))
+	}
+	g.Go(func() (err error) { files, err = host.Read(ctx, record); return err })
+	g.Go(func() (err error) { stamps, err = host.Stat(ctx, candidates...); return err })
+	if err := g.Wait(); err != nil {
 		return nil, err
 	}
 	found := map[string]placement{}
 	checksum, lines, _ := strings.Cut(string(files[record].Content), "\n")
 	if checksum == "" || d.Checksum != "" && d.Checksum != checksum {
 		return found, nil
-	}
-	var candidates []string
-	for _, program := range d.paths() {
-		candidates = append(candidates, program, d.staged(program))
-	}
-	stamps, err := host.Stat(ctx, candidates...)
-	if err != nil {
-		return nil, err
 	}
 	for line := range strings.Lines(lines) {
 		stamp, program, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")

@@ -128,12 +128,14 @@ func (s Service) observe(ctx context.Context, host engine.Observer) (o observati
 
 // Plan implements engine.Step.
 func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	health := make(chan error, 1) // asked meanwhile, since it mostly is needed and takes several round trips
+	go func() { health <- s.healthy(ctx, host) }()
 	o, err := s.observe(ctx, host)
 	if err != nil {
 		return nil, err
 	}
 	if len(o.writes) == 0 && o.status.Current && o.started == s.fingerprint() {
-		if s.healthy(ctx, host) == nil {
+		if <-health == nil {
 			return nil, nil
 		}
 		wait := func(ctx context.Context, host engine.Target) error { return s.await(ctx, host, 0, nil) }
@@ -171,15 +173,36 @@ func (s Service) healthy(ctx context.Context, host engine.Observer) error {
 	return s.Healthy(ctx, host)
 }
 
+// AskedAhead begins a health check at once, for a Plan that needs round trips to make its Service.
+// The first call of the result gets that answer, and later ones ask anew.
+func AskedAhead(ctx context.Context, host engine.Observer, healthy func(context.Context, engine.Observer) error) func(context.Context, engine.Observer) error {
+	answer := make(chan error, 1)
+	go func() {
+		defer close(answer)
+		answer <- Service{Healthy: healthy}.healthy(ctx, host)
+	}()
+	return func(ctx context.Context, host engine.Observer) error {
+		if err, first := <-answer; first {
+			return err
+		}
+		return healthy(ctx, host)
+	}
+}
+
 // await waits until the process has been healthy for steady, and confirm, if set, passes. It gives up
 // at the first sign of a crash loop, and its error holds the process's log.
 func (s Service) await(ctx context.Context, host engine.Observer, steady time.Duration, confirm func(context.Context) error) error {
-	const crashLoop = 2
+	const crashLoop, lookEvery = 2, time.Second
 	fewest, restarts := -1, 0
-	var upSince time.Time
+	var upSince, looked time.Time
+	var waitingFor error
 	err := engine.Await(ctx, s.Name, s.Timeout, func(ctx context.Context) error {
+		// Its status costs the host several processes, and while it does not answer tells only of a crash.
+		if waitingFor != nil && time.Since(looked) < lookEvery && s.healthy(ctx, host) != nil {
+			return waitingFor
+		}
 		status, err := s.Process.Status(ctx, host)
-		if err != nil {
+		if looked, waitingFor = time.Now(), nil; err != nil {
 			return err
 		}
 		if fewest < 0 || status.Restarts < fewest {
@@ -194,8 +217,8 @@ func (s Service) await(ctx context.Context, host engine.Observer, steady time.Du
 		if !status.Current {
 			return errors.New("it has not started yet")
 		}
-		if err := s.healthy(ctx, host); err != nil {
-			return err
+		if waitingFor = s.healthy(ctx, host); waitingFor != nil {
+			return waitingFor
 		}
 		if upSince.IsZero() {
 			upSince = time.Now()

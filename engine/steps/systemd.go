@@ -52,15 +52,22 @@ func (u Unit) Log(ctx context.Context, host engine.Observer) string {
 }
 
 // Stopped returns the step that stops and disables the unit. It leaves the unit's file.
-func (u Unit) Stopped() engine.Step {
+func (u Unit) Stopped() engine.Step { return u.stopped(engine.Sh("systemctl stop %s", string(u))) }
+
+// Killed is Stopped for a service whose data is about to go, and which is not worth waiting for.
+func (u Unit) Killed() engine.Step {
+	return u.stopped(engine.Sh("systemctl stop --no-block %s; systemctl kill --signal KILL %s 2>/dev/null; systemctl stop %s", string(u), string(u), string(u)))
+}
+
+func (u Unit) stopped(stop engine.Command) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		p, err := u.show(ctx, host)
 		if err != nil || p["ActiveState"] == "inactive" && p["UnitFileState"] != "enabled" {
 			return nil, err
 		}
 		// A unit whose file is gone can be stopped, but not disabled.
-		return []engine.Change{Run("stop "+string(u), engine.Sh(
-			`systemctl disable --quiet --no-reload %s 2>/dev/null; systemctl stop %s; systemctl reset-failed %s 2>/dev/null; ! systemctl is-active --quiet %s`,
-			string(u), string(u), string(u), string(u)))}, nil
+		cmd := engine.Sh("systemctl disable --quiet --no-reload %s 2>/dev/null\n", string(u))
+		cmd.Script += stop.Script + engine.Sh("\nsystemctl reset-failed %s 2>/dev/null; ! systemctl is-active --quiet %s", string(u), string(u)).Script
+		return []engine.Change{Run("stop "+string(u), cmd)}, nil
 	})
 }

@@ -30,6 +30,7 @@ type API struct {
 	dynamic   dynamic.Interface
 	servers   []*apiServer
 	preferred atomic.Int64
+	listeners listeners
 }
 
 type apiServer struct {
@@ -55,6 +56,7 @@ func NewAPI(authority pki.Pair, hosts []*Host, port int) (*API, error) {
 			TLSHandshakeTimeout:   10 * time.Second,
 			ResponseHeaderTimeout: 30 * time.Second,
 			ForceAttemptHTTP2:     true,
+			MaxConnsPerHost:       1, // else the first requests would each make a handshake
 		}})
 	}
 	client := &http.Client{Transport: failover{a}}
@@ -74,6 +76,26 @@ func Loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.It
 type failover struct{ *API }
 
 func (f failover) RoundTrip(request *http.Request) (*http.Response, error) {
+	// A read fails once for each connection that a server had to an etcd member which has gone.
+	const reads = 5
+	for try := 1; ; try++ {
+		response, err := f.inTurn(request)
+		if err != nil || try == reads || !failedRead(response) {
+			return response, err
+		}
+		_ = response.Body.Close() // only the last answer counts
+		f.preferred.Store((f.preferred.Load() + 1) % int64(len(f.servers)))
+	}
+}
+
+// failedRead leaves out what the API only passes on from a kubelet.
+func failedRead(r *http.Response) bool {
+	path := r.Request.URL.Path
+	return r.Request.Method == http.MethodGet && r.StatusCode == http.StatusInternalServerError &&
+		!strings.Contains(path, "/proxy") && !strings.HasSuffix(path, "/log")
+}
+
+func (f failover) inTurn(request *http.Request) (*http.Response, error) {
 	var reasons []string
 	first := int(f.preferred.Load())
 	for i := range f.servers {

@@ -65,6 +65,12 @@ type answer struct {
 func (e *Etcd) ask(ctx context.Context, r route) answer {
 	a := answer{route: r}
 	a.problem = e.call(ctx, r, lookTimeout, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+		// The read also brings the member up to date, and with that its list of members.
+		reading := make(chan error, 1)
+		go func() {
+			_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health"), CountOnly: true})
+			reading <- err
+		}()
 		if a.status, err = pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{}); err != nil {
 			return err
 		}
@@ -75,8 +81,7 @@ func (e *Etcd) ask(ctx context.Context, r route) answer {
 		case a.status.IsLearner:
 			return nil
 		default:
-			// The read also brings the member up to date, and with that its list of members.
-			_, read = pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health"), CountOnly: true})
+			read = <-reading
 		}
 		var g errgroup.Group
 		g.Go(func() error {

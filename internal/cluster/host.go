@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -77,23 +78,19 @@ func (h *Host) observe(ctx context.Context) error {
 	kubeletEnv := path.Join(p.Config, "kubelet.env")
 	member, etcdPod := EtcdMemberPair(h.Machine), ManifestFile(p, "etcd")
 
-	// The first command waits for the login, which would spoil the facts' reading of the clock.
+	var g errgroup.Group
+	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
+	g.Go(func() error { return h.observeState(ctx) })
 	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
 		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile, RevivalFile,
 		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile,
 		kubeletEnv, steps.Original(kubeletEnv), steps.Original(EtcdEnvFile), KeptNamesFile, KubePair(p, "apiserver").Cert)
-	if err != nil {
-		return err
-	}
-	var g errgroup.Group
-	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
-	g.Go(func() error { return h.observeState(ctx) })
 	if _, h.Joined = files[kubeconfig]; h.Joined {
 		h.Runtimes = []spec.Runtime{kubeletRuntime(files[kubeletEnv].Content, files[kubeletConfig].Content)}
-	} else {
-		g.Go(func() (err error) { h.Runtimes, err = h.idleRuntimes(ctx); return err })
+	} else if err == nil {
+		h.Runtimes, err = h.idleRuntimes(ctx)
 	}
-	if err := g.Wait(); err != nil {
+	if err := cmp.Or(err, g.Wait()); err != nil {
 		return err
 	}
 

@@ -89,19 +89,21 @@ func settings(h *Host) *spec.Live {
 func (l *Live) ask(ctx context.Context, planes []*Host) error {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	var mu sync.Mutex
-	each(0, planes, func(h *Host) {
-		ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-		defer cancel()
-		if v, err := l.API.Version(ctx, h.Name); err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			l.APIServers[h.Name] = v
-		}
-	})
-
 	const system = metav1.NamespaceSystem
+	var mu sync.Mutex
 	var g errgroup.Group
+	for _, h := range planes {
+		g.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+			defer cancel()
+			if v, err := l.API.Version(ctx, h.Name); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				l.APIServers[h.Name] = v
+			}
+			return nil
+		})
+	}
 	g.Go(func() error {
 		list, err := l.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		l.Nodes = make(map[string]*corev1.Node, len(list.Items))

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -141,8 +142,14 @@ func cacheSettings(set *appsv1.DaemonSet) (cache spec.LiveCache) {
 func (l *Live) readDNS(ctx context.Context) error {
 	const system = metav1.NamespaceSystem
 	n := &l.Settings.Network
-	deployments, err := l.API.AppsV1().Deployments(system).List(ctx, metav1.ListOptions{})
-	if err != nil {
+	var deployments *appsv1.DeploymentList
+	var listing errgroup.Group
+	listing.Go(func() (err error) {
+		deployments, err = l.API.AppsV1().Deployments(system).List(ctx, metav1.ListOptions{})
+		return err
+	})
+	service, err := l.API.CoreV1().Services(system).Get(ctx, "coredns", metav1.GetOptions{})
+	if err := listing.Wait(); err != nil {
 		return err
 	}
 	for _, d := range deployments.Items {
@@ -156,7 +163,6 @@ func (l *Live) readDNS(ctx context.Context) error {
 			}
 		}
 	}
-	service, err := l.API.CoreV1().Services(system).Get(ctx, "coredns", metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		if service, err = l.API.CoreV1().Services(system).Get(ctx, "kube-dns", metav1.GetOptions{}); err == nil {
 			n.OtherDNS = "the Service kube-dns"

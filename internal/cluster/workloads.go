@@ -90,8 +90,17 @@ func (p *Pods) lastWords(ctx context.Context) string {
 
 // Until is engine.Until for something that these pods bring about. If it fails, its error holds their log.
 func (p *Pods) Until(what string, timeout time.Duration, check func(context.Context, engine.Observer) error) engine.Step {
+	return p.explained(engine.Until(what, timeout, check))
+}
+
+// Watch is Until for something that shows in the pod of one Node, or in that Node.
+func (p *Pods) Watch(timeout time.Duration, check func(context.Context, engine.Observer) error) engine.Step {
+	return p.explained(engine.Watch(p.App, timeout, p.API.NewsOf(p.Node), check))
+}
+
+func (p *Pods) explained(step engine.Step) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		waits, err := engine.Until(what, timeout, check).Plan(ctx, host)
+		waits, err := step.Plan(ctx, host)
 		for i, wait := range waits {
 			waits[i].Apply = func(ctx context.Context, host engine.Target) error {
 				if err := wait.Apply(ctx, host); err != nil {
@@ -104,9 +113,9 @@ func (p *Pods) Until(what string, timeout time.Duration, check func(context.Cont
 	})
 }
 
-// Ready returns the step that waits for a ready pod.
+// Ready returns the step that waits for a ready pod on the Node.
 func (p *Pods) Ready(timeout time.Duration) engine.Step {
-	return p.Until(p.App, timeout, func(ctx context.Context, _ engine.Observer) error { return p.Check(ctx) })
+	return p.Watch(timeout, func(ctx context.Context, _ engine.Observer) error { return p.Check(ctx) })
 }
 
 // rollout is how far a workload has got in replacing its pods.

@@ -37,7 +37,7 @@ grep -asHv '^0\.0\.0\.0' /etc/hosts
 echo "end:$(date +%s.%N)"`
 
 // roughClock is the uncertainty beyond which the first command has probably paid for connecting.
-const roughClock = 250 * time.Millisecond
+const roughClock = 500 * time.Millisecond
 
 // Gather asks a host for its facts. It changes nothing, and never waits on DNS.
 func Gather(ctx context.Context, host engine.Observer) (*Facts, error) {

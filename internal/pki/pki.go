@@ -118,6 +118,21 @@ func (a Pair) Issue(r Request) (Pair, error) {
 	return sign(template, authority.Leaf, key, authority.PrivateKey)
 }
 
+// SelfSigned returns a serving certificate that nobody vouches for, as Kubernetes' programs make when they
+// are given none. Theirs takes two RSA keys, and with that a second or so.
+func SelfSigned(name string, validity time.Duration) (Pair, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Pair{}, err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, DNSNames: []string{name},
+		NotBefore: time.Now().Add(-clockSlack), NotAfter: time.Now().Add(validity),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	return sign(template, template, key, key)
+}
+
 func sign(template, parent *x509.Certificate, key crypto.Signer, parentKey crypto.PrivateKey) (Pair, error) {
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), parentKey)
 	if err != nil {

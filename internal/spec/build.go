@@ -123,7 +123,8 @@ func (p *pass) cluster() *Cluster {
 	}
 	checkAddresses(hosts)
 
-	c.Paths = c.ControlPlanes()[0].Paths
+	c.controlPlanes = c.ControlPlanes()
+	c.Paths = c.controlPlanes[0].Paths
 	for _, d := range []*variable[string]{configDir, manifestDir, certDir} {
 		d.check(all) // one kubeadm configuration serves every control plane
 	}

@@ -3,6 +3,7 @@
 package spec
 
 import (
+	"slices"
 	"time"
 
 	"github.com/spray/spray/internal/release"
@@ -34,6 +35,8 @@ type Cluster struct {
 	Secrets []string
 	// Warnings are those that only the survey brought to light; Source.Warnings has the rest.
 	Warnings []string
+
+	controlPlanes []*Host // kept, since every worker's steps ask for them
 }
 
 // File is a file whose whole content follows from the inventory.
@@ -95,6 +98,9 @@ type Local struct {
 
 // ControlPlanes returns the hosts that run an API server, by name.
 func (c *Cluster) ControlPlanes() []*Host {
+	if c.controlPlanes != nil {
+		return slices.Clone(c.controlPlanes)
+	}
 	return c.where(func(h *Host) bool { return h.ControlPlane })
 }
 

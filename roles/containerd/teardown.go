@@ -99,8 +99,7 @@ func (o ownership) exclusive() bool { return o.clusters && !o.operators && !o.ot
 func (o ownership) stop() engine.Step {
 	switch {
 	case o.exclusive():
-		// Its data is about to go, so a daemon that hangs is not worth waiting for.
-		return before(unit.Stopped(), engine.Sh("systemctl stop --no-block %s; systemctl kill --signal KILL %s; exit 0", string(unit), string(unit)))
+		return unit.Killed()
 	case o.clusters && !o.operators:
 		return steps.Group{o.emptyNamespace(), unit.Stopped()}
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/spray/spray/engine"
@@ -124,8 +125,16 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 			if err := cmp.Or(err, r.Cluster.ControlPlane.Cloud.Fault); err != nil {
 				return nil, err
 			}
+			healthy := steps.AskedAhead(ctx, host, healthy)
+			var secrets steps.Files
+			var serving steps.File
+			var reading errgroup.Group
+			if name != release.APIServer {
+				reading.Go(func() (err error) { serving, err = r.selfSigned(ctx, host, h, name); return err })
+			}
+			reading.Go(func() (err error) { secrets, err = credentials(ctx, host); return err })
 			manifest, err := rendered.get(ctx, host, c, h, name)
-			if err != nil {
+			if err := cmp.Or(err, reading.Wait()); err != nil {
 				return nil, err
 			}
 			manifest.Spec.Containers[0].Image = image
@@ -133,12 +142,11 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 			if name == release.APIServer && heldByWatches(settings.Args) {
 				manifest.Spec.TerminationGracePeriodSeconds = new(int64(5))
 			}
-			secrets, err := credentials(ctx, host)
-			if err != nil {
-				return nil, err
-			}
 			if name == release.APIServer {
 				secrets = append(secrets, fitAPIServer(manifest, c, h)...)
+			} else if c.Release.ControllerManagerHealth.TLS && mayBeGivenServing(manifest) {
+				secrets = append(secrets, serving)
+				fitServing(manifest, serving.Path)
 			}
 			return staticpod.Pod{
 				Manifest: manifest, Path: cluster.ManifestFile(h.Paths, name), Files: append(secrets, files(settings.Files)...),
@@ -236,7 +244,7 @@ func Teardown(m spec.Machine) []engine.Step {
 	tokens := cluster.ServiceAccountPair(p)
 	paths := []string{cluster.FoundingFile, encryptionFile(p), tokens.Cert, tokens.Key, path.Join(kubeadmDir, "controller-manager.conf"), path.Join(kubeadmDir, "scheduler.conf")}
 	for _, name := range []string{release.APIServer, release.ControllerManager, release.Scheduler} {
-		paths = append(paths, cluster.ManifestFile(p, name))
+		paths = append(paths, cluster.ManifestFile(p, name), servingFile(p, name))
 	}
 	for _, name := range []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client", "front-proxy-ca", "ca"} {
 		paths = append(paths, cluster.KubePair(p, name).Cert, cluster.KubePair(p, name).Key)

@@ -10,10 +10,12 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/kubeadm"
@@ -92,19 +94,25 @@ type manifests struct {
 }
 
 func (m *manifests) get(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec.Host, name string) (*corev1.Pod, error) {
-	// Not before the right kubeadm and the patches are in place: the result is kept.
-	for _, step := range []engine.Step{artifact.Download(h, h.Downloads.Kubeadm, h.Paths.Bin).Install(), kubeadmInputs(c)} {
-		if changes, err := step.Plan(ctx, host); err != nil || len(changes) > 0 {
-			return nil, cmp.Or(err, fmt.Errorf("%w: kubeadm %s renders it", engine.ErrPending, c.Release.Kubernetes))
-		}
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.pods == nil {
-		pods, err := renderManifests(ctx, host, c, h)
-		if err != nil {
+		// It counts, and is kept, only if the right kubeadm and the patches are in place.
+		var pending []engine.Change
+		var checking errgroup.Group
+		checking.Go(func() (err error) {
+			pending, err = steps.Group{artifact.Download(h, h.Downloads.Kubeadm, h.Paths.Bin).Install(), kubeadmInputs(c)}.Plan(ctx, host)
+			return err
+		})
+		pods, said, err := renderManifests(ctx, host, c, h)
+		if err := checking.Wait(); err != nil || len(pending) > 0 {
+			return nil, cmp.Or(err, fmt.Errorf("%w: kubeadm %s renders it", engine.ErrPending, c.Release.Kubernetes))
+		}
+		// A change of either meanwhile has cancelled this plan.
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
+		warn(ctx, said)
 		m.pods = pods
 	}
 	if m.pods[name] == nil {
@@ -115,10 +123,10 @@ func (m *manifests) get(ctx context.Context, host engine.Observer, c *spec.Clust
 
 // renderManifests runs kubeadm in a mount namespace of its own, with a tmpfs where it writes.
 // So nothing on the host changes, and a dry run can show the true difference.
-func renderManifests(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec.Host) (map[string]*corev1.Pod, error) {
+func renderManifests(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec.Host) (pods map[string]*corev1.Pod, said string, err error) {
 	config, err := kubeadm.Render(c.Release, KubeadmConfig(c, h))
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	const separator = "\n---\n"
 	cmd := engine.Sh("unshare --mount sh -ec %s", engine.Sh(`mount --make-rprivate /; mount -t tmpfs -o mode=700 spray %s; cd %s; cat > .config
@@ -127,19 +135,18 @@ cat .said; for f in *.yaml; do printf %%s %s; cat "$f"; done`, kubeadmManifests,
 	cmd.Stdin = config
 	out, err := host.Query(ctx, cmd)
 	if err != nil {
-		return nil, fmt.Errorf("kubeadm refused the configuration: %w", err)
+		return nil, "", fmt.Errorf("kubeadm refused the configuration: %w", err)
 	}
 	documents := strings.Split(out, separator)
-	warn(ctx, documents[0])
-	pods := map[string]*corev1.Pod{}
+	pods = map[string]*corev1.Pod{}
 	for _, document := range documents[1:] {
 		pod := &corev1.Pod{}
 		if err := yaml.Unmarshal([]byte(document), pod); err != nil || len(pod.Spec.Containers) == 0 {
-			return nil, fmt.Errorf("kubeadm rendered a manifest that cannot be read: %v", err)
+			return nil, "", fmt.Errorf("kubeadm rendered a manifest that cannot be read: %v", err)
 		}
 		pods[pod.Name] = pod
 	}
-	return pods, nil
+	return pods, documents[0], nil
 }
 
 // phase is a kubeadm command line, for a format of engine.Sh.

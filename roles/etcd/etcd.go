@@ -102,6 +102,7 @@ func (r Role) name(h *spec.Host) string {
 // Service returns the steps that make h a running, voting member. A stacked one needs its kubelet.
 func (r Role) Service(h *spec.Host) []engine.Step {
 	service := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		serves := steps.AskedAhead(ctx, host, func(ctx context.Context, _ engine.Observer) error { return r.Client.Serves(ctx, h.Name) })
 		files, err := cluster.CertificateFiles(ctx, host, r.memberCertificates(h)...)
 		if err != nil {
 			return nil, err
@@ -109,7 +110,7 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 		running := r.Members.Member(h.Name, "")
 		s := steps.Service{
 			Name: name, Process: unit, Files: files, Programs: []steps.Download{Download(h)},
-			Healthy: func(ctx context.Context, _ engine.Observer) error { return r.Client.Serves(ctx, h.Name) },
+			Healthy: serves,
 			// Once the last member runs a new minor, the data is no longer the old one's to read.
 			OneWay:  running != nil && !running.Version.SameLine(h.Release.Etcd),
 			Timeout: r.Cluster.StartTimeout,
@@ -198,5 +199,5 @@ func Stop(m spec.Machine) []engine.Step {
 // A stacked member must have ended with the other pods.
 func Teardown(m spec.Machine) []engine.Step {
 	paths := []string{unitFile, bootstrapFile, firstStartFile, cluster.EtcdEnvFile, cluster.ManifestFile(m.Paths, name), path.Join(m.Paths.EtcdData, "member")}
-	return []engine.Step{unit.Stopped(), firstStart.Stopped(), steps.Purge{Paths: paths}, steps.RemoveIfEmpty{m.Paths.EtcdData}}
+	return []engine.Step{steps.Group{unit.Killed(), firstStart.Killed()}, steps.Purge{Paths: paths}, steps.RemoveIfEmpty{m.Paths.EtcdData}}
 }

@@ -43,6 +43,9 @@ func (r Role) identity(h *spec.Host) engine.Step {
 		}
 		return []engine.Change{steps.OweRestart(name), {Summary: "give the kubelet a certificate", Apply: func(ctx context.Context, host engine.Target) error {
 			pair, err := r.Authority.Issue(request)
+			if err == nil && current == "" && !h.Kubelet.RotateServing {
+				err = selfSign(ctx, host, h)
+			}
 			if err != nil {
 				return err
 			}
@@ -52,6 +55,19 @@ func (r Role) identity(h *spec.Host) engine.Step {
 			return steps.File{Path: cluster.KubeletCert, Link: file}.Write(ctx, host)
 		}}}, nil
 	})
+}
+
+// selfSign spares a new kubelet the making of its serving certificate. It must have both files or none,
+// so this comes before its identity, and is repeated until that is there.
+func selfSign(ctx context.Context, host engine.Target, h *spec.Host) error {
+	pair, err := pki.SelfSigned(h.NodeName, selfSignedValidity)
+	if err != nil {
+		return err
+	}
+	if err := (steps.File{Path: cluster.KubeletDir + "/pki/kubelet.key", Content: pair.Key, Secret: true}).Write(ctx, host); err != nil {
+		return err
+	}
+	return steps.File{Path: cluster.KubeletServingCert, Content: pair.Cert}.Write(ctx, host)
 }
 
 // Joined returns the steps that wait until a worker's kubelet has a key of its own, and delete the one that it joined with.

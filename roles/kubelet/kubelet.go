@@ -67,6 +67,12 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 		if err != nil {
 			return nil, err
 		}
+		healthy := steps.AskedAhead(ctx, host, func(ctx context.Context, host engine.Observer) error {
+			if h.Kubelet.HealthPort == 0 {
+				return nil
+			}
+			return cluster.Probe(ctx, host, release.HealthEndpoint{Port: h.Kubelet.HealthPort, Path: "/healthz"}.URL())
+		})
 		stale, err := StaleState(ctx, host, h)
 		if err != nil {
 			return nil, err
@@ -74,12 +80,7 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 		return steps.Service{
 			Name: name, Process: process{unit, stale}, Files: files,
 			Programs: []steps.Download{Download(h)},
-			Healthy: func(ctx context.Context, host engine.Observer) error {
-				if h.Kubelet.HealthPort == 0 {
-					return nil
-				}
-				return cluster.Probe(ctx, host, release.HealthEndpoint{Port: h.Kubelet.HealthPort, Path: "/healthz"}.URL())
-			},
+			Healthy:  healthy,
 			Confirm:  func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, host, h) },
 			Restored: func(ctx context.Context) func(context.Context) error { return r.readyAgain(ctx, h, release.Version{}) },
 			Steady:   steady,

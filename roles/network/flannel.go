@@ -138,7 +138,7 @@ func readLease(ctx context.Context, host engine.Observer) (lease, error) {
 // Attach returns the steps that let h's pods on the network, once flanneld runs there. They may wait for that.
 func Attach(c *spec.Cluster, api *cluster.API, h *spec.Host, wait bool) []engine.Step {
 	pods := &cluster.Pods{API: api, App: app, Node: h.NodeName}
-	leased := pods.Until(app, c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
+	leased := pods.Watch(c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
 		_, err := readLease(ctx, host)
 		if errors.Is(err, errNoLease) {
 			return cmp.Or(pods.Check(ctx), err)

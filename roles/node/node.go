@@ -29,7 +29,7 @@ const (
 // Registered returns the steps that wait for h's Node, and give it its labels and taints.
 // bootID tells its kubelet's reports from those of an earlier boot, or of a machine that it replaces.
 func Registered(c *spec.Cluster, api *cluster.API, h *spec.Host, bootID string) []engine.Step {
-	registered := engine.Until("the node to register", c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
+	registered := engine.Watch("the node to register", c.StartTimeout, api.NewsOf(h.NodeName), func(ctx context.Context, _ engine.Observer) error {
 		node, err := api.Node(ctx, h.NodeName)
 		if err == nil && node.Status.NodeInfo.BootID != bootID {
 			err = errors.New("its kubelet has not reported since the host started")
@@ -115,7 +115,7 @@ func describe(node *corev1.Node) string {
 
 // Ready returns the step that waits until h's Node is Ready.
 func Ready(c *spec.Cluster, api *cluster.API, h *spec.Host) engine.Step {
-	return engine.Until("the node to be Ready", c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
+	return engine.Watch("the node to be Ready", c.StartTimeout, api.NewsOf(h.NodeName), func(ctx context.Context, _ engine.Observer) error {
 		node, err := api.Node(ctx, h.NodeName)
 		if err != nil {
 			return err

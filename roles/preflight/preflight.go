@@ -4,11 +4,14 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
@@ -147,12 +150,11 @@ func (k *checker) verdict(ctx context.Context, problems []problem) error {
 
 func (k *checker) hostStep(s *subject) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		kernel, err := k.kernel(ctx, host, s)
-		if err != nil {
-			return nil, err
-		}
+		var kernel []problem
+		var asking errgroup.Group
+		asking.Go(func() (err error) { kernel, err = k.kernel(ctx, host, s); return err })
 		found, err := s.surveyed(ctx, host, k.c)
-		if err != nil {
+		if err := cmp.Or(asking.Wait(), err); err != nil {
 			return nil, err
 		}
 		held, err := k.heldPorts(ctx, host, s, found)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,10 +56,11 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	if err != nil {
 		return nil, err
 	}
-	if waits, renewed := p.renewed(ctx, host, manifest); renewed {
-		return waits, nil
-	}
-	return steps.Service{
+	var waits []engine.Change
+	var renewed bool
+	var asking sync.WaitGroup
+	asking.Go(func() { waits, renewed = p.renewed(ctx, host, manifest) })
+	changes, err := steps.Service{
 		Name:    pod.Name,
 		Process: replaceable{&process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker}, pod.Name, p.Path},
 		Files:   append(slices.Clone(p.Files), steps.File{Path: p.Path, Content: manifest, Mode: 0o600}),
@@ -68,6 +70,10 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 
 		Programs: p.Programs, OneWay: p.OneWay,
 	}.Plan(ctx, host)
+	if asking.Wait(); renewed {
+		return waits, nil
+	}
+	return changes, err
 }
 
 // stop lets the old pod end before the new manifest appears. A kubelet that sees

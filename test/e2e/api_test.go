@@ -26,16 +26,25 @@ const adminConf = "/etc/kubernetes/admin.conf"
 // config reaches the API at any of these control planes: each new connection tries the next one first.
 func (l *lab) config(t *testing.T, controlPlanes ...string) *rest.Config {
 	t.Helper()
+	config, err := l.findConfig(controlPlanes...)
+	must(t, err)
+	return config
+}
+
+func (l *lab) findConfig(controlPlanes ...string) (_ *rest.Config, err error) {
 	var text string
-	var err error
 	for _, host := range controlPlanes {
 		if text, err = l.try(host, "cat "+adminConf); err == nil {
 			break
 		}
 	}
-	must(t, err)
+	if err != nil {
+		return nil, err
+	}
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(text))
-	must(t, err)
+	if err != nil {
+		return nil, err
+	}
 	config.Host, config.ServerName = "https://"+address(controlPlanes[0])+":6443", "kubernetes"
 	// With HTTP/1.1, a request that times out takes its connection with it, and the next one fails over.
 	config.NextProtos, config.Timeout = []string{"http/1.1"}, 8*time.Second
@@ -51,7 +60,7 @@ func (l *lab) config(t *testing.T, controlPlanes ...string) *rest.Config {
 		}
 		return conn, err
 	}
-	return config
+	return config, nil
 }
 
 func newClient(t *testing.T, config *rest.Config) kubernetes.Interface {

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,18 +14,31 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// keepWriting writes to the API until the returned check, which looks for every write that was acknowledged.
+// keepWriting writes to the API, as soon as there is one, until the returned check, which looks for every write that was acknowledged.
 func (l *lab) keepWriting(t *testing.T) (check func(t *testing.T)) {
 	t.Helper()
-	maps := newClient(t, l.config(t, numbered("cp", l.controlPlanes)...)).CoreV1().ConfigMaps(namespace)
 	var (
+		maps         typedv1.ConfigMapInterface
+		asked        time.Time
 		acknowledged []string
 		longest      time.Duration
 		last         = time.Now()
 	)
 	write := func(ctx context.Context) error {
+		if maps == nil {
+			if time.Since(asked) < 2*time.Second {
+				return errors.New("there is no cluster yet")
+			}
+			asked = time.Now()
+			config, err := l.findConfig(numbered("cp", l.controlPlanes)...)
+			if err != nil {
+				return err
+			}
+			maps = typedv1.NewForConfigOrDie(config).ConfigMaps(namespace)
+		}
 		name := unique("write")
 		_, err := maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{"name": name}}, metav1.CreateOptions{})
 		if err == nil {

@@ -38,7 +38,8 @@ func without(hosts []string, gone ...string) []string {
 func address(host string) string {
 	role := roleOf(host)
 	n, _ := strconv.Atoi(host[len(role):])
-	return fmt.Sprintf("10.77.0.%d", map[string]int{"cp": 10, "etcd": 30, "worker": 100}[role]+n)
+	n += map[string]int{"cp": 10, "etcd": 30, "worker": 100}[role]
+	return fmt.Sprintf("10.77.%d.%d", n/256, n%256)
 }
 
 func (l *lab) inventory() string {

@@ -15,8 +15,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"gopkg.in/yaml.v3"
 )
 
 // A variant is a cluster as one release of Kubespray leaves it.
@@ -74,17 +72,7 @@ type builder struct {
 
 func (l *lab) builderVariables(t *testing.T, v variant) string {
 	t.Helper()
-	var pins struct {
-		Containerd string                    `yaml:"containerd_version"`
-		Runc       string                    `yaml:"runc_version"`
-		CNI        string                    `yaml:"cni_version"`
-		Crictl     string                    `yaml:"crictl_version"`
-		CoreDNS    string                    `yaml:"coredns_version"`
-		Flannel    string                    `yaml:"flannel_version"`
-		Registries []struct{ Prefix string } `yaml:"containerd_registries_mirrors"`
-	}
-	text, err := os.ReadFile(filepath.Join(l.dir, "group_vars/all/lab.yml"))
-	must(t, errors.Join(err, yaml.Unmarshal(text, &pins)))
+	pins := l.pins(t)
 	lists := map[string][]string{}
 	add := func(list, item string) { lists[list] = append(lists[list], item) }
 	for _, host := range inherited {

@@ -36,6 +36,7 @@ type shape struct {
 	name                         string
 	controlPlanes, etcd, workers int
 	mtu                          int
+	diskGB                       int      // with 0, the hosts share the machine's disk
 	versions                     []string // on the mirror; the first is the inventory's
 	with                         []string // optional parts on the mirror, as for `lab up --with`
 	ini                          bool     // the inventory is INI, with the old group names
@@ -76,7 +77,7 @@ func newLab(t *testing.T, s shape) *lab {
 	t.Cleanup(l.leave)
 	if !l.reused {
 		up := []string{"up", "--control-planes", strconv.Itoa(s.controlPlanes), "--workers", strconv.Itoa(s.workers),
-			"--mtu", strconv.Itoa(cmp.Or(s.mtu, 1500)), "--kube-version", s.versions[0]}
+			"--mtu", strconv.Itoa(cmp.Or(s.mtu, 1500)), "--disk", strconv.Itoa(s.diskGB), "--kube-version", s.versions[0]}
 		if s.etcd > 0 {
 			up = append(up, "--etcd", strconv.Itoa(s.etcd))
 		}

@@ -17,7 +17,7 @@ import (
 
 const usage = `lab runs real hosts (systemd, sshd) and a mirror for them on this machine. It needs root.
 
-  lab up [--control-planes 1] [--etcd N] [--workers 2] [--mtu 1500]
+  lab up [--control-planes 1] [--etcd N] [--workers 2] [--mtu 1500] [--disk GB]
          [--kube-version ` + parts.DefaultKubernetes + `] [--also V,...] [--with PART,...]
                              boot blank hosts and write their inventory
   lab prepare [--kube-version V] [--also V,...] [--with PART,...]
@@ -90,6 +90,7 @@ func (r *request) parseUp(flags *flag.FlagSet, args []string) (err error) {
 		flags.IntVar(&r.shape.Etcd, "etcd", 0, "")
 		flags.IntVar(&r.shape.Workers, "workers", 2, "")
 		flags.IntVar(&r.shape.MTU, "mtu", 1500, "")
+		flags.IntVar(&r.shape.DiskGB, "disk", 0, "")
 	}
 	if err := onlyFlags(flags, args); err != nil {
 		return err

@@ -9,7 +9,8 @@ import (
 
 const (
 	bridgeName   = "lab0"
-	subnet       = "10.77.0.0"
+	prefixLength = "/22"
+	subnet       = "10.77.0.0" + prefixLength
 	bridgeIP     = "10.77.0.1"
 	mirrorAddr   = bridgeIP + ":8080"
 	registryAddr = bridgeIP + ":5000"
@@ -24,7 +25,7 @@ type role struct {
 var (
 	controlPlane = role{"cp", 10, 19}
 	etcdMember   = role{"etcd", 30, 19}
-	worker       = role{"worker", 100, 150}
+	worker       = role{"worker", 100, 400}
 )
 
 // A host's name decides its role and its address.
@@ -47,8 +48,12 @@ func parseHost(name string) (host, error) {
 func (h host) name() string { return h.role.prefix + strconv.Itoa(h.number) }
 
 func (h host) ip() netip.Addr {
-	return netip.AddrFrom4([4]byte{10, 77, 0, byte(h.role.base + h.number)})
+	n := h.role.base + h.number
+	return netip.AddrFrom4([4]byte{10, 77, byte(n >> 8), byte(n)})
 }
 
 // mac stays the same across boots, so that the neighbours' ARP caches stay right.
-func (h host) mac() string { return fmt.Sprintf("02:77:00:00:00:%02x", h.role.base+h.number) }
+func (h host) mac() string {
+	ip := h.ip().As4()
+	return fmt.Sprintf("02:77:00:00:%02x:%02x", ip[2], ip[3])
+}

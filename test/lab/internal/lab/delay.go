@@ -53,7 +53,7 @@ func (l *Lab) Delay(ctx context.Context, delay time.Duration) error {
 	}
 	commands := []string{
 		fmt.Sprintf("link set %s mtu %d txqueuelen 20000 up", delayDevice, s.MTU),
-		fmt.Sprintf("route add %s/24 dev %s src %s table %s", subnet, delayDevice, bridgeIP, delayTable),
+		fmt.Sprintf("route add %s dev %s src %s table %s", subnet, delayDevice, bridgeIP, delayTable),
 	}
 	rules, err := sys.Output(sys.Command(ctx, "ip", "rule", "list"))
 	if err != nil {

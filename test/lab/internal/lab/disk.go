@@ -36,6 +36,9 @@ func (s state) imageStores() []string {
 // mountDisk puts the host's own files over the shared root file system, and fills a new disk.
 func (l *Lab) mountDisk(ctx context.Context, h host, s state) error {
 	root, upper, work := l.hostPath(h, "root"), l.hostPath(h, "disk", "upper"), l.hostPath(h, "disk", "work")
+	if err := l.limitDisk(ctx, h, s.DiskGB); err != nil {
+		return err
+	}
 	// A volatile overlay leaves a mark in its work directory that forbids mounting it again.
 	if err := os.RemoveAll(work); err != nil {
 		return err
@@ -66,6 +69,22 @@ func (l *Lab) mountDisk(ctx context.Context, h host, s state) error {
 		return err
 	}
 	return os.WriteFile(done, nil, 0o644)
+}
+
+// limitDisk gives a host a file system of its own, which a test can fill. It stays mounted until eraseDisk.
+func (l *Lab) limitDisk(ctx context.Context, h host, gigabytes int) error {
+	dir, image := l.hostPath(h, "disk"), l.hostPath(h, "disk.img")
+	if gigabytes == 0 || sys.Exists(filepath.Join(dir, "lost+found")) {
+		return nil
+	}
+	return errors.Join(
+		os.MkdirAll(dir, 0o755),
+		sys.Run(ctx, "mkfs.ext4", "-qF", "-m", "0", "-O", "^has_journal", image, fmt.Sprint(gigabytes, "G")),
+		sys.Run(ctx, "mount", "-o", "loop,nobarrier,noinit_itable", image, dir))
+}
+
+func (l *Lab) eraseDisk(h host) error {
+	return errors.Join(unmount(l.hostPath(h, "disk")), removeUnmounted(l.hostPath(h, "disk")), os.RemoveAll(l.hostPath(h, "disk.img")))
 }
 
 func (l *Lab) provision(ctx context.Context, h host, root string) error {

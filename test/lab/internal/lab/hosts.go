@@ -67,7 +67,7 @@ func (l *Lab) Wipe(ctx context.Context, names []string) error {
 		if err := l.powerOff(ctx, h); err != nil {
 			return err
 		}
-		if err := removeUnmounted(l.hostPath(h, "disk")); err != nil {
+		if err := l.eraseDisk(h); err != nil {
 			return err
 		}
 		if err := l.editing(ctx, func() error { return forgetKey(ctx, l.knownHosts(), h) }); err != nil {

@@ -31,6 +31,7 @@ type Lab struct {
 type state struct {
 	RootFS           string
 	MTU              int
+	DiskGB           int  // the size of each host's own file system; with 0 they share the machine's
 	ControlPlaneEtcd bool // control planes hold etcd
 	ControlPlaneNode bool // control planes run workloads
 	Docker           bool // hosts may run Docker

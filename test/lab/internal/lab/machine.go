@@ -16,7 +16,7 @@ import (
 // machineTools are the commands that the lab runs, and their packages.
 var machineTools = map[string]string{
 	"runc": "runc", "mmdebstrap": "mmdebstrap", "ip": "iproute2", "ssh-keygen": "openssh-client",
-	"nsenter": "util-linux", "unshare": "util-linux", "mount": "mount",
+	"nsenter": "util-linux", "unshare": "util-linux", "mount": "mount", "mkfs.ext4": "e2fsprogs",
 }
 
 // CompletePath adds the directories that sudo and su are apt to leave out.

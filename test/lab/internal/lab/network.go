@@ -23,7 +23,7 @@ func (l *Lab) createNetwork(ctx context.Context, mtu int) error {
 	err := ip(ctx, l.netns(),
 		"link set lo up",
 		fmt.Sprintf("link add %s address 02:77:00:00:00:01 mtu %d type bridge", bridgeName, mtu),
-		"address add "+bridgeIP+"/24 dev "+bridgeName,
+		"address add "+bridgeIP+prefixLength+" dev "+bridgeName,
 		"link set "+bridgeName+" up")
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (l *Lab) connect(ctx context.Context, h host, mtu int) error {
 	}
 	return ip(ctx, ns,
 		"link set lo up",
-		"address add "+h.ip().String()+"/24 dev eth0",
+		"address add "+h.ip().String()+prefixLength+" dev eth0",
 		"link set eth0 up",
 		"route add default via "+bridgeIP)
 }

@@ -17,7 +17,7 @@ const marker = ".made-by-lab"
 
 // Shape is the hosts and the network of a new lab.
 type Shape struct {
-	ControlPlanes, Etcd, Workers, MTU int
+	ControlPlanes, Etcd, Workers, MTU, DiskGB int
 }
 
 // Check refuses a shape that the lab cannot make.
@@ -30,6 +30,7 @@ func (s Shape) Check() error {
 		{"etcd", s.Etcd, 0, etcdMember.limit},
 		{"workers", s.Workers, 0, worker.limit},
 		{"mtu", s.MTU, 576, 9000},
+		{"disk", s.DiskGB, 0, 1000},
 	} {
 		if c.value < c.low || c.value > c.high {
 			return fmt.Errorf("--%s is %d, and must be from %d to %d", c.flag, c.value, c.low, c.high)
@@ -78,7 +79,7 @@ func (l *Lab) Up(ctx context.Context, shape Shape, kit parts.Kit) error {
 }
 
 func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
-	s := state{RootFS: kit.RootFS, MTU: shape.MTU, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker}
+	s := state{RootFS: kit.RootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker}
 	key := filepath.Join(l.dir, "id_ed25519")
 	vars, err := groupVars(kit.Pins, key, l.knownHosts(), cgroupV1())
 	if err != nil {
@@ -120,7 +121,7 @@ func (l *Lab) Down(ctx context.Context) error {
 		if err := l.powerOff(ctx, h); err != nil {
 			return err
 		}
-		return removeUnmounted(l.hostPath(h, "disk"))
+		return l.eraseDisk(h)
 	})
 	if err := errors.Join(err, l.stopDaemon(ctx, "delay"), l.stopDaemon(ctx, "mirror"), l.killOperators(ctx)); err != nil {
 		return err

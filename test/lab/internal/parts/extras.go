@@ -24,6 +24,7 @@ type extra struct {
 var extras = map[string]extra{
 	"docker":           {deb: "docker.io"},
 	"network-manager":  {deb: "network-manager"},
+	"python":           {deb: "python3-apt"},
 	"systemd-resolved": {deb: "systemd-resolved"},
 	"helm":             {version: "3.19.0", part: helm, publish: publishHelm},
 	"local-path":       {version: "0.0.37", part: localPath, publish: publishLocalPath},

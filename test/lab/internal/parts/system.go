@@ -21,7 +21,7 @@ const (
 var (
 	hostPackages = []string{
 		"systemd", "systemd-sysv", "dbus", "openssh-server", "sudo", "iproute2", "curl", "procps",
-		"iptables", "nftables", "libseccomp2", "netbase",
+		"iptables", "nftables", "libseccomp2", "netbase", "openssl",
 	}
 	offeredPackages = []string{
 		"iptables", "nftables", "conntrack", "socat", "ipset", "ipvsadm", "kmod", "libseccomp2",
