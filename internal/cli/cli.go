@@ -53,6 +53,8 @@ func Main(args []string, build Build) int {
 	l := split(args, all)
 	c := &call{line: l, stdout: os.Stdout, stderr: os.Stderr, redactor: &ui.Redactor{}}
 	switch {
+	case len(args) > 0 && args[0] == completeWord:
+		return c.show(complete(args[1:], all))
 	case l.has("help") && l.command != nil:
 		return c.show(l.command.help())
 	case l.has("help") && l.family != nil:

@@ -129,7 +129,7 @@ func otherCommands() []*command {
 		about:    "These are the defaults; an inventory may pin each component. -v adds the remaining ones.",
 		examples: []string{"spray versions -o json"},
 		sections: []section{unlisted(inventoryFlags()), outputFlags()}, run: (*call).versions,
-	}}
+	}, completionCommand()}
 }
 
 func (c *command) flags() []cli.Flag { return unlisted(c.sections...).flags }

@@ -94,9 +94,11 @@ func outputFlags() section {
 	return section{"Output", []cli.Flag{
 		value("output", "print in `FORMAT`: text or json", "o"),
 		toggle("verbose", "say more; up to -vvv", "v"),
-		toggle("help", "show this help", "h"),
+		helpFlag(),
 	}}
 }
+
+func helpFlag() cli.Flag { return toggle("help", "show this help", "h") }
 
 // foreignFlags are those that people bring from elsewhere, with what to do instead.
 var foreignFlags = map[string]string{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -60,34 +61,39 @@ func (c *command) help() string {
 		text = strings.Replace(strings.TrimSuffix(text, " [flags]\n"), " -- ", " [flags] -- ", 1) + "\n"
 	}
 	text += "\n" + hang("", 0, c.about) + "\nExamples:\n  " + strings.Join(c.examples, "\n  ") + "\n"
-	for _, s := range c.sections {
-		if s.title == "" {
-			continue
-		}
+	for _, s := range c.listed() {
 		text += "\n" + s.title + ":\n"
 		for _, f := range s.flags {
-			text += flagHelp(f)
+			if head, usage := describeFlag(f); usage != "" {
+				text += hang(head, 28, usage)
+			}
 		}
 	}
 	return text
 }
 
+// listed are the sections that the command advertises.
+func (c *command) listed() []section {
+	return slices.DeleteFunc(slices.Clone(c.sections), func(s section) bool { return s.title == "" })
+}
+
 func (c *command) usage() string { return strings.TrimSpace("spray " + c.name + " " + c.args) }
 
-func flagHelp(f cli.Flag) string {
+// describeFlag gives no usage for a flag that is hidden.
+func describeFlag(f cli.Flag) (head, usage string) {
 	documented, ok := f.(cli.DocGenerationFlag)
 	if !ok || documented.GetUsage() == "" {
-		return ""
+		return "", ""
 	}
 	names, usage := f.Names(), documented.GetUsage()
-	head := "      --" + names[0]
+	head = "      --" + names[0]
 	if len(names) > 1 && len(names[1]) == 1 {
 		head = "  -" + names[1] + ", --" + names[0]
 	}
 	if parts := strings.Split(usage, "`"); len(parts) == 3 {
 		head, usage = head+" "+parts[1], strings.Join(parts, "")
 	}
-	return hang(head, 28, usage)
+	return head, usage
 }
 
 // hang wraps text in a column that starts at indent, beside head or, if that is too long, below it.

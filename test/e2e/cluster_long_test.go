@@ -6,8 +6,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -112,22 +110,4 @@ func TestHalfInstalled(t *testing.T) {
 		l.wantNodes(t, l.hosts()...)
 		l.wantConverged(t, l.hosts())
 	})
-}
-
-// TestDemo runs what is committed, not the working tree.
-func TestDemo(t *testing.T) {
-	if leftUp != "" {
-		t.Skipf("the lab %s is still up", leftUp)
-	}
-	clone := t.TempDir()
-	if out, err := exec.Command("git", "clone", "--quiet", "../..", clone).CombinedOutput(); err != nil {
-		t.Fatalf("git clone: %v\n%s", err, out)
-	}
-	l := &lab{shape: shape{name: "demo"}, bin: filepath.Join(clone, "bin"), dir: filepath.Join(clone, ".lab", "demo")}
-	t.Cleanup(func() { l.do(t, "down") })
-	demo := exec.CommandContext(t.Context(), "make", "-C", clone, "demo")
-	demo.Stdout = t.Output()
-	demo.Stderr = demo.Stdout
-	must(t, demo.Run())
-	contains(t, "what the demo's pod was answered", l.sh(t, "cp1", "kubectl --kubeconfig "+adminConf+" logs job/call"), "hello-")
 }

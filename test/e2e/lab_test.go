@@ -39,6 +39,7 @@ type shape struct {
 	diskGB                       int      // with 0, the hosts share the machine's disk
 	versions                     []string // on the mirror; the first is the inventory's
 	with                         []string // optional parts on the mirror, as for `lab up --with`
+	virtual                      bool     // cp1 is a virtual machine
 	ini                          bool     // the inventory is INI, with the old group names
 }
 
@@ -83,6 +84,9 @@ func newLab(t *testing.T, s shape) *lab {
 		}
 		if len(s.versions) > 1 {
 			up = append(up, "--also", strings.Join(s.versions[1:], ","))
+		}
+		if s.virtual {
+			up = append(up, "--vm")
 		}
 		if len(s.with) > 0 {
 			up = append(up, "--with", strings.Join(s.with, ","))

@@ -13,11 +13,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
-const (
-	pollEvery = 400 * time.Millisecond
-	// patience is for what takes seconds on an idle machine, and far longer with five hosts on two cores.
-	patience = 3 * time.Minute
-)
+const pollEvery = 400 * time.Millisecond
+
+// patience is for what takes seconds on an idle machine, and far longer with five hosts on two cores.
+var patience = 3 * time.Minute
 
 func must(t *testing.T, err error) {
 	t.Helper()

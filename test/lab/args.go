@@ -18,9 +18,10 @@ import (
 const usage = `lab runs real hosts (systemd, sshd) and a mirror for them on this machine. It needs root.
 
   lab up [--control-planes 1] [--etcd N] [--workers 2] [--mtu 1500] [--disk GB]
-         [--kube-version ` + parts.DefaultKubernetes + `] [--also V,...] [--with PART,...]
-                             boot blank hosts and write their inventory
-  lab prepare [--kube-version V] [--also V,...] [--with PART,...]
+         [--kube-version ` + parts.DefaultKubernetes + `] [--also V,...] [--with PART,...] [--vm]
+                             boot blank hosts and write their inventory;
+                             with --vm, cp1 is a virtual machine
+  lab prepare [--kube-version V] [--also V,...] [--with PART,...] [--vm]
                              only build what up would need
   lab add HOST...            boot more hosts (cpN, etcdN, workerN) and add them to the inventory
   lab run -- COMMAND         run a command on the operator's side of the lab's network
@@ -44,6 +45,7 @@ type request struct {
 	shape      lab.Shape
 	versions   parts.Selection
 	extras     parts.Extras
+	virtual    bool
 	delay      time.Duration
 }
 
@@ -85,6 +87,7 @@ func parse(args []string) (request, error) {
 func (r *request) parseUp(flags *flag.FlagSet, args []string) (err error) {
 	version := flags.String("kube-version", parts.DefaultKubernetes, "")
 	also, with := listFlag(flags, "also"), listFlag(flags, "with")
+	flags.BoolVar(&r.virtual, "vm", false, "")
 	if r.verb == "up" {
 		flags.IntVar(&r.shape.ControlPlanes, "control-planes", 1, "")
 		flags.IntVar(&r.shape.Etcd, "etcd", 0, "")

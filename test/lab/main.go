@@ -84,14 +84,18 @@ func run(r request) error {
 }
 
 func prepare(ctx context.Context, r request) (parts.Kit, error) {
-	if err := lab.InstallTools(ctx, os.Stderr); err != nil {
+	if err := lab.InstallTools(ctx, os.Stderr, r.virtual); err != nil {
 		return parts.Kit{}, err
 	}
 	cache, err := parts.OpenCache(os.Stderr)
 	if err != nil {
 		return parts.Kit{}, err
 	}
-	return cache.Prepare(ctx, r.versions, r.extras)
+	kit, err := cache.Prepare(ctx, r.versions, r.extras)
+	if err == nil && r.virtual {
+		kit.VirtualRootFS, err = cache.PrepareVirtual(ctx)
+	}
+	return kit, err
 }
 
 func up(ctx context.Context, l *lab.Lab, r request) error {

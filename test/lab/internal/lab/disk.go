@@ -53,19 +53,30 @@ func (l *Lab) mountDisk(ctx context.Context, h host, s state) error {
 		}
 	}
 	// Without volatile (Linux 5.10), each power cut waits for a sync of the machine's whole file system.
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off", s.RootFS, upper, work)
+	lower := s.RootFS
+	if s.virtual(h) {
+		lower = s.VirtualRootFS
+	}
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off", lower, upper, work)
 	err := unix.Mount("overlay", root, "overlay", 0, options+",volatile")
 	if errors.Is(err, unix.EINVAL) {
 		err = unix.Mount("overlay", root, "overlay", 0, options)
 	}
 	if err != nil {
-		return fmt.Errorf("mount an overlay of %s (%s must be on an ordinary file system): %w", s.RootFS, runtimeRoot, err)
+		return fmt.Errorf("mount an overlay of %s (%s must be on an ordinary file system): %w", lower, runtimeRoot, err)
 	}
 	done := l.hostPath(h, "disk", "provisioned")
 	if sys.Exists(done) {
 		return nil
 	}
+	adapt := adaptToContainer
+	if s.virtual(h) {
+		adapt = func(root string) error { return l.makeVirtualDisks(ctx, h, s, root) }
+	}
 	if err := l.provision(ctx, h, root); err != nil {
+		return err
+	}
+	if err := adapt(root); err != nil {
 		return err
 	}
 	return os.WriteFile(done, nil, 0o644)
@@ -103,23 +114,29 @@ func (l *Lab) provision(ctx context.Context, h host, root string) error {
 		"etc/fstab":                            "# <file system> <mount point> <type> <options> <dump> <pass>\n",
 		"etc/machine-id":                       fmt.Sprintf("%x\n", machineID),
 		"etc/apt/sources.list":                 "deb [trusted=yes] http://" + mirrorAddr + mirror.AptPath + " ./\n",
-		"etc/systemd/journald.conf.d/lab.conf": "[Journal]\nStorage=persistent\nReadKMsg=no\nAudit=\n",
-		"etc/systemd/system.conf.d/lab.conf":   "[Manager]\nDefaultTimeoutStopSec=15s\n",
 		ssh + "/authorized_keys":               string(login),
 	} {
 		errs = append(errs, sys.WriteFile(filepath.Join(root, path), text, 0o644))
 	}
 	errs = append(errs, sys.WriteFile(filepath.Join(root, "etc/sudoers.d", parts.User), parts.User+" ALL=(ALL:ALL) NOPASSWD: ALL\n", 0o440))
-	errs = append(errs, sys.WriteFile(filepath.Join(root, "usr/lib/systemd/system-shutdown/lab"), shutdownHook, 0o755))
 	for _, path := range []string{ssh, ssh + "/authorized_keys"} {
 		errs = append(errs, os.Chown(filepath.Join(root, path), parts.UserID, parts.UserID))
+	}
+	for _, kind := range []string{"ed25519", "ecdsa"} {
+		errs = append(errs, newKey(ctx, filepath.Join(root, "etc/ssh/ssh_host_"+kind+"_key"), kind))
+	}
+	return errors.Join(errs...)
+}
+
+func adaptToContainer(root string) error {
+	errs := []error{
+		sys.WriteFile(filepath.Join(root, "etc/systemd/journald.conf.d/lab.conf"), "[Journal]\nStorage=persistent\nReadKMsg=no\nAudit=\n", 0o644),
+		sys.WriteFile(filepath.Join(root, "etc/systemd/system.conf.d/lab.conf"), "[Manager]\nDefaultTimeoutStopSec=15s\n", 0o644),
+		sys.WriteFile(filepath.Join(root, "usr/lib/systemd/system-shutdown/lab"), shutdownHook, 0o755),
 	}
 	for _, unit := range maskedUnits {
 		path := filepath.Join(root, "etc/systemd/system", unit)
 		errs = append(errs, os.RemoveAll(path), os.Symlink("/dev/null", path))
-	}
-	for _, kind := range []string{"ed25519", "ecdsa"} {
-		errs = append(errs, newKey(ctx, filepath.Join(root, "etc/ssh/ssh_host_"+kind+"_key"), kind))
 	}
 	return errors.Join(errs...)
 }

@@ -46,7 +46,8 @@ func (l *Lab) Run(command []string) error {
 
 // Exec becomes a command that runs as root inside a host.
 func (l *Lab) Exec(name string, command []string) error {
-	if _, err := l.load(); err != nil {
+	s, err := l.load()
+	if err != nil {
 		return err
 	}
 	hosts, err := l.existing(name)
@@ -55,6 +56,9 @@ func (l *Lab) Exec(name string, command []string) error {
 	}
 	if !l.systemd(hosts[0]).alive() {
 		return fmt.Errorf("%s is off; `lab start %[1]s` boots it", name)
+	}
+	if s.virtual(hosts[0]) {
+		return become(l.overSSH(hosts[0], command...))
 	}
 	args := []string{"runc", "--root", l.hostPath(hosts[0], "runc"), "exec"}
 	if term.IsTerminal(unix.Stdin) && term.IsTerminal(unix.Stdout) {

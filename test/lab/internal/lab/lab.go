@@ -30,6 +30,7 @@ type Lab struct {
 // state is what Up decides and later commands need.
 type state struct {
 	RootFS           string
+	VirtualRootFS    string // with one, cp1 is a virtual machine
 	MTU              int
 	DiskGB           int  // the size of each host's own file system; with 0 they share the machine's
 	ControlPlaneEtcd bool // control planes hold etcd

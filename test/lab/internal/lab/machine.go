@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -31,9 +32,13 @@ func CompletePath() error {
 }
 
 // InstallTools installs the packages that the lab needs and the machine lacks.
-func InstallTools(ctx context.Context, progress io.Writer) error {
+func InstallTools(ctx context.Context, progress io.Writer, virtual bool) error {
+	tools := maps.Clone(machineTools)
+	if virtual {
+		tools[emulator] = "qemu-system-x86"
+	}
 	var missing []string
-	for tool, pkg := range machineTools {
+	for tool, pkg := range tools {
 		if _, err := exec.LookPath(tool); err != nil && !slices.Contains(missing, pkg) {
 			missing = append(missing, pkg)
 		}

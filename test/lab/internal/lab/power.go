@@ -21,7 +21,7 @@ func (l *Lab) hostPath(h host, elem ...string) string {
 	return l.path("hosts", h.name(), filepath.Join(elem...))
 }
 
-// systemd is the host's first process.
+// systemd is the host's first process, or a virtual machine's emulator.
 func (l *Lab) systemd(h host) process { return recorded(l.hostPath(h, "init.json")) }
 
 // boot starts a host, unless it runs, and returns once it takes logins.
@@ -33,8 +33,10 @@ func (l *Lab) boot(ctx context.Context, h host, s state) error {
 	if err := l.powerOff(ctx, h); err != nil {
 		return err
 	}
-	err := l.launch(ctx, h, s)
-	if err == nil {
+	var err error
+	if s.virtual(h) {
+		err = l.bootVirtual(ctx, h, s)
+	} else if err = l.launch(ctx, h, s); err == nil {
 		err = awaitLogins(ctx, l.systemd(h))
 	}
 	if err != nil {
@@ -70,6 +72,10 @@ func (l *Lab) launch(ctx context.Context, h host, s state) error {
 	if err := errors.Join(cmd.Run(), console.Close()); err != nil {
 		return fmt.Errorf("runc: %w", err)
 	}
+	return l.recordInit(h, pidFile)
+}
+
+func (l *Lab) recordInit(h host, pidFile string) error {
 	text, err := os.ReadFile(pidFile)
 	if err != nil {
 		return err
@@ -106,11 +112,12 @@ func awaitLogins(ctx context.Context, systemd process) error {
 // powerOff works on a host in any state. The cable goes first, so that no peer sees a connection close.
 func (l *Lab) powerOff(ctx context.Context, h host) error {
 	cable := l.disconnect(ctx, h)
-	if systemd := l.systemd(h); systemd.alive() {
+	systemd := l.systemd(h)
+	if systemd.alive() {
 		// The rest dies with it, before systemd can restart anything or log a word.
 		_ = syscall.Kill(systemd.PID, syscall.SIGKILL)
 	}
-	if err := destroyCgroups(ctx, l.cgroupName(h)); err != nil {
+	if err := errors.Join(destroyCgroups(ctx, l.cgroupName(h)), systemd.kill(ctx)); err != nil {
 		return err
 	}
 	return errors.Join(cable,

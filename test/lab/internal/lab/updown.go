@@ -79,9 +79,9 @@ func (l *Lab) Up(ctx context.Context, shape Shape, kit parts.Kit) error {
 }
 
 func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
-	s := state{RootFS: kit.RootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker}
+	s := state{RootFS: kit.RootFS, VirtualRootFS: kit.VirtualRootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker}
 	key := filepath.Join(l.dir, "id_ed25519")
-	vars, err := groupVars(kit.Pins, key, l.knownHosts(), cgroupV1())
+	vars, err := groupVars(kit.Pins, key, l.knownHosts(), cgroupV1() && (s.VirtualRootFS == "" || len(shape.hosts()) > 1))
 	if err != nil {
 		return err
 	}
@@ -93,6 +93,7 @@ func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
 		sys.WriteFile(l.knownHosts(), "", 0o644),
 		newKey(ctx, key, "ed25519"),
 		sys.Run(ctx, "cp", key+".pub", l.path("authorized_keys")),
+		sys.Run(ctx, "cp", key, l.path("key")),
 		os.Mkdir(l.path("bin"), 0o755),
 		os.Symlink(kit.Kubectl, l.path("bin", "kubectl")),
 		writeJSON(l.path("catalog.json"), kit.Catalog),

@@ -30,6 +30,16 @@ type Kit struct {
 	Pins            Pins
 	Catalog         *mirror.Catalog
 	Docker          bool // is in the apt repository
+	// VirtualRootFS is for a virtual machine, if the lab is to have one.
+	VirtualRootFS string
+}
+
+// PrepareVirtual builds a Kit's VirtualRootFS.
+func (c *Cache) PrepareVirtual(ctx context.Context) (string, error) {
+	if arch != "amd64" {
+		return "", fmt.Errorf("the lab's virtual machine is for amd64, not for %s", arch)
+	}
+	return c.path(virtualSystem(), "rootfs"), c.ensureAll(ctx, []part{virtualSystem()})
 }
 
 // Prepare builds what the selection needs and the cache lacks.
@@ -63,7 +73,7 @@ func (c *Cache) Prepare(ctx context.Context, s Selection, with Extras) (Kit, err
 	p.images(s)
 	with.publish(p)
 	_, docker := with["docker"]
-	return Kit{c.path(system(), "rootfs"), c.path(kubernetes(s[0]), "kubectl"), pins, p.catalog, docker}, p.err
+	return Kit{RootFS: c.path(system(), "rootfs"), Kubectl: c.path(kubernetes(s[0]), "kubectl"), Pins: pins, Catalog: p.catalog, Docker: docker}, p.err
 }
 
 func independent(s Selection) []part {

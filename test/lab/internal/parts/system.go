@@ -45,27 +45,42 @@ apt-get download runc containerd`
 // parts take programs from. All are of the machine's own distribution, from its own apt sources.
 func system() part {
 	return part{"system", func(ctx context.Context, j job) error {
-		args, err := bootstrapArgs(ctx, filepath.Join(j.out, "rootfs"))
-		if err != nil {
+		if err := bootstrap(ctx, j, "--customize-hook="+downloadHook); err != nil {
 			return err
-		}
-		// In a mount namespace of its own, a killed run leaves no /dev or /proc mounted in the cache.
-		cmd := sys.Command(ctx, "unshare", append([]string{"--mount", "mmdebstrap"}, args...)...)
-		cmd.Env = append(os.Environ(), "LAB_OUT="+j.out, "LAB_SCRATCH="+j.scratch,
-			"LAB_OFFERED="+strings.Join(offeredPackages, " "), "LAB_IMAGES="+strings.Join(imagePackages, " "))
-		if _, err := sys.Output(cmd); err != nil {
-			return err
-		}
-		for _, pattern := range []string{"ssh/ssh_host_*", "apt/apt.conf.d/99mmdebstrap", "apt/sources.list.d/*", "resolv.conf"} {
-			files, _ := filepath.Glob(filepath.Join(j.out, "rootfs/etc", pattern))
-			for _, file := range files {
-				if err := os.Remove(file); err != nil {
-					return err
-				}
-			}
 		}
 		return writeRepository(ctx, filepath.Join(j.scratch, "offered"), filepath.Join(j.out, "apt"))
 	}}
+}
+
+// virtualSystem holds the rootfs of a host that boots a kernel of its own.
+func virtualSystem() part {
+	return part{"system-vm", func(ctx context.Context, j job) error {
+		return bootstrap(ctx, j, "--include=udev,kmod,linux-image-cloud-"+arch)
+	}}
+}
+
+// bootstrap makes the job's rootfs.
+func bootstrap(ctx context.Context, j job, option string) error {
+	args, err := bootstrapArgs(ctx, filepath.Join(j.out, "rootfs"))
+	if err != nil {
+		return err
+	}
+	// In a mount namespace of its own, a killed run leaves no /dev or /proc mounted in the cache.
+	cmd := sys.Command(ctx, "unshare", append([]string{"--mount", "mmdebstrap", option}, args...)...)
+	cmd.Env = append(os.Environ(), "LAB_OUT="+j.out, "LAB_SCRATCH="+j.scratch,
+		"LAB_OFFERED="+strings.Join(offeredPackages, " "), "LAB_IMAGES="+strings.Join(imagePackages, " "))
+	if _, err := sys.Output(cmd); err != nil {
+		return err
+	}
+	for _, pattern := range []string{"ssh/ssh_host_*", "apt/apt.conf.d/99mmdebstrap", "apt/sources.list.d/*", "resolv.conf"} {
+		files, _ := filepath.Glob(filepath.Join(j.out, "rootfs/etc", pattern))
+		for _, file := range files {
+			if err := os.Remove(file); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func bootstrapArgs(ctx context.Context, root string) ([]string, error) {
@@ -90,7 +105,6 @@ func bootstrapArgs(ctx context.Context, root string) ([]string, error) {
 		"--mode=root", "--variant=minbase", "--include=" + strings.Join(hostPackages, ","),
 		`--aptopt=APT::Sandbox::User "root"`,
 		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*",
-		"--customize-hook=" + downloadHook,
 		fmt.Sprintf(`--customize-hook=chroot "$1" useradd --create-home --uid %d --user-group --shell /bin/bash %s`, UserID, User),
 	}
 	// mmdebstrap does not read the machine's apt configuration, which knows how to reach the sources.

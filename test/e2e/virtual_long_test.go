@@ -1,0 +1,69 @@
+//go:build e2e && long
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// TestRealKernel has one virtual machine as most users have theirs: cgroup v2, AppArmor, swap, no module loaded, and IPVS.
+func TestRealKernel(t *testing.T) {
+	l := newLab(t, shape{name: "vm", controlPlanes: 1, virtual: true})
+	// Without KVM it is some twenty times slower than a real one.
+	l.setVars(t, "quick", `kube_proxy_mode: ipvs
+kubeadm_init_timeout: 15m
+ansible_ssh_extra_args: -o ConnectTimeout=120
+kube_controller_manager_leader_elect_lease_duration: 120s
+kube_controller_manager_leader_elect_renew_deadline: 100s
+kube_scheduler_leader_elect_lease_duration: 120s
+kube_scheduler_leader_elect_renew_deadline: 100s
+`)
+	defer func(usual time.Duration) { patience = usual }(patience)
+	patience = 12 * time.Minute
+	const swaps, modules = "tail -n +2 /proc/swaps | cut -d ' ' -f 1", "cut -d ' ' -f 1 /proc/modules | grep -xE 'br_netfilter|overlay|ip_vs' | sort | xargs"
+	serves := func(t *testing.T) {
+		equal(t, "swap", l.sh(t, "cp1", swaps), "")
+		equal(t, "modules", l.sh(t, "cp1", modules), "br_netfilter ip_vs overlay")
+		l.deploy(t, server("web", 1, ""))
+		port := l.expose(t, "web")
+		contains(t, "the answer to a pod", l.probe(t, "cp1", corev1.DNSClusterFirst, "get", "http://web/"), "web-")
+		contains(t, "IPVS's table", l.sh(t, "cp1", "ipvsadm --list --numeric"), address("cp1")+":"+port)
+		contains(t, "the server's profile", l.sh(t, "cp1", "cat /proc/$(pgrep -ox probe)/attr/current"), "cri-containerd.apparmor.d (enforce)")
+	}
+
+	l.step("as_users_have_it", func(t *testing.T) {
+		equal(t, "cgroups", l.sh(t, "cp1", "stat -f -c %T /sys/fs/cgroup"), "cgroup2fs")
+		equal(t, "AppArmor", l.sh(t, "cp1", "cat /sys/module/apparmor/parameters/enabled"), "Y")
+		equal(t, "swap", l.sh(t, "cp1", swaps), "/dev/vdb")
+		equal(t, "modules", l.sh(t, "cp1", modules), "")
+	})
+	l.step("install", func(t *testing.T) { l.spray(t, exitDone, "cluster") })
+	l.step("service", serves)
+	l.step("reboot", func(t *testing.T) {
+		const bootID = "cat /proc/sys/kernel/random/boot_id"
+		before := l.sh(t, "cp1", bootID)
+		_, _ = l.try("cp1", "systemctl reboot") // it may end its own caller
+		eventually(t, "a new boot", func(context.Context) error {
+			now, err := l.try("cp1", bootID)
+			if now == before {
+				return fmt.Errorf("it is still in the boot %s", now)
+			}
+			return err
+		})
+		l.awaitBoot(t, "cp1")
+		l.awaitHealth(t)
+	})
+	l.step("service_after_the_reboot", serves)
+	l.step("second_run_changes_nothing", func(t *testing.T) { equal(t, "changes", l.spray(t, exitDone, "cluster").recap(t).Changed, 0) })
+	l.step("reset", func(t *testing.T) {
+		l.spray(t, exitDone, "reset", "--yes")
+		l.wantBlank(t, "cp1")
+		equal(t, "IPVS's services and sets", l.sh(t, "cp1", "ipvsadm --save --numeric; ipset list -name"), "")
+		equal(t, "swap for the next boot", l.sh(t, "cp1", "systemctl daemon-reload; swapon --all; "+swaps), "/dev/vdb")
+	})
+}
