@@ -78,18 +78,9 @@ func (v *variable) listed() any {
 	return value
 }
 
-// HostVars returns what ansible-inventory --host prints. With rendered, it is RenderedVars with no environment.
+// HostVars returns what ansible-inventory --host prints. With rendered, templates are evaluated;
+// a variable that cannot be stays as it is written, and Warnings says why.
 func (inv *Inventory) HostVars(host string, rendered bool) ([]byte, error) {
-	return inv.hostVars(host, rendered, nil)
-}
-
-// RenderedVars is HostVars with templates evaluated in env. A variable that cannot be
-// evaluated stays as it is written, and Warnings says why.
-func (inv *Inventory) RenderedVars(host string, env *Environment) ([]byte, error) {
-	return inv.hostVars(host, true, env)
-}
-
-func (inv *Inventory) hostVars(host string, rendered bool, env *Environment) ([]byte, error) {
 	if inv.hosts[host] == nil {
 		names, err := inv.Match(host)
 		if err != nil {
@@ -100,7 +91,7 @@ func (inv *Inventory) hostVars(host string, rendered bool, env *Environment) ([]
 		}
 		host = names[0]
 	}
-	s, values := inv.Scope(host, env), py.NewDict()
+	s, values := inv.Scope(host, nil), py.NewDict()
 	for _, name := range s.listedNames() {
 		v := s.defined(name)
 		values.Set(name, v.listed())

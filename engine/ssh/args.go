@@ -1,54 +1,19 @@
 package ssh
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/spray/spray/internal/shellwords"
 )
 
 // SplitArgs splits a string such as ansible_ssh_common_args into words, with a
 // POSIX shell's quoting and none of its expansions.
-func SplitArgs(s string) ([]string, error) { return splitWords(s, false) }
-
-func splitWords(s string, comments bool) ([]string, error) {
-	var (
-		words  []string
-		word   []byte
-		inWord bool
-		quote  byte
-	)
-	for i := 0; i < len(s); i++ {
-		switch c := s[i]; {
-		case quote != 0 && c == quote:
-			quote = 0
-		case c == '\\' && quote != '\'':
-			if i++; i == len(s) {
-				return nil, errors.New("the SSH arguments end with a backslash; remove or double it")
-			}
-			if quote == '"' && s[i] != '"' && s[i] != '\\' {
-				word = append(word, c)
-			}
-			word, inWord = append(word, s[i]), true
-		case quote != 0:
-			word = append(word, c)
-		case c == '"' || c == '\'':
-			quote, inWord = c, true
-		case strings.IndexByte(" \t\r\n", c) >= 0:
-			if inWord {
-				words, word, inWord = append(words, string(word)), nil, false
-			}
-		case c == '#' && comments && !inWord:
-			return words, nil
-		default:
-			word, inWord = append(word, c), true
-		}
-	}
-	if quote != 0 {
-		return nil, fmt.Errorf("the SSH arguments have an opening %c without a closing one", quote)
-	}
-	if inWord {
-		words = append(words, string(word))
+func SplitArgs(s string) ([]string, error) {
+	words, err := shellwords.Split(s)
+	if err != nil {
+		return nil, fmt.Errorf("in the SSH arguments, %w", err)
 	}
 	return words, nil
 }
@@ -74,7 +39,9 @@ func parseOption(line string) (option, error) {
 	case strings.HasSuffix(o.key, "command"): // a shell splits these
 		o.words = []string{value}
 	default:
-		o.words, err = splitWords(value, true)
+		if o.words, err = shellwords.BeforeComment(value); err != nil {
+			err = fmt.Errorf("in the SSH option %s, %w", line[:end], err)
+		}
 	}
 	if err == nil && len(o.words) == 0 {
 		err = fmt.Errorf("the SSH option %s has no value", line[:end])

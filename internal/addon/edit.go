@@ -255,11 +255,6 @@ func SetEnv(c *corev1.Container, name, value string) {
 	}
 }
 
-// UnsetEnv removes a variable.
-func UnsetEnv(c *corev1.Container, name string) {
-	c.Env = slices.DeleteFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == name })
-}
-
 // SetFlag gives the container the argument --name=value.
 func SetFlag(c *corev1.Container, name, value string) {
 	UnsetFlag(c, name)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/internal/playbooks"
 )
 
 //go:embed completion

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/internal/playbooks"
 )
 
 func etcdCommands() []*command {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/starter"
 	"github.com/spray/spray/internal/ui"
 )
@@ -73,14 +75,7 @@ func roleRows(controlPlanes, etcd, workers []string) [][]string {
 }
 
 func abridge(names []string) string {
-	const shown = 5
-	switch {
-	case len(names) == 0:
-		return "none"
-	case len(names) > shown+1:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
+	return cmp.Or(prose.Some(names, 5), "none")
 }
 
 func createFile(path string, data []byte) error {

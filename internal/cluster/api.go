@@ -40,8 +40,8 @@ type apiServer struct {
 
 const apiURL = "https://kubernetes"
 
-// NewAPI returns a client, with all rights, of the API servers that listen on port on hosts. It connects on first use.
-func NewAPI(authority pki.Pair, hosts []*Host, port int) (*API, error) {
+// newAPI returns a client, with all rights, of the API servers that listen on port on hosts. It connects on first use.
+func newAPI(authority pki.Pair, hosts []*Host, port int) (*API, error) {
 	config, err := authority.ClientTLS("kubernetes", "system:masters")
 	if err != nil {
 		return nil, err

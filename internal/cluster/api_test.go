@@ -133,3 +133,20 @@ func TestOnlySpraysOwnCordonIsLifted(t *testing.T) {
 		same(t, state(), [2]bool{operators, false})
 	}
 }
+
+func TestOnlyAReadIsRepeatedAfterAnInternalError(t *testing.T) {
+	var asked atomic.Int32
+	s := stored(map[string]string{settingsPath: "{apiVersion: v1, kind: ConfigMap, data: {a: b}}"})
+	flaky := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if asked.Add(1) <= 3 {
+			http.Error(w, "etcd has gone", http.StatusInternalServerError)
+			return
+		}
+		s.ServeHTTP(w, r)
+	})
+	maps := serve(t, flaky, flaky).CoreV1().ConfigMaps("kube-system")
+	same(t, must(maps.Get(t.Context(), "settings", metav1.GetOptions{})).Data["a"], "b")
+	same(t, asked.Swap(0), 4)
+	fails(t, maps.Delete(t.Context(), "settings", metav1.DeleteOptions{}), "etcd has gone")
+	same(t, asked.Load(), 1)
+}

@@ -33,8 +33,8 @@ type Etcd struct {
 	hosts []*Host
 }
 
-// NewEtcd returns a client of the members that run on hosts, and of those that these can reach.
-func NewEtcd(authority pki.Pair, hosts []*Host) (*Etcd, error) {
+// newEtcd returns a client of the members that run on hosts, and of those that these can reach.
+func newEtcd(authority pki.Pair, hosts []*Host) (*Etcd, error) {
 	config, err := authority.ClientTLS("localhost")
 	return &Etcd{config, hosts}, err
 }

@@ -33,7 +33,6 @@ type Member struct {
 	Started         bool
 	Learner, Leader bool
 	Version         release.Version
-	DataSize        int64
 	Revision        int64
 	Alarms          []string
 	// Problem is why it does not serve, or nil.
@@ -204,7 +203,7 @@ func (m *Member) take(a, best *answer) {
 		m.Problem = fmt.Errorf("another etcd runs in its place, of the cluster %x and not %x", a.status.Header.ClusterId, best.status.Header.ClusterId)
 	default:
 		m.Version, _ = release.ParseVersion(a.status.Version) // unknown stays zero
-		m.DataSize, m.Revision = a.status.DbSize, a.status.Header.Revision
+		m.Revision = a.status.Header.Revision
 	}
 }
 

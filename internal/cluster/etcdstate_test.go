@@ -85,7 +85,7 @@ func look(t *testing.T, edit func([]*fakeMember)) *EtcdState {
 			hosts = append(hosts, machine(fmt.Sprint("e", i+1), address, to))
 		}
 	}
-	return must(NewEtcd(keys().Etcd, hosts)).State(t.Context())
+	return must(newEtcd(keys().Etcd, hosts)).State(t.Context())
 }
 
 func TestEtcdState(t *testing.T) {

@@ -102,7 +102,7 @@ func serve(t *testing.T, handlers ...http.Handler) *API {
 		}
 		hosts = append(hosts, machine("cp"+string(rune('1'+i)), "10.0.0.1", to))
 	}
-	return must(NewAPI(keys().Cluster, hosts, 6443))
+	return must(newAPI(keys().Cluster, hosts, 6443))
 }
 
 // store is an API server that keeps documents by path.

@@ -43,12 +43,12 @@ type Live struct {
 
 // EtcdClient returns a client of the members on the reachable hosts.
 func (s *Survey) EtcdClient() (*Etcd, error) {
-	return NewEtcd(s.Keys.Etcd, s.Reachable(func(h *Host) bool { return h.EtcdMember || h.EtcdData }))
+	return newEtcd(s.Keys.Etcd, s.Reachable(func(h *Host) bool { return h.EtcdMember || h.EtcdData }))
 }
 
 // APIClient returns a client of the API servers on the reachable hosts.
 func (s *Survey) APIClient(port int) (*API, error) {
-	return NewAPI(s.Keys.Cluster, s.Reachable(func(h *Host) bool { return h.ControlPlane || h.APIServer != nil }), port)
+	return newAPI(s.Keys.Cluster, s.Reachable(func(h *Host) bool { return h.ControlPlane || h.APIServer != nil }), port)
 }
 
 // Look asks the cluster. It needs the keys that Identify gathers.

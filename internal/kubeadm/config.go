@@ -2,18 +2,12 @@
 // Kubernetes minor reads. It does no I/O.
 package kubeadm
 
-import (
-	"time"
-
-	"github.com/spray/spray/internal/release"
-)
+import "time"
 
 // Config is one control-plane host's kubeadm configuration, whatever the version.
 // An empty optional field leaves kubeadm's default.
 type Config struct {
 	ClusterName string
-	// Version defaults to the Release's, and must be of the same minor.
-	Version release.Version
 	// Endpoint is the host:port through which every node reaches the API.
 	Endpoint string
 
@@ -27,10 +21,7 @@ type Config struct {
 	// ImageRepository defaults to registry.k8s.io for every version: older kubeadms
 	// would choose a registry that is frozen.
 	ImageRepository string
-	// DNSImage is CoreDNS's whole name. It is recorded only where kubeadm can express it:
-	// after 1.12, and with a Repo that ends in /coredns.
-	DNSImage   release.Image
-	Networking Networking
+	Networking      Networking
 	// SANs are the further names and addresses of the API server's certificate.
 	SANs []string
 
@@ -39,7 +30,7 @@ type Config struct {
 	LocalEtcd    *LocalEtcd
 
 	APIServer, ControllerManager, Scheduler Component
-	// KubeadmFeatureGates are kubeadm's own gates. Kubernetes' are in Component.
+	// KubeadmFeatureGates are kubeadm's own gates. Kubernetes' are among a Component's Args.
 	KubeadmFeatureGates map[string]bool
 	// PatchesDir holds patches to the static pods. It is an error before 1.22.
 	PatchesDir string
@@ -67,29 +58,19 @@ type ExternalEtcd struct {
 }
 
 // LocalEtcd is a stacked member, run as a static pod.
-type LocalEtcd struct {
-	// Image is the whole name. After 1.12 its Repo must end in /etcd.
-	Image                release.Image
-	DataDir              string
-	Args                 map[string]string
-	ServerSANs, PeerSANs []string
-}
+type LocalEtcd struct{ DataDir string }
 
 // Component holds the settings of one static pod.
 type Component struct {
 	// Args are flags by name, without dashes. They replace kubeadm's of the same name.
-	Args map[string]string
-	// FeatureGates are merged into the feature-gates flag, where Args wins.
-	FeatureGates map[string]bool
-	Volumes      []Volume
+	Args    map[string]string
+	Volumes []Volume
 }
 
 // Volume is a host path mounted into a static pod.
 type Volume struct {
 	Name, HostPath, MountPath string
 	ReadOnly                  bool
-	// PathType is a hostPath type such as DirectoryOrCreate.
-	PathType string
 }
 
 // Token is a bootstrap token, "abcdef.0123456789abcdef". A TTL of 0 is kubeadm's default, a day.

@@ -123,13 +123,7 @@ type externalEtcd struct {
 }
 
 type localEtcd struct {
-	Image           text      `yaml:"image,omitempty"`
-	ImageRepository text      `yaml:"imageRepository,omitempty"`
-	ImageTag        text      `yaml:"imageTag,omitempty"`
-	DataDir         text      `yaml:"dataDir,omitempty"`
-	ExtraArgs       extraArgs `yaml:"extraArgs,omitempty"`
-	ServerCertSANs  []text    `yaml:"serverCertSANs,omitempty"`
-	PeerCertSANs    []text    `yaml:"peerCertSANs,omitempty"`
+	DataDir text `yaml:"dataDir,omitempty"`
 }
 
 type component struct {
@@ -144,13 +138,10 @@ type mount struct {
 	MountPath text `yaml:"mountPath"`
 	ReadOnly  bool `yaml:"readOnly,omitempty"`
 	Writable  bool `yaml:"writable,omitempty"`
-	PathType  text `yaml:"pathType,omitempty"`
 }
 
 type addOn struct {
-	Disabled        bool `yaml:"disabled,omitempty"`
-	ImageRepository text `yaml:"imageRepository,omitempty"`
-	ImageTag        text `yaml:"imageTag,omitempty"`
+	Disabled bool `yaml:"disabled,omitempty"`
 }
 
 type kubeletDocument struct {

@@ -5,10 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"path"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -89,7 +85,7 @@ func (s shape) cluster(r release.Release, c Config) clusterDocument {
 	d := clusterDocument{
 		header:               kubeadmHeader(r, "ClusterConfiguration"),
 		ClusterName:          text(c.ClusterName),
-		KubernetesVersion:    text(cmp.Or(c.Version, r.Kubernetes).String()),
+		KubernetesVersion:    text(r.Kubernetes.String()),
 		ControlPlaneEndpoint: text(c.Endpoint),
 		CertificatesDir:      text(c.CertDir),
 		ImageRepository:      text(strings.TrimRight(cmp.Or(c.ImageRepository, release.DefaultKubeRepo), "/")),
@@ -101,7 +97,7 @@ func (s shape) cluster(r release.Release, c Config) clusterDocument {
 	if e := c.ExternalEtcd; e != nil {
 		d.Etcd.External = &externalEtcd{texts(e.Endpoints), text(e.CAFile), text(e.CertFile), text(e.KeyFile)}
 	} else {
-		d.Etcd.Local = s.localEtcd(*c.LocalEtcd)
+		d.Etcd.Local = &localEtcd{text(c.LocalEtcd.DataDir)}
 	}
 
 	api, manager, scheduler := s.component(c.APIServer), s.component(c.ControllerManager), s.component(c.Scheduler)
@@ -113,9 +109,6 @@ func (s shape) cluster(r release.Release, c Config) clusterDocument {
 		return d
 	}
 	d.APIServer, d.ControllerManager, d.Scheduler = api, manager, scheduler
-	if path.Base(c.DNSImage.Repo) == "coredns" {
-		d.DNS.ImageRepository, d.DNS.ImageTag = splitImage(c.DNSImage)
-	}
 	d.DNS.Disabled, d.Proxy.Disabled = s.addOnSwitches, s.addOnSwitches
 	if s.validity {
 		d.CertValidity, d.CAValidity = duration(c.CertValidity), duration(c.CAValidity)
@@ -123,55 +116,16 @@ func (s shape) cluster(r release.Release, c Config) clusterDocument {
 	return d
 }
 
-func (s shape) localEtcd(e LocalEtcd) *localEtcd {
-	d := &localEtcd{
-		DataDir:        text(e.DataDir),
-		ExtraArgs:      extraArgs{e.Args, s.argLists},
-		ServerCertSANs: texts(e.ServerSANs),
-		PeerCertSANs:   texts(e.PeerSANs),
-	}
-	switch {
-	case !s.flat:
-		d.ImageRepository, d.ImageTag = splitImage(e.Image)
-	case e.Image.Repo != "":
-		d.Image = text(e.Image.String())
-	}
-	return d
-}
-
-// splitImage drops the last element of the name, which kubeadm appends itself.
-func splitImage(image release.Image) (repository, tag text) {
-	dir, _ := path.Split(image.Repo)
-	return text(strings.TrimSuffix(dir, "/")), text(image.Tag)
-}
-
 func (s shape) component(c Component) component {
-	args := map[string]string{}
-	maps.Copy(args, c.Args)
-	if len(c.FeatureGates) > 0 {
-		args["feature-gates"] = mergeGates(c.FeatureGates, args["feature-gates"])
-	}
-	d := component{ExtraArgs: extraArgs{args, s.argLists}}
+	d := component{ExtraArgs: extraArgs{c.Args, s.argLists}}
 	for _, v := range c.Volumes {
 		d.ExtraVolumes = append(d.ExtraVolumes, mount{
-			Name: text(v.Name), HostPath: text(v.HostPath), MountPath: text(v.MountPath), PathType: text(v.PathType),
+			Name: text(v.Name), HostPath: text(v.HostPath), MountPath: text(v.MountPath),
 			ReadOnly: v.ReadOnly && !s.flat,
 			Writable: !v.ReadOnly && s.flat,
 		})
 	}
 	return d
-}
-
-// mergeGates puts the flag's own gates last, since the last value of a gate counts.
-func mergeGates(gates map[string]bool, flag string) string {
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(gates)) {
-		pairs = append(pairs, name+"="+strconv.FormatBool(gates[name]))
-	}
-	if flag != "" {
-		pairs = append(pairs, flag)
-	}
-	return strings.Join(pairs, ",")
 }
 
 func kubelet(r release.Release, c Config) kubeletDocument {

@@ -34,7 +34,6 @@ func fullConfig(r release.Release) kubeadm.Config {
 		NodeName: "cp1", AdvertiseAddress: "192.0.2.11", Port: 6443,
 		CRISocket:  "unix:///var/run/containerd/containerd.sock",
 		CertDir:    "/etc/kubernetes/ssl",
-		DNSImage:   r.Images(release.Repos{}).CoreDNS,
 		Networking: kubeadm.Networking{PodSubnet: "10.233.64.0/18", ServiceSubnet: "10.233.0.0/18", DNSDomain: "cluster.local"},
 		SANs:       []string{"localhost", "::1"},
 		ExternalEtcd: &kubeadm.ExternalEtcd{
@@ -45,12 +44,11 @@ func fullConfig(r release.Release) kubeadm.Config {
 			Args: map[string]string{"profiling": "false", "bind-address": "::"},
 			Volumes: []kubeadm.Volume{
 				{Name: "audit-policy", HostPath: "/etc/audit", MountPath: "/etc/audit", ReadOnly: true},
-				{Name: "audit-logs", HostPath: "/var/log/audit", MountPath: "/var/log/audit", PathType: "DirectoryOrCreate"},
+				{Name: "audit-logs", HostPath: "/var/log/audit", MountPath: "/var/log/audit"},
 			},
 		},
 		ControllerManager: kubeadm.Component{
-			Args:         map[string]string{"node-cidr-mask-size": "24"},
-			FeatureGates: map[string]bool{"RotateKubeletServerCertificate": true},
+			Args: map[string]string{"node-cidr-mask-size": "24"},
 		},
 		Scheduler:    kubeadm.Component{Args: map[string]string{"profiling": "false"}},
 		CertValidity: 365 * 24 * time.Hour, CAValidity: 3650 * 24 * time.Hour,
@@ -101,10 +99,7 @@ func TestStackedEtcdInEveryShape(t *testing.T) {
 		golden(t, "stacked-"+r.KubeadmAPI, render(t, r, kubeadm.Config{
 			NodeName: "cp1", AdvertiseAddress: "2001:db8::11", CRISocket: "/run/containerd/containerd.sock",
 			ImageRepository: "mirror.example:5000/k8s/",
-			LocalEtcd: &kubeadm.LocalEtcd{
-				Image: r.Images(release.Repos{}).Etcd, DataDir: "/var/lib/etcd", Args: map[string]string{"snapshot-count": "10000"},
-				ServerSANs: []string{"etcd"}, PeerSANs: []string{"cp1"},
-			},
+			LocalEtcd:       &kubeadm.LocalEtcd{DataDir: "/var/lib/etcd"},
 		}))
 	}
 }
@@ -138,36 +133,20 @@ func TestAnyValueSurvives(t *testing.T) {
 	})
 }
 
-func TestGatesInArgsWin(t *testing.T) {
-	r := minor(t, 30)
-	c := fullConfig(r)
-	c.Scheduler = kubeadm.Component{Args: map[string]string{"feature-gates": "A=false"}, FeatureGates: map[string]bool{"B": false, "A": true}}
-	if out, want := render(t, r, c), `feature-gates: "A=true,B=false,A=false"`; !bytes.Contains(out, []byte(want)) {
-		t.Errorf("no %s in\n%s", want, out)
-	}
-	if got := c.Scheduler.Args["feature-gates"]; got != "A=false" {
-		t.Errorf("Render changed its input to %q", got)
-	}
-}
-
 func TestRefusals(t *testing.T) {
 	r := minor(t, 21)
 	for want, change := range map[string]func(*kubeadm.Config){
-		"does not belong to Kubernetes 1.21": func(c *kubeadm.Config) { c.Version = release.Version{Major: 1, Minor: 22} },
-		"node name is missing":               func(c *kubeadm.Config) { c.NodeName = "" },
-		`"cp1" is not an IP address`:         func(c *kubeadm.Config) { c.AdvertiseAddress = "cp1" },
-		"port 70000":                         func(c *kubeadm.Config) { c.Port = 70000 },
-		"takes no patches":                   func(c *kubeadm.Config) { c.PatchesDir = "/patches" },
-		"token is not of the form":           func(c *kubeadm.Config) { c.Token.Value = "hunter2" },
-		"either external or local":           func(c *kubeadm.Config) { c.ExternalEtcd = nil },
-		"no endpoints":                       func(c *kubeadm.Config) { c.ExternalEtcd.Endpoints = nil },
-		`kube-scheduler flag "--v"`:          func(c *kubeadm.Config) { c.Scheduler.Args["--v"] = "2" },
-		`two volumes named "audit-logs"`:     func(c *kubeadm.Config) { c.APIServer.Volumes[0].Name = "audit-logs" },
-		"absolute host path":                 func(c *kubeadm.Config) { c.APIServer.Volumes[0].HostPath = "audit" },
-		"invalid UTF-8":                      func(c *kubeadm.Config) { c.ClusterName = "\xff" },
-		"must end in /etcd": func(c *kubeadm.Config) {
-			c.ExternalEtcd, c.LocalEtcd = nil, &kubeadm.LocalEtcd{Image: release.Image{Repo: "example/store", Tag: "1"}}
-		},
+		"node name is missing":           func(c *kubeadm.Config) { c.NodeName = "" },
+		`"cp1" is not an IP address`:     func(c *kubeadm.Config) { c.AdvertiseAddress = "cp1" },
+		"port 70000":                     func(c *kubeadm.Config) { c.Port = 70000 },
+		"takes no patches":               func(c *kubeadm.Config) { c.PatchesDir = "/patches" },
+		"token is not of the form":       func(c *kubeadm.Config) { c.Token.Value = "hunter2" },
+		"either external or local":       func(c *kubeadm.Config) { c.ExternalEtcd = nil },
+		"no endpoints":                   func(c *kubeadm.Config) { c.ExternalEtcd.Endpoints = nil },
+		`kube-scheduler flag "--v"`:      func(c *kubeadm.Config) { c.Scheduler.Args["--v"] = "2" },
+		`two volumes named "audit-logs"`: func(c *kubeadm.Config) { c.APIServer.Volumes[0].Name = "audit-logs" },
+		"absolute host path":             func(c *kubeadm.Config) { c.APIServer.Volumes[0].HostPath = "audit" },
+		"invalid UTF-8":                  func(c *kubeadm.Config) { c.ClusterName = "\xff" },
 	} {
 		c := fullConfig(r)
 		change(&c)

@@ -31,7 +31,6 @@ func (c Config) validate(r release.Release, s shape) error {
 		}
 	}
 
-	check(c.Version.IsZero() || c.Version.SameLine(r.Kubernetes), "version %s does not belong to Kubernetes %s", c.Version, r.Kubernetes.Line())
 	check(c.NodeName != "", "the node name is missing")
 	_, err := netip.ParseAddr(c.AdvertiseAddress)
 	check(err == nil, "the advertise address %q is not an IP address", c.AdvertiseAddress)
@@ -45,17 +44,12 @@ func (c Config) validate(r release.Release, s shape) error {
 
 	check((c.ExternalEtcd == nil) != (c.LocalEtcd == nil), "etcd must be either external or local")
 	check(c.ExternalEtcd == nil || len(c.ExternalEtcd.Endpoints) > 0, "external etcd has no endpoints")
-	if e := c.LocalEtcd; e != nil {
-		check(s.flat || e.Image.Repo == "" || path.Base(e.Image.Repo) == "etcd", "kubeadm cannot name the etcd image %s: its repository must end in /etcd", e.Image)
-		checkNames("etcd flag", slices.Sorted(maps.Keys(e.Args)))
-	}
 
 	for _, named := range []struct {
 		name string
 		Component
 	}{{"kube-apiserver", c.APIServer}, {"kube-controller-manager", c.ControllerManager}, {"kube-scheduler", c.Scheduler}} {
 		checkNames(named.name+" flag", slices.Sorted(maps.Keys(named.Args)))
-		checkNames(named.name+" feature gate", slices.Sorted(maps.Keys(named.FeatureGates)))
 		seen := map[string]bool{}
 		for _, v := range named.Volumes {
 			check(v.Name != "" && path.IsAbs(v.HostPath) && path.IsAbs(v.MountPath), "%s volume %q needs a name, an absolute host path and an absolute mount path", named.name, v.Name)

@@ -9,8 +9,6 @@ type CoreDNS struct {
 	Lameduck bool
 	// MaxConcurrent says that the forward plugin takes max_concurrent.
 	MaxConcurrent bool
-	// CacheDisable says that the cache plugin takes disable.
-	CacheDisable bool
 	// Upstream says that the kubernetes plugin resolves ExternalName Services only when given upstream.
 	Upstream bool
 }
@@ -21,7 +19,6 @@ func CoreDNSTraits(v Version) CoreDNS {
 		Ready:         v.AtLeast(1, 5),
 		Lameduck:      v.AtLeast(1, 1),
 		MaxConcurrent: v.AtLeast(1, 7),
-		CacheDisable:  v.AtLeast(1, 10),
 		Upstream:      !v.AtLeast(1, 5),
 	}
 }

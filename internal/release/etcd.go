@@ -11,8 +11,6 @@ type Etcd struct {
 	Learners bool
 	// Etcdutl says that the release has etcdutl, which then restores and inspects snapshots.
 	Etcdutl bool
-	// BumpRevision says that a restore takes --bump-revision and --mark-compacted.
-	BumpRevision bool
 	// NeedsAPIVariable says that etcdctl speaks v3 only with ETCDCTL_API=3.
 	NeedsAPIVariable bool
 	// CorruptCheck turns on the check of a member's data at start. Its Name is empty where there is none.
@@ -31,7 +29,6 @@ func EtcdTraits(v Version) Etcd {
 	e := Etcd{
 		Learners:         v.AtLeast(3, 4),
 		Etcdutl:          v.AtLeast(3, 5),
-		BumpRevision:     !v.Before(Version{3, 5, 10}),
 		NeedsAPIVariable: !v.AtLeast(3, 4),
 		version:          v,
 	}

@@ -3,6 +3,8 @@ package release
 import (
 	"fmt"
 	"slices"
+
+	"github.com/spray/spray/internal/prose"
 )
 
 // Request is the upgrade that the user asks for.
@@ -108,7 +110,7 @@ func Upgrade(state State, req Request) (Plan, error) {
 		}
 	}
 	if left := p.leftBehind(state); len(left) > 0 {
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf("--limit leaves %s behind %s: upgrade again without it to finish", someOf(left), req.To))
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("--limit leaves %s behind %s: upgrade again without it to finish", prose.Some(left, 5), req.To))
 	}
 	return plan, nil
 }
@@ -200,7 +202,7 @@ func (p planner) controlPlanes(state State, l leg) ([]string, error) {
 	}
 	if len(barred) > 0 {
 		return nil, fmt.Errorf("--limit leaves out %s, but every control plane must reach %s before any node does: add them all to --limit, or drop it",
-			someOf(barred), p.To)
+			prose.Some(barred, 5), p.To)
 	}
 	return moving, nil
 }
@@ -238,7 +240,7 @@ func (p planner) nodes(state State, l leg, defaults Release) ([]Node, error) {
 			return nil, err
 		}
 		return nil, fmt.Errorf("--limit leaves out %s, but a kubelet at %s works with API servers up to 1.%d only: add them to --limit, or go no further than 1.%[3]d",
-			someOf(stranded), oldestStranded, reach(oldestStranded))
+			prose.Some(stranded, 5), oldestStranded, reach(oldestStranded))
 	}
 	return nodes, nil
 }
@@ -287,7 +289,7 @@ func (p planner) etcd(state State, l leg, defaults Release, controlPlaneMoves bo
 		return nil, oldest, nil
 	}
 	return nil, Version{}, fmt.Errorf("--limit leaves out %s, but every etcd member must go to %s for Kubernetes %s: add them to --limit",
-		someOf(barred), want.Bare(), l.to)
+		prose.Some(barred, 5), want.Bare(), l.to)
 }
 
 // leftBehind names the hosts that the limit kept from the end state.

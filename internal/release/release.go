@@ -63,18 +63,10 @@ type Release struct {
 
 	// NodeLeases says that kubelets renew a coordination.k8s.io/v1 Lease.
 	NodeLeases bool
-	// ServerSideApply says that the API server takes apply patches.
-	ServerSideApply bool
-	// SeccompField says that pods have securityContext.seccompProfile, not an annotation.
-	SeccompField bool
-	// EndpointSlices says that discovery.k8s.io/v1 is served.
-	EndpointSlices bool
 	// PolicyAPI is the group and version of PodDisruptionBudget: "policy/v1".
 	PolicyAPI string
 	// CertificatesAPI is the group and version of CertificateSigningRequest.
 	CertificatesAPI string
-	// DualStack says that IPv4 and IPv6 work together without a feature gate.
-	DualStack bool
 
 	// ProxyModes are the kube-proxy modes that need no feature gate.
 	ProxyModes []string

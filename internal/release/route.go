@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/spray/spray/internal/prose"
 )
 
 // checkRequest refuses what no route could mend: a downgrade, or hosts that make no sense.
@@ -143,19 +145,10 @@ func skewWarnings(state State) []string {
 		warnings = append(warnings, fmt.Sprintf("the API servers range from %s to %s, more than one minor: the oldest catch up first", oldest, newest))
 	}
 	if len(ahead) > 0 {
-		warnings = append(warnings, fmt.Sprintf("the kubelet on %s is newer than an API server at %s: it waits until the control plane has caught up", someOf(ahead), oldest))
+		warnings = append(warnings, fmt.Sprintf("the kubelet on %s is newer than an API server at %s: it waits until the control plane has caught up", prose.Some(ahead, 5), oldest))
 	}
 	if len(behind) > 0 {
-		warnings = append(warnings, fmt.Sprintf("the kubelet on %s is further behind the API server at %s than Kubernetes supports", someOf(behind), newest))
+		warnings = append(warnings, fmt.Sprintf("the kubelet on %s is further behind the API server at %s than Kubernetes supports", prose.Some(behind, 5), newest))
 	}
 	return warnings
-}
-
-// someOf lists a few names, and counts the rest.
-func someOf(names []string) string {
-	const shown = 5
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

@@ -81,7 +81,6 @@ var table = []entry{
 		// From 1.16.13 kubeadm turns the plain ports off.
 		r.ControllerManagerHealth = HealthEndpoint{Port: 10257, TLS: true, Path: "/healthz"}
 		r.SchedulerHealth = HealthEndpoint{Port: 10259, TLS: true, Path: "/healthz"}
-		r.ServerSideApply = true
 		r.CloudProviders = []string{"aws", "azure", "gce", "openstack", "vsphere"}
 	}},
 	{Version{1, 17, 17}, day(2021, 1, 13), func(r *Release) {
@@ -94,7 +93,7 @@ var table = []entry{
 	{Version{1, 19, 16}, day(2021, 10, 28), func(r *Release) {
 		r.containerdLines = []Version{{1, 4, 0}, {1, 5, 0}, {1, 6, 0}, {1, 7, 0}}
 		r.CoreDNS = Version{1, 7, 0}
-		r.CgroupV2, r.SeccompField = true, true
+		r.CgroupV2 = true
 		r.CertificatesAPI = "certificates.k8s.io/v1"
 	}},
 	{Version{1, 20, 15}, day(2022, 2, 28), func(r *Release) {
@@ -102,7 +101,6 @@ var table = []entry{
 	}},
 	{Version{1, 21, 14}, day(2022, 6, 28), func(r *Release) {
 		r.CoreDNS, r.coreDNSCeiling, r.Pause = Version{1, 8, 0}, Version{}, "3.4.1"
-		r.EndpointSlices, r.DualStack = true, true
 		r.PolicyAPI = "policy/v1"
 	}},
 	{Version{1, 22, 17}, day(2022, 10, 28), func(r *Release) {

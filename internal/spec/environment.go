@@ -76,7 +76,7 @@ func (p *pass) environment(c release.Components) *inventory.Environment {
 
 	env := &inventory.Environment{Defaults: defaults, Facts: p.factsOf}
 	if !p.static {
-		env.Overrides = p.source.versions.inUse(c)
+		env.Overrides, env.WriteFiles = p.source.versions.inUse(c), p.source.keepsPasswords
 	}
 	p.environments[c] = env
 	return env

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/shellwords"
 )
 
 // kubeletFlag is a flag of the operator's.
@@ -37,7 +37,7 @@ var commandLine = kind[[]kubeletFlag]{"a list of flags", func(v value) ([]kubele
 	}
 	var flags []kubeletFlag
 	for _, line := range lines {
-		words, err := ssh.SplitArgs(line)
+		words, err := shellwords.Split(line)
 		if err != nil {
 			return nil, &misfit{cause: fmt.Sprintf("has %q: %v", line, err), fix: "correct its quotes"}
 		}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/spray/spray/internal/prose"
 )
 
 // Problem is one fault in the inventory.
@@ -23,7 +25,7 @@ func (p Problem) String() string {
 	if len(p.Hosts) > 0 && subject != "" {
 		subject += " on "
 	}
-	subject += abridge(p.Hosts)
+	subject += prose.Some(p.Hosts, 3)
 	parts := slices.DeleteFunc([]string{p.Origin, subject, p.Cause}, func(s string) bool { return s == "" })
 	if p.Fix == "" {
 		return strings.Join(parts, ": ")
@@ -83,14 +85,6 @@ func (ps problems) err() error {
 func compareOrigins(a, b string) int {
 	const digits = "0123456789"
 	return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
-}
-
-func abridge(names []string) string {
-	const shown = 3
-	if len(names) <= shown+1 {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // sortedSet returns the items in order, without repeats and empty ones.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/suggest"
 )
 
@@ -192,6 +193,6 @@ func (p *pass) checkUnknown() {
 		}
 	}
 	if len(others) > 0 {
-		p.warnings.add(Problem{Cause: fmt.Sprintf("spray does not know %s", abridge(others)), Fix: "spray check lists what it makes of each variable"})
+		p.warnings.add(Problem{Cause: fmt.Sprintf("spray does not know %s", prose.Some(others, 3)), Fix: "spray check lists what it makes of each variable"})
 	}
 }

@@ -25,10 +25,11 @@ type Source struct {
 	uses      map[string]map[string]bool
 	mentioned map[*declaration]bool
 
-	machines    []Machine
-	strays      map[string]string // name to address
-	versions    versions
-	stackedEtcd bool
+	machines       []Machine
+	strays         map[string]string // name to address
+	versions       versions
+	stackedEtcd    bool
+	keepsPasswords bool
 
 	warnings problems
 	secrets  map[string]bool
@@ -56,6 +57,9 @@ func Open(inv *inventory.Inventory, cl CommandLine) (*Source, error) {
 	p.checkUnknown()
 	return s, p.problems.err()
 }
+
+// KeepPasswords lets each later Build store what lookup('password') makes up, so that the next run has the same.
+func (s *Source) KeepPasswords() { s.keepsPasswords = true }
 
 // Machines returns the hosts that have a role, by name.
 func (s *Source) Machines() []Machine { return slices.Clone(s.machines) }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/spray/spray/internal/prose"
 )
 
 const (
@@ -81,10 +83,7 @@ func hostList(hosts []string, atMost int) string {
 	for i, host := range names {
 		names[i] = hostName(host)
 	}
-	if len(names) <= atMost+1 {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:atMost], ", "), len(names)-atMost)
+	return prose.Some(names, atMost)
 }
 
 // Table writes rows in aligned columns, below header unless that is nil.

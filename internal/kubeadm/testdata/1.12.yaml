@@ -43,9 +43,7 @@ apiServerExtraVolumes:
     hostPath: "/var/log/audit"
     mountPath: "/var/log/audit"
     writable: true
-    pathType: "DirectoryOrCreate"
 controllerManagerExtraArgs:
-  feature-gates: "RotateKubeletServerCertificate=true"
   node-cidr-mask-size: "24"
 schedulerExtraArgs:
   profiling: "false"

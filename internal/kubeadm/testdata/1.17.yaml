@@ -44,17 +44,12 @@ apiServer:
     - name: "audit-logs"
       hostPath: "/var/log/audit"
       mountPath: "/var/log/audit"
-      pathType: "DirectoryOrCreate"
 controllerManager:
   extraArgs:
-    feature-gates: "RotateKubeletServerCertificate=true"
     node-cidr-mask-size: "24"
 scheduler:
   extraArgs:
     profiling: "false"
-dns:
-  imageRepository: "registry.k8s.io"
-  imageTag: "1.6.5"
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

@@ -46,17 +46,12 @@ apiServer:
     - name: "audit-logs"
       hostPath: "/var/log/audit"
       mountPath: "/var/log/audit"
-      pathType: "DirectoryOrCreate"
 controllerManager:
   extraArgs:
-    feature-gates: "RotateKubeletServerCertificate=true"
     node-cidr-mask-size: "24"
 scheduler:
   extraArgs:
     profiling: "false"
-dns:
-  imageRepository: "registry.k8s.io/coredns"
-  imageTag: "v1.8.4"
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

@@ -50,11 +50,8 @@ apiServer:
     - name: "audit-logs"
       hostPath: "/var/log/audit"
       mountPath: "/var/log/audit"
-      pathType: "DirectoryOrCreate"
 controllerManager:
   extraArgs:
-    - name: "feature-gates"
-      value: "RotateKubeletServerCertificate=true"
     - name: "node-cidr-mask-size"
       value: "24"
 scheduler:
@@ -63,8 +60,6 @@ scheduler:
       value: "false"
 dns:
   disabled: true
-  imageRepository: "registry.k8s.io/coredns"
-  imageTag: "v1.14.2"
 proxy:
   disabled: true
 ---

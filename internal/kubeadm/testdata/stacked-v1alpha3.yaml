@@ -12,14 +12,7 @@ kubernetesVersion: "v1.12.0"
 imageRepository: "mirror.example:5000/k8s"
 etcd:
   local:
-    image: "quay.io/coreos/etcd:v3.2.32"
     dataDir: "/var/lib/etcd"
-    extraArgs:
-      snapshot-count: "10000"
-    serverCertSANs:
-      - "etcd"
-    peerCertSANs:
-      - "cp1"
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

@@ -12,15 +12,7 @@ kubernetesVersion: "v1.13.0"
 imageRepository: "mirror.example:5000/k8s"
 etcd:
   local:
-    imageRepository: "quay.io/coreos"
-    imageTag: "v3.2.32"
     dataDir: "/var/lib/etcd"
-    extraArgs:
-      snapshot-count: "10000"
-    serverCertSANs:
-      - "etcd"
-    peerCertSANs:
-      - "cp1"
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

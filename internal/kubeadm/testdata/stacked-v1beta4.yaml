@@ -12,16 +12,7 @@ kubernetesVersion: "v1.31.0"
 imageRepository: "mirror.example:5000/k8s"
 etcd:
   local:
-    imageRepository: "quay.io/coreos"
-    imageTag: "v3.5.37"
     dataDir: "/var/lib/etcd"
-    extraArgs:
-      - name: "snapshot-count"
-        value: "10000"
-    serverCertSANs:
-      - "etcd"
-    peerCertSANs:
-      - "cp1"
 dns:
   disabled: true
 proxy:

@@ -108,13 +108,13 @@ func (l *Lab) provision(ctx context.Context, h host, root string) error {
 	ssh := "home/" + parts.User + "/.ssh"
 	var errs []error
 	for path, text := range map[string]string{
-		"etc/hostname":                         h.name() + "\n",
-		"etc/hosts":                            "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n",
-		"etc/resolv.conf":                      "nameserver " + bridgeIP + "\n",
-		"etc/fstab":                            "# <file system> <mount point> <type> <options> <dump> <pass>\n",
-		"etc/machine-id":                       fmt.Sprintf("%x\n", machineID),
-		"etc/apt/sources.list":                 "deb [trusted=yes] http://" + mirrorAddr + mirror.AptPath + " ./\n",
-		ssh + "/authorized_keys":               string(login),
+		"etc/hostname":           h.name() + "\n",
+		"etc/hosts":              "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n",
+		"etc/resolv.conf":        "nameserver " + bridgeIP + "\n",
+		"etc/fstab":              "# <file system> <mount point> <type> <options> <dump> <pass>\n",
+		"etc/machine-id":         fmt.Sprintf("%x\n", machineID),
+		"etc/apt/sources.list":   "deb [trusted=yes] http://" + mirrorAddr + mirror.AptPath + " ./\n",
+		ssh + "/authorized_keys": string(login),
 	} {
 		errs = append(errs, sys.WriteFile(filepath.Join(root, path), text, 0o644))
 	}

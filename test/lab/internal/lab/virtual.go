@@ -41,7 +41,9 @@ func (l *Lab) bootVirtual(ctx context.Context, h host, s state) error {
 	if err != nil {
 		return err
 	}
-	drive := func(name string) string { return "if=virtio,format=raw,cache=unsafe,file=" + l.hostPath(h, "disk", name) }
+	drive := func(name string) string {
+		return "if=virtio,format=raw,cache=unsafe,file=" + l.hostPath(h, "disk", name)
+	}
 	pidFile := l.hostPath(h, "init.pid")
 	_, err = sys.Output(inNamespace(ctx, l.netns(), emulator, "-nodefaults", "-display", "none", "-daemonize", "-pidfile", pidFile,
 		"-accel", "kvm", "-accel", "tcg,thread=multi", "-cpu", "max", "-smp", "2", "-m", "3072",

@@ -1,0 +1,245 @@
+package playbooks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/roles/etcd"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	renewRevive    = "certs/revive"
+	renewEtcd      = "certs/etcd"
+	renewDownPlane = "certs/controlplane-down"
+	renewPlane     = "certs/controlplane"
+	renewKubelet   = "certs/kubelet"
+)
+
+// RenewCerts issues the cluster's certificates again from its authorities, over SSH alone. It spares
+// those that a new one would not outlast by a day, unless force is set; so a killed run carries on.
+func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, error) {
+	var renewal pki.Renewal
+	if force {
+		renewal.IssuedBefore = time.Now()
+	}
+	return s.change(ctx, func(ctx context.Context, r *run) error {
+		if err := r.whole("certs renew"); err != nil {
+			return err
+		}
+		err := r.open(ctx, r.machines(r.selected))
+		r.reportUnreachable()
+		if err := cmp.Or(err, r.requireCluster(), r.requireOwn(), r.requireCore(), r.checkAuthorities()); err != nil {
+			return err
+		}
+		revived, err := r.revive(ctx, renewal)
+		if err != nil {
+			return err
+		}
+		b, err := r.renewalBuilder(renewal)
+		if err != nil {
+			return err
+		}
+		b.renew()
+		if err := b.checkSettings(ctx, revived); err != nil {
+			return err
+		}
+		if err := r.confirmRestarts(ctx, b.nodes); err != nil {
+			return err
+		}
+		err = r.execute(ctx, b.nodes, r.options())
+		switch {
+		case err != nil || r.DryRun:
+		case r.recap.Changed == 0:
+			r.UI.Info("No certificate would gain a day; --force renews them all the same.")
+		default:
+			r.UI.Info("Copies of a kubeconfig keep their old certificate; `spray kubeconfig --merge` brings yours up to date.")
+		}
+		return err
+	})
+}
+
+// requireOwn refuses where a renewal would be half a takeover: it restarts etcd and the control plane from the inventory.
+func (r *run) requireOwn() error {
+	foreign := r.survey.Reachable(func(h *cluster.Host) bool {
+		return r.selects(h.Name) && (h.Foreign() || h.Inherited("etcd") || h.Inherited(release.APIServer))
+	})
+	if len(foreign) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s runs from files that spray did not write; take the cluster over with `spray cluster` first. If its certificates have "+
+		"expired, run `kubeadm certs renew all` on each control plane before that, and restart its static pods", foreign[0].Name)
+}
+
+// checkAuthorities refuses to issue what nothing would trust.
+func (r *run) checkAuthorities() error {
+	for _, a := range []pki.Pair{r.survey.Keys.Cluster, r.survey.Keys.FrontProxy, r.survey.Keys.Etcd} {
+		switch leaf, err := pki.Leaf(a.Cert); {
+		case err != nil:
+			return fmt.Errorf("an authority is damaged (%w); `spray certs check` names its file, to be put back from a backup", err)
+		case time.Now().After(leaf.NotAfter):
+			return fmt.Errorf("the authority %s expired on %s, and spray does not replace authorities; sign its certificate again with the same key, "+
+				"put that on every host that has the old one, and run again", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly))
+		case daysUntil(leaf.NotAfter) < 365:
+			r.UI.Warn(fmt.Sprintf("the authority %s expires on %s, and all that it has issued with it", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly)))
+		}
+	}
+	return nil
+}
+
+func (r *run) renewalBuilder(renewal pki.Renewal) (*builder, error) {
+	c, err := r.steadySpec(nil)
+	if err != nil {
+		return nil, err
+	}
+	renewal.Lasting = c.ControlPlane.CertValidity
+	r.survey.Keys = r.survey.Keys.Renewing(renewal)
+	return r.steadyBuilder(c, nil)
+}
+
+// renewed are the hosts of the cluster that the run may change.
+func (b *builder) renewed(hosts []*spec.Host) []*spec.Host {
+	return slices.DeleteFunc(b.members(hosts), func(h *spec.Host) bool { return !b.selects(h.Name) })
+}
+
+// revive replaces, everywhere at once, the expired certificates that a roll could not wait for: no etcd member
+// is healthy until a quorum trusts each other again, and static pods need their kubelets. etcd reads its
+// files at every handshake, so no member stops; one that still has its old connections keeps serving.
+func (r *run) revive(ctx context.Context, renewal pki.Renewal) (revived bool, _ error) {
+	b, err := r.renewalBuilder(renewal)
+	if err != nil {
+		return false, err
+	}
+	var members bool
+	for _, h := range b.renewed(b.c.Hosts) {
+		has := r.survey.Host(h.Name)
+		var steps []engine.Step
+		if has.EtcdData && h.EtcdMember && (has.EtcdCert == nil || time.Now().After(has.EtcdCert.NotAfter) || !r.live.Etcd.HasQuorum()) {
+			steps, members = do(etcd.Revive(h.Machine, r.survey.Keys.Etcd)), true
+		}
+		if has.Joined && (has.KubeletCert == nil || time.Now().After(has.KubeletCert.NotAfter)) {
+			steps = append(steps, b.kubelet.Renew(h, has))
+		}
+		if len(steps) > 0 {
+			b.add(renewRevive, h.Name, "", steps)
+		}
+	}
+	if len(b.nodes) == 0 {
+		return false, nil
+	}
+	if r.DryRun { // the rolls that follow show the same certificates
+		return true, nil
+	}
+	// A host that fails here fails again in its roll, and holds up no other.
+	if err := r.execute(ctx, b.nodes, r.options()); err != nil && (!errors.Is(err, errStopped) || r.recap.Interrupted) {
+		return true, err
+	}
+	if members {
+		// The members' names and versions go into the spec. Those that are stopped start in the next graph.
+		_ = engine.Await(ctx, "etcd", 15*time.Second, func(ctx context.Context) error {
+			if r.live.Etcd = b.etcd.Client.State(ctx); !r.live.Etcd.HasQuorum() {
+				return errors.New("it has no quorum")
+			}
+			return nil
+		})
+		r.readVersions(ctx, false)
+	}
+	return true, ctx.Err()
+}
+
+// renew adds the rolls: etcd, the control planes, the kubelets. Each only waits for the one before, however
+// that ended, since a cluster that has lost a member for good needs its other certificates all the more.
+func (b *builder) renew() {
+	for _, h := range b.renewed(b.c.EtcdHosts()) {
+		if has := b.survey.Host(h.Name); has.EtcdData {
+			steps := slices.Concat(do(etcd.Download(h)), b.etcd.Keys(h), b.etcd.Service(h), b.serves(has, cluster.EtcdListener))
+			b.add(renewEtcd, h.Name, "", steps).Roll = b.etcdRoll(h)
+		}
+	}
+	for _, h := range b.renewed(b.c.ControlPlanes()) {
+		has := b.survey.Host(h.Name)
+		if has.APIServer == nil {
+			continue
+		}
+		// One that is down goes first, so that one that works can be spared.
+		name, needs := renewDownPlane, []engine.Need{engine.AfterSettled(renewEtcd)}
+		if _, answers := b.live.APIServers[h.Name]; answers {
+			name, needs = renewPlane, append(needs, engine.AfterSettled(renewDownPlane))
+		}
+		role, own := b.plane(h)
+		apiServer, manager, scheduler := role.Pods(own)
+		steps := slices.Concat(b.tools(h), role.Config(own), do(apiServer), b.serves(has, release.APIServer), do(manager, scheduler))
+		b.add(name, h.Name, "", steps, needs...).Roll = b.nodeRoll(h)
+	}
+	planes := []engine.Need{engine.AfterSettled(renewDownPlane), engine.AfterSettled(renewPlane)}
+	for _, h := range b.renewed(b.c.Nodes()) {
+		if has := b.survey.Host(h.Name); has.Joined {
+			steps := slices.Concat(do(b.kubelet.Renew(h, has)), b.serves(has, cluster.KubeletListener), do(b.kubelet.Accepted(h)))
+			// No gate: its pods run on.
+			b.add(renewKubelet, h.Name, "", steps, planes...).Roll = &engine.Roll{Budgets: b.nodeRoll(h).Budgets}
+		}
+	}
+	if b.c.Local.Kubeconfig && b.Limit == nil {
+		b.add("client/kubeconfig", "", "", do(b.localKubeconfig()), planes...)
+	}
+}
+
+// serves waits until a service presents the certificate that is in its file.
+func (b *builder) serves(h *cluster.Host, service string) (steps []engine.Step) {
+	for _, l := range h.Listeners() {
+		if l.Name == service {
+			steps = append(steps, engine.Until(service+" to serve its certificate", b.c.StartTimeout, l.Check))
+		}
+	}
+	return steps
+}
+
+// gateOtherChanges keeps a renewal from applying, by the way, what else the inventory has changed.
+const gateOtherChanges = "other-changes"
+
+// checkSettings is that gate. It only warns where the cluster is down, which a renewal may be about to repair.
+func (b *builder) checkSettings(ctx context.Context, revived bool) error {
+	if b.skips(gateOtherChanges) {
+		return nil
+	}
+	changes, err := b.rehearse(ctx, b.nodes, b.options())
+	var others []string
+	for _, change := range changes {
+		if changesSettings(change.Diff) {
+			others = append(others, change.Summary+" on "+change.Host)
+		}
+	}
+	if err != nil || len(others) == 0 {
+		return err
+	}
+	slices.Sort(others)
+	text := "besides certificates, the inventory asks to " + strings.Join(others, ", ")
+	if revived || b.live.APIErr != nil || b.DryRun {
+		b.UI.Warn(text)
+		return nil
+	}
+	return fmt.Errorf("%s; apply that with `spray cluster` first, or along with the renewal by --skip-gate %s", text, gateOtherChanges)
+}
+
+// changesSettings reports whether a diff is of more than a certificate, or the digest of one in a static pod.
+func changesSettings(diff string) bool {
+	header, body, _ := strings.Cut(diff, "\n@@")
+	if strings.Contains(header, ".crt") || strings.Contains(header, ".pem") {
+		return false
+	}
+	for line := range strings.Lines(body) {
+		if (line[0] == '+' || line[0] == '-') && !strings.Contains(line, "/.spray-v1-") {
+			return true
+		}
+	}
+	return false
+}

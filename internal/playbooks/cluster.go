@@ -1,0 +1,136 @@
+package playbooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/prose"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Cluster installs a cluster, or brings a running one in line with the inventory.
+func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
+	return s.change(ctx, func(ctx context.Context, r *run) error {
+		err := r.open(ctx, r.machines(r.selected))
+		r.reportUnreachable()
+		if err != nil {
+			return err
+		}
+		if err := r.staleVersion(); err != nil {
+			return UsageError{err}
+		}
+		c, err := r.steadySpec(nil)
+		if err != nil {
+			return err
+		}
+		r.warn(c)
+		if err := errors.Join(r.requireCore(), r.checkChanges(c), r.found(c)); err != nil {
+			return err
+		}
+		r.showAddresses(c)
+		if err := r.preflight(ctx, c, func(*spec.Host) bool { return true }); err != nil {
+			return err
+		}
+		if err := r.takeOver(ctx, c, r.inherited(c)); err != nil {
+			return err
+		}
+		nodes, err := r.clusterGraph(c)
+		if err != nil {
+			return err
+		}
+		if err := r.confirmRestarts(ctx, nodes); err != nil {
+			return err
+		}
+		return r.execute(ctx, nodes, r.narrowed())
+	})
+}
+
+func (r *run) clusterGraph(c *spec.Cluster) ([]engine.Node, error) {
+	b, err := r.steadyBuilder(c, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.install(); err != nil {
+		return nil, err
+	}
+	if c.Local.Kubeconfig {
+		b.add("client/kubeconfig", "", "client", do(b.localKubeconfig()), engine.AfterAll(planeAccess), engine.AfterSettled(planeConfig))
+	}
+	if c.Local.Kubectl {
+		b.add("client/kubectl", "", "client", b.localKubectl(), engine.AfterAny(planeAPIServer), engine.AfterSettled(tools))
+	}
+	return b.nodes, nil
+}
+
+// steadySpec builds the spec with the versions that the cluster runs.
+func (r *run) steadySpec(without []string) (*spec.Cluster, error) {
+	o, err := r.current(without)
+	if err != nil {
+		return nil, err
+	}
+	return r.build(o)
+}
+
+// narrowed are the options with the operator's tags and limit.
+func (r *run) narrowed() engine.Options {
+	o := r.options()
+	o.Tags, o.SkipTags, o.Limit = r.Tags, r.SkipTags, r.Limit
+	return o
+}
+
+// requireCore fails unless there is a control plane and an etcd host to work with.
+func (r *run) requireCore() error {
+	reached := r.survey.Reachable(nil)
+	if !slices.ContainsFunc(reached, func(h *cluster.Host) bool { return h.ControlPlane }) {
+		return errors.New("no control plane can be reached")
+	}
+	if !slices.ContainsFunc(reached, func(h *cluster.Host) bool { return h.EtcdMember }) {
+		return errors.New("no etcd host can be reached")
+	}
+	return nil
+}
+
+// showAddresses says which address each new host will use: on a host with two networks, that is a choice.
+func (r *run) showAddresses(c *spec.Cluster) {
+	var fresh []string
+	for _, h := range surveyed(c.Hosts) {
+		if has := r.survey.Host(h.Name); !has.Joined && !has.EtcdData && r.selects(h.Name) {
+			fresh = append(fresh, fmt.Sprintf("%s at %s", h.Name, h.IP))
+		}
+	}
+	if len(fresh) > 0 {
+		r.UI.Info(fmt.Sprintf("Installing Kubernetes %s on %s.", c.Release.Kubernetes, prose.Some(fresh, 12)))
+	}
+}
+
+// confirmRestarts asks, on a terminal, before anything that runs is restarted.
+func (r *run) confirmRestarts(ctx context.Context, nodes []engine.Node) error {
+	if r.Yes || r.DryRun || !r.UI.Interactive() || r.live.API == nil {
+		return nil
+	}
+	changes, err := r.rehearse(ctx, nodes, r.narrowed())
+	hosts := map[string][]string{}
+	for _, change := range changes {
+		if change.Disruptive {
+			hosts[change.Summary] = append(hosts[change.Summary], change.Host)
+		}
+	}
+	if err != nil || len(hosts) == 0 {
+		return err
+	}
+	lines := []string{"This will, in a roll (--dry-run shows why):"}
+	for _, summary := range slices.Sorted(maps.Keys(hosts)) {
+		line := "  " + summary
+		if where := strings.Join(slices.Sorted(slices.Values(hosts[summary])), ", "); where != "" { // the cluster's own changes have no host
+			line += " on " + where
+		}
+		lines = append(lines, line)
+	}
+	return r.confirm(false, lines...)
+}

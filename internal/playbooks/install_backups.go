@@ -1,0 +1,25 @@
+package playbooks
+
+import (
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/roles/etcd"
+)
+
+const etcdSchedule = "etcd/schedule"
+
+// scheduleBackups adds the timers that write backups on the etcd hosts.
+func (b *builder) scheduleBackups() {
+	for _, h := range surveyed(b.c.EtcdHosts()) {
+		b.add(etcdSchedule, h.Name, "etcd etcd-backup", b.etcd.Schedule(h), engine.After(etcdService), engine.AfterSettled(planeKeys))
+	}
+	// This graph completes a cluster whose restore or recovery was cut short at its end.
+	for _, h := range b.survey.Reachable(func(h *cluster.Host) bool { return h.Revival != nil && !b.survey.Reviving }) {
+		b.add(revivalDone, h.Name, "", forgetRevival(h), engine.AfterAll(nodeJoined))
+	}
+}
+
+func forgetRevival(h *cluster.Host) []engine.Step {
+	return do(etcd.ClearScratch(h.Machine), steps.Purge{Paths: []string{cluster.RevivalFile}})
+}

@@ -1,0 +1,164 @@
+package playbooks
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/roles/containerd"
+	"github.com/spray/spray/internal/roles/dns"
+	"github.com/spray/spray/internal/roles/network"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	networkPrepared = "network/prepare"
+	cacheImage      = "dns/cache-image"
+	cacheObjects    = "dns/cache"
+	cacheAnswers    = "dns/cache-answers"
+	cacheKubelet    = "dns/cache-kubelet"
+	cacheRemoval    = "dns/cache-removal"
+	hostResolver    = "dns/resolver"
+
+	cacheTags = "apps nodelocaldns"
+)
+
+// resolves waits until the cluster's DNS answers a node.
+func (b *builder) resolves() []engine.Step {
+	if !runsDNS(b.c) || b.skips(gateNetwork) {
+		return nil
+	}
+	return gated(dns.Answers(b.c, b.api))
+}
+
+// runsDNS reports whether everything between a node and the cluster's DNS is spray's.
+func runsDNS(c *spec.Cluster) bool {
+	return c.Network.Managed() && (c.KubeProxy.Enabled || c.Network.Cilium.ReplacesProxy) && c.DNS.CoreDNS
+}
+
+// cacheImages is the image of the DNS cache, if that is on.
+func (b *builder) cacheImages() []string {
+	if b.c.DNS.Cache == nil {
+		return nil
+	}
+	return []string{b.c.DNS.Cache.Image}
+}
+
+// nameService adds the objects of CoreDNS and of its cache, and returns the waits for their pods.
+func (b *builder) nameService(needs ...engine.Need) (rollouts []engine.Step) {
+	var coreDNS []engine.Step
+	if b.c.DNS.CoreDNS {
+		coreDNS, rollouts = dns.Install(b.c, b.api), do(dns.RolledOut(b.c, b.api))
+	}
+	b.add(dnsObjects, "", "apps coredns", coreDNS, needs...)
+	if b.c.DNS.Cache != nil {
+		cache := do(b.api.Objects(dns.CacheManifest(b.c)))
+		if !b.skips(gateNetwork) {
+			cache = append(cache, gated(dns.CacheRolledOut(b.c, b.api))...)
+		}
+		// A pod that is replaced leaves its node without DNS, which must not last for a pull.
+		b.add(cacheObjects, "", cacheTags, cache, slices.Concat(needs, []engine.Need{engine.AfterSettled(cacheImage)})...)
+	}
+	return rollouts
+}
+
+// beforeKubelet is what a node needs before its kubelet starts with these settings.
+func (b *builder) beforeKubelet(h *spec.Host) []engine.Step {
+	node, prepare := b.c.DNS.Nodes[h.Name], network.Prepare(b.c)
+	if node.Resolver == nil && h.Facts.Resolver.Steered {
+		prepare = append(prepare, dns.Release())
+	}
+	if file := node.Upstreams; file != nil {
+		prepare = append(prepare, steps.File{Path: file.Path, Content: file.Content})
+	}
+	return prepare
+}
+
+// resolvers points the kubelets at the cache, and the hosts at the cluster's DNS, each only once that answers.
+// Both come last on a node, so a cache that never starts leaves a cluster that works without it.
+func (b *builder) resolvers() {
+	prepared := map[string]bool{}
+	for _, h := range surveyed(b.c.Nodes()) {
+		if prepare := b.beforeKubelet(h); len(prepare) > 0 {
+			b.add(networkPrepared, h.Name, "preinstall resolvconf", prepare)
+			prepared[h.Name] = true
+		}
+		needs := []engine.Need{engine.After(nodeJoined)}
+		if b.c.DNS.Cache != nil {
+			needs = append(needs, b.useCache(h))
+		}
+		if r := b.c.DNS.Nodes[h.Name].Resolver; r != nil {
+			b.add(hostResolver, h.Name, "resolvconf", b.onceAnswered(h, r.Cluster, "its resolver", dns.Steer(b.c, r)), needs...)
+		}
+	}
+	b.amend(kubeletService, func(n *engine.Node) {
+		if prepared[n.Host] {
+			n.Needs = append(n.Needs, engine.After(networkPrepared))
+		}
+	})
+	switch running := b.liveCache(); {
+	case !running.IsValid():
+	case b.c.DNS.Cache != nil: // pods depend on it, so it gets no image that a node cannot pull
+		b.amend(cacheObjects, func(n *engine.Node) { n.Needs = append(n.Needs, engine.AfterAll(cacheImage)) })
+	default:
+		hosts := map[string]*cluster.Host{}
+		for name := range b.live.Nodes {
+			hosts[name] = nil
+		}
+		for _, h := range b.c.Nodes() {
+			hosts[h.NodeName] = b.survey.Host(h.Name)
+		}
+		b.add(cacheRemoval, "", cacheTags, do(dns.RemoveCache(b.api, running, hosts)),
+			append(b.apiUp(), engine.AfterSettled(kubeletService), engine.AfterSettled(hostResolver))...)
+	}
+}
+
+func (b *builder) liveCache() netip.Addr {
+	if b.live.Settings == nil {
+		return netip.Addr{}
+	}
+	return b.live.Settings.Network.Cache.IP
+}
+
+// useCache moves h's kubelet to the cache, and returns the need for that.
+func (b *builder) useCache(h *spec.Host) engine.Need {
+	var pull, wait, move []engine.Step
+	if !b.skips(gateNetwork) {
+		pull = gated(containerd.Pull(h, b.cacheImages()...))
+	}
+	if b.awaitsDNS(h) {
+		wait = gated(dns.CacheAnswers(b.c, b.api, h))
+	}
+	if cached := b.c.DNS.Nodes[h.Name].Cached; cached != nil {
+		moved := *h
+		moved.Kubelet = *cached
+		move = b.onceAnswered(h, b.c.DNS.Cache.IP, "its kubelet", b.kubelet.Service(&moved)...)
+	}
+	b.add(cacheImage, h.Name, cacheTags+" download", pull, engine.After(images))
+	b.add(cacheAnswers, h.Name, cacheTags, wait, engine.After(nodeJoined), engine.After(cacheImage), engine.AfterAll(cacheObjects))
+	// A node that joins in this run has nothing yet that a roll would protect.
+	if n := b.add(cacheKubelet, h.Name, cacheTags, move, engine.After(cacheAnswers)); b.survey.Host(h.Name).Joined {
+		n.Roll = b.nodeRoll(h)
+	}
+	return engine.After(cacheKubelet)
+}
+
+// awaitsDNS reports whether a wait on h for the cluster's DNS can end: all on the way is spray's, or is up already.
+func (b *builder) awaitsDNS(h *spec.Host) bool {
+	node := b.live.Nodes[h.NodeName]
+	return !b.skips(gateNetwork) && (runsDNS(b.c) || b.c.DNS.CoreDNS && node != nil && cluster.NodeReady(node) == nil)
+}
+
+// onceAnswered holds back steps that point what, on h, at a server, unless the run has waited for that.
+func (b *builder) onceAnswered(h *spec.Host, server netip.Addr, what string, steps ...engine.Step) []engine.Step {
+	if b.awaitsDNS(h) && (runsDNS(b.c) || b.c.DNS.Cache != nil) {
+		return steps
+	}
+	held := make([]engine.Step, len(steps))
+	for i, step := range steps {
+		held[i] = dns.IfAnswered(b.c, server, what, step)
+	}
+	return held
+}

@@ -1,0 +1,300 @@
+package playbooks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/roles/controlplane"
+	"github.com/spray/spray/internal/roles/etcd"
+	"github.com/spray/spray/internal/roles/kubelet"
+	"github.com/spray/spray/internal/spec"
+)
+
+// The nodes of a restore and of a recovery, in their order.
+const (
+	revivalTools   = "revival/tools"
+	revivalRecord  = "revival/record"
+	revivalStop    = "revival/stop"
+	revivalSalvage = "revival/salvage"
+	revivalBuild   = "revival/build"
+	revivalClear   = "revival/set-aside"
+	revivalPlace   = "revival/place"
+	revivalPlaced  = "revival/placed"
+	revivalDone    = "revival/done"
+)
+
+// installGraph is that of `spray cluster`.
+func (v *revival) installGraph(c *spec.Cluster) (*builder, error) {
+	b, err := v.steadyBuilder(c, v.dead)
+	if err == nil {
+		err = b.install()
+	}
+	return b, err
+}
+
+// executePart runs the named nodes on the control planes and etcd hosts, with all that they need.
+func (v *revival) executePart(ctx context.Context, b *builder, names ...string) error {
+	const tag = "revival"
+	o := v.options()
+	o.Tags = []string{tag}
+	for i, n := range b.nodes {
+		if slices.Contains(names, n.Name) && (n.Host == "" || isCore(v.survey.Host(n.Host).Machine)) {
+			b.nodes[i].Tags = append(slices.Clone(n.Tags), tag)
+		}
+	}
+	return v.execute(ctx, b.nodes, o)
+}
+
+// prepare asks, and then fetches all that the control planes and members need. It stops nothing.
+func (v *revival) prepare(ctx context.Context, c *spec.Cluster, what ...string) error {
+	var names []string
+	for _, h := range core(c) {
+		names = append(names, h.Name)
+	}
+	what = append(what, fmt.Sprintf("It stops etcd and the control plane on %s, and sets their data aside. Other pods keep running.", strings.Join(names, ", ")))
+	if len(v.dead) > 0 {
+		what = append(what, fmt.Sprintf("It leaves out %s, which must never start again with the old data.", strings.Join(v.dead, ", ")))
+	}
+	for _, warning := range c.Warnings {
+		v.UI.Warn(warning)
+	}
+	if err := v.checkInventory(c); err != nil {
+		return err
+	}
+	// A host that has run the cluster is not held to the checks of a new one: that could only delay its return.
+	blank := func(h *spec.Host) bool { return isCore(h.Machine) && !v.survey.Host(h.Name).Managed }
+	if err := cmp.Or(v.checkFixed(ctx, c, func(h *spec.Host) bool { return isCore(h.Machine) }), v.preflight(ctx, c, blank)); err != nil {
+		return err
+	}
+	if err := v.confirm(false, what...); err != nil {
+		return err
+	}
+	b, err := v.installGraph(c)
+	if err != nil {
+		return err
+	}
+	for _, h := range c.EtcdHosts() {
+		b.add(revivalTools, h.Name, "", do(etcd.Download(h).Install(), etcd.ClearScratch(h.Machine)), engine.After(etcdDownload))
+	}
+	return v.executePart(ctx, b, revivalTools, kubeletDownload, tools, images, managerImages)
+}
+
+// checkInventory is checkChanges, but for what a revival replaces: the members, and the Nodes of earlier machines.
+func (v *revival) checkInventory(c *spec.Cluster) error {
+	live := *v.live
+	defer func() { *v.live = live }()
+	v.live.Etcd, v.live.Nodes = &cluster.EtcdState{}, maps.Clone(live.Nodes)
+	for _, h := range v.survey.Reachable(nil) {
+		if node := live.Nodes[h.NodeName]; node != nil && node.Status.NodeInfo.BootID != h.BootID {
+			delete(v.live.Nodes, h.NodeName)
+		}
+	}
+	return v.checkChanges(c)
+}
+
+func (v *revival) recording() engine.Step {
+	record, err := json.Marshal(v.record)
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if err != nil {
+			return nil, err
+		}
+		return steps.File{Path: cluster.RevivalFile, Content: append(record, '\n')}.Plan(ctx, host)
+	})
+}
+
+// stopping ends a host's control plane and member in such a way that neither a reboot nor a rollback starts them.
+func (v *revival) stopping(h *spec.Host) []engine.Step {
+	all := do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
+		return []engine.Change{{Summary: "roll back what a dead run left", Kind: engine.Bookkeeping, Apply: steps.RollBackUnconfirmed}}, nil
+	}))
+	if h.ControlPlane {
+		all = slices.Concat(all, do(kubelet.Stop()), controlplane.Halt(h.Machine))
+	}
+	if h.EtcdMember {
+		all = append(all, etcd.Stop(h.Machine)...)
+	}
+	return all
+}
+
+// halt stores the record everywhere, and only then stops every host. Minutes may have passed since the gates, so it repeats them.
+func (v *revival) halt(ctx context.Context, c *spec.Cluster) error {
+	if err := cmp.Or(v.requireNoQuorum(ctx, time.Millisecond), v.requireDead(ctx)); err != nil {
+		return err
+	}
+	return v.execute(ctx, v.haltGraph(c), v.options())
+}
+
+func (v *revival) haltGraph(c *spec.Cluster) (nodes []engine.Node) {
+	for _, h := range core(c) {
+		nodes = append(nodes,
+			engine.Node{Name: revivalRecord, Host: h.Name, Steps: do(v.recording())},
+			engine.Node{Name: revivalStop, Host: h.Name, Steps: v.stopping(h), Needs: []engine.Need{engine.AfterAll(revivalRecord)}})
+	}
+	return nodes
+}
+
+// clearing readies a stopped host for the new data.
+func (v *revival) clearing(h *spec.Host, rebuild etcd.Rebuild) (all []engine.Step) {
+	if h.ControlPlane { // again, for a container that was just being started
+		all = controlplane.Halt(h.Machine)
+	}
+	if h.EtcdMember {
+		all = append(all, rebuild.SetAside(h))
+	}
+	if h.ControlPlane && v.from != nil && v.from.Encryption != nil {
+		all = append(all, v.placeEncryption(h))
+	}
+	return all
+}
+
+// replace sets all old data aside, and only then gives the seed the new.
+func (v *revival) replace(ctx context.Context, c *spec.Cluster, rebuild etcd.Rebuild, seed *spec.Host) error {
+	v.record.Seed, v.record.Placed = seed.Name, time.Now()
+	return v.execute(ctx, v.replaceGraph(c, rebuild, seed), v.options())
+}
+
+func (v *revival) replaceGraph(c *spec.Cluster, rebuild etcd.Rebuild, seed *spec.Host) []engine.Node {
+	nodes := []engine.Node{{Name: revivalPlace, Host: seed.Name, Steps: do(rebuild.Place(seed)), Needs: []engine.Need{engine.AfterAll(revivalClear)}}}
+	for _, h := range core(c) {
+		nodes = append(nodes,
+			engine.Node{Name: revivalClear, Host: h.Name, Steps: v.clearing(h, rebuild)},
+			engine.Node{Name: revivalPlaced, Host: h.Name, Steps: do(v.recording(), etcd.ClearScratch(h.Machine)), Needs: []engine.Need{engine.AfterAll(revivalPlace)}})
+	}
+	return nodes
+}
+
+// lookAgain surveys the control planes and etcd hosts after a stage, in which none may have been lost.
+func (v *revival) lookAgain(ctx context.Context) error {
+	v.survey.Refresh(ctx, func(h *cluster.Host) bool { return isCore(h.Machine) && h.Reachable() })
+	for _, h := range v.survey.Hosts() {
+		if isCore(h.Machine) && !h.Reachable() && !slices.Contains(v.dead, h.Name) {
+			v.recap.Fail(h.Name, "survey", h.Err)
+			return errStopped
+		}
+	}
+	if err := cmp.Or(v.identify(), v.completeKeys()); err != nil {
+		return err
+	}
+	v.live = v.survey.Look(ctx)
+	v.readVersions(ctx, false)
+	return nil
+}
+
+// start brings up the seed, joins the other members to it, and starts the control planes.
+func (v *revival) start(ctx context.Context) error {
+	if err := v.lookAgain(ctx); err != nil {
+		return err
+	}
+	c, err := v.spec()
+	if err != nil {
+		return err
+	}
+	b, err := v.installGraph(c)
+	if err != nil {
+		return err
+	}
+	v.seedFirst(b)
+	return v.executePart(ctx, b, etcdService, planeAPIServer, planeManager, planeScheduler)
+}
+
+func (v *revival) seedFirst(b *builder) {
+	if seed := v.survey.Host(v.record.Seed); seed.Reachable() && seed.EtcdMember && seed.EtcdData {
+		b.amend(etcdService, func(n *engine.Node) {
+			if n.Host != seed.Name {
+				n.Needs = append(slices.Clone(n.Needs), engine.AfterOn(etcdService, seed.Name))
+			}
+		})
+	}
+}
+
+// converge is `spray cluster`, now that the API can tell what the cluster has.
+func (v *revival) converge(ctx context.Context) error {
+	const patience = time.Minute
+	if err := engine.Await(ctx, "the API", patience, func(ctx context.Context) error {
+		return cmp.Or(engine.Permanent(v.lookAgain(ctx)), v.live.APIErr)
+	}); err != nil {
+		return err
+	}
+	v.UI.Info("etcd and the API are back.")
+	c, err := v.steadySpec(v.dead)
+	if err == nil {
+		err = v.checkInventory(c)
+	}
+	if err == nil {
+		err = v.preflight(ctx, c, func(h *spec.Host) bool { return !isCore(h.Machine) })
+	}
+	if err != nil {
+		return err
+	}
+	b, err := v.installGraph(c)
+	if err != nil {
+		return err
+	}
+	v.reconnect(b)
+	if err := v.execute(ctx, b.nodes, v.narrowed()); err != nil || v.recap.Err() != nil {
+		return cmp.Or(err, errStopped)
+	}
+	return nil
+}
+
+// reconnect makes the graph wait for each kubelet's own word: a Node's status is only what the data remembers.
+func (v *revival) reconnect(b *builder) {
+	owe := engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
+		return []engine.Change{steps.OweRestart("kubelet")}, nil
+	})
+	b.amend(kubeletService, func(n *engine.Node) {
+		// A kubelet registers only when it starts; and without a bump, its caches may be ahead of the data.
+		h := v.survey.Host(n.Host)
+		if unknown := v.live.Nodes[h.NodeName] == nil; h.Joined && (unknown || !v.record.Bumped && !h.ControlPlane) {
+			n.Steps = slices.Concat(do(owe), n.Steps)
+			if unknown && !h.ControlPlane {
+				v.UI.Warn(fmt.Sprintf("%s joined after this data was written, and may get another pod range; if so, `spray reboot %[1]s` clears the old one", h.Name))
+			}
+		}
+	})
+	b.amend(nodeRegistered, func(n *engine.Node) {
+		h := hostIn(b.c, n.Host)
+		n.Steps = slices.Concat(do(engine.Until("the kubelet to report", b.c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
+			beat, err := b.api.Heartbeat(ctx, h.NodeName, h.Release.NodeLeases)
+			if err == nil && !beat.After(v.record.Placed) {
+				err = errors.New("it has not since etcd's data was replaced")
+			}
+			return err
+		})), n.Steps)
+	})
+}
+
+// finish deletes the records, and says what is left to the operator.
+func (v *revival) finish(ctx context.Context) error {
+	var nodes []engine.Node
+	for _, h := range v.survey.Hosts() {
+		switch {
+		case h.Reachable() && isCore(h.Machine):
+			nodes = append(nodes, engine.Node{Name: revivalDone, Host: h.Name, Steps: forgetRevival(h)})
+		case !h.Reachable() && !slices.Contains(v.dead, h.Name):
+			v.UI.Warn(fmt.Sprintf("%s was left out (%v); run `spray cluster` when it is back", h.Name, h.Err))
+		}
+	}
+	for _, s := range v.strays() {
+		v.UI.Warn(s.String())
+	}
+	if len(v.dead) > 0 {
+		v.UI.Warn(fmt.Sprintf("%s must not start again with the old data, which would be a second cluster. Wipe each before `spray cluster` adds it back, or take it out with `spray remove-node`",
+			strings.Join(v.dead, ", ")))
+	}
+	if !v.record.Placed.IsZero() && !v.record.Bumped {
+		v.UI.Warn(fmt.Sprintf("etcd %s cannot bump its revision, so a pod that watches the API may go on seeing objects as they were. The kubelets have been restarted; "+
+			"restart kube-proxy, CoreDNS, the network plugin and every controller of your own", v.record.Etcd.Bare()))
+	}
+	return v.execute(ctx, nodes, v.options())
+}

@@ -1,0 +1,117 @@
+package playbooks
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/prose"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/roles/controlplane"
+	"github.com/spray/spray/internal/roles/kubelet"
+	"github.com/spray/spray/internal/roles/node"
+	"github.com/spray/spray/internal/spec"
+)
+
+const gatePlaneFlags = "control-plane-flags"
+
+// inherited returns the selected hosts that still run something from another installer's files.
+func (r *run) inherited(c *spec.Cluster) []*spec.Host {
+	return slices.DeleteFunc(surveyed(c.Hosts), func(h *spec.Host) bool { return !r.selects(h.Name) || !r.survey.Host(h.Name).NotTakenOver() })
+}
+
+// takeOver checks that the hosts lose no setting when their files become spray's, and asks: about that, and about all else that the command does.
+func (r *run) takeOver(ctx context.Context, c *spec.Cluster, hosts []*spec.Host, besides ...string) error {
+	if len(hosts) == 0 {
+		return nil
+	}
+	var gates []engine.Node
+	for _, h := range hosts {
+		gates = append(gates, r.planeFlagsGate(c, h))
+		if r.survey.Host(h.Name).Inherited("kubelet") {
+			gates = append(gates, engine.Node{Name: "gate/" + gateFlags, Host: h.Name, Steps: do(r.gate(gateFlags,
+				func(ctx context.Context, host engine.Observer) ([]string, error) {
+					return r.lostKubeletFlags(ctx, host, h)
+				}))})
+		}
+	}
+	if err := r.execute(ctx, gates, r.options()); err != nil {
+		r.UI.Info("The takeover has not begun, and nothing was changed.")
+		return err
+	}
+	return r.confirm(false, append(r.describeTakeover(hosts), besides...)...)
+}
+
+func (r *run) describeTakeover(hosts []*spec.Host) []string {
+	if len(hosts) == 0 {
+		return nil
+	}
+	var names []string
+	runtimes := map[string]bool{}
+	for _, h := range hosts {
+		if names = append(names, h.Name); h.Runtime.Foreign() {
+			runtimes[h.Runtime.Name] = true
+		}
+	}
+	lines := []string{
+		"spray did not build it. It takes over " + prose.Some(names, 12) + ": it rewrites their settings from the inventory,",
+		"and restarts each service in a roll. Authorities, keys and data stay. --dry-run shows every difference.",
+	}
+	for _, name := range slices.Sorted(maps.Keys(runtimes)) {
+		lines = append(lines, fmt.Sprintf("The runtime %s is used as it is: spray installs and upgrades only containerd.", name))
+	}
+	return lines
+}
+
+func (r *run) planeFlagsGate(c *spec.Cluster, h *spec.Host) engine.Node {
+	return engine.Node{Name: "gate/" + gatePlaneFlags, Host: h.Name, Steps: do(r.gate(gatePlaneFlags,
+		func(context.Context, engine.Observer) ([]string, error) {
+			return controlplane.LostFlags(c, r.survey.Host(h.Name)), nil
+		}))}
+}
+
+// lostKubeletFlags describes each flag that the kubelet runs with, or that its file holds for the next start, and that h lacks.
+func (r *run) lostKubeletFlags(ctx context.Context, host engine.Observer, h *spec.Host) (problems []string, _ error) {
+	has, err := kubelet.CurrentFlags(ctx, host, h.Paths)
+	lost, orElse := kubelet.LostFlags(has, h.Kubelet.Flags), ", or drop it first with `spray cluster`"
+	if r.survey.Host(h.Name).Inherited("kubelet") {
+		lost, orElse = kubelet.Unreplaced(lost, h), ""
+	}
+	for _, flag := range lost {
+		problems = append(problems, fmt.Sprintf("the kubelet has %s, which the new %s would lack; keep it with %s%s", flag, kubelet.EnvName, spec.KeepKubeletFlag(flag), orElse))
+	}
+	return problems, err
+}
+
+// takenAlong returns the inherited hosts that a change of members takes over. Only one of control planes or etcd
+// members does, since every host names those; and once that has begun, each run goes on with it.
+func (r *run) takenAlong(c *spec.Cluster, coreLeaves bool) []*spec.Host {
+	begun := slices.ContainsFunc(surveyed(c.Hosts), func(h *spec.Host) bool {
+		has := r.survey.Host(h.Name)
+		return isCore(h.Machine) && (r.isNew(h) || has.TakenOver)
+	})
+	if !coreLeaves && !begun {
+		return nil
+	}
+	// etcd members learn of each other from etcd, so they need not restart while their quorum changes.
+	return slices.DeleteFunc(r.inherited(c), func(h *spec.Host) bool {
+		has := r.survey.Host(h.Name)
+		return !has.Inherited("kubelet") && !has.Inherited(release.APIServer)
+	})
+}
+
+// confirmFirstChange asks before the first change to a cluster in which spray has no node yet.
+func (r *run) confirmFirstChange(what string) error {
+	for _, n := range r.live.Nodes {
+		if node.JoinedWith(n) != "" {
+			return nil
+		}
+	}
+	if len(r.survey.Reachable((*cluster.Host).NotTakenOver)) == 0 {
+		return nil
+	}
+	return r.confirm(false, "spray did not build it. "+what)
+}
