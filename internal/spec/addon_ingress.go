@@ -103,7 +103,7 @@ func (r *reader) ingressContainer(v release.Version) func(*corev1.Container) {
 	image, args, webhook, hostNetwork := ingressImage.get(r, v.String()), ingressArgs.get(r), ingressWebhook.get(r), ingressHostNetwork.get(r)
 	http, https := int32(ingressHTTP.get(r)), int32(ingressHTTPS.get(r))
 	ports := append([]corev1.ContainerPort{
-		{Name: "http", ContainerPort: either(hostNetwork, http, 80), HostPort: http}, {Name: "https", ContainerPort: either(hostNetwork, https, 443), HostPort: https},
+		{Name: "http", ContainerPort: choose(hostNetwork, http, 80), HostPort: http}, {Name: "https", ContainerPort: choose(hostNetwork, https, 443), HostPort: https},
 	}, r.ingressPorts()...)
 	flags := [][2]string{
 		{"configmap", "$(POD_NAMESPACE)/ingress-nginx"}, {"tcp-services-configmap", "$(POD_NAMESPACE)/tcp-services"}, {"udp-services-configmap", "$(POD_NAMESPACE)/udp-services"},
@@ -144,7 +144,7 @@ func (r *reader) ingressService() func(*corev1.Service) {
 		s.Name, s.Annotations, s.Spec.Type = "ingress-nginx", annotations, corev1.ServiceType(kind)
 		s.Spec.ExternalTrafficPolicy = ""
 		for i, p := range s.Spec.Ports {
-			s.Spec.Ports[i].NodePort = either(kind == "ClusterIP", 0, int32(nodePorts[p.Name]))
+			s.Spec.Ports[i].NodePort = choose(kind == "ClusterIP", 0, int32(nodePorts[p.Name]))
 		}
 		for _, p := range more {
 			s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: p.Name, Port: p.ContainerPort, TargetPort: intstr.FromString(p.Name), Protocol: p.Protocol})

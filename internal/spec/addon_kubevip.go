@@ -150,7 +150,7 @@ func vipAccess(services bool) addon.Addon {
 		{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: append(write, "create")},
 		{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: write},
 		{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: read},
-		{APIGroups: []string{"", "discovery.k8s.io"}, Resources: []string{"services", "services/status", "endpoints", "endpointslices"}, Verbs: either(services, write, read)},
+		{APIGroups: []string{"", "discovery.k8s.io"}, Resources: []string{"services", "services/status", "endpoints", "endpointslices"}, Verbs: choose(services, write, read)},
 	}
 	return addon.Addon{Name: vipName, Lasting: true, Signs: []string{vipName, vipName + "-iptables"}, Adjust: func(o *addon.Objects) {
 		const name, api = "spray:" + vipName, rbacv1.GroupName + "/v1"

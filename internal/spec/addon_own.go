@@ -122,7 +122,7 @@ func (r *reader) ownAddon(entry ownAddon, isRelease bool) (a addon.Addon, err er
 	}
 	r.hideLogin(cmp.Or(entry.file.URL, entry.file.Repo))
 	if entry.path != "" {
-		if entry.file, err = either(isRelease, r.localChart, r.localManifests)(entry.path); err != nil {
+		if entry.file, err = choose(isRelease, r.localChart, r.localManifests)(entry.path); err != nil {
 			return a, err
 		}
 	}

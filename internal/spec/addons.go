@@ -207,11 +207,3 @@ func (r *reader) needsStrictARP(c *Cluster, d *declaration) {
 		r.refuseRun("announces addresses by ARP, and with IPVS every node would answer for them", "set kube_proxy_strict_arp: true", d)
 	}
 }
-
-// either is choose for any type.
-func either[T any](condition bool, yes, no T) T {
-	if condition {
-		return yes
-	}
-	return no
-}

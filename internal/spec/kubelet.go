@@ -156,13 +156,6 @@ func (h hostReader) kubeletFields(s *shared, versioned release.KubeletFields) []
 	return fields
 }
 
-func choose(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
-}
-
 func extraFields(values map[string]value, by *declaration) []kubeletField {
 	var fields []kubeletField
 	for _, name := range slices.Sorted(maps.Keys(values)) {

@@ -222,3 +222,10 @@ func nearest(name string, known []string, otherwise string) string {
 	}
 	return otherwise
 }
+
+func choose[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}

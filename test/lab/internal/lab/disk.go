@@ -17,6 +17,8 @@ import (
 
 // maskedUnits would act on the machine's kernel or devices, or disturb a test at a random time.
 var maskedUnits = []string{
+	// Each would take one of the machine's inotify instances.
+	"systemd-ask-password-console.path", "systemd-ask-password-wall.path",
 	"systemd-udevd.service", "systemd-udevd-control.socket", "systemd-udevd-kernel.socket", "systemd-udev-trigger.service",
 	"systemd-binfmt.service", "proc-sys-fs-binfmt_misc.automount", "proc-sys-fs-binfmt_misc.mount",
 	"systemd-modules-load.service", "systemd-journald-audit.socket", "systemd-pstore.service", "systemd-remount-fs.service",

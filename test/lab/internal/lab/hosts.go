@@ -103,9 +103,15 @@ func (l *Lab) onNamed(ctx context.Context, names []string, fn func(host, state) 
 	return l.onHosts(ctx, hosts, func(h host) error { return fn(h, s) })
 }
 
-// onHosts works on all hosts at once, each under its own lock.
+// hostsAtOnce is limited, since hundreds that boot together starve the lab itself.
+const hostsAtOnce = 12
+
+// onHosts works on the hosts side by side, each under its own lock.
 func (l *Lab) onHosts(ctx context.Context, hosts []host, fn func(host) error) error {
+	turns := make(chan struct{}, hostsAtOnce)
 	return sys.Each(hosts, func(h host) error {
+		turns <- struct{}{}
+		defer func() { <-turns }()
 		if err := sys.Locked(ctx, l.hostPath(h, "lock"), func() error { return fn(h) }); err != nil {
 			return fmt.Errorf("%s: %w", h.name(), err)
 		}

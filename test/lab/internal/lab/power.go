@@ -88,7 +88,10 @@ func (l *Lab) recordInit(h host, pidFile string) error {
 	return writeJSON(l.hostPath(h, "init.json"), p)
 }
 
-var sshListener = regexp.MustCompile(`:0016 0+:0000 0A `)
+var (
+	sshListener  = regexp.MustCompile(`:0016 0+:0000 0A `)
+	socketsInUse = regexp.MustCompile(`TCP6?: inuse [1-9]`)
+)
 
 // awaitLogins does not wait for the end of the boot, since etcd's unit may be waiting for other hosts.
 func awaitLogins(ctx context.Context, systemd process) error {
@@ -99,9 +102,15 @@ func awaitLogins(ctx context.Context, systemd process) error {
 		if !systemd.alive() {
 			return false, errors.New("the host's first process ended")
 		}
+		// The lists of sockets are costly: for each, the kernel walks its table of all namespaces.
+		count4, _ := os.ReadFile(proc + "net/sockstat")
+		count6, _ := os.ReadFile(proc + "net/sockstat6")
+		if !socketsInUse.Match(append(count4, count6...)) || sys.Exists(proc+"root/run/nologin") {
+			return false, nil
+		}
 		v4, _ := os.ReadFile(proc + "net/tcp")
 		v6, _ := os.ReadFile(proc + "net/tcp6")
-		return sshListener.Match(append(v4, v6...)) && !sys.Exists(proc+"root/run/nologin"), nil
+		return sshListener.Match(append(v4, v6...)), nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("sshd takes no logins after %s; see `lab exec HOST -- journalctl -b`", bootTimeout)

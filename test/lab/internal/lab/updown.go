@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	"github.com/spray/spray/test/lab/internal/parts"
 	"github.com/spray/spray/test/lab/internal/sys"
@@ -39,6 +41,16 @@ func (s Shape) Check() error {
 	return nil
 }
 
+// checkInotify refuses more hosts than can boot: one that gets no inotify instance hangs without a word.
+func checkInotify(hosts int) error {
+	const blankHost = 4
+	text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_instances")
+	if limit, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil && limit < hosts*blankHost {
+		return fmt.Errorf("%d hosts need at least %d inotify instances, and fs.inotify.max_user_instances is %d", hosts, hosts*blankHost, limit)
+	}
+	return nil
+}
+
 func (s Shape) hosts() []host {
 	var hosts []host
 	add := func(r role, count int) {
@@ -65,7 +77,7 @@ func (l *Lab) CheckFree() error {
 
 // Up makes the lab. If that fails, nothing of it is left.
 func (l *Lab) Up(ctx context.Context, shape Shape, kit parts.Kit) error {
-	if err := errors.Join(l.CheckFree(), os.MkdirAll(runtimeRoot, 0o700)); err != nil {
+	if err := errors.Join(l.CheckFree(), checkInotify(len(shape.hosts())), os.MkdirAll(runtimeRoot, 0o700)); err != nil {
 		return err
 	}
 	// Of two that race to here, one fails.
