@@ -65,27 +65,54 @@ func TestBenchCluster(t *testing.T) {
 	}})
 }
 
-// TestBenchManyNodes joins 70 workers in one run, and then adds one to 60 nodes.
+// bareNodes has workers run no pod: two cores can keep 70 kubelets alive, but not their 210 pods as well.
+// The usual pod range ends at 64 nodes.
+const bareNodes = `kube_network_plugin: cni
+dns_mode: none
+kube_proxy_remove: true
+loadbalancer_apiserver_localhost: false
+kube_pods_subnet: 10.233.128.0/17
+kubelet_custom_flags: [--housekeeping-interval=1m]
+kube_controller_node_monitor_grace_period: 5m
+kubeadm_init_timeout: 10m
+`
+
+// TestBenchManyNodes adds a worker to 4 nodes, joins 70 in one run, and then adds one to 60 nodes.
 func TestBenchManyNodes(t *testing.T) {
 	l := benchLab(t, 71)
-	l.setVars(t, "slow", "kubeadm_init_timeout: 20m\n") // they all share the machine's cores
-	l.enlist(t, append(numbered("cp", 3), "worker1")...)
+	l.setVars(t, "bare", bareNodes)
+	prepare := func(t *testing.T, host string) {
+		l.put(t, host, "/etc/cni/net.d/10-bridge.conf", `{"cniVersion": "1.0.0", "name": "pods", "type": "bridge"}`+"\n")
+		l.sh(t, host, "systemctl mask --now systemd-logind") // it takes one of the machine's inotify instances
+	}
+	addTo := func(nodes int) contender {
+		return contender{fmt.Sprint("add_to_", nodes), func(t *testing.T) {
+			l.do(t, "wipe", "worker71")
+			prepare(t, "worker71")
+			l.settle(t)
+			before := busy(t)
+			time.Sleep(5 * time.Second)
+			record(t, fmt.Sprintf("Cores that %d idle nodes use", nodes), "cores", (busy(t)-before)/5)
+			l.addWorker(t, fmt.Sprintf("Add one bare worker to %d nodes", nodes), "worker71", l.hosts()[:nodes])
+		}}
+	}
+	for _, host := range l.hosts() {
+		prepare(t, host)
+	}
+	l.enlist(t, l.hosts()[:4]...)
 	l.spray(t, exitDone, "cluster")
+	inTurn(t, addTo(4))
+
+	l.do(t, "wipe", "worker71")
+	prepare(t, "worker71")
 	l.enlist(t, l.hosts()...)
 	l.timed(t, "Join 70 kubelets", "scale")
+	l.awaitBoot(t, l.hosts()...)
 	l.wantNodes(t, l.hosts()...)
 
-	sixty, rest := l.hosts()[:60], l.hosts()[60:]
-	l.spray(t, exitDone, append([]string{"remove-node", "--yes"}, rest...)...)
-	l.do(t, append([]string{"stop"}, rest...)...)
-	inTurn(t, contender{"spray", func(t *testing.T) {
-		l.do(t, "wipe", rest[0])
-		l.settle(t)
-		before := busy(t)
-		time.Sleep(10 * time.Second)
-		record(t, "Cores that 60 idle nodes use", "cores", (busy(t)-before)/10)
-		l.addWorker(t, "Add one worker to 60 nodes", rest[0], sixty)
-	}})
+	l.spray(t, exitDone, append([]string{"remove-node", "--yes"}, l.hosts()[60:]...)...)
+	l.do(t, append([]string{"stop"}, l.hosts()[60:]...)...)
+	inTurn(t, addTo(60))
 }
 
 // addWorker measures that, and takes the worker out again.
@@ -93,6 +120,7 @@ func (l *lab) addWorker(t *testing.T, work, worker string, present []string) {
 	all := append([]string{worker}, present...)
 	l.enlist(t, all...)
 	l.timed(t, work, "scale")
+	l.awaitBoot(t, worker)
 	l.wantNodes(t, all...)
 	l.spray(t, exitDone, "remove-node", worker, "--yes")
 	l.enlist(t, present...)

@@ -92,8 +92,15 @@ func TestCluster(t *testing.T) {
 	l.step("reinstall_with_nftables", func(t *testing.T) {
 		l.client = nil
 		l.setVars(t, "proxy", "kube_proxy_mode: nftables\n")
-		// As a person sees it, with the advice at the end.
-		l.start(t, "cluster").wait(t, exitDone).says(t, "spray kubeconfig")
+		// Of two runs that start together, one is refused. Both are as a person sees them, with the advice at the end.
+		winner, loser := l.start(t, "cluster"), l.start(t, "cluster")
+		select {
+		case <-winner.ended:
+			winner, loser = loser, winner
+		case <-loser.ended:
+		}
+		loser.wait(t, exitFailed).says(t, "locked by another run")
+		winner.wait(t, exitDone).says(t, "spray kubeconfig")
 		l.wantNodes(t, l.hosts()...)
 		l.wantTraffic(t, "worker2", "worker1")
 		contains(t, "the tables of nftables", l.sh(t, "worker1", "nft list tables"), "kube-proxy")

@@ -37,7 +37,7 @@ func TestBenchTasks(t *testing.T) {
 		compare(t, l)
 	}}, contender{"ansible", func(t *testing.T) {
 		l := newLab(t, twenty)
-		l.spray(t, exitDone, "exec", "all", "--", "{ apt-get update && apt-get install --yes python3-apt; } >/dev/null 2>&1")
+		l.do(t, "run", "--", "spray", "exec", "all", "--", "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes python3-apt")
 		recordBaseline(t, first, l.runPlaybook(t, true).took)
 		recordBaseline(t, again, l.runPlaybook(t, false).took)
 		compare(t, l)

@@ -48,6 +48,11 @@ func (l *Lab) containerSpec(h host, s state) (specs.Spec, error) {
 	for _, name := range s.imageStores() {
 		stores = append(stores, specs.Mount{Type: "bind", Source: l.hostPath(h, "disk", name), Destination: "/var/lib/" + name, Options: []string{"bind"}})
 	}
+	// Real control planes have cores of their own. Among dozens of workers an equal share would starve them.
+	shares := uint64(1024)
+	if h.role != worker && s.Workers > 10 {
+		shares *= 32
+	}
 	return specs.Spec{
 		Version:  "1.0.2",
 		Hostname: h.name(),
@@ -73,7 +78,7 @@ func (l *Lab) containerSpec(h host, s state) (specs.Spec, error) {
 			// A relative path keeps the host under the caller's limits.
 			CgroupsPath: l.cgroupName(h),
 			Devices:     []specs.LinuxDevice{{Path: "/dev/kmsg", Type: "c", Major: 1, Minor: 11, FileMode: &kmsgMode}},
-			Resources:   &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: true, Access: "rwm"}}},
+			Resources:   &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: true, Access: "rwm"}}, CPU: &specs.LinuxCPU{Shares: &shares}},
 			Namespaces: []specs.LinuxNamespace{
 				{Type: specs.PIDNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
 				{Type: specs.MountNamespace}, {Type: specs.CgroupNamespace},

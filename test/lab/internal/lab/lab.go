@@ -36,6 +36,7 @@ type state struct {
 	ControlPlaneEtcd bool // control planes hold etcd
 	ControlPlaneNode bool // control planes run workloads
 	Docker           bool // hosts may run Docker
+	Workers          int  // at the start
 }
 
 var labName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,39}$`)

@@ -121,17 +121,20 @@ func awaitLogins(ctx context.Context, systemd process) error {
 // powerOff works on a host in any state. The cable goes first, so that no peer sees a connection close.
 func (l *Lab) powerOff(ctx context.Context, h host) error {
 	cable := l.disconnect(ctx, h)
-	systemd := l.systemd(h)
-	if systemd.alive() {
-		// The rest dies with it, before systemd can restart anything or log a word.
-		_ = syscall.Kill(systemd.PID, syscall.SIGKILL)
-	}
-	if err := errors.Join(destroyCgroups(ctx, l.cgroupName(h)), systemd.kill(ctx)); err != nil {
+	l.halt(h)
+	if err := errors.Join(destroyCgroups(ctx, l.cgroupName(h)), l.systemd(h).kill(ctx)); err != nil {
 		return err
 	}
 	return errors.Join(cable,
 		unmount(l.hostPath(h, "root")), unmount(l.hostPath(h, "netns")),
 		removeUnmounted(l.hostPath(h, "runc")), os.RemoveAll(l.hostPath(h, "init.json")), os.RemoveAll(l.rebootRequest(h)))
+}
+
+// halt kills a host's first process. The rest dies with it, before systemd can restart anything or log a word.
+func (l *Lab) halt(h host) {
+	if systemd := l.systemd(h); systemd.alive() {
+		_ = syscall.Kill(systemd.PID, syscall.SIGKILL) // it may just have ended
+	}
 }
 
 // removeUnmounted deletes a directory after detaching all that is mounted in it. A killed runc leaves a mount too.

@@ -91,7 +91,7 @@ func (l *Lab) Up(ctx context.Context, shape Shape, kit parts.Kit) error {
 }
 
 func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
-	s := state{RootFS: kit.RootFS, VirtualRootFS: kit.VirtualRootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker}
+	s := state{RootFS: kit.RootFS, VirtualRootFS: kit.VirtualRootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker, Workers: shape.Workers}
 	key := filepath.Join(l.dir, "id_ed25519")
 	vars, err := groupVars(kit.Pins, key, l.knownHosts(), cgroupV1() && (s.VirtualRootFS == "" || len(shape.hosts()) > 1))
 	if err != nil {
@@ -129,6 +129,10 @@ func (l *Lab) Down(ctx context.Context) error {
 	hosts, err := l.allHosts()
 	if err != nil {
 		return err
+	}
+	// All at once: on a full machine the hosts that still run would starve those that are dying.
+	for _, h := range hosts {
+		l.halt(h)
 	}
 	err = l.onHosts(ctx, hosts, func(h host) error {
 		if err := l.powerOff(ctx, h); err != nil {
