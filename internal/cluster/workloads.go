@@ -22,6 +22,8 @@ type Pods struct {
 	App string // their k8s-app label
 	// Node, if set, narrows them to that node's.
 	Node string
+	// Needs, if set, are pods without which these cannot work. Their problem is named first, with their log.
+	Needs *Pods
 
 	mu       sync.Mutex
 	restarts map[string]int32 // as first seen
@@ -29,6 +31,11 @@ type Pods struct {
 
 // Check says why no pod is ready, or returns nil. Once a pod has crashed twice under its eyes, its error is permanent.
 func (p *Pods) Check(ctx context.Context) error {
+	if p.Needs != nil {
+		if err := p.Needs.Check(ctx); err != nil {
+			return err
+		}
+	}
 	pods, err := p.list(ctx)
 	if err != nil {
 		return err
@@ -76,6 +83,9 @@ func (p *Pods) crashing(pod *corev1.Pod) bool {
 func (p *Pods) lastWords(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
+	if p.Needs != nil && p.Needs.Check(ctx) != nil {
+		return p.Needs.lastWords(ctx)
+	}
 	pods, err := p.list(ctx)
 	if err != nil || len(pods.Items) == 0 {
 		return ""

@@ -163,7 +163,7 @@ func (b *builder) worker(h *spec.Host) {
 func (b *builder) joining(h *spec.Host) {
 	b.add(nodeRegistered, h.Name, "node node-label node-taint", node.Registered(b.c, b.api, h, b.survey.Host(h.Name).BootID), engine.After(proxyService))
 	b.add(nodeNetwork, h.Name, "network flannel", b.attach(h), engine.After(nodeRegistered), engine.After(addonImages), engine.AfterAll(networkObjects))
-	b.add(nodeReady, h.Name, "node", append(b.ready(h), b.resolves()...), engine.After(nodeNetwork), engine.AfterAll(kubeProxyObjects), engine.AfterAll(dnsObjects))
+	b.add(nodeReady, h.Name, "node", append(b.ready(h), b.resolves(h)...), engine.After(nodeNetwork), engine.AfterAll(kubeProxyObjects), engine.AfterAll(dnsObjects))
 	b.add(nodeJoined, h.Name, "node", append(b.kubelet.Joined(h), node.MarkJoined(b.api, h, endpoints(b.c, h.Machine))),
 		engine.After(nodeReady), engine.After(tools), engine.AfterAll(planeAccess))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/roles/containerd"
 	"github.com/spray/spray/internal/roles/dns"
+	"github.com/spray/spray/internal/roles/kubeproxy"
 	"github.com/spray/spray/internal/roles/network"
 	"github.com/spray/spray/internal/spec"
 )
@@ -26,11 +27,11 @@ const (
 )
 
 // resolves waits until the cluster's DNS answers a node.
-func (b *builder) resolves() []engine.Step {
+func (b *builder) resolves(h *spec.Host) []engine.Step {
 	if !runsDNS(b.c) || b.skips(gateNetwork) {
 		return nil
 	}
-	return gated(dns.Answers(b.c, b.api))
+	return gated(dns.Answers(b.c, b.api, kubeproxy.Pod(b.c, b.api, h)))
 }
 
 // runsDNS reports whether everything between a node and the cluster's DNS is spray's.

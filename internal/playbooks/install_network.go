@@ -46,7 +46,7 @@ func (b *builder) ready(h *spec.Host) (steps []engine.Step) {
 	}
 	// In the order in which they need each other, so that an error names the cause.
 	if b.c.KubeProxy.Enabled && (managed || !b.live.KubeProxy.IsZero()) {
-		steps = do(kubeproxy.Ready(b.c, b.api, h))
+		steps = do(kubeproxy.Pod(b.c, b.api, h).Ready(b.c.StartTimeout))
 	}
 	return append(steps, gated(append(network.Ready(b.c, b.api, h), node.Ready(b.c, b.api, h))...)...)
 }

@@ -100,7 +100,7 @@ func (b *builder) rebootUnit(name string, h *spec.Host, restart engine.Step, nee
 		return []engine.Change{{Kind: engine.Wait, Apply: func(context.Context, engine.Target) error { back.Store(true); return nil }}}, nil
 	}))
 	roll.After = do(uncordon)
-	for _, resolves := range b.resolves() {
+	for _, resolves := range b.resolves(h) {
 		roll.After = append(roll.After, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 			if !back.Load() {
 				return nil, nil

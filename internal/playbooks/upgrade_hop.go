@@ -53,7 +53,7 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 	b.addons(engine.AfterAll(planeRecord))
 	for _, host := range r.members(h.c.Nodes()) {
 		if r.selects(host.Name) && !r.skips(gateNodes) {
-			b.add(nodeReady, host.Name, "", append(b.ready(host), b.resolves()...), engine.AfterAll(addonsRollout))
+			b.add(nodeReady, host.Name, "", append(b.ready(host), b.resolves(host)...), engine.AfterAll(addonsRollout))
 		}
 		b.unpin(h, host)
 	}

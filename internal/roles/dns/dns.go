@@ -57,8 +57,8 @@ func RolledOut(c *spec.Cluster, api *cluster.API) engine.Step {
 
 // Answers returns the step that waits until the cluster's DNS answers a host. That takes
 // CoreDNS, the host's kube-proxy and the pod network between them.
-func Answers(c *spec.Cluster, api *cluster.API) engine.Step {
-	return answers(c, &cluster.Pods{API: api, App: app}, "the cluster's DNS", c.DNS.ServiceIP)
+func Answers(c *spec.Cluster, api *cluster.API, proxy *cluster.Pods) engine.Step {
+	return answers(c, &cluster.Pods{API: api, App: app, Needs: proxy}, "the cluster's DNS", c.DNS.ServiceIP)
 }
 
 func answers(c *spec.Cluster, pods *cluster.Pods, what string, server netip.Addr) engine.Step {

@@ -39,9 +39,12 @@ func RolledOut(c *spec.Cluster, api *cluster.API) engine.Step {
 	return api.DaemonSetRolledOut(name, name, cluster.RolloutTimeout(c))
 }
 
-// Ready returns the step that waits for h's pod.
-func Ready(c *spec.Cluster, api *cluster.API, h *spec.Host) engine.Step {
-	return (&cluster.Pods{API: api, App: name, Node: h.NodeName}).Ready(c.StartTimeout)
+// Pod is h's pod, or nil in a cluster without kube-proxy. It has no probe, so it is ready between two crashes.
+func Pod(c *spec.Cluster, api *cluster.API, h *spec.Host) *cluster.Pods {
+	if !c.KubeProxy.Enabled {
+		return nil
+	}
+	return &cluster.Pods{API: api, App: name, Node: h.NodeName}
 }
 
 // Teardown returns the step that clears what kube-proxy leaves in IPVS mode. Its

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/spray/spray/test/lab/internal/parts"
 	"github.com/spray/spray/test/lab/internal/sys"
@@ -46,7 +49,7 @@ func (l *Lab) bootVirtual(ctx context.Context, h host, s state) error {
 	}
 	pidFile := l.hostPath(h, "init.pid")
 	_, err = sys.Output(inNamespace(ctx, l.netns(), emulator, "-nodefaults", "-display", "none", "-daemonize", "-pidfile", pidFile,
-		"-accel", "kvm", "-accel", "tcg,thread=multi", "-cpu", "max", "-smp", "2", "-m", "3072",
+		"-accel", accelerator(), "-cpu", "max", "-smp", "2", "-m", "3072",
 		"-kernel", filepath.Join(s.VirtualRootFS, "vmlinuz"), "-initrd", filepath.Join(s.VirtualRootFS, "initrd.img"),
 		"-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet", "-serial", "file:"+l.hostPath(h, "console.log"),
 		"-drive", drive("root.img"), "-drive", drive("swap.img"), "-device", "virtio-rng-pci",
@@ -67,6 +70,15 @@ func (l *Lab) bootVirtual(ctx context.Context, h host, s state) error {
 		login := l.overSSH(h, "true")
 		return sys.Run(ctx, login[0], login[1:]...) == nil, nil
 	})
+}
+
+// accelerator is KVM only with the processor's support: a paravirtual /dev/kvm hangs on a stock kernel.
+func accelerator() string {
+	processors, _ := os.ReadFile("/proc/cpuinfo") // without it, emulation
+	if regexp.MustCompile(`\b(vmx|svm)\b`).Match(processors) && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
+		return "kvm"
+	}
+	return "tcg,thread=multi"
 }
 
 // overSSH is the command line that runs a command as root in a virtual machine, to which there is no other way.

@@ -17,7 +17,7 @@ import (
 )
 
 // layout names the cache's subdirectory. Raise it when a recipe's result changes.
-const layout = "v2"
+const layout = "v3"
 
 // A part is a directory of the cache. It exists only once it is complete.
 type part struct {

@@ -70,7 +70,7 @@ func (l *layer) addLibc() {
 
 func (l *layer) addNetfilter() {
 	l.addProgram("usr/bin/sh", "dash", commandDirs...)
-	for _, name := range []string{"xtables-nft-multi", "nft", "conntrack"} {
+	for _, name := range []string{"xtables-nft-multi", "nft", "conntrack", "ipset"} {
 		l.addProgram("usr/sbin/"+name, name, commandDirs...)
 	}
 	for _, family := range []string{"iptables", "ip6tables"} {

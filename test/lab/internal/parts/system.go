@@ -27,7 +27,7 @@ var (
 		"iptables", "nftables", "conntrack", "socat", "ipset", "ipvsadm", "kmod", "libseccomp2",
 		"ethtool", "apparmor", "ca-certificates", "iproute2", "curl",
 	}
-	imagePackages = []string{"nginx", "libnginx-mod-stream", "conntrack"}
+	imagePackages = []string{"nginx", "libnginx-mod-stream", "conntrack", "ipset"}
 )
 
 // downloadHook runs while the new root still has its package lists. With an empty status file apt
