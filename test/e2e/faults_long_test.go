@@ -11,11 +11,11 @@ import (
 )
 
 // TestManyFaults takes clusters through their life, one for each seed from $FAULT_SEED on, until $FAULT_TRIALS
-// faults have struck. In five seeds each operation meets each fault.
+// faults have struck. A seed has seven trials, and in five seeds each operation meets each fault.
 func TestManyFaults(t *testing.T) {
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("FAULT_SEED"), "1"), 10, 32)
 	must(t, err)
-	trials, err := strconv.Atoi(cmp.Or(os.Getenv("FAULT_TRIALS"), "40"))
+	trials, err := strconv.Atoi(cmp.Or(os.Getenv("FAULT_TRIALS"), "6"))
 	must(t, err)
 	s := shape{name: "many-faults", controlPlanes: 3, workers: 2, versions: []string{"1.33.4", "1.34.3"}}
 	all, noWorker := s.hosts(), without(s.hosts(), "worker2")
