@@ -66,11 +66,11 @@ func TestBenchCluster(t *testing.T) {
 }
 
 // bareNodes has workers run no pod: two cores can keep 70 kubelets alive, but not their 210 pods as well.
-// The usual pod range ends at 64 nodes.
+// They reach the API at cp1, in place of a balancer of their own. The usual pod range ends at 64 nodes.
 const bareNodes = `kube_network_plugin: cni
 dns_mode: none
 kube_proxy_remove: true
-loadbalancer_apiserver_localhost: false
+loadbalancer_apiserver: {address: 10.77.0.11, port: 6443}
 kube_pods_subnet: 10.233.128.0/17
 kubelet_custom_flags: [--housekeeping-interval=1m]
 kube_controller_node_monitor_grace_period: 5m
