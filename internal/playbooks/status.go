@@ -119,12 +119,7 @@ func (r *run) hostReport(ctx context.Context, c *spec.Cluster, h *cluster.Host) 
 	case notReady != nil:
 		problem(fmt.Sprintf("is not Ready: %v", notReady))
 	case node != nil && c != nil && runsDNS(c):
-		// Twice, since a replica on a dead node stays in the Service for most of a minute.
-		err := dns.Ask(ctx, h.Target, c)
-		if err != nil {
-			err = dns.Ask(ctx, h.Target, c)
-		}
-		if err != nil {
+		if dns.Ask(ctx, h.Target, c) != nil {
 			problem("gets no answer from the cluster's DNS")
 		}
 	}

@@ -63,7 +63,7 @@ func Answers(c *spec.Cluster, api *cluster.API, proxy *cluster.Pods) engine.Step
 
 func answers(c *spec.Cluster, pods *cluster.Pods, what string, server netip.Addr) engine.Step {
 	return pods.Until(what, c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
-		if err := ask(ctx, host, c, server); err != nil {
+		if err := ask(ctx, host, c, server, shortWait); err != nil {
 			return cmp.Or(pods.Check(ctx), err)
 		}
 		return nil
@@ -74,7 +74,7 @@ func answers(c *spec.Cluster, pods *cluster.Pods, what string, server netip.Addr
 func IfAnswered(c *spec.Cluster, server netip.Addr, what string, step engine.Step) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		changes, err := step.Plan(ctx, host)
-		if err != nil || len(changes) == 0 || ask(ctx, host, c, server) == nil {
+		if err != nil || len(changes) == 0 || askTwice(ctx, host, c, server) == nil {
 			return changes, err
 		}
 		engine.Warn(ctx, fmt.Sprintf("%s does not answer here, so %s does not ask it yet; run `spray cluster` once it does", server, what))
@@ -84,12 +84,26 @@ func IfAnswered(c *spec.Cluster, server netip.Addr, what string, step engine.Ste
 
 // Ask looks the API's own Service up from a host, over TCP, which is what SSH carries.
 func Ask(ctx context.Context, host engine.Observer, c *spec.Cluster) error {
-	return ask(ctx, host, c, c.DNS.ServiceIP)
+	return askTwice(ctx, host, c, c.DNS.ServiceIP)
 }
 
-func ask(ctx context.Context, host engine.Observer, c *spec.Cluster, at netip.Addr) error {
-	// Short, because a packet that is sent before kube-proxy has its rules gets no answer at all.
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+const (
+	// A packet that is sent before kube-proxy has its rules gets no answer at all.
+	shortWait = 2 * time.Second
+	// For a host that is far away or busy.
+	longWait = 6 * time.Second
+)
+
+// askTwice is for a verdict: a replica on a dead node stays in the Service for most of a minute.
+func askTwice(ctx context.Context, host engine.Observer, c *spec.Cluster, at netip.Addr) error {
+	if ask(ctx, host, c, at, shortWait) == nil {
+		return nil
+	}
+	return ask(ctx, host, c, at, longWait)
+}
+
+func ask(ctx context.Context, host engine.Observer, c *spec.Cluster, at netip.Addr, wait time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	server := netip.AddrPortFrom(at, 53).String()
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) { return host.Dial(ctx, server) }}

@@ -32,6 +32,7 @@ func (l *Lab) makeVirtualDisks(ctx context.Context, h host, s state, root string
 		sys.WriteFile(filepath.Join(root, "etc/systemd/network/eth0.network"), network, 0o644),
 		os.Symlink("/lib/systemd/system/systemd-networkd.service", filepath.Join(root, "etc/systemd/system/multi-user.target.wants/systemd-networkd.service")),
 		sys.WriteFile(filepath.Join(root, "etc/fstab"), "/dev/vda / ext4 defaults 0 0\n/dev/vdb none swap sw 0 0\n", 0o644),
+		sys.WriteFile(filepath.Join(root, "etc/hosts"), "127.0.0.1 localhost\n127.0.1.1 "+h.name()+"\n", 0o644), // as Debian's installer leaves it
 		sys.Run(ctx, "mkfs.ext4", "-qF", "-d", root, l.hostPath(h, "disk", "root.img"), "12G"),
 		os.WriteFile(swap, nil, 0o600), os.Truncate(swap, 256<<20), sys.Run(ctx, "mkswap", "--quiet", swap))
 }
@@ -47,11 +48,11 @@ func (l *Lab) bootVirtual(ctx context.Context, h host, s state) error {
 	drive := func(name string) string {
 		return "if=virtio,format=raw,cache=unsafe,file=" + l.hostPath(h, "disk", name)
 	}
-	pidFile := l.hostPath(h, "init.pid")
+	pidFile, cpu := l.hostPath(h, "init.pid"), bestProcessor()
 	_, err = sys.Output(inNamespace(ctx, l.netns(), emulator, "-nodefaults", "-display", "none", "-daemonize", "-pidfile", pidFile,
-		"-accel", accelerator(), "-cpu", "max", "-smp", "2", "-m", "3072",
+		"-accel", cpu.accelerator, "-cpu", cpu.model, "-smp", "2", "-m", "3072",
 		"-kernel", filepath.Join(s.VirtualRootFS, "vmlinuz"), "-initrd", filepath.Join(s.VirtualRootFS, "initrd.img"),
-		"-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet", "-serial", "file:"+l.hostPath(h, "console.log"),
+		"-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet "+cpu.kernelOptions, "-serial", "file:"+l.hostPath(h, "console.log"),
 		"-drive", drive("root.img"), "-drive", drive("swap.img"), "-device", "virtio-rng-pci",
 		"-nic", "tap,script=no,downscript=no,model=virtio-net-pci,ifname="+h.name()+",mac="+h.mac()))
 	if err == nil {
@@ -72,13 +73,16 @@ func (l *Lab) bootVirtual(ctx context.Context, h host, s state) error {
 	})
 }
 
-// accelerator is KVM only with the processor's support: a paravirtual /dev/kvm hangs on a stock kernel.
-func accelerator() string {
+type processor struct{ accelerator, model, kernelOptions string }
+
+// bestProcessor is KVM only with the hardware's support: a paravirtual /dev/kvm hangs on a stock kernel.
+func bestProcessor() processor {
 	processors, _ := os.ReadFile("/proc/cpuinfo") // without it, emulation
 	if regexp.MustCompile(`\b(vmx|svm)\b`).Match(processors) && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
-		return "kvm"
+		return processor{accelerator: "kvm", model: "host"}
 	}
-	return "tcg,thread=multi"
+	// The kernel distrusts an emulated TSC and falls back on the HPET, whose reads then take half of its time.
+	return processor{"tcg,thread=multi", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt", "tsc=reliable clocksource=tsc mitigations=off"}
 }
 
 // overSSH is the command line that runs a command as root in a virtual machine, to which there is no other way.
