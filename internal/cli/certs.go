@@ -37,7 +37,7 @@ func (c *call) checkCerts() error {
 	if err == nil && !report.Healthy {
 		err = errors.New("not all certificates are in order")
 	}
-	return errors.Join(c.answer(report, report.Write), err)
+	return errors.Join(c.report(report, report.Write), err)
 }
 
 func (c *call) renewCerts() error {

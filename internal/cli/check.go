@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
@@ -102,8 +102,11 @@ func (r *checkReport) write(w io.Writer, verbose bool) error {
 	if err := ui.Table(w, nil, append(roleRows(r.ControlPlanes, r.Etcd, r.Workers), []string{"Kubernetes:", version})); err != nil {
 		return err
 	}
-	verdict := map[int]string{0: "The inventory is valid.", 1: "The inventory is valid, with 1 warning."}[len(r.Warnings)]
-	_, err := fmt.Fprintln(w, "\n"+cmp.Or(verdict, fmt.Sprintf("The inventory is valid, with %d warnings.", len(r.Warnings))))
+	verdict := "The inventory is valid"
+	if len(r.Warnings) > 0 {
+		verdict += ", with " + prose.Count(len(r.Warnings), "warning")
+	}
+	_, err := fmt.Fprintf(w, "\n%s.\n", verdict)
 	return err
 }
 

@@ -58,7 +58,7 @@ func Main(args []string, build Build) int {
 	case l.has("help") && l.command != nil:
 		return c.show(l.command.help())
 	case l.has("help") && l.family != nil:
-		return c.show("Commands:\n" + summaries(l.family))
+		return c.show(familyHelp(l.family))
 	case l.err != nil || l.command != nil:
 	case l.has("version"):
 		return c.show(build.String() + "\n")

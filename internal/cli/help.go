@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/spray/spray/internal/prose"
 )
 
 // Build identifies the binary. What is empty is taken from what Go recorded in it.
@@ -46,6 +48,15 @@ Examples:
 Flags are spelt as in Ansible. "spray COMMAND --help" lists a command's own, and
 "spray --version" names this build.
 `
+}
+
+// familyHelp is for a word that several commands begin with.
+func familyHelp(family []*command) string {
+	text := "Commands:\n" + summaries(family) + "\nExamples:\n"
+	for _, c := range family {
+		text += "  " + c.examples[0] + "\n"
+	}
+	return text
 }
 
 func summaries(commands []*command) (text string) {
@@ -98,20 +109,9 @@ func describeFlag(f cli.Flag) (head, usage string) {
 
 // hang wraps text in a column that starts at indent, beside head or, if that is too long, below it.
 func hang(head string, indent int, text string) string {
-	var lines []string
+	above := ""
 	if head != "" && len(head)+2 > indent {
-		lines, head = append(lines, head), ""
+		above, head = head+"\n", ""
 	}
-	current := fmt.Sprintf("%-*s", indent, head)
-	for word := range strings.FieldsSeq(text) {
-		switch {
-		case len(current) == indent:
-			current += word
-		case len(current)+1+len(word) > columns:
-			lines, current = append(lines, current), strings.Repeat(" ", indent)+word
-		default:
-			current += " " + word
-		}
-	}
-	return strings.Join(append(lines, current), "\n") + "\n"
+	return above + prose.Fold(fmt.Sprintf("%-*s%s", indent, head, strings.Join(strings.Fields(text), " ")), columns, indent) + "\n"
 }

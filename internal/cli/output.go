@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"io"
 	"regexp"
+	"strings"
+
+	"github.com/spray/spray/internal/ui"
 )
 
 // document prints a query's answer as JSON.
@@ -68,4 +71,17 @@ func (c *call) answer(result any, text func(io.Writer) error) error {
 		return err
 	}
 	return c.print([]byte(c.redactor.Redact(b.String())))
+}
+
+// report is an answer in prose, whose lines may be broken to fit a terminal.
+func (c *call) report(result any, text func(io.Writer) error) error {
+	return c.answer(result, func(w io.Writer) error {
+		var b strings.Builder
+		if err := text(&b); err != nil {
+			return err
+		}
+		// Masked first: a secret that is broken over two lines would not be found.
+		_, err := io.WriteString(w, ui.Fold(c.stdout, c.redactor.Redact(b.String())))
+		return err
+	})
 }

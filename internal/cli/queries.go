@@ -29,7 +29,7 @@ func (c *call) status() error {
 	if err == nil && !report.Healthy {
 		err = errors.New("the cluster is not healthy")
 	}
-	return errors.Join(c.answer(report, report.Write), err)
+	return errors.Join(c.report(report, report.Write), err)
 }
 
 func (c *call) kubeconfig() error {
@@ -58,7 +58,7 @@ func (c *call) merge(config []byte) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(merged, func(w io.Writer) error {
+	return c.report(merged, func(w io.Writer) error {
 		next := "kubectl uses it now."
 		if !merged.Current {
 			next = "To switch to it:\n  kubectl config use-context " + engine.Quote(merged.Context)

@@ -117,7 +117,7 @@ func (c *call) planUpgrade(request playbooks.UpgradeRequest) error {
 		return usageError{err}
 	}
 	c.pending = from != request.To
-	return c.answer(plan, plan.Write)
+	return c.report(plan, plan.Write)
 }
 
 func (c *call) optionalSource() (*spec.Source, error) {

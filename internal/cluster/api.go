@@ -137,6 +137,11 @@ func (e *APIDownError) Error() string {
 	if len(e.reasons) == 0 {
 		return "no control plane can be reached"
 	}
+	// Mostly all end alike, as in "connection refused".
+	cause := func(reason string) string { return reason[strings.LastIndex(reason, ": "):] }
+	if !slices.ContainsFunc(e.reasons, func(r string) bool { return cause(r) != cause(e.reasons[0]) }) {
+		return "no API server answers" + cause(e.reasons[0])
+	}
 	return "no API server answers (" + strings.Join(e.reasons, "; ") + ")"
 }
 

@@ -84,8 +84,14 @@ func TestASecretHasNoDiff(t *testing.T) {
 
 func TestObjectsArePendingWithoutAnAPI(t *testing.T) {
 	_, err := serve(t, nil, nil).Objects([]byte(manifest)).Plan(t.Context(), nil)
-	fails(t, err, "no API server answers", "cp1: ", "cp2: ")
+	fails(t, err, "no API server answers")
 	same(t, errors.Is(err, engine.ErrPending), true)
+}
+
+func TestServersThatFailAlikeAreNotListed(t *testing.T) {
+	refused := []string{"cp1: dial a: connection refused", "cp2: dial b: connection refused"}
+	same(t, (&APIDownError{refused}).Error(), "no API server answers: connection refused")
+	fails(t, &APIDownError{append(refused, "cp3: EOF")}, "cp1: dial a: connection refused", "cp3: EOF")
 }
 
 func TestRequestsFailOverAndStay(t *testing.T) {

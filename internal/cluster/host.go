@@ -70,6 +70,11 @@ type Founding struct {
 // Reachable reports whether the host has been surveyed.
 func (h *Host) Reachable() bool { return h != nil && h.Err == nil }
 
+// WhyUnreachable is Err for a sentence that has already said which host cannot be reached.
+func (h *Host) WhyUnreachable() string {
+	return strings.TrimPrefix(h.Err.Error(), fmt.Sprintf("%s is %v: ", h.Name, engine.ErrUnreachable))
+}
+
 func (h *Host) observe(ctx context.Context) error {
 	p := h.Paths
 	authority, frontProxy, etcd, tokens := KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdAuthority(p), ServiceAccountPair(p)

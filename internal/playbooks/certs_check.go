@@ -87,7 +87,7 @@ func CheckCerts(ctx context.Context, s *Session) (*CertReport, error) {
 
 func hostCerts(ctx context.Context, h *cluster.Host) CertReport {
 	if !h.Reachable() {
-		return CertReport{Problems: []string{fmt.Sprintf("%s cannot be reached: %v", h.Name, h.Err)}}
+		return CertReport{Problems: []string{fmt.Sprintf("%s cannot be reached: %v", h.Name, h.WhyUnreachable())}}
 	}
 	held, err := h.Certificates(ctx)
 	if err != nil {

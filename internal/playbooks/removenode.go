@@ -193,7 +193,7 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 	}
 	for _, h := range r.survey.Hosts() {
 		if !h.Reachable() && !slices.Contains(names, h.Name) {
-			r.UI.Warn(fmt.Sprintf("%s cannot be reached (%v); when it is back, `spray scale` brings it up to date", h.Name, h.Err))
+			r.UI.Warn(fmt.Sprintf("%s cannot be reached (%v); when it is back, `spray scale` brings it up to date", h.Name, h.WhyUnreachable()))
 		}
 	}
 	// A leaving control plane still serves while those that stay restart.

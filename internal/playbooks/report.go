@@ -93,9 +93,9 @@ func remarks(warnings, problems []string) string {
 func (h HostReport) state() string {
 	switch {
 	case !h.Reachable:
-		return "unreachable"
+		return "no SSH"
 	case !h.Joined:
-		return "not joined"
+		return "unjoined"
 	case h.Ready:
 		return "Ready"
 	case h.Kubelet == "":

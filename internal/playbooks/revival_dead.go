@@ -36,7 +36,7 @@ func (v *revival) requireDead(ctx context.Context) error {
 		case dead:
 			absent[m.Name] = v.addressesOf(m)
 		default:
-			undeclared(m.Name, fmt.Sprintf("cannot be reached (%v)", h.Err))
+			undeclared(m.Name, fmt.Sprintf("cannot be reached (%v)", h.WhyUnreachable()))
 		}
 	}
 	for _, s := range v.strays() {

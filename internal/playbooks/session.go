@@ -19,6 +19,7 @@ import (
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/controlplane"
 	"github.com/spray/spray/internal/roles/preflight"
@@ -201,7 +202,7 @@ func (r *run) identity() string {
 		text += ", at " + oldest.String()
 	}
 	if r.live.APIErr == nil {
-		text += fmt.Sprintf(", %d nodes", len(r.live.Nodes))
+		text += ", " + prose.Count(len(r.live.Nodes), "node")
 	}
 	return text + "."
 }

@@ -109,7 +109,7 @@ func (r *run) hostReport(ctx context.Context, c *spec.Cluster, h *cluster.Host) 
 	}
 	switch {
 	case !h.Reachable():
-		problem(fmt.Sprintf("cannot be reached: %v", h.Err))
+		problem("cannot be reached: " + h.WhyUnreachable())
 		return report
 	case !report.Joined:
 		if r.live.API != nil {

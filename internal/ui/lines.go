@@ -18,8 +18,10 @@ type line struct {
 // heldLine gathers the hosts that have the same thing to say, so that 250 of them take one line.
 type heldLine struct {
 	line
-	hosts []string
-	since time.Time
+	// general is the line of the first host, without that host's name.
+	general line
+	hosts   []string
+	since   time.Time
 }
 
 const holdAtMost = 5 * time.Second
@@ -65,12 +67,21 @@ func (p *Printer) show(e engine.Event) {
 }
 
 func (p *Printer) hold(l line, host string) {
+	general := l
+	general.text = anyHost(l.text, host)
 	i := slices.IndexFunc(p.held, func(h *heldLine) bool { return h.line == l })
 	if i < 0 {
-		i, p.held = len(p.held), append(p.held, &heldLine{line: l, since: time.Now()})
+		i = slices.IndexFunc(p.held, func(h *heldLine) bool { return h.general == general })
 	}
-	if !slices.Contains(p.held[i].hosts, host) {
-		p.held[i].hosts = append(p.held[i].hosts, host)
+	if i < 0 {
+		i, p.held = len(p.held), append(p.held, &heldLine{line: l, general: general, since: time.Now()})
+	}
+	h := p.held[i]
+	if h.line != l {
+		h.line = general
+	}
+	if !slices.Contains(h.hosts, host) {
+		h.hosts = append(h.hosts, host)
 	}
 }
 
@@ -100,5 +111,5 @@ func (p *Printer) writeLine(l line, hosts []string) {
 		to = &p.stdout
 	}
 	text := "[" + hostList(hosts, 3) + "] " + l.step + ": " + l.text
-	p.write(to, to.paint(l.colour, l.verb+":")+" "+printable(strings.TrimSpace(text))+"\n")
+	p.write(to, to.labelled(l.colour, l.verb+":", strings.TrimSpace(text)))
 }

@@ -127,20 +127,20 @@ func Announce[Event any](p *Printer, event Event, text string) {
 		return
 	}
 	p.settle()
-	p.write(&p.stdout, printable(p.opts.Redact(text)))
+	p.write(&p.stdout, p.stdout.fold(printable(p.opts.Redact(text))))
 }
 
 // Info tells the user something, on standard error.
-func (p *Printer) Info(msg string) { p.say("", msg) }
+func (p *Printer) Info(msg string) { p.say(p.stderr.fold(printable(p.opts.Redact(msg))) + "\n") }
 
 // Warn warns the user, on standard error.
-func (p *Printer) Warn(msg string) { p.say(p.stderr.paint(yellow, "warning:")+" ", msg) }
+func (p *Printer) Warn(msg string) { p.say(p.stderr.labelled(yellow, "warning:", p.opts.Redact(msg))) }
 
-func (p *Printer) say(prefix, msg string) {
+func (p *Printer) say(text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
-	p.write(&p.stderr, prefix+printable(p.opts.Redact(msg))+"\n")
+	p.write(&p.stderr, text)
 }
 
 func (p *Printer) tick() {

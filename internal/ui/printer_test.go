@@ -177,6 +177,10 @@ func TestLiveProgressAt250Hosts(t *testing.T) {
 			p.Event(e)
 			e.Kind, e.Summary = engine.EventChange, "write /f"
 			p.Event(e)
+			e.Summary = "mark " + e.Host + " as joined"
+			p.Event(e)
+			e.Summary = "ask node1"
+			p.Event(e)
 			e.Kind, e.What, e.Message, e.Queued = engine.EventWaiting, "its turn", "", true
 			if i < 50 {
 				e.What, e.Message, e.Queued = "the node", strings.Repeat("why ", 50), false
@@ -185,7 +189,7 @@ func TestLiveProgressAt250Hosts(t *testing.T) {
 			recap.Hosts[e.Host] = engine.Counts{Changed: 1}
 		}
 		pass(3 * time.Second)
-		same(t, &tty, `3s: 250 running, 0 done, 250 changed
+		same(t, &tty, `3s: 250 running, 0 done, 750 changed
   kubelet                      3s  node1, node2 and 48 more
     node1 and 49 more: waiting 3s for the node
       why why why why why why why why why why why why why why why why why wh...
@@ -201,6 +205,8 @@ func TestLiveProgressAt250Hosts(t *testing.T) {
 		p.Recap(recap)
 		pass(time.Second)
 		same(t, &tty, `changed: [node1, node2, node3 and 247 more] kubelet: write /f
+changed: [node1, node2, node3 and 247 more] kubelet: mark <host> as joined
+changed: [node1, node2, node3 and 247 more] kubelet: ask node1
 
 Recap after 0s
   node1 and 249 more  ok=0  changed=1  failed=0  skipped=0  unreachable=0
@@ -217,6 +223,18 @@ func TestRedirectedOutputKeepsALinePerChange(t *testing.T) {
 	}
 	closed(t, p)
 	same(t, &out, "changed: [a] s: x\nchanged: [b] s: x\n")
+}
+
+func TestOnlyATerminalGetsFoldedLines(t *testing.T) {
+	var tty, file screen
+	long := strings.Repeat("something ", 8) + "more"
+	for _, stderr := range []stream{tty.terminal(), {Writer: &file}} {
+		p := newPrinter(stream{Writer: io.Discard}, stderr, Options{})
+		p.Warn(long)
+		closed(t, p)
+	}
+	same(t, &tty, "warning:"+strings.Repeat(" something", 7)+"\n  something more\n")
+	same(t, &file, "warning: "+long+"\n")
 }
 
 func TestPrompts(t *testing.T) {

@@ -50,7 +50,7 @@ func (p *Printer) writeFailures(failures []engine.Failure) {
 			verb = "unreachable:"
 		}
 		text := fmt.Sprintf("[%s] %s\n%s", hostList(g.hosts, 10), g.Step, strings.TrimSpace(g.Message))
-		p.write(&p.stderr, "\n"+p.stderr.paint(red, verb)+" "+strings.ReplaceAll(printable(text), "\n", "\n  ")+"\n")
+		p.write(&p.stderr, "\n"+p.stderr.labelled(red, verb, strings.ReplaceAll(text, "\n", "\n  ")))
 	}
 }
 
@@ -129,10 +129,7 @@ func groupFailures(failures []engine.Failure) []*failureGroup {
 	index := map[key]*failureGroup{}
 	for _, f := range failures {
 		exact := key{f.Step, f.Message, f.Unreachable}
-		general := exact
-		if f.Host != "" {
-			general.message = strings.ReplaceAll(f.Message, f.Host, "<host>")
-		}
+		general := key{f.Step, anyHost(f.Message, f.Host), f.Unreachable}
 		g := index[exact]
 		if g == nil {
 			if g = index[general]; g != nil {

@@ -28,6 +28,29 @@ func (s stream) paint(colour, text string) string {
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
 }
 
+// fold breaks long lines between words on a terminal, which would break them anywhere. Elsewhere lines stay whole.
+func (s stream) fold(text string) string {
+	if s.size == nil {
+		return text
+	}
+	columns, _ := s.size()
+	lines := strings.Split(text, "\n")
+	for i, l := range lines {
+		if utf8.RuneCountInString(l) > columns {
+			lines[i] = prose.Fold(l, columns, len(l)-len(strings.TrimLeft(l, " "))+2)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Fold fits text to w, if that is a terminal.
+func Fold(w io.Writer, text string) string { return newStream(w).fold(text) }
+
+// labelled is a message that begins with a word in colour.
+func (s stream) labelled(colour, label, text string) string {
+	return s.paint(colour, label) + strings.TrimPrefix(s.fold(label+" "+printable(text)), label) + "\n"
+}
+
 var diffColours = map[byte]string{'+': green, '-': red, '@': cyan}
 
 func (s stream) paintDiff(diff string) string {
@@ -67,6 +90,24 @@ func truncate(text string, columns int) string {
 }
 
 func hostName(host string) string { return cmp.Or(host, "cluster") }
+
+// anyHost takes a host's name out of a text, so that it can stand for several hosts.
+func anyHost(text, host string) string {
+	if host == "" {
+		return text
+	}
+	var b strings.Builder
+	for i := 0; i < len(text); {
+		if strings.HasPrefix(text[i:], host) && !inWord(text, i-1) && !inWord(text, i+len(host)) {
+			b.WriteString("<host>")
+			i += len(host)
+		} else {
+			b.WriteByte(text[i])
+			i++
+		}
+	}
+	return b.String()
+}
 
 // compareHosts puts node2 before node10.
 func compareHosts(a, b string) int {

@@ -15,6 +15,7 @@ import (
 // does not matter. The anchor and the namespace test spare a cluster that runs inside a Docker container.
 const findPods = `pids= shims=
 add() {
+	case "$pids " in *" ${1#/proc/} "*) return ;; esac
 	read -r stat 2>/dev/null < "$1/stat" || return 0
 	case ${stat##*) } in Z*) ;; *) pids="$pids ${1#/proc/}" ;; esac
 }
