@@ -1,6 +1,7 @@
 package playbooks
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -169,20 +170,23 @@ func (r *CertReport) judgeExpiry(host string) {
 	}
 }
 
-// Write prints the report for people.
+// Write prints the report for people. A host gets a line of its own, so that long paths fit 80 columns.
 func (r *CertReport) Write(w io.Writer) error {
 	var rows [][]string
-	for _, c := range r.Certificates {
-		file, left := c.File, strconv.Itoa(c.Days)+"d"
-		if file == "" {
-			file = "(in no file)"
+	for i, c := range r.Certificates {
+		if i == 0 || c.Host != r.Certificates[i-1].Host {
+			rows = append(rows, []string{c.Host})
 		}
+		left, served := strconv.Itoa(c.Days)+"d", ""
 		if c.Days < 0 {
 			left = "EXPIRED"
 		}
-		rows = append(rows, []string{c.Host, file, string(c.Use), c.Expires.Format(time.DateOnly), left, c.ServedBy})
+		if c.ServedBy != "" {
+			served = "yes"
+		}
+		rows = append(rows, []string{"  " + cmp.Or(c.File, "(in no file; from "+c.ServedBy+")"), c.Expires.Format(time.DateOnly), left, served})
 	}
-	if err := ui.Table(w, []string{"HOST", "CERTIFICATE", "USE", "EXPIRES", "LEFT", "SERVED BY"}, rows); err != nil {
+	if err := ui.Table(w, []string{"HOST AND FILE", "EXPIRES", "LEFT", "SERVED"}, rows); err != nil {
 		return err
 	}
 	_, err := io.WriteString(w, remarks(r.Warnings, r.Problems))
