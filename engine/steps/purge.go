@@ -48,9 +48,25 @@ func (p Purge) Plan(ctx context.Context, host engine.Observer) ([]engine.Change,
 		for _, file := range files {
 			s.line("rm -f %s %s %s %s", file, beside(file, "good"), entry(beforeDir, file), entry(createdDir, file))
 		}
-		changes = slices.Insert(changes, 0, s.change("delete "+list(files)))
+		changes = slices.Insert(changes, 0, s.change("delete "+list(p.asAsked(files))))
 	}
 	return changes, nil
+}
+
+// asAsked names files by the wildcard that found them, so that hosts with the same work say the same.
+func (p Purge) asAsked(files []string) []string {
+	var names []string
+	for _, file := range files {
+		i := slices.IndexFunc(p.Paths, func(pattern string) bool {
+			found, _ := path.Match(pattern, file) // a pattern that is malformed finds nothing
+			return found
+		})
+		if i >= 0 {
+			file = p.Paths[i]
+		}
+		names = append(names, file)
+	}
+	return slices.Compact(names)
 }
 
 // observe finds the paths that hold something to delete.
