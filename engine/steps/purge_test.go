@@ -38,7 +38,8 @@ func TestPurgeStrikesTheLedger(t *testing.T) {
 	h := stepstest.New(t)
 	h.Write(map[string]string{"/etc/k/old": "old", "/etc/x-1": "old", "/etc/y": ""})
 	h.Converge(Files{{Path: "/etc/k/old"}, {Path: "/etc/x-1"}})
-	h.Converge(Purge{Paths: []string{"/etc/k", "/etc/x-*"}})
+	h.Write(map[string]string{"/etc/x-2": ""})
+	h.Changes("delete /etc/x-*\ndelete /etc/k", Purge{Paths: []string{"/etc/k", "/etc/x-*"}})
 	h.Changes("", Restore{Paths: []string{"/"}})
 	h.Want("ls /etc", "systemd\ny")
 }

@@ -14,7 +14,7 @@ import (
 // TestRealKernel has one virtual machine as most users have theirs: cgroup v2, AppArmor, swap, no module loaded, and IPVS.
 func TestRealKernel(t *testing.T) {
 	l := newLab(t, shape{name: "vm", controlPlanes: 1, virtual: true})
-	// Without KVM it is some twenty times slower than a real one.
+	// Without KVM it is many times slower than a real one.
 	l.setVars(t, "quick", `kube_proxy_mode: ipvs
 kubeadm_init_timeout: 15m
 ansible_ssh_extra_args: -o ConnectTimeout=120
