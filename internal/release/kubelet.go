@@ -93,9 +93,9 @@ var selfLabels = strings.Fields(`
 	beta.kubernetes.io/arch beta.kubernetes.io/instance-type beta.kubernetes.io/os
 	failure-domain.beta.kubernetes.io/region failure-domain.beta.kubernetes.io/zone`)
 
-// KubeletMayLabel reports whether this minor's kubelet starts with the key in --node-labels.
+// kubeletMayLabel reports whether this minor's kubelet starts with the key in --node-labels.
 // Any other label has to be set through the API.
-func (r Release) KubeletMayLabel(key string) bool {
+func (r Release) kubeletMayLabel(key string) bool {
 	domain, _, prefixed := strings.Cut(key, "/")
 	under := func(parent string) bool { return prefixed && strings.HasSuffix("."+domain, "."+parent) }
 	return !r.Kubernetes.AtLeast(1, 16) || (!under("kubernetes.io") && !under("k8s.io")) ||
@@ -105,7 +105,7 @@ func (r Release) KubeletMayLabel(key string) bool {
 func (r Release) checkNodeLabels(value string) []Problem {
 	var problems []Problem
 	for _, label := range commaList(value) {
-		if key, _, _ := strings.Cut(label, "="); !r.KubeletMayLabel(key) {
+		if key, _, _ := strings.Cut(label, "="); !r.kubeletMayLabel(key) {
 			problems = append(problems, Problem{"--node-labels", fmt.Sprintf(
 				"the kubelet of Kubernetes %s does not start with %s in --node-labels: set that label through the API", r.Kubernetes.Line(), key), true})
 		}

@@ -90,6 +90,8 @@ func TestRealHostsTest(t *testing.T) {
 		if out := succeed(t, life()); strings.Contains(out, "--- SKIP") {
 			t.Errorf("it skipped a part:\n%s", out)
 		}
+		// This fails unless the reset has kept what the restore set aside.
+		l.sh(t, "cp1", "rm -r /var/lib/etcd/member.aside-*")
 		l.wantBlank(t, l.hosts()...)
 	})
 }
