@@ -113,6 +113,7 @@ func (l *lab) expire(t *testing.T, host string, authorities []tls.Certificate) {
 		// The issuer of a kubelet's own serving certificate has kept no key; nobody checks that signature.
 		issuer := authorities[max(0, slices.IndexFunc(authorities, func(a tls.Certificate) bool { return leaf.CheckSignatureFrom(a.Leaf) == nil }))]
 		leaf.NotBefore, leaf.NotAfter = time.Now().AddDate(-1, 0, -2), time.Now().AddDate(0, 0, -2)
+		leaf.SignatureAlgorithm = x509.UnknownSignatureAlgorithm // whichever suits the issuer
 		block.Bytes, err = x509.CreateCertificate(rand.Reader, leaf, issuer.Leaf, leaf.PublicKey, issuer.PrivateKey)
 		must(t, err)
 		return string(pem.EncodeToMemory(block)) + string(rest)
