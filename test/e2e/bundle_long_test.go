@@ -76,7 +76,7 @@ func TestBundle(t *testing.T) {
 		t.Cleanup(func() { must(t, os.Remove(filepath.Join(l.dir, "host_vars/worker1.yml"))) })
 		l.dropOnce(t, "2222", address("worker1")+":22", 120<<20)
 		r := l.spray(t, exitDone, "cluster", "--bundle", install)
-		r.says(t, "the link to a host broke", "was cut; going on after")
+		r.says(t, "the link to worker1 broke", "was cut; going on after")
 		// The second look at the hosts would hide any other failure.
 		for _, e := range r.eventsOf("failed") {
 			contains(t, "a failure on "+e.Host, e.Message, "connection lost")

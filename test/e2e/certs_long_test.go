@@ -267,7 +267,7 @@ func (l *lab) rebootAll(t *testing.T, planes, members, nodes []string) {
 	planesApart()
 	membersApart()
 	equal(t, "the second run's reboots", again.changed("reboot"), without(l.hosts(), first))
-	for _, sign := range []string{"Services may lag", "link to a host broke"} {
+	for _, sign := range []string{"Services may lag", "looking at the hosts again"} {
 		if strings.Contains(again.remarks(), sign) {
 			t.Errorf("the run said: %s", sign)
 		}

@@ -65,7 +65,7 @@ func TestPackages(t *testing.T) {
 	})
 	l.step("go_install", func(t *testing.T) {
 		install, bin := exec.Command("go", "install", "-C", clone, module+"/cmd/spray"), t.TempDir()
-		install.Env = append(os.Environ(), "GOBIN="+bin)
+		install.Env = append(os.Environ(), "GOBIN="+bin, "GOFLAGS=-buildvcs=auto") // Go's default, whatever this machine sets
 		succeed(t, install)
 		must(t, os.RemoveAll(clone))
 		installs(t, filepath.Join(bin, "spray"))
