@@ -26,10 +26,11 @@ const (
 	gateAPIs      = "removed-apis"
 	gateEndings   = "endings"
 	gateFlags     = "kubelet-flags"
+	gateV2        = "etcd-v2"
 	gateDisk      = "disk" // as before an installation
 )
 
-var upgradeGates = []string{gateNodes, gateDownloads, gateBudgets, gateAPIs, gateEndings, gateFlags}
+var upgradeGates = []string{gateNodes, gateDownloads, gateBudgets, gateAPIs, gateEndings, gateFlags, gateV2}
 
 // gate makes a step of a check that returns what is wrong.
 func (r *run) gate(name string, check func(context.Context, engine.Observer) ([]string, error)) engine.Step {
@@ -84,6 +85,9 @@ func (r *run) checkHops(ctx context.Context, hops []*hop) error {
 		}
 		ofHost(gateDisk, checkRoom)
 		ofHost(gateFlags, r.checkKubeletFlags)
+		if host.EtcdMember {
+			ofHost(gateV2, checkV2Store)
+		}
 		b.nodes = append(b.nodes, r.planeFlagsGate(hops[0].c, host))
 	}
 	// The host checks depend on the version only through limits that tighten, so the last hop's stand for all.

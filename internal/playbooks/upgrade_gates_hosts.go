@@ -11,6 +11,8 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/prose"
+	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/etcd"
 )
 
@@ -69,6 +71,24 @@ func checkRoom(ctx context.Context, host engine.Observer, name string, hops []*h
 		return problems, err
 	}
 	return problems, nil
+}
+
+// checkV2Store keeps a member from a version that would not start, since a new etcd minor is never rolled back.
+func checkV2Store(ctx context.Context, host engine.Observer, name string, hops []*hop) ([]string, error) {
+	for _, hop := range hops {
+		for _, step := range hop.EtcdSteps {
+			if !release.EtcdTraits(step).RefusesV2Keys {
+				continue
+			}
+			keys, err := etcd.V2Keys(ctx, host, hostIn(hop.c, name).Machine)
+			if err != nil || len(keys) == 0 {
+				return nil, err
+			}
+			return []string{fmt.Sprintf("etcd's v2 store holds %s, and etcd %s does not start with keys there; "+
+				"move or delete them through the v2 API, and let etcd write its next snapshot", prose.Some(keys, 3), step.Line())}, nil
+		}
+	}
+	return nil, nil
 }
 
 // checkKubeletFlags refuses to lose a flag at the first hop that moves the kubelet.

@@ -13,6 +13,8 @@ type Etcd struct {
 	Etcdutl bool
 	// NeedsAPIVariable says that etcdctl speaks v3 only with ETCDCTL_API=3.
 	NeedsAPIVariable bool
+	// RefusesV2Keys says that a member does not start while its v2 store holds a client's keys.
+	RefusesV2Keys bool
 	// CorruptCheck turns on the check of a member's data at start. Its Name is empty where there is none.
 	CorruptCheck EnvVar
 	// WatchProgressInterval names the variable for that interval, or is empty where there is none.
@@ -30,6 +32,7 @@ func EtcdTraits(v Version) Etcd {
 		Learners:         v.AtLeast(3, 4),
 		Etcdutl:          v.AtLeast(3, 5),
 		NeedsAPIVariable: !v.AtLeast(3, 4),
+		RefusesV2Keys:    v.AtLeast(3, 6),
 		version:          v,
 	}
 	switch {
