@@ -151,7 +151,7 @@ func TestUpgradeInParts(t *testing.T) {
 		request := func(method, key string, inSnapshot bool) {
 			l.sh(t, "cp1", "cd /etc/ssl/etcd/ssl; curl -fsS --cacert ca.pem --cert admin-cp1.pem --key admin-cp1-key.pem -X "+method+" 'https://127.0.0.1:2379/v2/keys/"+key+"'")
 			eventually(t, "etcd's next snapshot", func(context.Context) error {
-				if _, err := l.try("cp1", "grep -q /calico $(ls /var/lib/etcd/member/snap/*.snap | tail -n 1)"); (err == nil) != inSnapshot {
+				if _, err := l.try("cp1", `grep -q '"Path":"/1/calico' $(ls /var/lib/etcd/member/snap/*.snap | tail -n 1)`); (err == nil) != inSnapshot {
 					return errors.New("it has not been written")
 				}
 				return nil
