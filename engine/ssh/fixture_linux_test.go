@@ -10,9 +10,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -38,6 +40,10 @@ func TestMain(m *testing.M) {
 			_, _ = io.Copy(os.Stdout, conn)
 		}
 	default:
+		// sshd's sessions die of a hang-up. Under nohup these would ignore it, unless this process catches it.
+		if signal.Ignored(syscall.SIGHUP) {
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+		}
 		os.Exit(m.Run())
 	}
 }
