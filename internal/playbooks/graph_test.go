@@ -109,7 +109,7 @@ func TestGraphsAreValid(t *testing.T) {
 			}
 			var reset []engine.Node
 			for _, h := range w.survey.Hosts() {
-				reset = append(reset, teardown(h)...)
+				reset = append(reset, w.teardown(h)...)
 			}
 			valid(t, reset)
 

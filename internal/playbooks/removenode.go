@@ -61,6 +61,13 @@ func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap,
 		if err := r.execute(ctx, b.nodes, r.options()); err != nil || r.DryRun {
 			return err
 		}
+		var erased []string
+		for _, l := range leavers {
+			if l.reset {
+				erased = append(erased, l.Name)
+			}
+		}
+		r.listKept(ctx, erased)
 		r.UI.Info("If the inventory still has " + strings.Join(names, ", ") + ", delete that now, or the next `spray cluster` or `spray scale` will add it again.")
 		return nil
 	})
@@ -238,7 +245,7 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 	for _, l := range leavers {
 		if l.reset {
 			b.add("remove/apiserver", l.Name, "", do(controlplane.Retire(l.Machine, c.API.Port)), engine.AfterAll(leave))
-			b.nodes = append(b.nodes, teardown(r.survey.Host(l.Name), engine.After("remove/apiserver"))...)
+			b.nodes = append(b.nodes, r.teardown(r.survey.Host(l.Name), engine.After("remove/apiserver"))...)
 			deletion = append(deletion, engine.AfterOn(resetDone, l.Name))
 		}
 	}

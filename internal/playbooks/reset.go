@@ -26,7 +26,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// Reset removes what spray installed, from whole, half-installed and blank hosts alike.
+// Reset removes the cluster from whole, half-installed and blank hosts alike, whether spray or Kubespray built them.
 func Reset(ctx context.Context, s *Session) (*engine.Recap, error) {
 	return s.change(ctx, func(ctx context.Context, r *run) error {
 		removal, err := r.Source.Removal()
@@ -53,7 +53,7 @@ func Reset(ctx context.Context, s *Session) (*engine.Recap, error) {
 					return err
 				}
 			}
-			nodes, names = append(nodes, teardown(h)...), append(names, h.Name)
+			nodes, names = append(nodes, r.teardown(h)...), append(names, h.Name)
 		}
 		if len(names) == 0 {
 			return nil
@@ -62,7 +62,11 @@ func Reset(ctx context.Context, s *Session) (*engine.Recap, error) {
 		if err := r.confirm(removal.ResetConfirmed, what); err != nil {
 			return err
 		}
-		return r.execute(ctx, nodes, r.options())
+		if err := r.execute(ctx, nodes, r.options()); err != nil {
+			return err
+		}
+		r.listKept(ctx, names)
+		return nil
 	})
 }
 
@@ -89,23 +93,33 @@ const resetDone = "reset/host"
 
 // teardown returns the nodes that undo every role on a host. They are apart where they can be,
 // so that a mount that stays keeps only its own directory.
-func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
+func (r *run) teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 	// A host may still run a role that the inventory has taken from it.
 	m := h.Machine
 	m.ControlPlane, m.Worker = m.ControlPlane || h.APIServer != nil, m.Worker || h.Joined
-	m.EtcdMember = m.EtcdMember || h.Managed && h.EtcdCert != nil || h.EtcdPod != nil
+	m.EtcdMember = m.EtcdMember || (h.Managed || h.EtcdService) && h.EtcdCert != nil || h.EtcdPod != nil
+	left := r.leftovers(h)
 
 	var nodes []engine.Node
 	var all []engine.Need
 	add := func(name string, steps []engine.Step, after ...engine.Need) {
 		nodes, all = append(nodes, engine.Node{Name: name, Host: m.Name, Steps: steps, Needs: after}), append(all, engine.After(name))
 	}
+	const first, services = "reset/kubeconfigs", "reset/kubespray-services"
+	add(first, do(left.First()), needs...)
+	needs = []engine.Need{engine.After(first)}
+	add(services, do(left.StopServices(m.EtcdMember)), needs...)
+	add("reset/system", do(left.System()), needs...)
+	resolver := do(dns.Release())
+	for _, step := range dns.ReleaseKubespray(left.IsClusterDNS) {
+		resolver = append(resolver, left.IfKubespray(step))
+	}
+	add("reset/resolver", resolver, needs...)
 	afterPods := needs
 	if m.IsNode() {
 		const pods = "reset/pods"
 		afterPods = []engine.Need{engine.After(pods)}
 		add(pods, append(do(renewal.Teardown(m), kubelet.Stop()), containerd.StopPods(m)...), needs...)
-		add("reset/resolver", do(dns.Release()), needs...)
 		add("reset/network", slices.Concat(network.Teardown(), kubeproxy.Teardown()), engine.After(pods))
 		if runtime, foreign := h.ForeignRuntime(); foreign {
 			// The kubelet's files tell which runtime it is, so they go second.
@@ -118,7 +132,7 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 		add("reset/controlplane", slices.Concat(addons.Teardown(m), controlplane.Teardown(m), apiproxy.Teardown(m)), engine.After(pods))
 	}
 	if m.EtcdMember {
-		add("reset/etcd", append(do(etcd.Unschedule()), etcd.Teardown(m)...), afterPods...)
+		add("reset/etcd", append(do(etcd.Unschedule()), etcd.Teardown(m)...), append(afterPods, engine.After(services))...)
 	}
 	var last []engine.Step
 	if isCore(m) {
@@ -131,8 +145,7 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 		}
 		last = append(last, programs)
 	}
-	last = slices.Concat(last, preinstall.Teardown(m), do(
-		steps.Restore{Paths: []string{"/"}},
+	last = slices.Concat(last, preinstall.Teardown(m), left.Last(), do(
 		steps.RemoveIfEmpty{m.Paths.Certs, m.Paths.Manifests, m.Paths.Config, path.Dir(cluster.EtcdCertDir)},
 		// The state goes last: while it is there, systemd may not have heard of what was removed.
 		steps.Command{
@@ -141,6 +154,6 @@ func teardown(h *cluster.Host, needs ...engine.Need) []engine.Node {
 			Run:     engine.Sh("systemctl daemon-reload && rm -rf --one-file-system %s", steps.StateRoot),
 		},
 	))
-	add(resetDone, last, slices.Concat(all, needs)...)
+	add(resetDone, last, all...)
 	return nodes
 }

@@ -33,7 +33,7 @@ var helpers = map[string]any{
 	"kubeadm_version":        "{{ kube_version }}",
 	"credentials_dir":        "{{ inventory_dir }}/credentials",
 	"artifacts_dir":          "{{ inventory_dir }}/artifacts",
-	"local_release_dir":      "/tmp/releases",
+	"local_release_dir":      defaultReleaseDir,
 	"container_manager":      "containerd",
 	"etcd_deployment_type":   "host",
 	"ipv4_stack":             true,

@@ -108,7 +108,7 @@ func Retire(c *spec.Cluster, h *spec.Host) engine.Step {
 	return staticpod.Stopped(name, manifestFile(h.Paths), c.API.Port)
 }
 
-// Teardown returns the steps that remove the proxy. An nginx.conf that was there before comes back.
+// Teardown returns the steps that remove the proxy. Its nginx.conf is left to the ledger.
 func Teardown(m spec.Machine) []engine.Step {
-	return []engine.Step{steps.Purge{Paths: []string{manifestFile(m.Paths)}}, steps.Restore{Paths: []string{path.Dir(configFile)}}}
+	return []engine.Step{steps.Purge{Paths: []string{manifestFile(m.Paths)}}}
 }

@@ -79,12 +79,13 @@ func observeOwnership(ctx context.Context, host engine.Observer, m spec.Machine)
 	}
 	out, err := host.Query(ctx, engine.Sh(`
 [ ! -e /etc/containerd/cri-base.json ] || [ ! -e /etc/nerdctl/nerdctl.toml ] || echo kubespray
+[ ! -e /etc/bash_completion.d/crictl ] || [ ! -d %s ] || [ ! -e %s ] || [ ! -e %s ] || echo kubespray # 2.18 and 2.19
 for d in /lib /usr/lib /usr/local/lib; do [ ! -e $d/systemd/system/containerd.service ] || echo packaged; done
 [ ! -e %s ] || echo unit
 [ ! -e %s ] || echo owed
 [ ! -S /run/docker.sock ] || echo others
 for d in %s/*/; do [ ! -d "$d" ] || [ "${d%%/k8s.io/}" != "$d" ] || echo others; done`,
-		unitFile, reloadOwed, path.Join(m.Paths.ContainerdRoot, tasksDir)))
+		path.Join(m.Paths.Bin, "kubernetes-scripts"), unitFile, configDir, unitFile, reloadOwed, path.Join(m.Paths.ContainerdRoot, tasksDir)))
 	has := func(word string) bool { return slices.Contains(strings.Fields(out), word) }
 	created, replaced := slices.Contains(o.ledger.Created, unitFile), slices.Contains(o.ledger.Replaced, unitFile)
 	o.kubespray, o.others, o.reloadOwed = has("kubespray"), has("others"), has("owed")
@@ -154,7 +155,7 @@ func (o ownership) data() engine.Step {
 
 func (o ownership) files() engine.Step {
 	paths := []string{unitFile, path.Dir(proxyFile), crictlConfig}
-	for _, program := range []string{"containerd", "containerd-shim", "containerd-shim-runc-v2", "ctr", "runc", "crictl"} {
+	for _, program := range []string{"containerd", "containerd-shim", "containerd-shim-runc-v1", "containerd-shim-runc-v2", "ctr", "runc", "crictl"} {
 		paths = append(paths, path.Join(o.Paths.Bin, program))
 	}
 	var remove engine.Step = steps.Restore{Paths: append(paths, configDir, path.Dir(cniDir))}

@@ -252,5 +252,5 @@ func Teardown(m spec.Machine) []engine.Step {
 	for _, name := range []string{"admin.conf", "super-admin.conf", "kubeadm-config.yaml"} {
 		paths = append(paths, path.Join(p.Config, name))
 	}
-	return []engine.Step{spareRootConfig(p), steps.Purge{Paths: paths}}
+	return []engine.Step{steps.Purge{Paths: paths}}
 }

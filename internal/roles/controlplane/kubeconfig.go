@@ -69,18 +69,6 @@ func (r Role) adminConfigs(h *spec.Host) engine.Step {
 	})
 }
 
-// spareRootConfig keeps a reset from deleting root's kubeconfig once the operator has added to it.
-func spareRootConfig(p spec.Paths) engine.Step {
-	admin := path.Join(p.Config, "admin.conf")
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		live, err := host.Read(ctx, rootConfig, admin)
-		if err != nil || len(live) < 2 || bytes.Equal(live[rootConfig].Content, live[admin].Content) {
-			return nil, err
-		}
-		return []engine.Change{steps.Disown(rootConfig)}, nil
-	})
-}
-
 // OperatorConfig returns a kubeconfig for use from elsewhere, with the certificate of h's admin.conf.
 func (r Role) OperatorConfig(ctx context.Context, host engine.Observer, h *spec.Host, server string) ([]byte, error) {
 	admin, err := r.adminConfig(ctx, host, h)

@@ -147,7 +147,7 @@ func Stop() engine.Step { return unit.Stopped() }
 func Teardown(m spec.Machine) []engine.Step {
 	p := m.Paths
 	paths := []string{cluster.KubeletDir, "/var/log/pods", "/var/log/containers", unitFile, envFile(p),
-		path.Join(p.Config, "kubelet.conf"), configFile(p), cluster.KubePair(p, "ca").Cert}
+		path.Join(p.Config, "kubelet.conf"), configFile(p), cluster.KubePair(p, "ca").Cert, "/etc/systemd/logind.conf.d/99-kubelet.conf"}
 	for _, name := range spec.CloudFileNames {
 		paths = append(paths, path.Join(p.Config, name))
 	}

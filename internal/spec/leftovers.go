@@ -1,0 +1,46 @@
+package spec
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Leftovers says where a reset looks on one host, besides its Paths.
+type Leftovers struct {
+	// Downloads is where Kubespray put the files that it fetched.
+	Downloads string
+	// Snapshots, Volumes and AuditLogs hold what a reset keeps.
+	Snapshots, Volumes, AuditLogs string
+
+	services netip.Prefix
+	caches   []netip.Addr
+}
+
+// IsClusterDNS reports whether a name server is inside the cluster, and so goes with it.
+func (l Leftovers) IsClusterDNS(server netip.Addr) bool {
+	return l.services.Contains(server) || slices.Contains(l.caches, server)
+}
+
+// Leftovers reads them for a host. live may be nil. A value that cannot be read counts as unset: it must not stop a reset.
+func (s *Source) Leftovers(host string, live *Live) Leftovers {
+	p := s.newPass(Observed{Components: s.versions.standard, Live: live}, true)
+	r := p.readerOf(func(m Machine) bool { return m.Name == host })
+	if len(r.scopes) == 0 { // the inventory no longer has it
+		r = p.readerOf(func(m Machine) bool { return m.ControlPlane })
+	}
+	l := Leftovers{
+		Downloads: defaultReleaseDir, Snapshots: etcdBackupDir.get(r), Volumes: localPathRoot.get(r), AuditLogs: auditLogDir.get(r),
+		services: serviceRange.get(r), caches: []netip.Addr{cacheIP.get(r)},
+	}
+	if live != nil {
+		l.caches = append(l.caches, live.Network.Cache.IP)
+	}
+	if found := r.scopes[0].named("local_release_dir"); found.set() && found.err == nil && !found.waits {
+		if dir, err := absolutePath.parse(found.value); err == nil {
+			l.Downloads = dir
+		}
+	}
+	return l
+}
+
+const defaultReleaseDir = "/tmp/releases"
