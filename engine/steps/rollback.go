@@ -23,6 +23,8 @@ type unit struct {
 	running bool
 	healthy bool // before it began
 	armed   bool
+	// undo is the script of a OneWay service that may go back. The host does not hold it, and no watcher runs.
+	undo string
 	// restored is the Service's check after a rollback, or nil.
 	restored func(context.Context) error
 }
@@ -44,9 +46,12 @@ func (u *unit) begin(ctx context.Context, host engine.Target) error {
 
 	s := newScript()
 	s.stateDirs()
+	reversible := u.service.OneWay && u.service.MayGoBack != nil && u.healthy && len(u.paths) > 0
 	if !u.armed {
 		s.text.WriteString(u.disarm().Script)
-	} else {
+		kept = nil
+	}
+	if u.armed || reversible {
 		undo := newScript()
 		for _, file := range u.paths {
 			undo.text.WriteString(covers + url.PathEscape(file) + "\n")
@@ -63,16 +68,24 @@ func (u *unit) begin(ctx context.Context, host engine.Target) error {
 		}
 		undo.text.WriteString(u.service.Process.Restart().Script + "\n")
 		undo.text.WriteString(u.disarm().Script)
-
-		watcher := entry(unitsDir, u.service.Name+".watch")
-		watch := engine.Sh("while [ -e %s ]; do flock -w 2 %s sh -c '[ ! -e \"$0\" ] || sh \"$0\" || rm -f \"$0\"' %s; done; exit 0\n",
-			u.undoScript(), engine.LockPath, u.undoScript())
-		s.line("printf %%s %s > %s", watch.Script, watcher)
-		s.line("printf %%s %s > %s; mv -fT %s %s", undo.text.String(), u.undoScript()+".new", u.undoScript()+".new", u.undoScript())
-		s.line("systemd-run --quiet --description %s /bin/sh %s", "spray: roll back "+u.service.Name+" unless it is confirmed", watcher)
+		if reversible {
+			u.undo = undo.text.String()
+		} else {
+			u.watch(s, undo.text.String())
+		}
 	}
 	s.line("rm -f %s; : > %s", started, started) // not in place: the last good one is a link to it
 	return s.run(ctx, host, nil)
+}
+
+// watch adds to s the lines that store the undo script, and start its watcher.
+func (u *unit) watch(s *script, undo string) {
+	watcher := entry(unitsDir, u.service.Name+".watch")
+	watch := engine.Sh("while [ -e %s ]; do flock -w 2 %s sh -c '[ ! -e \"$0\" ] || sh \"$0\" || rm -f \"$0\"' %s; done; exit 0\n",
+		u.undoScript(), engine.LockPath, u.undoScript())
+	s.line("printf %%s %s > %s", watch.Script, watcher)
+	s.line("printf %%s %s > %s; mv -fT %s %s", undo, u.undoScript()+".new", u.undoScript()+".new", u.undoScript())
+	s.line("systemd-run --quiet --description %s /bin/sh %s", "spray: roll back "+u.service.Name+" unless it is confirmed", watcher)
 }
 
 // covers starts the comments in which an undo script lists its files.
@@ -134,7 +147,7 @@ func (u *unit) restart(ctx context.Context, host engine.Target) error {
 		return err
 	}
 	s := newScript()
-	if u.armed {
+	if u.armed || u.undo != "" {
 		s.text.WriteString(u.disarm().Script)
 	}
 	s.line("printf %%s %s > %s", u.service.fingerprint(), entry(StartedDir, u.service.Name))
@@ -145,10 +158,17 @@ func (u *unit) restart(ctx context.Context, host engine.Target) error {
 func (u *unit) guard(apply func(context.Context, engine.Target) error) func(context.Context, engine.Target) error {
 	return func(ctx context.Context, host engine.Target) error {
 		cause := apply(ctx, host)
-		if cause == nil || !u.armed || ctx.Err() != nil || errors.Is(cause, engine.ErrConnectionLost) {
+		if cause == nil || !u.armed && u.undo == "" || ctx.Err() != nil || errors.Is(cause, engine.ErrConnectionLost) {
 			return cause
 		}
-		_, err := host.Run(ctx, engine.Sh("[ ! -e %s ] || sh %s", u.undoScript(), u.undoScript()))
+		undo := engine.Sh("[ ! -e %s ] || sh %s", u.undoScript(), u.undoScript())
+		if u.undo != "" {
+			if err := u.service.MayGoBack(ctx, host); err != nil {
+				return fmt.Errorf("%w\n%w", cause, err)
+			}
+			undo = engine.Command{Script: u.undo}
+		}
+		_, err := host.Run(ctx, undo)
 		if err == nil {
 			err = engine.Await(ctx, u.service.Name+" on its last good files", u.service.Timeout, func(ctx context.Context) error {
 				if status, err := u.service.Process.Status(ctx, host); err != nil || status.Queued {

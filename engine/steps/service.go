@@ -40,8 +40,11 @@ type Service struct {
 	// Steady is how long a healthy process must stay so when it has been restarted.
 	Steady time.Duration
 	// OneWay forbids going back to the old files, as when the new program migrates data.
-	OneWay  bool
-	Timeout time.Duration
+	OneWay bool
+	// MayGoBack, if set, lets a OneWay service that fails to start go back after all, unless it returns why not.
+	// Only the run asks it, so a host whose run has died leaves such a service as it is.
+	MayGoBack func(ctx context.Context, host engine.Observer) error
+	Timeout   time.Duration
 }
 
 // Process is what runs a Service.

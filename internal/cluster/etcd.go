@@ -90,33 +90,63 @@ func (e *Etcd) Learning(ctx context.Context, host string) bool {
 }
 
 func (e *Etcd) askOn(ctx context.Context, host string) answer {
+	h, err := e.host(host)
+	if err != nil {
+		return answer{problem: err}
+	}
+	return e.ask(ctx, local(h))
+}
+
+func (e *Etcd) host(name string) (*Host, error) {
 	for _, h := range e.hosts {
-		if h.Name == host {
-			return e.ask(ctx, local(h))
+		if h.Name == name {
+			return h, nil
 		}
 	}
-	return answer{problem: fmt.Errorf("%s cannot be reached", host)}
+	return nil, fmt.Errorf("%s cannot be reached", name)
+}
+
+// get asks the member on h over HTTP.
+func (e *Etcd) get(ctx context.Context, h *Host, path string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	return Get(ctx, &http.Transport{
+		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return h.Target.Dial(ctx, address) },
+		TLSClientConfig: e.tls.Clone(), DisableKeepAlives: true,
+	}, "https://"+local(h).address+path)
+}
+
+func (e *Etcd) clusterVersion(ctx context.Context, h *Host) (release.Version, error) {
+	body, err := e.get(ctx, h, "/version")
+	var answer struct {
+		Cluster release.Version `json:"etcdcluster"`
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	return answer.Cluster, err
 }
 
 // ClusterVersion returns the oldest version that any member believes the whole cluster to be at.
-func (e *Etcd) ClusterVersion(ctx context.Context) (oldest release.Version, err error) {
+func (e *Etcd) ClusterVersion(ctx context.Context) (oldest release.Version, _ error) {
 	for _, h := range e.hosts {
-		body, err := Get(ctx, &http.Transport{
-			DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return h.Target.Dial(ctx, address) },
-			TLSClientConfig: e.tls.Clone(), DisableKeepAlives: true,
-		}, "https://"+local(h).address+"/version")
-		var answer struct {
-			Cluster release.Version `json:"etcdcluster"`
-		}
-		if err == nil {
-			err = json.Unmarshal(body, &answer)
-		}
+		v, err := e.clusterVersion(ctx, h)
 		if err != nil {
 			return oldest, fmt.Errorf("%s: %v", h.Name, err)
 		}
-		oldest = release.Older(oldest, answer.Cluster)
+		oldest = release.Older(oldest, v)
 	}
 	return oldest, nil
+}
+
+// NewestClusterVersion returns the newest such version among the members that answer, or zero.
+func (e *Etcd) NewestClusterVersion(ctx context.Context) (newest release.Version) {
+	for _, h := range e.hosts {
+		if v, err := e.clusterVersion(ctx, h); err == nil {
+			newest = release.Newer(newest, v)
+		}
+	}
+	return newest
 }
 
 // change calls f on a healthy voting member other than except.

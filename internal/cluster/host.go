@@ -43,6 +43,8 @@ type Host struct {
 	// EtcdPod is the container of its stacked member, or nil. EtcdService says that it has one outside a pod.
 	EtcdPod     *corev1.Container
 	EtcdService bool
+	// Etcd is filled only where the inventory makes the host a member.
+	Etcd EtcdFiles
 	// Joined says that it has a kubelet's kubeconfig. KubeletCert is that kubelet's identity, if it has one.
 	Joined      bool
 	KubeletCert *x509.Certificate
@@ -86,6 +88,7 @@ func (h *Host) observe(ctx context.Context) error {
 	var g errgroup.Group
 	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
 	g.Go(func() error { return h.observeState(ctx) })
+	g.Go(func() error { return h.observeEtcd(ctx) })
 	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
 		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile, RevivalFile,
 		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile,

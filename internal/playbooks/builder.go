@@ -51,7 +51,8 @@ func (r *run) newBuilder(c *spec.Cluster) (*builder, error) {
 	if err == nil && b.api == nil {
 		b.api, err = r.survey.APIClient(c.API.Port)
 	}
-	b.etcd = etcd.Role{Cluster: c, Client: client, Authority: keys.Etcd, Members: r.live.Etcd}
+	b.etcd = etcd.Role{Cluster: c, Client: client, Authority: keys.Etcd, Members: r.live.Etcd, Hosts: r.survey.EtcdHosts()}
+	b.etcd.OldestAPIServer, _ = r.planeVersions()
 	if r.survey.Founding != nil {
 		b.etcd.Founders = r.survey.Founding.Members
 	}

@@ -84,6 +84,7 @@ func (s *Session) stages(request BundleRequest) (all []release.Components, _ err
 	if len(plan.Hops) == 0 {
 		return nil, fmt.Errorf("there is no upgrade from %s to %s; give the version that the cluster runs with --from, or leave out --to to pack an install", plan.From, plan.To)
 	}
+	before := state.Hosts[0].Etcd
 	for _, h := range plan.Hops {
 		add := func(etcd, containerd release.Version) {
 			components := h.Components
@@ -93,7 +94,11 @@ func (s *Session) stages(request BundleRequest) (all []release.Components, _ err
 		}
 		add(h.Components.Etcd, h.Components.Containerd)
 		for _, v := range h.EtcdSteps {
+			if refusesV2(v) && !refusesV2(before) { // members that have served v2 restart on the old version first
+				add(before, h.Components.Containerd)
+			}
 			add(v, h.Components.Containerd)
+			before = v
 		}
 		for _, n := range h.Nodes {
 			for _, v := range append(slices.Clone(n.ContainerdSteps), n.Containerd) {

@@ -25,6 +25,11 @@ func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
 		if err := r.staleVersion(); err != nil {
 			return UsageError{err}
 		}
+		if len(r.Tags)+len(r.SkipTags) == 0 {
+			if err := r.mendEtcd(ctx); err != nil {
+				return err
+			}
+		}
 		c, err := r.steadySpec(nil)
 		if err != nil {
 			return err

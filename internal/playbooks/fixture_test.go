@@ -193,7 +193,7 @@ func (w world) hops(to string) []*hop {
 	w.t.Helper()
 	plan, err := release.Upgrade(w.state(), release.Request{To: version(to), Limit: w.Limit})
 	fails(w.t, err)
-	hops, err := w.specifyHops(plan)
+	hops, err := w.specifyHops(plan, false)
 	fails(w.t, err)
 	return hops
 }

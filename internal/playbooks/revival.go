@@ -17,6 +17,9 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
+// asideTime is the form of the time in the name of data that is set aside.
+const asideTime = "20060102T150405.000Z"
+
 // revival is what a restore and a recovery share: prepare, halt, replace the data, start, converge.
 //
 // Until the new data serves, a run that follows a killed one begins anew, which is safe because data is
@@ -98,7 +101,7 @@ func (v *revival) begin(ctx context.Context) error {
 		return errors.New("an installation is unfinished on these hosts, and has no data yet; finish it with `spray cluster`, or clear it with `spray reset`")
 	}
 
-	v.record = cluster.Revival{ID: time.Now().UTC().Format("20060102T150405.000Z"), Dead: v.dead}
+	v.record = cluster.Revival{ID: time.Now().UTC().Format(asideTime), Dead: v.dead}
 	if v.from != nil {
 		v.record.Snapshot = v.from.Digest
 	}

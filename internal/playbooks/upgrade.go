@@ -37,6 +37,9 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 		if r.recap.Err() != nil {
 			return errors.New("an upgrade needs every host; bring it back, leave it out with --limit, or take it out with `spray remove-node`")
 		}
+		if err := r.mendEtcd(ctx); err != nil {
+			return err
+		}
 		if err := r.settle(ctx); err != nil {
 			return err
 		}
@@ -46,7 +49,11 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 		if err != nil {
 			return UsageError{err}
 		}
-		hops, err := r.specifyHops(plan)
+		usedV2, err := r.usedV2(ctx, plan)
+		if err != nil {
+			return err
+		}
+		hops, err := r.specifyHops(plan, usedV2)
 		if err != nil {
 			return err
 		}
@@ -123,14 +130,16 @@ type hop struct {
 	c *spec.Cluster
 	// etcd and containerd have the cluster at each version that these take on the way.
 	etcd, containerd map[release.Version]*spec.Cluster
-	nodes            map[string]release.Node
+	// clearsV2 is the step of etcd at which the members turn v2 off and clear it from their logs, or zero.
+	clearsV2 release.Version
+	nodes    map[string]release.Node
 	// marks are those of the nodes that have hooks, as the hop begins.
 	marks map[string]hookMark
 }
 
 // specifyHops builds every spec of every hop, so that a setting which a later version rejects stops the plan.
 // With nothing to move there is still one hop: it finishes whatever an interrupted run left at its very end.
-func (r *run) specifyHops(plan release.Plan) ([]*hop, error) {
+func (r *run) specifyHops(plan release.Plan, usedV2 bool) ([]*hop, error) {
 	if len(plan.Hops) == 0 {
 		c, err := r.steadySpec(nil)
 		if err != nil {
@@ -154,6 +163,9 @@ func (r *run) specifyHops(plan release.Plan) ([]*hop, error) {
 		unconfirmed := r.survey.Reachable(func(has *cluster.Host) bool { return has.EtcdData && r.atWork(has, "etcd") || has.Inherited("etcd") })
 		if len(hops) == 0 && len(h.EtcdSteps) == 0 && len(unconfirmed) > 0 {
 			h.EtcdSteps = []release.Version{h.Components.Etcd}
+		}
+		if usedV2 {
+			r.planV2Clearing(h, hops)
 		}
 		for _, v := range h.EtcdSteps {
 			h.etcd[v] = build(func(c *release.Components) { c.Etcd = v })

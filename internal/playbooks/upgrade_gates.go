@@ -86,7 +86,7 @@ func (r *run) checkHops(ctx context.Context, hops []*hop) error {
 		ofHost(gateDisk, checkRoom)
 		ofHost(gateFlags, r.checkKubeletFlags)
 		if host.EtcdMember {
-			ofHost(gateV2, checkV2Store)
+			ofHost(gateV2, b.checkV2Store)
 		}
 		b.nodes = append(b.nodes, r.planeFlagsGate(hops[0].c, host))
 	}
@@ -131,6 +131,11 @@ func (b *builder) checkEtcd(ctx context.Context) (problems []string) {
 	})
 	if err != nil {
 		problems = append(problems, err.Error())
+	}
+	for _, h := range b.members(b.c.EtcdHosts()) {
+		if err := b.etcd.CheckQuota(h); err != nil {
+			problems = append(problems, err.Error())
+		}
 	}
 	return problems
 }

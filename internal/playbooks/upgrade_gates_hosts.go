@@ -11,8 +11,6 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/prose"
-	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/etcd"
 )
 
@@ -46,7 +44,7 @@ func checkDownloads(ctx context.Context, host engine.Observer, name string, hops
 	return slices.DeleteFunc(problems, func(p string) bool { return p == "" }), err
 }
 
-// checkRoom wants space for one hop's programs beside the running ones, for every hop's images, and for a snapshot.
+// checkRoom wants space for one hop's programs beside the running ones, for every hop's images, for a snapshot, and for a copy of etcd's data.
 func checkRoom(ctx context.Context, host engine.Observer, name string, hops []*hop) (problems []string, _ error) {
 	const programsMB, imagesMB = 600, 400
 	h := hostIn(hops[0].c, name)
@@ -68,27 +66,15 @@ func checkRoom(ctx context.Context, host engine.Observer, name string, hops []*h
 		if exit := new(engine.ExitError); errors.As(err, &exit) {
 			return append(problems, exit.Error()), nil
 		}
+		if err == nil && slices.ContainsFunc(hops, func(h *hop) bool { return len(h.EtcdSteps) > 0 }) {
+			err = etcd.TrialRoom(ctx, host, h)
+		}
+		if errors.As(err, new(*etcd.RoomError)) {
+			return append(problems, err.Error()), nil
+		}
 		return problems, err
 	}
 	return problems, nil
-}
-
-// checkV2Store keeps a member from a version that would not start, since a new etcd minor is never rolled back.
-func checkV2Store(ctx context.Context, host engine.Observer, name string, hops []*hop) ([]string, error) {
-	for _, hop := range hops {
-		for _, step := range hop.EtcdSteps {
-			if !release.EtcdTraits(step).RefusesV2Keys {
-				continue
-			}
-			keys, err := etcd.V2Keys(ctx, host, hostIn(hop.c, name).Machine)
-			if err != nil || len(keys) == 0 {
-				return nil, err
-			}
-			return []string{fmt.Sprintf("etcd's v2 store holds %s, and etcd %s does not start with keys there; "+
-				"move or delete them through the v2 API, and let etcd write its next snapshot", prose.Some(keys, 3), step.Line())}, nil
-		}
-	}
-	return nil, nil
 }
 
 // checkKubeletFlags refuses to lose a flag at the first hop that moves the kubelet.

@@ -35,7 +35,7 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 	for _, host := range r.members(h.c.Hosts) {
 		b.stage(h, host)
 	}
-	b.add(upgradeSnapshot, "", "", b.snapshot(h), engine.AfterAll(upgradeStage))
+	b.add(upgradeSnapshot, "", "", b.snapshot(h), b.tryEtcd(h, 0, engine.AfterAll(upgradeStage)))
 	after := b.upgradeEtcd(h, engine.AfterAll(upgradeSnapshot))
 
 	// The new version's access rules first: its certificates may have no rights without them.
@@ -176,25 +176,6 @@ func on(host *cluster.Host, step engine.Step) engine.Step {
 		}
 		return changes, err
 	})
-}
-
-// upgradeEtcd takes every member to one version before any takes the next, and returns the need for all of that.
-func (b *builder) upgradeEtcd(h *hop, after engine.Need) engine.Need {
-	for _, v := range h.EtcdSteps {
-		name, role := "upgrade/etcd-"+v.Bare(), b.etcd
-		role.Cluster = h.etcd[v]
-		for _, host := range b.members(role.Cluster.EtcdHosts()) {
-			var steps []engine.Step
-			if !v.Before(b.versions[host.Name].Etcd) {
-				steps = slices.Concat(role.Keys(host), role.Service(host))
-			}
-			b.add(name, host.Name, "", steps, after).Roll = b.etcdRoll(host)
-		}
-		// A member of the next line refuses to start until the cluster as a whole has agreed on this one.
-		b.add(name+"/health", "", "", do(role.Healthy(), role.Agreed(v)), engine.AfterAll(name))
-		after = engine.AfterAll(name + "/health")
-	}
-	return after
 }
 
 // ahead reports whether a host's API server is past the hop already. It never goes back.

@@ -60,7 +60,7 @@ func TestPlanUpgradeRefusesAsWrongUsage(t *testing.T) {
 
 func TestASettingThatALaterHopRejectsStopsThePlan(t *testing.T) {
 	w := running(t, usual("kube_version: 1.25.3\nkubelet_custom_flags: [--log-dir=/var/log/k]"), "1.24.2")
-	_, err := w.specifyHops(must(release.Upgrade(w.state(), release.Request{To: version("1.27.3")})))
+	_, err := w.specifyHops(must(release.Upgrade(w.state(), release.Request{To: version("1.27.3")})), false)
 	fails(t, err, "at v1.26.", "--log-dir")
 }
 

@@ -2,6 +2,8 @@ package release
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -13,8 +15,10 @@ type Etcd struct {
 	Etcdutl bool
 	// NeedsAPIVariable says that etcdctl speaks v3 only with ETCDCTL_API=3.
 	NeedsAPIVariable bool
-	// RefusesV2Keys says that a member does not start while its v2 store holds a client's keys.
-	RefusesV2Keys bool
+	// V2ByDefault says that the v2 API is on unless it is turned off.
+	V2ByDefault bool
+	// RefusesV2 says that a member does not start with a client's keys in its v2 store, or with a v2 request in its log.
+	RefusesV2 bool
 	// CorruptCheck turns on the check of a member's data at start. Its Name is empty where there is none.
 	CorruptCheck EnvVar
 	// WatchProgressInterval names the variable for that interval, or is empty where there is none.
@@ -32,12 +36,13 @@ func EtcdTraits(v Version) Etcd {
 		Learners:         v.AtLeast(3, 4),
 		Etcdutl:          v.AtLeast(3, 5),
 		NeedsAPIVariable: !v.AtLeast(3, 4),
-		RefusesV2Keys:    v.AtLeast(3, 6),
+		V2ByDefault:      !v.IsZero() && !v.AtLeast(3, 4),
+		RefusesV2:        v.AtLeast(3, 6),
 		version:          v,
 	}
 	switch {
 	case v.AtLeast(3, 6):
-		e.CorruptCheck = EnvVar{"ETCD_FEATURE_GATES", "InitialCorruptCheck=true"}
+		e.CorruptCheck = EnvVar{EtcdGates, "InitialCorruptCheck=true"}
 		e.WatchProgressInterval = "ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL"
 	case v.AtLeast(3, 3):
 		e.CorruptCheck = EnvVar{"ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK", "true"}
@@ -92,6 +97,71 @@ func (e Etcd) Rejects(setting string) string {
 		return ""
 	}
 	return ""
+}
+
+// EtcdGates is the variable that lists etcd's feature gates.
+const EtcdGates = "ETCD_FEATURE_GATES"
+
+// ParseEtcdGates returns the value of each gate in that variable.
+func ParseEtcdGates(list string) map[string]string {
+	gates := map[string]string{}
+	for item := range strings.SplitSeq(list, ",") {
+		if gate, value, ok := strings.Cut(item, "="); ok {
+			gates[strings.TrimSpace(gate)] = strings.TrimSpace(value)
+		}
+	}
+	return gates
+}
+
+// The experimental settings that 3.6 turned into feature gates, and those that only lost their prefix.
+var (
+	etcdGateOf = map[string]string{
+		"STOP_GRPC_SERVICE_ON_DEFRAG": "StopGRPCServiceOnDefrag", "INITIAL_CORRUPT_CHECK": "InitialCorruptCheck",
+		"COMPACT_HASH_CHECK_ENABLED": "CompactHashCheck", "TXN_MODE_WRITE_WITH_SHARED_BUFFER": "TxnModeWriteWithSharedBuffer",
+		"ENABLE_LEASE_CHECKPOINT": "LeaseCheckpoint", "ENABLE_LEASE_CHECKPOINT_PERSIST": "LeaseCheckpointPersist",
+	}
+	etcdGraduated = strings.Fields(`COMPACT_HASH_CHECK_TIME CORRUPT_CHECK_TIME COMPACTION_BATCH_LIMIT COMPACTION_SLEEP_INTERVAL
+		WATCH_PROGRESS_NOTIFY_INTERVAL WARNING_APPLY_DURATION BOOTSTRAP_DEFRAG_THRESHOLD_MEGABYTES MEMORY_MLOCK SNAPSHOT_CATCHUP_ENTRIES
+		DOWNGRADE_CHECK_TIME PEER_SKIP_CLIENT_SAN_VERIFICATION ENABLE_DISTRIBUTED_TRACING DISTRIBUTED_TRACING_ADDRESS
+		DISTRIBUTED_TRACING_SERVICE_NAME DISTRIBUTED_TRACING_INSTANCE_ID DISTRIBUTED_TRACING_SAMPLING_RATE`)
+)
+
+// Translate returns an earlier version's environment variables as this version spells them, with the feature gates apart.
+// Those that it has no place for are left out.
+func (e Etcd) Translate(earlier map[string]string) (settings, gates map[string]string) {
+	settings, gates = map[string]string{}, map[string]string{}
+	for name, value := range earlier {
+		stem, experimental := strings.CutPrefix(name, "ETCD_EXPERIMENTAL_")
+		graduates := experimental && e.version.AtLeast(3, 6)
+		switch {
+		case graduates && etcdGateOf[stem] != "":
+			gates[etcdGateOf[stem]] = strings.ToLower(value)
+		case graduates && slices.Contains(etcdGraduated, stem):
+			settings["ETCD_"+stem] = value
+		case strings.HasPrefix(name, "ETCD_") && e.Rejects(name) != "":
+		case name == EtcdGates:
+			maps.Copy(gates, ParseEtcdGates(value))
+		default:
+			settings[name] = value
+		}
+	}
+	return settings, gates
+}
+
+// ChecksFirstEtcdAddress reports whether an API server of that version checks the certificate of
+// every etcd member against the address of the first that it lists.
+func ChecksFirstEtcdAddress(kubernetes Version) bool {
+	return !kubernetes.IsZero() && !kubernetes.AtLeast(1, 16)
+}
+
+// NewestEtcd returns the newest known patch of v's line, or zero.
+func NewestEtcd(v Version) Version {
+	for _, line := range etcdLines {
+		if line.newest.SameLine(v) {
+			return line.newest
+		}
+	}
+	return Version{}
 }
 
 func replaceWith(instead string) string {

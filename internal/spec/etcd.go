@@ -28,6 +28,13 @@ var etcdOwned = strings.Fields(`NAME DATA_DIR CONFIG_FILE FORCE_NEW_CLUSTER DISC
 	INITIAL_CLUSTER INITIAL_CLUSTER_STATE INITIAL_CLUSTER_TOKEN INITIAL_ADVERTISE_PEER_URLS ADVERTISE_CLIENT_URLS LISTEN_CLIENT_URLS LISTEN_PEER_URLS
 	CERT_FILE KEY_FILE TRUSTED_CA_FILE CLIENT_CERT_AUTH PEER_CERT_FILE PEER_KEY_FILE PEER_TRUSTED_CA_FILE PEER_CLIENT_CERT_AUTH`)
 
+// OwnsEtcdSetting reports whether spray alone sets that variable of a member's environment.
+func OwnsEtcdSetting(name string) bool {
+	setting, ok := strings.CutPrefix(name, "ETCD_")
+	return ok && slices.Contains(etcdOwned, setting) ||
+		slices.Contains([]string{"ETCDCTL_API", "ETCDCTL_ENDPOINTS", "ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"}, name)
+}
+
 func (h hostReader) etcd() Etcd {
 	r := h.reader
 	e := Etcd{
@@ -49,7 +56,7 @@ func (h hostReader) etcd() Etcd {
 	if h.Paths.StackedEtcd {
 		e.Image = h.etcdImage()
 	}
-	e.Env = h.etcdEnv(e)
+	e.Env, e.Given = h.etcdEnv(e), h.etcdGiven()
 	return e
 }
 
@@ -95,6 +102,35 @@ func (h hostReader) etcdEnv(e Etcd) map[string]string {
 		env[gates] += "," + own
 	}
 	return env
+}
+
+func (h hostReader) etcdGiven() map[string]bool {
+	r, given := h.reader, map[string]bool{}
+	note := func(set bool, names ...string) {
+		for _, name := range names {
+			if set {
+				given[name] = true
+			}
+		}
+	}
+	for _, b := range etcdTuning {
+		_, set := b.read(r)
+		note(set, b.target)
+	}
+	_, set := etcdHeartbeat.lookup(r)
+	note(set, "ETCD_HEARTBEAT_INTERVAL")
+	_, set = etcdElection.lookup(r)
+	note(set, "ETCD_ELECTION_TIMEOUT")
+	_, set = etcdMetricsAt.lookup(r)
+	note(set, "ETCD_LISTEN_METRICS_URLS")
+	_, set = etcdCorruption.lookup(r)
+	note(set, "ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK", "InitialCorruptCheck")
+	_, set = etcdProgress.lookup(r)
+	note(set, "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL")
+	extra := etcdExtra.get(r)
+	note(true, slices.Collect(maps.Keys(extra))...)
+	note(true, slices.Collect(maps.Keys(release.ParseEtcdGates(extra[release.EtcdGates])))...)
+	return given
 }
 
 func checkMemberNames(hosts []hostReader) {

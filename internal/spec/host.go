@@ -109,7 +109,9 @@ type Etcd struct {
 	// ListenIP and AdvertiseIP default to the host's IP and AccessIP.
 	ListenIP, AdvertiseIP netip.Addr
 	// Env holds the tuning variables, ETCD_ prefix included, in the form that its version takes.
-	Env       map[string]string
+	Env map[string]string
+	// Given has the settings and feature gates that the inventory decides, also those that it turns off.
+	Given     map[string]bool
 	CertNames []string // further names and addresses
 	BackupDir string
 	Image     string // of a stacked member

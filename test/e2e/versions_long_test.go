@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -146,21 +145,6 @@ func TestUpgradeInParts(t *testing.T) {
 	upgrade := func(more ...string) []string { return append([]string{"upgrade", "--to", "1.34.3", "--yes"}, more...) }
 	kubelet := func(t *testing.T, node string) string { return bare(l.nodes(t)[node].Status.NodeInfo.KubeletVersion) }
 	l.step("install", func(t *testing.T) { l.spray(t, exitDone, "cluster") })
-	l.step("v2_keys", func(t *testing.T) {
-		l.spray(t, exitDone, "cluster", "-e", l.extra(t, "etcd_extra_vars: {ETCD_ENABLE_V2: true}\netcd_snapshot_count: 50"))
-		request := func(method, key string, inSnapshot bool) {
-			l.sh(t, "cp1", "cd /etc/ssl/etcd/ssl; curl -fsS --cacert ca.pem --cert admin-cp1.pem --key admin-cp1-key.pem -X "+method+" 'https://127.0.0.1:2379/v2/keys/"+key+"'")
-			eventually(t, "etcd's next snapshot", func(context.Context) error {
-				if _, err := l.try("cp1", `grep -q '"Path":"/1/calico' $(ls /var/lib/etcd/member/snap/*.snap | tail -n 1)`); (err == nil) != inSnapshot {
-					return errors.New("it has not been written")
-				}
-				return nil
-			})
-		}
-		request("PUT", "calico/v1/ready?value=true", true)
-		l.wantNoChange(t, files+services, l.hosts(), exitFailed, upgrade()...).says(t, "v2 store holds /calico, and", "--skip-gate etcd-v2")
-		request("DELETE", "calico?recursive=true", false)
-	})
 	l.step("dry_run", func(t *testing.T) {
 		l.wantNoChange(t, files+services, l.hosts(), exitPending, upgrade("--dry-run", "--exit-code")...)
 	})

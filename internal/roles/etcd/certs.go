@@ -1,6 +1,8 @@
 package etcd
 
 import (
+	"cmp"
+	"context"
 	"path"
 	"slices"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -19,18 +22,51 @@ func (r Role) Keys(h *spec.Host) []engine.Step {
 	if !h.Paths.StackedEtcd {
 		own = append(own, steps.Directory{Path: cluster.EtcdCertDir, Mode: 0o700})
 	}
-	return append(own, authority.Holding(r.Authority), r.certificate(cluster.EtcdAdminPair(h.Machine), "etcd-admin-"+h.NodeName))
+	return append(own, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		admin, err := cluster.CertificateFiles(ctx, host, r.certificate(cluster.EtcdAdminPair(h.Machine), "etcd-admin-"+h.NodeName, r.kept(h).AdminNames...))
+		if err != nil {
+			return nil, err
+		}
+		files, err := noLooser(ctx, host, append(authority.Holding(r.Authority), admin...))
+		if err != nil {
+			return nil, err
+		}
+		return files.Plan(ctx, host)
+	}))
 }
 
-// memberCertificates name only their own host, so that no other member changes when one comes or goes.
 func (r Role) memberCertificates(h *spec.Host) []cluster.Certificate {
-	names := append([]string{"localhost", "127.0.0.1", "::1", h.NodeName, h.IP.String(), h.AccessIP.String(),
-		advertised(h).String(), listening(h).String()}, h.Etcd.CertNames...)
-	var certs []cluster.Certificate
-	for _, files := range slices.Compact([]cluster.PairFiles{cluster.EtcdMemberPair(h.Machine), cluster.EtcdPeerPair(h.Machine)}) {
-		certs = append(certs, r.certificate(files, "etcd-member-"+h.NodeName, names...))
+	kept, server, peer := r.kept(h), cluster.EtcdMemberPair(h.Machine), cluster.EtcdPeerPair(h.Machine)
+	certs := []cluster.Certificate{r.certificate(server, "etcd-member-"+h.NodeName, slices.Concat(ownNames(h), kept.ServerNames, r.memberAddresses(h))...)}
+	if peer != server {
+		certs = append(certs, r.certificate(peer, "etcd-member-"+h.NodeName, slices.Concat(ownNames(h), kept.PeerNames)...))
 	}
 	return certs
+}
+
+// ownNames name no other host, so that no member changes when another comes or goes.
+func ownNames(h *spec.Host) []string {
+	return append([]string{"localhost", "127.0.0.1", "::1", h.NodeName, h.IP.String(), h.AccessIP.String(),
+		advertised(h).String(), listening(h).String()}, h.Etcd.CertNames...)
+}
+
+// memberAddresses returns the members' addresses that h's certificate needs. An old API server fails over only to a
+// member that has the first one's. Later, those that it has may stay, so that the member does not restart for them.
+func (r Role) memberAddresses(h *spec.Host) (addresses []string) {
+	var has []string
+	if host := r.Hosts[h.Name]; host != nil && host.EtcdCert != nil {
+		has = pki.Like(host.EtcdCert, 0).Names
+	}
+	for _, other := range r.Cluster.EtcdHosts() {
+		if address := advertised(other); address.IsValid() && (r.sharesAddresses() || slices.Contains(has, address.String())) {
+			addresses = append(addresses, address.String())
+		}
+	}
+	return addresses
+}
+
+func (r Role) sharesAddresses() bool {
+	return release.ChecksFirstEtcdAddress(cmp.Or(r.OldestAPIServer, r.Cluster.Release.Kubernetes))
 }
 
 // ClientCertificate is the API server's.

@@ -43,6 +43,12 @@ type Role struct {
 	Founders map[string]string
 	// Members are those that ran when the cluster was surveyed. They keep their names.
 	Members *cluster.EtcdState
+	// Hosts are the members' hosts as they were surveyed, by name.
+	Hosts map[string]*cluster.Host
+	// OldestAPIServer is the version of the oldest that runs, or zero.
+	OldestAPIServer release.Version
+	// ClearingV2 runs the members without the v2 API and with frequent raft snapshots, for ClearV2Log.
+	ClearingV2 bool
 }
 
 // Download returns the step that stages etcd's programs.
@@ -102,6 +108,12 @@ func (r Role) name(h *spec.Host) string {
 // Service returns the steps that make h a running, voting member. A stacked one needs its kubelet.
 func (r Role) Service(h *spec.Host) []engine.Step {
 	service := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if err := r.CheckQuota(h); err != nil {
+			return nil, err
+		}
+		if ServesV2(h.Etcd.Env, h.Release.Etcd) && r.withoutV2(h) {
+			engine.Warn(ctx, "etcd's v2 API stays off, since its requests would crash the members that are upgraded; remove "+enableV2+" from etcd_extra_vars")
+		}
 		serves := steps.AskedAhead(ctx, host, func(ctx context.Context, _ engine.Observer) error { return r.Client.Serves(ctx, h.Name) })
 		files, err := cluster.CertificateFiles(ctx, host, r.memberCertificates(h)...)
 		if err != nil {
@@ -112,8 +124,9 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 			Name: name, Process: unit, Files: files, Programs: []steps.Download{Download(h)},
 			Healthy: serves,
 			// Once the last member runs a new minor, the data is no longer the old one's to read.
-			OneWay:  running != nil && !running.Version.SameLine(h.Release.Etcd),
-			Timeout: r.Cluster.StartTimeout,
+			OneWay:    running != nil && !running.Version.SameLine(h.Release.Etcd),
+			MayGoBack: func(ctx context.Context, host engine.Observer) error { return r.mayGoBack(ctx, host, h) },
+			Timeout:   r.Cluster.StartTimeout,
 		}
 		if h.Paths.StackedEtcd {
 			return r.planPod(ctx, host, h, s)
@@ -124,13 +137,25 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 			steps.File{Path: unitFile, Content: renderUnit(unitData{
 				render.UnitPath(path.Join(h.Paths.Bin, name)), render.UnitPath(h.Paths.EtcdData), cluster.EtcdEnvFile, bootstrapFile,
 			})})
+		if s.Files, err = noLooser(ctx, host, s.Files); err != nil {
+			return nil, err
+		}
 		return s.Plan(ctx, host)
 	})
-	all := []engine.Step{service, steps.Purge{Paths: []string{bootstrapFile}}, r.promotion(h)}
+	all := []engine.Step{service, steps.Purge{Paths: leftovers(h)}, r.promotion(h)}
 	if h.Paths.StackedEtcd {
 		all = slices.Insert(all, 0, r.startOutside(h))
 	}
-	return all
+	return slices.Insert(all, 0, r.Keep(h))
+}
+
+// leftovers are of no use once the member serves. Only a run that has died leaves any but the first.
+func leftovers(h *spec.Host) []string {
+	paths := []string{bootstrapFile, trialDir(h.Machine)}
+	for _, file := range []string{cluster.EtcdEnvFile, unitFile, cluster.ManifestFile(h.Paths, name), path.Join(h.Paths.Bin, "etcd*")} {
+		paths = append(paths, steps.LastGood(file))
+	}
+	return paths
 }
 
 // leaveDocker ends the container in which Kubespray ran the member. Docker, not systemd, owns its process.
@@ -178,7 +203,7 @@ func (r Role) env(h *spec.Host) map[string]string {
 		env[prefix+"TRUSTED_CA_FILE"], env[prefix+"CLIENT_CERT_AUTH"] = authority, "true"
 		env[prefix+"CERT_FILE"], env[prefix+"KEY_FILE"] = member.Cert, member.Key
 	}
-	maps.Copy(env, h.Etcd.Env)
+	maps.Copy(env, r.tuning(h))
 	return env
 }
 
@@ -198,6 +223,6 @@ func Stop(m spec.Machine) []engine.Step {
 // Teardown returns the steps that remove the member and its data. Snapshots stay, wherever they are.
 // A stacked member must have ended with the other pods.
 func Teardown(m spec.Machine) []engine.Step {
-	paths := []string{unitFile, bootstrapFile, firstStartFile, cluster.EtcdEnvFile, cluster.ManifestFile(m.Paths, name), path.Join(m.Paths.EtcdData, "member")}
+	paths := []string{unitFile, bootstrapFile, firstStartFile, cluster.EtcdEnvFile, cluster.ManifestFile(m.Paths, name), path.Join(m.Paths.EtcdData, "member"), trialDir(m)}
 	return []engine.Step{steps.Group{unit.Killed(), firstStart.Killed()}, steps.Purge{Paths: paths}, steps.RemoveIfEmpty{m.Paths.EtcdData}}
 }

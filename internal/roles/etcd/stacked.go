@@ -20,12 +20,15 @@ const (
 // planPod runs the service as a static pod instead.
 func (r Role) planPod(ctx context.Context, host engine.Observer, h *spec.Host, s steps.Service) ([]engine.Change, error) {
 	manifest, err := patched(r.manifest(h), r.Cluster.ControlPlane.Patches)
+	if err == nil {
+		s.Files, err = noLooser(ctx, host, s.Files)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return staticpod.Pod{
 		Manifest: manifest, Path: cluster.ManifestFile(h.Paths, name), Port: cluster.EtcdClientPort,
-		Files: s.Files, Programs: s.Programs, Healthy: s.Healthy, OneWay: s.OneWay, Timeout: s.Timeout,
+		Files: s.Files, Programs: s.Programs, Healthy: s.Healthy, OneWay: s.OneWay, MayGoBack: s.MayGoBack, Timeout: s.Timeout,
 	}.Plan(ctx, host)
 }
 

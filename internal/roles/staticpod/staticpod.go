@@ -36,9 +36,10 @@ type Pod struct {
 	Port    int
 	Healthy func(ctx context.Context, host engine.Observer) error
 	Timeout time.Duration
-	// Programs and OneWay are as in steps.Service.
-	Programs []steps.Download
-	OneWay   bool
+	// Programs, OneWay and MayGoBack are as in steps.Service.
+	Programs  []steps.Download
+	OneWay    bool
+	MayGoBack func(ctx context.Context, host engine.Observer) error
 }
 
 // Plan implements engine.Step.
@@ -68,7 +69,7 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 		Healthy: p.Healthy,
 		Timeout: p.Timeout,
 
-		Programs: p.Programs, OneWay: p.OneWay,
+		Programs: p.Programs, OneWay: p.OneWay, MayGoBack: p.MayGoBack,
 	}.Plan(ctx, host)
 	if asking.Wait(); renewed {
 		return waits, nil
