@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
@@ -111,5 +112,20 @@ func TestOneWayServiceStays(t *testing.T) {
 	bad := app("bad")
 	bad.OneWay = true
 	h.Fails(bad, "keeps crashing")
+	h.Want("cat /etc/app.conf", "bad")
+}
+
+func TestOneWayServiceGoesBackOnlyIfItMay(t *testing.T) {
+	h := runningApp(t)
+	h.Calls()
+	bad, refusal := app("bad"), error(nil)
+	bad.OneWay, bad.MayGoBack = true, func(context.Context, engine.Observer) error { return refusal }
+	h.Fails(bad, "keeps crashing", "back on its last good files")
+	h.Want("cat /run/app; echo; ls -A /etc", "good 1\napp.conf\nsystemd")
+	if watchers := h.Calls(); watchers != "" {
+		t.Errorf("the host would go back without asking: %s", watchers)
+	}
+	refusal = errors.New("it has migrated")
+	h.Fails(bad, "keeps crashing", "it has migrated")
 	h.Want("cat /etc/app.conf", "bad")
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // EtcdKeptFile holds a host's EtcdKept.
-const EtcdKeptFile = steps.StateDir + "/kept-etcd.json"
+const EtcdKeptFile = steps.StateDir + "/kept/etcd.json"
 
 // EtcdKept is what a member had when spray took it over, and the inventory does not give.
 type EtcdKept struct {
@@ -40,7 +40,8 @@ type EtcdFiles struct {
 	// Size is that of its database, in bytes.
 	Size int64
 
-	present  EtcdKept
+	// names are those of its certificates, without Settings.
+	names    EtcdKept
 	recorded *EtcdKept
 }
 
@@ -70,7 +71,7 @@ func (h *Host) observeEtcd(ctx context.Context) error {
 		}
 		return pki.Like(leaf, 0).Names
 	}
-	h.Etcd.present = EtcdKept{Settings: h.Etcd.Settings, ServerNames: names(server), PeerNames: names(peer), AdminNames: names(admin)}
+	h.Etcd.names = EtcdKept{ServerNames: names(server), PeerNames: names(peer), AdminNames: names(admin)}
 	if record, ok := files[EtcdKeptFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Etcd.recorded); err != nil {
 			return fmt.Errorf("%s is damaged (%w); mend it, or delete it to give etcd only what the inventory says", EtcdKeptFile, err)
@@ -86,7 +87,9 @@ func EtcdDatabase(p spec.Paths) string { return path.Join(p.EtcdData, "member/sn
 // It is nil on a host that has neither.
 func (h *Host) EtcdKept() *EtcdKept {
 	if _, begun := h.Started["etcd"]; !begun && len(h.Etcd.Settings) > 0 {
-		return &h.Etcd.present
+		all := h.Etcd.names
+		all.Settings = h.Etcd.Settings
+		return &all
 	}
 	return h.Etcd.recorded
 }

@@ -18,6 +18,9 @@ import (
 // RevivalFile holds a host's Revival.
 const RevivalFile = steps.StateDir + "/revival.json"
 
+// HaltedDir holds the manifests of a control plane that is among a Revival's Resumed.
+const HaltedDir = steps.StateDir + "/halted"
+
 // Revival is the record of one attempt to replace etcd's data, by a restore or a recovery. Every
 // control plane and etcd host holds it from before anything is stopped until the cluster is whole again.
 type Revival struct {
@@ -28,6 +31,8 @@ type Revival struct {
 	// Snapshot is the digest of what is restored; it is empty for a recovery.
 	Snapshot string   `json:"snapshot,omitempty"`
 	Dead     []string `json:"dead,omitempty"`
+	// Resumed are the control planes that start again from the manifests that they had, since spray has not taken them all over.
+	Resumed []string `json:"resumed,omitempty"`
 
 	// These are what the stopped control planes can no longer tell.
 	Kubernetes release.Version `json:"kubernetes"`

@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/internal/backup"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/roles/etcd"
 )
 
@@ -66,6 +67,11 @@ func (r *run) backUp(ctx context.Context, file string) error {
 	}
 	if !member.Healthy() {
 		r.UI.Warn(fmt.Sprintf("etcd has no quorum, so this is what %s knows, which may lack the newest writes", member))
+	}
+	if h := r.survey.Host(member.Host); h.Reachable() {
+		if keys, _ := (etcd.Role{Client: client}).V2Keys(ctx, h.Target, h.Machine); len(keys) > 0 { // only a warning depends on it
+			r.UI.Warn(fmt.Sprintf("etcd's v2 store holds %s, and a backup has only the keys of the v3 API", prose.Some(keys, 3)))
+		}
 	}
 
 	var written string

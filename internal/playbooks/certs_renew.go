@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/roles/controlplane"
 	"github.com/spray/spray/internal/roles/etcd"
 	"github.com/spray/spray/internal/spec"
 )
@@ -38,7 +40,7 @@ func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, err
 		}
 		err := r.open(ctx, r.machines(r.selected))
 		r.reportUnreachable()
-		if err := cmp.Or(err, r.requireCluster(), r.requireOwn(), r.requireCore(), r.checkAuthorities()); err != nil {
+		if err := cmp.Or(err, r.requireCluster(), r.requireCore(), r.checkAuthorities()); err != nil {
 			return err
 		}
 		revived, err := r.revive(ctx, renewal)
@@ -66,18 +68,6 @@ func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, err
 		}
 		return err
 	})
-}
-
-// requireOwn refuses where a renewal would be half a takeover: it restarts etcd and the control plane from the inventory.
-func (r *run) requireOwn() error {
-	foreign := r.survey.Reachable(func(h *cluster.Host) bool {
-		return r.selects(h.Name) && (h.Foreign() || h.Inherited("etcd") || h.Inherited(release.APIServer))
-	})
-	if len(foreign) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%s runs from files that spray did not write; take the cluster over with `spray cluster` first. If its certificates have "+
-		"expired, run `kubeadm certs renew all` on each control plane before that, and restart its static pods", foreign[0].Name)
 }
 
 // checkAuthorities refuses to issue what nothing would trust.
@@ -126,6 +116,9 @@ func (r *run) revive(ctx context.Context, renewal pki.Renewal) (revived bool, _ 
 		if has.EtcdData && h.EtcdMember && (has.EtcdCert == nil || time.Now().After(has.EtcdCert.NotAfter) || !r.live.Etcd.HasQuorum()) {
 			steps, members = do(etcd.Revive(h.Machine, r.survey.Keys.Etcd)), true
 		}
+		if step := r.kubeletConfRenewal(ctx, b, has); step != nil {
+			steps = append(steps, step)
+		}
 		if has.Joined && (has.KubeletCert == nil || time.Now().After(has.KubeletCert.NotAfter)) {
 			steps = append(steps, b.kubelet.Renew(h, has))
 		}
@@ -156,11 +149,30 @@ func (r *run) revive(ctx context.Context, renewal pki.Renewal) (revived bool, _ 
 	return true, ctx.Err()
 }
 
+// kubeletConfRenewal returns the step that renews a certificate which kubeadm has embedded in a control plane's
+// kubelet.conf, or nil if none is due. The kubelet does not start once that has expired, whatever others it has.
+func (r *run) kubeletConfRenewal(ctx context.Context, b *builder, has *cluster.Host) engine.Step {
+	if !has.ControlPlane || !has.Inherited("kubelet") {
+		return nil
+	}
+	step := cluster.Reissue{
+		Authorities: []pki.Pair{r.survey.Keys.Cluster}, Validity: b.c.ControlPlane.CertValidity,
+		Kubeconfigs: []string{path.Join(has.Paths.Config, "kubelet.conf")},
+	}
+	if changes, err := step.Plan(ctx, has.Target); err == nil && len(changes) == 0 {
+		return nil
+	}
+	return step
+}
+
 // renew adds the rolls: etcd, the control planes, the kubelets. Each only waits for the one before, however
 // that ended, since a cluster that has lost a member for good needs its other certificates all the more.
+// What has not been taken over gets new certificates in its own files, and stays as it is otherwise.
 func (b *builder) renew() {
 	for _, h := range b.renewed(b.c.EtcdHosts()) {
-		if has := b.survey.Host(h.Name); has.EtcdData {
+		if has := b.survey.Host(h.Name); has.Inherited("etcd") {
+			b.add(renewEtcd, h.Name, "", append(do(b.etcd.Reissue(h.Machine)), b.serves(has, cluster.EtcdListener)...))
+		} else if has.EtcdData {
 			steps := slices.Concat(do(etcd.Download(h)), b.etcd.Keys(h), b.etcd.Service(h), b.serves(has, cluster.EtcdListener))
 			b.add(renewEtcd, h.Name, "", steps).Roll = b.etcdRoll(h)
 		}
@@ -178,6 +190,9 @@ func (b *builder) renew() {
 		role, own := b.plane(h)
 		apiServer, manager, scheduler := role.Pods(own)
 		steps := slices.Concat(b.tools(h), role.Config(own), do(apiServer), b.serves(has, release.APIServer), do(manager, scheduler))
+		if controlplane.RunsInheritedPods(has) {
+			steps = append(do(role.Reissue(has)), b.serves(has, release.APIServer)...)
+		}
 		b.add(name, h.Name, "", steps, needs...).Roll = b.nodeRoll(h)
 	}
 	planes := []engine.Need{engine.AfterSettled(renewDownPlane), engine.AfterSettled(renewPlane)}

@@ -21,5 +21,5 @@ func (b *builder) scheduleBackups() {
 }
 
 func forgetRevival(h *cluster.Host) []engine.Step {
-	return do(etcd.ClearScratch(h.Machine), steps.Purge{Paths: []string{cluster.RevivalFile}})
+	return do(etcd.ClearScratch(h.Machine), steps.Purge{Paths: []string{cluster.RevivalFile, cluster.HaltedDir}})
 }

@@ -2,8 +2,10 @@ package playbooks
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/etcd"
 	"github.com/spray/spray/internal/roles/preinstall"
 	"github.com/spray/spray/internal/spec"
@@ -46,4 +48,18 @@ func (b *builder) etcdMember(h *spec.Host) {
 		}
 	}
 	b.add(etcdService, h.Name, "etcd", b.etcd.Service(h), needs...).Roll = b.etcdRoll(h)
+}
+
+// shareEtcdAddresses gives the running members' certificates the addresses of new ones, before an API server lists those.
+func (b *builder) shareEtcdAddresses(installed map[string]bool) {
+	const name = "etcd/addresses"
+	if !release.ChecksFirstEtcdAddress(b.c.Release.Kubernetes) {
+		return
+	}
+	for _, h := range b.members(b.c.EtcdHosts()) {
+		if !installed[h.Name] {
+			b.add(name, h.Name, "etcd", do(b.etcd.ShareAddresses(h)))
+		}
+	}
+	b.amend(planeAPIServer, func(n *engine.Node) { n.Needs = append(slices.Clone(n.Needs), engine.AfterSettled(name)) })
 }

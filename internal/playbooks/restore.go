@@ -75,6 +75,11 @@ func (v *revival) restoreSpec(ctx context.Context, file string) (*spec.Cluster, 
 	if err != nil {
 		return nil, err
 	}
+	for _, h := range c.EtcdHosts() {
+		if err := etcd.QuotaHolds(h, from.Size); err != nil {
+			return nil, UsageError{err}
+		}
+	}
 	older := func(a, b release.Version) bool { return !a.AtLeast(b.Major, b.Minor) }
 	switch kubernetes := v.record.Kubernetes; {
 	case older(kubernetes, from.Kubernetes):

@@ -66,7 +66,11 @@ func (s *Session) revive(ctx context.Context, command string, dead []string, fro
 			return err
 		}
 		if v.DryRun {
-			v.UI.Info("It would then start etcd and the control planes, and bring all nodes in line with the inventory, as `spray cluster` does.")
+			if len(v.record.Resumed) > 0 {
+				v.UI.Info("It would then start etcd, and the control planes as they were.")
+			} else {
+				v.UI.Info("It would then start etcd and the control planes, and bring all nodes in line with the inventory, as `spray cluster` does.")
+			}
 			return nil
 		}
 		if err := v.start(ctx); err != nil {
@@ -89,19 +93,22 @@ func (v *revival) begin(ctx context.Context) error {
 	if err := cmp.Or(v.requireCore(), v.completeKeys()); err != nil {
 		return err
 	}
-	for _, h := range v.survey.Reachable((*cluster.Host).NotTakenOver) {
-		if !isCore(h.Machine) {
-			v.UI.Warn(h.Name + " has not been taken over, and is left as it is")
-			v.dropped = append(v.dropped, h.Name)
-		} else if h.Joined || h.EtcdCert != nil {
-			return fmt.Errorf("%s is part of a cluster that spray has not taken over, so spray cannot stop and start it; restore a backup onto blank hosts", h.Name)
+	v.earlier = v.survey.Revival()
+	resumed := v.planesToResume()
+	for _, h := range v.survey.Reachable(func(h *cluster.Host) bool { return h.NotTakenOver() && !isCore(h.Machine) }) {
+		if v.dropped = append(v.dropped, h.Name); len(resumed) == 0 {
+			v.UI.Warn(h.Name + " has not been taken over, and keeps its settings")
 		}
 	}
 	if v.survey.Founding != nil {
 		return errors.New("an installation is unfinished on these hosts, and has no data yet; finish it with `spray cluster`, or clear it with `spray reset`")
 	}
 
-	v.record = cluster.Revival{ID: time.Now().UTC().Format(asideTime), Dead: v.dead}
+	if err := v.settleEtcdVersions(ctx); err != nil {
+		return err
+	}
+
+	v.record = cluster.Revival{ID: time.Now().UTC().Format(asideTime), Dead: v.dead, Resumed: resumed}
 	if v.from != nil {
 		v.record.Snapshot = v.from.Digest
 	}
@@ -111,7 +118,7 @@ func (v *revival) begin(ctx context.Context) error {
 	for _, has := range v.versions {
 		v.record.Kubernetes, v.record.Etcd = release.Newer(v.record.Kubernetes, has.APIServer), release.Newer(v.record.Etcd, has.Etcd)
 	}
-	if v.earlier = v.survey.Revival(); v.earlier != nil && !v.survey.Revived(v.earlier) {
+	if v.earlier != nil && !v.survey.Revived(v.earlier) {
 		e := v.earlier
 		v.record.Earlier, v.record.Settings = append(slices.Clone(e.Earlier), e.ID), e.Settings
 		v.record.Kubernetes, v.record.Etcd = release.Newer(v.record.Kubernetes, e.Kubernetes), release.Newer(v.record.Etcd, e.Etcd)
@@ -150,8 +157,9 @@ func (v *revival) carriesOn() bool {
 
 // carryOn brings in the hosts that the earlier attempt has missed, since they were dead or have been wiped.
 func carryOn(ctx context.Context, v *revival) error {
+	resumed := v.record.Resumed
 	v.record = *v.earlier
-	v.record.Dead = v.dead
+	v.record.Dead, v.record.Resumed = v.dead, resumed
 	c, err := v.spec()
 	if err != nil {
 		return err
@@ -188,7 +196,7 @@ func (v *revival) firstSpec(data release.Version) (*spec.Cluster, error) {
 		return nil, err
 	}
 	for _, h := range c.EtcdHosts() {
-		if h.Etcd.Env["ETCD_WAL_DIR"] != "" {
+		if has := v.survey.Host(h.Name); h.Etcd.Env["ETCD_WAL_DIR"] != "" || has != nil && has.Etcd.Settings["ETCD_WAL_DIR"] != "" {
 			return nil, UsageError{fmt.Errorf("%s keeps etcd's log outside etcd_data_dir, where spray cannot set it aside", h.Name)}
 		}
 		v.record.Etcd = release.Newer(v.record.Etcd, h.Release.Etcd)
@@ -214,7 +222,7 @@ func (v *revival) spec() (*spec.Cluster, error) {
 }
 
 func (v *revival) rebuild(c *spec.Cluster) etcd.Rebuild {
-	return etcd.Rebuild{Role: etcd.Role{Cluster: c, Authority: v.survey.Keys.Etcd, Members: v.live.Etcd}, ID: v.record.ID, Earlier: v.record.Earlier}
+	return etcd.Rebuild{Role: etcd.Role{Cluster: c, Authority: v.survey.Keys.Etcd, Members: v.live.Etcd, Hosts: v.survey.EtcdHosts()}, ID: v.record.ID, Earlier: v.record.Earlier}
 }
 
 func core(c *spec.Cluster) []*spec.Host {

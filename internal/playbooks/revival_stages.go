@@ -39,6 +39,9 @@ func (v *revival) installGraph(c *spec.Cluster) (*builder, error) {
 	if err == nil {
 		err = b.install()
 	}
+	if err == nil {
+		v.resumePlanes(b)
+	}
 	return b, err
 }
 
@@ -62,17 +65,23 @@ func (v *revival) prepare(ctx context.Context, c *spec.Cluster, what ...string) 
 		names = append(names, h.Name)
 	}
 	what = append(what, fmt.Sprintf("It stops etcd and the control plane on %s, and sets their data aside. Other pods keep running.", strings.Join(names, ", ")))
+	if len(v.record.Resumed) > 0 {
+		what = append(what, "spray has not taken over this cluster. It takes over only etcd, and starts the control planes again as they are.")
+	}
 	if len(v.dead) > 0 {
 		what = append(what, fmt.Sprintf("It leaves out %s, which must never start again with the old data.", strings.Join(v.dead, ", ")))
 	}
 	for _, warning := range c.Warnings {
 		v.UI.Warn(warning)
 	}
-	if err := v.checkInventory(c); err != nil {
+	if err := errors.Join(v.checkInventory(c), v.checkV2Keys(ctx, c)); err != nil {
 		return err
 	}
 	// A host that has run the cluster is not held to the checks of a new one: that could only delay its return.
-	blank := func(h *spec.Host) bool { return isCore(h.Machine) && !v.survey.Host(h.Name).Managed }
+	blank := func(h *spec.Host) bool {
+		has := v.survey.Host(h.Name)
+		return isCore(h.Machine) && !has.Managed && !has.Foreign()
+	}
 	if err := cmp.Or(v.checkFixed(ctx, c, func(h *spec.Host) bool { return isCore(h.Machine) }), v.preflight(ctx, c, blank)); err != nil {
 		return err
 	}
@@ -84,7 +93,7 @@ func (v *revival) prepare(ctx context.Context, c *spec.Cluster, what ...string) 
 		return err
 	}
 	for _, h := range c.EtcdHosts() {
-		b.add(revivalTools, h.Name, "", do(etcd.Download(h).Install(), etcd.ClearScratch(h.Machine)), engine.After(etcdDownload))
+		b.add(revivalTools, h.Name, "", do(b.etcd.Keep(h), etcd.Download(h).Install(), etcd.ClearScratch(h.Machine)), engine.After(etcdDownload))
 	}
 	return v.executePart(ctx, b, revivalTools, kubeletDownload, tools, images, managerImages)
 }
@@ -117,6 +126,9 @@ func (v *revival) stopping(h *spec.Host) []engine.Step {
 	all := do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
 		return []engine.Change{{Summary: "roll back what a dead run left", Kind: engine.Bookkeeping, Apply: steps.RollBackUnconfirmed}}, nil
 	}))
+	if v.resumes(h.Name) {
+		all = append(all, controlplane.SaveManifests(h.Machine))
+	}
 	if h.ControlPlane {
 		all = slices.Concat(all, do(kubelet.Stop()), controlplane.Halt(h.Machine))
 	}
@@ -227,6 +239,13 @@ func (v *revival) converge(ctx context.Context) error {
 	}
 	v.UI.Info("etcd and the API are back.")
 	c, err := v.steadySpec(v.dead)
+	if err == nil && len(v.record.Resumed) > 0 {
+		b, err := v.newBuilder(c)
+		if err != nil {
+			return err
+		}
+		return v.reconnectInherited(ctx, b)
+	}
 	if err == nil {
 		err = v.checkInventory(c)
 	}
@@ -244,7 +263,7 @@ func (v *revival) converge(ctx context.Context) error {
 	if err := v.execute(ctx, b.nodes, v.narrowed()); err != nil || v.recap.Err() != nil {
 		return cmp.Or(err, errStopped)
 	}
-	return nil
+	return v.reconnectInherited(ctx, b)
 }
 
 // reconnect makes the graph wait for each kubelet's own word: a Node's status is only what the data remembers.
@@ -253,24 +272,33 @@ func (v *revival) reconnect(b *builder) {
 		return []engine.Change{steps.OweRestart("kubelet")}, nil
 	})
 	b.amend(kubeletService, func(n *engine.Node) {
-		// A kubelet registers only when it starts; and without a bump, its caches may be ahead of the data.
-		h := v.survey.Host(n.Host)
-		if unknown := v.live.Nodes[h.NodeName] == nil; h.Joined && (unknown || !v.record.Bumped && !h.ControlPlane) {
+		if v.kubeletMustRestart(v.survey.Host(n.Host)) {
 			n.Steps = slices.Concat(do(owe), n.Steps)
-			if unknown && !h.ControlPlane {
-				v.UI.Warn(fmt.Sprintf("%s joined after this data was written, and may get another pod range; if so, `spray reboot %[1]s` clears the old one", h.Name))
-			}
 		}
 	})
 	b.amend(nodeRegistered, func(n *engine.Node) {
 		h := hostIn(b.c, n.Host)
-		n.Steps = slices.Concat(do(engine.Until("the kubelet to report", b.c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
-			beat, err := b.api.Heartbeat(ctx, h.NodeName, h.Release.NodeLeases)
-			if err == nil && !beat.After(v.record.Placed) {
-				err = errors.New("it has not since etcd's data was replaced")
-			}
-			return err
-		})), n.Steps)
+		n.Steps = slices.Concat(do(v.kubeletReports(b, h.NodeName, h.Release.NodeLeases)), n.Steps)
+	})
+}
+
+// kubeletMustRestart reports that, and warns of a worker that the data does not know. A kubelet registers
+// only when it starts; and without a bump, its caches may be ahead of the data.
+func (v *revival) kubeletMustRestart(h *cluster.Host) bool {
+	unknown := v.live.Nodes[h.NodeName] == nil
+	if h.Joined && unknown && !h.ControlPlane {
+		v.UI.Warn(fmt.Sprintf("%s joined after this data was written, and may get another pod range; if so, `spray reboot %[1]s` clears the old one", h.Name))
+	}
+	return h.Joined && (unknown || !v.record.Bumped && !h.ControlPlane)
+}
+
+func (v *revival) kubeletReports(b *builder, node string, leases bool) engine.Step {
+	return engine.Until("the kubelet to report", b.c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
+		beat, err := b.api.Heartbeat(ctx, node, leases)
+		if err == nil && !beat.After(v.record.Placed) {
+			err = errors.New("it has not since etcd's data was replaced")
+		}
+		return err
 	})
 }
 

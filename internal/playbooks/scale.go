@@ -164,5 +164,6 @@ func (b *builder) membership(install func(*spec.Host) bool, takenOver ...*spec.H
 			n.Steps, n.Roll = nil, nil
 		}
 	}
+	b.shareEtcdAddresses(whole)
 	return nil
 }

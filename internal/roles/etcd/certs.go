@@ -74,10 +74,14 @@ func ClientCertificate(p spec.Paths, authority pki.Pair) cluster.Certificate {
 	return Role{Authority: authority}.certificate(cluster.EtcdClientPair(p), "kube-apiserver-etcd-client")
 }
 
-// certificate lasts as long as an authority: no kubeadm command renews those of a service.
+const (
+	year = 365 * 24 * time.Hour
+	// validity is as long as an authority's: no kubeadm command renews the certificates of a service.
+	validity = 10 * year
+)
+
 func (r Role) certificate(files cluster.PairFiles, name string, names ...string) cluster.Certificate {
-	const year = 365 * 24 * time.Hour
-	request := pki.Request{CommonName: name, Names: names, Validity: 10 * year, RenewBefore: year / 12}
+	request := pki.Request{CommonName: name, Names: names, Validity: validity, RenewBefore: year / 12}
 	return cluster.Certificate{Files: files, Authority: r.Authority, Request: request}
 }
 

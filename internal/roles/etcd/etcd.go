@@ -102,6 +102,9 @@ func (r Role) name(h *spec.Host) string {
 	if m := r.Members.Member(h.Name, PeerURL(h)); m != nil && m.Name != "" {
 		return m.Name
 	}
+	if has := r.Hosts[h.Name]; has != nil && has.Etcd.Settings["ETCD_NAME"] != "" {
+		return has.Etcd.Settings["ETCD_NAME"]
+	}
 	return h.NodeName
 }
 
@@ -131,7 +134,7 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 		if h.Paths.StackedEtcd {
 			return r.planPod(ctx, host, h, s)
 		}
-		s.Prepare = steps.Group{leaveDocker(r.name(h)), r.admission(h)}
+		s.Prepare = steps.Group{leaveDocker(), r.admission(h)}
 		s.Files = append(s.Files,
 			steps.File{Path: cluster.EtcdEnvFile, Content: envFile(r.env(h)), Mode: 0o640},
 			steps.File{Path: unitFile, Content: renderUnit(unitData{
@@ -159,11 +162,14 @@ func leftovers(h *spec.Host) []string {
 }
 
 // leaveDocker ends the container in which Kubespray ran the member. Docker, not systemd, owns its process.
-func leaveDocker(member string) engine.Step {
+func leaveDocker() engine.Step {
+	// The container has the member's name. Only Kubespray's file still tells it where the member does not answer.
+	find := engine.Sh(`m=$(sed -n 's/^ETCD_NAME=//p' %s 2>/dev/null | tail -n 1)
+`, cluster.EtcdEnvFile).Script
 	return steps.Command{
 		Summary: "take etcd out of Docker",
-		Unless:  engine.Sh(`! command -v docker >/dev/null || ! timeout 20 docker container inspect --format '{{.Config.Env}}' %s 2>/dev/null | grep -q ETCD_DATA_DIR=`, member),
-		Run:     engine.Sh(`set -e; systemctl stop %s; m=%s; ! docker container inspect "$m" >/dev/null 2>&1 || { docker stop --time 30 "$m"; docker rm "$m"; }`, string(unit), member),
+		Unless:  engine.Command{Script: find + `[ -z "$m" ] || ! command -v docker >/dev/null || ! timeout 20 docker container inspect --format '{{.Config.Env}}' "$m" 2>/dev/null | grep -q ETCD_DATA_DIR=`},
+		Run:     engine.Command{Script: find + engine.Sh(`set -e; systemctl stop %s; ! docker container inspect "$m" >/dev/null 2>&1 || { docker stop --time 30 "$m"; docker rm "$m"; }`, string(unit)).Script},
 	}
 }
 
@@ -217,7 +223,7 @@ func envFile(env map[string]string) []byte {
 
 // Stop returns the steps that end the member, of either kind, so that only Service starts it again.
 func Stop(m spec.Machine) []engine.Step {
-	return []engine.Step{unit.Stopped(), firstStart.Stopped(), stopPod(m)}
+	return []engine.Step{unit.Stopped(), leaveDocker(), firstStart.Stopped(), stopPod(m)}
 }
 
 // Teardown returns the steps that remove the member and its data. Snapshots stay, wherever they are.

@@ -124,6 +124,9 @@ func (r Role) tuning(h *spec.Host) map[string]string {
 
 // noLooser takes from each file's mode the rights that the file on the host does not give.
 func noLooser(ctx context.Context, host engine.Observer, files steps.Files) (steps.Files, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
 	var paths []string
 	for _, f := range files {
 		paths = append(paths, f.Path)

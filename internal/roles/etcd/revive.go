@@ -23,12 +23,46 @@ func Revive(m spec.Machine, authority pki.Pair) engine.Step {
 				return nil, err
 			}
 			if leaf, _ := pki.Leaf(live[pair.Cert].Content); leaf != nil && time.Now().After(leaf.NotAfter) {
-				issued, err := authority.Issue(pki.Like(leaf, Role{}.certificate(pair, "").Request.Validity))
+				issued, err := authority.Issue(pki.Like(leaf, validity))
 				if err != nil {
 					return nil, err
 				}
 				files = append(files, pair.Holding(issued)...)
 			}
+		}
+		files, err := noLooser(ctx, host, files)
+		if err != nil {
+			return nil, err
+		}
+		return files.Plan(ctx, host)
+	})
+}
+
+// Reissue returns the step that renews the certificates of a member that has not been taken over.
+// etcd reads them at every handshake, so it does not restart.
+func (r Role) Reissue(m spec.Machine) engine.Step {
+	return cluster.Reissue{
+		Authorities: []pki.Pair{r.Authority}, Validity: validity,
+		Pairs: slices.Compact([]cluster.PairFiles{cluster.EtcdMemberPair(m), cluster.EtcdPeerPair(m), cluster.EtcdAdminPair(m)}),
+	}
+}
+
+// ShareAddresses returns the step that adds a new member's address to the certificate of one that keeps running,
+// where the API servers need that.
+func (r Role) ShareAddresses(h *spec.Host) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		has := r.Hosts[h.Name]
+		if !r.sharesAddresses() || has == nil || has.EtcdCert == nil {
+			return nil, nil
+		}
+		request := pki.Like(has.EtcdCert, validity)
+		request.Names = append(request.Names, r.memberAddresses(h)...)
+		files, err := cluster.CertificateFiles(ctx, host, cluster.Certificate{Files: cluster.EtcdMemberPair(h.Machine), Authority: r.Authority, Request: request})
+		if err == nil {
+			files, err = noLooser(ctx, host, files)
+		}
+		if err != nil {
+			return nil, err
 		}
 		return files.Plan(ctx, host)
 	})

@@ -1,0 +1,110 @@
+//go:build e2e && long
+
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// nodeSettings are files that only a takeover may change.
+	nodeSettings = "sha256sum /etc/kubernetes/manifests/*.y*ml /etc/kubernetes/kubelet.env /etc/kubernetes/kubelet-config.yaml /etc/systemd/system/kubelet.service\n"
+	// etcdNames are those in the certificate that a member serves.
+	etcdNames = `echo | openssl s_client -connect 127.0.0.1:2379 2>/dev/null | openssl x509 -noout -ext subjectAltName | tail -n 1 | tr -d ' ' | tr , '\n' | sort -u` + "\n"
+)
+
+// TestRepairWithoutTakeover renews, restores and recovers a cluster in Kubespray's layout, and takes over nothing but etcd.
+func TestRepairWithoutTakeover(t *testing.T) {
+	s := kubespray133.shape()
+	s.name, s.workers = "repair-inherited", 1
+	l := newLab(t, s)
+	planes := withRole(inherited, "cp")
+	l.step("build", func(t *testing.T) {
+		l.buildLikeKubespray(t, kubespray133)
+		create(t, l.api(t).CoreV1().Secrets(namespace).Create, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"password": loginPassword}})
+		l.note(t, "kept")
+		l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"))
+	})
+	sameSettings := l.watch(t, nodeSettings, inherited...)
+	wantNames := func(t *testing.T) {
+		t.Helper()
+		for _, host := range inherited {
+			contains(t, "etcd's names on "+host, l.sh(t, host, etcdNames), "DNS:etcd.kube-system.svc\n", "DNS:cp2", address("cp1"), address("worker1"))
+		}
+	}
+	l.step("renew_expired", func(t *testing.T) {
+		sameEtcd := l.watch(t, "sha256sum /etc/etcd.env; stat -c '%n %a' /etc/ssl/etcd/ssl/*", inherited...)
+		var authorities []tls.Certificate
+		for _, files := range []string{"/etc/kubernetes/ssl/ca.*", "/etc/kubernetes/ssl/front-proxy-ca.*", "/etc/ssl/etcd/ssl/ca.pem /etc/ssl/etcd/ssl/ca-key.pem"} {
+			both := []byte(l.sh(t, "cp1", "cat "+files) + "\n")
+			pair, err := tls.X509KeyPair(both, both)
+			must(t, err)
+			authorities = append(authorities, pair)
+		}
+		for _, host := range inherited {
+			l.expire(t, host, authorities)
+		}
+		l.do(t, append([]string{"stop"}, inherited...)...)
+		l.do(t, append([]string{"start"}, inherited...)...)
+		for _, host := range planes {
+			obtain(t, "the pods to start on their old certificates", func(context.Context) (string, error) { return l.try(host, "pgrep -x kube-apiserver") })
+		}
+		l.killAfter(t, "write /etc/kubernetes/ssl/apiserver.crt", "certs", "renew")
+		l.spray(t, exitDone, "certs", "renew")
+		l.checkCerts(t, exitDone)
+		l.client = nil
+		l.awaitBoot(t, inherited...)
+		l.sh(t, "cp1", "kubectl get nodes")
+		sameEtcd()
+		wantNames(t)
+		equal(t, "changes of a second renewal", l.spray(t, exitDone, "certs", "renew").recap(t).Changed, 0)
+	})
+	l.step("restore", func(t *testing.T) {
+		l.note(t, "lost")
+		restore := []string{"etcd", "restore", l.file("backup.tar.gz"), "--yes"}
+		l.askEtcd(t, "cp1", "PUT", "/v2/keys/calico?value=true")
+		l.spray(t, exitFailed, restore...).says(t, "holds /calico", "--skip-gate etcd-v2")
+		l.askEtcd(t, "cp1", "DELETE", "/v2/keys/calico")
+
+		seen, began := l.revision(t, "cp1"), time.Now()
+		l.killAfter(t, "set etcd's data aside", restore...)
+		l.spray(t, exitDone, restore...).says(t, "It takes over only etcd")
+		l.wantRevived(t, began, seen, inherited, "kept")
+		wantNames(t)
+		contains(t, "etcd's settings", l.sh(t, "cp2", "cat /etc/etcd.env"), "ETCD_ENABLE_V2=true", "ETCD_MAX_WALS=5", "ETCD_NAME=etcd2")
+	})
+	// From here on the cluster is half taken over.
+	l.step("recover", func(t *testing.T) {
+		l.note(t, "newer")
+		seen, began := l.revision(t, "cp2"), time.Now()
+		for _, host := range without(inherited, "cp2") {
+			l.sh(t, host, "systemctl stop etcd; rm -r /var/lib/etcd/member")
+		}
+		l.spray(t, exitDone, "etcd", "recover", "--yes").says(t, "Going on from /var/lib/etcd/member on cp2")
+		l.wantRevived(t, began, seen, inherited, "kept", "newer")
+	})
+	l.step("renew_by_force", func(t *testing.T) {
+		before := l.checkCerts(t, exitDone)
+		l.spray(t, exitDone, "certs", "renew", "--force")
+		after := l.checkCerts(t, exitDone)
+		for _, use := range []string{"etcd", "control-plane"} {
+			for file, serial := range before.serials(use) {
+				if after.serials(use)[file] == serial {
+					t.Errorf("%s has not been renewed", file)
+				}
+			}
+		}
+		wantNames(t)
+	})
+	sameSettings()
+	for _, host := range inherited {
+		equal(t, "what spray has started on "+host, strings.Fields(l.sh(t, host, "ls /var/lib/spray/v1/started")), []string{"etcd"})
+	}
+}
