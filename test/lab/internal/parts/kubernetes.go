@@ -16,6 +16,9 @@ var (
 
 // kubernetes holds the three downloads, and a layer NAME.tar for each image.
 func kubernetes(version string) part {
+	if isHyperkube(version) {
+		return hyperkube(version)
+	}
 	return part{"kubernetes-" + version, func(ctx context.Context, j job) error {
 		bin, err := kubernetesCommands(ctx, j, version)
 		if err != nil {
@@ -85,7 +88,7 @@ func etcd(version string) part {
 }
 
 func etcdCommands(ctx context.Context, j job, version string) (bin string, names []string, err error) {
-	if version == oldEtcd {
+	if minor(version) <= minor(oldEtcd) {
 		bin, err = conda(ctx, j, "etcd=="+version)
 		return bin, []string{"etcd", "etcdctl"}, err
 	}

@@ -161,7 +161,7 @@ func (p *publisher) images(s Selection) {
 			if name == "kube-proxy" {
 				layers = append(layers, netfilter)
 			}
-			p.image(name, mirror.Image{Layers: append(layers, p.file(kubernetes(v), name+".tar")), Cmd: []string{name}}, "v"+v)
+			p.image(name, mirror.Image{Layers: append(layers, p.file(kubernetes(v), imageLayer(v, name))), Cmd: []string{name}}, "v"+v)
 		}
 	}
 	for _, v := range s.etcd() {

@@ -2,6 +2,7 @@ package parts
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,7 +37,7 @@ type Selection []string
 
 // Select checks that the lab has each version, with or without a leading v.
 func Select(versions ...string) (Selection, error) {
-	known := slices.Concat(condaKubernetes, sourceKubernetes)
+	known := slices.Concat(slices.Sorted(maps.Keys(hyperkubePackages)), condaKubernetes, sourceKubernetes)
 	var s Selection
 	for _, given := range versions {
 		v := strings.TrimPrefix(strings.TrimSpace(given), "v")
@@ -66,6 +67,10 @@ func (s Selection) hasFrom(m int) bool {
 
 func etcdFor(kubernetes string) string {
 	switch m := minor(kubernetes); {
+	case m <= 15:
+		return "3.2.21"
+	case m <= 16:
+		return "3.3.15"
 	case m <= 21:
 		return oldEtcd
 	case m <= 24:
@@ -87,12 +92,12 @@ func (s Selection) etcd() []string {
 	return slices.Compact(versions)
 }
 
-// etcdPin is empty where spray's default is a version that the lab has, or no one version suits.
+// etcdPin returns the etcd for the version to install. It is empty in a lab that reaches 1.22, from where the lab has spray's defaults.
 func (s Selection) etcdPin() string {
 	if s.hasFrom(22) {
 		return ""
 	}
-	return oldEtcd
+	return etcdFor(s[0])
 }
 
 // coreDNS lists the versions to serve, the one to pin first.
