@@ -155,6 +155,8 @@ func (a *API) get(ctx context.Context, host, path string) ([]byte, error) {
 	return nil, fmt.Errorf("%s cannot be reached", host)
 }
 
+var errNotFound = errors.New("404 Not Found")
+
 // Get returns the body of a 200 answer.
 func Get(ctx context.Context, transport http.RoundTripper, url string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -169,6 +171,9 @@ func Get(ctx context.Context, transport http.RoundTripper, url string) ([]byte, 
 	if err = errors.Join(err, response.Body.Close()); err != nil || response.StatusCode == http.StatusOK {
 		return body, err
 	}
+	if response.StatusCode == http.StatusNotFound {
+		return nil, errNotFound
+	}
 	reason := response.Status
 	for line := range strings.Lines(string(body)) {
 		if failed, ok := strings.CutPrefix(line, "[-]"); ok {
@@ -182,6 +187,10 @@ func Get(ctx context.Context, transport http.RoundTripper, url string) ([]byte, 
 // Ready says whether the host's own API server can take traffic.
 func (a *API) Ready(ctx context.Context, host string, r release.Release) error {
 	_, err := a.get(ctx, host, r.APIServerReadyPath)
+	// During an upgrade the server may be older than r, and one before 1.16 has no /readyz.
+	if errors.Is(err, errNotFound) {
+		_, err = a.get(ctx, host, "/healthz")
+	}
 	return err
 }
 

@@ -156,3 +156,20 @@ func TestOnlyAReadIsRepeatedAfterAnInternalError(t *testing.T) {
 	fails(t, maps.Delete(t.Context(), "settings", metav1.DeleteOptions{}), "etcd has gone")
 	same(t, asked.Load(), 1)
 }
+
+func TestReadyAsksAServerBefore116ForItsHealth(t *testing.T) {
+	server := func(answers map[string]int) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			if status, served := answers[r.URL.Path]; served {
+				w.WriteHeader(status)
+			} else {
+				http.NotFound(w, r)
+			}
+		}
+	}
+	api := serve(t, server(map[string]int{"/healthz": 200}), server(map[string]int{"/healthz": 500}), server(map[string]int{"/healthz": 200, "/readyz": 500}))
+	target := must(release.For(release.Version{Major: 1, Minor: 16}))
+	fails(t, api.Ready(t.Context(), "cp1", target))
+	fails(t, api.Ready(t.Context(), "cp2", target), "500")
+	fails(t, api.Ready(t.Context(), "cp3", target), "500")
+}

@@ -56,6 +56,10 @@ type Host struct {
 	Runtimes []spec.Runtime
 	// TakenOver says that spray has replaced the files of another installer.
 	TakenOver bool
+	// ForeignFlags says that its kubelet still has the flags of another installer. KeptFlags are then all of
+	// those, and afterwards the ones in KeptFlagsFile.
+	ForeignFlags bool
+	KeptFlags    []string
 
 	kubeletConfig []byte
 	kept          []string
@@ -92,7 +96,7 @@ func (h *Host) observe(ctx context.Context) error {
 	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
 		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile, RevivalFile,
 		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile,
-		kubeletEnv, steps.Original(kubeletEnv), steps.Original(EtcdEnvFile), KeptNamesFile, KubePair(p, "apiserver").Cert)
+		KeptFlagsFile, kubeletEnv, steps.Original(kubeletEnv), steps.Original(EtcdEnvFile), KeptNamesFile, KubePair(p, "apiserver").Cert)
 	if _, h.Joined = files[kubeconfig]; h.Joined {
 		h.Runtimes = []spec.Runtime{kubeletRuntime(files[kubeletEnv].Content, files[kubeletConfig].Content)}
 	} else if err == nil {
@@ -105,6 +109,9 @@ func (h *Host) observe(ctx context.Context) error {
 	h.Keys = pki.Keys{Cluster: authority.in(files), FrontProxy: frontProxy.in(files), Etcd: etcd.in(files), ServiceAccount: tokens.in(files)}
 	h.TakenOver = len(files[steps.Original(kubeletEnv)].Content)+len(files[steps.Original(EtcdEnvFile)].Content) > 0
 	h.kubeletConfig = files[kubeletConfig].Content
+	if err := h.observeKubeletFlags(ctx, files[kubeletEnv].Content, files[KeptFlagsFile].Content); err != nil {
+		return err
+	}
 	h.EtcdCert, _ = pki.Leaf(files[member.Cert].Content) // absent on most hosts
 	h.APIServer, h.ControllerManager, h.Scheduler = container(files, apiServer), container(files, manager), container(files, scheduler)
 	h.EtcdPod, h.EtcdService = container(files, etcdPod), len(files[EtcdEnvFile].Content) > 0

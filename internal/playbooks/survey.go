@@ -147,11 +147,12 @@ func (r *run) requireCluster() error {
 func (r *run) observed(components release.Components, without []string) spec.Observed {
 	o := spec.Observed{
 		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{}, Runtimes: map[string][]spec.Runtime{},
-		Components: components, Live: r.live.Settings, Without: without,
+		Components: components, Live: r.live.Settings, Without: without, KubeletFlags: map[string][]string{},
 	}
 	for _, m := range r.Source.Machines() {
 		if h := r.survey.Host(m.Name); h.Reachable() && !slices.Contains(r.dropped, m.Name) {
 			o.Facts[m.Name], o.Runtimes[m.Name] = h.Facts, h.Runtimes
+			o.KubeletFlags[m.Name] = h.KeptFlags
 		}
 		if node := r.live.Nodes[m.NodeName]; node != nil && cluster.NodeAddress(node).IsValid() {
 			o.Addresses[m.Name] = cluster.NodeAddress(node)

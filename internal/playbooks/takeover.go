@@ -11,7 +11,6 @@ import (
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/controlplane"
-	"github.com/spray/spray/internal/roles/kubelet"
 	"github.com/spray/spray/internal/roles/node"
 	"github.com/spray/spray/internal/spec"
 )
@@ -31,7 +30,7 @@ func (r *run) takeOver(ctx context.Context, c *spec.Cluster, hosts []*spec.Host,
 	var gates []engine.Node
 	for _, h := range hosts {
 		gates = append(gates, r.planeFlagsGate(c, h))
-		if r.survey.Host(h.Name).Inherited("kubelet") {
+		if r.survey.Host(h.Name).ForeignFlags {
 			gates = append(gates, engine.Node{Name: "gate/" + gateFlags, Host: h.Name, Steps: do(r.gate(gateFlags,
 				func(ctx context.Context, host engine.Observer) ([]string, error) {
 					return r.lostKubeletFlags(ctx, host, h)
@@ -63,7 +62,7 @@ func (r *run) describeTakeover(hosts []*spec.Host) []string {
 	for _, name := range slices.Sorted(maps.Keys(runtimes)) {
 		lines = append(lines, fmt.Sprintf("The runtime %s is used as it is: spray installs and upgrades only containerd.", name))
 	}
-	return lines
+	return append(lines, r.describeKeptFlags(hosts)...)
 }
 
 func (r *run) planeFlagsGate(c *spec.Cluster, h *spec.Host) engine.Node {
@@ -71,19 +70,6 @@ func (r *run) planeFlagsGate(c *spec.Cluster, h *spec.Host) engine.Node {
 		func(context.Context, engine.Observer) ([]string, error) {
 			return controlplane.LostFlags(c, r.survey.Host(h.Name)), nil
 		}))}
-}
-
-// lostKubeletFlags describes each flag that the kubelet runs with, or that its file holds for the next start, and that h lacks.
-func (r *run) lostKubeletFlags(ctx context.Context, host engine.Observer, h *spec.Host) (problems []string, _ error) {
-	has, err := kubelet.CurrentFlags(ctx, host, h.Paths)
-	lost, orElse := kubelet.LostFlags(has, h.Kubelet.Flags), ", or drop it first with `spray cluster`"
-	if r.survey.Host(h.Name).Inherited("kubelet") {
-		lost, orElse = kubelet.Unreplaced(lost, h), ""
-	}
-	for _, flag := range lost {
-		problems = append(problems, fmt.Sprintf("the kubelet has %s, which the new %s would lack; keep it with %s%s", flag, kubelet.EnvName, spec.KeepKubeletFlag(flag), orElse))
-	}
-	return problems, err
 }
 
 // takenAlong returns the inherited hosts that a change of members takes over. Only one of control planes or etcd

@@ -76,12 +76,3 @@ func checkRoom(ctx context.Context, host engine.Observer, name string, hops []*h
 	}
 	return problems, nil
 }
-
-// checkKubeletFlags refuses to lose a flag at the first hop that moves the kubelet.
-func (r *run) checkKubeletFlags(ctx context.Context, host engine.Observer, name string, hops []*hop) ([]string, error) {
-	i := slices.IndexFunc(hops, func(h *hop) bool { return h.nodes[name].Moves() })
-	if i < 0 {
-		return nil, nil
-	}
-	return r.lostKubeletFlags(ctx, host, hostIn(hops[i].c, name))
-}

@@ -18,6 +18,8 @@ type Observed struct {
 	Addresses map[string]netip.Addr
 	// Runtimes has the one that a host's kubelet uses, or else those that the host runs.
 	Runtimes map[string][]Runtime
+	// KubeletFlags has the flags that a host's kubelet had before spray. It keeps those that the inventory has no setting for.
+	KubeletFlags map[string][]string
 	// Components are the cluster's versions, and beat the inventory's. If Kubernetes is
 	// zero, the inventory's pins and the defaults for them are used.
 	Components release.Components

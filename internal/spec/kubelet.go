@@ -18,6 +18,8 @@ import (
 type Kubelet struct {
 	// Flags are all of its arguments, each one "--name=value" or "--name".
 	Flags []string
+	// Kept are those of Flags that it had before spray. Ended would be kept too, but its version does not take them.
+	Kept, Ended []string
 	// Config is the whole KubeletConfiguration, as YAML.
 	Config []byte
 
@@ -58,6 +60,11 @@ func (h hostReader) configureKubelet(s *shared) {
 	})
 	in := kubeletInput{h.kubeletFields(s, fields), h.customFlags()}
 	result := h.checkKubelet(in, len(r.doubted) == doubts)
+	kept, ended := h.keptFlags(h.kubeletFlags(s, own, in.flags), result)
+	if len(kept) > 0 {
+		in.flags = slices.Concat(kept, in.flags)
+		result = h.checkKubelet(in, len(r.doubted) == doubts)
+	}
 	for _, f := range result.faults {
 		if f.fatal {
 			r.refuse(f.cause, f.fix, f.by...)
@@ -67,7 +74,10 @@ func (h hostReader) configureKubelet(s *shared) {
 	}
 
 	h.Kubelet = result.Kubelet
-	h.Kubelet.Flags = h.kubeletFlags(s, own, in.flags)
+	h.Kubelet.Flags, h.Kubelet.Ended = h.kubeletFlags(s, own, in.flags), ended
+	for _, f := range kept {
+		h.Kubelet.Kept = append(h.Kubelet.Kept, f.String())
+	}
 	if !result.hasAddress {
 		// The field sorts first, so hosts that differ in nothing else share the rest of the file.
 		h.Kubelet.Config = slices.Concat([]byte("address: "), valueOf(kubeletAddress.or(r, addressText(h.IP))).json, []byte("\n"), result.Config)

@@ -38,11 +38,11 @@ func Wanted(h *spec.Host) Settings {
 func Stored(ctx context.Context, host engine.Observer, p spec.Paths) (good, written Settings, err error) {
 	config, env := configFile(p), envFile(p)
 	files, err := host.Read(ctx, config, env, steps.LastGood(config), steps.LastGood(env))
-	if _, found := files[config]; !found {
+	if len(files) == 0 {
 		return good, written, err
 	}
 	read := func(config, env string) Settings {
-		flags, _ := envFlags(string(files[env].Content)) // a damaged file counts as far as it can be read
+		flags, _ := kubeletconfig.EnvFlags(string(files[env].Content)) // a damaged file counts as far as it can be read
 		return Settings{flags, kubeletconfig.InForce(files[config].Content, flags)}
 	}
 	kept := func(file string) string {

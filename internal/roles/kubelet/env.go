@@ -3,6 +3,7 @@ package kubelet
 import (
 	"strings"
 
+	"github.com/spray/spray/internal/kubeletconfig"
 	"github.com/spray/spray/internal/render"
 )
 
@@ -17,10 +18,10 @@ var variables = []struct{ name, flag string }{
 	{"KUBELET_CLOUDPROVIDER", "--cloud-provider"},
 }
 
-// flagName returns "--name" of "--name=value". The kubelet reads an underscore as a dash.
+// flagName returns "--name" of "--name=value".
 func flagName(flag string) string {
-	name, _, _ := strings.Cut(flag, "=")
-	return "--" + strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-")
+	name, _ := kubeletconfig.SplitFlag(flag)
+	return "--" + name
 }
 
 // Env returns kubelet.env for these flags.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spray/spray/internal/kubeletconfig"
 )
 
 func TestEnv(t *testing.T) {
@@ -41,7 +43,7 @@ func TestFlagsLostFromTheFile(t *testing.T) {
 		`# KUBELET_ARGS="--max-pods=50"`:                                 nil,
 		`  # once had --max-pods=50`:                                     nil,
 	} {
-		has, err := envFlags(string(Env(intended)) + added)
+		has, err := kubeletconfig.EnvFlags(string(Env(intended)) + added)
 		if got := LostFlags(has, intended); err != nil || !slices.Equal(got, want) {
 			t.Errorf("with %q: lost %q, %v; want %q", added, got, err, want)
 		}
@@ -57,7 +59,7 @@ func TestFlagsLostFromTheProcess(t *testing.T) {
 		"--fail-swap-on --max-pods 50":        {"--fail-swap-on", "--max-pods=50"},
 		"--pod-infra-container-image=pause:3": nil,
 	} {
-		if got := LostFlags(joinValues(slices.Concat(intended, strings.Fields(added))), intended); !slices.Equal(got, want) {
+		if got := LostFlags(kubeletconfig.ProcessFlags(strings.Join(slices.Concat([]string{"kubelet"}, intended, strings.Fields(added)), "\x00")), intended); !slices.Equal(got, want) {
 			t.Errorf("with %q: lost %q, want %q", added, got, want)
 		}
 	}

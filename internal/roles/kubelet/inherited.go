@@ -1,66 +1,38 @@
 package kubelet
 
 import (
-	"encoding/json"
+	"context"
+	"regexp"
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
-	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/kubeletconfig"
 	"github.com/spray/spray/internal/spec"
 )
 
-// kubesprayFlags are those that Kubespray gives every kubelet, and that a kubelet of spray's does without.
-// A * stands for any value.
-var kubesprayFlags = map[string]string{
-	"--bootstrap-kubeconfig": "*", "--logtostderr": "true", "--allow-privileged": "true", "--cadvisor-port": "0",
-	"--cni-conf-dir": "/etc/cni/net.d", "--cni-bin-dir": "/opt/cni/bin", "--docker-disable-shared-pid": "true",
-	"--runtime-cgroups": "*", "--kubelet-cgroups": "*",
-	// These act only when the Node is registered, and it keeps what they gave it.
-	"--node-labels": "*", "--register-with-taints": "*",
-}
+// megabytes finds the amounts that Kubespray wrote as M where its inventory says Mi.
+var megabytes = regexp.MustCompile(`(memory=\d+)M\b`)
 
-// Unreplaced returns those of an inherited kubelet's lost flags for which h's settings have no counterpart.
-func Unreplaced(lost []string, h *spec.Host) []string {
+// Unreplaced returns those of a kubelet's lost flags for which h's settings have no counterpart.
+// foreign says that another installer wrote the flags.
+func Unreplaced(lost []string, h *spec.Host, foreign bool) []string {
+	config := kubeletconfig.InForce(h.Kubelet.Config, h.Kubelet.Flags)
 	return slices.DeleteFunc(slices.Clone(lost), func(flag string) bool {
-		_, value, hasValue := strings.Cut(flag, "=")
-		if !hasValue {
-			value = "true"
-		}
-		usual, known := kubesprayFlags[flagName(flag)]
-		info, _ := release.KubeletFlag(flagName(flag))
-		return value == "" || known && (usual == "*" || usual == value) || info.Field != "" && holds(h.Kubelet.Config, info.Field, value)
+		return config.Holds(flag) || foreign && (kubeletconfig.IsStock(flag) || config.Holds(megabytes.ReplaceAllString(flag, "${1}Mi")))
 	})
 }
 
-// holds reports whether the configuration's field, a dotted path, says what a flag's value does.
-func holds(config []byte, field, value string) bool {
-	found, err := yaml.YAMLToJSON(config)
-	for key := range strings.SplitSeq(field, ".") {
-		var fields map[string]json.RawMessage
-		if err != nil || json.Unmarshal(found, &fields) != nil {
-			return false
+// recordKeptFlags returns the step that stores the flags that h keeps, for later runs. It comes before kubelet.env is replaced.
+func recordKeptFlags(h *spec.Host) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		found, err := host.Read(ctx, cluster.KeptFlagsFile)
+		if err != nil || len(found) == 0 && len(h.Kubelet.Kept) == 0 {
+			return nil, err
 		}
-		found = fields[key]
-	}
-	text := func(raw json.RawMessage) string { return strings.Trim(string(raw), `"`) }
-	var (
-		list    []json.RawMessage
-		entries map[string]json.RawMessage
-		has     []string
-	)
-	switch {
-	case json.Unmarshal(found, &list) == nil:
-		for _, item := range list {
-			has = append(has, text(item))
-		}
-	case json.Unmarshal(found, &entries) == nil:
-		for key, item := range entries {
-			has = append(has, key+"="+text(item), key+"<"+text(item))
-		}
-	default:
-		return text(found) == value
-	}
-	return !slices.ContainsFunc(strings.Split(value, ","), func(item string) bool { return !slices.Contains(has, item) })
+		lines := append([]string{"# The kubelet had these flags before spray. Delete a line to drop its flag at the next `spray cluster`."}, h.Kubelet.Kept...)
+		return steps.File{Path: cluster.KeptFlagsFile, Content: []byte(strings.Join(lines, "\n") + "\n"), Mode: 0o600}.Plan(ctx, host)
+	})
 }

@@ -87,7 +87,7 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 			Timeout:  r.Cluster.StartTimeout,
 		}.Plan(ctx, host)
 	})
-	return []engine.Step{steps.Group{steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), r.serving(h), service}
+	return []engine.Step{steps.Group{recordKeptFlags(h), steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), r.serving(h), service}
 }
 
 // instanceConfig is where kubeadm's own commands look for the runtime's socket, once the Node no longer tells. The kubelet does not read it.

@@ -63,7 +63,7 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	asking.Go(func() { waits, renewed = p.renewed(ctx, host, manifest) })
 	changes, err := steps.Service{
 		Name:    pod.Name,
-		Process: replaceable{&process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker}, pod.Name, p.Path},
+		Process: replaceable{&process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker}, pod.Name, container.Name, p.Path},
 		Files:   append(slices.Clone(p.Files), steps.File{Path: p.Path, Content: manifest, Mode: 0o600}),
 		Stop:    p.stop,
 		Healthy: p.Healthy,
@@ -90,7 +90,8 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 	// can come before the kubelet has seen its volumes go, and let go of its name. Nothing shows that moment.
 	const unmounting = 1500 * time.Millisecond
 	removed := time.Now()
-	gone := engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name) + `; do [ ! -d "` + cluster.KubeletDir + `/pods/${d##*_}" ] || { echo it is stopping; exit 1; }; done`}
+	gone := engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name, p.Manifest.Spec.Containers[0].Name) + `; do ` + readUID + `
+[ ! -d "$d" ] || [ ! -d "` + cluster.KubeletDir + `/pods/$uid" ] || { echo it is stopping; exit 1; }; done`}
 	// With no API to talk to, a kubelet can be slow about that; then it sorts the two pods out itself.
 	// A broken link fails the write that follows.
 	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", 7*time.Second, func(ctx context.Context) error {
@@ -103,8 +104,6 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 	return ctx.Err()
 }
 
-func logDirs(pod string) string { return "/var/log/pods/kube-system_" + engine.Quote(pod) + "-*" }
-
 // process is a steps.Process that the kubelet runs.
 type process struct {
 	pod, container, marker string
@@ -116,16 +115,12 @@ type process struct {
 	firstLog      int
 }
 
-func (p *process) logs() string {
-	return logDirs(p.pod) + "/" + engine.Quote(p.container) + "/*.log"
-}
-
 func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Status, error) {
 	listening := make(chan bool, 1)
 	go func() { listening <- Listening(ctx, host, p.port) }()
 	// The log comes first: one that has text while no process is left is then that of a container that has died.
-	out, err := host.Query(ctx, engine.Command{Script: `for f in ` + p.logs() + `; do [ -n "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; ` +
-		`d=${newest%/*/*}; [ ! -e "$newest" ] || [ ! -d "` + cluster.KubeletDir + `/pods/${d##*_}" ] || { echo "$newest"; [ ! -s "$newest" ] || echo written; }; ` +
+	out, err := host.Query(ctx, engine.Command{Script: `for f in ` + p.logs() + `; do [ -e "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; ` +
+		`d=${newest%/*/*}; ` + readUID + `; [ ! -e "$newest" ] || [ ! -d "` + cluster.KubeletDir + `/pods/$uid" ] || { echo "$newest"; [ ! -s "$newest" ] || echo written; }; ` +
 		`for p in /proc/[0-9]*; do [ ! -d "$p/root` + p.marker + `" ] || echo "$p"; done`})
 	s := steps.Status{Running: <-listening}
 	p.marked = nil
@@ -166,16 +161,6 @@ func (p *process) Restart() engine.Command {
 		script += engine.Sh("\n[ ! -d %s ] || kill %s || :", dir+"/root"+p.marker, path.Base(dir)).Script
 	}
 	return engine.Command{Script: script}
-}
-
-// Log leaves out a dump of goroutines, which would bury the line that says why.
-func (p *process) Log(ctx context.Context, host engine.Observer) string {
-	out, err := host.Query(ctx, engine.Command{Script: `f=$(ls -t ` + p.logs() + ` 2>/dev/null | head -n 1)
-[ -s "$f" ] && echo "the end of $f:" && cut -d ' ' -f 4- "$f" | sed '/^goroutine [0-9]/,$d' | tail -n 12 | cut -c 1-600`})
-	if err != nil {
-		return "it has written no log; " + steps.Unit("kubelet.service").Log(ctx, host)
-	}
-	return out
 }
 
 // Listening reports whether something accepts connections on the host's loopback port.

@@ -11,15 +11,16 @@ import (
 // takes another's name. Started again, it knows only the new one; but it leaves the old one running.
 type replaceable struct {
 	steps.Process
-	pod, manifest string
+	pod, container, manifest string
 }
 
 // Restart implements steps.Process.
 func (r replaceable) Restart() engine.Command {
 	free := engine.Sh(`
 ( set +e; manifest=%s; markers=%s; uids=
-for d in `, r.manifest, MarkerPattern).Script + logDirs(r.pod) + `; do
-	[ ! -d "$d" ] || [ "$(stat -c %Y "$d")" -ge "$(stat -c %Z "$manifest")" ] || uids="$uids ${d##*_}"
+for d in `, r.manifest, MarkerPattern).Script + logDirs(r.pod, r.container) + `; do
+	` + readUID + `
+	[ ! -d "$d" ] || [ "$(stat -c %Y "$d")" -ge "$(stat -c %Z "$manifest")" ] || uids="$uids $uid"
 done
 [ -n "$uids" ] || exit
 journalctl --unit kubelet --since -30s --output cat | grep -e 'Unable to register node' -e 'Successfully registered node' | tail -n 1 | grep -q Unable || exit

@@ -1,0 +1,56 @@
+package staticpod
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+)
+
+// Up to 1.13 the directory of a pod's logs is named by the pod's UID alone, which for a static pod has 32 digits.
+// It is told from the others by its container's directory.
+var uidOnlyDirs = "/var/log/pods/" + strings.Repeat("?", 32)
+
+// readUID is shell text that sets uid to that of the pod whose logs are in $d.
+const readUID = `uid=${d%/*/..}; uid=${uid##*[_/]}`
+
+func namedDirs(pod string) string { return "/var/log/pods/kube-system_" + engine.Quote(pod) + "-*" }
+
+// logDirs returns shell patterns for the directories of a static pod's logs.
+func logDirs(pod, container string) string {
+	return namedDirs(pod) + " " + uidOnlyDirs + "/" + engine.Quote(container) + "/.."
+}
+
+// logs returns shell patterns for the container's logs.
+func (p *process) logs() string {
+	files := "/" + engine.Quote(p.container) + "/*.log"
+	return namedDirs(p.pod) + files + " " + uidOnlyDirs + files
+}
+
+// Log returns the end of the container's newest log. It leaves out a dump of goroutines, which would bury the line that says why.
+func (p *process) Log(ctx context.Context, host engine.Observer) string {
+	out, err := host.Query(ctx, engine.Command{Script: `f=$(ls -t ` + p.logs() + ` 2>/dev/null | head -n 1)
+[ -s "$f" ] && echo "$f" && sed -E '/^([^ ]+ [^ ]+ [^ ]+ |[{]"log":")goroutine [0-9]/,$d' "$f" | tail -n 12`})
+	if err != nil {
+		return "it has written no log; " + steps.Unit("kubelet.service").Log(ctx, host)
+	}
+	file, lines, _ := strings.Cut(out, "\n")
+	text := "the end of " + file + ":\n"
+	for line := range strings.Lines(lines) {
+		text += fmt.Sprintf("%.600s\n", strings.TrimSuffix(logText(line), "\n"))
+	}
+	return text
+}
+
+// logText returns what a container printed, from a line of Docker's log or of a CRI runtime's.
+func logText(line string) string {
+	var docker struct{ Log string }
+	if json.Unmarshal([]byte(line), &docker) == nil {
+		return docker.Log
+	}
+	fields := strings.SplitN(line, " ", 4) // the time, the stream and a tag come first
+	return fields[len(fields)-1]
+}
