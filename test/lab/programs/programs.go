@@ -1,9 +1,9 @@
-// Package programs holds the source of the lab's own two container programs.
+// Package programs holds the source of the lab's own container programs.
 package programs
 
 import "embed"
 
-// Source has pause/main.go and probe/main.go. They use only the standard library.
+// Source has the main.go of each. They use only the standard library.
 //
-//go:embed pause/main.go probe/main.go
+//go:embed pause/main.go probe/main.go standin/main.go
 var Source embed.FS

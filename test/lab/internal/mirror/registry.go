@@ -16,6 +16,7 @@ import (
 type Image struct {
 	Layers           []File
 	Entrypoint, Cmd  []string
+	Env              []string // besides PATH
 	User, StopSignal string
 }
 
@@ -25,7 +26,7 @@ func (c *Catalog) AddImage(repository, arch string, image Image, tags ...string)
 		Platform: oci.Platform{OS: "linux", Architecture: arch},
 		RootFS:   oci.RootFS{Type: "layers"},
 		Config: oci.ImageConfig{
-			Env:        []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+			Env:        append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, image.Env...),
 			Entrypoint: image.Entrypoint, Cmd: image.Cmd, User: image.User, StopSignal: image.StopSignal, WorkingDir: "/",
 		},
 	}

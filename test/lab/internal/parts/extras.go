@@ -30,6 +30,7 @@ var extras = map[string]extra{
 	"local-path":       {version: "0.0.37", part: localPath, publish: publishLocalPath},
 	"metallb":          {version: "0.16.2", part: metalLB, publish: publishMetalLB},
 	"metrics-server":   {version: "0.8.1", part: metricsServer, publish: publishMetricsServer},
+	"stand-ins":        {part: standIns, publish: publishStandIns},
 }
 
 // Extras are the optional parts of one lab, and their versions.
