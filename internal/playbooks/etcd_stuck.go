@@ -132,7 +132,9 @@ func (r *run) findStuck(ctx context.Context) (moved map[string]release.Version, 
 		differs, unconfirmed := !agreed.IsZero() && !agreed.SameLine(has), r.atWork(h, "etcd")
 		// One that has served on a newer line than the cluster's may only have been stopped.
 		stuck := differs && (unconfirmed || has.Before(agreed))
-		if !stuck && (differs || unconfirmed && r.live.Etcd.HasQuorum()) {
+		m := r.live.Etcd.Member(h.Name, "")
+		replaceable := m != nil && m.Started && !m.Learner && r.live.Etcd.HasQuorum()
+		if !stuck && (differs || unconfirmed && replaceable) {
 			if stuck, err = r.cannotStart(ctx, h.Name); err != nil {
 				return nil, nil, err
 			}

@@ -55,7 +55,9 @@ func (r *run) planV2Clearing(h *hop, earlier []*hop) {
 	if len(earlier) > 0 && !refusesV2(earlier[len(earlier)-1].Components.Etcd) {
 		h.clearsV2 = release.Newer(h.clearsV2, earlier[len(earlier)-1].Components.Etcd)
 	}
-	h.EtcdSteps = slices.Concat([]release.Version{h.clearsV2}, h.EtcdSteps)
+	if !h.clearsV2.IsZero() { // else no such member answers, and a gate says so
+		h.EtcdSteps = slices.Concat([]release.Version{h.clearsV2}, h.EtcdSteps)
+	}
 }
 
 // checkV2Store keeps the users of the v2 API from an etcd that has none.

@@ -57,6 +57,7 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 		}
 		b.unpin(h, host)
 	}
+	b.removeWorkerKeys(upgradeNode)
 	b.upgradeHooks(h)
 	return b.nodes, nil
 }

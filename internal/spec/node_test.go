@@ -112,7 +112,7 @@ func TestEtcd(t *testing.T) {
 		"ETCD_QUOTA_BACKEND_BYTES": "8589934592", "ETCD_MAX_REQUEST_BYTES": "1572864", "ETCD_METRICS": "basic", "ETCD_MAX_TXN_OPS": "256", "GOMAXPROCS": "2",
 		"ETCD_LISTEN_METRICS_URLS":                "http://10.1.0.1:2381,http://127.0.0.1:2381",
 		"ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK": "true", "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "5s",
-	}})
+	}, Given: map[string]bool{"ETCD_LISTEN_METRICS_URLS": true, "ETCD_MAX_TXN_OPS": true, "ETCD_QUOTA_BACKEND_BYTES": true, "GOMAXPROCS": true}})
 
 	e = build(t, vars("etcd_extra_vars: {ETCD_FEATURE_GATES: A=true}")).host("cp1").Etcd
 	hasArgs(t, e.Env, map[string]string{"ETCD_FEATURE_GATES": "A=true,InitialCorruptCheck=true", "ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK": "-"})

@@ -47,7 +47,8 @@ await() {
 	until "$@" >/dev/null 2>&1; do
 		if ! kill -0 "$pid" 2>/dev/null || [ "$(date +%s)" -gt "$deadline" ]; then
 			! kill -0 "$pid" 2>/dev/null || { echo "etcd $version is not ready after 15 minutes on a copy of the member's data" >&2; exit 1; }
-			stop
+			wait "$pid" || [ $? != 137 ] || { echo "etcd $version was killed on the copy of the member's data; the host may lack the memory for it" >&2; exit 1; }
+			pid=
 			echo "etcd $version does not start on a copy of the member's data:" >&2
 			sed '/^goroutine [0-9]/,$d; s/,"stacktrace":.*/}/' log | grep . | grep -v '^{"level":"info"' | tail -n 3 | cut -c 1-500 >&2
 			exit 65

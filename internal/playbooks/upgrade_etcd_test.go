@@ -1,0 +1,44 @@
+package playbooks
+
+import (
+	"testing"
+
+	"github.com/spray/spray/internal/release"
+)
+
+// clearingHops plans an upgrade of members that have served v2.
+func (w world) clearingHops(to string) []*hop {
+	return must(w.specifyHops(must(release.Upgrade(w.state(), release.Request{To: version(to)})), true))
+}
+
+func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {
+	const old, last, next = "3.5.21", "3.5.37", "3.6.17"
+	for name, members := range map[string][3]string{
+		"there is such a step":   {old, old, old},
+		"one has to be added":    {last, last, last},
+		"a member is past it":    {next, last, last},
+		"the members are uneven": {"3.5.33", last, "3.5.33"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := running(t, usual(""), "1.33.1")
+			for i, host := range []string{"cp1", "cp2", "cp3"} {
+				w.runs(host, func(v *release.Host) { v.Etcd = version(members[i]) })
+			}
+			h := w.clearingHops("1.34.3")[0]
+			same(t, h.clearsV2, version(last))
+			same(t, h.EtcdSteps, []release.Version{version(last), version(next)})
+			valid(t, must(w.hopGraph(h)))
+		})
+	}
+	hops := running(t, usual(""), "1.32.1").clearingHops("1.35.1")
+	same(t, []bool{hops[0].clearsV2.IsZero(), hops[1].clearsV2.IsZero(), hops[2].clearsV2.IsZero()}, []bool{true, false, true})
+}
+
+func TestNoMemberMovesUntilAllArePrepared(t *testing.T) {
+	w := running(t, usual(""), "1.33.1")
+	nodes := must(w.hopGraph(w.clearingHops("1.34.3")[0]))
+	stops(t, nodes, "upgrade/etcd-3.5.37/trial@cp3", "upgrade/snapshot upgrade/etcd-3.5.37@cp1", "upgrade/stage@cp1")
+	stops(t, nodes, "upgrade/etcd-3.5.37@cp3", "upgrade/etcd-3.5.37/clear-v2@cp1", "upgrade/snapshot")
+	stops(t, nodes, "upgrade/etcd-3.5.37/clear-v2@cp3", "upgrade/etcd-3.6.17/trial@cp1", "upgrade/etcd-3.5.37@cp1")
+	stops(t, nodes, "upgrade/etcd-3.6.17/trial@cp3", "upgrade/etcd-3.6.17@cp1", "upgrade/etcd-3.5.37/clear-v2@cp1")
+}
