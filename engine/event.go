@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -33,6 +34,8 @@ type Event struct {
 	Diff       string `json:"diff,omitempty"`
 	DryRun     bool   `json:"dry_run,omitempty"`
 	Disruptive bool   `json:"disruptive,omitempty"`
+	// Effects are those of the Change.
+	Effects []string `json:"effects,omitempty"`
 
 	What string `json:"what,omitempty"` // what is awaited
 	// Queued marks a wait for the node's turn in a roll, which is no sign of trouble.
@@ -77,6 +80,10 @@ func (r *run) emit(v *vertex, e Event) {
 	}
 	e.Time, e.Host, e.Step = time.Now(), v.node.Host, v.node.Name
 	e.Summary, e.Diff, e.What, e.Message = r.redact(e.Summary), r.redact(e.Diff), r.redact(e.What), r.redact(e.Message)
+	e.Effects = slices.Clone(e.Effects)
+	for i, effect := range e.Effects {
+		e.Effects[i] = r.redact(effect)
+	}
 	r.Events(e)
 }
 

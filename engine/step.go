@@ -27,6 +27,8 @@ func (f StepFunc) Plan(ctx context.Context, host Observer) ([]Change, error) { r
 type Change struct {
 	Summary string // a lower-case imperative: "write /etc/etcd.env"
 	Diff    string // unified, if there is one
+	// Effects say, a line each, what will behave differently afterwards: "kubelet: maxPods: 110 -> 90".
+	Effects []string
 	Kind    Kind
 	Apply   func(ctx context.Context, host Target) error
 }

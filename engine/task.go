@@ -226,7 +226,7 @@ func (t *task) applyOne(ctx context.Context, c Change) error {
 func (t *task) report(c Change, took time.Duration) {
 	if c.Kind.counts() {
 		t.count(Counts{Changed: 1}, Event{
-			Kind: EventChange, Summary: c.Summary, Diff: c.Diff,
+			Kind: EventChange, Summary: c.Summary, Diff: c.Diff, Effects: c.Effects,
 			DryRun: t.r.DryRun, Disruptive: c.Kind == Disruptive, Duration: Seconds(took),
 		})
 	}

@@ -34,6 +34,9 @@ type Download struct {
 	FindChecksum func(ctx context.Context, host engine.Observer) (string, error)
 	// Sender, if set, supplies the file from the operator's machine, and the host fetches nothing.
 	Sender Sender
+	// Adopt says that the programs at their paths are known to be of this version, although another tool put them
+	// there. If all are present they are not fetched again. A plain program must also match Checksum, if that is set.
+	Adopt bool
 }
 
 // Sender supplies one Download.
@@ -51,6 +54,8 @@ const (
 	missing placement = iota
 	staged
 	installed
+	// adoptable is in place, but has yet to be recorded.
+	adoptable
 )
 
 func (d Download) paths() []string { return slices.Sorted(maps.Values(d.Programs)) }
@@ -79,6 +84,9 @@ func (d Download) observe(ctx context.Context, host engine.Observer) (map[string
 	}
 	found := map[string]placement{}
 	checksum, lines, _ := strings.Cut(string(files[record].Content), "\n")
+	if checksum == "" && d.Adopt {
+		return d.observeForeign(ctx, host, stamps)
+	}
 	if checksum == "" || d.Checksum != "" && d.Checksum != checksum {
 		return found, nil
 	}
@@ -102,6 +110,9 @@ func (d Download) observe(ctx context.Context, host engine.Observer) (map[string
 // Plan implements engine.Step.
 func (d Download) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 	found, err := d.observe(ctx, host)
+	if found[d.paths()[0]] == adoptable {
+		return []engine.Change{d.adopt()}, err
+	}
 	if err != nil || !slices.ContainsFunc(d.paths(), func(p string) bool { return found[p] == missing }) {
 		return nil, err
 	}
@@ -113,7 +124,7 @@ func (d Download) Plan(ctx context.Context, host engine.Observer) ([]engine.Chan
 
 // Available checks, without fetching it, that a download that the host still needs exists and can be verified.
 func (d Download) Available(ctx context.Context, host engine.Observer) error {
-	if changes, err := d.Plan(ctx, host); err != nil || len(changes) == 0 {
+	if changes, err := d.Plan(ctx, host); err != nil || len(changes) == 0 || changes[0].Kind == engine.Bookkeeping {
 		return err
 	}
 	if d.Sender != nil {
@@ -240,7 +251,7 @@ func (d Download) install(ctx context.Context, host engine.Observer) (engine.Cha
 	if err != nil {
 		return engine.Change{}, nil, err
 	}
-	paths := slices.DeleteFunc(d.paths(), func(p string) bool { return found[p] == installed })
+	paths := slices.DeleteFunc(d.paths(), func(p string) bool { return found[p] >= installed })
 	s := newScript()
 	for _, program := range paths {
 		s.line("[ -e %s ] || { echo %s >&2; exit 1; }", d.staged(program), d.ID+" has not been downloaded; do not skip the download")

@@ -17,11 +17,15 @@ type File struct {
 	Path    string
 	Content []byte
 	Mode    fs.FileMode // 0644 if zero, or 0600 for a Secret
-	Secret  bool        // no diff is shown
+	Secret  bool        // its content is not shown
 	// Link makes the file a symbolic link to this path instead.
 	Link string
 	// Lasting keeps a Service's rollback from undoing the write, as for a key that may have been used.
 	Lasting bool
+	// View, if set, turns a content into the text that a diff compares. That of a Secret must leave its secrets out.
+	View func(content []byte) []byte
+	// Effects, if set, returns the Change's effects, given the content that is replaced.
+	Effects func(old []byte) []string
 }
 
 // Plan implements engine.Step.
@@ -67,7 +71,11 @@ func (files Files) stale(ctx context.Context, host engine.Observer) ([]write, er
 			return nil, fmt.Errorf("%s is a directory, but a file belongs there; move it away", f.Path)
 		}
 		if summary, diff := f.compare(old, exists); summary != "" {
-			writes = append(writes, write{engine.Change{Summary: summary, Diff: diff, Apply: f.Write}, f.Path})
+			change := engine.Change{Summary: summary, Diff: diff, Apply: f.Write}
+			if f.Effects != nil && len(old.Content) > 0 {
+				change.Effects = f.Effects(old.Content)
+			}
+			writes = append(writes, write{change, f.Path})
 		}
 	}
 	return writes, nil
@@ -88,14 +96,33 @@ func (f File) compare(old engine.File, exists bool) (summary, diff string) {
 	case f.Link != "":
 		return fmt.Sprintf("link %s to %s", f.Path, f.Link), ""
 	case !exists || old.Link != "" || !bytes.Equal(old.Content, f.Content):
-		if f.Secret {
-			return "write " + f.Path + " (secret, not shown)", ""
+		summary = "write " + f.Path
+		if exists && old.Link == "" && old.Mode.Perm() != f.mode() {
+			summary += fmt.Sprintf(", and change its mode from %04o to %04o", uint32(old.Mode.Perm()), uint32(f.mode()))
 		}
-		return "write " + f.Path, engine.Diff(f.Path, old.Content, f.Content)
+		if f.Secret {
+			summary += " (secret, not shown)"
+		}
+		return summary, f.diff(old.Content)
 	case old.Mode.Perm() != f.mode():
 		return fmt.Sprintf("change the mode of %s from %04o to %04o", f.Path, uint32(old.Mode.Perm()), uint32(f.mode())), ""
 	}
 	return "", ""
+}
+
+// diff compares the views of the two contents, or the contents themselves where the views are the same.
+func (f File) diff(old []byte) (diff string) {
+	if f.View != nil {
+		var before []byte
+		if len(old) > 0 {
+			before = f.View(old)
+		}
+		diff = engine.Diff(f.Path, before, f.View(f.Content))
+	}
+	if diff == "" && !f.Secret {
+		return engine.Diff(f.Path, old, f.Content)
+	}
+	return diff
 }
 
 // Write writes the file whatever is there, for a Change that learns the content while it runs.

@@ -39,6 +39,7 @@ func Download(h *spec.Host, d spec.Download, dir string) steps.Download {
 		HTTP:     web,
 		Programs: programs,
 		Loose:    d.Loose,
+		Adopt:    d.Installed,
 		Checksum: d.Checksum,
 		FindChecksum: func(ctx context.Context, host engine.Observer) (string, error) {
 			return FindChecksum(ctx, d, func(address string) ([]byte, error) { return web.Get(ctx, host, address) })

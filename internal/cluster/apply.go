@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,22 +41,6 @@ func desire(client dynamic.ResourceInterface, want *unstructured.Unstructured) (
 
 func (d desired) wasApplied(live *unstructured.Unstructured) bool {
 	return live.GetAnnotations()[d.key] == d.value
-}
-
-// changesNothing asks the API server, which alone knows that 1000m is 1, or that it drops an empty list.
-func (d desired) changesNothing(ctx context.Context, live *unstructured.Unstructured) bool {
-	result, err := d.patch(ctx, live, metav1.DryRunAll)
-	if err != nil {
-		return false
-	}
-	live = live.DeepCopy()
-	for _, object := range []*unstructured.Unstructured{live, result} {
-		delete(object.Object, "status")
-		object.SetManagedFields(nil)
-		object.SetResourceVersion("")
-		object.SetGeneration(0)
-	}
-	return reflect.DeepEqual(result.Object, live.Object)
 }
 
 func (d desired) patch(ctx context.Context, live *unstructured.Unstructured, dryRun ...string) (*unstructured.Unstructured, error) {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // BlockingBudgets describes the disruption budgets that could never let a pod leave a node that
@@ -57,6 +58,29 @@ func (a *API) BlockingBudgets(ctx context.Context, policyAPI, podSelector string
 		}
 	}
 	return problems, nil
+}
+
+// BudgetsOf returns the names of the disruption budgets in kube-system that cover the pods with this k8s-app label.
+func (a *API) BudgetsOf(ctx context.Context, policyAPI, app string) (names []string, _ error) {
+	version, err := schema.ParseGroupVersion(policyAPI)
+	if err != nil {
+		return nil, err
+	}
+	list, err := a.dynamic.Resource(version.WithResource("poddisruptionbudgets")).Namespace(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, Gone(err)
+	}
+	for _, object := range list.Items {
+		var budget policyv1.PodDisruptionBudget
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &budget); err != nil {
+			return nil, err
+		}
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err == nil && selector.Matches(labels.Set{"k8s-app": app}) {
+			names = append(names, budget.Name)
+		}
+	}
+	return names, nil
 }
 
 func neverAllows(s policyv1.PodDisruptionBudgetStatus) bool {

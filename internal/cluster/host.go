@@ -60,6 +60,8 @@ type Host struct {
 	// those, and afterwards the ones in KeptFlagsFile.
 	ForeignFlags bool
 	KeptFlags    []string
+	// Kept holds the other settings that stay while the inventory is silent.
+	Kept spec.Kept
 
 	kubeletConfig []byte
 	kept          []string
@@ -93,10 +95,10 @@ func (h *Host) observe(ctx context.Context) error {
 	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
 	g.Go(func() error { return h.observeState(ctx) })
 	g.Go(func() error { return h.observeEtcd(ctx) })
-	files, err := h.Target.Read(ctx, authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
+	files, err := h.Target.Read(ctx, append(keptSources(), authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
 		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile, RevivalFile,
 		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile,
-		KeptFlagsFile, kubeletEnv, steps.Original(kubeletEnv), steps.Original(EtcdEnvFile), KeptNamesFile, KubePair(p, "apiserver").Cert)
+		KeptFlagsFile, kubeletEnv, steps.Original(kubeletEnv), steps.Original(EtcdEnvFile), KeptNamesFile, KubePair(p, "apiserver").Cert)...)
 	if _, h.Joined = files[kubeconfig]; h.Joined {
 		h.Runtimes = []spec.Runtime{kubeletRuntime(files[kubeletEnv].Content, files[kubeletConfig].Content)}
 	} else if err == nil {
@@ -126,7 +128,10 @@ func (h *Host) observe(ctx context.Context) error {
 			return fmt.Errorf("%s is damaged (%w); `spray reset` clears an unfinished installation", FoundingFile, err)
 		}
 	}
-	return nil
+	if err := h.readKept(files); err != nil {
+		return err
+	}
+	return h.observePrograms(ctx)
 }
 
 func (h *Host) observeState(ctx context.Context) error {

@@ -74,7 +74,7 @@ func ServiceAccountPair(p spec.Paths) PairFiles {
 
 // Holding returns the files that hold pair, the key first: a certificate never stands without it.
 func (f PairFiles) Holding(pair pki.Pair) steps.Files {
-	return steps.Files{{Path: f.Key, Content: pair.Key, Secret: true}, {Path: f.Cert, Content: pair.Cert}}
+	return steps.Files{{Path: f.Key, Content: pair.Key, Secret: true}, certificateFile(f.Cert, pair.Cert)}
 }
 
 // ManifestFile is the static pod of a control-plane component.

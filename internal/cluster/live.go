@@ -59,7 +59,7 @@ func (s *Survey) Look(ctx context.Context) *Live {
 		wg.Go(func() { l.Etcd = etcd.State(ctx) })
 	}
 	if planes := s.Reachable(func(h *Host) bool { return h.APIServer != nil }); len(planes) > 0 {
-		l.Settings = settings(planes[0])
+		l.Settings = liveSettings(planes[0])
 		onDisk := make(chan []string, 1)
 		go func() { onDisk <- pluginsOnDisk(ctx, planes[0]) }()
 		if l.API, l.APIErr = s.APIClient(l.Settings.APIPort); l.APIErr == nil {
@@ -71,8 +71,8 @@ func (s *Survey) Look(ctx context.Context) *Live {
 	return l
 }
 
-// settings reads what cannot change from a control plane's files, which are there with the API down too.
-func settings(h *Host) *spec.Live {
+// liveSettings reads what cannot change from a control plane's files, which are there with the API down too.
+func liveSettings(h *Host) *spec.Live {
 	var kubelet struct {
 		ClusterDomain string `json:"clusterDomain"`
 	}
@@ -190,6 +190,7 @@ func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release
 			APIServer:         release.Older(l.APIServers[h.Name], imageVersion(h.APIServer)),
 			ControllerManager: imageVersion(h.ControllerManager),
 			Scheduler:         imageVersion(h.Scheduler),
+			Runc:              h.Kept.Programs["runc"], Crictl: h.Kept.Programs["crictl"], CNI: h.Kept.Programs["cni"],
 		}
 		ask := func(known *release.Version, program string) {
 			if known.IsZero() || thorough {

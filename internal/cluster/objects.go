@@ -28,7 +28,13 @@ import (
 //
 // It applies as `kubectl apply` does on the client's side, which every supported API server
 // allows: fields that others have set stay, and those that the manifest has dropped go.
-func (a *API) Objects(manifest []byte) engine.Step {
+func (a *API) Objects(manifest []byte) engine.Step { return a.EditedObjects(manifest, nil) }
+
+// Edit completes a wanted object from the one that the cluster has.
+type Edit func(want, live *unstructured.Unstructured) error
+
+// EditedObjects is Objects with an edit, if that is not nil, for each object that exists.
+func (a *API) EditedObjects(manifest []byte, edit Edit) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		objects, err := decode(manifest)
 		if err != nil {
@@ -37,7 +43,7 @@ func (a *API) Objects(manifest []byte) engine.Step {
 		changes := make([][]engine.Change, len(objects))
 		var g errgroup.Group
 		for i, object := range objects {
-			g.Go(func() (err error) { changes[i], err = a.planObject(ctx, object); return err })
+			g.Go(func() (err error) { changes[i], err = a.planObject(ctx, object, edit); return err })
 		}
 		err = g.Wait()
 		return slices.Concat(changes...), Pending(err)
@@ -59,12 +65,17 @@ func decode(manifest []byte) ([]*unstructured.Unstructured, error) {
 	}
 }
 
-func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured) ([]engine.Change, error) {
+func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured, edit Edit) ([]engine.Change, error) {
 	plural, _ := meta.UnsafeGuessKindToResource(want.GroupVersionKind())
 	client := a.dynamic.Resource(plural).Namespace(want.GetNamespace())
 	live, err := Lookup(ctx, client, want.GetName())
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", objectName(want), err)
+	}
+	if live != nil && edit != nil {
+		if err := edit(want, live); err != nil {
+			return nil, fmt.Errorf("%s: %w", objectName(want), err)
+		}
 	}
 	return PlanObject(ctx, client, want, live)
 }
@@ -91,27 +102,38 @@ func PlanObject(ctx context.Context, client dynamic.ResourceInterface, want, liv
 	}
 	change := engine.Change{Summary: "create " + name, Apply: func(ctx context.Context, _ engine.Target) error { return Persist(ctx, name, d.apply) }}
 	var before []byte
+	result := want
 	if live != nil {
 		seen := project(live.Object, want.Object)
-		if d.wasApplied(live) && (reflect.DeepEqual(seen, want.Object) || d.changesNothing(ctx, live)) {
+		if d.wasApplied(live) && reflect.DeepEqual(seen, want.Object) {
 			return nil, nil
 		}
 		change.Summary = "update " + name
-		// Only what was last applied shows a field that is dropped.
-		var applied map[string]any
-		if json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) == nil {
+		// The API server alone knows that 1000m is 1, that it drops an empty list, and what a list that is replaced loses.
+		if patched, refused := d.patch(ctx, live, metav1.DryRunAll); refused == nil {
+			old := content(live)
+			if result, seen = content(patched), old.Object; d.wasApplied(live) && reflect.DeepEqual(result.Object, seen) {
+				return nil, nil
+			}
+			change.Effects, change.Kind = objectEffects(old, result), rollsPods(old, result)
+		} else if applied := lastApplied(live); applied != nil { // only that shows a field that is dropped
 			seen = project(live.Object, want.Object, applied)
 		}
 		if before, err = yaml.Marshal(seen); err != nil {
 			return nil, err
 		}
 	}
-	after, err := yaml.Marshal(want.Object)
+	after, err := yaml.Marshal(result.Object)
 	// A new definition is thousands of lines that say nothing of the cluster.
 	if kind := want.GetKind(); kind != "Secret" && (live != nil || kind != "CustomResourceDefinition") {
 		change.Diff = engine.Diff(strings.ReplaceAll(name, " ", "/"), before, after)
 	}
 	return []engine.Change{change}, err
+}
+
+func lastApplied(live *unstructured.Unstructured) (applied map[string]any) {
+	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) // most have none
+	return applied
 }
 
 // project cuts decoded JSON down to the fields that one of wanted has, leaving out the server's defaults.

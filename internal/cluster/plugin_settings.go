@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -129,6 +128,7 @@ func cacheSettings(set *appsv1.DaemonSet) (cache spec.LiveCache) {
 	if set.Spec.Selector != nil {
 		cache.App = set.Spec.Selector.MatchLabels["k8s-app"]
 	}
+	cache.MountsUpstreams = slices.ContainsFunc(set.Spec.Template.Spec.Volumes, IsUpstreamVolume)
 	for _, c := range set.Spec.Template.Spec.Containers {
 		args := strings.FieldsFunc(strings.Join(c.Args, " "), func(r rune) bool { return r == ' ' || r == '=' || r == ',' })
 		if i := slices.Index(args, "-localip"); i >= 0 && i+1 < len(args) {
@@ -137,6 +137,9 @@ func cacheSettings(set *appsv1.DaemonSet) (cache spec.LiveCache) {
 	}
 	return cache
 }
+
+// IsUpstreamVolume reports whether a DNS pod's volume is the node's list of resolvers outside the cluster.
+func IsUpstreamVolume(v corev1.Volume) bool { return v.Name == "upstreams" && v.HostPath != nil }
 
 // readDNS finds the cluster's DNS, and whether spray's objects can take its place.
 func (l *Live) readDNS(ctx context.Context) error {
@@ -158,7 +161,10 @@ func (l *Live) readDNS(ctx context.Context) error {
 			n.Autoscaled = true
 		case "coredns":
 			l.CoreDNS = podVersion(d.Spec.Template.Spec)
-			if !maps.Equal(d.Spec.Selector.MatchLabels, map[string]string{"k8s-app": "kube-dns"}) {
+			n.MountsUpstreams = slices.ContainsFunc(d.Spec.Template.Spec.Volumes, IsUpstreamVolume)
+			if labels := d.Spec.Selector.MatchLabels; len(labels) == 1 && labels["k8s-app"] != "" && len(d.Spec.Selector.MatchExpressions) == 0 {
+				n.DNSApp = labels["k8s-app"]
+			} else {
 				n.OtherDNS = "the Deployment coredns, which selects its pods by other labels"
 			}
 		}

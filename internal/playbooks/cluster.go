@@ -17,7 +17,7 @@ import (
 // Cluster installs a cluster, or brings a running one in line with the inventory.
 func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
 	return s.change(ctx, func(ctx context.Context, r *run) error {
-		err := r.open(ctx, r.machines(r.selected))
+		err := r.openAll(ctx, r.machines(r.selected))
 		r.reportUnreachable()
 		if err != nil {
 			return err

@@ -130,7 +130,7 @@ func (b *builder) firstImages(h *spec.Host) []string {
 		list = append(list, h.Etcd.Image)
 	}
 	if h.APIOnOwnIP || !h.ControlPlane && b.c.API.Proxy {
-		list = append(list, b.c.Images.Nginx)
+		list = append(list, h.Nginx)
 	}
 	if !h.ControlPlane {
 		return list

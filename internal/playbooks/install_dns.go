@@ -22,6 +22,7 @@ const (
 	cacheKubelet    = "dns/cache-kubelet"
 	cacheRemoval    = "dns/cache-removal"
 	hostResolver    = "dns/resolver"
+	dnsUpstreams    = "dns/upstreams"
 
 	cacheTags = "apps nodelocaldns"
 )
@@ -49,13 +50,14 @@ func (b *builder) cacheImages() []string {
 
 // nameService adds the objects of CoreDNS and of its cache, and returns the waits for their pods.
 func (b *builder) nameService(needs ...engine.Need) (rollouts []engine.Step) {
+	needs = append(slices.Clone(needs), engine.AfterSettled(networkPrepared)) // the pods may mount what that writes
 	var coreDNS []engine.Step
 	if b.c.DNS.CoreDNS {
 		coreDNS, rollouts = dns.Install(b.c, b.api), do(dns.RolledOut(b.c, b.api))
 	}
 	b.add(dnsObjects, "", "apps coredns", coreDNS, needs...)
 	if b.c.DNS.Cache != nil {
-		cache := do(b.api.Objects(dns.CacheManifest(b.c)))
+		cache := do(dns.InstallCache(b.c, b.api))
 		if !b.skips(gateNetwork) {
 			cache = append(cache, gated(dns.CacheRolledOut(b.c, b.api))...)
 		}
@@ -65,6 +67,26 @@ func (b *builder) nameService(needs ...engine.Need) (rollouts []engine.Step) {
 	return rollouts
 }
 
+// nameServiceFirst has the DNS pods mount their upstream resolvers before a hop drains any node. One that
+// was made anew on a node that resolves through the cluster would else forward queries to itself.
+func (b *builder) nameServiceFirst(after engine.Need) error {
+	var move []engine.Step
+	if b.c.DNS.MountsUpstreams && !b.live.Settings.Network.MountsUpstreams {
+		c, err := b.steadySpec(nil)
+		if err != nil {
+			return err
+		}
+		if c.DNS.CoreDNS {
+			move = append(dns.Install(c, b.api), dns.RolledOut(c, b.api))
+		}
+		if c.DNS.Cache != nil && b.liveCache().IsValid() {
+			move = append(move, dns.InstallCache(c, b.api), dns.CacheRolledOut(c, b.api))
+		}
+	}
+	b.add(dnsUpstreams, "", "", move, after)
+	return nil
+}
+
 // beforeKubelet is what a node needs before its kubelet starts with these settings.
 func (b *builder) beforeKubelet(h *spec.Host) []engine.Step {
 	node, prepare := b.c.DNS.Nodes[h.Name], network.Prepare(b.c)
@@ -72,7 +94,7 @@ func (b *builder) beforeKubelet(h *spec.Host) []engine.Step {
 		prepare = append(prepare, dns.Release())
 	}
 	if file := node.Upstreams; file != nil {
-		prepare = append(prepare, steps.File{Path: file.Path, Content: file.Content})
+		prepare = append(prepare, steps.File{Path: file.Path, Content: file.Content, Link: file.Link})
 	}
 	return prepare
 }

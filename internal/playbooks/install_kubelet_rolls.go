@@ -18,7 +18,7 @@ import (
 
 const (
 	kubeletApprover = "kubelet/approver"
-	// repinMark is on a Node that is drained for a new CPU or memory policy, so that
+	// repinMark is on a Node that is drained for new settings of its kubelet, so that
 	// the next run lifts that cordon, and not one that another command has left.
 	repinMark = cluster.MarkPrefix + "repinning"
 )
@@ -36,15 +36,15 @@ func (b *builder) kubeletExtras() {
 	}
 	b.amend(kubeletService, func(n *engine.Node) {
 		if h := hostIn(b.c, n.Host); n.Roll != nil && b.live.Nodes[h.NodeName] != nil {
-			drain, uncordon := b.drainToRepin(h)
+			drain, uncordon := b.drainForSettings(h)
 			n.Roll.Before, n.Roll.After = append(n.Roll.Before, drain), append(n.Roll.After, uncordon)
 		}
 	})
 	b.servingCertificates()
 }
 
-// drainToRepin returns the steps around a kubelet's restart that empty the node, if its pods' CPUs or memory are to be assigned anew.
-func (b *builder) drainToRepin(h *spec.Host) (drain, uncordon engine.Step) {
+// drainForSettings returns the steps around a kubelet's restart that empty the node, if its new settings need that.
+func (b *builder) drainForSettings(h *spec.Host) (drain, uncordon engine.Step) {
 	var marked atomic.Bool
 	marked.Store(metav1.HasAnnotation(b.live.Nodes[h.NodeName].ObjectMeta, repinMark))
 	mark := bookkeeping(b.api.EditNode(h.NodeName, "note why "+h.NodeName+" is drained", func(n *corev1.Node) {
@@ -52,7 +52,7 @@ func (b *builder) drainToRepin(h *spec.Host) (drain, uncordon engine.Step) {
 	}, nil))
 	unmark := bookkeeping(b.api.EditNode(h.NodeName, "forget why "+h.NodeName+" was drained", func(n *corev1.Node) { delete(n.Annotations, repinMark) }, nil))
 	drain = engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		if stale, err := kubelet.StaleState(ctx, host, h); err != nil || len(stale) == 0 {
+		if needed, err := kubelet.NeedsDrain(ctx, host, h); err != nil || !needed {
 			return nil, err
 		}
 		marked.Store(true)

@@ -82,8 +82,10 @@ type run struct {
 	// declared is the spec as far as the inventory alone gives it.
 	declared func() (*spec.Cluster, error)
 	// dropped are workers that have failed their checks, and are left alone.
-	dropped  []string
-	supplies supplies
+	dropped []string
+	// everyNode says that the run converges every node of the cluster.
+	everyNode bool
+	supplies  supplies
 }
 
 func (s *Session) newRun() *run {

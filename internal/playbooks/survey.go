@@ -112,6 +112,16 @@ func (r *run) open(ctx context.Context, machines []spec.Machine) error {
 	return err
 }
 
+// openAll is open for a command that converges each host that it surveys.
+func (r *run) openAll(ctx context.Context, machines []spec.Machine) error {
+	err := r.open(ctx, machines)
+	r.everyNode = len(r.Tags)+len(r.SkipTags) == 0 && !slices.ContainsFunc(r.strays(), func(s stray) bool { return s.node }) &&
+		len(r.machines(func(m spec.Machine) bool {
+			return m.IsNode() && !(r.selects(m.Name) && r.survey.Host(m.Name).Reachable())
+		})) == 0
+	return err
+}
+
 func (r *run) readVersions(ctx context.Context, thorough bool) {
 	r.versions = map[string]release.Host{}
 	for _, v := range r.survey.Versions(ctx, r.live, thorough) {
@@ -148,11 +158,12 @@ func (r *run) observed(components release.Components, without []string) spec.Obs
 	o := spec.Observed{
 		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{}, Runtimes: map[string][]spec.Runtime{},
 		Components: components, Live: r.live.Settings, Without: without, KubeletFlags: map[string][]string{},
+		Kept: map[string]spec.Kept{}, EveryNode: r.everyNode && len(r.dropped) == 0,
 	}
 	for _, m := range r.Source.Machines() {
 		if h := r.survey.Host(m.Name); h.Reachable() && !slices.Contains(r.dropped, m.Name) {
 			o.Facts[m.Name], o.Runtimes[m.Name] = h.Facts, h.Runtimes
-			o.KubeletFlags[m.Name] = h.KeptFlags
+			o.KubeletFlags[m.Name], o.Kept[m.Name] = h.KeptFlags, h.Kept
 		}
 		if node := r.live.Nodes[m.NodeName]; node != nil && cluster.NodeAddress(node).IsValid() {
 			o.Addresses[m.Name] = cluster.NodeAddress(node)
@@ -202,6 +213,11 @@ func (r *run) build(o spec.Observed) (*spec.Cluster, error) {
 	for _, secret := range c.Secrets {
 		r.Redactor.Add(secret)
 	}
+	addresses := map[string][]string{}
+	for _, h := range surveyed(c.Hosts) {
+		addresses[h.Name] = []string{h.IP.String(), h.AccessIP.String()}
+	}
+	r.UI.KnowAddresses(addresses)
 	r.supply(c)
 	return c, nil
 }

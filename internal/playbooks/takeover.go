@@ -41,7 +41,35 @@ func (r *run) takeOver(ctx context.Context, c *spec.Cluster, hosts []*spec.Host,
 		r.UI.Info("The takeover has not begun, and nothing was changed.")
 		return err
 	}
+	if err := r.foretellTakeover(ctx, false); err != nil {
+		return err
+	}
 	return r.confirm(false, append(r.describeTakeover(hosts), besides...)...)
+}
+
+// foretellTakeover names what a takeover at the running versions makes different. A dry run ends with its own
+// list; that of an upgrade lacks the static pods, which only the next kubeadm can render, and gets them from here.
+func (r *run) foretellTakeover(ctx context.Context, upgrade bool) error {
+	if *r.agreed || r.DryRun && !upgrade || len(r.survey.Reachable((*cluster.Host).NotTakenOver)) == 0 {
+		return nil
+	}
+	c, err := r.steadySpec(nil)
+	if err != nil || len(r.inherited(c)) == 0 {
+		return err
+	}
+	nodes, err := r.clusterGraph(c)
+	if err != nil {
+		return err
+	}
+	changes, err := r.rehearse(ctx, nodes, r.narrowed())
+	if r.DryRun {
+		r.UI.Foresee(slices.DeleteFunc(changes, func(e engine.Event) bool {
+			return !slices.Contains([]string{planeAPIServer, planeManager, planeScheduler}, e.Step)
+		}))
+	} else {
+		r.UI.Outlook(changes)
+	}
+	return err
 }
 
 func (r *run) describeTakeover(hosts []*spec.Host) []string {
@@ -57,7 +85,8 @@ func (r *run) describeTakeover(hosts []*spec.Host) []string {
 	}
 	lines := []string{
 		"spray did not build it. It takes over " + prose.Some(names, 12) + ": it rewrites their settings from the inventory,",
-		"and restarts each service in a roll. Authorities, keys and data stay. --dry-run shows every difference.",
+		"and restarts each service in a roll. Authorities, keys and data stay, and so do the settings that the inventory",
+		"does not give. --dry-run shows every difference.",
 	}
 	for _, name := range slices.Sorted(maps.Keys(runtimes)) {
 		lines = append(lines, fmt.Sprintf("The runtime %s is used as it is: spray installs and upgrades only containerd.", name))

@@ -29,7 +29,7 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 		if err := r.whole("upgrade"); err != nil {
 			return err
 		}
-		err := r.open(ctx, r.Source.Machines())
+		err := r.openAll(ctx, r.Source.Machines())
 		r.reportUnreachable()
 		if err := cmp.Or(err, r.requireCluster(), r.requireCore()); err != nil {
 			return err
@@ -67,6 +67,9 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 			r.UI.Info("etcd's v2 API ends with this upgrade. Each member first restarts on its old version to clear v2 from its log.")
 		}
 		if takeover := r.describeTakeover(r.inherited(hops[0].c)); len(plan.Hops) > 0 || len(takeover) > 0 {
+			if err := r.foretellTakeover(ctx, true); err != nil {
+				return err
+			}
 			if err := r.confirm(false, append(takeover, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To))...); err != nil {
 				return err
 			}

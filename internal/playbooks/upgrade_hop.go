@@ -36,10 +36,12 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 		b.stage(h, host)
 	}
 	b.add(upgradeSnapshot, "", "", b.snapshot(h), b.tryEtcd(h, 0, engine.AfterAll(upgradeStage)))
-	after := b.upgradeEtcd(h, engine.AfterAll(upgradeSnapshot))
+	if err := b.nameServiceFirst(b.upgradeEtcd(h, engine.AfterAll(upgradeSnapshot))); err != nil {
+		return nil, err
+	}
 
 	// The new version's access rules first: its certificates may have no rights without them.
-	b.add(planeAccess, "", "", b.clusterPlane().Access(), after)
+	b.add(planeAccess, "", "", b.clusterPlane().Access(), engine.AfterAll(dnsUpstreams))
 	var planes []engine.Need
 	for _, host := range r.members(h.c.ControlPlanes()) {
 		b.upgradePlane(h, host)

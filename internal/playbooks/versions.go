@@ -25,7 +25,8 @@ func (s *Session) components(kubernetes release.Version) (release.Components, er
 }
 
 // current returns the versions that keep the cluster as it is: only an upgrade moves a host's
-// Kubernetes, or the line of its etcd or containerd. A new host gets the cluster's.
+// Kubernetes, or the line of its etcd or containerd. One that was taken over keeps its other programs too.
+// A new host gets the cluster's.
 func (r *run) current(without []string) (spec.Observed, error) {
 	pins := r.Source.Pins()
 	kubernetes, _ := r.planeVersions()
@@ -50,6 +51,9 @@ func (r *run) current(without []string) (spec.Observed, error) {
 			}
 		}
 		own.Etcd, own.Containerd = keep(v.Etcd, pins.Etcd, components.Etcd), keep(v.Containerd, pins.Containerd, own.Containerd)
+		kept := r.survey.Host(name).Kept
+		own.Runc, own.Crictl, own.CNI = cmp.Or(pins.Runc, v.Runc, own.Runc), cmp.Or(pins.Crictl, v.Crictl, own.Crictl), cmp.Or(pins.CNI, v.CNI, own.CNI)
+		own.Pause, own.Nginx = cmp.Or(pins.Pause, kept.Pause, own.Pause), cmp.Or(pins.Nginx, kept.Nginx, own.Nginx)
 		if own != components {
 			o.HostComponents[name] = own
 		}

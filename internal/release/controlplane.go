@@ -6,6 +6,20 @@ import (
 	"strings"
 )
 
+// SchedulerAPI returns the apiVersion of a scheduler's configuration file. It is empty before 1.19, when that was alpha.
+func SchedulerAPI(kubernetes Version) string {
+	const group = "kubescheduler.config.k8s.io/"
+	switch {
+	case kubernetes.AtLeast(1, 25):
+		return group + "v1"
+	case kubernetes.AtLeast(1, 22):
+		return group + "v1beta2"
+	case kubernetes.AtLeast(1, 19):
+		return group + "v1beta1"
+	}
+	return ""
+}
+
 // The control plane's programs.
 const (
 	APIServer         = "kube-apiserver"

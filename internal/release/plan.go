@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -171,6 +172,10 @@ func (p planner) components(state State, l leg, defaults Release) Components {
 		if h.isControlPlane() {
 			running = Older(running, h.Containerd)
 		}
+		// Only a pin lowers these.
+		r.Runc = cmp.Or(p.Pins.Runc, Newer(r.Runc, h.Runc))
+		r.Crictl = cmp.Or(p.Pins.Crictl, Newer(r.Crictl, h.Crictl))
+		r.CNI = cmp.Or(p.Pins.CNI, Newer(r.CNI, h.CNI))
 	}
 	r.Containerd = l.wanted(running, defaults.Containerd, p.Pins.Containerd)
 	return r.Components

@@ -17,6 +17,8 @@ type Host struct {
 	// zero, it is taken to be level with the API server.
 	APIServer, ControllerManager, Scheduler Version
 	Kubelet, Containerd, Etcd               Version
+	// Runc, Crictl and CNI are known only where another installer chose them.
+	Runc, Crictl, CNI Version
 }
 
 func (h Host) isControlPlane() bool { return !h.APIServer.IsZero() }

@@ -25,6 +25,10 @@ type Observed struct {
 	Components release.Components
 	// HostComponents has the hosts whose versions differ from the cluster's.
 	HostComponents map[string]release.Components
+	// Kept has each surveyed host's settings that stay while the inventory is silent.
+	Kept map[string]Kept
+	// EveryNode says that the run will converge every node, so that the cluster's objects may depend on a new file there.
+	EveryNode bool
 	// Live is nil for a new cluster.
 	Live *Live
 	// Without are the hosts being removed; they are left out of the result.
@@ -149,6 +153,7 @@ func (p *pass) cluster() *Cluster {
 	all.checkLive(c)
 	all.checkTemplateVersions()
 
+	p.settleUpstreams(&c.DNS, hosts)
 	shared := all.shared(c)
 	for _, h := range hosts {
 		if h.Facts != nil || p.static {

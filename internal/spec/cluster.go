@@ -44,6 +44,7 @@ type File struct {
 	Path    string
 	Content []byte
 	Secret  bool
+	Link    string // makes it a symbolic link to this path
 }
 
 // KubeProxy holds that DaemonSet's settings.
@@ -53,6 +54,8 @@ type KubeProxy struct {
 	// Scheduler is the IPVS scheduler, whose module is ip_vs_SCHEDULER; empty in the other modes.
 	Scheduler string
 	Config    []byte // a whole KubeProxyConfiguration; its kubeconfig is /var/lib/kube-proxy/kubeconfig.conf
+	// Given has the dotted paths of the fields that the inventory sets.
+	Given []string
 }
 
 // Images are full references.

@@ -88,7 +88,12 @@ func (h hostReader) containerd(s *shared) Containerd {
 		RuntimeArgs:   runtimeArgs.get(r),
 		Registries:    h.registries(),
 		Logins:        registryLogins.get(r),
+		Kept:          h.seen.Kept[h.Name].Containerd,
+
+		UnprivilegedPorts: h.unprivileged(s, unprivilegedPorts, "enable_unprivileged_ports"),
+		UnprivilegedICMP:  h.unprivileged(s, unprivilegedICMP, "enable_unprivileged_icmp"),
 	}
+	c.Limits, c.KeptLimits = h.unitLimits()
 	for _, l := range c.Logins {
 		r.hide(l.Auth)
 		if r.hide(l.Password) != "" {

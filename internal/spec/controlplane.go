@@ -31,6 +31,8 @@ type Component struct {
 	Args    map[string]string
 	Volumes []Volume
 	Files   []File // that Args refer to, such as an audit policy
+	// Kept are those of Args that come from the cluster's earlier installer.
+	Kept map[string]string
 }
 
 // Volume is a host path mounted into a static pod.
@@ -77,6 +79,7 @@ func (r *reader) component(c *Cluster, p program, base Component) Component {
 	if version := tlsMinVersion.get(r); version != "" {
 		args["tls-min-version"] = version
 	}
+	base.Kept = r.keepFlags(c, p.name, args, keepableFlags(p, args))
 	// The scheduler and the controller manager serve TLS from 1.13.
 	if p.name != release.APIServer && !c.Release.Kubernetes.AtLeast(1, 13) {
 		maps.DeleteFunc(args, func(name, _ string) bool { return name == "bind-address" || strings.HasPrefix(name, "tls-") })
@@ -100,6 +103,10 @@ func (r *reader) component(c *Cluster, p program, base Component) Component {
 			r.refuse("sets bind-address, but the API is also reached through 127.0.0.1", "use kube_apiserver_bind_address", p.args.declaration)
 		}
 		args[name] = r.hideLogin(value)
+		delete(base.Kept, name)
+	}
+	if p.name == release.Scheduler && extra["config"] == "" {
+		r.schedulerConfig(c, &base)
 	}
 
 	base.Volumes = append(base.Volumes, p.volumes.get(r)...)

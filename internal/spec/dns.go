@@ -19,11 +19,18 @@ type DNS struct {
 	Replicas  int      // before it is capped at the number of nodes; 0 leaves it to an autoscaler
 	Zones     []Zone
 	Cache     *DNSCache // nil when it is off
+	App       string    // the k8s-app label of CoreDNS's pods
+	// MountsUpstreams has CoreDNS and its cache read each node's UpstreamFile, since the nodes' own resolvers lead back to them.
+	MountsUpstreams bool
+	// EveryNode is as in Observed.
+	EveryNode bool
 	// Nodes has the surveyed ones, by name.
 	Nodes map[string]NodeDNS
 
 	// addresses are all that may lead to the cluster's DNS, also by a cache that is off.
 	addresses []netip.Addr
+	// shieldsPods has kubelets give the UpstreamFile to all pods, as long as the DNS pods cannot mount it.
+	shieldsPods bool
 	// upstreamFile, if set, is the kubelet's resolvConf on the host that is being read.
 	upstreamFile string
 }
@@ -45,12 +52,23 @@ type DNSCache struct {
 	// App is its pods' k8s-app label, which a running one cannot change.
 	App                      string
 	CPU, Memory, MemoryLimit string
+	// Sized says that the inventory gives one of those three.
+	Sized bool
+}
+
+// PodResolvers returns the servers that the kubelets give to pods, once the cache runs.
+func (d DNS) PodResolvers() []netip.Addr {
+	if d.Cache != nil {
+		return []netip.Addr{d.Cache.IP}
+	}
+	return d.Resolvers
 }
 
 func (r *reader) dns(c *Cluster) DNS {
 	services, live := c.Network.Services, r.liveNetwork()
 	d := DNS{Domain: dnsDomain.get(r), ServiceIP: cmp.Or(dnsServiceIP.get(r), nth(services, 3)), Upstreams: dnsUpstreams.get(r), Replicas: dnsReplicas.get(r)}
 	d.Nodes, d.addresses = map[string]NodeDNS{}, []netip.Addr{d.ServiceIP, cacheIP.get(r), live.Cache.IP}
+	d.App, d.EveryNode = cmp.Or(live.DNSApp, "kube-dns"), r.seen.EveryNode
 	if !isDNSName(d.Domain) {
 		r.refuse(fmt.Sprintf("%q is also the DNS domain, and is no DNS name", d.Domain), "change it, or set dns_domain", clusterName.declaration, dnsDomain.declaration)
 	}
@@ -99,6 +117,7 @@ func (r *reader) dnsCache(c *Cluster, d DNS) *DNSCache {
 		HealthPort: cacheHealthPort.get(r), MetricsPort: cacheMetricsPort.get(r), MetricsOnNode: cacheMetricsHost.get(r),
 		App: cmp.Or(r.liveNetwork().Cache.App, "node-local-dns"),
 		CPU: cacheCPU.get(r), Memory: cacheMemory.get(r), MemoryLimit: cacheMemoryLimit.get(r),
+		Sized: r.isSet(cacheCPU.declaration) || r.isSet(cacheMemory.declaration) || r.isSet(cacheMemoryLimit.declaration),
 	}
 	cache.Zones = r.zones(cacheZones, []netip.Addr{cache.IP}, d.Domain, "in-addr.arpa", "ip6.arpa")
 	if running := r.liveNetwork().Cache.IP; running.IsValid() && running != cache.IP {

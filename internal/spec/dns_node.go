@@ -11,7 +11,7 @@ import (
 
 // NodeDNS is how one node and its pods resolve names.
 type NodeDNS struct {
-	// Upstreams is the kubelet's resolvConf where the host's own leads to the cluster's DNS, and would make that loop.
+	// Upstreams is the node's UpstreamFile, if it needs one.
 	Upstreams *File
 	// Cached is what the kubelet becomes once the cache answers on its node. It is nil if it has moved already, or is not to.
 	Cached *Kubelet
@@ -42,7 +42,7 @@ func (h hostReader) completeNetworked(s *shared) {
 	node.Resolver, node.Upstreams = h.resolver(s.DNS)
 	asking := func(resolvers ...netip.Addr) *shared {
 		own, c := *s, *s.Cluster
-		if own.Cluster, c.DNS.Resolvers = &c, resolvers; node.Upstreams != nil {
+		if own.Cluster, c.DNS.Resolvers = &c, resolvers; node.Upstreams != nil && s.DNS.shieldsPods {
 			c.DNS.upstreamFile = node.Upstreams.Path
 		}
 		return &own
@@ -59,20 +59,54 @@ func (h hostReader) completeNetworked(s *shared) {
 	h.cniPlugins(s.Network)
 }
 
+// UpstreamFile is where a node lists the resolvers outside the cluster, if its own list begins with the cluster's DNS.
+func UpstreamFile(p Paths) string { return path.Join(p.Config, "resolv.conf") }
+
+// settleUpstreams decides how the DNS pods are kept from forwarding to themselves. They mount a file
+// once a run has written it on every node. Pods that use their node's resolver then get the cluster's names too.
+func (p *pass) settleUpstreams(d *DNS, hosts []hostReader) {
+	if !d.forwards() {
+		return
+	}
+	d.MountsUpstreams = p.liveNetwork().MountsUpstreams && !d.EveryNode
+	unshielded := false
+	for _, h := range hosts {
+		if h.Facts == nil || !h.IsNode() {
+			continue
+		}
+		_, inCluster := outsideCluster(h.Facts.Resolver, *d)
+		d.MountsUpstreams = d.MountsUpstreams || d.EveryNode && (inCluster || h.steers(*d))
+		// Where pods have their node's resolver already, they keep it.
+		given := p.seen.Kept[h.Name].ResolvConf
+		unshielded = unshielded || (inCluster || h.Facts.Resolver.Steered) && (given == facts.ResolvConf || given == facts.ResolvedServers)
+	}
+	d.shieldsPods = !d.MountsUpstreams && !unshielded
+}
+
+// forwards reports whether spray's DNS pods forward to the nodes' resolvers.
+func (d DNS) forwards() bool { return (d.CoreDNS || d.Cache != nil) && len(d.Upstreams) == 0 }
+
+// steers reports whether the host's own resolver is to ask the cluster's DNS.
+func (h hostReader) steers(d DNS) bool {
+	mode, chosen := resolverMode.lookup(h.reader)
+	return (mode == "host_resolvconf" || !chosen && h.Facts.Resolver.Steered) && len(d.Resolvers) > 0
+}
+
 func (h hostReader) resolver(d DNS) (*Resolver, *File) {
 	r := h.reader
-	mode, chosen := resolverMode.lookup(r)
+	resolverMode.check(r)
 	added, search, bare, dots := resolverServers.get(r), resolverSearch.get(r), resolverBare.get(r), resolverDots.get(r)
 	r.checkForwarding(slices.DeleteFunc(slices.Clone(added), func(s string) bool { return serverAddress(s).Addr().IsLoopback() }), d.addresses, resolverServers.declaration)
 	if h.Facts == nil {
 		return nil, nil
 	}
 	own, inCluster := outsideCluster(h.Facts.Resolver, d)
-	steer := (mode == "host_resolvconf" || !chosen && own.Steered) && len(d.Resolvers) > 0
-	if !steer && !inCluster {
-		if len(added)+len(search) > 0 {
-			r.warn("has no effect while the host's resolver is left alone", "set resolvconf_mode: host_resolvconf", resolverServers.declaration, resolverSearch.declaration)
-		}
+	steer := h.steers(d)
+	if !steer && !inCluster && len(added)+len(search) > 0 {
+		r.warn("has no effect while the host's resolver is left alone", "set resolvconf_mode: host_resolvconf", resolverServers.declaration, resolverSearch.declaration)
+		added, search = nil, nil
+	}
+	if !steer && !inCluster && !d.MountsUpstreams {
 		return nil, nil
 	}
 
@@ -125,10 +159,17 @@ func plainServers(servers []string) (plain []netip.Addr) {
 }
 
 func (h hostReader) upstreamFile(d DNS, servers []netip.Addr, search []string, steer bool) *File {
-	forwards := (d.CoreDNS || d.Cache != nil) && len(d.Upstreams) == 0
-	if given := kubeletResolvConf.get(h.reader); given != "" {
-		if steer && forwards && (given == facts.ResolvConf || given == facts.ResolvedServers) {
-			h.refuse(given+" will name the cluster's DNS, which would then forward queries to itself", "remove it, or set upstream_dns_servers", kubeletResolvConf.declaration)
+	forwards := d.forwards()
+	switch given := kubeletResolvConf.get(h.reader); {
+	case given == "":
+	case given != facts.ResolvConf && given != facts.ResolvedServers && given != UpstreamFile(h.Paths) && d.MountsUpstreams:
+		return &File{Path: UpstreamFile(h.Paths), Link: given}
+	case given != facts.ResolvConf && given != facts.ResolvedServers:
+		return nil
+	case !d.MountsUpstreams:
+		if steer && d.shieldsPods && !h.static {
+			h.refuse(given+" will name the cluster's DNS, which would then forward queries to itself",
+				"run `spray cluster` on all nodes, or set upstream_dns_servers", kubeletResolvConf.declaration)
 		}
 		return nil
 	}
@@ -145,7 +186,7 @@ func (h hostReader) upstreamFile(d DNS, servers []netip.Addr, search []string, s
 	if len(search) > 0 {
 		content += "search " + strings.Join(distinct(search), " ") + "\n"
 	}
-	return &File{Path: path.Join(h.Paths.Config, "resolv.conf"), Content: []byte(content)}
+	return &File{Path: UpstreamFile(h.Paths), Content: []byte(content)}
 }
 
 // distinct drops repeats, and keeps the order.

@@ -13,7 +13,7 @@ func TestKubeletsMoveToTheCacheAndBack(t *testing.T) {
 	c := build(t, vars("enable_nodelocaldns: true\nnodelocaldns_ip: "+cache))
 	same(t, []string{clusterDNS(t, c.host("w1").Kubelet), clusterDNS(t, *c.DNS.Nodes["w1"].Cached)}, []string{service, cache})
 
-	onlyW1 := runs("flannel", LiveNetwork{Cache: LiveCache{addr(cache), "nodelocaldns"}, Resolvers: func(host string) []netip.Addr {
+	onlyW1 := runs("flannel", LiveNetwork{Cache: LiveCache{IP: addr(cache), App: "nodelocaldns"}, Resolvers: func(host string) []netip.Addr {
 		return []netip.Addr{addr(choose(host == "w1", cache, service))}
 	}})
 	c = build(t, nil, onlyW1)
@@ -74,7 +74,7 @@ func TestPodsNeverForwardToTheCluster(t *testing.T) {
 		node, upstream, file := got.DNS.Nodes["w1"], "", hostResolvConf
 		if node.Upstreams != nil {
 			_, upstream, _ = strings.Cut(string(node.Upstreams.Content), "\n")
-			file = node.Upstreams.Path
+			file = choose(len(got.DNS.Upstreams) == 0, node.Upstreams.Path, file)
 		}
 		same(t, []string{upstream, got.host("w1").Kubelet.ResolvConf}, []string{c.upstream, file})
 		if same(t, node.Resolver != nil, c.steer); node.Resolver != nil && len(node.Resolver.AllServers()) < 2 {

@@ -28,6 +28,8 @@ type Download struct {
 	Members map[string]string
 	// Loose lets the archive lack members, and other programs replace those that it has installed.
 	Loose bool
+	// Installed says that the host has this version from an earlier installer.
+	Installed bool
 }
 
 func (h hostReader) downloads() Downloads {
@@ -72,6 +74,7 @@ func (h hostReader) download(a artifact, v release.Version, arch string, mirrore
 		ChecksumName: publisher.File(),
 		ChecksumVar:  a.checksum.name,
 		Members:      publisher.Members,
+		Installed:    h.seen.Kept[h.Name].Programs[publisher.Name] == v,
 	}
 	// A URL of the inventory's decides which build it is.
 	if d.Name == "containerd" && d.URL != mirrored.URL && strings.Contains(d.URL, "/containerd-") {

@@ -61,7 +61,7 @@ func hookList(guarded bool) kind[[]declaredHook] {
 	return listOf("a list of files, packages and commands", recordOf(hookShape, func(rec *record) declaredHook {
 		h := declaredHook{hosts: take(rec, "hosts", text), src: take(rec, "src", text), Hook: Hook{
 			Name:     take(rec, "name", text),
-			File:     File{take(rec, "file", absolutePath), []byte(take(rec, "content", verbatim)), take(rec, "secret", boolean)},
+			File:     File{Path: take(rec, "file", absolutePath), Content: []byte(take(rec, "content", verbatim)), Secret: take(rec, "secret", boolean)},
 			Mode:     take(rec, "mode", fileMode),
 			Packages: take(rec, "packages", listOf("a list of packages", packageName)),
 			Command:  take(rec, "command", verbatim),

@@ -49,6 +49,7 @@ type Host struct {
 	Containerd Containerd
 	Kubelet    Kubelet
 	Etcd       Etcd
+	Nginx      string // the image of its proxy to the API servers
 	Labels     map[string]string
 	Taints     []Taint
 	// APIOnOwnIP says that the host's API server listens on IP alone, and not on every address.
@@ -80,6 +81,12 @@ type Containerd struct {
 	RuntimeArgs   map[string]string // further keys of the CRI runtime plugin, with TOML values
 	Registries    []Registry
 	Logins        []Login
+	// UnprivilegedPorts and UnprivilegedICMP let a pod's ordinary user bind low ports, and ping.
+	UnprivilegedPorts, UnprivilegedICMP bool
+	// Limits are lines of its unit. KeptLimits are those of them that come from an earlier installer.
+	Limits, KeptLimits map[string]string
+	// Kept is that installer's configuration, in TOML. It counts where nothing else here does.
+	Kept []byte
 }
 
 // Registry says where the images of one registry come from.

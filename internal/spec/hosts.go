@@ -131,6 +131,7 @@ func (h hostReader) complete(s *shared) {
 			h.refuse(fmt.Sprintf("has %s twice with the effect %s", t.Key, t.Effect), "keep one", nodeTaints.declaration)
 		}
 	}
+	h.Nginx = strings.TrimSuffix(s.Images.Nginx, ":"+s.Release.Nginx) + ":" + h.Release.Nginx
 	h.Runtime = h.runtime()
 	h.Containerd = h.containerd(s)
 	h.configureKubelet(s)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spray/spray/internal/kubeletconfig"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/settings"
 )
 
 // Kubelet holds one kubelet's settings, in the form that its version takes.
@@ -22,6 +23,8 @@ type Kubelet struct {
 	Kept, Ended []string
 	// Config is the whole KubeletConfiguration, as YAML.
 	Config []byte
+	// KeptFields is the part of it that comes from an earlier installer, as YAML.
+	KeptFields []byte
 
 	HealthPort            int // on 127.0.0.1
 	RotateCertificates    bool
@@ -73,8 +76,9 @@ func (h hostReader) configureKubelet(s *shared) {
 		}
 	}
 
+	keptFields := h.Kubelet.KeptFields
 	h.Kubelet = result.Kubelet
-	h.Kubelet.Flags, h.Kubelet.Ended = h.kubeletFlags(s, own, in.flags), ended
+	h.Kubelet.Flags, h.Kubelet.Ended, h.Kubelet.KeptFields = h.kubeletFlags(s, own, in.flags), ended, keptFields
 	for _, f := range kept {
 		h.Kubelet.Kept = append(h.Kubelet.Kept, f.String())
 	}
@@ -103,7 +107,8 @@ func (h hostReader) checkFit(s *shared, result *kubeletResult) {
 	}
 }
 
-// kubeletFields lists the settings in rising order of rank: defaults, the whole file, variables, extra fields.
+// kubeletFields lists the settings in rising order of rank: defaults, kept ones, the whole file, variables, extra fields.
+// It notes the kept ones in h.Kubelet.
 func (h hostReader) kubeletFields(s *shared, versioned release.KubeletFields) []kubeletField {
 	r, version := h.reader, h.Release.Kubernetes
 	var defaults, chosen []kubeletField
@@ -134,7 +139,9 @@ func (h hostReader) kubeletFields(s *shared, versioned release.KubeletFields) []
 	if span, _ := release.KubeletField("maxParallelImagePulls"); span.Has(version) {
 		pulls := kubeletPulls.get(r)
 		put("maxParallelImagePulls", valueOf(pulls), kubeletPulls.declaration)
-		put("serializeImagePulls", valueOf(pulls == 1), kubeletPulls.declaration)
+		if pulls > 1 {
+			put("serializeImagePulls", valueOf(false), kubeletPulls.declaration)
+		}
 	}
 	if gates, by := r.gates(kubeletGates); len(gates) > 0 {
 		put("featureGates", valueOf(gates), by)
@@ -151,19 +158,32 @@ func (h hostReader) kubeletFields(s *shared, versioned release.KubeletFields) []
 			put(b.target, v, b.declaration)
 		}
 	}
+	keptAmounts := kubeletconfig.Document{}
 	for _, res := range reservations {
-		amounts, sources := h.reserved(res)
-		put(res.field, valueOf(amounts), sources...)
+		amounts, kept, sources := h.reserved(res)
+		if len(amounts) > 0 {
+			put(res.field, valueOf(amounts), sources...)
+		}
+		if kept != nil {
+			keptAmounts[res.field] = valueOf(kept).json
+		}
 		if res.enabled.get(r) {
 			put(res.field+"Cgroup", valueOf(res.cgroup.get(r)), res.cgroup.declaration, res.enabled.declaration)
 		}
 	}
 
-	fields := slices.Concat(defaults, h.fileFields(), chosen, extraFields(kubeletExtra.get(r), kubeletExtra.declaration))
+	given := slices.Concat(h.fileFields(), chosen, extraFields(kubeletExtra.get(r), kubeletExtra.declaration))
 	if h.Worker {
-		fields = append(fields, extraFields(kubeletWorkerExtra.get(r), kubeletWorkerExtra.declaration)...)
+		given = append(given, extraFields(kubeletWorkerExtra.get(r), kubeletWorkerExtra.declaration)...)
 	}
-	return fields
+	kept := h.keptFields(defaults, given)
+	for _, name := range slices.Sorted(maps.Keys(kept)) {
+		defaults = append(defaults, kubeletField{name, value{json: kept[name]}, nil})
+	}
+	if maps.Copy(kept, keptAmounts); len(kept) > 0 {
+		h.Kubelet.KeptFields = r.yaml(valueOf(kept))
+	}
+	return append(defaults, given...)
 }
 
 func extraFields(values map[string]value, by *declaration) []kubeletField {
@@ -174,20 +194,30 @@ func extraFields(values map[string]value, by *declaration) []kubeletField {
 	return fields
 }
 
-func (h hostReader) reserved(res reservation) (map[string]string, []*declaration) {
-	amounts := make(map[string]string, len(res.amounts))
-	var sources []*declaration
+// reserved returns a reservation's amounts, and the variables behind them. kept is
+// the part that comes from an earlier installer, and nil if that makes no difference.
+func (h hostReader) reserved(res reservation) (amounts, kept map[string]string, sources []*declaration) {
+	kept, known := h.keptAmounts(res)
+	amounts, given := map[string]string{}, map[string]string{}
 	for _, a := range res.amounts {
 		from := a.amount
 		if h.ControlPlane && h.isSet(a.controlPlane.declaration) {
 			from = a.controlPlane
 		}
 		// Process IDs can be reserved from 1.15.
-		if amount, set := from.lookup(h.reader); amount != "" && (set || a.resource != "pid" || h.Release.Kubernetes.AtLeast(1, 15)) {
+		amount, set := from.lookup(h.reader)
+		if amount != "" && (set || a.resource != "pid" || h.Release.Kubernetes.AtLeast(1, 15)) {
 			amounts[a.resource], sources = amount, append(sources, from.declaration)
 		}
+		if set {
+			given[a.resource] = amount
+			delete(kept, a.resource)
+		}
 	}
-	return amounts, sources
+	if maps.Copy(given, kept); !known || len(settings.Changes("", given, amounts)) == 0 {
+		return amounts, nil, sources
+	}
+	return given, kept, sources
 }
 
 func (h hostReader) fileFields() []kubeletField {

@@ -56,7 +56,7 @@ func (h hostReader) checkKubelet(in kubeletInput, complete bool) *kubeletResult 
 func (k *kubeletResult) assemble(in kubeletInput, rel release.Release, knowsVersion, complete bool) {
 	suit := func(found []release.Problem, by *declaration) {
 		for _, p := range found {
-			if knowsVersion {
+			if knowsVersion && by != nil {
 				k.faults = append(k.faults, kubeletFault{cause: p.Message, by: []*declaration{by}, fatal: p.Fatal})
 			}
 		}

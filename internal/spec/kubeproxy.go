@@ -35,10 +35,16 @@ func (r *reader) kubeProxy(c *Cluster) KubeProxy {
 	if addresses := proxyNodePorts.get(r); len(addresses) > 0 {
 		top["nodePortAddresses"] = valueOf(addresses)
 	}
+	if r.isSet(proxyNodePorts.declaration) {
+		k.Given = append(k.Given, "nodePortAddresses")
+	}
 	nested := map[string]map[string]value{"clientConnection": {"kubeconfig": valueOf("/var/lib/kube-proxy/kubeconfig.conf")}}
 	for _, b := range proxyFields {
-		v, _ := b.read(r)
+		v, set := b.read(r)
 		section, field, isNested := strings.Cut(b.target, ".")
+		if set {
+			k.Given = append(k.Given, strings.Replace(b.target, "MODE", choose(k.Mode == "ipvs" && strings.HasPrefix(field, "masquerade"), "iptables", k.Mode), 1))
+		}
 		switch {
 		case v.blank() || section == "ipvs" && k.Mode != "ipvs":
 			continue

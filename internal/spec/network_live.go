@@ -27,15 +27,20 @@ type LiveNetwork struct {
 	// OtherDNS describes a DNS whose objects spray's cannot replace.
 	OtherDNS   string
 	Autoscaled bool
-	Cache      LiveCache
+	// DNSApp is the k8s-app label of CoreDNS's pods, which a Deployment cannot change.
+	DNSApp string
+	// MountsUpstreams says that CoreDNS and its cache read the nodes' UpstreamFile.
+	MountsUpstreams bool
+	Cache           LiveCache
 	// Resolvers returns what a surveyed host's kubelet gives to pods.
 	Resolvers func(host string) []netip.Addr
 }
 
 // LiveCache is the DNS cache on each node.
 type LiveCache struct {
-	IP  netip.Addr
-	App string
+	IP              netip.Addr
+	App             string
+	MountsUpstreams bool
 }
 
 // LiveCalico is a running Calico.

@@ -45,9 +45,10 @@ func TestDefaultsSuitEveryVersion(t *testing.T) {
 
 func TestKubeletFile(t *testing.T) {
 	for written, want := range map[string]string{
-		"": `{address: 10.0.0.4, clusterDNS: [10.233.0.3], cgroupDriver: systemd, serializeImagePulls: false, maxParallelImagePulls: 5, failCgroupV1: null, evictionHard: null,
+		"": `{address: 10.0.0.4, clusterDNS: [10.233.0.3], cgroupDriver: systemd, serializeImagePulls: null, maxParallelImagePulls: 1, failCgroupV1: null, evictionHard: null,
   kubeReserved: {cpu: 100m, memory: 256Mi, ephemeral-storage: 500Mi, pid: "1000"}, kubeReservedCgroup: null, resolvConf: /etc/resolv.conf}`,
-		"kube_version: 1.14.6": "{serializeImagePulls: null, shutdownGracePeriod: null, kubeReserved: {cpu: 100m, memory: 256Mi, ephemeral-storage: 500Mi}}",
+		"kubelet_max_parallel_image_pulls: 5":                      "{serializeImagePulls: false, maxParallelImagePulls: 5}",
+		"kube_version: 1.14.6":                                     "{serializeImagePulls: null, shutdownGracePeriod: null, kubeReserved: {cpu: 100m, memory: 256Mi, ephemeral-storage: 500Mi}}",
 		"kubelet_fail_cgroup_v1: no\nkubelet_bind_address: '::'":   "{failCgroupV1: false, address: '::'}",
 		"kubelet_cgroup_driver: cgroupfs":                          "cgroupDriver: cgroupfs",
 		"dns_mode: manual\nmanual_dns_server: 192.0.2.1,192.0.2.2": "clusterDNS: [192.0.2.1, 192.0.2.2]",
@@ -136,6 +137,7 @@ containerd_registries_mirrors:
 	same(t, c.host("w1").Containerd, Containerd{
 		Snapshotter: "overlayfs", SystemdCgroup: true, Pause: "r.example.com/k8s/pause:3.10.1",
 		RuntimeArgs: map[string]string{"a": "true", "b": "false", "c": "7", "d": `"say \"x\""`, "e": `["x","y"]`},
+		Limits:      map[string]string{"LimitCORE": "infinity", "LimitMEMLOCK": "infinity", "LimitNOFILE": "65535:1048576", "LimitNPROC": "infinity"},
 		Logins:      []Login{{Registry: "r.example.com:5000", Username: "u", Password: " p w"}},
 		Registries: []Registry{
 			{"docker.io", "https://registry-1.docker.io", []Mirror{

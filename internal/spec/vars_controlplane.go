@@ -37,7 +37,7 @@ var (
 		bind("etcd-compaction-interval", controlVars, period, "kube_apiserver_etcd_compaction_interval", "5m0s", ""),
 		bind("default-not-ready-toleration-seconds", controlVars, count, "kube_apiserver_pod_eviction_not_ready_timeout_seconds", "300", ""),
 		bind("default-unreachable-toleration-seconds", controlVars, count, "kube_apiserver_pod_eviction_unreachable_timeout_seconds", "300", ""),
-		bind("kubelet-preferred-address-types", controlVars, words, "kubelet_preferred_address_types", "", ""),
+		bind("kubelet-preferred-address-types", controlVars, words, "kubelet_preferred_address_types", "[InternalDNS, InternalIP, Hostname, ExternalDNS, ExternalIP]", ""),
 	}
 	controllerFlags = []binding{
 		bind("bind-address", controlVars, everyOrLoopback, "kube_controller_manager_bind_address", "0.0.0.0", "Of the controller manager."),

@@ -63,7 +63,7 @@ var (
 	kubeletCgroupV1    = declare(kubeletVars, boolean, "kubelet_fail_cgroup_v1", "true", "From 1.35, false lets the kubelet run on cgroup v1.")
 	kubeletAuthn       = declare(kubeletVars, boolean, "kubelet_authentication_token_webhook", "true", "Accept bearer tokens.")
 	kubeletAuthz       = declare(kubeletVars, boolean, "kubelet_authorization_mode_webhook", "true", "false lets every authenticated client do anything.")
-	kubeletPulls       = declare(kubeletVars, positive, "kubelet_max_parallel_image_pulls", "5", "From 1.27; older kubelets pull one image at a time.")
+	kubeletPulls       = declare(kubeletVars, positive, "kubelet_max_parallel_image_pulls", "1", "How many images a kubelet pulls at once. Before 1.27 it is always one.")
 
 	kubeletFields = []binding{
 		bind("maxPods", kubeletVars, positive, "kubelet_max_pods", "110", "They must fit a node's pod range."),

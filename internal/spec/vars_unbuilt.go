@@ -42,7 +42,6 @@ var unbuiltCore = []unbuilt{
 	{"system_upgrade", "off", false, "spray does not upgrade the operating system", "remove it"},
 	{"containerd_extra_args containerd_metrics_address containerd_base_runtime_specs", "off", false, "spray does not write this part of containerd's configuration", "see containerd_extra_runtime_args"},
 	{"eviction_hard_control_plane", "off", false, "has no effect", "set eviction_hard for the group kube_control_plane"},
-	{"kube_scheduler_profiles kube_scheduler_extenders kube_scheduler_config_extra_opts", "off", false, "spray writes no scheduler configuration", "name your own in kube_kubeadm_scheduler_extra_args"},
 	{"kube_apiserver_insecure_port", "off", false, "the API is served only with TLS", "remove it"},
 	{"dynamic_kubelet_configuration", "off", false, "kubelets take their settings from the inventory", "use kubelet_config_extra_args"},
 	{"kubeadm_version", "=kube_version", false, "kubeadm always has the version of Kubernetes", "remove it"},

@@ -55,7 +55,10 @@ func (p *Printer) show(e engine.Event) {
 		return
 	}
 	switch {
-	case e.Diff != "" && (e.DryRun || p.opts.Verbosity > 0):
+	case e.DryRun && l.result:
+		p.outlook = append(p.outlook, e)
+		p.plan(l, e)
+	case e.Diff != "" && p.opts.Verbosity > 0:
 		p.release(true)
 		p.writeLine(l, []string{e.Host})
 		p.write(&p.stdout, p.stdout.paintDiff(e.Diff))

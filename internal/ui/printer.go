@@ -38,8 +38,13 @@ type Printer struct {
 	mu       sync.Mutex
 	progress progress
 	held     []*heldLine
-	drawn    int // lines of live progress on the screen
-	err      error
+	// planned are a dry run's changes that have yet to be printed, and outlook all of them.
+	planned []*plannedChange
+	outlook []engine.Event
+	// addresses has each host's own.
+	addresses map[string][]string
+	drawn     int // lines of live progress on the screen
+	err       error
 }
 
 type stream struct {
@@ -99,6 +104,7 @@ func (p *Printer) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
+	p.writePlanned()
 	return p.err
 }
 
@@ -127,6 +133,7 @@ func Announce[Event any](p *Printer, event Event, text string) {
 		return
 	}
 	p.settle()
+	p.writePlanned()
 	p.write(&p.stdout, p.stdout.fold(printable(p.opts.Redact(text))))
 }
 

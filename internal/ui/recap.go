@@ -18,12 +18,13 @@ func (p *Printer) Recap(recap *engine.Recap) {
 	defer p.mu.Unlock()
 	clear(p.progress.running)
 	p.settle()
+	p.writePlanned()
 	r := *recap
 	r.Failures = p.redacted(r.Failures)
 	if p.opts.JSON {
 		p.writeJSON(r)
 	} else {
-		p.write(&p.stdout, p.recapText(&r))
+		p.write(&p.stdout, p.recapText(&r)+p.outlookText(&p.stdout, p.outlook))
 	}
 	p.writeFailures(r.Failures)
 }

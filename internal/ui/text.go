@@ -92,15 +92,17 @@ func truncate(text string, columns int) string {
 func hostName(host string) string { return cmp.Or(host, "cluster") }
 
 // anyHost takes a host's name out of a text, so that it can stand for several hosts.
-func anyHost(text, host string) string {
-	if host == "" {
+func anyHost(text, host string) string { return replaceWord(text, host, "<host>") }
+
+func replaceWord(text, word, with string) string {
+	if word == "" || !strings.Contains(text, word) {
 		return text
 	}
 	var b strings.Builder
 	for i := 0; i < len(text); {
-		if strings.HasPrefix(text[i:], host) && !inWord(text, i-1) && !inWord(text, i+len(host)) {
-			b.WriteString("<host>")
-			i += len(host)
+		if strings.HasPrefix(text[i:], word) && !inWord(text, i-1) && !inWord(text, i+len(word)) {
+			b.WriteString(with)
+			i += len(word)
 		} else {
 			b.WriteByte(text[i])
 			i++

@@ -6,7 +6,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: nodelocaldns, namespace: kube-system}
 data:
-  Corefile: "cluster.local in-addr.arpa ip6.arpa {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . 10.233.0.3 {\n        force_tcp\n    }\n    prometheus {$NODE_IP}:9253\n    reload\n    health 169.254.25.10:9254\n}\na.example {\n    errors\n    bind 169.254.25.10\n    rewrite name b.example a.example\n    forward . 192.0.2.1\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n. {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . /etc/resolv.conf\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n"
+  Corefile: "cluster.local in-addr.arpa ip6.arpa {\n    errors\n    bind 169.254.25.10\n    cache {\n        success 9984 30\n        denial 9984 5\n    }\n    forward . 10.233.0.3 {\n        force_tcp\n    }\n    prometheus {$NODE_IP}:9253\n    reload\n    health 169.254.25.10:9254\n}\na.example {\n    errors\n    bind 169.254.25.10\n    rewrite name b.example a.example\n    forward . 192.0.2.1\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n. {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . /etc/resolv.conf\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n"
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -47,7 +47,10 @@ spec:
         resources:
           requests: {cpu: "100m", memory: "70Mi" }
           limits: {memory: "200Mi" }
-        securityContext: {privileged: true}
+        securityContext:
+          capabilities: {add: [NET_ADMIN]}
+        ports:
+        - {name: metrics, containerPort: 9253, protocol: TCP}
         livenessProbe:
           httpGet: {host: "169.254.25.10", path: /health, port: 9254 }
           timeoutSeconds: 5
@@ -58,10 +61,10 @@ spec:
           timeoutSeconds: 5
           failureThreshold: 10
         volumeMounts:
-        - {name: config, mountPath: /etc/coredns}
+        - {name: config-volume, mountPath: /etc/coredns}
         - {name: xtables-lock, mountPath: /run/xtables.lock}
       volumes:
-      - name: config
+      - name: config-volume
         configMap:
           name: nodelocaldns
           items:

@@ -12,12 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/roles/staticpod"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -53,9 +55,11 @@ func manifestFile(p spec.Paths) string { return path.Join(p.Manifests, name+".ym
 func Service(c *spec.Cluster, h *spec.Host) engine.Step {
 	config := renderConfig(configData{Upstreams(c), c.API.Port, c.API.ProxyHealthPort})
 	return steps.Group{replaceHAProxy(c, h), staticpod.Pod{
-		Manifest: manifest(c), Path: manifestFile(h.Paths),
-		Files: steps.Files{{Path: configFile, Content: config}},
-		Port:  c.API.Port, Timeout: c.StartTimeout,
+		Manifest: manifest(c, h), Path: manifestFile(h.Paths),
+		Files: steps.Files{{Path: configFile, Content: config, Effects: func(old []byte) []string {
+			return settings.Changes("nginx.conf", configSettings(old), configSettings(config))
+		}}},
+		Port: c.API.Port, Timeout: c.StartTimeout,
 		Healthy: func(ctx context.Context, host engine.Observer) error {
 			conn, err := host.Dial(ctx, cluster.Loopback(c.API.Port))
 			if err != nil {
@@ -83,16 +87,26 @@ func replaceHAProxy(c *spec.Cluster, h *spec.Host) engine.Step {
 	})
 }
 
-func manifest(c *spec.Cluster) *corev1.Pod {
+func configSettings(content []byte) settings.Map {
+	return settings.FromBlocks(settings.ParseBlocks(string(content)))
+}
+
+func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {
+	var probe *corev1.Probe
+	if port := c.API.ProxyHealthPort; port != 0 {
+		probe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt(port)}}}
+	}
 	return &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": "kube-nginx"}},
 		Spec: corev1.PodSpec{
 			HostNetwork:                   true,
+			DNSPolicy:                     corev1.DNSClusterFirstWithHostNet,
 			PriorityClassName:             "system-node-critical",
 			TerminationGracePeriodSeconds: new(int64(2)),
 			Containers: []corev1.Container{{
-				Name: name, Image: c.Images.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
+				Name: name, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
+				LivenessProbe: probe, ReadinessProbe: probe,
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 					corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("32M"),
 				}},

@@ -16,7 +16,8 @@ import (
 func AddRelay(pod *corev1.Pod, c *spec.Cluster, h *spec.Host) steps.File {
 	const volume = "relay-config"
 	dir := path.Join(h.Paths.Config, "apiserver-relay")
-	relay := manifest(c).Spec.Containers[0]
+	relay := manifest(c, h).Spec.Containers[0]
+	relay.LivenessProbe, relay.ReadinessProbe = nil, nil // it serves no health port
 	relay.Name, relay.VolumeMounts[0].Name = "relay", volume
 	pod.Spec.Containers = append(pod.Spec.Containers, relay)
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}})

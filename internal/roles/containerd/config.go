@@ -11,7 +11,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -20,8 +22,36 @@ type table = map[string]any
 
 const header = "# Written by spray, which undoes changes made here.\n"
 
-// configTOML writes only what differs from containerd's defaults, or must not follow them.
-func configTOML(h *spec.Host) ([]byte, error) {
+// configFiles returns containerd's configuration, and the record of what that keeps from an earlier installer.
+func configFiles(h *spec.Host) (config, record steps.File, err error) {
+	own, err := ownConfig(h)
+	if err != nil {
+		return config, record, err
+	}
+	kept, err := keptConfig(h, own)
+	if err != nil {
+		return config, record, err
+	}
+	record = steps.File{Path: cluster.KeptContainerd, Secret: hasLogin(kept), View: withoutLogins}
+	if len(kept) > 1 { // its version alone says nothing
+		if record.Content, err = toml.Marshal(kept); err != nil {
+			return config, record, err
+		}
+	}
+	merge(own, kept)
+	content, err := toml.Marshal(own)
+	config = steps.File{Path: configFile, Content: append([]byte(header), content...), Mode: 0o640, Effects: func(old []byte) []string {
+		return settings.Changes("containerd", configSettings(old), configSettings(content))
+	}}
+	if config.Secret = hasLogin(own); config.Secret {
+		config.Mode = 0o600
+	}
+	config.View = withoutLogins
+	return config, record, err
+}
+
+// ownConfig returns what differs from containerd's defaults, or must not follow them.
+func ownConfig(h *spec.Host) (table, error) {
 	traits, want := release.ContainerdTraits(h.Release.Containerd), h.Containerd
 	runc := path.Join(h.Paths.Bin, "runc")
 
@@ -29,11 +59,14 @@ func configTOML(h *spec.Host) ([]byte, error) {
 	if traits.BinDirs {
 		cni = table{"bin_dirs": []string{cniDir}, "conf_dir": "/etc/cni/net.d"}
 	}
-	engines := table{"default_runtime_name": "runc", "runtimes": table{"runc": table{
+	engines := table{"default_runtime_name": defaultRuntime, "runtimes": table{"runc": table{
 		"runtime_type": "io.containerd.runc.v2",
 		"options":      table{"BinaryName": runc, "SystemdCgroup": want.SystemdCgroup},
 	}}}
 	runtime := table{"cni": cni, "containerd": engines}
+	if h.Release.Containerd.AtLeast(1, 6) {
+		runtime["enable_unprivileged_ports"], runtime["enable_unprivileged_icmp"] = want.UnprivilegedPorts, want.UnprivilegedICMP
+	}
 	config := table{"version": traits.ConfigVersion, "root": h.Paths.ContainerdRoot, "state": h.Paths.ContainerdState}
 	registry := registryTable(want, traits)
 
@@ -45,14 +78,14 @@ func configTOML(h *spec.Host) ([]byte, error) {
 		config["plugins"] = table{"cri": runtime, "linux": table{"runtime": runc}}
 	case 2:
 		merge(runtime, table{"sandbox_image": want.Pause, "registry": registry, "containerd": table{"snapshotter": want.Snapshotter}})
-		config["plugins"] = table{"io.containerd.grpc.v1.cri": runtime}
+		config["plugins"] = table{criPlugin: runtime}
 	default:
 		images := table{"snapshotter": want.Snapshotter, "pinned_images": table{"sandbox": want.Pause}, "registry": registry}
 		if h.Release.Containerd.AtLeast(2, 1) {
 			// The transfer service, the default from here on, takes no logins and needs settings for other snapshotters.
 			images["use_local_image_pull"] = true
 		}
-		config["plugins"] = table{"io.containerd.cri.v1.runtime": runtime, "io.containerd.cri.v1.images": images}
+		config["plugins"] = table{runtimePlugin: runtime, imagesPlugin: images}
 	}
 
 	for _, key := range slices.Sorted(maps.Keys(want.RuntimeArgs)) {
@@ -62,8 +95,7 @@ func configTOML(h *spec.Host) ([]byte, error) {
 		}
 		merge(runtime, extra)
 	}
-	content, err := toml.Marshal(config)
-	return append([]byte(header), content...), err
+	return config, nil
 }
 
 func merge(into, from table) {
@@ -158,7 +190,7 @@ func registryFiles(h *spec.Host) (steps.Files, error) {
 		if r.Prefix == "" || strings.Contains(r.Prefix, "/") || strings.HasPrefix(r.Prefix, ".") {
 			return nil, fmt.Errorf("the registry prefix %q must be a host, with or without a port; a path belongs in its mirror's address", r.Prefix)
 		}
-		file := steps.File{Path: path.Join(registryDir, r.Prefix, "hosts.toml"), Content: []byte(header)}
+		file := steps.File{Path: path.Join(registryDir, r.Prefix, "hosts.toml"), Content: []byte(header), Mode: 0o640}
 		// Mirrors are tried in the file's order, and the library sorts keys, so each is written by itself.
 		parts := []hostsFile{{Server: r.Server}}
 		for _, m := range r.Mirrors {
@@ -172,6 +204,13 @@ func registryFiles(h *spec.Host) (steps.Files, error) {
 				return nil, err
 			}
 			file.Content = append(file.Content, bytes.Replace(text, []byte("[host]\n"), []byte("\n"), 1)...)
+		}
+		if file.Secret {
+			file.Mode = 0o600
+		} else {
+			file.Effects = func(old []byte) []string {
+				return settings.Changes("registry "+r.Prefix, mirrorSettings(old), mirrorSettings(file.Content))
+			}
 		}
 		files = append(files, file)
 	}

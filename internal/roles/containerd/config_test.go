@@ -55,7 +55,8 @@ func golden(t *testing.T, name string, got []byte) {
 
 func TestConfig(t *testing.T) {
 	for _, h := range []*spec.Host{node(1, 2), node(1, 4), node(1, 7), node(2, 0), node(2, 2), node(2, 3)} {
-		config, err := configTOML(h)
+		file, _, err := configFiles(h)
+		config := file.Content
 		if err != nil {
 			t.Fatal(err)
 		}

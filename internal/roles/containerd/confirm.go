@@ -1,6 +1,7 @@
 package containerd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -36,21 +37,6 @@ func keepsPods(ctx context.Context, host engine.Observer, h *spec.Host) func(con
 // Stored returns the places and the snapshotter that a host's containerd is configured with. What its file leaves out is empty.
 func Stored(ctx context.Context, host engine.Observer) (root, state, snapshotter string, err error) {
 	files, err := host.Read(ctx, configFile)
-	var table string
-	for line := range strings.Lines(string(files[configFile].Content)) {
-		key, value, _ := strings.Cut(line, "=")
-		value, _, _ = strings.Cut(value, "#")
-		value = strings.Trim(value, " \t\r\n\"'")
-		switch key = strings.TrimSpace(key); {
-		case strings.HasPrefix(key, "["):
-			table = strings.TrimRight(key, `"']`)
-		case key == "root" && table == "":
-			root = value
-		case key == "state" && table == "":
-			state = value
-		case key == "snapshotter" && (strings.HasSuffix(table, ".containerd") || strings.HasSuffix(table, ".images")):
-			snapshotter = value
-		}
-	}
-	return root, state, snapshotter, err
+	config := configSettings(files[configFile].Content)
+	return config["root"], config["state"], cmp.Or(config["snapshotter"], config["containerd.snapshotter"]), err
 }

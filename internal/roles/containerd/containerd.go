@@ -12,6 +12,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
+	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/roles/preinstall"
 	"github.com/spray/spray/internal/spec"
 )
@@ -29,10 +30,10 @@ const socket = "/var/run/containerd/containerd.sock"
 
 const (
 	unit         steps.Unit = "containerd.service"
-	unitFile                = "/etc/systemd/system/containerd.service"
+	unitFile                = cluster.ContainerdUnit
 	proxyFile               = unitFile + ".d/http-proxy.conf"
 	configDir               = "/etc/containerd"
-	configFile              = configDir + "/config.toml"
+	configFile              = cluster.ContainerdConfig
 	registryDir             = configDir + "/certs.d"
 	crictlConfig            = "/etc/crictl.yaml"
 	cniDir                  = "/opt/cni/bin"
@@ -77,16 +78,17 @@ func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 	if h.Runtime.Foreign() {
 		return foreignSteps(h)
 	}
-	config, err := configTOML(h)
+	config, kept, err := configFiles(h)
 	registries, registriesErr := registryFiles(h)
 	if err = errors.Join(err, registriesErr); err != nil {
 		return []engine.Step{engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) { return nil, err })}
 	}
-	files := append(unitFiles(h), steps.File{Path: configFile, Content: config, Secret: len(h.Containerd.Logins) > 0})
+	files := append(unitFiles(h), config)
 	downloads := Downloads(h)
 
 	// All of these are read at each use, so none needs a restart.
 	live := steps.Group{
+		cluster.Keep(kept), cluster.Keep(steps.File{Path: cluster.KeptLimits, Content: unitLines(h.Containerd.KeptLimits)}),
 		dropStale(slices.Concat(files, registries)),
 		append(registries, steps.File{Path: crictlConfig, Content: fmt.Appendf(nil,
 			"runtime-endpoint: unix://%[1]s\nimage-endpoint: unix://%[1]s\ntimeout: 30\n", socket)}),

@@ -21,7 +21,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-var cluster = &spec.Cluster{StartTimeout: time.Minute}
+var quick = &spec.Cluster{StartTimeout: time.Minute}
 
 func published(t *testing.T, name string, programs ...string) spec.Download {
 	var archive bytes.Buffer
@@ -60,7 +60,7 @@ esac`)
 }
 
 func install(h *spec.Host) (all []engine.Step) {
-	for _, n := range Install(cluster, h, nil) {
+	for _, n := range Install(quick, h, nil) {
 		all = append(all, n.Steps...)
 	}
 	return all
@@ -78,11 +78,11 @@ func TestRestartsOnlyWhenNeeded(t *testing.T) {
 
 	host.Write(map[string]string{registryDir + "/theirs.example.com/hosts.toml": ""})
 	h.Containerd.Registries = []spec.Registry{{Prefix: "quay.io"}}
-	host.Changes("remove "+registryDir+"/docker.io/hosts.toml, "+registryDir+"/docker.io\nwrite "+registryDir+"/quay.io/hosts.toml", ServiceSteps(cluster, h)...)
+	host.Changes("remove "+registryDir+"/docker.io/hosts.toml, "+registryDir+"/docker.io\nwrite "+registryDir+"/quay.io/hosts.toml", ServiceSteps(quick, h)...)
 	host.Want("ls "+registryDir, "quay.io\ntheirs.example.com")
 
 	h.Proxy.HTTPS = ""
-	host.Changes("remove "+proxyFile+"\nrestart containerd", ServiceSteps(cluster, h)...)
+	host.Changes("remove "+proxyFile+"\nrestart containerd", ServiceSteps(quick, h)...)
 }
 
 func TestRunningWithoutTheCRIFailsAtOnce(t *testing.T) {
@@ -90,7 +90,7 @@ func TestRunningWithoutTheCRIFailsAtOnce(t *testing.T) {
 	host.Converge(install(h)...)
 	host.Stub("/usr/local/bin/crictl", "echo 'code = Unimplemented desc = unknown service runtime.v1.RuntimeService' >&2; exit 1")
 	host.Stub("journalctl", "echo 'failed to load plugin: no such snapshotter'")
-	host.Fails(ServiceSteps(cluster, h)[1], "without its CRI plugin", "no such snapshotter")
+	host.Fails(ServiceSteps(quick, h)[1], "without its CRI plugin", "no such snapshotter")
 }
 
 func TestResetLeavesNothing(t *testing.T) {

@@ -2,10 +2,13 @@ package containerd
 
 import (
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -25,11 +28,7 @@ TimeoutStopSec=20
 # Containers outlive the daemon, and their cgroups are not systemd's to rearrange.
 KillMode=process
 Delegate=yes
-# Containers inherit this. 1024 is too few for a server, and some programs walk all of an infinite limit.
-LimitNOFILE=65535:1048576
-LimitNPROC=infinity
-LimitMEMLOCK=infinity
-TasksMax=infinity
+%sTasksMax=infinity
 OOMScoreAdjust=-999
 
 [Install]
@@ -39,8 +38,11 @@ WantedBy=multi-user.target
 func unitFiles(h *spec.Host) steps.Files {
 	// Its own directory comes first, or it could start the shim of a packaged containerd.
 	search := "PATH=" + h.Paths.Bin + ":/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
-	files := steps.Files{{Path: unitFile, Content: fmt.Appendf(nil, unitTemplate,
-		unitWord(h.Paths.ContainerdRoot), unitWord(search), unitWord(path.Join(h.Paths.Bin, "containerd")))}}
+	content := fmt.Appendf(nil, unitTemplate,
+		unitWord(h.Paths.ContainerdRoot), unitWord(search), unitWord(path.Join(h.Paths.Bin, "containerd")), unitLines(h.Containerd.Limits))
+	files := steps.Files{{Path: unitFile, Content: content, Effects: func(old []byte) []string {
+		return settings.Changes(string(unit), unitSettings(old), unitSettings(content))
+	}}}
 	var proxy []byte
 	p := h.Proxy
 	if p.HTTP != "" || p.HTTPS != "" {
@@ -54,6 +56,18 @@ func unitFiles(h *spec.Host) steps.Files {
 		files = append(files, steps.File{Path: proxyFile, Secret: strings.Contains(p.HTTP+p.HTTPS, "@"), Content: append([]byte("[Service]\n"), proxy...)})
 	}
 	return files
+}
+
+func unitLines(values map[string]string) (lines []byte) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		lines = fmt.Appendf(lines, "%s=%s\n", name, values[name])
+	}
+	return lines
+}
+
+// unitSettings leaves out Environment, which may hold a proxy's password.
+func unitSettings(content []byte) settings.Map {
+	return settings.FromLines(content).Without("Description", "Documentation", "Environment")
 }
 
 // unitWord makes s one word of a unit file, where the % of an escaped password would start a specifier.

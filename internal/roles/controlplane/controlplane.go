@@ -23,6 +23,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/etcd"
 	"github.com/spray/spray/internal/roles/staticpod"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -105,7 +106,13 @@ func kubeadmInputs(c *spec.Cluster) engine.Step {
 func files(from []spec.File) steps.Files {
 	var files steps.Files
 	for _, f := range from {
-		files = append(files, steps.File{Path: f.Path, Content: f.Content, Secret: f.Secret})
+		file := steps.File{Path: f.Path, Content: f.Content, Secret: f.Secret}
+		if !f.Secret {
+			file.Effects = func(old []byte) []string {
+				return settings.Changes(path.Base(f.Path), settings.FromYAML(old), settings.FromYAML(f.Content))
+			}
+		}
+		files = append(files, file)
 	}
 	return files
 }
@@ -148,10 +155,10 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 				secrets = append(secrets, serving)
 				fitServing(manifest, serving.Path)
 			}
-			return staticpod.Pod{
+			return steps.Group{keptFlags(name, settings), staticpod.Pod{
 				Manifest: manifest, Path: cluster.ManifestFile(h.Paths, name), Files: append(secrets, files(settings.Files)...),
 				Port: port, Healthy: healthy, Timeout: c.StartTimeout,
-			}.Plan(ctx, host)
+			}}.Plan(ctx, host)
 		})
 	}
 	manager := func(name, image string, settings spec.Component, health release.HealthEndpoint, file string) engine.Step {

@@ -2,12 +2,14 @@ package controlplane
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
@@ -21,6 +23,15 @@ func (r Role) keptNamesFile(h *spec.Host) steps.Files {
 		return nil
 	}
 	return steps.Files{{Path: cluster.KeptNamesFile, Content: []byte(strings.Join(slices.Compact(names), "\n") + "\n")}}
+}
+
+// keptFlags returns the step that stores the flags which a program keeps from its earlier installer.
+func keptFlags(program string, c spec.Component) engine.Step {
+	var content []byte
+	for _, name := range slices.Sorted(maps.Keys(c.Kept)) {
+		content = fmt.Appendf(content, "%s: %q\n", name, c.Kept[name])
+	}
+	return cluster.Keep(steps.File{Path: cluster.KeptFlags(program), Content: content})
 }
 
 // usualFlags are those that some version of kubeadm or Kubespray gives every cluster. They are

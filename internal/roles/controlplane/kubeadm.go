@@ -57,8 +57,8 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 	if h.Containerd.SystemdCgroup {
 		config.CgroupDriver = "systemd"
 	}
-	if c.DNS.ServiceIP.IsValid() {
-		config.ClusterDNS = []string{c.DNS.ServiceIP.String()}
+	for _, resolver := range c.DNS.PodResolvers() {
+		config.ClusterDNS = append(config.ClusterDNS, resolver.String())
 	}
 	if len(c.ControlPlane.Patches) > 0 {
 		config.PatchesDir = c.ControlPlane.PatchesDir
@@ -97,11 +97,11 @@ func (m *manifests) get(ctx context.Context, host engine.Observer, c *spec.Clust
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.pods == nil {
-		// It counts, and is kept, only if the right kubeadm and the patches are in place.
+		// It counts, and is kept, only if the right kubeadm and its directory are in place.
 		var pending []engine.Change
 		var checking errgroup.Group
 		checking.Go(func() (err error) {
-			pending, err = steps.Group{artifact.Download(h, h.Downloads.Kubeadm, h.Paths.Bin).Install(), kubeadmInputs(c)}.Plan(ctx, host)
+			pending, err = steps.Group{artifact.Download(h, h.Downloads.Kubeadm, h.Paths.Bin).Install(), steps.Directory{Path: kubeadmManifests}}.Plan(ctx, host)
 			return err
 		})
 		pods, said, err := renderManifests(ctx, host, c, h)
@@ -124,13 +124,19 @@ func (m *manifests) get(ctx context.Context, host engine.Observer, c *spec.Clust
 // renderManifests runs kubeadm in a mount namespace of its own, with a tmpfs where it writes.
 // So nothing on the host changes, and a dry run can show the true difference.
 func renderManifests(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec.Host) (pods map[string]*corev1.Pod, said string, err error) {
-	config, err := kubeadm.Render(c.Release, KubeadmConfig(c, h))
+	// The patches go in the tmpfs too: those on the host may be another installer's, or not yet written.
+	settings, patches := KubeadmConfig(c, h), ""
+	for _, patch := range c.ControlPlane.Patches {
+		settings.PatchesDir = kubeadmManifests + "/.patches"
+		patches += engine.Sh("mkdir -p .patches; printf %%s %s > .patches/%s\n", string(patch.Content), path.Base(patch.Path)).Script
+	}
+	config, err := kubeadm.Render(c.Release, settings)
 	if err != nil {
 		return nil, "", err
 	}
 	const separator = "\n---\n"
 	cmd := engine.Sh("unshare --mount sh -ec %s", engine.Sh(`mount --make-rprivate /; mount -t tmpfs -o mode=700 spray %s; cd %s; cat > .config
-`+phase(h, c.Release.Phases.ControlPlane)+` --config .config > /dev/null 2> .said || { cat .said >&2; exit 1; }
+`+strings.ReplaceAll(patches, "%", "%%")+phase(h, c.Release.Phases.ControlPlane)+` --config .config > /dev/null 2> .said || { cat .said >&2; exit 1; }
 cat .said; for f in *.yaml; do printf %%s %s; cat "$f"; done`, kubeadmManifests, kubeadmManifests, separator).Script)
 	cmd.Stdin = config
 	out, err := host.Query(ctx, cmd)

@@ -34,7 +34,7 @@ func (r Role) kubeconfig(ctx context.Context, host engine.Observer, file, server
 	content, err := pki.Kubeconfig{
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: request.CommonName, Authority: r.Keys.Cluster.Cert, Client: client,
 	}.Marshal()
-	return steps.File{Path: file, Content: content, Secret: true}, err
+	return cluster.KubeconfigFile(file, content), err
 }
 
 func (r Role) adminConfig(ctx context.Context, host engine.Observer, h *spec.Host) (steps.File, error) {
@@ -54,7 +54,7 @@ func (r Role) adminConfigs(h *spec.Host) engine.Step {
 		var files steps.Files
 		// Root's own kubeconfig is kept up only while it is a copy: it may have become the operator's.
 		if own, exists := live[rootConfig]; !exists || own.Link == "" && bytes.Equal(own.Content, live[admin.Path].Content) {
-			files = append(files, steps.File{Path: rootConfig, Content: admin.Content, Secret: true})
+			files = append(files, cluster.KubeconfigFile(rootConfig, admin.Content))
 		}
 		files = append(files, admin)
 		if r.Cluster.Release.SuperAdminConf {

@@ -3,7 +3,9 @@ package dns
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"path"
 	"slices"
@@ -32,6 +34,9 @@ var (
 
 type cacheData struct {
 	spec.DNSCache
+	upstreams
+	// Files are those that its ConfigMap has beside the Corefile.
+	Files    []string
 	Cluster  *spec.Cluster
 	Blocks   []block
 	Corefile string
@@ -44,7 +49,7 @@ type block struct {
 	TCP bool
 }
 
-func cacheBlocks(d spec.DNS) []block {
+func cacheBlocks(d spec.DNS, resolvers string) []block {
 	const seconds = 30
 	inner := spec.Zone{Names: []string{d.Domain, "in-addr.arpa", "ip6.arpa"}, Cache: seconds}
 	for _, resolver := range d.Resolvers {
@@ -68,14 +73,35 @@ func cacheBlocks(d spec.DNS) []block {
 	}
 	outer := spec.Zone{Names: []string{"."}, Servers: d.Upstreams, Cache: seconds}
 	if len(outer.Servers) == 0 {
-		outer.Servers = []string{"/etc/resolv.conf"}
+		outer.Servers = []string{resolvers}
 	}
 	return slices.Concat([]block{{inner, true}}, own, []block{{Zone: outer}})
 }
 
-// CacheManifest returns the objects of the cache on each node.
-func CacheManifest(c *spec.Cluster) []byte {
-	d := cacheData{DNSCache: *c.DNS.Cache, Cluster: c, Blocks: cacheBlocks(c.DNS)}
+// InstallCache returns the step that keeps the cache's objects in the cluster.
+func InstallCache(c *spec.Cluster, api *cluster.API) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		var files []string
+		var reading errgroup.Group
+		reading.Go(func() error {
+			config, err := api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, cluster.CacheName, metav1.GetOptions{})
+			files = slices.DeleteFunc(slices.Sorted(maps.Keys(config.Data)), func(name string) bool { return strings.HasPrefix(name, "Corefile") })
+			return cluster.Gone(err)
+		})
+		live, err := api.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, cluster.CacheName, metav1.GetOptions{})
+		if err := errors.Join(cluster.Gone(err), reading.Wait()); err != nil {
+			return nil, cluster.Pending(err)
+		}
+		manifest := cacheManifest(c, upstreamsOf(c, live.Spec.Template.Spec.Volumes), files)
+		return api.EditedObjects(manifest, keep(c, !c.DNS.Cache.Sized)).Plan(ctx, host)
+	})
+}
+
+// CacheManifest returns the objects of the cache on each node, for a cluster that has none.
+func CacheManifest(c *spec.Cluster) []byte { return cacheManifest(c, upstreamsOf(c, nil), nil) }
+
+func cacheManifest(c *spec.Cluster, u upstreams, files []string) []byte {
+	d := cacheData{DNSCache: *c.DNS.Cache, upstreams: u, Files: files, Cluster: c, Blocks: cacheBlocks(c.DNS, u.Resolvers())}
 	for _, amount := range []*string{&d.CPU, &d.Memory, &d.MemoryLimit} {
 		*amount = new(resource.MustParse(*amount)).String() // as the API gives it back
 	}

@@ -47,7 +47,10 @@ spec:
         resources:
           requests: {cpu: {{quote .CPU}}, memory: {{quote .Memory}} }
           limits: {memory: {{quote .MemoryLimit}} }
-        securityContext: {privileged: true}
+        securityContext:
+          capabilities: {add: [NET_ADMIN]}
+        ports:
+        - {name: metrics, containerPort: {{.MetricsPort}}, protocol: TCP}
         livenessProbe:
           httpGet: {host: {{quote .IP.String}}, path: /health, port: {{.HealthPort}} }
           timeoutSeconds: 5
@@ -58,13 +61,23 @@ spec:
           timeoutSeconds: 5
           failureThreshold: 10
         volumeMounts:
-        - {name: config, mountPath: /etc/coredns}
+        - {name: config-volume, mountPath: /etc/coredns}
         - {name: xtables-lock, mountPath: /run/xtables.lock}
+{{- with .UpstreamFile}}
+        - {name: upstreams, mountPath: /etc/upstreams.conf, readOnly: true}
+{{- end}}
       volumes:
-      - name: config
+{{- with .UpstreamFile}}
+      - name: upstreams
+        hostPath: {path: {{quote .}}, type: File}
+{{- end}}
+      - name: config-volume
         configMap:
           name: nodelocaldns
           items:
           - {key: Corefile, path: Corefile.base}
+{{- range .Files}}
+          - {key: {{quote .}}, path: {{quote .}} }
+{{- end}}
       - name: xtables-lock
         hostPath: {path: /run/xtables.lock, type: FileOrCreate}

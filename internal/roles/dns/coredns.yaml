@@ -27,14 +27,16 @@ kind: Service
 metadata:
   name: coredns
   namespace: kube-system
-  labels: {k8s-app: kube-dns, kubernetes.io/name: coredns}
+  labels: {k8s-app: {{quote .DNS.App}}, kubernetes.io/name: coredns}
+  annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9153"}
 spec:
   clusterIP: {{quote .DNS.ServiceIP.String}}
-  selector: {k8s-app: kube-dns}
+  selector: {k8s-app: {{quote .DNS.App}} }
   ports:
   - {name: dns, port: 53, protocol: UDP}
   - {name: dns-tcp, port: 53, protocol: TCP}
   - {name: metrics, port: 9153, protocol: TCP}
+{{- if .Budget}}
 ---
 apiVersion: {{.Release.PolicyAPI}}
 kind: PodDisruptionBudget
@@ -42,28 +44,37 @@ metadata: {name: coredns, namespace: kube-system}
 spec:
   maxUnavailable: 1
   selector:
-    matchLabels: {k8s-app: kube-dns}
+    matchLabels: {k8s-app: {{quote .DNS.App}} }
+{{- end}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: coredns
   namespace: kube-system
-  labels: {k8s-app: kube-dns}
+  labels: {k8s-app: {{quote .DNS.App}} }
 spec:
 {{- if .Replicas}}
   replicas: {{.Replicas}}
 {{- end}}
   selector:
-    matchLabels: {k8s-app: kube-dns}
+    matchLabels: {k8s-app: {{quote .DNS.App}} }
   strategy:
     type: RollingUpdate
-    rollingUpdate: {maxUnavailable: 1, maxSurge: 1}
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 10%}
   template:
     metadata:
-      labels: {k8s-app: kube-dns}
-      annotations: { {{quote .Mark}}: {{quote .Digest}} }
+      labels: {k8s-app: {{quote .DNS.App}} }
+      annotations:
+        {{quote .Mark}}: {{quote .Digest}}
+{{- if .Release.Kubernetes.AtLeast 1 19}}
     spec:
+      securityContext:
+        seccompProfile: {type: RuntimeDefault}
+{{- else}}
+        seccomp.security.alpha.kubernetes.io/pod: runtime/default
+    spec:
+{{- end}}
       serviceAccountName: coredns
       priorityClassName: system-cluster-critical
       dnsPolicy: Default
@@ -74,13 +85,23 @@ spec:
       - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
       # A cloud controller that has yet to be installed may need names.
       - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
-      # Required, not preferred: else all replicas land on the node that is Ready first.
       affinity:
         podAntiAffinity:
+{{- if .Replicas}}
+          # Required, not preferred: else all replicas land on the node that is Ready first.
           requiredDuringSchedulingIgnoredDuringExecution:
           - topologyKey: kubernetes.io/hostname
             labelSelector:
-              matchLabels: {k8s-app: kube-dns}
+              matchLabels: {k8s-app: {{quote .DNS.App}} }
+{{- else}}
+          # An autoscaler may ask for more replicas than there are nodes.
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {k8s-app: {{quote .DNS.App}} }
+{{- end}}
       containers:
       - name: coredns
         image: {{quote .Images.CoreDNS}}
@@ -99,16 +120,22 @@ spec:
           capabilities: {add: [NET_BIND_SERVICE], drop: [ALL]}
         livenessProbe:
           httpGet: {path: /health, port: 8080}
-          initialDelaySeconds: 60
           timeoutSeconds: 5
-          failureThreshold: 5
+          failureThreshold: 10
         readinessProbe:
           httpGet: {{if .Has.Ready}}{path: /ready, port: 8181}{{else}}{path: /health, port: 8080}{{end}}
           periodSeconds: 1
           timeoutSeconds: 5
           failureThreshold: 10
         volumeMounts:
-        - {name: config, mountPath: /etc/coredns, readOnly: true}
+        - {name: config-volume, mountPath: /etc/coredns, readOnly: true}
+{{- with .UpstreamFile}}
+        - {name: upstreams, mountPath: /etc/upstreams.conf, readOnly: true}
+{{- end}}
       volumes:
-      - name: config
+{{- with .UpstreamFile}}
+      - name: upstreams
+        hostPath: {path: {{quote .}}, type: File}
+{{- end}}
+      - name: config-volume
         configMap: {name: coredns}

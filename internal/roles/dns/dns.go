@@ -5,11 +5,15 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/cluster"
@@ -17,8 +21,6 @@ import (
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
 )
-
-const app = "kube-dns"
 
 var (
 	//go:embed coredns.yaml
@@ -32,33 +34,54 @@ var (
 
 type data struct {
 	*spec.Cluster
-	Has                    release.CoreDNS
-	Replicas               int
+	upstreams
+	Has      release.CoreDNS
+	Replicas int
+	// Budget is false where the pods have one already: the API refuses to evict a pod that has two.
+	Budget                 bool
 	Corefile, Mark, Digest string
 }
 
-// Manifest returns CoreDNS's objects.
-func Manifest(c *spec.Cluster) []byte {
-	d := data{Cluster: c, Has: release.CoreDNSTraits(c.Release.CoreDNS), Replicas: min(c.DNS.Replicas, len(c.Nodes())), Mark: cluster.InputsMark}
+// Manifest returns CoreDNS's objects for a cluster that has none.
+func Manifest(c *spec.Cluster) []byte { return manifest(c, upstreamsOf(c, nil), true) }
+
+func manifest(c *spec.Cluster, u upstreams, budget bool) []byte {
+	d := data{
+		Cluster: c, upstreams: u, Has: release.CoreDNSTraits(c.Release.CoreDNS),
+		Replicas: min(c.DNS.Replicas, len(c.Nodes())), Budget: budget, Mark: cluster.InputsMark,
+	}
 	d.Corefile = string(renderCorefile(d))
 	d.Digest = cluster.Digest(d.Corefile)
 	return renderManifest(d)
 }
 
-// Install returns the steps that keep those objects in the cluster.
+// Install returns the steps that keep CoreDNS's objects in the cluster.
 func Install(c *spec.Cluster, api *cluster.API) []engine.Step {
-	return []engine.Step{api.Objects(Manifest(c))}
+	return []engine.Step{engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		var others []string
+		var listing errgroup.Group
+		listing.Go(func() (err error) { others, err = api.BudgetsOf(ctx, c.Release.PolicyAPI, c.DNS.App); return err })
+		live, err := api.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
+		if err := errors.Join(cluster.Gone(err), listing.Wait()); err != nil {
+			return nil, cluster.Pending(err)
+		}
+		if live.Spec.Selector != nil && live.Spec.Selector.MatchLabels["k8s-app"] != c.DNS.App {
+			return nil, errors.New("the Deployment coredns, which this run could not see when it began, selects other pods; run the command again")
+		}
+		budget := len(others) == 0 || slices.Contains(others, "coredns")
+		return api.EditedObjects(manifest(c, upstreamsOf(c, live.Spec.Template.Spec.Volumes), budget), keep(c, true)).Plan(ctx, host)
+	})}
 }
 
 // RolledOut returns the step that waits until no pod is left from older settings.
 func RolledOut(c *spec.Cluster, api *cluster.API) engine.Step {
-	return api.DeploymentRolledOut("coredns", app, cluster.RolloutTimeout(c))
+	return api.DeploymentRolledOut("coredns", c.DNS.App, cluster.RolloutTimeout(c))
 }
 
 // Answers returns the step that waits until the cluster's DNS answers a host. That takes
 // CoreDNS, the host's kube-proxy and the pod network between them.
 func Answers(c *spec.Cluster, api *cluster.API, proxy *cluster.Pods) engine.Step {
-	return answers(c, &cluster.Pods{API: api, App: app, Needs: proxy}, "the cluster's DNS", c.DNS.ServiceIP)
+	return answers(c, &cluster.Pods{API: api, App: c.DNS.App, Needs: proxy}, "the cluster's DNS", c.DNS.ServiceIP)
 }
 
 func answers(c *spec.Cluster, pods *cluster.Pods, what string, server netip.Addr) engine.Step {

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -16,6 +17,7 @@ import (
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/render"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -136,7 +138,7 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 		}
 		s.Prepare = steps.Group{leaveDocker(), r.admission(h)}
 		s.Files = append(s.Files,
-			steps.File{Path: cluster.EtcdEnvFile, Content: envFile(r.env(h)), Mode: 0o640},
+			envStep(envFile(r.env(h))),
 			steps.File{Path: unitFile, Content: renderUnit(unitData{
 				render.UnitPath(path.Join(h.Paths.Bin, name)), render.UnitPath(h.Paths.EtcdData), cluster.EtcdEnvFile, bootstrapFile,
 			})})
@@ -211,6 +213,22 @@ func (r Role) env(h *spec.Host) map[string]string {
 	}
 	maps.Copy(env, r.tuning(h))
 	return env
+}
+
+// envStep returns the member's environment as a file whose diff ignores order and comments.
+func envStep(content []byte) steps.File {
+	return steps.File{
+		Path: cluster.EtcdEnvFile, Content: content, Mode: 0o640,
+		View: sortedLines,
+		Effects: func(old []byte) []string {
+			return settings.Changes(name, settings.FromLines(old), settings.FromLines(content))
+		},
+	}
+}
+
+func sortedLines(content []byte) []byte {
+	lines := slices.DeleteFunc(slices.Sorted(strings.SplitSeq(string(content), "\n")), func(l string) bool { return l == "" || l[0] == '#' })
+	return []byte(strings.Join(lines, "\n") + "\n")
 }
 
 func envFile(env map[string]string) []byte {

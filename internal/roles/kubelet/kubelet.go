@@ -73,10 +73,15 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 			}
 			return cluster.Probe(ctx, host, release.HealthEndpoint{Port: h.Kubelet.HealthPort, Path: "/healthz"}.URL())
 		})
-		stale, err := StaleState(ctx, host, h)
+		good, written, err := Stored(ctx, host, h.Paths)
 		if err != nil {
 			return nil, err
 		}
+		stale, err := staleState(ctx, host, h, good, written)
+		if err != nil {
+			return nil, err
+		}
+		explain(files, h, written)
 		return steps.Service{
 			Name: name, Process: process{unit, stale}, Files: files,
 			Programs: []steps.Download{Download(h)},
@@ -87,7 +92,8 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 			Timeout:  r.Cluster.StartTimeout,
 		}.Plan(ctx, host)
 	})
-	return []engine.Step{steps.Group{recordKeptFlags(h), steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), r.serving(h), service}
+	kept := steps.Group{recordKeptFlags(h), cluster.Keep(steps.File{Path: cluster.KeptKubelet, Content: h.Kubelet.KeptFields})}
+	return []engine.Step{steps.Group{kept, steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), r.serving(h), service}
 }
 
 // instanceConfig is where kubeadm's own commands look for the runtime's socket, once the Node no longer tells. The kubelet does not read it.
@@ -125,9 +131,9 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 		data.Variables = append(data.Variables, v.name)
 	}
 	files := steps.Files{
-		{Path: configFile(h.Paths), Content: h.Kubelet.Config, Mode: 0o600},
+		{Path: configFile(h.Paths), Content: h.Kubelet.Config, Mode: 0o600, View: cluster.SortedYAML},
 		{Path: envFile(h.Paths), Content: Env(h.Kubelet.Flags), Mode: 0o600},
-		{Path: path.Join(h.Paths.Config, "kubelet.conf"), Content: kubeconfig, Mode: 0o600},
+		cluster.KubeconfigFile(path.Join(h.Paths.Config, "kubelet.conf"), kubeconfig),
 		{Path: unitFile, Content: renderUnit(data)},
 	}
 	if !h.ControlPlane { // there it comes with its key

@@ -11,12 +11,25 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// StaleState returns the files in which h's kubelet has saved which pod has which CPUs or memory, if it would
-// not start on them with its new settings. They may be deleted only once the node is drained.
-func StaleState(ctx context.Context, host engine.Observer, h *spec.Host) (stale []string, err error) {
+// NeedsDrain reports whether h's node must be emptied before its kubelet takes its new settings: they
+// leave less room for pods, which the kubelet would then reject, or assign CPUs or memory anew.
+func NeedsDrain(ctx context.Context, host engine.Observer, h *spec.Host) (bool, error) {
 	good, written, err := Stored(ctx, host, h.Paths)
 	if err != nil || written.InForce == nil {
-		return nil, err
+		return false, err
+	}
+	if Wanted(h).InForce.Shrinks(good.InForce) {
+		return true, nil
+	}
+	stale, err := staleState(ctx, host, h, good, written)
+	return len(stale) > 0, err
+}
+
+// staleState returns the files in which h's kubelet has saved which pod has which CPUs or memory, if it would
+// not start on them with its new settings. They may be deleted only once the node is drained.
+func staleState(ctx context.Context, host engine.Observer, h *spec.Host, good, written Settings) (stale []string, err error) {
+	if written.InForce == nil {
+		return nil, nil
 	}
 	wanted := Wanted(h).InForce.Pinnings()
 	var paths []string

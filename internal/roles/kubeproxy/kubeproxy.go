@@ -31,7 +31,7 @@ func Manifest(c *spec.Cluster) []byte {
 
 // Install returns the steps that keep those objects in the cluster.
 func Install(c *spec.Cluster, api *cluster.API) []engine.Step {
-	return []engine.Step{api.Objects(Manifest(c))}
+	return []engine.Step{api.EditedObjects(Manifest(c), keep(c))}
 }
 
 // RolledOut returns the step that waits until no pod is left from older settings.

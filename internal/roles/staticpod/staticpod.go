@@ -64,7 +64,7 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	changes, err := steps.Service{
 		Name:    pod.Name,
 		Process: replaceable{&process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker}, pod.Name, container.Name, p.Path},
-		Files:   append(slices.Clone(p.Files), steps.File{Path: p.Path, Content: manifest, Mode: 0o600}),
+		Files:   append(slices.Clone(p.Files), p.manifestFile(manifest)),
 		Stop:    p.stop,
 		Healthy: p.Healthy,
 		Timeout: p.Timeout,

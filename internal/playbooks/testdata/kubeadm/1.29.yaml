@@ -53,6 +53,7 @@ apiServer:
     endpoint-reconciler-type: "lease"
     etcd-compaction-interval: "5m0s"
     event-ttl: "1h0m0s"
+    kubelet-preferred-address-types: "InternalDNS,InternalIP,Hostname,ExternalDNS,ExternalIP"
     profiling: "false"
     request-timeout: "1m0s"
     service-account-lookup: "true"

@@ -63,6 +63,8 @@ apiServer:
       value: "5m0s"
     - name: "event-ttl"
       value: "1h0m0s"
+    - name: "kubelet-preferred-address-types"
+      value: "InternalDNS,InternalIP,Hostname,ExternalDNS,ExternalIP"
     - name: "profiling"
       value: "false"
     - name: "request-timeout"

@@ -1,0 +1,33 @@
+package dns
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/spec"
+)
+
+// upstreams says where a DNS pod finds the resolvers outside the cluster.
+type upstreams struct {
+	// UpstreamFile is the node's file that the pod mounts. Without one, the pod's own resolv.conf has them.
+	UpstreamFile string
+}
+
+// Resolvers returns the file's path in the pod.
+func (u upstreams) Resolvers() string {
+	if u.UpstreamFile == "" {
+		return "/etc/resolv.conf"
+	}
+	return "/etc/upstreams.conf"
+}
+
+// upstreamsOf decides for pods that have these volumes now. Only a run that reaches every node changes that.
+func upstreamsOf(c *spec.Cluster, volumes []corev1.Volume) upstreams {
+	mounted := slices.ContainsFunc(volumes, cluster.IsUpstreamVolume)
+	if c.DNS.MountsUpstreams || mounted && !c.DNS.EveryNode {
+		return upstreams{spec.UpstreamFile(c.Paths)}
+	}
+	return upstreams{}
+}
