@@ -120,3 +120,12 @@ func TestBlock(t *testing.T) {
 		}
 	}
 }
+
+func TestFileMakesItsDirectoryInTheState(t *testing.T) {
+	t.Parallel()
+	h := stepstest.New(t)
+	h.Converge(File{Path: StateDir + "/kept/a", Content: []byte("a")})
+	if mode := h.Sh("stat --printf %a " + StateDir + "/kept"); mode != "700" {
+		t.Errorf("its mode is %q", mode)
+	}
+}

@@ -62,7 +62,11 @@ func (s *script) stateDirs() {
 
 // directory makes dir and its parents, and records those that it made.
 func (s *script) directory(dir string) {
-	if dir == "/" || within(dir, StateRoot) {
+	if within(dir, StateRoot) {
+		s.line("[ -d %s ] || (umask 077; mkdir -p %s)", dir, dir)
+		return
+	}
+	if dir == "/" {
 		return
 	}
 	s.directory(path.Dir(dir))
