@@ -76,6 +76,9 @@ func (h Host) find(ctx context.Context, host engine.Observer, ledger steps.Ledge
 	var suspects []suspect
 	toRead := []string{pkiLink}
 	for _, p := range places {
+		if p.needs != "" && !slices.Contains(names[path.Dir(p.needs)], path.Base(p.needs)+"/") {
+			continue
+		}
 		pattern := p.pattern()
 		for _, name := range names[p.dir] {
 			if !pattern.MatchString(name) {

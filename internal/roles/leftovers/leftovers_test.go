@@ -110,13 +110,13 @@ func TestWhatKubesprayLeftGoes(t *testing.T) {
 }
 
 func TestTheOperatorsFilesStayAndAreListed(t *testing.T) {
-	const operators = `/etc/calico/calicoctl.cfg /etc/kubernetes/addons/mine/a.yml /etc/kubernetes/calico-policy.yml /etc/kubernetes/manifests/mine.yaml
+	const operators = `/etc/calico/calicoctl.cfg /etc/kubernetes/addons/mine/a.yml /etc/kubernetes/calico-policy.yml /etc/kubernetes/helm/values.yaml /etc/kubernetes/manifests/mine.yaml
 		/etc/kubernetes/ssl/oidc.key /etc/kubernetes/tmp/kubeadm-backup-etcd-2020/member/db /etc/nginx/nginx.conf /etc/resolv.conf` + backup + `
-		/opt/cni/bin/mine /srv/data/precious /tmp/releases/etcd-notes.txt /tmp/releases/kubectl-view /usr/local/bin/helm /usr/local/bin/kubectl.old
+		/opt/cni/bin/mine /root/.helm/key.pem /srv/data/precious /tmp/releases/etcd-notes.txt /tmp/releases/kubectl-view /usr/local/bin/helm /usr/local/bin/kubectl.old
 		/var/backups/etcd-2020-01-01_00:00:00/snapshot.db`
 	host := stepstest.New(t, "find")
 	touch(host, operators+` /usr/local/bin/kubernetes-scripts/kube-gen-token.sh /etc/kubernetes/tokens/system:kubelet-a.token /etc/kubernetes/users/known_users.csv
-		/etc/kubernetes/admin.conf.old /etc/kubernetes/ssl/apiserver.key.old /etc/kubernetes/ssl/expired/apiserver.key /etc/kubernetes/ssl/etcd/node-cp1-key.pem
+		/etc/kubernetes/admin.conf.old /etc/kubernetes/cp1-openssl.conf /etc/kubernetes/helm/ssl/tiller.key /etc/kubernetes/ssl/apiserver.key.old /etc/kubernetes/ssl/expired/apiserver.key /etc/kubernetes/ssl/etcd/node-cp1-key.pem
 		/etc/kubernetes/kubeadm-client.v1alpha3.conf /etc/kubernetes/kubeadm-controlplane.yaml /etc/kubernetes/cinder-csi-cloud-config-secret.yml
 		/etc/kubernetes/addons/registry/registry-secrets.yml /etc/kubernetes/tmp/kubeadm-backup-manifests-2020/etcd.yaml /etc/etcd.env`+backup+`
 		/etc/calico/certs/key.pem /etc/canal/certs/key.pem /etc/cni/net.d/calico-tls/etcd-key /etc/cni/net.d/multus.d/multus.kubeconfig /var/lib/kube-router/kubeconfig
@@ -130,7 +130,7 @@ func TestTheOperatorsFilesStayAndAreListed(t *testing.T) {
 	for _, kept := range must(h.Kept(t.Context(), host)) {
 		names = append(names, kept.Name)
 	}
-	want := `/var/backups/etcd-2020-01-01_00:00:00 /etc/kubernetes/tmp/kubeadm-backup-etcd-2020 /etc/kubernetes/addons /etc/kubernetes/calico-policy.yml /etc/kubernetes/ssl/oidc.key
+	want := `/var/backups/etcd-2020-01-01_00:00:00 /etc/kubernetes/tmp/kubeadm-backup-etcd-2020 /etc/kubernetes/addons /etc/kubernetes/calico-policy.yml /etc/kubernetes/helm /etc/kubernetes/ssl/oidc.key
 		/etc/kubernetes/manifests/mine.yaml /etc/calico/calicoctl.cfg /tmp/releases/etcd-notes.txt /tmp/releases/kubectl-view /etc/resolv.conf` + backup + ` kube /usr/local/bin/helm`
 	if got := strings.Join(names, "\n"); got != lines(want) {
 		t.Errorf("listed:\n%s\nwant:\n%s", got, lines(want))
@@ -249,4 +249,11 @@ func TestEtcdInDockerIsRemoved(t *testing.T) {
 	h.EtcdService, h.EtcdData = true, true
 	host.Changes("", h.StopServices(false))
 	host.Changes("remove the Docker container of /etc/etcd.env", h.StopServices(true))
+}
+
+func TestTillersClientKeysGoWithKubespraysScript(t *testing.T) {
+	host := stepstest.New(t, "find")
+	touch(host, "/usr/local/bin/kubernetes-scripts/a /usr/local/bin/helm-scripts/helm-make-ssl.sh /root/.helm/key.pem /root/.helm/repository/repositories.yaml")
+	host.Converge(surveyed(ours()).all()...)
+	host.Want(remaining, "/root/.helm/repository/repositories.yaml")
 }

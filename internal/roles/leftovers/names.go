@@ -15,6 +15,8 @@ type place struct {
 	names string
 	// holding, if set, is text without which a file of such a name is the operator's.
 	holding string
+	// needs, if set, is a directory of another place, without which they are the operator's too.
+	needs string
 	// shared says that the directory is the system's or the operator's, and stays when it is empty.
 	shared bool
 }
@@ -22,9 +24,12 @@ type place struct {
 // ansibleBackup is what Ansible adds to the name of a file that it is about to change: a process ID and the time.
 const ansibleBackup = `\.\d+\.\d{4}-\d\d-\d\d@\d\d:\d\d:\d\d~`
 
+// plainName matches a host's name that can stand among a place's names.
+var plainName = regexp.MustCompile(`^[\w.-]+$`)
+
 var backupSuffix = regexp.MustCompile(ansibleBackup + "$")
 
-var toRegexp = strings.NewReplacer(".", `\.`, "+", `\+`, "{", "(", ",", "|", "}", ")", "*", "[^/]*", "~", ansibleBackup,
+var toRegexp = strings.NewReplacer(".", `\.`, "{", "(", ",", "|", "}", ")", "*", "[^/]*", "~", ansibleBackup,
 	"<version>", `v?\d[\w.+]*(-(alpha|beta|rc)[\d.]*)?`, "<arch>", "(amd64|arm64|arm|ppc64le|s390x|x86_64|aarch64)")
 
 // pattern matches the names, that of a directory with its final /.
@@ -41,11 +46,15 @@ func (h Host) places() []place {
 		{dir: p.Manifests, names: "{haproxy,nginx-proxy,kube-vip}.yml kube-{apiserver,controller-manager,scheduler,proxy}.{manifest,yaml}"},
 		{dir: path.Join(p.Config, "addons"), names: addonDirs},
 		{dir: path.Join(p.Config, "audit-policy"), names: "apiserver-audit-{policy,webhook-config}.yaml"},
+		{dir: path.Join(p.Config, "admission-controls"), names: "{admission-controls,eventratelimit,podnodeselector,podsecurity,resourcequota}.yaml"},
+		{dir: path.Join(p.Config, "tracing"), names: "apiserver-tracing.yaml"},
+		{dir: path.Join(p.Config, "helm/ssl"), names: "{ca,helm,tiller}{,-key}.{pem,crt,key,csr,srl}"},
+		{dir: path.Join(p.Config, "helm")},
 		{dir: path.Join(p.Config, "patches"), names: "{kube-apiserver,kube-controller-manager,kube-scheduler,etcd,kubeletconfiguration}*.{yaml,json}"},
 		{dir: path.Join(p.Config, "tmp"), names: "kubeadm-{backup-manifests,upgraded-manifests,kubelet-config,upgrade-dryrun,init-dryrun}*/"},
 		{dir: path.Join(p.Config, "tokens"), names: "known_tokens.csv system:*.token"},
 		{dir: path.Join(p.Config, "users"), names: "known_users.csv"},
-		{dir: p.Config, names: configuration + manifests},
+		{dir: p.Config, names: plainName.FindString(h.Name) + "-openssl.conf " + configuration + manifests},
 
 		{dir: "/etc/ssl/etcd/ssl", names: etcdCertificates},
 		{dir: "/etc/ssl/etcd", names: "openssl.conf"},
@@ -64,13 +73,16 @@ func (h Host) places() []place {
 		{dir: "/etc/cni"},
 		{dir: "/opt/cni/bin", names: cniPrograms},
 		{dir: "/opt/cni"},
+		{dir: "/var/lib/cni/networks", names: "{cni0,kubernetes,k8s-pod-network}/"},
+		{dir: "/var/lib/cni/results", names: "{cni0,kubernetes,k8s-pod-network,kube-ovn,multus-cni-network}-*"},
+		{dir: "/var/lib/cni", names: "multus/"},
 
 		{dir: "/etc/nginx", names: "nginx.conf", holding: "upstream kube_apiserver"},
 		{dir: "/etc/haproxy", names: "haproxy.cfg", holding: "backend kube_api_backend"},
 		{dir: "/etc/nerdctl", names: "nerdctl.toml", holding: "k8s.io"},
 		{dir: "/root/kube-manifests/kubernetes"},
 		{dir: "/root/kube-manifests", names: "{hostnameOverride,nodeselector-os-linux}-patch.json"},
-		{dir: "/root/.helm", names: "{ca,ca-key,cert,key}.pem"},
+		{dir: "/root/.helm", names: "{ca,ca-key,cert,key}.pem", needs: path.Join(p.Bin, "helm-scripts")},
 		{dir: path.Join(h.Downloads, "images"), names: "*_*.tar{,.gz}"},
 		{dir: path.Join(h.Downloads, "containers"), names: "*:*.tar"},
 		{dir: h.Downloads, names: downloads, shared: strings.Count(h.Downloads, "/") < 2},
@@ -90,7 +102,8 @@ func (h Host) places() []place {
 		{shared: true, dir: "/var", names: "contiv/"},
 		{shared: true, dir: "/var/lib", names: "kube-router/"},
 		{shared: true, dir: "/var/log", names: "kube-ovn/"},
-		{shared: true, dir: "/tmp", names: "cloud-provider.yml controller-manager-config.yml oci-cloud-controller-manager{.yml,-rbac.yaml}"},
+		{shared: true, dir: "/tmp", names: "cloud-provider.yml oci-cloud-controller-manager{.yml,-rbac.yaml}", holding: "cloud-controller-manager"},
+		{shared: true, dir: "/tmp", names: "controller-manager-config.yml", holding: "compartment:"},
 		{shared: true, dir: p.Bin, names: programs},
 	}
 }
@@ -106,9 +119,9 @@ const (
 
 	configuration = `{admin,super-admin,controller-manager,scheduler,kubelet,bootstrap-kubelet}.conf{,.old} kubelet.env kubelet-config.yaml
 		kubeadm-{config,client}{,.v1*}.{yaml,conf} kubeadm-{controlplane,images}.yaml kubeadm-cert-controlplane.conf
-		{node,kube-proxy,kube-scheduler,kube-controller-manager,cluster-info-discovery}-kubeconfig.yaml external_kubeconfig/ {openssl-master,*-openssl}.conf
+		{node,kube-proxy,kube-scheduler,kube-controller-manager,cluster-info-discovery}-kubeconfig.yaml external_kubeconfig/ openssl-master.conf
 		kubescheduler-config.yaml kube-scheduler-policy.yaml apiserver-authorization-config-v1*.yaml webhook-{authorization,token-auth}-config.yaml
-		{admission-controls,tracing,scheduler-plugins,dynamic_kubelet_dir,contiv,helm}/
+		{scheduler-plugins,dynamic_kubelet_dir,contiv}/
 		{,azure_csi_,cinder_,external_openstack_}cloud_config {,cinder-,external-openstack-,openstack-}cacert.pem cloud-sa.json
 		{vsphere-csi,external-vsphere-cpi}-cloud-config controller-manager-config.yml cilium-{,extra-}values.yaml
 	`

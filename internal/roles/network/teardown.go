@@ -37,7 +37,7 @@ func Prepare(c *spec.Cluster) []engine.Step {
 // Pods' own interfaces have gone with their namespaces. A pattern here must match nothing that another program makes.
 const findLinks = `links=
 for f in cni0 'flannel.*' flannel-wg vxlan.calico wireguard.cali bpfin.cali cilium_host cilium_vxlan cilium_geneve cilium_wg0 lxc_health \
-	weave vethwe-bridge vxlan-6784 nodelocaldns; do
+	weave vethwe-bridge vxlan-6784 kube-bridge kube-dummy-if nodelocaldns; do
 	for f in /sys/class/net/$f; do [ ! -e "$f" ] || links="$links ${f##*/}"; done
 done
 `
