@@ -12,6 +12,7 @@ import (
 type File struct {
 	Path, SHA256 string
 	Size         int64
+	SHA512       string // only where a publisher gives that
 }
 
 // Content is what one address answers: a file, or else text.
@@ -31,11 +32,15 @@ func NewCatalog() *Catalog {
 	return &Catalog{map[string]Content{}, map[string]string{}, map[string]Content{}}
 }
 
-// AddKubernetes publishes one binary. Its checksum file is the bare hash.
+// AddKubernetes publishes one binary. Its checksum file is the bare hash: SHA-512 where f has that, as before 1.16.
 func (c *Catalog) AddKubernetes(version, arch, name string, f File) {
 	path := fmt.Sprintf("/dl.k8s.io/release/v%s/bin/linux/%s/%s", version, arch, name)
 	c.Downloads[path] = Content{Path: f.Path}
-	c.Downloads[path+".sha256"] = Content{Text: f.SHA256}
+	if f.SHA512 != "" {
+		c.Downloads[path+".sha512"] = Content{Text: f.SHA512}
+	} else {
+		c.Downloads[path+".sha256"] = Content{Text: f.SHA256}
+	}
 }
 
 // AddEtcd publishes a release archive. Its checksum is one of a list.

@@ -2,6 +2,7 @@ package parts
 
 import (
 	"context"
+	"crypto/sha512"
 	"errors"
 	"fmt"
 	"os"
@@ -121,7 +122,11 @@ func (p *publisher) downloads(s Selection, pins Pins) {
 	c := p.catalog
 	for _, v := range s {
 		for _, name := range kubeBinaries {
-			c.AddKubernetes(v, arch, name, p.file(kubernetes(v), name))
+			f := p.file(kubernetes(v), name)
+			if minor(v) < 16 {
+				f.SHA512 = fmt.Sprintf("%x", sha512.Sum512([]byte(p.read(f.Path))))
+			}
+			c.AddKubernetes(v, arch, name, f)
 		}
 	}
 	for _, v := range s.etcd() {
