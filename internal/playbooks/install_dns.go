@@ -90,6 +90,7 @@ func (b *builder) nameServiceFirst(after engine.Need) error {
 // beforeKubelet is what a node needs before its kubelet starts with these settings.
 func (b *builder) beforeKubelet(h *spec.Host) []engine.Step {
 	node, prepare := b.c.DNS.Nodes[h.Name], network.Prepare(b.c)
+	prepare = append(prepare, b.calicoFiles(h)...)
 	if node.Resolver == nil && h.Facts.Resolver.Steered {
 		prepare = append(prepare, dns.Release())
 	}

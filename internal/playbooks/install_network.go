@@ -7,6 +7,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/roles/containerd"
 	"github.com/spray/spray/internal/roles/kubeproxy"
 	"github.com/spray/spray/internal/roles/network"
@@ -92,6 +93,15 @@ func (b *builder) networking(needs ...engine.Need) (rollouts []engine.Step) {
 	b.add(networkObjects, "", "network flannel calico cilium weave custom_cni policy-controller", plugin, after...)
 	b.amend(upgradeStage, b.stageNetwork)
 	return append(rollouts, b.nameService(needs...)...)
+}
+
+// calicoFiles gives h what its peers have for a Calico that spray did not install.
+func (b *builder) calicoFiles(h *spec.Host) []engine.Step {
+	if b.c.Network.Managed() || b.live.Settings == nil || !slices.Contains(b.live.Settings.Network.Others, "calico") {
+		return nil
+	}
+	peers := b.survey.Reachable(func(peer *cluster.Host) bool { return peer.Joined && peer.Name != h.Name })
+	return do(network.CalicoFiles{Peers: peers, API: b.api, EtcdAuthority: b.survey.Keys.Etcd}.For(h))
 }
 
 // stageNetwork gives a node what its network needs before an upgrade stops anything.

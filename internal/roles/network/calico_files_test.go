@@ -1,0 +1,20 @@
+package network
+
+import (
+	"testing"
+
+	"github.com/spray/spray/internal/spec"
+)
+
+func TestCalicoConfigNamesTheNewHost(t *testing.T) {
+	peer, host := spec.Machine{Name: "node1", NodeName: "node1.example"}, spec.Machine{Name: "node10", NodeName: "node10.example"}
+	for config, want := range map[string]string{
+		`{"nodename": "node1.example", "etcd_cert_file": "/c/node-node1.pem", "etcd_key_file": "/c/node-node1-key.pem", "etcd_endpoints": "https://node1:2379"}`: `{"nodename": "node10.example", "etcd_cert_file": "/c/node-node10.pem", "etcd_key_file": "/c/node-node10-key.pem", "etcd_endpoints": "https://node1:2379"}`,
+		`{"nodename":"node1", "etcd_cert_file": "/etc/calico/certs/cert.crt"}`:                                                                                   `{"nodename":"node10.example", "etcd_cert_file": "/etc/calico/certs/cert.crt"}`,
+		`{"nodename": "__KUBERNETES_NODE_NAME__", "mtu": __CNI_MTU__}`:                                                                                           `{"nodename": "__KUBERNETES_NODE_NAME__", "mtu": __CNI_MTU__}`,
+	} {
+		if got := string(calicoConfigFor([]byte(config), peer, host)); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
