@@ -60,7 +60,7 @@ func (a *API) Drain(name string, d spec.Drain) engine.Step {
 }
 
 func (a *API) drain(ctx context.Context, name string, d spec.Drain) error {
-	if err := a.updateNode(ctx, name, cordon); err != nil || !d.Enabled {
+	if err := a.UpdateNode(ctx, name, cordon); err != nil || !d.Enabled {
 		return err
 	}
 	if alive, err := a.alive(ctx, name); err != nil {
@@ -82,7 +82,7 @@ func (a *API) drain(ctx context.Context, name string, d spec.Drain) error {
 		engine.Warn(ctx, fmt.Sprintf("going on although %s could not be drained: %v", name, err))
 		return nil
 	case d.UncordonOnFailure:
-		err = errors.Join(err, a.updateNode(ctx, name, uncordon))
+		err = errors.Join(err, a.UpdateNode(ctx, name, uncordon))
 	}
 	return fmt.Errorf("%w\nlet the pods move, or override their budgets with -e drain_fallback_enabled=true, and run again", err)
 }

@@ -99,7 +99,7 @@ func (a *API) EditNode(name, summary string, edit func(*corev1.Node), describe f
 			return nil, nil
 		}
 		change := engine.Change{Summary: summary, Apply: func(ctx context.Context, _ engine.Target) error {
-			return a.updateNode(ctx, name, edit)
+			return a.UpdateNode(ctx, name, edit)
 		}}
 		if describe != nil {
 			change.Diff = engine.Diff("Node/"+name, []byte(describe(node)), []byte(describe(edited)))
@@ -118,7 +118,8 @@ func edited(node *corev1.Node, edit func(*corev1.Node)) *corev1.Node {
 	return changed
 }
 
-func (a *API) updateNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
+// UpdateNode edits a Node now, and repeats that after a conflict.
+func (a *API) UpdateNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
 	return Persist(ctx, "the node "+name, func(ctx context.Context) error {
 		node, err := a.Node(ctx, name)
 		if err != nil {

@@ -30,7 +30,7 @@ const (
 	gateDisk      = "disk" // as before an installation
 )
 
-var upgradeGates = []string{gateNodes, gateDownloads, gateBudgets, gateAPIs, gateEndings, gateFlags, gateV2}
+var upgradeGates = []string{gateNodes, gateDownloads, gateBudgets, gateAPIs, gateEndings, gateFlags, gateV2, gateTraffic}
 
 // gate makes a step of a check that returns what is wrong.
 func (r *run) gate(name string, check func(context.Context, engine.Observer) ([]string, error)) engine.Step {

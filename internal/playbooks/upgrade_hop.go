@@ -60,6 +60,7 @@ func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 		b.unpin(h, host)
 	}
 	b.removeWorkerKeys(upgradeNode)
+	b.guardTraffic(h)
 	b.upgradeHooks(h)
 	return b.nodes, nil
 }
