@@ -55,6 +55,8 @@ type pass struct {
 	seen   Observed
 	// static is the pass before any survey. It checks each host as far as it can without facts.
 	static bool
+	// assumed is a static pass for a running cluster whose versions are given.
+	assumed bool
 	// observed holds the running cluster's values, which stand in for the declared defaults.
 	observed map[*declaration]string
 
@@ -189,7 +191,9 @@ func (p *pass) release(components release.Components) release.Release {
 }
 
 // knowsVersion is false while an inventory without kube_version could still be for a cluster of any age.
-func (p *pass) knowsVersion() bool { return !p.static || !p.source.versions.pins.Kubernetes.IsZero() }
+func (p *pass) knowsVersion() bool {
+	return !p.static || p.assumed || !p.source.versions.pins.Kubernetes.IsZero()
+}
 
 // suit reports the settings that do not suit the version.
 func (r *reader) suit(found []release.Problem, involved ...*declaration) {

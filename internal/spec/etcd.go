@@ -157,6 +157,7 @@ func (p *pass) placeEtcd() {
 			r.beforeSurvey(etcdType.declaration, etcdByKubeadm.declaration)
 			kind, old := etcdType.get(r), etcdByKubeadm.get(r)
 			s.stackedEtcd = s.stackedEtcd || kind == "kubeadm" || old
+			s.etcdInDocker = s.etcdInDocker || kind == "docker"
 		}
 	}
 	if !s.stackedEtcd {

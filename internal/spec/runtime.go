@@ -48,6 +48,9 @@ func (r Runtime) Socket() string {
 func (h hostReader) runtime() Runtime {
 	r, d := h.reader, containerManager.declaration
 	wanted, own := containerManager.get(r), Runtime{Name: ContainerdRuntime, Endpoint: ContainerdEndpoint}
+	if h.assumed {
+		return h.assumedRuntime(wanted)
+	}
 	if h.static {
 		if wanted != own.Name {
 			r.warn(fmt.Sprintf("spray installs only containerd: it uses %s as it is on a host that has it, and gives any other host containerd", wanted), "", d)

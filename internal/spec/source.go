@@ -29,6 +29,7 @@ type Source struct {
 	strays         map[string]string // name to address
 	versions       versions
 	stackedEtcd    bool
+	etcdInDocker   bool
 	keepsPasswords bool
 
 	warnings problems

@@ -12,9 +12,9 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// VersionedFlags are those of spray's own flags that depend on the version.
-func VersionedFlags(r release.Release) []string {
-	versioned, _ := r.KubeletArgs(release.KubeletSettings{RuntimeEndpoint: spec.ContainerdEndpoint, PauseImage: release.DefaultKubeRepo + "/pause:" + r.Pause})
+// VersionedFlags are those of spray's own flags that depend on the version, for a kubelet on that runtime.
+func VersionedFlags(r release.Release, runtime spec.Runtime, pauseRepo string) []string {
+	versioned, _ := r.KubeletArgs(release.KubeletSettings{RuntimeEndpoint: runtime.Endpoint, PauseImage: pauseRepo + ":" + r.Pause})
 	var flags []string
 	for _, flag := range versioned {
 		flags = append(flags, flag.String())
