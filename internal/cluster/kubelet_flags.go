@@ -35,11 +35,11 @@ func (h *Host) observeKubeletFlags(ctx context.Context, env, kept []byte) error 
 	running := slices.DeleteFunc(kubeletconfig.ProcessFlags(cmdline), func(flag string) bool { return slices.Contains(next, flag) })
 	h.KeptFlags = kubeletconfig.WithImplied(append(running, next...))
 
-	// A flag whose field came in a later version would make a file that this kubelet does not understand.
+	// A flag whose field came in a later version would make a file that this kubelet does not understand. Most empty ones say nothing.
 	inEveryVersion := slices.DeleteFunc(slices.Clone(h.KeptFlags), func(flag string) bool {
 		info, _ := release.KubeletFlag(flag)
 		span, _ := release.KubeletField(info.Field)
-		return span.Added > 0 || kubeletconfig.IsStock(flag)
+		return span.Added > 0 || strings.HasSuffix(flag, "=") && kubeletconfig.IsStock(flag)
 	})
 	h.kubeletConfig, err = kubeletconfig.InForce(h.kubeletConfig, inEveryVersion).YAML()
 	return err
