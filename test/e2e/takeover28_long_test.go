@@ -16,18 +16,25 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 )
 
-// TestTakeOver28 takes over a cluster in Kubespray 2.8's layout at 1.15.4, adds a worker, and upgrades it through 1.16 to 1.17.
-// No command skips a gate.
-func TestTakeOver28(t *testing.T) {
+// upgrade28 pins an etcd, since the lab lacks the one that spray would choose for 1.16.
+var upgrade28 = []string{"upgrade", "--to", "1.17.5", "--via", "1.16.5", "--yes", "-e", "etcd_version=3.3.15"}
+
+// newLab28 has a cluster in Kubespray 2.8's layout, and the blank host worker2.
+func newLab28(t *testing.T) *lab {
+	t.Helper()
 	needSample28(t)
 	l := newLab(t, shape{name: "kubespray-2-8", controlPlanes: 2, workers: 2, versions: []string{"1.15.4", "1.16.5", "1.17.5"}, with: []string{"docker"}, ini: true})
-	// The lab lacks the etcd that spray would choose for 1.16, so the first command pins one.
-	upgrade := []string{"upgrade", "--to", "1.17.5", "--via", "1.16.5", "--yes", "-e", "etcd_version=3.3.15"}
-
 	l.step("built_without_spray", func(t *testing.T) {
 		l.buildLikeKubespray28(t)
 		l.wantTraffic(t, "worker1", "worker1")
 	})
+	return l
+}
+
+// TestTakeOver28 takes over a cluster in Kubespray 2.8's layout at 1.15.4, adds a worker, and upgrades it through 1.16 to 1.17.
+// No command skips a gate.
+func TestTakeOver28(t *testing.T) {
+	l := newLab28(t)
 	l.step("takeover", func(t *testing.T) {
 		l.spray(t, exitUsage, "cluster").says(t, "did not build", "--volume-plugin-dir")
 		l.spray(t, exitDone, "cluster", "--yes")
@@ -45,11 +52,7 @@ func TestTakeOver28(t *testing.T) {
 		l.wantNodes(t, l.hosts()...)
 		l.wantTraffic(t, "worker2", "worker1")
 	})
-	l.step("removed_api", func(t *testing.T) {
-		l.spray(t, exitFailed, upgrade...).says(t, "kube-system/calico-node", "apps/v1")
-		l.sh(t, "cp1", "sed 's|extensions/v1beta1|apps/v1|' /etc/kubernetes/apps.yml | "+
-			"awk 'BEGIN {RS = \"---\"} /kind: DaemonSet/' | kubectl --kubeconfig "+adminConf+" apply -f -")
-	})
+	l.step("removed_api", l.followRemovedAPI28)
 	l.step("plugin_breaks_in_the_hop", func(t *testing.T) {
 		const breaks = `cd /opt/cni/bin; mv calico calico-whole; cat >calico <<'END'
 #!/bin/sh
@@ -64,21 +67,12 @@ chmod 755 calico`
 		}
 		// The second run must remember what worked before the first.
 		for _, timeout := range []string{"70s", "20s"} {
-			l.spray(t, exitFailed, append(upgrade, "-e", "kubeadm_init_timeout="+timeout)...).says(t, "too old for this kubelet", "worked before the hop")
+			l.spray(t, exitFailed, append(upgrade28, "-e", "kubeadm_init_timeout="+timeout)...).says(t, "too old for this kubelet", "worked before the hop")
 			moved := slices.DeleteFunc(slices.Collect(maps.Values(l.nodes(t))), func(n corev1.Node) bool { return n.Status.NodeInfo.KubeletVersion == "v1.15.4" })
 			equal(t, "nodes that have been upgraded", len(moved), 1)
 		}
 	})
-	l.step("upgrade", func(t *testing.T) {
-		nothingLost := l.keepWriting(t)
-		l.spray(t, exitDone, upgrade...)
-		nothingLost(t)
-		l.setVars28(t, "version", "kube_version: v1.17.5\n")
-		l.wantEtcd28(t, "3.3.15")
-		l.wantVersion28(t, "1.17.5")
-		l.wantKubelets28(t)
-		l.wantTraffic(t, "worker2", "worker1")
-	})
+	l.step("upgrade", func(t *testing.T) { l.upgradeTo117(t, l.hosts()) })
 	l.step("etcd_3_4", func(t *testing.T) {
 		l.setVars(t, "etcd", "etcd_version: 3.4.16\n")
 		l.spray(t, exitDone, "upgrade", "--to", "1.17.5", "--yes")
@@ -90,6 +84,44 @@ chmod 755 calico`
 		l.wantKubelets28(t)
 		l.awaitHealth(t)
 	})
+}
+
+// TestUpgradeFirst28 lets the upgrade itself take that cluster over.
+func TestUpgradeFirst28(t *testing.T) {
+	l := newLab28(t)
+	l.step("removed_api", l.followRemovedAPI28)
+	l.step("upgrade", func(t *testing.T) { l.upgradeTo117(t, hosts28) })
+	l.step("converged", func(t *testing.T) {
+		l.settle(t)
+		l.wantNoChange(t, files+services, hosts28, exitDone, "cluster", "-e", "etcd_version=3.3.15")
+	})
+	l.step("kept_flag_is_dropped", func(t *testing.T) {
+		l.sh(t, "worker1", "sed -i /--registry-qps/d /var/lib/spray/v1/kept/kubelet-flags")
+		equal(t, "restarted kubelets", l.spray(t, exitDone, "cluster", "-e", "etcd_version=3.3.15").changed("restart kubelet"), []string{"worker1"})
+		if flags := l.sh(t, "worker1", "pgrep -ax kubelet"); strings.Contains(flags, "--registry-qps") || !strings.Contains(flags, "--volume-plugin-dir") {
+			t.Errorf("the kubelet runs as %s", flags)
+		}
+	})
+}
+
+// followRemovedAPI28 meets the gate for Calico's DaemonSet, whose API ends in 1.16, and does what that says.
+func (l *lab) followRemovedAPI28(t *testing.T) {
+	l.spray(t, exitFailed, upgrade28...).says(t, "kube-system/calico-node", "apps/v1")
+	l.sh(t, "cp1", "sed 's|extensions/v1beta1|apps/v1|' /etc/kubernetes/apps.yml | "+
+		"awk 'BEGIN {RS = \"---\"} /kind: DaemonSet/' | kubectl --kubeconfig "+adminConf+" apply -f -")
+}
+
+// upgradeTo117 upgrades the cluster of these hosts in one command, while a client writes.
+func (l *lab) upgradeTo117(t *testing.T, hosts []string) {
+	nothingLost := l.keepWriting(t)
+	l.spray(t, exitDone, upgrade28...)
+	nothingLost(t)
+	l.setVars28(t, "version", "kube_version: v1.17.5\n")
+	l.wantNodes(t, hosts...)
+	l.wantEtcd28(t, "3.3.15")
+	l.wantVersion28(t, "1.17.5")
+	l.wantKubelets28(t)
+	l.wantTraffic(t, hosts[len(hosts)-1], "worker1")
 }
 
 // loseFirstMember28 stops the member that every API server lists first. Before 1.16 an API server checks each member's
@@ -150,7 +182,6 @@ func (l *lab) wantKubelets28(t *testing.T) {
 // wantVersion28 checks the version of each kubelet and API server, and that no node has changed its runtime.
 func (l *lab) wantVersion28(t *testing.T, kubernetes string) {
 	t.Helper()
-	l.wantNodes(t, l.hosts()...)
 	for name, node := range l.nodes(t) {
 		equal(t, "the kubelet of "+name, bare(node.Status.NodeInfo.KubeletVersion), kubernetes)
 		equal(t, name+" runs on Docker", strings.HasPrefix(node.Status.NodeInfo.ContainerRuntimeVersion, "docker:"), slices.Contains(hosts28, name))

@@ -3,6 +3,9 @@ package network
 import (
 	"testing"
 
+	"github.com/spray/spray/engine/steps/stepstest"
+	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -16,5 +19,25 @@ func TestCalicoConfigNamesTheNewHost(t *testing.T) {
 		if got := string(calicoConfigFor([]byte(config), peer, host)); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
+	}
+}
+
+func TestNewNodeGetsOnlyWhatCalicosPodDoesNotBring(t *testing.T) {
+	const template = `{"nodename": "__KUBERNETES_NODE_NAME__", "kubernetes": {"kubeconfig": "__KUBECONFIG_FILEPATH__"}}`
+	h := &spec.Host{Machine: spec.Machine{Name: "new", NodeName: "new"}, Facts: &facts.Facts{Arch: "amd64"}}
+	for name, c := range map[string]struct {
+		peer    map[string]string
+		changes string
+	}{
+		"Kubespray 2.22": {map[string]string{calicoTemplate: template, calicoList: "{}", calicoKubeconfig: "k"}, "write " + calicoTemplate},
+		"Kubespray 2.23": {map[string]string{calicoList: "{}", calicoKubeconfig: "k"}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			peer, host := stepstest.New(t), stepstest.New(t)
+			peer.Write(c.peer)
+			step := CalicoFiles{Peers: []*cluster.Host{{Machine: spec.Machine{Name: "old"}, Target: peer, Facts: h.Facts}}}.For(h)
+			host.Changes(c.changes, step)
+			host.Changes("", step)
+		})
 	}
 }
