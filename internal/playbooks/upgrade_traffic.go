@@ -81,67 +81,67 @@ type trafficCheck struct {
 	worked []string
 }
 
-func (c *trafficCheck) step(summary string, apply func(context.Context, engine.Target) error) engine.Step {
+func (t *trafficCheck) step(summary string, apply func(context.Context, engine.Target) error) engine.Step {
 	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
 		return []engine.Change{{Summary: summary, Kind: engine.Bookkeeping, Apply: apply}}, nil
 	})
 }
 
 // measure finds out which checks pass. One that fails is no reason to stop: the upgrade may be its cure.
-func (c *trafficCheck) measure(ctx context.Context, host engine.Target) error {
+func (t *trafficCheck) measure(ctx context.Context, host engine.Target) error {
 	const podPatience, answerPatience = 45 * time.Second, 10 * time.Second
-	c.worked = nil
-	err := network.TestPod(ctx, c.api, c.host, podPatience, func(address string) error {
-		c.worked = append(c.worked, checkAddress)
-		if len(c.peers) == 0 {
+	t.worked = nil
+	err := network.TestPod(ctx, t.api, t.host, podPatience, func(address string) error {
+		t.worked = append(t.worked, checkAddress)
+		if len(t.peers) == 0 {
 			return nil
 		}
-		err := c.awaitReach(ctx, address, answerPatience)
+		err := t.awaitReach(ctx, address, answerPatience)
 		if err == nil {
-			c.worked = append(c.worked, checkReach)
+			t.worked = append(t.worked, checkReach)
 		}
 		return err
 	})
 	if err != nil && ctx.Err() == nil {
 		engine.Warn(ctx, fmt.Sprintf("pods' traffic fails its check before the hop, so the hop is not held to that: %v", err))
 	}
-	if c.c.DNS.ServiceIP.IsValid() && dns.Ask(ctx, host, c.c) == nil {
-		c.worked = append(c.worked, checkDNS)
+	if t.c.DNS.ServiceIP.IsValid() && dns.Ask(ctx, host, t.c) == nil {
+		t.worked = append(t.worked, checkDNS)
 	}
 	return ctx.Err()
 }
 
-func (c *trafficCheck) awaitReach(ctx context.Context, address string, timeout time.Duration) error {
-	return engine.Await(ctx, "another node to reach a new pod", timeout, func(ctx context.Context) error { return network.ReachesPod(ctx, c.peers, address) })
+func (t *trafficCheck) awaitReach(ctx context.Context, address string, timeout time.Duration) error {
+	return engine.Await(ctx, "another node to reach a new pod", timeout, func(ctx context.Context) error { return network.ReachesPod(ctx, t.peers, address) })
 }
 
 // verify returns the step that fails unless all that worked works now. Without needsServer it asks the DNS only while that has a ready pod.
-func (c *trafficCheck) verify(needsServer bool) engine.Step {
-	return c.step("check pods' traffic and DNS", func(ctx context.Context, host engine.Target) error {
-		if c.skips(gateTraffic) {
+func (t *trafficCheck) verify(needsServer bool) engine.Step {
+	return t.step("check pods' traffic and DNS", func(ctx context.Context, host engine.Target) error {
+		if t.skips(gateTraffic) {
 			return nil
 		}
-		err := c.verifyPods(ctx)
-		if err == nil && slices.Contains(c.worked, checkDNS) && (needsServer || c.dnsHasPods(ctx)) {
-			err = engine.Await(ctx, "the cluster's DNS", c.c.StartTimeout, func(ctx context.Context) error { return dns.Ask(ctx, host, c.c) })
+		err := t.verifyPods(ctx)
+		if err == nil && slices.Contains(t.worked, checkDNS) && (needsServer || t.dnsHasPods(ctx)) {
+			err = engine.Await(ctx, "the cluster's DNS", t.c.StartTimeout, func(ctx context.Context) error { return dns.Ask(ctx, host, t.c) })
 		}
 		if err != nil && ctx.Err() == nil {
 			return fmt.Errorf("%w\nThis worked before the hop to %s. Repair the network plugin or the DNS, and run the same command again.\n(to go on regardless: --skip-gate %s)",
-				err, c.c.Release.Kubernetes, gateTraffic)
+				err, t.c.Release.Kubernetes, gateTraffic)
 		}
 		return err
 	})
 }
 
-func (c *trafficCheck) verifyPods(ctx context.Context) error {
-	if !slices.Contains(c.worked, checkAddress) {
+func (t *trafficCheck) verifyPods(ctx context.Context) error {
+	if !slices.Contains(t.worked, checkAddress) {
 		return nil
 	}
-	err := network.TestPod(ctx, c.api, c.host, c.c.StartTimeout, func(address string) error {
-		if !slices.Contains(c.worked, checkReach) || len(c.peers) == 0 {
+	err := network.TestPod(ctx, t.api, t.host, t.c.StartTimeout, func(address string) error {
+		if !slices.Contains(t.worked, checkReach) || len(t.peers) == 0 {
 			return nil
 		}
-		return c.awaitReach(ctx, address, c.c.StartTimeout)
+		return t.awaitReach(ctx, address, t.c.StartTimeout)
 	})
 	if errors.Is(err, network.ErrNoTestPod) && ctx.Err() == nil {
 		engine.Warn(ctx, fmt.Sprintf("pods' traffic is not checked: %v", err))
@@ -151,26 +151,26 @@ func (c *trafficCheck) verifyPods(ctx context.Context) error {
 }
 
 // dnsHasPods reports whether the DNS's Service has a ready pod. It says yes where it cannot tell.
-func (c *trafficCheck) dnsHasPods(ctx context.Context) bool {
+func (t *trafficCheck) dnsHasPods(ctx context.Context) bool {
 	for _, name := range []string{"coredns", "kube-dns"} {
-		if endpoints, err := c.api.CoreV1().Endpoints(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{}); err == nil {
+		if endpoints, err := t.api.CoreV1().Endpoints(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{}); err == nil {
 			return len(endpoints.Subsets) > 0 && len(endpoints.Subsets[0].Addresses) > 0
 		}
 	}
 	return true
 }
 
-func (c *trafficCheck) record() engine.Step {
-	return c.editNode("note on the Node what works", func(n *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&n.ObjectMeta, workedMark, strings.Join(c.worked, " "))
+func (t *trafficCheck) record() engine.Step {
+	return t.editNode("note on the Node what works", func(n *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&n.ObjectMeta, workedMark, strings.Join(t.worked, " "))
 	})
 }
 
-func (c *trafficCheck) forget() engine.Step {
-	return c.editNode("forget what worked before the hop", func(n *corev1.Node) { delete(n.Annotations, workedMark) })
+func (t *trafficCheck) forget() engine.Step {
+	return t.editNode("forget what worked before the hop", func(n *corev1.Node) { delete(n.Annotations, workedMark) })
 }
 
 // editNode plans the edit only when its turn has come, since it depends on the steps before it.
-func (c *trafficCheck) editNode(summary string, edit func(*corev1.Node)) engine.Step {
-	return c.step(summary, func(ctx context.Context, _ engine.Target) error { return c.api.UpdateNode(ctx, c.host.NodeName, edit) })
+func (t *trafficCheck) editNode(summary string, edit func(*corev1.Node)) engine.Step {
+	return t.step(summary, func(ctx context.Context, _ engine.Target) error { return t.api.UpdateNode(ctx, t.host.NodeName, edit) })
 }
