@@ -171,7 +171,12 @@ func leaveDocker() engine.Step {
 	return steps.Command{
 		Summary: "take etcd out of Docker",
 		Unless:  engine.Command{Script: find + `[ -z "$m" ] || ! command -v docker >/dev/null || ! timeout 20 docker container inspect --format '{{.Config.Env}}' "$m" 2>/dev/null | grep -q ETCD_DATA_DIR=`},
-		Run:     engine.Command{Script: find + engine.Sh(`set -e; systemctl stop %s; ! docker container inspect "$m" >/dev/null 2>&1 || { docker stop --time 30 "$m"; docker rm "$m"; }`, string(unit)).Script},
+		// The wrapper's docker client outlives the container, and systemd would wait 90 s for it.
+		Run: engine.Command{Script: find + engine.Sh(`set -e; unit=%s; systemctl stop --no-block "$unit"
+! docker container inspect "$m" >/dev/null 2>&1 || docker stop --time 30 "$m"
+systemctl kill --signal KILL "$unit" 2>/dev/null || :
+systemctl stop "$unit"
+! docker container inspect "$m" >/dev/null 2>&1 || docker rm "$m"`, string(unit)).Script},
 	}
 }
 
@@ -241,7 +246,7 @@ func envFile(env map[string]string) []byte {
 
 // Stop returns the steps that end the member, of either kind, so that only Service starts it again.
 func Stop(m spec.Machine) []engine.Step {
-	return []engine.Step{unit.Stopped(), leaveDocker(), firstStart.Stopped(), stopPod(m)}
+	return []engine.Step{leaveDocker(), unit.Stopped(), firstStart.Stopped(), stopPod(m)}
 }
 
 // Teardown returns the steps that remove the member and its data. Snapshots stay, wherever they are.
