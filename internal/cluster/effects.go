@@ -35,7 +35,8 @@ func content(object *unstructured.Unstructured) *unstructured.Unstructured {
 func rollsPods(before, after *unstructured.Unstructured) engine.Kind {
 	old, _, _ := unstructured.NestedFieldNoCopy(before.Object, "spec", "template")
 	now, _, _ := unstructured.NestedFieldNoCopy(after.Object, "spec", "template")
-	if reflect.DeepEqual(old, now) {
+	strategy, _, _ := unstructured.NestedString(after.Object, "spec", "updateStrategy", "type")
+	if reflect.DeepEqual(old, now) || strategy == "OnDelete" {
 		return engine.Plain
 	}
 	return engine.Disruptive
@@ -66,7 +67,7 @@ func objectSettings(object *unstructured.Unstructured) settings.Map {
 		}
 	}
 	const template = "spec.template.metadata.annotations."
-	return m.Without("metadata.annotations."+MarkPrefix, template+MarkPrefix, template+"checksum/", template+"createdby")
+	return m.Without("metadata.annotations."+MarkPrefix, template+MarkPrefix, template+"checksum/", template+"createdby", "metadata.annotations.createdby")
 }
 
 // fileSettings reads a ConfigMap's file, if its format is known. kubeadm spells out every zero, which is left out here.

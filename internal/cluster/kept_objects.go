@@ -18,6 +18,9 @@ import (
 // KeptMark is on an object that spray has taken over. It holds, as JSON, the fields that stay as the earlier installer had them.
 const KeptMark = MarkPrefix + "kept"
 
+// KubesprayLabel is on each of Kubespray's DNS objects.
+const KubesprayLabel = "addonmanager.kubernetes.io/mode"
+
 // KeptField is a part of an object that a takeover leaves as it is.
 type KeptField struct {
 	// Path is dotted. "pod" stands for a workload's pod spec, and "container" for the first container in that.
@@ -52,8 +55,8 @@ func KeptEntries(path string) KeptField {
 		}}
 }
 
-// keptItems keeps the items of a list that spray's has none like. They are alike if equal in the field key, or in all without one.
-func keptItems(path, key string) KeptField {
+// KeptItems keeps the items of a list that spray's has none like. They are alike if equal in the field key, or in all without one.
+func KeptItems(path, key string) KeptField {
 	identity := func(item any) any {
 		if fields, ok := item.(map[string]any); ok && key != "" {
 			return fields[key]
@@ -80,9 +83,9 @@ func KeptOfWorkloads() []KeptField {
 	return []KeptField{
 		KeptEntries("metadata.labels"), KeptEntries("metadata.annotations"),
 		KeptEntries("spec.template.metadata.labels"), KeptEntries("spec.template.metadata.annotations"),
-		KeptEntries("pod.nodeSelector"), keptItems("pod.tolerations", ""), {Path: "pod.affinity"}, {Path: "pod.topologySpreadConstraints"},
-		keptItems("pod.imagePullSecrets", "name"), keptItems("pod.volumes", "name"),
-		keptItems("container.volumeMounts", "mountPath"), keptItems("container.env", "name"), {Path: "container.securityContext"},
+		KeptEntries("pod.nodeSelector"), KeptItems("pod.tolerations", ""), {Path: "pod.affinity"}, {Path: "pod.topologySpreadConstraints"},
+		KeptItems("pod.imagePullSecrets", "name"), KeptItems("pod.volumes", "name"),
+		KeptItems("container.volumeMounts", "mountPath"), KeptItems("container.env", "name"), {Path: "container.securityContext"},
 	}
 }
 

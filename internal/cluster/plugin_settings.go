@@ -130,6 +130,9 @@ func cacheSettings(set *appsv1.DaemonSet) (cache spec.LiveCache) {
 	}
 	cache.MountsUpstreams = slices.ContainsFunc(set.Spec.Template.Spec.Volumes, IsUpstreamVolume)
 	for _, c := range set.Spec.Template.Spec.Containers {
+		if set.Labels[KubesprayLabel] != "" {
+			cache.Image = cmp.Or(cache.Image, c.Image)
+		}
 		args := strings.FieldsFunc(strings.Join(c.Args, " "), func(r rune) bool { return r == ' ' || r == '=' || r == ',' })
 		if i := slices.Index(args, "-localip"); i >= 0 && i+1 < len(args) {
 			cache.IP, _ = netip.ParseAddr(args[i+1])

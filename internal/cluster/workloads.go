@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -179,6 +180,9 @@ func (a *API) DaemonSetRolledOut(name, app string, timeout time.Duration) engine
 	var waiting atomic.Bool // a plan must delete nothing
 	step := a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
 		d, err := a.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		if d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType { // it has no rollout
+			return rollout{observed: true}, err
+		}
 		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedNumberScheduled, d.Status.DesiredNumberScheduled}, err
 	}, func(ctx context.Context, dead map[string]bool) error {
 		if !waiting.Load() {

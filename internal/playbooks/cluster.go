@@ -42,7 +42,7 @@ func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
 		if err := r.preflight(ctx, c, func(*spec.Host) bool { return true }); err != nil {
 			return err
 		}
-		if err := r.takeOver(ctx, c, r.inherited(c)); err != nil {
+		if err := r.takeOver(ctx, c, r.inherited(c), true); err != nil {
 			return err
 		}
 		nodes, err := r.clusterGraph(c)
@@ -116,7 +116,7 @@ func (r *run) showAddresses(c *spec.Cluster) {
 
 // confirmRestarts asks, on a terminal, before anything that runs is restarted.
 func (r *run) confirmRestarts(ctx context.Context, nodes []engine.Node) error {
-	if r.Yes || r.DryRun || !r.UI.Interactive() || r.live.API == nil {
+	if r.Yes || r.DryRun || *r.agreed || !r.UI.Interactive() || r.live.API == nil {
 		return nil
 	}
 	changes, err := r.rehearse(ctx, nodes, r.narrowed())

@@ -87,6 +87,14 @@ func (b *builder) nameServiceFirst(after engine.Need) error {
 	return nil
 }
 
+// replaceCache returns the steps that bring the cache of a drained node up to date.
+func (b *builder) replaceCache(h *spec.Host) []engine.Step {
+	if b.c.DNS.Cache == nil || !b.liveCache().IsValid() || !b.awaitsDNS(h) {
+		return nil
+	}
+	return gated(dns.ReplaceSparedCache(b.c, b.api, h), dns.CacheAnswers(b.c, b.api, h))
+}
+
 // beforeKubelet is what a node needs before its kubelet starts with these settings.
 func (b *builder) beforeKubelet(h *spec.Host) []engine.Step {
 	node, prepare := b.c.DNS.Nodes[h.Name], network.Prepare(b.c)

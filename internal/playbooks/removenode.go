@@ -212,7 +212,7 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 		return nil, err
 	}
 	along := r.takenAlong(c, slices.ContainsFunc(leavers, func(l *leaver) bool { return isCore(l.Machine) }))
-	if err := r.takeOver(ctx, c, along, describeLeavers(leavers)...); err != nil {
+	if err := r.takeOver(ctx, c, along, false, describeLeavers(leavers)...); err != nil {
 		return nil, err
 	}
 	if err := b.membership(func(*spec.Host) bool { return false }, along...); err != nil {

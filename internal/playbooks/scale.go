@@ -36,7 +36,7 @@ func Scale(ctx context.Context, s *Session) (*engine.Recap, error) {
 			return err
 		}
 		along := r.takenAlong(c, false)
-		if err := r.takeOver(ctx, c, along); err != nil {
+		if err := r.takeOver(ctx, c, along, false); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(surveyed(c.Hosts), r.isNew) {

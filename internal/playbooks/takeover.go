@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/cluster"
@@ -23,7 +24,8 @@ func (r *run) inherited(c *spec.Cluster) []*spec.Host {
 }
 
 // takeOver checks that the hosts lose no setting when their files become spray's, and asks: about that, and about all else that the command does.
-func (r *run) takeOver(ctx context.Context, c *spec.Cluster, hosts []*spec.Host, besides ...string) error {
+// Only with whole does it take over etcd and the DNS too.
+func (r *run) takeOver(ctx context.Context, c *spec.Cluster, hosts []*spec.Host, whole bool, besides ...string) error {
 	if len(hosts) == 0 {
 		return nil
 	}
@@ -41,34 +43,46 @@ func (r *run) takeOver(ctx context.Context, c *spec.Cluster, hosts []*spec.Host,
 		r.UI.Info("The takeover has not begun, and nothing was changed.")
 		return err
 	}
-	if err := r.foretellTakeover(ctx, false); err != nil {
-		return err
+	if !r.DryRun { // which ends with the same list
+		changes, err := r.takeoverChanges(ctx)
+		if err != nil {
+			return err
+		}
+		r.UI.Outlook(slices.DeleteFunc(changes, func(e engine.Event) bool {
+			taken := slices.ContainsFunc(hosts, func(h *spec.Host) bool { return h.Name == e.Host })
+			return !whole && e.Step != kubeProxyObjects && (!taken || strings.HasPrefix(e.Step, "etcd/"))
+		}))
 	}
 	return r.confirm(false, append(r.describeTakeover(hosts), besides...)...)
 }
 
-// foretellTakeover names what a takeover at the running versions makes different. A dry run ends with its own
-// list; that of an upgrade lacks the static pods, which only the next kubeadm can render, and gets them from here.
-func (r *run) foretellTakeover(ctx context.Context, upgrade bool) error {
-	if *r.agreed || r.DryRun && !upgrade || len(r.survey.Reachable((*cluster.Host).NotTakenOver)) == 0 {
-		return nil
+// takeoverChanges plans a takeover at the running versions. It returns nothing once the operator has agreed.
+func (r *run) takeoverChanges(ctx context.Context) ([]engine.Event, error) {
+	if *r.agreed {
+		return nil, nil
 	}
 	c, err := r.steadySpec(nil)
-	if err != nil || len(r.inherited(c)) == 0 {
-		return err
+	if err != nil {
+		return nil, err
 	}
 	nodes, err := r.clusterGraph(c)
 	if err != nil {
+		return nil, err
+	}
+	return r.rehearse(ctx, nodes, r.narrowed())
+}
+
+// showUpgradeTakeover names what an upgrade changes besides versions. Its dry run ends with a list
+// of its own, to which this adds the static pods: only the next kubeadm could render those.
+func (r *run) showUpgradeTakeover(ctx context.Context) error {
+	changes, err := r.takeoverChanges(ctx)
+	if !r.DryRun {
+		r.UI.Outlook(changes)
 		return err
 	}
-	changes, err := r.rehearse(ctx, nodes, r.narrowed())
-	if r.DryRun {
-		r.UI.Foresee(slices.DeleteFunc(changes, func(e engine.Event) bool {
-			return !slices.Contains([]string{planeAPIServer, planeManager, planeScheduler}, e.Step)
-		}))
-	} else {
-		r.UI.Outlook(changes)
-	}
+	r.UI.Foresee(slices.DeleteFunc(changes, func(e engine.Event) bool {
+		return !slices.Contains([]string{planeAPIServer, planeManager, planeScheduler}, e.Step)
+	}))
 	return err
 }
 

@@ -67,8 +67,10 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 			r.UI.Info("etcd's v2 API ends with this upgrade. Each member first restarts on its old version to clear v2 from its log.")
 		}
 		if takeover := r.describeTakeover(r.inherited(hops[0].c)); len(plan.Hops) > 0 || len(takeover) > 0 {
-			if err := r.foretellTakeover(ctx, true); err != nil {
-				return err
+			if len(takeover) > 0 {
+				if err := r.showUpgradeTakeover(ctx); err != nil {
+					return err
+				}
 			}
 			if err := r.confirm(false, append(takeover, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To))...); err != nil {
 				return err

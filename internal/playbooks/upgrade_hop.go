@@ -230,7 +230,7 @@ func (b *builder) upgradeNode(h *hop, host *spec.Host) {
 		} else if h.c.API.Proxy && !host.ControlPlane {
 			steps = append(steps, apiproxy.Service(h.c, host))
 		}
-		steps = append(steps, b.ready(host)...)
+		steps = slices.Concat(steps, b.ready(host), b.replaceCache(host))
 		if node.JoinedWith(b.live.Nodes[host.NodeName]) == "" { // it was inherited, and is now spray's
 			steps = slices.Concat(steps, b.kubelet.Joined(host), do(node.MarkJoined(b.api, host, endpoints(b.c, host.Machine))))
 		}

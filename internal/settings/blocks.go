@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -70,14 +71,18 @@ func formatBlock(directives []Directive, indent string) string {
 }
 
 // FromBlocks returns a setting for each directive that opens no block, named by the way to it.
+// One whose name recurs in its block is told from the others by its first argument.
 func FromBlocks(directives []Directive) Map {
-	m := Map{}
+	m, count := Map{}, map[string]int{}
 	for _, d := range directives {
-		line := strings.TrimSuffix(strings.Join(d.Words, " "), ";")
-		if len(d.Block) == 0 {
-			m[line] = on
+		count[d.Name()]++
+	}
+	for _, d := range directives {
+		words := strings.Fields(strings.TrimSuffix(strings.Join(d.Words, " "), ";"))
+		if named := min(count[d.Name()], 2, len(words)); len(d.Block) == 0 {
+			m[strings.Join(words[:named], " ")] = cmp.Or(strings.Join(words[named:], " "), on)
 		}
-		m.Add(line+" > ", FromBlocks(d.Block))
+		m.Add(strings.Join(words, " ")+" > ", FromBlocks(d.Block))
 	}
 	return m
 }

@@ -20,7 +20,7 @@ import (
 type Map map[string]string
 
 // on is the value of a setting that has only a name.
-const on = "on"
+const on = "(on)"
 
 // FromYAML reads YAML or JSON. Names are dotted paths. What cannot be read has no settings.
 func FromYAML(data []byte) Map {
@@ -179,10 +179,17 @@ func Changes(subject string, before, after Map) (changes []string) {
 		case old == on && now == "":
 			changes = append(changes, subject+": loses "+name)
 		default:
-			changes = append(changes, subject+": "+name+": "+cmp.Or(old, "unset")+" -> "+cmp.Or(now, "unset"))
+			changes = append(changes, subject+": "+name+": "+word(old)+" -> "+word(now))
 		}
 	}
 	return changes
+}
+
+func word(value string) string {
+	if value == on {
+		return "default"
+	}
+	return cmp.Or(value, "unset")
 }
 
 // Set returns settings that have only names.

@@ -54,6 +54,8 @@ type DNSCache struct {
 	CPU, Memory, MemoryLimit string
 	// Sized says that the inventory gives one of those three.
 	Sized bool
+	// Pinned says that it names the image or its tag.
+	Pinned bool
 }
 
 // PodResolvers returns the servers that the kubelets give to pods, once the cache runs.
@@ -117,7 +119,11 @@ func (r *reader) dnsCache(c *Cluster, d DNS) *DNSCache {
 		HealthPort: cacheHealthPort.get(r), MetricsPort: cacheMetricsPort.get(r), MetricsOnNode: cacheMetricsHost.get(r),
 		App: cmp.Or(r.liveNetwork().Cache.App, "node-local-dns"),
 		CPU: cacheCPU.get(r), Memory: cacheMemory.get(r), MemoryLimit: cacheMemoryLimit.get(r),
-		Sized: r.isSet(cacheCPU.declaration) || r.isSet(cacheMemory.declaration) || r.isSet(cacheMemoryLimit.declaration),
+		Pinned: r.isSet(cacheRepo.declaration) || r.isSet(cacheTag.declaration),
+		Sized:  r.isSet(cacheCPU.declaration) || r.isSet(cacheMemory.declaration) || r.isSet(cacheMemoryLimit.declaration),
+	}
+	if running := r.liveNetwork().Cache.Image; running != "" && !cache.Pinned {
+		cache.Image = running
 	}
 	cache.Zones = r.zones(cacheZones, []netip.Addr{cache.IP}, d.Domain, "in-addr.arpa", "ip6.arpa")
 	if running := r.liveNetwork().Cache.IP; running.IsValid() && running != cache.IP {

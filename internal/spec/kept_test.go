@@ -2,6 +2,7 @@ package spec
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -54,6 +55,12 @@ func TestAKubeletKeepsWhatTheInventoryDoesNotGive(t *testing.T) {
 	later := build(t, vars("{kubelet_event_record_qps: 9, system_memory_reserved: 1Gi}"), running(t, "1.33"), has(recorded(t, first), "w1")).host("w1").Kubelet
 	fields(t, later.Config, "{eventRecordQPS: 9, maxPods: 110, systemReserved: {memory: 1Gi}}")
 	fields(t, later.KeptFields, "{eventRecordQPS: null}")
+}
+
+func TestAReservedSliceStays(t *testing.T) {
+	k := build(t, vars("kube_reserved: true"), has(inheritedKubelet("kubeletCgroups: /kube.slice/kubelet.service"), "w1")).host("w1").Kubelet
+	same(t, k.Slice, "kube.slice")
+	says(t, strings.Join(k.Flags, " "), "--runtime-cgroups=/kube.slice/containerd.service")
 }
 
 func TestAKubeletWithTheDefaultsKeepsNothing(t *testing.T) {

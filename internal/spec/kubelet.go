@@ -32,6 +32,8 @@ type Kubelet struct {
 	ProtectKernelDefaults bool
 	AllowCgroupV1         bool
 	ResolvConf            string
+	// Slice holds the units of the kubelet and of containerd. It is empty for systemd's usual one.
+	Slice string
 }
 
 const (

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -140,6 +142,8 @@ func (k *kubeletResult) yieldDefaults(file, inForce kubeletconfig.Document) {
 	drop(c.SerializeImagePulls != nil && *c.SerializeImagePulls, "maxParallelImagePulls")
 }
 
+var topSlice = regexp.MustCompile(`^/\w+\.slice/$`)
+
 // conclude reads the settings in force, with the kubelet's own defaults for those that are absent.
 func (k *kubeletResult) conclude(inForce kubeletconfig.Document, rel release.Release, checkRules bool) {
 	c, err := inForce.Decode()
@@ -161,6 +165,9 @@ func (k *kubeletResult) conclude(inForce kubeletconfig.Document, rel release.Rel
 	k.RotateCertificates, k.RotateServing, k.ProtectKernelDefaults = c.RotateCertificates, c.ServerTLSBootstrap, c.ProtectKernelDefaults
 	k.AllowCgroupV1 = !*cmp.Or(c.FailCgroupV1, &rel.RefusesCgroupV1)
 	k.ResolvConf = *cmp.Or(c.ResolverConfig, new(hostResolvConf))
+	if slice, unit := path.Split(c.KubeletCgroups); unit == "kubelet.service" && topSlice.MatchString(slice) && slice != "/system.slice/" {
+		k.Slice = strings.Trim(slice, "/")
+	}
 	k.failsOnSwap = *cmp.Or(c.FailSwapOn, new(true))
 	k.maxPods, k.staticPods, k.cgroupDriver = int(c.MaxPods), c.StaticPodPath, cmp.Or(c.CgroupDriver, "cgroupfs")
 }

@@ -90,13 +90,17 @@ func (h hostReader) customFlags() []kubeletFlag {
 }
 
 func (h hostReader) kubeletFlags(s *shared, versioned []release.Flag, custom []kubeletFlag) []string {
+	slice := "system.slice"
+	if h.Kubelet.Slice != "" && !h.Runtime.Foreign() {
+		slice = h.Kubelet.Slice
+	}
 	own := append([]release.Flag{
 		{Name: "v", Value: strconv.Itoa(kubeletVerbosity.get(h.reader))},
 		{Name: "node-ip", Value: addressText(h.IP)},
 		{Name: "hostname-override", Value: h.NodeName},
 		{Name: "config", Value: path.Join(h.Paths.Config, "kubelet-config.yaml")},
 		{Name: "kubeconfig", Value: path.Join(h.Paths.Config, "kubelet.conf")},
-		{Name: "runtime-cgroups", Value: runtimeCgroups.or(h.reader, "/system.slice/"+h.Runtime.Name+".service")},
+		{Name: "runtime-cgroups", Value: runtimeCgroups.or(h.reader, path.Join("/", slice, h.Runtime.Name+".service"))},
 	}, versioned...)
 	if s.externalCloud {
 		own = append(own, release.Flag{Name: "cloud-provider", Value: "external"})

@@ -41,6 +41,8 @@ type LiveCache struct {
 	IP              netip.Addr
 	App             string
 	MountsUpstreams bool
+	// Image is set for a cache that Kubespray installed.
+	Image string
 }
 
 // LiveCalico is a running Calico.

@@ -40,7 +40,8 @@ func (r *reader) schedulerConfig(c *Cluster, s *Component) {
 		return
 	}
 
-	connection, leader := map[string]value{"kubeconfig": valueOf("/etc/kubernetes/scheduler.conf")}, map[string]value{}
+	connection := map[string]value{"kubeconfig": valueOf("/etc/kubernetes/scheduler.conf")}
+	leader := map[string]value{"leaseDuration": valueOf("15s"), "renewDeadline": valueOf("10s")}
 	for field, flag := range map[string]string{"leaseDuration": "leader-elect-lease-duration", "renewDeadline": "leader-elect-renew-deadline"} {
 		if s.Args[flag] != "" {
 			leader[field] = valueOf(s.Args[flag])

@@ -78,7 +78,7 @@ var (
 		bind("readOnlyPort", kubeletVars, optionalPort, "kube_read_only_port", "0", ""),
 		bind("healthzPort", kubeletVars, port, "kubelet_healthz_port", "10248", ""),
 		bind("healthzBindAddress", kubeletVars, everyOrLoopback, "kubelet_healthz_bind_address", "127.0.0.1", ""),
-		bind("kubeletCgroups", kubeletVars, absolutePath, "kubelet_kubelet_cgroups", "/system.slice/kubelet.service", ""),
+		bind("kubeletCgroups", kubeletVars, absolutePath, "kubelet_kubelet_cgroups", "/system.slice/kubelet.service", "With `/NAME.slice/kubelet.service`, the kubelet and containerd run in that slice."),
 		bind("nodeStatusUpdateFrequency", kubeletVars, period, "kubelet_status_update_frequency", "10s", ""),
 		bind("eventRecordQPS", kubeletVars, count, "kubelet_event_record_qps", "50", ""),
 		bind("shutdownGracePeriod", kubeletVars, period, "kubelet_shutdown_grace_period", "60s", "By default only from 1.21."),

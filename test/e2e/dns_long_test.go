@@ -31,7 +31,7 @@ func TestDNS(t *testing.T) {
 		l.wantName(t, "worker1", "kubernetes", "10.233.0.1")
 		l.wantName(t, "worker1", "www.zone.test", bridge)
 		contains(t, "the answer to a pod on its node's resolver", l.probe(t, "worker1", corev1.DNSDefault, "get", "http://web-worker1."+namespace+".svc.cluster.local/"), "web-worker1")
-		contains(t, "where CoreDNS forwards", l.systemKubectl(t, "get configmap coredns -o yaml"), "forward . /etc/upstreams.conf")
+		contains(t, "where CoreDNS forwards", l.systemKubectl(t, "get deployment coredns -o yaml"), "path: /etc/kubernetes/resolv.conf")
 		l.wantConverged(t, l.hosts())
 		l.spray(t, exitUsage, "cluster", "-e", "flannel_backend_type=vxlan").says(t, "which has host-gw while the inventory has vxlan")
 	})

@@ -6,14 +6,14 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: nodelocaldns, namespace: kube-system}
 data:
-  Corefile: "cluster.local in-addr.arpa ip6.arpa {\n    errors\n    bind 169.254.25.10\n    cache {\n        success 9984 30\n        denial 9984 5\n    }\n    forward . 10.233.0.3 {\n        force_tcp\n    }\n    prometheus {$NODE_IP}:9253\n    reload\n    health 169.254.25.10:9254\n}\na.example {\n    errors\n    bind 169.254.25.10\n    rewrite name b.example a.example\n    forward . 192.0.2.1\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n. {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . /etc/resolv.conf\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n"
+  Corefile: "cluster.local {\n    errors\n    bind 169.254.25.10\n    cache {\n        success 9984 30\n        denial 9984 5\n    }\n    forward . 10.233.0.3 {\n        force_tcp\n    }\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n    health 169.254.25.10:9254\n}\nin-addr.arpa ip6.arpa {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . 10.233.0.3 {\n        force_tcp\n    }\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\na.example {\n    errors\n    bind 169.254.25.10\n    rewrite name b.example a.example\n    forward . 192.0.2.1\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n. {\n    errors\n    bind 169.254.25.10\n    cache 30\n    forward . /etc/resolv.conf\n    prometheus {$NODE_IP}:9253\n    loop\n    reload\n}\n"
 ---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: nodelocaldns
   namespace: kube-system
-  labels: {k8s-app: "node-local-dns" }
+  labels: {k8s-app: kube-dns}
 spec:
   selector:
     matchLabels: {k8s-app: "node-local-dns" }
@@ -39,7 +39,7 @@ spec:
       - name: node-cache
         image: "registry.k8s.io/dns/k8s-dns-node-cache:1.25.0"
         imagePullPolicy: "IfNotPresent"
-        args: [-localip, "169.254.25.10", -conf, /etc/Corefile, -upstreamsvc, coredns, -health-port, "9254"]
+        args: [-localip, "169.254.25.10", -conf, /etc/coredns/Corefile, -upstreamsvc, coredns]
         env:
         - name: NODE_IP
           valueFrom:
@@ -65,9 +65,6 @@ spec:
         - {name: xtables-lock, mountPath: /run/xtables.lock}
       volumes:
       - name: config-volume
-        configMap:
-          name: nodelocaldns
-          items:
-          - {key: Corefile, path: Corefile.base}
+        configMap: {name: nodelocaldns}
       - name: xtables-lock
         hostPath: {path: /run/xtables.lock, type: FileOrCreate}

@@ -6,8 +6,10 @@ import (
 	"crypto/tls"
 	_ "embed"
 	"errors"
+	"maps"
 	"net/netip"
 	"path"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -59,7 +61,7 @@ func Service(c *spec.Cluster, h *spec.Host) engine.Step {
 		Files: steps.Files{{Path: configFile, Content: config, Effects: func(old []byte) []string {
 			return settings.Changes("nginx.conf", configSettings(old), configSettings(config))
 		}}},
-		Port: c.API.Port, Timeout: c.StartTimeout,
+		Port: c.API.Port, Timeout: c.StartTimeout, HeldByWatches: true,
 		Healthy: func(ctx context.Context, host engine.Observer) error {
 			conn, err := host.Dial(ctx, cluster.Loopback(c.API.Port))
 			if err != nil {
@@ -87,8 +89,13 @@ func replaceHAProxy(c *spec.Cluster, h *spec.Host) engine.Step {
 	})
 }
 
+// configSettings leaves out the tuning of the port that only answers health checks.
 func configSettings(content []byte) settings.Map {
-	return settings.FromBlocks(settings.ParseBlocks(string(content)))
+	m := settings.FromBlocks(settings.ParseBlocks(string(content)))
+	maps.DeleteFunc(m, func(name, _ string) bool {
+		return strings.HasPrefix(name, "http > ") && !strings.HasPrefix(name, "http > server > ")
+	})
+	return m
 }
 
 func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {

@@ -38,8 +38,12 @@ WantedBy=multi-user.target
 func unitFiles(h *spec.Host) steps.Files {
 	// Its own directory comes first, or it could start the shim of a packaged containerd.
 	search := "PATH=" + h.Paths.Bin + ":/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
+	resources := unitLines(h.Containerd.Limits)
+	if h.Kubelet.Slice != "" {
+		resources = append(resources, "Slice="+h.Kubelet.Slice+"\n"...)
+	}
 	content := fmt.Appendf(nil, unitTemplate,
-		unitWord(h.Paths.ContainerdRoot), unitWord(search), unitWord(path.Join(h.Paths.Bin, "containerd")), unitLines(h.Containerd.Limits))
+		unitWord(h.Paths.ContainerdRoot), unitWord(search), unitWord(path.Join(h.Paths.Bin, "containerd")), resources)
 	files := steps.Files{{Path: unitFile, Content: content, Effects: func(old []byte) []string {
 		return settings.Changes(string(unit), unitSettings(old), unitSettings(content))
 	}}}
@@ -65,9 +69,9 @@ func unitLines(values map[string]string) (lines []byte) {
 	return lines
 }
 
-// unitSettings leaves out Environment, which may hold a proxy's password.
+// unitSettings returns those that bear on containers. Environment may hold a proxy's password.
 func unitSettings(content []byte) settings.Map {
-	return settings.FromLines(content).Without("Description", "Documentation", "Environment")
+	return settings.FromLines(content).Without("Description", "Documentation", "Environment", "ExecStartPre", "RequiresMountsFor", "RestartSec", "TimeoutStopSec")
 }
 
 // unitWord makes s one word of a unit file, where the % of an escaped password would start a specifier.

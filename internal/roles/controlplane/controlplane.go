@@ -42,10 +42,12 @@ type Role struct {
 
 // Authorities returns the steps that store the cluster's keys on h.
 func (r Role) Authorities(h *spec.Host) []engine.Step {
+	tokens := cluster.ServiceAccountPair(h.Paths).Holding(r.Keys.ServiceAccount)
+	tokens[1].Mode = 0o600 // as kubeadm has it
 	files := slices.Concat(
 		cluster.KubePair(h.Paths, "ca").Holding(r.Keys.Cluster),
 		cluster.KubePair(h.Paths, "front-proxy-ca").Holding(r.Keys.FrontProxy),
-		cluster.ServiceAccountPair(h.Paths).Holding(r.Keys.ServiceAccount),
+		tokens,
 	)
 	if !h.EtcdMember { // a member has it with its key
 		files = append(files, steps.File{Path: cluster.EtcdAuthority(h.Paths).Cert, Content: r.Keys.Etcd.Cert})
@@ -157,7 +159,7 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 			}
 			return steps.Group{keptFlags(name, settings), staticpod.Pod{
 				Manifest: manifest, Path: cluster.ManifestFile(h.Paths, name), Files: append(secrets, files(settings.Files)...),
-				Port: port, Healthy: healthy, Timeout: c.StartTimeout,
+				Port: port, Healthy: healthy, Timeout: c.StartTimeout, HeldByWatches: name == release.APIServer,
 			}}.Plan(ctx, host)
 		})
 	}

@@ -67,7 +67,7 @@ func (r Role) Record() engine.Step {
 		if err != nil {
 			return nil, err
 		}
-		return r.recorded("record the cluster's configuration for kubeadm", metav1.NamespaceSystem, "kubeadm-config", cluster.Digest(string(config)),
+		return r.recorded("record the cluster's configuration in the ConfigMaps kubeadm-config and kubelet-config", metav1.NamespaceSystem, "kubeadm-config", cluster.Digest(string(config)),
 			func(ctx context.Context, host engine.Target, h *spec.Host) error {
 				return r.runPhases(ctx, host, h, KubeadmConfig(c, h), c.Release.Phases.UploadConfig, c.Release.Phases.UploadKubeletConfig)
 			}).Plan(ctx, host)

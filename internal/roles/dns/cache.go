@@ -3,9 +3,7 @@ package dns
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"path"
 	"slices"
@@ -35,8 +33,6 @@ var (
 type cacheData struct {
 	spec.DNSCache
 	upstreams
-	// Files are those that its ConfigMap has beside the Corefile.
-	Files    []string
 	Cluster  *spec.Cluster
 	Blocks   []block
 	Corefile string
@@ -49,7 +45,7 @@ type block struct {
 	TCP bool
 }
 
-func cacheBlocks(d spec.DNS, resolvers string) []block {
+func cacheBlocks(d spec.DNS) []block {
 	const seconds = 30
 	inner := spec.Zone{Names: []string{d.Domain, "in-addr.arpa", "ip6.arpa"}, Cache: seconds}
 	for _, resolver := range d.Resolvers {
@@ -73,35 +69,18 @@ func cacheBlocks(d spec.DNS, resolvers string) []block {
 	}
 	outer := spec.Zone{Names: []string{"."}, Servers: d.Upstreams, Cache: seconds}
 	if len(outer.Servers) == 0 {
-		outer.Servers = []string{resolvers}
+		outer.Servers = []string{"/etc/resolv.conf"}
 	}
-	return slices.Concat([]block{{inner, true}}, own, []block{{Zone: outer}})
-}
-
-// InstallCache returns the step that keeps the cache's objects in the cluster.
-func InstallCache(c *spec.Cluster, api *cluster.API) engine.Step {
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		var files []string
-		var reading errgroup.Group
-		reading.Go(func() error {
-			config, err := api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, cluster.CacheName, metav1.GetOptions{})
-			files = slices.DeleteFunc(slices.Sorted(maps.Keys(config.Data)), func(name string) bool { return strings.HasPrefix(name, "Corefile") })
-			return cluster.Gone(err)
-		})
-		live, err := api.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, cluster.CacheName, metav1.GetOptions{})
-		if err := errors.Join(cluster.Gone(err), reading.Wait()); err != nil {
-			return nil, cluster.Pending(err)
-		}
-		manifest := cacheManifest(c, upstreamsOf(c, live.Spec.Template.Spec.Volumes), files)
-		return api.EditedObjects(manifest, keep(c, !c.DNS.Cache.Sized)).Plan(ctx, host)
-	})
+	domain, others := inner, inner
+	domain.Names, others.Names = inner.Names[:1], inner.Names[1:]
+	return slices.Concat([]block{{domain, true}, {others, true}}, own, []block{{Zone: outer}})
 }
 
 // CacheManifest returns the objects of the cache on each node, for a cluster that has none.
-func CacheManifest(c *spec.Cluster) []byte { return cacheManifest(c, upstreamsOf(c, nil), nil) }
+func CacheManifest(c *spec.Cluster) []byte { return cacheManifest(c, upstreamsOf(c, nil)) }
 
-func cacheManifest(c *spec.Cluster, u upstreams, files []string) []byte {
-	d := cacheData{DNSCache: *c.DNS.Cache, upstreams: u, Files: files, Cluster: c, Blocks: cacheBlocks(c.DNS, u.Resolvers())}
+func cacheManifest(c *spec.Cluster, u upstreams) []byte {
+	d := cacheData{DNSCache: *c.DNS.Cache, upstreams: u, Cluster: c, Blocks: cacheBlocks(c.DNS)}
 	for _, amount := range []*string{&d.CPU, &d.Memory, &d.MemoryLimit} {
 		*amount = new(resource.MustParse(*amount)).String() // as the API gives it back
 	}

@@ -13,7 +13,7 @@ kind: DaemonSet
 metadata:
   name: nodelocaldns
   namespace: kube-system
-  labels: {k8s-app: {{quote .App}} }
+  labels: {k8s-app: kube-dns}
 spec:
   selector:
     matchLabels: {k8s-app: {{quote .App}} }
@@ -39,11 +39,13 @@ spec:
       - name: node-cache
         image: {{quote .Image}}
         imagePullPolicy: {{quote .Cluster.Images.PullPolicy}}
-        args: [-localip, {{quote .IP.String}}, -conf, /etc/Corefile, -upstreamsvc, coredns, -health-port, "{{.HealthPort}}"]
+        args: [-localip, {{quote .IP.String}}, -conf, /etc/coredns/Corefile, -upstreamsvc, coredns]
+{{- if .MetricsOnNode}}
         env:
         - name: NODE_IP
           valueFrom:
             fieldRef: {fieldPath: status.hostIP}
+{{- end}}
         resources:
           requests: {cpu: {{quote .CPU}}, memory: {{quote .Memory}} }
           limits: {memory: {{quote .MemoryLimit}} }
@@ -64,7 +66,7 @@ spec:
         - {name: config-volume, mountPath: /etc/coredns}
         - {name: xtables-lock, mountPath: /run/xtables.lock}
 {{- with .UpstreamFile}}
-        - {name: upstreams, mountPath: /etc/upstreams.conf, readOnly: true}
+        - {name: upstreams, mountPath: /etc/resolv.conf, readOnly: true}
 {{- end}}
       volumes:
 {{- with .UpstreamFile}}
@@ -72,12 +74,6 @@ spec:
         hostPath: {path: {{quote .}}, type: File}
 {{- end}}
       - name: config-volume
-        configMap:
-          name: nodelocaldns
-          items:
-          - {key: Corefile, path: Corefile.base}
-{{- range .Files}}
-          - {key: {{quote .}}, path: {{quote .}} }
-{{- end}}
+        configMap: {name: nodelocaldns}
       - name: xtables-lock
         hostPath: {path: /run/xtables.lock, type: FileOrCreate}

@@ -130,7 +130,7 @@ spec:
         volumeMounts:
         - {name: config-volume, mountPath: /etc/coredns, readOnly: true}
 {{- with .UpstreamFile}}
-        - {name: upstreams, mountPath: /etc/upstreams.conf, readOnly: true}
+        - {name: upstreams, mountPath: /etc/resolv.conf, readOnly: true}
 {{- end}}
       volumes:
 {{- with .UpstreamFile}}

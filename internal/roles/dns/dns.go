@@ -69,7 +69,7 @@ func Install(c *spec.Cluster, api *cluster.API) []engine.Step {
 			return nil, errors.New("the Deployment coredns, which this run could not see when it began, selects other pods; run the command again")
 		}
 		budget := len(others) == 0 || slices.Contains(others, "coredns")
-		return api.EditedObjects(manifest(c, upstreamsOf(c, live.Spec.Template.Spec.Volumes), budget), keep(c, true)).Plan(ctx, host)
+		return api.EditedObjects(manifest(c, upstreamsOf(c, live.Spec.Template.Spec.Volumes), budget), keep(c, keptResources)).Plan(ctx, host)
 	})}
 }
 

@@ -56,10 +56,10 @@ func TestTheCacheLeadsToCoreDNSsZones(t *testing.T) {
 	for _, b := range cacheBlocks(spec.DNS{
 		Domain: "cluster.local", Resolvers: []netip.Addr{addr("10.233.0.3")}, Zones: zone("192.0.2.1", "a.example", "b.example.", "c.example:1053"),
 		Cache: &spec.DNSCache{Zones: zone("192.0.2.2", "b.example")},
-	}, "/etc/resolv.conf") {
+	}) {
 		got = append(got, strings.Join(b.Names, " ")+" -> "+strings.Join(b.Servers, " "))
 	}
-	if want := "cluster.local in-addr.arpa ip6.arpa a.example -> 10.233.0.3; b.example -> 192.0.2.2; . -> /etc/resolv.conf"; strings.Join(got, "; ") != want {
+	if want := "cluster.local -> 10.233.0.3; in-addr.arpa ip6.arpa a.example -> 10.233.0.3; b.example -> 192.0.2.2; . -> /etc/resolv.conf"; strings.Join(got, "; ") != want {
 		t.Errorf("got %q", got)
 	}
 }

@@ -10,11 +10,10 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// kubesprayLabel is on each of Kubespray's DNS objects.
-const kubesprayLabel = "addonmanager.kubernetes.io/mode"
+var keptResources = cluster.KeptField{Path: "container.resources"}
 
 // keep returns the edit that leaves Kubespray's objects what the inventory says nothing of.
-func keep(c *spec.Cluster, resources bool) cluster.Edit {
+func keep(c *spec.Cluster, more ...cluster.KeptField) cluster.Edit {
 	corefile := cluster.KeptField{
 		Path: "data.Corefile",
 		Reduce: func(running, wanted any) any {
@@ -22,12 +21,9 @@ func keep(c *spec.Cluster, resources bool) cluster.Edit {
 		},
 		Combine: func(kept, wanted any) any { return settings.FormatBlocks(withAdditions(parse(wanted), parse(kept))) },
 	}
-	fields := append(cluster.KeptOfWorkloads(), cluster.KeptEntries("data"), corefile)
-	if resources {
-		fields = append(fields, cluster.KeptField{Path: "container.resources"})
-	}
+	fields := slices.Concat(cluster.KeptOfWorkloads(), []cluster.KeptField{cluster.KeptEntries("data"), corefile}, more)
 	return func(want, live *unstructured.Unstructured) error {
-		return cluster.KeepFields(want, live, live.GetLabels()[kubesprayLabel] != "", fields...)
+		return cluster.KeepFields(want, live, live.GetLabels()[cluster.KubesprayLabel] != "", fields...)
 	}
 }
 

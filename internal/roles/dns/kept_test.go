@@ -25,10 +25,10 @@ func object(t *testing.T, text string) *unstructured.Unstructured {
 func applied(t *testing.T, c *spec.Cluster, wanted, running string) *unstructured.Unstructured {
 	t.Helper()
 	first, second := object(t, wanted), object(t, wanted)
-	if err := keep(c, true)(first, object(t, running)); err != nil {
+	if err := keep(c, keptResources)(first, object(t, running)); err != nil {
 		t.Fatal(err)
 	}
-	if err := keep(c, true)(second, first.DeepCopy()); err != nil {
+	if err := keep(c, keptResources)(second, first.DeepCopy()); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(first, second); diff != "" {
@@ -38,17 +38,39 @@ func applied(t *testing.T, c *spec.Cluster, wanted, running string) *unstructure
 }
 
 func TestACorefileKeepsWhatWasAdded(t *testing.T) {
-	const wanted = `{kind: ConfigMap, data: {Corefile: ".:53 {\n errors\n forward . /etc/upstreams.conf\n cache 30\n}\n"}}`
+	const wanted = `{kind: ConfigMap, data: {Corefile: ".:53 {\n errors\n forward . /etc/resolv.conf\n cache 30\n}\n"}}`
 	const running = `{kind: ConfigMap, metadata: {labels: {addonmanager.kubernetes.io/mode: x}}, data: {hosts: "192.0.2.7 db",
   Corefile: ".:53 {\n hosts /etc/coredns/hosts {\n fallthrough\n }\n proxy . 192.0.2.1\n cache 5\n}\ncorp.example {\n proxy . 192.0.2.2\n}\n"}}`
-	for upstreams, forward := range map[string]string{"": "192.0.2.1", "192.0.2.9": "/etc/upstreams.conf"} {
+	for upstreams, forward := range map[string]string{"": "192.0.2.1", "192.0.2.9": "/etc/resolv.conf"} {
 		data, _, _ := unstructured.NestedStringMap(applied(t, &spec.Cluster{DNS: spec.DNS{Upstreams: strings.Fields(upstreams)}}, wanted, running).Object, "data")
 		want := settings.Map{
-			"zone . errors": "on", "zone . cache": "30", "zone . forward": ". " + forward, "zone corp.example forward": ". 192.0.2.2",
-			"zone . hosts": "/etc/coredns/hosts", "zone . hosts fallthrough": "on",
+			"zone . errors": "(on)", "zone . cache": "30", "zone . forward": ". " + forward, "zone corp.example forward": ". 192.0.2.2",
+			"zone . hosts": "/etc/coredns/hosts", "zone . hosts fallthrough": "(on)",
 		}
 		if diff := cmp.Diff(want, settings.FromCorefile(data["Corefile"])); diff != "" || data["hosts"] != "192.0.2.7 db" {
 			t.Errorf("%v\n%s", data, diff)
+		}
+	}
+}
+
+func TestATakeoverSparesTheCachesPods(t *testing.T) {
+	set := func(metadata, strategy, image string) *unstructured.Unstructured {
+		return object(t, "{kind: DaemonSet, metadata: {"+metadata+"}, spec: {updateStrategy: {type: "+strategy+"}, template: {spec: {containers: [{image: "+image+"}]}}}}")
+	}
+	const theirs = "labels: {addonmanager.kubernetes.io/mode: x}"
+	const taken = theirs + ", annotations: {v1.spray/kept: '{}'}"
+	for _, c := range [][4]string{
+		{theirs, "RollingUpdate", "wanted", "OnDelete"},
+		{taken, "OnDelete", "wanted", "OnDelete"},
+		{theirs, "RollingUpdate", "other", "RollingUpdate"},
+		{taken, "OnDelete", "other", "RollingUpdate"},
+		{taken, "RollingUpdate", "wanted", "RollingUpdate"},
+		{"", "RollingUpdate", "wanted", "RollingUpdate"},
+	} {
+		want := set("", "RollingUpdate", "wanted")
+		err := spareRunningPods(want, set(c[0], c[1], c[2]))
+		if got, _, _ := unstructured.NestedString(want.Object, "spec", "updateStrategy", "type"); err != nil || got != c[3] {
+			t.Errorf("%q: %s, %v", c, got, err)
 		}
 	}
 }

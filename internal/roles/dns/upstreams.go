@@ -11,16 +11,8 @@ import (
 
 // upstreams says where a DNS pod finds the resolvers outside the cluster.
 type upstreams struct {
-	// UpstreamFile is the node's file that the pod mounts. Without one, the pod's own resolv.conf has them.
+	// UpstreamFile is the node's file that the pod mounts as its resolv.conf. Without one, the node's own has them.
 	UpstreamFile string
-}
-
-// Resolvers returns the file's path in the pod.
-func (u upstreams) Resolvers() string {
-	if u.UpstreamFile == "" {
-		return "/etc/resolv.conf"
-	}
-	return "/etc/upstreams.conf"
 }
 
 // upstreamsOf decides for pods that have these volumes now. Only a run that reaches every node changes that.

@@ -28,8 +28,8 @@ const (
 var unitText string
 
 type unitData struct {
-	Program, EnvFile, Runtime string
-	Variables                 []string
+	Program, EnvFile, Runtime, Slice string
+	Variables                        []string
 }
 
 var renderUnit = render.Template[unitData](unitText)
@@ -126,7 +126,7 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: "system:node:" + h.NodeName,
 		Authority: r.Authority.Cert, ClientFile: cluster.KubeletCert,
 	}.Marshal()
-	data := unitData{Runtime: h.Runtime.Name, Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
+	data := unitData{Slice: h.Kubelet.Slice, Runtime: h.Runtime.Name, Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
 	for _, v := range variables {
 		data.Variables = append(data.Variables, v.name)
 	}
@@ -134,7 +134,7 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 		{Path: configFile(h.Paths), Content: h.Kubelet.Config, Mode: 0o600, View: cluster.SortedYAML},
 		{Path: envFile(h.Paths), Content: Env(h.Kubelet.Flags), Mode: 0o600},
 		cluster.KubeconfigFile(path.Join(h.Paths.Config, "kubelet.conf"), kubeconfig),
-		{Path: unitFile, Content: renderUnit(data)},
+		{Path: unitFile, Content: renderUnit(data), Mode: 0o600},
 	}
 	if !h.ControlPlane { // there it comes with its key
 		files = append(steps.Files{{Path: cluster.KubePair(h.Paths, "ca").Cert, Content: r.Authority.Cert}}, files...)

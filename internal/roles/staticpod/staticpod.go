@@ -36,6 +36,8 @@ type Pod struct {
 	Port    int
 	Healthy func(ctx context.Context, host engine.Observer) error
 	Timeout time.Duration
+	// HeldByWatches says that the old process may stop listening, and then wait for connections that never end.
+	HeldByWatches bool
 	// Programs, OneWay and MayGoBack are as in steps.Service.
 	Programs  []steps.Download
 	OneWay    bool
@@ -94,14 +96,33 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 [ ! -d "$d" ] || [ ! -d "` + cluster.KubeletDir + `/pods/$uid" ] || { echo it is stopping; exit 1; }; done`}
 	// With no API to talk to, a kubelet can be slow about that; then it sorts the two pods out itself.
 	// A broken link fails the write that follows.
-	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", 7*time.Second, func(ctx context.Context) error {
+	patience, killed := 7*time.Second, false
+	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", patience+3*time.Second, func(ctx context.Context) error {
 		_, err := host.Query(ctx, gone)
+		if err != nil && p.HeldByWatches && !killed && time.Since(removed) > lingering && !Listening(ctx, host, p.Port) {
+			killed = true
+			_, _ = host.Run(ctx, p.kill()) // the kubelet ends it later
+		}
+		if err != nil && !killed && time.Since(removed) > patience {
+			return nil
+		}
 		if err == nil && time.Since(removed) < unmounting {
 			err = errors.New("it is stopping")
 		}
 		return err
 	})
 	return ctx.Err()
+}
+
+// lingering is how long a process that no longer listens has for its last requests. Another installer's
+// pod would wait for 30 s, and its node's kubelet would miss so many heartbeats that the node is NotReady.
+const lingering = 5 * time.Second
+
+// kill returns the command that ends the processes of a pod that is being stopped.
+func (p Pod) kill() engine.Command {
+	return engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name, p.Manifest.Spec.Containers[0].Name) + `; do ` + readUID + `
+[ -d "$d" ] && [ ${#uid} -eq 32 ] || continue
+for f in $(grep -lsF "pod$uid" /proc/[0-9]*/cgroup); do f=${f%/*}; [ "$(cat "$f/comm")" = pause ] || kill -9 "${f##*/}"; done; done; :`}
 }
 
 // process is a steps.Process that the kubelet runs.
