@@ -49,11 +49,11 @@ func (a *API) Uncordon(name string) engine.Step {
 // The pods of a node whose kubelet is gone cannot end, so that one is only cordoned.
 func (a *API) Drain(name string, d spec.Drain) engine.Step {
 	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
-		summary := "drain " + name
+		summary, kind := "drain "+name, engine.Disruptive
 		if !d.Enabled {
-			summary = "cordon " + name
+			summary, kind = "cordon "+name, engine.Plain
 		}
-		return []engine.Change{{Summary: summary, Apply: func(ctx context.Context, _ engine.Target) error {
+		return []engine.Change{{Summary: summary, Kind: kind, Apply: func(ctx context.Context, _ engine.Target) error {
 			return a.drain(ctx, name, d)
 		}}}, nil
 	})

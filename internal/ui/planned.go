@@ -64,7 +64,7 @@ type plannedChange struct {
 func (p *Printer) plan(l line, e engine.Event) {
 	text := p.share(firstLine(l.text)+"\n"+e.Diff, e.Host)
 	for _, c := range p.planned {
-		if c.step == l.step && c.verb == l.verb && !slices.Contains(c.hosts, e.Host) && c.join(text) {
+		if c.step == l.step && c.verb == l.verb && (e.Kind == engine.EventPending || !slices.Contains(c.hosts, e.Host)) && c.join(text) {
 			return
 		}
 	}

@@ -47,6 +47,7 @@ func TestChanges(t *testing.T) {
 		{"kubelet_rolls_back_alone", l.kubeletRollsBackAlone},
 		{"kubelet_overridden", l.overrideIsNoticed},
 		{"kubelet_saved_file_and_cpu_policy", l.savedFileAndCPUPolicy},
+		{"kubelet_reservation", l.lessRoomDrains},
 		{"api_flag", l.apiFlagComesAndGoes},
 		{"api_crash", l.apiServerRollsBack},
 		{"encryption", l.encryptionTurnsOn},
@@ -138,8 +139,8 @@ func (l *lab) overrideIsNoticed(t *testing.T) {
 	const dropIn = "/etc/systemd/system/kubelet.service.d/operator.conf"
 	l.put(t, "worker1", dropIn, "[Service]\nEnvironment=KUBELET_VOLUME_PLUGIN=--max-pods=77\n")
 	t.Cleanup(func() { l.sh(t, "worker1", "rm "+dropIn+"; systemctl daemon-reload; systemctl restart kubelet") })
-	l.tryOnHost(t, "worker1", "kubelet_max_pods: 90\n")
-	l.spray(t, exitFailed, "cluster").says(t, "maxPods as 77, not 90", "back on its last good files")
+	l.tryOnHost(t, "worker1", "kubelet_max_pods: 120\n")
+	l.spray(t, exitFailed, "cluster").says(t, "maxPods as 77, not 120", "back on its last good files")
 }
 
 func (l *lab) savedFileAndCPUPolicy(t *testing.T) {
@@ -153,6 +154,20 @@ func (l *lab) savedFileAndCPUPolicy(t *testing.T) {
 	equal(t, "drains", l.spray(t, exitDone, "cluster").changed("drain"), []string{"worker2"})
 	contains(t, "the saved state", l.sh(t, "worker2", "cat /var/lib/kubelet/cpu_manager_state"), `"policyName":"static"`)
 	equal(t, "cordoned", l.nodes(t)["worker2"].Spec.Unschedulable, false)
+}
+
+func (l *lab) lessRoomDrains(t *testing.T) {
+	memory := func() int64 { return new(l.nodes(t)["worker1"].Status.Allocatable[corev1.ResourceMemory]).Value() }
+	before := memory()
+	equal(t, "drains", l.spray(t, exitDone, "cluster", "--limit", "worker1", "-e", "system_memory_reserved=2Gi").changed("drain"), []string{"worker1"})
+	eventually(t, "less memory for pods", func(context.Context) error {
+		if now := memory(); now >= before {
+			return fmt.Errorf("it has %d, and had %d", now, before)
+		}
+		return nil
+	})
+	equal(t, "cordoned", l.nodes(t)["worker1"].Spec.Unschedulable, false)
+	equal(t, "drains for more room", l.spray(t, exitDone, "cluster").changed("drain"), nil)
 }
 
 // keepAsking reads from the API until the returned check. Like a balancer, it gives a request a second server.
