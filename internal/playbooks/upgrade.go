@@ -138,6 +138,8 @@ type hop struct {
 	c *spec.Cluster
 	// etcd and containerd have the cluster at each version that these take on the way.
 	etcd, containerd map[release.Version]*spec.Cluster
+	// etcdRuns has the version of each member as the upgrade begins.
+	etcdRuns map[string]release.Version
 	// clearsV2 is the step of etcd at which the members turn v2 off and clear it from their logs, or zero.
 	clearsV2 release.Version
 	nodes    map[string]release.Node
@@ -158,6 +160,10 @@ func (r *run) specifyHops(plan release.Plan, usedV2 bool) ([]*hop, error) {
 	var hops []*hop
 	for _, planned := range plan.Hops {
 		h := &hop{Hop: planned, etcd: map[release.Version]*spec.Cluster{}, containerd: map[release.Version]*spec.Cluster{}, nodes: map[string]release.Node{}}
+		h.etcdRuns = map[string]release.Version{}
+		for name, v := range r.versions {
+			h.etcdRuns[name] = v.Etcd
+		}
 		var err error
 		build := func(edit func(*release.Components)) *spec.Cluster {
 			components := h.Components

@@ -6,11 +6,11 @@ import (
 	"slices"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/etcd"
-	"github.com/spray/spray/internal/spec"
 )
 
 func refusesV2(v release.Version) bool { return release.EtcdTraits(v).RefusesV2 }
@@ -87,47 +87,46 @@ func (b *builder) etcdAt(h *hop, v release.Version) etcd.Role {
 }
 
 // takesEtcd reports whether the host's member takes the step. One that is ahead of it does not.
-func (b *builder) takesEtcd(host *spec.Host, v release.Version) bool {
-	return !v.Before(b.versions[host.Name].Etcd)
-}
+func (h *hop) takesEtcd(host string, v release.Version) bool { return !v.Before(h.etcdRuns[host]) }
 
 // tryEtcd has every member that changes its line take a copy of its data through the hop's steps,
-// from the given one on. It returns the need for that.
-func (b *builder) tryEtcd(h *hop, from int, after engine.Need) engine.Need {
-	need := after
+// from the given one on. It returns the need for that, or none if no member does.
+func (b *builder) tryEtcd(h *hop, from int, after engine.Need) (tried []engine.Need) {
 	for _, host := range b.members(h.c.EtcdHosts()) {
 		if len(h.EtcdSteps) == 0 || !b.selects(host.Name) || b.versions[host.Name].Etcd.SameLine(h.Components.Etcd) {
 			continue
 		}
 		var starts []etcd.Start
+		var fetch steps.Group
 		for _, v := range h.EtcdSteps[from:] {
-			if b.takesEtcd(host, v) {
-				starts = append(starts, etcd.Start{Role: b.etcdAt(h, v), Host: hostIn(h.etcd[v], host.Name)})
+			if at := hostIn(h.etcd[v], host.Name); h.takesEtcd(host.Name, v) {
+				starts, fetch = append(starts, etcd.Start{Role: b.etcdAt(h, v), Host: at}), append(fetch, etcd.Download(at))
 			}
 		}
 		if len(starts) > 0 {
 			name := "upgrade/etcd-" + h.EtcdSteps[from].Bare() + "/trial"
-			b.add(name, host.Name, "", do(etcd.Trial(starts...)), after)
-			need = engine.AfterAll(name)
+			b.add(name, host.Name, "", do(fetch, etcd.Trial(starts...)), after)
+			tried = []engine.Need{engine.AfterAll(name)}
 		}
 	}
-	return need
+	return tried
 }
 
 // upgradeEtcd takes every member to one version before any takes the next, and returns the need for all of that.
 func (b *builder) upgradeEtcd(h *hop, after engine.Need) engine.Need {
 	for i, v := range h.EtcdSteps {
+		needs := []engine.Need{after}
 		if i > 0 && !v.SameLine(h.EtcdSteps[i-1]) { // the first trial had only a copy of what the earlier steps have now made
-			after = b.tryEtcd(h, i, after)
+			needs = append(needs, b.tryEtcd(h, i, after)...)
 		}
 		name, role := "upgrade/etcd-"+v.Bare(), b.etcdAt(h, v)
 		members := b.members(role.Cluster.EtcdHosts())
 		for _, host := range members {
 			var steps []engine.Step
-			if b.takesEtcd(host, v) {
+			if h.takesEtcd(host.Name, v) {
 				steps = slices.Concat(role.Keys(host), role.Service(host))
 			}
-			b.add(name, host.Name, "", steps, after).Roll = b.etcdRoll(host)
+			b.add(name, host.Name, "", steps, needs...).Roll = b.etcdRoll(host)
 		}
 		// A member of the next line refuses to start until the cluster as a whole has agreed on this one.
 		b.add(name+"/health", "", "", do(role.Healthy(), role.Agreed(v)), engine.AfterAll(name))
@@ -137,7 +136,7 @@ func (b *builder) upgradeEtcd(h *hop, after engine.Need) engine.Need {
 		}
 		for _, host := range members {
 			var steps []engine.Step
-			if b.takesEtcd(host, v) {
+			if h.takesEtcd(host.Name, v) {
 				steps = do(role.ClearV2Log(host))
 			}
 			b.add(name+"/clear-v2", host.Name, "", steps, after)

@@ -37,7 +37,7 @@ func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {
 func TestNoMemberMovesUntilAllArePrepared(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
 	nodes := must(w.hopGraph(w.clearingHops("1.34.3")[0]))
-	stops(t, nodes, "upgrade/etcd-3.5.37/trial@cp3", "upgrade/snapshot upgrade/etcd-3.5.37@cp1", "upgrade/stage@cp1")
+	stops(t, nodes, "upgrade/etcd-3.5.37/trial@cp3", "preinstall/system@w1 upgrade/stage@cp1 upgrade/snapshot upgrade/etcd-3.5.37@cp1", "preinstall/fetcher@cp1")
 	stops(t, nodes, "upgrade/etcd-3.5.37@cp3", "upgrade/etcd-3.5.37/clear-v2@cp1", "upgrade/snapshot")
 	stops(t, nodes, "upgrade/etcd-3.5.37/clear-v2@cp3", "upgrade/etcd-3.6.17/trial@cp1", "upgrade/etcd-3.5.37@cp1")
 	stops(t, nodes, "upgrade/etcd-3.6.17/trial@cp3", "upgrade/etcd-3.6.17@cp1", "upgrade/etcd-3.5.37/clear-v2@cp1")

@@ -26,16 +26,17 @@ const (
 	upgradeNode     = "upgrade/node"
 )
 
-// hopGraph orders a hop: stage everywhere, snapshot, etcd, the control planes, the nodes, the add-ons.
+// hopGraph orders a hop: the trial of etcd, stage everywhere, snapshot, etcd, the control planes, the nodes, the add-ons.
 func (r *run) hopGraph(h *hop) ([]engine.Node, error) {
 	b, err := r.newBuilder(h.c)
 	if err != nil {
 		return nil, err
 	}
+	tried := b.tryEtcd(h, 0, engine.After(preinstall.Fetcher))
 	for _, host := range r.members(h.c.Hosts) {
-		b.stage(h, host)
+		b.stage(h, host, tried)
 	}
-	b.add(upgradeSnapshot, "", "", b.snapshot(h), b.tryEtcd(h, 0, engine.AfterAll(upgradeStage)))
+	b.add(upgradeSnapshot, "", "", b.snapshot(h), engine.AfterAll(upgradeStage))
 	if err := b.nameServiceFirst(b.upgradeEtcd(h, engine.AfterAll(upgradeSnapshot))); err != nil {
 		return nil, err
 	}
@@ -106,7 +107,7 @@ func (h *hop) runtimes(name string) (hosts []*spec.Host) {
 // downloads are the programs that the hop brings to a host.
 func (h *hop) downloads(host *spec.Host) (all []steps.Download) {
 	for _, v := range h.EtcdSteps {
-		if host.EtcdMember {
+		if host.EtcdMember && h.takesEtcd(host.Name, v) {
 			all = append(all, etcd.Download(hostIn(h.etcd[v], host.Name)))
 		}
 	}
@@ -123,13 +124,18 @@ func (h *hop) downloads(host *spec.Host) (all []steps.Download) {
 	return slices.CompactFunc(all, func(a, b steps.Download) bool { return a.ID == b.ID })
 }
 
-// stage fetches all that a host needs before anything stops.
-func (b *builder) stage(h *hop, host *spec.Host) {
+// stage fetches all that a host needs before anything stops. Only what downloads need comes before the trial of etcd.
+func (b *builder) stage(h *hop, host *spec.Host, tried []engine.Need) {
 	if !b.selects(host.Name) {
 		b.add(upgradeStage, host.Name, "", nil)
 		return
 	}
-	b.nodes = append(b.nodes, preinstall.Install(h.c, host)...)
+	for _, n := range preinstall.Install(h.c, host) {
+		if n.Name != preinstall.Fetcher {
+			n.Needs = slices.Concat(n.Needs, tried)
+		}
+		b.nodes = append(b.nodes, n)
+	}
 	var fetch steps.Group
 	for _, d := range h.downloads(host) {
 		fetch = append(fetch, d)

@@ -62,7 +62,7 @@ func TestEtcdIsNeverStranded(t *testing.T) {
 		// No gate looks for a user of the v2 API.
 		l.askEtcd(t, "cp1", "PUT", "/v2/auth/users/old", `-d '{"user": "old", "password": "secret"}'`)
 		defer l.askEtcd(t, "cp1", "DELETE", "/v2/auth/users/old")
-		unchanged := l.watch(t, etcdProcesses+"; sha256sum /etc/etcd.env /usr/local/bin/etcd", members...)
+		unchanged := l.watch(t, etcdProcesses+"; sha256sum /etc/etcd.env /usr/local/bin/*", members...)
 		stop := repeat(t, 200*time.Millisecond, func() {
 			if _, err := l.try("cp1", "kubectl --request-timeout 20s get namespace kube-system"); err != nil {
 				t.Errorf("the API is down: %v", err)
