@@ -32,7 +32,7 @@ func three(first cluster.EtcdFiles) (Role, []*spec.Host) {
 	return r, r.Cluster.Hosts
 }
 
-func settings(text string) map[string]string {
+func parseSettings(text string) map[string]string {
 	env := map[string]string{}
 	for _, word := range strings.Fields(text) {
 		name, value, _ := strings.Cut(word, "=")
@@ -41,11 +41,11 @@ func settings(text string) map[string]string {
 	return env
 }
 
-func inheritedWith(text string) cluster.EtcdFiles { return cluster.EtcdFiles{Settings: settings(text)} }
+func inheritedWith(text string) cluster.EtcdFiles { return cluster.EtcdFiles{Settings: parseSettings(text)} }
 
 func wantTuning(t *testing.T, r Role, h *spec.Host, want string) {
 	t.Helper()
-	if diff := cmp.Diff(settings(want), r.tuning(h)); diff != "" {
+	if diff := cmp.Diff(parseSettings(want), r.tuning(h)); diff != "" {
 		t.Errorf("the settings of %s at %s (-want +got):\n%s", h.Name, h.Release.Etcd, diff)
 	}
 }
@@ -54,7 +54,7 @@ func TestTakeoverKeepsWhatTheInventoryLeavesOpen(t *testing.T) {
 	r, hosts := three(inheritedWith(`NAME=etcd1 INITIAL_CLUSTER=etcd1=https://10.0.0.1:2380 PROXY=off ENABLE_V2=true SNAPSHOT_COUNT=10000 MAX_WALS=9
 		LISTEN_METRICS_URLS=http://10.0.0.1:2381 EXPERIMENTAL_COMPACT_HASH_CHECK_ENABLED=True EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=9s`))
 	for _, h := range hosts {
-		h.Etcd.Env, h.Etcd.Given = settings("SNAPSHOT_COUNT=100000 MAX_WALS=7"), map[string]bool{"ETCD_MAX_WALS": true}
+		h.Etcd.Env, h.Etcd.Given = parseSettings("SNAPSHOT_COUNT=100000 MAX_WALS=7"), map[string]bool{"ETCD_MAX_WALS": true}
 	}
 	const shared = "PROXY=off ENABLE_V2=true SNAPSHOT_COUNT=10000 MAX_WALS=7 EXPERIMENTAL_COMPACT_HASH_CHECK_ENABLED=True EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=9s"
 	wantTuning(t, r, hosts[0], shared+" LISTEN_METRICS_URLS=http://10.0.0.1:2381")
@@ -71,7 +71,7 @@ func TestV2StaysOnUntilAMemberRefusesIt(t *testing.T) {
 	r.Members.Members = []*cluster.Member{{Host: "e1", PeerURL: "a", Version: release.Version{Major: 3, Minor: 3}}}
 	wantTuning(t, r, hosts[0], "ENABLE_V2=true")
 
-	hosts[0].Etcd.Env, hosts[0].Etcd.Given = settings("ENABLE_V2=true"), map[string]bool{enableV2: true}
+	hosts[0].Etcd.Env, hosts[0].Etcd.Given = parseSettings("ENABLE_V2=true"), map[string]bool{enableV2: true}
 	r.Members.Members = append(r.Members.Members, &cluster.Member{Host: "e2", PeerURL: "b", Version: release.Version{Major: 3, Minor: 6}})
 	wantTuning(t, r, hosts[0], "")
 }
@@ -90,10 +90,10 @@ func TestNoQuotaIsBelowTheDatabase(t *testing.T) {
 		"the inventory goes too far":   {size: 5 * gb, present: 8 * gb, given: 4 * gb, want: 4 * gb, refused: true},
 		"the database has hit its own": {size: 4 * gb, present: 4 * gb, given: 4 * gb, want: 4 * gb},
 	} {
-		r, hosts := three(cluster.EtcdFiles{Size: c.size, Settings: settings(fmt.Sprint("QUOTA_BACKEND_BYTES=", c.present))})
+		r, hosts := three(cluster.EtcdFiles{Size: c.size, Settings: parseSettings(fmt.Sprint("QUOTA_BACKEND_BYTES=", c.present))})
 		r.Hosts["e1"].Started = map[string]bool{"etcd": true}
 		for _, h := range hosts[:2] { // a member, and a new one
-			h.Etcd.Env = settings(fmt.Sprint("QUOTA_BACKEND_BYTES=", max(c.given, 2*gb)))
+			h.Etcd.Env = parseSettings(fmt.Sprint("QUOTA_BACKEND_BYTES=", max(c.given, 2*gb)))
 			h.Etcd.Given = map[string]bool{quotaSetting: c.given != 0}
 			if got, err := quotaOf(r.tuning(h)), r.CheckQuota(h); got != c.want || (err != nil) != c.refused {
 				t.Errorf("%s: %s gets %d, %v; want %d", name, h.Name, got, err, c.want)
