@@ -117,7 +117,7 @@ func (r *run) openAll(ctx context.Context, machines []spec.Machine) error {
 	err := r.open(ctx, machines)
 	r.everyNode = len(r.Tags)+len(r.SkipTags) == 0 && !slices.ContainsFunc(r.strays(), func(s stray) bool { return s.node }) &&
 		len(r.machines(func(m spec.Machine) bool {
-			return m.IsNode() && !(r.selects(m.Name) && r.survey.Host(m.Name).Reachable())
+			return m.IsNode() && (!r.selects(m.Name) || !r.survey.Host(m.Name).Reachable())
 		})) == 0
 	return err
 }

@@ -41,7 +41,9 @@ func parseSettings(text string) map[string]string {
 	return env
 }
 
-func inheritedWith(text string) cluster.EtcdFiles { return cluster.EtcdFiles{Settings: parseSettings(text)} }
+func inheritedWith(text string) cluster.EtcdFiles {
+	return cluster.EtcdFiles{Settings: parseSettings(text)}
+}
 
 func wantTuning(t *testing.T, r Role, h *spec.Host, want string) {
 	t.Helper()
