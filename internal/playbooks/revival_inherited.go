@@ -42,7 +42,15 @@ func (v *revival) resumes(host string) bool {
 	return slices.Contains(v.record.Resumed, host) && v.survey.Host(host).Reachable() && v.survey.Host(host).Joined
 }
 
-// resumePlanes leaves the graph only etcd's steps on those control planes, and has it start the rest as it was.
+// spares reports whether the host is a node of which the revival changes nothing but etcd.
+func (v *revival) spares(h *cluster.Host) bool {
+	if !h.Reachable() || h.ControlPlane {
+		return h.Reachable() && v.resumes(h.Name)
+	}
+	return h.Joined && (len(v.record.Resumed) > 0 || h.Inherited("kubelet"))
+}
+
+// resumePlanes leaves the graph only etcd's steps on those nodes, and has it start their control planes as they were.
 func (v *revival) resumePlanes(b *builder) {
 	startKubelet := steps.Command{
 		Summary: "start the kubelet",
@@ -51,13 +59,14 @@ func (v *revival) resumePlanes(b *builder) {
 	}
 	for i := range b.nodes {
 		n := &b.nodes[i]
-		if !v.resumes(n.Host) || strings.HasPrefix(n.Name, "etcd/") || n.Name == preinstall.Fetcher {
+		if !v.spares(v.survey.Host(n.Host)) || strings.HasPrefix(n.Name, "etcd/") || n.Name == preinstall.Fetcher {
 			continue
 		}
 		h := hostIn(b.c, n.Host)
 		resume := controlplane.Resume(h.Machine, etcd.Endpoints(b.c))
 		n.Steps, n.Roll = nil, nil
 		switch {
+		case !h.ControlPlane:
 		case n.Name == images && h.Etcd.Image != "":
 			n.Steps = do(b.pull(h, h.Etcd.Image))
 		case n.Name == kubeletService && h.Paths.StackedEtcd: // etcd needs it, and the API server needs etcd
@@ -84,12 +93,10 @@ func (v *revival) resumePlanes(b *builder) {
 func (v *revival) reconnectInherited(ctx context.Context, b *builder) error {
 	var nodes []engine.Node
 	var unfinished []string
-	for _, h := range v.survey.Reachable(func(h *cluster.Host) bool {
-		return len(v.record.Resumed) > 0 || slices.Contains(v.dropped, h.Name) && h.NotTakenOver()
-	}) {
-		if h.IsNode() && !h.Joined || h.ControlPlane && !v.resumes(h.Name) {
+	for _, h := range v.survey.Reachable(nil) {
+		if len(v.record.Resumed) > 0 && h.IsNode() && !v.spares(h) {
 			unfinished = append(unfinished, h.Name)
-		} else if h.Joined {
+		} else if v.spares(h) {
 			var all []engine.Step
 			if v.kubeletMustRestart(h) {
 				all = do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {

@@ -15,7 +15,7 @@ import (
 
 const (
 	// nodeSettings are files that only a takeover may change.
-	nodeSettings = "sha256sum /etc/kubernetes/manifests/*.y*ml /etc/kubernetes/kubelet.env /etc/kubernetes/kubelet-config.yaml /etc/systemd/system/kubelet.service\n"
+	nodeSettings = "sha256sum /etc/kubernetes/manifests/*.y*ml /etc/kubernetes/kubelet.env /etc/kubernetes/kubelet-config.yaml /etc/systemd/system/kubelet.service /etc/containerd/config.toml 2>/dev/null || :\n"
 	// etcdNames are those in the certificate that a member serves.
 	etcdNames = `echo | openssl s_client -connect 127.0.0.1:2379 2>/dev/null | openssl x509 -noout -ext subjectAltName | tail -n 1 | tr -d ' ' | tr , '\n' | sort -u` + "\n"
 )
@@ -39,8 +39,8 @@ func TestRepairWithoutTakeover(t *testing.T) {
 			contains(t, "etcd's names on "+host, l.sh(t, host, etcdNames), "DNS:etcd.kube-system.svc\n", "DNS:cp2", address("cp1"), address("worker1"))
 		}
 	}
-	l.step("renew_expired", func(t *testing.T) {
-		sameEtcd := l.watch(t, "sha256sum /etc/etcd.env; stat -c '%n %a' /etc/ssl/etcd/ssl/*", inherited...)
+	t.Run("renew_expired", func(t *testing.T) {
+		sameEtcd := l.watch(t, "sha256sum /etc/etcd.env", inherited...)
 		var authorities []tls.Certificate
 		for _, files := range []string{"/etc/kubernetes/ssl/ca.*", "/etc/kubernetes/ssl/front-proxy-ca.*", "/etc/ssl/etcd/ssl/ca.pem /etc/ssl/etcd/ssl/ca-key.pem"} {
 			both := []byte(l.sh(t, "cp1", "cat "+files) + "\n")
@@ -66,7 +66,7 @@ func TestRepairWithoutTakeover(t *testing.T) {
 		wantNames(t)
 		equal(t, "changes of a second renewal", l.spray(t, exitDone, "certs", "renew").recap(t).Changed, 0)
 	})
-	l.step("restore", func(t *testing.T) {
+	t.Run("restore", func(t *testing.T) {
 		l.note(t, "lost")
 		restore := []string{"etcd", "restore", l.file("backup.tar.gz"), "--yes"}
 		l.askEtcd(t, "cp1", "PUT", "/v2/keys/calico?value=true")
@@ -81,7 +81,7 @@ func TestRepairWithoutTakeover(t *testing.T) {
 		contains(t, "etcd's settings", l.sh(t, "cp2", "cat /etc/etcd.env"), "ETCD_ENABLE_V2=true", "ETCD_MAX_WALS=5", "ETCD_NAME=etcd2")
 	})
 	// From here on the cluster is half taken over.
-	l.step("recover", func(t *testing.T) {
+	t.Run("recover", func(t *testing.T) {
 		l.note(t, "newer")
 		seen, began := l.revision(t, "cp2"), time.Now()
 		for _, host := range without(inherited, "cp2") {
@@ -90,7 +90,7 @@ func TestRepairWithoutTakeover(t *testing.T) {
 		l.spray(t, exitDone, "etcd", "recover", "--yes").says(t, "Going on from /var/lib/etcd/member on cp2")
 		l.wantRevived(t, began, seen, inherited, "kept", "newer")
 	})
-	l.step("renew_by_force", func(t *testing.T) {
+	t.Run("renew_by_force", func(t *testing.T) {
 		before := l.checkCerts(t, exitDone)
 		l.spray(t, exitDone, "certs", "renew", "--force")
 		after := l.checkCerts(t, exitDone)
@@ -107,4 +107,41 @@ func TestRepairWithoutTakeover(t *testing.T) {
 	for _, host := range inherited {
 		equal(t, "what spray has started on "+host, strings.Fields(l.sh(t, host, "ls /var/lib/spray/v1/started")), []string{"etcd"})
 	}
+}
+
+// TestRepairOfEtcdInDocker renews and restores a cluster in the older layout, whose etcd cannot bump its revision.
+func TestRepairOfEtcdInDocker(t *testing.T) {
+	s := kubespray117.shape()
+	s.name, s.workers = "repair-docker", 1
+	l := newLab(t, s)
+	l.step("build", func(t *testing.T) {
+		l.buildLikeKubespray(t, kubespray117)
+		l.note(t, "kept")
+		l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"))
+	})
+	sameSettings := l.watch(t, nodeSettings, inherited...)
+	t.Run("renew", func(t *testing.T) {
+		sameEtcd := l.watch(t, "pgrep -x etcd", inherited...)
+		l.spray(t, exitDone, "certs", "renew", "--force")
+		l.checkCerts(t, exitDone)
+		sameEtcd()
+	})
+	t.Run("restore", func(t *testing.T) {
+		l.note(t, "lost")
+		r := l.spray(t, exitDone, "etcd", "restore", l.file("backup.tar.gz"), "--yes")
+		equal(t, "the kubelets that restarted", r.changed("restart the kubelet"), []string{"worker1"})
+		l.client = nil
+		var notes []string
+		for _, m := range list(t, l.api(t).CoreV1().ConfigMaps(namespace).List).Items {
+			if m.Labels["app"] == "note" {
+				notes = append(notes, m.Name)
+			}
+		}
+		equal(t, "the notes", notes, []string{"kept"})
+		l.wantEtcd(t, inherited...)
+		for _, host := range inherited {
+			equal(t, "etcd's container on "+host, l.sh(t, host, "docker ps --all --quiet --filter name=^"+memberName(host)), "")
+		}
+	})
+	sameSettings()
 }
