@@ -24,7 +24,10 @@ grep -o 'secret.*' secrets_encryption.yaml | sha256sum`
 // withLastRelease returns the same lab, but with the spray of lastRelease, which it builds from git's history.
 func (l *lab) withLastRelease(t *testing.T) *lab {
 	t.Helper()
-	source, old := t.TempDir(), *l
+	source, old := filepath.Join(l.bin, "last-release"), *l // always the same, so that Go's build cache knows it
+	must(t, os.RemoveAll(source))
+	must(t, os.Mkdir(source, 0o755))
+	defer func() { must(t, os.RemoveAll(source)) }()
 	archive := filepath.Join(source, "source.tar")
 	if out, err := exec.Command("git", "-C", "../..", "archive", "--output", archive, lastRelease).CombinedOutput(); err != nil {
 		t.Fatalf("git archive %s: %v\n%sA shallow clone needs `git fetch --unshallow`.", lastRelease, err, out)

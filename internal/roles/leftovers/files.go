@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,9 @@ import (
 
 // pkiLink is where Kubespray links the certificates' directory to, for programs that expect kubeadm's.
 const pkiLink = "/etc/kubernetes/pki"
+
+// settledByRole matches the files of Kubespray's that a role has dealt with by now, though in a dry run the ledger still has them.
+var settledByRole = regexp.MustCompile(`^/etc/(etcd\.env|containerd/.*|systemd/system/(containerd|etcd|kubelet|k8s-certs-renew)\.(service|timer))$`)
 
 // Last returns the steps that follow the roles' own. They undo the rest of the ledger, and delete what Kubespray put on the host.
 // One does both, because the ledger's original of a file that Kubespray wrote must not come back.
@@ -49,7 +53,7 @@ func (h Host) planFiles(ctx context.Context, host engine.Observer) ([]engine.Cha
 		return nil, err
 	}
 	_, struck := withoutCluster(root[steps.Original(rootConfig)].Content, h.Keys.Cluster)
-	undone := slices.DeleteFunc(slices.Concat(ledger.Created, ledger.Replaced), func(file string) bool {
+	undone := slices.DeleteFunc(slices.Concat(ledger.Created, slices.DeleteFunc(ledger.Replaced, settledByRole.MatchString)), func(file string) bool {
 		return file == rootConfig && struck || slices.ContainsFunc(found, func(name string) bool {
 			return name == file || strings.HasSuffix(name, "/") && strings.HasPrefix(file, name)
 		})

@@ -21,7 +21,8 @@ say "Backups with the cluster's Secrets and keys" "$snapshots"/spray-etcd-*
 say "Keys to data that a restore set aside" "$certs"/*.aside-*
 say "Pods' volumes" "$volumes"/*
 say "Audit logs" "$audit"/*
-say "Kubeconfigs that may hold other credentials" /root/.kube/config /root/.kube/config.*~ /home/*/.kube/config /home/*/.kube/config.*~
+say "Root's other kubeconfigs" /root/.kube/config /root/.kube/config.*~
+say "Other accounts' kubeconfigs, which may hold the cluster's credentials" /home/*/.kube/config /home/*/.kube/config.*~
 other() {
 	for f in "$1"/* "$1"/.[!.]*; do
 		case $f in */lost+found | *.aside-* | "$config"/tmp/kubeadm-backup-etcd-* | "$certs" | "$manifests" | /etc/ssl/etcd/ssl) continue ;; esac

@@ -153,13 +153,13 @@ func TestTheLedgerBringsBackNothingOfKubesprays(t *testing.T) {
 	host := stepstest.New(t, "find")
 	old := map[string]string{
 		rootConfig: kubeconfig("ours", ours()), "/etc/nginx/nginx.conf": "upstream kube_apiserver", "/etc/kubernetes/manifests/haproxy.yml": "old",
-		"/etc/kubernetes/admission-controls/admission-controls.yaml": "old", "/etc/motd": "the operator's",
+		"/etc/kubernetes/admission-controls/admission-controls.yaml": "old", "/etc/motd": "the operator's", cluster.EtcdEnvFile: "old",
 	}
 	host.Write(old)
 	for file := range old {
 		host.Converge(steps.File{Path: file, Content: []byte(kubeconfig("new", ours()))})
 	}
-	host.Sh("rm /etc/kubernetes/manifests/haproxy.yml")
+	host.Sh("rm /etc/kubernetes/manifests/haproxy.yml " + cluster.EtcdEnvFile)
 	h := surveyed(ours())
 	h.Managed, h.TakenOver = true, true
 	for _, change := range must(h.planFiles(t.Context(), host)) {
