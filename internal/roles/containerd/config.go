@@ -208,7 +208,7 @@ func registryFiles(h *spec.Host) (steps.Files, error) {
 		if file.Secret {
 			file.Mode = 0o600
 		} else {
-			file.Effects = func(old []byte) []string {
+			file.View, file.Effects = withoutLogins, func(old []byte) []string {
 				return settings.Changes("registry "+r.Prefix, mirrorSettings(old), mirrorSettings(file.Content))
 			}
 		}
