@@ -24,7 +24,7 @@ var (
 	etcdTuning = []binding{
 		bind("ETCD_SNAPSHOT_COUNT", etcdVars, positive, "etcd_snapshot_count", "100000", ""),
 		bind("ETCD_AUTO_COMPACTION_RETENTION", etcdVars, matching("hours, or a duration", `\d+|(\d+[hms])+`), "etcd_compaction_retention", "8", ""),
-		bind("ETCD_QUOTA_BACKEND_BYTES", etcdVars, count, "etcd_quota_backend_bytes", "2147483648", ""),
+		bind("ETCD_QUOTA_BACKEND_BYTES", etcdVars, count, "etcd_quota_backend_bytes", "2147483648", "A value below the size of the database is refused. While this is unset, a database that needs more keeps or gets a higher quota."),
 		bind("ETCD_MAX_REQUEST_BYTES", etcdVars, positive, "etcd_max_request_bytes", "1572864", ""),
 		bind("ETCD_MAX_SNAPSHOTS", etcdVars, count, "etcd_max_snapshots", "", ""),
 		bind("ETCD_MAX_WALS", etcdVars, count, "etcd_max_wals", "", ""),
