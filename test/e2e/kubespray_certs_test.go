@@ -1,4 +1,4 @@
-//go:build e2e && long
+//go:build e2e
 
 package e2e
 
@@ -17,10 +17,11 @@ import (
 )
 
 // etcdCertificates returns shell text that writes what Kubespray gives every member of etcd: the authority
-// with its key, and three pairs for each host, all with one list of names.
+// with its key, three pairs for each member and one for any other host, all with one list of names.
 func etcdCertificates(t *testing.T, v variant) string {
 	t.Helper()
 	var script strings.Builder
+	hosts, members := v.shape().inheritedHosts(), v.shape().inheritedMembers()
 	put := func(name, kind string, der []byte) {
 		fmt.Fprintf(&script, "put 644 $certs/%s.pem <<END\n%sEND\n", name, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}
@@ -53,16 +54,18 @@ func etcdCertificates(t *testing.T, v variant) string {
 	leaf := x509.Certificate{
 		KeyUsage:    x509.KeyUsageContentCommitment | x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-		DNSNames:    slices.Concat(inherited, []string{"localhost", "etcd", "etcd.kube-system", "etcd.kube-system.svc", "etcd.kube-system.svc.cluster.local"}),
+		DNSNames:    slices.Concat(members, []string{"localhost", "etcd", "etcd.kube-system", "etcd.kube-system.svc", "etcd.kube-system.svc.cluster.local"}),
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
 	}
-	for _, host := range inherited {
+	for _, host := range members {
 		leaf.IPAddresses = append(leaf.IPAddresses, net.ParseIP(address(host)))
 	}
-	for _, host := range inherited {
-		for _, use := range []string{"member", "admin", "node"} {
-			issue(use+"-"+host, leaf)
-		}
+	for _, host := range members {
+		issue("member-"+host, leaf)
+		issue("admin-"+host, leaf)
+	}
+	for _, host := range hosts {
+		issue("node-"+host, leaf)
 	}
 	return script.String()
 }

@@ -1,4 +1,4 @@
-//go:build e2e && long
+//go:build e2e
 
 package e2e
 
@@ -23,45 +23,71 @@ type variant struct {
 	etcd, nextEtcd   string
 	old              bool // the layout of Kubespray 2.11: Docker runs the pods, and etcd too
 	cipher           string
+	small            bool // it has one control plane, which alone holds etcd, and one worker
 }
 
 var (
 	kubespray133 = variant{kubernetes: "1.33.4", next: "1.34.3", etcd: "3.5.37", nextEtcd: "3.6.17", cipher: "secretbox"}
 	kubespray117 = variant{kubernetes: "1.17.5", next: "1.18.8", etcd: "3.4.16", nextEtcd: "3.4.16", cipher: "aescbc", old: true}
 
-	// inherited are the hosts of such a cluster. Each is a member of etcd, named etcd1 and so on by its place here.
+	// inherited are the hosts of such a cluster, unless it is small. Each is a member of etcd, named etcd1 and so on by its place here.
 	inherited = []string{"cp1", "cp2", "worker1"}
 
 	encryptionKey = base64.StdEncoding.EncodeToString([]byte("theKeyThatOnlyTheHostsStillHave0"))
 )
 
-// shape has one more host, worker2, which stays blank.
+// shape has one more host, worker2, which stays blank. A small cluster has none to spare.
 func (v variant) shape() shape {
-	s := shape{name: "kubespray-" + strings.ReplaceAll(v.kubernetes, ".", "-"), controlPlanes: 2, workers: 2, versions: []string{v.kubernetes, v.next}}
+	s := shape{name: "kubespray-" + strings.ReplaceAll(v.kubernetes, ".", "-"), controlPlanes: 2, workers: 2,
+		versions: []string{v.kubernetes, v.next}, with: []string{"stand-ins"}}
 	if v.old {
 		s.ini, s.with = true, []string{"docker"}
 	}
+	if v.small {
+		s.name, s.controlPlanes, s.workers = s.name+"-small", 1, 1
+	}
 	return s
+}
+
+// inheritedHosts returns the hosts that buildLikeKubespray builds on.
+func (s shape) inheritedHosts() []string {
+	if s.controlPlanes == 1 {
+		return without(inherited, "cp2")
+	}
+	return inherited
+}
+
+// inheritedMembers returns those of them that hold etcd.
+func (s shape) inheritedMembers() []string {
+	if s.controlPlanes == 1 {
+		return inherited[:1]
+	}
+	return inherited
 }
 
 // buildLikeKubespray makes a cluster without spray, in a lab of v's shape, and writes the inventory of its owner.
 func (l *lab) buildLikeKubespray(t *testing.T, v variant) {
 	t.Helper()
 	b := builder{l, l.builderVariables(t, v)}
-	engine := "containerd"
+	hosts, members := l.inheritedHosts(), l.inheritedMembers()
+	engine, apps := "containerd", []string{"flannel", "dns"}
 	if v.old {
-		engine = "docker"
+		engine, apps = "docker", []string{"apps"}
 	}
-	b.run(t, inherited, etcdCertificates(t, v), "system", engine, "etcd", "kubelet")
-	b.run(t, withRole(inherited, "cp"), "", "kubeadm")
-	b.run(t, inherited[:1], "", "init")
-	b.run(t, inherited[1:], "", "join")
-	b.run(t, inherited, "", "joined")
-	b.run(t, inherited[:1], "", "apps")
-	l.enlistLikeKubespray(t, inherited...)
+	b.run(t, hosts, etcdCertificates(t, v), "system", engine, "certificates", "kubelet")
+	b.run(t, members, "", "etcd", "healthy")
+	b.run(t, withRole(hosts, "cp"), "", "kubeadm")
+	b.run(t, hosts[:1], "", "init")
+	b.run(t, hosts[1:], "", "join")
+	b.run(t, hosts, "", "joined")
+	b.run(t, hosts[:1], "", apps...)
+	l.enlistLikeKubespray(t, hosts...)
 	l.setVarsLikeKubespray(t, v)
-	l.awaitBoot(t, inherited...)
+	l.awaitBoot(t, hosts...)
 	l.settle(t)
+	if !v.old {
+		b.run(t, hosts, "", "resolver")
+	}
 }
 
 // A builder runs the scripts of testdata/kubespray.
@@ -75,13 +101,15 @@ func (l *lab) builderVariables(t *testing.T, v variant) string {
 	pins := l.pins(t)
 	lists := map[string][]string{}
 	add := func(list, item string) { lists[list] = append(lists[list], item) }
-	for _, host := range inherited {
+	for _, host := range l.inheritedMembers() {
+		add("MEMBERS", address(host))
+		add("PEERS", memberName(host)+"=https://"+address(host)+":2380")
+	}
+	for _, host := range l.inheritedHosts() {
 		if roleOf(host) == "cp" {
 			add("CP_NAMES", host)
 			add("CPS", address(host))
 		}
-		add("MEMBERS", address(host))
-		add("PEERS", memberName(host)+"=https://"+address(host)+":2380")
 		add("HOSTS", fmt.Sprintf("%s %s.cluster.local %[2]s", address(host), host))
 	}
 	for _, r := range pins.Registries {
@@ -149,7 +177,7 @@ func (l *lab) enlistLikeKubespray(t *testing.T, hosts ...string) {
 	controlPlanes, workers := withRole(hosts, "cp"), withRole(hosts, "worker")
 	if l.ini {
 		l.write(t, "hosts.ini", "[all]\n"+each(hosts, "NAME ansible_host=ADDRESS ip=ADDRESS")+
-			"[kube-master]\n"+each(controlPlanes, "NAME")+"[etcd]\n"+each(inherited, "NAME")+"[kube-node]\n"+each(workers, "NAME")+
+			"[kube-master]\n"+each(controlPlanes, "NAME")+"[etcd]\n"+each(l.inheritedMembers(), "NAME")+"[kube-node]\n"+each(workers, "NAME")+
 			"[calico-rr]\n[k8s-cluster:children]\nkube-master\nkube-node\ncalico-rr\n")
 		return
 	}
@@ -157,7 +185,7 @@ func (l *lab) enlistLikeKubespray(t *testing.T, hosts ...string) {
 		return "    " + name + ":\n      hosts:\n" + each(names, "        NAME:")
 	}
 	l.write(t, "hosts.yaml", "all:\n  hosts:\n"+each(hosts, "    NAME: {ansible_host: ADDRESS, ip: ADDRESS, access_ip: ADDRESS}")+
-		"  children:\n"+group("kube_control_plane", controlPlanes)+group("etcd", inherited)+group("kube_node", workers)+
+		"  children:\n"+group("kube_control_plane", controlPlanes)+group("etcd", l.inheritedMembers())+group("kube_node", workers)+
 		"    k8s_cluster:\n      children:\n        kube_control_plane:\n        kube_node:\n")
 }
 
@@ -170,19 +198,27 @@ kube_pods_subnet: 10.233.64.0/18
 kube_proxy_mode: iptables
 kube_encrypt_secret_data: true
 dns_mode: coredns
-enable_nodelocaldns: false
-enable_dns_autoscaler: false
 `
 	if v.old {
 		vars += `container_manager: docker
 etcd_deployment_type: docker
 kubelet_deployment_type: host
 resolvconf_mode: docker_dns
+enable_nodelocaldns: false
+enable_dns_autoscaler: false
 docker_iptables_enabled: "false"
 node_labels: {example.test/rack: r1}
 `
 	} else {
-		vars += "container_manager: containerd\netcd_deployment_type: host\nresolvconf_mode: none\n"
+		vars += `container_manager: containerd
+etcd_deployment_type: host
+resolvconf_mode: host_resolvconf
+enable_nodelocaldns: true
+auto_renew_certificates: true
+loadbalancer_apiserver_healthcheck_port: 8081
+containerd_base_runtime_spec_rlimit_nofile: 20000
+containerd_limit_open_file_num: 20000
+`
 	}
 	l.setVars(t, "kubespray", vars)
 	// As in a colleague's checkout, where Kubespray made up a token and then preferred the hosts' key.

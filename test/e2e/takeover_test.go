@@ -3,24 +3,11 @@
 package e2e
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
-
-const (
-	// anyContainers is like containers, on a host of either runtime.
-	anyContainers = "if [ -S /run/docker.sock ]; then docker ps --format 'container {{.ID}} {{.Names}}'; else\n" + containers + "fi\n"
-	password      = "only-in-the-clear-through-the-api"
 )
 
 func TestTakeOver133(t *testing.T) { takeOver(t, kubespray133) }
@@ -42,10 +29,7 @@ func takeOver(t *testing.T, v variant) {
 		l.wantTraffic(t, "worker1", "worker1")
 		l.keepSecret(t, "before")
 		l.wantEncrypted(t, v, "before")
-		// In a file, so that a test that resumes on this lab has it too.
-		text, err := json.Marshal(l.heritage(t))
-		must(t, err)
-		l.write(t, "heritage.json", string(text))
+		l.recordHeritage(t)
 	})
 	// These change nothing, so one that fails does not stand in the way of the rest.
 	t.Run("status", func(t *testing.T) {
@@ -107,7 +91,7 @@ func takeOver(t *testing.T, v variant) {
 		l.wantEncrypted(t, v, "before")
 		l.wantEncrypted(t, v, "after")
 	})
-	t.Run("nothing_is_doubled", l.wantNothingDoubled)
+	t.Run("nothing_is_doubled", func(t *testing.T) { l.wantNothingDoubled(t, v) })
 	t.Run("runtime_stays", func(t *testing.T) {
 		for name, node := range l.nodes(t) {
 			want := "containerd"
@@ -124,121 +108,9 @@ func takeOver(t *testing.T, v variant) {
 		}
 	})
 	l.step("converged", func(t *testing.T) {
-		// Only `spray cluster` sees to Secrets that may be older than the cluster's key.
-		first := l.spray(t, exitDone, "cluster")
-		equal(t, "changes, and those that store Secrets again", []int{first.recap(t).Changed, len(first.changed("encrypt the stored"))}, []int{1, 1})
+		l.finishTakeover(t, v)
 		untouched(t, exitDone, "cluster")
 		l.wantTraffic(t, "worker2", "worker1")
 		l.awaitHealth(t)
 	})
-}
-
-// heritage is what a takeover must not change.
-func (l *lab) heritage(t *testing.T) map[string]string {
-	t.Helper()
-	found := map[string]string{}
-	nodes := l.nodes(t)
-	for _, host := range inherited {
-		keys := "/etc/ssl/etcd/ssl/ca.pem /etc/kubernetes/pki/ca.crt"
-		if roleOf(host) == "cp" {
-			keys += " /etc/ssl/etcd/ssl/ca-key.pem /etc/kubernetes/pki/ca.key /etc/kubernetes/pki/front-proxy-ca.* /etc/kubernetes/pki/sa.*"
-			found["encryption keys on "+host] = l.sh(t, host, `sed -n 's/.*secret: *//p' /etc/kubernetes/ssl/secrets_encryption.yaml | tr -d "\"'"`)
-		}
-		found["keys on "+host] = l.sh(t, host, "sha256sum "+keys)
-		found["Node "+host] = fmt.Sprint(nodes[host].UID, " ", nodes[host].Spec.PodCIDR)
-		found["CNI on "+host] = l.sh(t, host, "sha256sum /etc/cni/net.d/*")
-	}
-	var listing struct {
-		etcdStatus
-		Members []struct {
-			ID   uint64
-			Name string
-		}
-	}
-	out, err := l.etcdctl("cp1", "member list -w json")
-	must(t, errors.Join(err, json.Unmarshal([]byte(out), &listing)))
-	found["etcd's cluster"] = fmt.Sprint(listing.Header.ClusterID)
-	for _, m := range listing.Members {
-		found["member "+m.Name] = fmt.Sprint(m.ID)
-	}
-	objects := l.objects(t)
-	for _, name := range []string{"DaemonSet kube-flannel", "ConfigMap kube-flannel-cfg", "ClusterRoleBinding flannel"} {
-		found[name] = objects[name]
-	}
-	for what, value := range found {
-		if value == "" || value == "0" {
-			t.Errorf("%s is missing", what)
-		}
-	}
-	return found
-}
-
-func (l *lab) wantHeritage(t *testing.T) {
-	t.Helper()
-	var before map[string]string
-	text, err := os.ReadFile(filepath.Join(l.dir, "heritage.json"))
-	must(t, errors.Join(err, json.Unmarshal(text, &before)))
-	equal(t, "what the cluster came with", l.heritage(t), before)
-}
-
-func (l *lab) keepSecret(t *testing.T, name string) {
-	t.Helper()
-	create(t, l.api(t).CoreV1().Secrets(namespace).Create,
-		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: map[string]string{"password": password}})
-}
-
-// wantEncrypted checks that a Secret lies in etcd under the cluster's first key, and that every API server reads it.
-func (l *lab) wantEncrypted(t *testing.T, v variant, name string) {
-	t.Helper()
-	stored, err := l.etcdctl("cp1", "get --print-value-only /registry/secrets/"+namespace+"/"+name)
-	must(t, err)
-	if !strings.HasPrefix(stored, "k8s:enc:"+v.cipher+":v1:key:") || strings.Contains(stored, password) {
-		t.Errorf("the Secret %s is stored as %.40q", name, stored)
-	}
-	for _, host := range withRole(inherited, "cp") {
-		secrets := newClient(t, l.config(t, host)).CoreV1().Secrets(namespace)
-		secret := obtain(t, "the Secret "+name+" from "+host, func(ctx context.Context) (*corev1.Secret, error) {
-			return secrets.Get(ctx, name, metav1.GetOptions{})
-		})
-		equal(t, "the Secret "+name+" from "+host, string(secret.Data["password"]), password)
-	}
-}
-
-func (l *lab) wantNext(t *testing.T, v variant) {
-	for name, node := range l.nodes(t) {
-		equal(t, "the kubelet of "+name, bare(node.Status.NodeInfo.KubeletVersion), v.next)
-		programs := []string{"kube-proxy"}
-		if roleOf(name) == "cp" {
-			programs = append(programs, "kube-apiserver", "kube-controller-manager", "kube-scheduler")
-		}
-		for _, program := range programs {
-			contains(t, program+" on "+name, l.runningVersion(t, name, program), "v"+v.next)
-		}
-	}
-	for _, host := range inherited {
-		out, err := l.etcdctl(host, "endpoint status")
-		must(t, err)
-		contains(t, "etcd on "+host, out, " "+v.nextEtcd+",")
-	}
-}
-
-func (l *lab) wantNothingDoubled(t *testing.T) {
-	l.settle(t)
-	var objects []string
-	for name := range l.objects(t) {
-		if kind, _, _ := strings.Cut(name, " "); slices.Contains([]string{"DaemonSet", "Deployment", "Service"}, kind) {
-			objects = append(objects, name)
-		}
-	}
-	slices.Sort(objects)
-	equal(t, "the system's workloads", objects, []string{"DaemonSet kube-flannel", "DaemonSet kube-proxy", "Deployment coredns", "Service coredns"})
-	for _, host := range l.hosts() {
-		want := []string{"nginx-proxy.yml"}
-		if roleOf(host) == "cp" {
-			want = []string{"kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml"}
-		} else {
-			equal(t, "proxies on "+host, l.sh(t, host, "pgrep -fc '^nginx: master'"), "1")
-		}
-		equal(t, "static pods on "+host, strings.Fields(l.sh(t, host, "ls /etc/kubernetes/manifests")), want)
-	}
 }

@@ -1,26 +1,4 @@
-# account NAME ROLE RULE... prints a service account with its rights.
-account() {
-	name=$1 role=$2
-	shift 2
-	cat <<END
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: $name, namespace: kube-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: "$role"}
-rules:
-$(each '- {%s}\n' "$@")
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: "$role"}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "$role"}
-subjects: [{kind: ServiceAccount, name: $name, namespace: kube-system}]
-END
-}
-
+# flannel and CoreDNS in the layout of Kubespray 2.11.
 account flannel flannel 'apiGroups: [""], resources: [pods], verbs: [get]' 'apiGroups: [""], resources: [nodes], verbs: [get, list, watch]' \
 	'apiGroups: [""], resources: [nodes/status], verbs: [patch]' | put 644 $K/cni-flannel-rbac.yml
 
@@ -82,7 +60,6 @@ account coredns system:coredns 'apiGroups: [""], resources: [endpoints, services
 	'apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]' | put 644 $K/coredns-sa.yml
 
 labels="{k8s-app: kube-dns, kubernetes.io/name: coredns, addonmanager.kubernetes.io/mode: Reconcile}"
-os=${OLD:+beta.}kubernetes.io/os
 put 644 $K/coredns-deployment.yml <<END
 apiVersion: v1
 kind: ConfigMap
@@ -128,7 +105,7 @@ spec:
       serviceAccountName: coredns
       priorityClassName: system-cluster-critical
       dnsPolicy: Default
-      nodeSelector: {$os: linux}
+      nodeSelector: {beta.kubernetes.io/os: linux}
       tolerations: [{key: $taint, effect: NoSchedule}]
       affinity:
         podAntiAffinity:

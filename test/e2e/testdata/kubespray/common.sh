@@ -1,5 +1,5 @@
 # The scripts of this directory lay a host out as Kubespray does. kubespray_test.go runs each after this one, and sets:
-#   HOST IP ROLE MEMBER              this host; ROLE is cp or worker, MEMBER its name in etcd
+#   HOST IP ROLE MEMBER              this host; ROLE is cp or worker, MEMBER its name in etcd, if it has one
 #   CPS MEMBERS PEERS                the addresses of the control planes and of etcd's members; etcd's first cluster
 #   OLD                              not empty for the layout of Kubespray 2.11, on Docker
 #   KUBE ETCD CONTAINERD RUNC CNI CRICTL COREDNS FLANNEL    versions
@@ -14,10 +14,13 @@ registry=http://$BRIDGE:5000
 pods=10.233.64.0/18
 services=10.233.0.0/18
 dns=10.233.0.3
-nginx=docker.io/library/nginx:1.30.1-alpine
+cache=169.254.25.10
+releases=/tmp/releases
 flannel=docker.io/flannel/flannel:v$FLANNEL
 if [ "$OLD" ]; then
 	repo=k8s.gcr.io
+	nginx=docker.io/library/nginx:1.30.1-alpine
+	pods_dns=$dns
 	pause=$repo/pause:3.1
 	coredns=$repo/coredns:$COREDNS
 	socket=/var/run/dockershim.sock
@@ -26,6 +29,8 @@ if [ "$OLD" ]; then
 	everywhere=0.0.0.0
 else
 	repo=registry.k8s.io
+	nginx=docker.io/library/nginx:1.28.0-alpine
+	pods_dns=$cache
 	pause=$repo/pause:3.10
 	coredns=$repo/coredns/coredns:v$COREDNS
 	socket=unix:///var/run/containerd/containerd.sock
@@ -33,6 +38,7 @@ else
 	taint=node-role.kubernetes.io/control-plane
 	everywhere=::
 fi
+case " $MEMBERS " in *" $IP "*) ;; *) MEMBER= ;; esac
 export KUBECONFIG=$K/admin.conf DEBIAN_FRONTEND=noninteractive
 
 # put MODE FILE writes its input.
@@ -42,17 +48,48 @@ put() {
 	chmod "$1" "$2"
 }
 
-# program NAME URL installs a download.
-program() {
-	curl -fsSL -o "$bin/$1" "$2"
-	chmod 755 "$bin/$1"
+# download FILE PATH fetches from the mirror into the directory where Kubespray leaves its downloads.
+download() {
+	mkdir -p $releases/images
+	curl -fsSL -o "$releases/$1" "$files/$2"
+	chmod 755 "$releases/$1"
 }
 
-# unpack REPOSITORY VERSION FILE TAR-ARGUMENT... installs from a release on GitHub.
+# program NAME FILE PATH downloads a program and installs it.
+program() {
+	download "$2" "$3"
+	install "$releases/$2" "$bin/$1"
+}
+
+# unpack FILE PATH TAR-ARGUMENT... downloads an archive and extracts it.
 unpack() {
-	url=$files/github.com/$1/releases/download/v$2/$3
-	shift 3
-	curl -fsSL "$url" | tar -xzf - "$@"
+	download "$1" "$2"
+	archive=$releases/$1
+	shift 2
+	tar -xzf "$archive" "$@"
+}
+
+# placeholder MODE FILE writes a script of Kubespray's that nothing here runs.
+placeholder() {
+	printf '#!/bin/sh\n# Only the name and the mode of this file are real.\nexit 1\n' | put "$1" "$2"
+}
+
+# backup FILE keeps a copy under the name that Ansible would give it.
+backup() {
+	cp -p "$1" "$1.$$.$(date +%F@%T)~"
+}
+
+# resolvers ADDRESS... gives the host the cluster's search list and these name servers.
+resolvers() {
+	backup /etc/resolv.conf
+	cat >/etc/resolv.conf <<END
+# Ansible entries BEGIN
+domain cluster.local
+search default.svc.cluster.local svc.cluster.local
+$(each 'nameserver %s\n' "$@")
+options ndots:2 timeout:2 attempts:2
+# Ansible entries END
+END
 }
 
 # each FORMAT WORD... prints every word in that format.
@@ -62,9 +99,9 @@ each() {
 	for word; do printf -- "$format" "$word"; done
 }
 
-# repoint FILE SERVER edits a kubeconfig, and leaves a backup as Ansible does.
+# repoint FILE SERVER edits a kubeconfig, and leaves a backup.
 repoint() {
-	cp -p "$1" "$1.$$.$(date +%F@%T)~"
+	backup "$1"
 	sed -i "s|server: .*|server: $2|" "$1"
 }
 
@@ -74,4 +111,27 @@ registration() {
 	echo "  name: $HOST"
 	echo "  criSocket: $socket"
 	if [ "$ROLE" = cp ]; then echo "  taints: [{key: $taint, effect: NoSchedule}]"; fi
+}
+
+# account NAME ROLE RULE... prints a service account with its rights, which carry $role_labels.
+account() {
+	name=$1 role=$2
+	shift 2
+	cat <<END
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: $name, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "$role", labels: {${role_labels-}}}
+rules:
+$(each '- {%s}\n' "$@")
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "$role", labels: {${role_labels-}}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "$role"}
+subjects: [{kind: ServiceAccount, name: $name, namespace: kube-system}]
+END
 }

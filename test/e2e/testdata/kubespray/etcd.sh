@@ -1,15 +1,8 @@
-# The certificates are in place already.
-chmod 700 $certs
-chown etcd $certs
-if [ "$MEMBER" = etcd1 ]; then
-	chmod 600 $certs/*-key.pem
-else
-	chown etcd $certs/*
-	chmod 640 $certs/*
-fi
-put 644 /usr/local/share/ca-certificates/etcd-ca.crt <$certs/ca.pem
-install -d -m 700 -o etcd /var/lib/etcd
-unpack etcd-io/etcd "$ETCD" "etcd-v$ETCD-linux-$ARCH.tar.gz" -C $bin --strip-components 1
+# A member of etcd. Its certificates are in place already.
+install -d -m 700 /var/lib/etcd
+name=etcd-v$ETCD-linux-$ARCH
+unpack "etcd-$ETCD-linux-$ARCH.tar.gz" "github.com/etcd-io/etcd/releases/download/v$ETCD/$name.tar.gz" -C $releases
+install "$releases/$name"/etcd* $bin
 
 put 640 /etc/etcd.env <<END
 # Environment file for etcd $ETCD

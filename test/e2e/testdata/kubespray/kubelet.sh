@@ -16,6 +16,7 @@ else
 	runtime=containerd.service
 	flags=--runtime-cgroups=/system.slice/containerd.service
 	more=
+	also_reserved=$(each '  %s\n' 'ephemeral-storage: "500Mi"' 'pid: "1000"')
 	settings="cgroupDriver: systemd
 containerRuntimeEndpoint: $socket
 kubeletCgroups: /system.slice/kubelet.service
@@ -26,9 +27,11 @@ protectKernelDefaults: true
 kubeReserved:
   cpu: \"100m\"
   memory: \"256Mi\"
+$also_reserved
 systemReserved:
   cpu: \"500m\"
   memory: \"512Mi\"
+$also_reserved
 eventRecordQPS: 50
 shutdownGracePeriod: 60s
 shutdownGracePeriodCriticalPods: 20s
@@ -73,7 +76,7 @@ healthzBindAddress: 127.0.0.1
 clusterDomain: cluster.local
 rotateCertificates: true
 clusterDNS:
-- $dns
+- $pods_dns
 resolvConf: "/etc/resolv.conf"
 imageGCHighThresholdPercent: 100
 evictionHard:
@@ -104,7 +107,13 @@ if [ "$ROLE" = worker ]; then
 	put 755 /etc/nginx/nginx.conf <<END
 error_log stderr notice;
 worker_processes 2;
-events { worker_connections 1024; }
+worker_rlimit_nofile 130048;
+worker_shutdown_timeout 10s;
+events {
+  worker_connections 16384;
+  use epoll;
+  multi_accept on;
+}
 stream {
   upstream kube_apiserver {
     least_conn;
@@ -118,12 +127,18 @@ $(each '    server %s:6443;\n' $CPS)
   }
 }
 http {
+  aio threads;
+  keepalive_timeout 5m;
+  keepalive_requests 100;
+$(each '  %s on;\n' aio_write tcp_nopush tcp_nodelay reset_timedout_connection)
+$(each '  %s off;\n' server_tokens autoindex)
   server {
     listen 8081;
-    location /healthz { access_log off; return 200; }
+$(printf '    location %s {\n      access_log off;\n      %s;\n    }\n' /healthz 'return 200' /stub_status 'stub_status on')
   }
 }
 END
+	chmod 700 /etc/nginx
 	put 640 $K/manifests/nginx-proxy.yml <<END
 apiVersion: v1
 kind: Pod
@@ -135,10 +150,12 @@ metadata:
 spec:
   hostNetwork: true
   dnsPolicy: ClusterFirstWithHostNet
+  nodeSelector: {kubernetes.io/os: linux}
   priorityClassName: system-node-critical
   containers:
   - name: nginx-proxy
     image: $nginx
+    imagePullPolicy: IfNotPresent
     resources: {requests: {cpu: 25m, memory: 32M}}
     livenessProbe: {httpGet: {path: /healthz, port: 8081}}
     readinessProbe: {httpGet: {path: /healthz, port: 8081}}

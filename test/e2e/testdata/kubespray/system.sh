@@ -2,14 +2,16 @@
 groupadd --system kube-cert
 useradd --system --gid kube-cert --no-create-home --shell /sbin/nologin kube
 useradd --system --user-group --no-create-home --shell /sbin/nologin etcd
-install -d -o kube $K $K/manifests /etc/cni/net.d /opt/cni/bin
+volumes=/usr/libexec/kubernetes
+install -d -o kube $K $K/manifests /etc/cni /etc/cni/net.d /opt/cni /opt/cni/bin $bin/kubernetes-scripts \
+	$volumes $volumes/kubelet-plugins $volumes/kubelet-plugins/volume $volumes/kubelet-plugins/volume/exec
 install -d $K/ssl
 ln -s $K/ssl $K/pki
 
-put 644 /etc/sysctl.d/99-sysctl.conf <<END
+cat >>/etc/sysctl.d/99-sysctl.conf <<END
 net.ipv4.ip_forward=1
 net.ipv4.ip_local_reserved_ports=30000-32767
-net.bridge.bridge-nf-call-iptables=1
+$(each 'net.bridge.bridge-nf-call-%stables=1\n' ip ip6 arp)
 kernel.keys.root_maxbytes=25000000
 kernel.keys.root_maxkeys=1000000
 kernel.panic=10
@@ -21,11 +23,18 @@ sysctl -q -p /etc/sysctl.d/99-sysctl.conf
 
 programs="kubelet kubeadm"
 if [ "$ROLE" = cp ]; then programs="$programs kubectl"; fi
-for name in $programs; do program "$name" "$files/dl.k8s.io/release/v$KUBE/bin/linux/$ARCH/$name"; done
-unpack containernetworking/plugins "$CNI" "cni-plugins-linux-$ARCH-v$CNI.tgz" -C /opt/cni/bin
+for name in $programs; do program "$name" "$name-$KUBE-$ARCH" "dl.k8s.io/release/v$KUBE/bin/linux/$ARCH/$name"; done
+unpack "cni-plugins-linux-$ARCH-$CNI.tgz" \
+	"github.com/containernetworking/plugins/releases/download/v$CNI/cni-plugins-linux-$ARCH-v$CNI.tgz" -C /opt/cni/bin
+chown -R kube /opt/cni
 
+packages=conntrack
+if [ -z "$OLD" ]; then
+	packages="$packages ca-certificates"
+	resolvers "$BRIDGE"
+fi
 apt-get -qq update
-apt-get -qq install --no-install-recommends conntrack >/dev/null
+apt-get -qq install --no-install-recommends $packages >/dev/null
 
 images="$pause $repo/kube-proxy:v$KUBE $flannel"
 if [ "$ROLE" = cp ]; then
