@@ -37,7 +37,7 @@ func TestParseRefuses(t *testing.T) {
 	for line, want := range map[string]string{
 		"":                         "name a command",
 		"boot":                     `no command "boot"`,
-		"up --kube-version 1.27.1": "choose from 1.17.5",
+		"up --kube-version 1.27.1": "choose from 1.15.4",
 		"up --control-planes 0":    "--control-planes is 0",
 		"up 3":                     `unexpected argument "3"`,
 		"down other":               `unexpected argument "other"`,
