@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"crypto/tls"
 	"strings"
 	"testing"
@@ -25,7 +24,7 @@ func TestRepairWithoutTakeover(t *testing.T) {
 	s := kubespray133.shape()
 	s.name, s.workers = "repair-inherited", 1
 	l := newLab(t, s)
-	planes := withRole(inherited, "cp")
+	l.memberName = memberName
 	l.step("build", func(t *testing.T) {
 		l.buildLikeKubespray(t, kubespray133)
 		create(t, l.api(t).CoreV1().Secrets(namespace).Create, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"password": loginPassword}})
@@ -53,9 +52,7 @@ func TestRepairWithoutTakeover(t *testing.T) {
 		}
 		l.do(t, append([]string{"stop"}, inherited...)...)
 		l.do(t, append([]string{"start"}, inherited...)...)
-		for _, host := range planes {
-			obtain(t, "the pods to start on their old certificates", func(context.Context) (string, error) { return l.try(host, "pgrep -x kube-apiserver") })
-		}
+		// No kubelet starts with an expired certificate, and so no pod does.
 		l.killAfter(t, "write /etc/kubernetes/ssl/apiserver.crt", "certs", "renew")
 		l.spray(t, exitDone, "certs", "renew")
 		l.checkCerts(t, exitDone)
@@ -114,6 +111,7 @@ func TestRepairOfEtcdInDocker(t *testing.T) {
 	s := kubespray117.shape()
 	s.name, s.workers = "repair-docker", 1
 	l := newLab(t, s)
+	l.memberName = memberName
 	l.step("build", func(t *testing.T) {
 		l.buildLikeKubespray(t, kubespray117)
 		l.note(t, "kept")

@@ -48,8 +48,10 @@ type lab struct {
 	owner    *testing.T
 	bin, dir string
 	reused   bool
-	netns    *os.File
-	client   kubernetes.Interface
+	// memberName, if set, gives the name of a host's etcd member, which is otherwise the host's own.
+	memberName func(host string) string
+	netns      *os.File
+	client     kubernetes.Interface
 }
 
 // newLab boots blank hosts, and enters all of them in the inventory.

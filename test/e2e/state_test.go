@@ -154,6 +154,12 @@ func (l *lab) wantEtcd(t *testing.T, hosts ...string) []etcdStatus {
 	for _, m := range listing.Members {
 		names = append(names, m.Name)
 	}
-	equal(t, "etcd's members", slices.Sorted(slices.Values(names)), slices.Sorted(slices.Values(hosts)))
+	want := slices.Clone(hosts)
+	if l.memberName != nil {
+		for i, host := range hosts {
+			want[i] = l.memberName(host)
+		}
+	}
+	equal(t, "etcd's members", slices.Sorted(slices.Values(names)), slices.Sorted(slices.Values(want)))
 	return all
 }

@@ -39,8 +39,9 @@ func (r Role) Reissue(has *cluster.Host) engine.Step {
 		if err != nil {
 			return nil, err
 		}
-		// Root's kubeconfig is renewed only while it has the administrator's certificate.
-		if !slices.Equal(pki.Client(live[rootConfig].Content).Cert, pki.Client(live[own.Kubeconfigs[0]].Content).Cert) {
+		// Root's kubeconfig is renewed only while it is the administrator's. It need not have the same certificate:
+		// kubeadm renews admin.conf alone, and a run may have died between the two.
+		if userOf(live[rootConfig].Content) != userOf(live[own.Kubeconfigs[0]].Content) {
 			own.Kubeconfigs = own.Kubeconfigs[:len(own.Kubeconfigs)-1]
 		}
 		writes, err := own.Plan(ctx, host)
@@ -51,6 +52,15 @@ func (r Role) Reissue(has *cluster.Host) engine.Step {
 		restart := engine.Change{Summary: "restart the control plane", Kind: engine.Disruptive, Apply: r.restartPods}
 		return slices.Concat([]engine.Change{note}, writes, []engine.Change{restart}), nil
 	})
+}
+
+// userOf returns the subject of the certificate that a kubeconfig has embedded, or nothing.
+func userOf(kubeconfig []byte) string {
+	leaf, err := pki.Leaf(pki.Client(kubeconfig).Cert)
+	if err != nil {
+		return ""
+	}
+	return leaf.Subject.String()
 }
 
 // restartPods ends the three processes, and waits for those that the kubelet starts in their place.
