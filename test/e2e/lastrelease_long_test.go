@@ -76,6 +76,7 @@ func TestLastRelease(t *testing.T) {
 	t.Run("converge", func(t *testing.T) {
 		pods, etcd := l.workloads(t), l.wantEtcd(t, "cp1")[0].Header.ClusterID
 		equal(t, "the number of pods", len(pods), 2)
+		l.settle(t)
 		l.wantNoChange(t, everything, l.hosts(), exitDone, "cluster", "--dry-run")
 		l.spray(t, exitDone, "cluster")
 		equal(t, "the keys", l.sh(t, "cp1", clusterKeys), keys)
