@@ -22,6 +22,12 @@ import (
 // probeService exists only while AwaitWatchers runs, or until the next call if that run is killed.
 const probeService = "spray-v1-probe"
 
+// RunsWorkloads reports whether a drain of the node would evict a pod outside kube-system.
+func (a *API) RunsWorkloads(ctx context.Context, node string) (bool, error) {
+	pods, err := a.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node + ",metadata.namespace!=" + metav1.NamespaceSystem})
+	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return evicted(&pod) }), err
+}
+
 // AwaitWatchers waits until a change of a Service's pods reaches each of the nodes, as a drain's must. It makes a
 // new Service of the API servers' pods, and calls it from each node. An answer shows that the controller manager
 // has written its endpoints, and that the node's proxy has heard of both them and the Service, all just now.

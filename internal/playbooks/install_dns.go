@@ -92,7 +92,11 @@ func (b *builder) replaceCache(h *spec.Host) []engine.Step {
 	if b.c.DNS.Cache == nil || !b.liveCache().IsValid() || !b.awaitsDNS(h) {
 		return nil
 	}
-	return gated(dns.ReplaceSparedCache(b.c, b.api, h), dns.CacheAnswers(b.c, b.api, h))
+	var first steps.Group
+	if h.ControlPlane { // its new kubelet may have restarted the leading controller manager
+		first = b.watchersBack()
+	}
+	return gated(dns.ReplaceSparedCache(b.c, b.api, h, first), dns.CacheAnswers(b.c, b.api, h))
 }
 
 // beforeKubelet is what a node needs before its kubelet starts with these settings.

@@ -33,7 +33,10 @@ func (b *builder) drainAround(host *spec.Host) (drain, uncordon engine.Step) {
 				return err
 			}
 		}
-		if !host.ControlPlane || !host.Worker || err != nil {
+		if !host.ControlPlane || err != nil {
+			return changes, err
+		}
+		if busy, err := b.api.RunsWorkloads(ctx, host.NodeName); err != nil || !busy && !host.Worker {
 			return changes, err
 		}
 		// Its drain follows another control plane's restart.
@@ -62,11 +65,11 @@ func (b *builder) letWatchersReturn(h *hop) []engine.Step {
 
 // watchersBack holds a drain back after API servers have restarted. Each kube-proxy has lost its watch, perhaps several
 // times, and waits out client-go's back-off. Until then it would send traffic to pods that the drain has ended.
-// With a single worker there is no other pod to send it to.
+// So it would while the controller managers choose a new leader. With a single node there is no other pod to send it to.
 func (b *builder) watchersBack() []engine.Step {
 	// The back-off is below a minute. Whatever is behind for longer has another fault, which is no reason to stop.
 	const patience, usualBackOff = 75 * time.Second, 30 * time.Second
-	if len(b.machines(func(m spec.Machine) bool { return m.Worker })) < 2 || !b.c.Rollout.Drain.Enabled {
+	if len(b.c.Nodes()) < 2 || !b.c.Rollout.Drain.Enabled {
 		return nil
 	}
 	wait := func(ctx context.Context, _ engine.Target) error {

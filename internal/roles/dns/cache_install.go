@@ -69,7 +69,8 @@ func spareRunningPods(want, live *unstructured.Unstructured) error {
 }
 
 // ReplaceSparedCache returns the step that replaces a drained node's cache, if spareRunningPods has left it behind.
-func ReplaceSparedCache(c *spec.Cluster, api *cluster.API, h *spec.Host) engine.Step {
+// first must show that the DaemonSet's controller is at work, or the node would wait for one without DNS.
+func ReplaceSparedCache(c *spec.Cluster, api *cluster.API, h *spec.Host, first engine.Step) engine.Step {
 	pods := api.CoreV1().Pods(metav1.NamespaceSystem)
 	outdated := func(ctx context.Context) (names []string, _ error) {
 		set, err := api.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, cluster.CacheName, metav1.GetOptions{})
@@ -85,18 +86,22 @@ func ReplaceSparedCache(c *spec.Cluster, api *cluster.API, h *spec.Host) engine.
 		return names, err
 	}
 	replace := func(ctx context.Context, _ engine.Target) error {
-		return engine.Await(ctx, "the old DNS cache to end", c.StartTimeout, func(ctx context.Context) error {
+		return engine.Await(ctx, "the new DNS cache", c.StartTimeout, func(ctx context.Context) error {
 			names, err := outdated(ctx)
-			if err != nil || len(names) == 0 {
+			if err != nil {
 				return err
 			}
-			return errors.Join(cluster.Gone(pods.Delete(ctx, names[0], metav1.DeleteOptions{})), errors.New("it is stopping"))
+			if len(names) == 0 { // an answer could still be the old process's
+				return (&cluster.Pods{API: api, App: c.DNS.Cache.App, Node: h.NodeName}).Check(ctx)
+			}
+			return errors.Join(cluster.Gone(pods.Delete(ctx, names[0], metav1.DeleteOptions{})), errors.New("the old one is stopping"))
 		})
 	}
-	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if names, err := outdated(ctx); err != nil || len(names) == 0 {
 			return nil, cluster.Pending(err)
 		}
-		return []engine.Change{{Summary: "restart the DNS cache", Kind: engine.Disruptive, Apply: replace}}, nil
+		changes, err := first.Plan(ctx, host)
+		return append(changes, engine.Change{Summary: "restart the DNS cache", Kind: engine.Disruptive, Apply: replace}), err
 	})
 }

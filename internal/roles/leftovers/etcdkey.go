@@ -52,6 +52,9 @@ func (w *WorkerKeys) Remove(m spec.Machine) engine.Step {
 			return nil, err
 		}
 		used, err := w.usedByCluster(ctx)
+		if ctx.Err() != nil { // the plan is to be made again
+			return nil, ctx.Err()
+		}
 		if err != nil {
 			engine.Warn(ctx, fmt.Sprintf("%s stays until the next `spray cluster`, since the API did not say whether a pod uses it: %v", key, err))
 		}
