@@ -114,12 +114,14 @@ func (r *run) open(ctx context.Context, machines []spec.Machine) error {
 
 // openAll is open for a command that converges each host that it surveys.
 func (r *run) openAll(ctx context.Context, machines []spec.Machine) error {
-	err := r.open(ctx, machines)
+	if err := r.open(ctx, machines); err != nil {
+		return err
+	}
 	r.everyNode = len(r.Tags)+len(r.SkipTags) == 0 && !slices.ContainsFunc(r.strays(), func(s stray) bool { return s.node }) &&
 		len(r.machines(func(m spec.Machine) bool {
 			return m.IsNode() && (!r.selects(m.Name) || !r.survey.Host(m.Name).Reachable())
 		})) == 0
-	return err
+	return nil
 }
 
 func (r *run) readVersions(ctx context.Context, thorough bool) {
