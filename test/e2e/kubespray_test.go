@@ -148,14 +148,20 @@ func (b builder) run(t *testing.T, hosts []string, first string, names ...string
 	for _, name := range names {
 		script += read(name)
 	}
+	b.runOnEach(t, hosts, memberName, script, names)
+}
+
+// runOnEach runs a script, made of the named parts, on all hosts at once, and tells each host who it is.
+func (l *lab) runOnEach(t *testing.T, hosts []string, member func(host string) string, script string, names []string) {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	began, errs := time.Now(), make([]error, len(hosts))
 	var running sync.WaitGroup
 	for i, host := range hosts {
 		running.Go(func() {
-			own := fmt.Sprintf("HOST=%s IP=%s ROLE=%s MEMBER=%s\n", host, address(host), roleOf(host), memberName(host))
-			if out, err := b.command(ctx, "exec", host, "--", "sh", "-euc", own+script).CombinedOutput(); err != nil {
+			own := fmt.Sprintf("HOST=%s IP=%s ROLE=%s MEMBER=%s\n", host, address(host), roleOf(host), member(host))
+			if out, err := l.command(ctx, "exec", host, "--", "sh", "-euc", own+script).CombinedOutput(); err != nil {
 				errs[i] = fmt.Errorf("%s: %v: %w\n%s", host, names, err, out)
 			}
 		})

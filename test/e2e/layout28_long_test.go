@@ -3,17 +3,13 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 )
 
 const (
@@ -89,21 +85,7 @@ func (l *lab) runScripts28(t *testing.T, hosts []string, first string, names ...
 		must(t, err)
 		script += string(text)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	began, errs := time.Now(), make([]error, len(hosts))
-	var running sync.WaitGroup
-	for i, host := range hosts {
-		running.Go(func() {
-			own := fmt.Sprintf("HOST=%s IP=%s ROLE=%s MEMBER=%s\n", host, address(host), roleOf(host), member28(host))
-			if out, err := l.command(ctx, "exec", host, "--", "sh", "-euc", own+script).CombinedOutput(); err != nil {
-				errs[i] = fmt.Errorf("%s: %v: %w\n%s", host, names, err, out)
-			}
-		})
-	}
-	running.Wait()
-	must(t, errors.Join(errs...))
-	t.Logf("%v on %v: %s", names, hosts, since(began))
+	l.runOnEach(t, hosts, member28, script, names)
 }
 
 // enlist28 writes an inventory of these hosts, with the group names of Kubespray 2.8.
