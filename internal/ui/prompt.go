@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/term"
 )
@@ -13,15 +14,23 @@ import (
 // ErrInterrupted is a signal before or at a prompt.
 var ErrInterrupted = errors.New("interrupted")
 
-// Interactive reports whether someone can see a question and answer it.
-func (p *Printer) Interactive() bool {
-	stderr, ok := p.stderr.Writer.(*os.File)
-	return ok && isTerminal(stderr) && isTerminal(p.stdin)
-}
+// teeDelay lets a program at the end of a pipe show what it was sent, so that the question comes last.
+const teeDelay = 200 * time.Millisecond
 
-// Confirm asks a question, and reads one line. Only y and yes agree.
-func (p *Printer) Confirm(in io.Reader, question string) (bool, error) {
-	answer, err := p.ask(question+" [y/N] ", func() (string, error) { return readLine(in) })
+// Interactive reports whether someone can see a question and answer it.
+func (p *Printer) Interactive() bool { return p.terminal() != nil }
+
+// Confirm asks a question on the terminal, and reads one line: from in, if there is no terminal. Only y and yes agree.
+// about is what has just been said of the matter. It is repeated on a terminal that standard error does not go to.
+func (p *Printer) Confirm(in io.Reader, question string, about ...string) (bool, error) {
+	screen := &p.stderr
+	if t := p.terminal(); t != nil {
+		in, screen = t.keyboard, t.screen
+	}
+	if screen != &p.stderr && len(about) > 0 {
+		question = screen.fold(p.opts.Redact("\n"+strings.Join(about, "\n"))) + "\n" + question
+	}
+	answer, err := p.ask(screen, question+" [y/N] ", func() (string, error) { return readLine(in) })
 	if errors.Is(err, io.EOF) {
 		return false, nil
 	}
@@ -31,8 +40,24 @@ func (p *Printer) Confirm(in io.Reader, question string) (bool, error) {
 
 // Password shows prompt and reads a line from standard input, on a terminal without echo.
 func (p *Printer) Password(prompt string) (string, error) {
-	read := func() (string, error) { return readLine(p.stdin) }
-	fd := int(p.stdin.Fd())
+	if t := p.terminal(); t != nil && t.keyboard == p.stdin {
+		return p.password(t.screen, p.stdin, prompt)
+	}
+	return p.password(&p.stderr, p.stdin, prompt)
+}
+
+// Passphrase is Password for what a script does not expect to be asked: it reads the terminal, also where standard input is a pipe.
+func (p *Printer) Passphrase(prompt string) (string, error) {
+	t := p.terminal()
+	if t == nil {
+		return "", errors.New("there is no terminal to ask on")
+	}
+	return p.password(t.screen, t.keyboard, prompt)
+}
+
+func (p *Printer) password(screen *stream, in *os.File, prompt string) (string, error) {
+	read := func() (string, error) { return readLine(in) }
+	fd := int(in.Fd())
 	if state, err := term.GetState(fd); err == nil {
 		// After Ctrl-C the read never returns, so it cannot turn the echo back on.
 		defer func() { _ = term.Restore(fd, state) }()
@@ -41,16 +66,18 @@ func (p *Printer) Password(prompt string) (string, error) {
 			return string(password), err
 		}
 	}
-	password, err := p.ask(prompt, read)
+	password, err := p.ask(screen, prompt, read)
 	if err != nil {
 		return "", fmt.Errorf("read the password: %w", err)
 	}
-	p.Info("")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.write(screen, "\n")
 	return password, nil
 }
 
 // ask keeps the lock until there is an answer, so that nothing is drawn over the question.
-func (p *Printer) ask(prompt string, read func() (string, error)) (string, error) {
+func (p *Printer) ask(screen *stream, prompt string, read func() (string, error)) (string, error) {
 	select {
 	case <-p.opts.Interrupt:
 		return "", ErrInterrupted
@@ -59,7 +86,10 @@ func (p *Printer) ask(prompt string, read func() (string, error)) (string, error
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
-	p.write(&p.stderr, printable(p.opts.Redact(prompt)))
+	if screen != &p.stderr {
+		time.Sleep(teeDelay)
+	}
+	p.write(screen, printable(p.opts.Redact(prompt)))
 
 	type reply struct {
 		text string
@@ -76,7 +106,7 @@ func (p *Printer) ask(prompt string, read func() (string, error)) (string, error
 	case <-p.opts.Interrupt:
 	}
 	if r.err != nil {
-		p.write(&p.stderr, "\n")
+		p.write(screen, "\n")
 	}
 	return r.text, r.err
 }
