@@ -6,6 +6,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/playbooks"
+	"github.com/spray/spray/internal/spec"
 )
 
 func certsCommands() []*command {
@@ -14,7 +15,7 @@ func certsCommands() []*command {
 		about: "It reads the files of Kubernetes, etcd and the kubelets, and compares them with what is served. " +
 			"It needs only SSH, changes nothing, and exits with 1 if one has expired or a host cannot be asked.",
 		examples: []string{"spray certs check", "spray certs check --limit cp1 -o json"},
-		sections: asking(own(limitFlag())), run: (*call).checkCerts,
+		sections: asking(own(limitFlag())), uses: spec.ForSurvey, reaches: limitedHosts, run: (*call).checkCerts,
 	}, {
 		name: "certs renew", summary: "Renew the certificates, also after they have expired",
 		about: "It needs neither the API nor etcd, keeps the authorities, and reloads one host at a time. " +

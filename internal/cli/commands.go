@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/spray/spray/internal/spec"
 )
 
 type command struct {
@@ -19,7 +21,10 @@ type command struct {
 	needsDashes bool
 	// isRun says that it ends with a recap. Any other command is a query.
 	isRun bool
-	run   func(*call) error
+	// uses has the variables whose faults stop it, on the hosts that it reaches. Unset, those are all.
+	uses    spec.Use
+	reaches reach
+	run     func(*call) error
 }
 
 func changing(first ...section) []section {
@@ -83,12 +88,12 @@ func otherCommands() []*command {
 		about:    "A merge keeps every other cluster's entries, even under the same names, and keeps your current context.",
 		examples: []string{"spray kubeconfig --merge", "(umask 077; spray kubeconfig > admin.conf)"},
 		sections: asking(own(toggle("merge", "add it to $KUBECONFIG, or else to ~/.kube/config"))),
-		run:      (*call).kubeconfig,
+		uses:     spec.ForKubeconfig, reaches: coreHosts, run: (*call).kubeconfig,
 	}, {
 		name: "kubelet-config", args: "HOST", minArgs: 1, maxArgs: 1, summary: "Print the configuration that a kubelet is running with",
 		about:    "The answer comes from the running kubelet, not from its files.",
 		examples: []string{"spray kubelet-config worker1"},
-		sections: asking(), run: (*call).kubeletConfig,
+		sections: asking(), uses: spec.ForSurvey, reaches: limitedHosts, run: (*call).kubeletConfig,
 	}, {
 		name: "check", summary: "Validate the inventory and its variables",
 		about: "It contacts no host. Of each variable that is set, it tells whether it is honoured, harmless, unsupported or unknown. " +
@@ -123,7 +128,7 @@ func otherCommands() []*command {
 			"Each line of output starts with its host's name. It exits with 1 if the command fails anywhere.",
 		examples: []string{"spray exec kube_node -- df -h /var", "spray exec 'etcd:!cp1' -- 'journalctl -u etcd | tail -n 5'"},
 		sections: asking(own(limitFlag(), toggle("dry-run", "only name the hosts", "C", "check"))),
-		isRun:    true, run: (*call).exec,
+		isRun:    true, uses: spec.ForLogin, reaches: matchedHosts, run: (*call).exec,
 	}, {
 		name: "versions", summary: "List the supported Kubernetes versions and their components",
 		about:    "These are the defaults; an inventory may pin each component. -v adds the remaining ones.",

@@ -28,14 +28,14 @@ func (c *call) session() (*playbooks.Session, *inventory.Inventory, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	source, err := c.open(inv, login)
+	source, faults := c.open(inv, login)
 	c.warn(source.Warnings()...)
-	if err != nil {
-		return nil, nil, err
-	}
 	// After open, which adds groups such as k8s_cluster.
 	limit, err := c.limit(inv)
 	if err != nil {
+		return nil, nil, cmp.Or(faults, err)
+	}
+	if err := c.narrow(source, inv, limit); err != nil {
 		return nil, nil, err
 	}
 	packed, err := c.openBundle()
@@ -45,7 +45,8 @@ func (c *call) session() (*playbooks.Session, *inventory.Inventory, error) {
 	pool := ssh.Options{Timeout: c.timeout, IgnoreHostKeys: c.ignoresHostKeys(), Warn: c.ui.Warn}
 	if c.ui.Interactive() {
 		pool.Passphrase = func(keyFile string) ([]byte, error) {
-			passphrase, err := c.ask(fmt.Sprintf("Passphrase for %s: ", keyFile), "ssh-agent")
+			passphrase, err := c.ui.Passphrase(fmt.Sprintf("Passphrase for %s: ", keyFile))
+			c.redactor.Add(passphrase)
 			return []byte(passphrase), err
 		}
 	}

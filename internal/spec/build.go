@@ -84,7 +84,7 @@ func (s *Source) newPass(o Observed, static bool) *pass {
 	}
 }
 
-// Build returns the desired state of the cluster. A fault in the inventory is an *Error.
+// Build returns the desired state of the cluster. A fault in the inventory is an *Error, unless Narrow has excused it.
 func (s *Source) Build(o Observed) (*Cluster, error) {
 	if o.Components.Kubernetes.IsZero() {
 		o.Components = s.versions.standard
@@ -94,7 +94,7 @@ func (s *Source) Build(o Observed) (*Cluster, error) {
 	}
 	p := s.newPass(o, false)
 	c := p.cluster()
-	if err := p.problems.err(); err != nil {
+	if err := p.tolerate(c); err != nil {
 		return nil, err
 	}
 	c.Secrets = s.secretsWith(p.secrets)

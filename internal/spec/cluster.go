@@ -35,6 +35,8 @@ type Cluster struct {
 	Secrets []string
 	// Warnings are those that only the survey brought to light; Source.Warnings has the rest.
 	Warnings []string
+	// Faults are those that do not stop the command. There are none unless the Source was narrowed.
+	Faults Faults
 
 	controlPlanes []*Host // kept, since every worker's steps ask for them
 }

@@ -132,7 +132,7 @@ func (c *Cluster) host(name string) *Host {
 
 func same[T any](t testing.TB, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmpopts.EquateEmpty(), cmp.AllowUnexported(DNS{}, Cloud{}), cmpopts.IgnoreUnexported(release.Release{}, Cluster{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmpopts.EquateEmpty(), cmp.AllowUnexported(DNS{}, Cloud{}), cmpopts.IgnoreUnexported(release.Release{}, Cluster{}, Faults{})); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
 }

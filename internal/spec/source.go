@@ -32,19 +32,23 @@ type Source struct {
 	etcdInDocker   bool
 	keepsPasswords bool
 
-	warnings problems
-	secrets  map[string]bool
+	problems, warnings problems
+	// use and usedHosts are what Narrow was given.
+	use       Use
+	usedHosts []string
+
+	secrets map[string]bool
 	// unmet has the variables whose values ask for something that spray does not do.
 	unmet map[string]Problem
 }
 
 // Open adds the groups that Kubespray makes at run time to inv, and checks it. Every fault is in the
-// one *Error; the Source is returned with that too, but then only for its Report, Warnings and Secrets.
+// one *Error; the Source is returned with that too, but then only for its Report, Warnings, Secrets and Narrow.
 func Open(inv *inventory.Inventory, cl CommandLine) (*Source, error) {
 	s := &Source{inv: inv, login: cl, dir: inv.Dir(), strays: map[string]string{}, unmet: map[string]Problem{}}
 	s.versions.prefixes = map[string]string{}
 	p := s.newPass(Observed{}, true)
-	s.warnings, s.secrets = p.warnings, p.secrets
+	s.problems, s.warnings, s.secrets = p.problems, p.warnings, p.secrets
 	p.arrangeGroups()
 	s.index()
 	p.findMachines()

@@ -1,0 +1,14 @@
+etcd_deployment_type: kubeadm
+http_proxy: proxy:3128
+kube_network_plugin: calico
+enable_nodelocaldns: true
+kube_reserved: true
+kubernetes_audit: true
+kube_vip_enabled: true
+kube_vip_controlplane_enabled: true
+kube_vip_arp_enabled: true
+kube_vip_address: 192.0.2.100
+metrics_server_enabled: true
+local_path_provisioner_enabled: true
+cert_manager_enabled: true
+ingress_nginx_enabled: true
