@@ -1,11 +1,9 @@
 package playbooks
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/roles/controlplane"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -51,11 +49,16 @@ func (v *revival) usableSpec() (*spec.Cluster, error) {
 	return c, nil
 }
 
-// whyResumed says why the control planes start again from their own files.
-func (v *revival) whyResumed(c *spec.Cluster) string {
-	inherited := func(h *cluster.Host) bool { return h.ControlPlane && h.NotTakenOver() }
-	if c.Faults.Of(spec.ForHosts) != nil && len(v.survey.Reachable(inherited)) == 0 {
-		return "The inventory has errors, so it changes only etcd, and starts the control planes again as they are."
+// resumesForFaults reports whether the control planes start from their own files only because of the inventory's faults.
+func (v *revival) resumesForFaults() bool {
+	return len(v.record.Resumed) > 0 && len(v.survey.Reachable(func(h *cluster.Host) bool {
+		return h.ControlPlane && (h.Inherited("kubelet") || controlplane.RunsInheritedPods(h))
+	})) == 0
+}
+
+func (v *revival) whyResumed() string {
+	if v.resumesForFaults() {
+		return "Because of errors in the inventory it changes only etcd, and starts the control planes again as they are."
 	}
 	return "spray has not taken over this cluster. It takes over only etcd, and starts the control planes again as they are."
 }
@@ -67,13 +70,13 @@ func (b *builder) keepAddons() {
 	}
 }
 
-// warnOfFaults says what the revival has left out for the inventory's faults.
+// warnOfFaults says what the revival leaves out because of the inventory's faults.
 func (v *revival) warnOfFaults(c *spec.Cluster) {
-	left := "the add-ons"
-	if c.Faults.Of(spec.ForHosts) != nil && slices.ContainsFunc(c.ControlPlanes(), func(h *spec.Host) bool { return v.resumes(h.Name) }) {
-		left = "the nodes and the cluster's objects"
-	} else if c.Faults.Of(spec.ForAddons) == nil {
-		return
+	const advice = " stay as they are because of errors in the inventory; correct those that `spray check` lists, and run `spray cluster`"
+	switch {
+	case v.resumesForFaults():
+		v.UI.Warn("the nodes and the cluster's objects" + advice)
+	case c.Faults.Of(spec.ForAddons) != nil:
+		v.UI.Warn("the add-ons" + advice)
 	}
-	v.UI.Warn(fmt.Sprintf("%s stay as they are, since the inventory has errors; correct those that `spray check` lists, and run `spray cluster`", left))
 }
