@@ -130,7 +130,9 @@ func (e *evaluation) render(raw any) (any, error) {
 		return py.Map(raw, e.render)
 	case string:
 		if jinja.IsTemplate(raw) {
-			return e.renderTemplate(raw)
+			value, err := e.renderTemplate(raw)
+			e.scope.inv.keepRendered(raw, value)
+			return value, e.scope.inv.withoutTemplate(raw, err)
 		}
 	}
 	return raw, nil

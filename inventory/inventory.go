@@ -8,7 +8,6 @@ package inventory
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -48,6 +47,7 @@ type Inventory struct {
 	commands      memo[string]
 	passwords     passwordStore
 	secrets       stringSet
+	decrypted     sync.Map // an encrypted file's name -> its text
 	warnings      stringSet
 }
 
@@ -70,30 +70,37 @@ func Load(ctx context.Context, o Options) (*Inventory, error) {
 	inv.all = inv.ensureGroup("all", Origin{})
 	inv.ungrouped = inv.ensureGroup("ungrouped", Origin{})
 	inv.all.link(inv.ungrouped)
+	if err := inv.read(ctx, o); err != nil {
+		return nil, inv.withoutLine(err)
+	}
+	return inv, nil
+}
+
+func (inv *Inventory) read(ctx context.Context, o Options) error {
 	for _, arg := range o.ExtraVars {
 		if err := inv.readExtraVars(arg); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for _, source := range o.Sources {
 		if err := inv.readSource(ctx, source); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if err := inv.reconcile(); err != nil {
-		return nil, err
+		return err
 	}
 	for _, g := range inv.groupList {
 		if err := inv.readGroupVars(g); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for _, h := range inv.hostList {
 		if err := inv.readHostVars(h); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return inv, nil
+	return nil
 }
 
 // Dir is the absolute inventory_dir of the first source that has one, else the working directory.
@@ -138,11 +145,11 @@ func (inv *Inventory) Members(group string) []string {
 // Warnings returns what was read in a way that its author may not have meant.
 func (inv *Inventory) Warnings() []string { return inv.warnings.list() }
 
-// Secrets returns every decrypted vault value and password look-up result so far.
+// Secrets returns every decrypted vault value and password look-up result so far, and what templates have made of them.
 func (inv *Inventory) Secrets() []string { return inv.secrets.list() }
 
 func (inv *Inventory) warn(at Origin, format string, args ...any) {
-	inv.warnings.add((&Error{Origin: at, Err: fmt.Errorf(format, args...)}).Error())
+	inv.warnings.add(inv.withoutLine(at.errorf(format, args...)).Error())
 }
 
 // stringSet keeps non-empty strings once each, in order.
@@ -160,6 +167,19 @@ func (s *stringSet) add(item string) {
 	if _, ok := s.index[item]; !ok && item != "" {
 		s.index[item] = len(s.index)
 	}
+}
+
+func (s *stringSet) has(item string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.index[item]
+	return ok
+}
+
+func (s *stringSet) empty() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.index) == 0
 }
 
 func (s *stringSet) list() []string {

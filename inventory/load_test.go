@@ -214,7 +214,7 @@ func TestBrokenInventoriesNameFileLineAndCause(t *testing.T) {
 		{vars, "a: 1\nb: {{ a }}/x\nc: 1\n", 2, "needs quotes"},
 		{vars, "a: 1\nb: 'x\nc: 1\n", 2, "quote is not closed"},
 		{vars, "a: 1\nb=2\nc: 1\n", 2, "not name=value"},
-		{vars, "a: 1\nb: *nope\nc: 1\n", 2, "unknown anchor"},
+		{vars, "a: 1\nb: *nope\nc: 1\n", 2, "no anchor has that name"},
 		{vars, "a: 1\n\tb: 2\n", 2, "tab"},
 		{vars, "a:\n  b:\u00a01\n  c: 2\n", 2, "no-break space"},
 		{vars, "a: !secret x\n", 1, "tag"},

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -15,7 +14,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
-	"github.com/spray/spray/inventory/internal/py"
 	"github.com/spray/spray/inventory/internal/vault"
 	"github.com/spray/spray/inventory/internal/yamldoc"
 )
@@ -66,6 +64,7 @@ func (inv *Inventory) newDocument(file string, data []byte) (document, error) {
 		return document{}, Origin{File: file, Line: 1}.wrap(err)
 	}
 	text, err = decodeText(file, data)
+	inv.decrypted.Store(file, text)
 	return document{file: file, text: text, encrypted: true}, err
 }
 
@@ -80,22 +79,6 @@ func (inv *Inventory) parseYAML(doc document) (*yamldoc.Node, error) {
 		inv.keepSecret(root.Value)
 	}
 	return root, err
-}
-
-func (inv *Inventory) keepSecret(v any) {
-	py.Walk(v, func(leaf any) {
-		switch leaf := leaf.(type) {
-		case string:
-			inv.secrets.add(leaf)
-		case yamldoc.Unsafe:
-			inv.secrets.add(string(leaf))
-		case int:
-			// A number this long is a password rather than a port or a count.
-			if leaf > 99_999 {
-				inv.secrets.add(py.Str(leaf))
-			}
-		}
-	})
 }
 
 // wideEncoding recognises UTF-16 and UTF-32 by a byte-order mark, or by the zero bytes of ASCII.
@@ -160,25 +143,4 @@ func expandHome(path string) string {
 		}
 	}
 	return path
-}
-
-var secretName = regexp.MustCompile(`(?i)pass|pwd|secret|token|key$|credential|^vault_`)
-
-// keepSecretVariable is for an encrypted hosts file, where only values with telling names count
-// as secrets: output without its addresses and user names could not be read.
-func (inv *Inventory) keepSecretVariable(name string, v any) {
-	if secretName.MatchString(name) {
-		inv.keepSecret(v)
-		return
-	}
-	switch v := v.(type) {
-	case *py.Dict:
-		for _, k := range v.Keys() {
-			inv.keepSecretVariable(py.Str(k), v.At(k))
-		}
-	case *py.List:
-		for _, item := range v.Items {
-			inv.keepSecretVariable("", item)
-		}
-	}
 }

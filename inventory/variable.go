@@ -135,7 +135,7 @@ func (inv *Inventory) definition(v *variable) Definition {
 			if t, err := inv.template(s); err == nil {
 				d.Uses = append(d.Uses, t.Names()...)
 			} else if d.Err == nil {
-				d.Err = v.origin.errorf("%s: %w", v.name, err)
+				d.Err = v.origin.errorf("%s: %w", v.name, inv.withoutTemplate(s, err))
 			}
 		}
 	})

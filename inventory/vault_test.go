@@ -22,7 +22,7 @@ func TestVault(t *testing.T) {
 		"ansible_user": "deploy", "token": "in-a-file", "inline": "in a {{ value", "url": "https://u:in%20a%20%7B%7B%20value@example.com",
 	})
 	equal(t, "times asked", asked, 1)
-	equal(t, "secrets", inv.Secrets(), []string{"in-the-hosts-file", "in-a-file", "in a {{ value"})
+	equal(t, "secrets", inv.Secrets(), []string{"in-the-hosts-file", "in-a-file", "in a {{ value", "in%20a%20%7B%7B%20value"})
 
 	o.VaultPassword = func() ([]byte, error) { return []byte("wrong"), nil }
 	_, err := inventory.Load(t.Context(), o)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 )
 
 // Edit changes part of a file that the operator owns too, such as /etc/fstab. It follows
@@ -32,7 +33,8 @@ func (e Edit) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, 
 	if content == old {
 		return nil, nil
 	}
-	return []engine.Change{{Summary: "edit " + e.Path, Diff: engine.Diff(e.Path, []byte(old), []byte(content)), Apply: e.apply}}, nil
+	diff := secret.From(ctx).Comparing(e.Path, []byte(old), []byte(content)).Diff(e.Path, []byte(old), []byte(content))
+	return []engine.Change{{Summary: "edit " + e.Path, Diff: diff, Apply: e.apply}}, nil
 }
 
 func (e Edit) read(ctx context.Context, host engine.Observer) (content string, exists bool, err error) {

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 )
 
 // File is a small file, owned by root, whose whole content is known.
@@ -18,6 +20,10 @@ type File struct {
 	Content []byte
 	Mode    fs.FileMode // 0644 if zero, or 0600 for a Secret
 	Secret  bool        // its content is not shown
+	// MayHoldSecrets is for a content that the operator gives. While it holds one of the context's secrets, its Mode is 0600 if zero.
+	MayHoldSecrets bool
+	// Inherited says that the content comes from another installer's files. What looks like a password in it counts as one.
+	Inherited bool
 	// Link makes the file a symbolic link to this path instead.
 	Link string
 	// Lasting keeps a Service's rollback from undoing the write, as for a key that may have been used.
@@ -43,7 +49,13 @@ func (files Files) Plan(ctx context.Context, host engine.Observer) ([]engine.Cha
 	for i, w := range stale {
 		changes[i] = w.Change
 	}
-	return changes, err
+	if err != nil {
+		return nil, err
+	}
+	notes, err := slices.DeleteFunc(slices.Clone(files), func(f File) bool {
+		return !f.MayHoldSecrets || slices.ContainsFunc(stale, func(w write) bool { return w.path == f.Path })
+	}).noteSecrets(ctx, host)
+	return append(changes, notes...), err
 }
 
 // write is a change to one path.
@@ -58,27 +70,66 @@ func (files Files) stale(ctx context.Context, host engine.Observer) ([]write, er
 	}
 	paths := make([]string, len(files))
 	for i, f := range files {
-		paths[i] = f.Path
+		if paths[i] = f.Path; f.Inherited {
+			secret.From(ctx).AddLikely(f.Path, f.Content)
+		}
 	}
 	live, err := host.Read(ctx, paths...)
 	if err != nil {
 		return nil, err
 	}
-	var writes []write
+	var changed []string
 	for _, f := range files {
+		if old := live[f.Path].Content; len(old) > 0 && !bytes.Equal(old, f.Content) && f.shown() {
+			changed = append(changed, entry(marksDir, f.Path))
+		}
+	}
+	var records map[string]engine.File
+	if len(changed) > 0 {
+		if records, err = host.Read(ctx, changed...); err != nil {
+			return nil, err
+		}
+	}
+	var writes []write
+	var masks []*secret.Set
+	for _, f := range files {
+		f = f.guarded(ctx)
 		old, exists := live[f.Path]
 		if exists && old.Mode.IsDir() {
 			return nil, fmt.Errorf("%s is a directory, but a file belongs there; move it away", f.Path)
 		}
-		if summary, diff := f.compare(old, exists); summary != "" {
-			change := engine.Change{Summary: summary, Diff: diff, Apply: f.Write}
-			if f.Effects != nil && len(old.Content) > 0 {
-				change.Effects = f.Effects(old.Content)
-			}
-			writes = append(writes, write{change, f.Path})
+		summary := f.compare(old, exists)
+		if summary == "" {
+			continue
+		}
+		change := engine.Change{Summary: summary, Apply: f.Write}
+		if f.Link == "" && f.shown() && !bytes.Equal(old.Content, f.Content) {
+			secrets := f.secrets(ctx, old, records[entry(marksDir, f.Path)].Content)
+			change.Diff, masks = f.diff(old.Content, secrets), append(masks, secrets)
+		}
+		if f.Effects != nil && len(old.Content) > 0 {
+			change.Effects = f.Effects(old.Content)
+		}
+		writes = append(writes, write{change, f.Path})
+	}
+	// The effects of one file may tell of its neighbours' settings.
+	for _, w := range writes {
+		for _, secrets := range masks {
+			secrets.RedactAll(w.Effects)
 		}
 	}
 	return writes, nil
+}
+
+// shown reports whether a change of the file has a diff.
+func (f File) shown() bool { return !f.Secret || f.View != nil }
+
+// guarded settles the mode of a file that may hold secrets.
+func (f File) guarded(ctx context.Context) File {
+	if f.MayHoldSecrets && f.Mode == 0 && secret.From(ctx).FoundIn(string(f.Content)) {
+		f.Mode = 0o600
+	}
+	return f
 }
 
 func (f File) mode() fs.FileMode {
@@ -89,44 +140,45 @@ func (f File) mode() fs.FileMode {
 }
 
 // compare returns an empty summary if old is as it should be.
-func (f File) compare(old engine.File, exists bool) (summary, diff string) {
+func (f File) compare(old engine.File, exists bool) string {
 	switch {
 	case f.Link != "" && old.Link == f.Link:
-		return "", ""
+		return ""
 	case f.Link != "":
-		return fmt.Sprintf("link %s to %s", f.Path, f.Link), ""
+		return fmt.Sprintf("link %s to %s", f.Path, f.Link)
 	case !exists || old.Link != "" || !bytes.Equal(old.Content, f.Content):
-		summary = "write " + f.Path
+		summary := "write " + f.Path
 		if exists && old.Link == "" && old.Mode.Perm() != f.mode() {
 			summary += fmt.Sprintf(", and change its mode from %04o to %04o", uint32(old.Mode.Perm()), uint32(f.mode()))
 		}
 		if f.Secret {
 			summary += " (secret, not shown)"
 		}
-		return summary, f.diff(old.Content)
+		return summary
 	case old.Mode.Perm() != f.mode():
-		return fmt.Sprintf("change the mode of %s from %04o to %04o", f.Path, uint32(old.Mode.Perm()), uint32(f.mode())), ""
+		return fmt.Sprintf("change the mode of %s from %04o to %04o", f.Path, uint32(old.Mode.Perm()), uint32(f.mode()))
 	}
-	return "", ""
+	return ""
 }
 
 // diff compares the views of the two contents, or the contents themselves where the views are the same.
-func (f File) diff(old []byte) (diff string) {
+func (f File) diff(old []byte, secrets *secret.Set) (diff string) {
 	if f.View != nil {
 		var before []byte
 		if len(old) > 0 {
 			before = f.View(old)
 		}
-		diff = engine.Diff(f.Path, before, f.View(f.Content))
+		diff = secrets.Diff(f.Path, before, f.View(f.Content))
 	}
 	if diff == "" && !f.Secret {
-		return engine.Diff(f.Path, old, f.Content)
+		return secrets.Diff(f.Path, old, f.Content)
 	}
 	return diff
 }
 
 // Write writes the file whatever is there, for a Change that learns the content while it runs.
 func (f File) Write(ctx context.Context, host engine.Target) error {
+	f = f.guarded(ctx)
 	temp := beside(f.Path, "new")
 	s := newScript()
 	s.stateDirs()
@@ -135,6 +187,7 @@ func (f File) Write(ctx context.Context, host engine.Target) error {
 	if f.Link != "" {
 		s.line("ln -sfT %s %s", f.Link, temp)
 	} else {
+		s.mark(f.Path, f.marks(ctx), true)
 		s.line("[ ! -e %s ] || rm -f %s", temp, temp)
 		// The umask gives the file its mode from the first byte on.
 		s.line("umask %s", fmt.Sprintf("%03o", uint32(^f.mode()&0o777)))

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/ui"
 )
@@ -74,7 +75,7 @@ func Main(args []string, build Build) int {
 	c.json, c.verbosity = len(formats) > 0 && formats[len(formats)-1] == "json", len(l.values("verbose"))
 	isRun := l.command != nil && l.command.isRun && (!l.has("from") || l.command.name != "upgrade")
 	var stop func()
-	c.gentle, c.hard, stop = watchSignals()
+	c.gentle, c.hard, stop = watchSignals(secret.NewContext(context.Background(), c.redactor))
 	defer stop()
 	shown := ui.Options{Verbosity: c.verbosity, Redact: c.redactor.Redact, Interrupt: c.gentle.Done()}
 	if isRun {

@@ -12,8 +12,8 @@ import (
 const lastChance = 10 * time.Second
 
 // watchSignals returns a context that ends at the first signal, and one that ends at the second.
-func watchSignals() (gentle, hard context.Context, stop func()) {
-	hard, abandon := context.WithCancel(context.Background())
+func watchSignals(parent context.Context) (gentle, hard context.Context, stop func()) {
+	hard, abandon := context.WithCancel(parent)
 	gentle, interrupt := context.WithCancel(hard)
 	signals, done := make(chan os.Signal, 2), make(chan struct{})
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

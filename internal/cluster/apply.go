@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/internal/addon"
 )
 
@@ -24,6 +25,7 @@ type desired struct {
 	client     dynamic.ResourceInterface
 	object     *unstructured.Unstructured
 	key, value string
+	marks      secret.Marks
 }
 
 func desire(client dynamic.ResourceInterface, want *unstructured.Unstructured) (desired, error) {
@@ -31,7 +33,7 @@ func desire(client dynamic.ResourceInterface, want *unstructured.Unstructured) (
 	if err != nil {
 		return desired{}, err
 	}
-	d := desired{client, want.DeepCopy(), corev1.LastAppliedConfigAnnotation, string(wanted)}
+	d := desired{client: client, object: want.DeepCopy(), key: corev1.LastAppliedConfigAnnotation, value: string(wanted)}
 	// An object's annotations may take 256 KiB in all.
 	if len(wanted) > 240<<10 {
 		d.key, d.value = InputsMark, Digest(d.value)

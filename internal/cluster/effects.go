@@ -23,6 +23,7 @@ func content(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object.SetGeneration(0)
 	annotations := object.GetAnnotations()
 	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	delete(annotations, secretsMark)
 	delete(annotations, "deprecated.daemonset.template.generation")
 	if len(annotations) == 0 {
 		annotations = nil

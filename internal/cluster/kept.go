@@ -42,7 +42,7 @@ func Keep(file steps.File) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if len(file.Content) > 0 {
 			record := file
-			record.Content, record.Mode = append([]byte(header), file.Content...), 0o600
+			record.Content, record.Mode, record.Inherited = append([]byte(header), file.Content...), 0o600, true
 			return record.Plan(ctx, host)
 		}
 		if found, err := host.Read(ctx, file.Path); err != nil || len(found) == 0 {

@@ -100,20 +100,23 @@ func PlanObject(ctx context.Context, client dynamic.ResourceInterface, want, liv
 	if err != nil {
 		return nil, err
 	}
+	if err := d.mark(ctx, want, live); err != nil {
+		return nil, err
+	}
 	change := engine.Change{Summary: "create " + name, Apply: func(ctx context.Context, _ engine.Target) error { return Persist(ctx, name, d.apply) }}
 	var before []byte
 	result := want
 	if live != nil {
 		seen := project(live.Object, want.Object)
 		if d.wasApplied(live) && reflect.DeepEqual(seen, want.Object) {
-			return nil, nil
+			return d.noteSecrets(live), nil
 		}
 		change.Summary = "update " + name
 		// The API server alone knows that 1000m is 1, that it drops an empty list, and what a list that is replaced loses.
 		if patched, refused := d.patch(ctx, live, metav1.DryRunAll); refused == nil {
 			old := content(live)
 			if result, seen = content(patched), old.Object; d.wasApplied(live) && reflect.DeepEqual(result.Object, seen) {
-				return nil, nil
+				return d.noteSecrets(live), nil
 			}
 			change.Effects, change.Kind = objectEffects(old, result), rollsPods(old, result)
 		} else if applied := lastApplied(live); applied != nil { // only that shows a field that is dropped
@@ -126,7 +129,8 @@ func PlanObject(ctx context.Context, client dynamic.ResourceInterface, want, liv
 	after, err := yaml.Marshal(result.Object)
 	// A new definition is thousands of lines that say nothing of the cluster.
 	if kind := want.GetKind(); kind != "Secret" && (live != nil || kind != "CustomResourceDefinition") {
-		change.Diff = engine.Diff(strings.ReplaceAll(name, " ", "/"), before, after)
+		secrets := secretsBetween(ctx, live, before, after)
+		change.Diff, change.Effects = secrets.Diff(strings.ReplaceAll(name, " ", "/"), before, after), secrets.RedactAll(change.Effects)
 	}
 	return []engine.Change{change}, err
 }

@@ -27,7 +27,7 @@ var (
 	metalLBSpeaks    = declare(addonVars, boolean, "metallb_speaker_enabled", "true", "Off, something else must announce the addresses.")
 	metalLBClass     = declare(addonVars, word, "metallb_loadbalancer_class", "", "Serve only the Services of this class.")
 	metalLBLog       = declare(addonVars, oneOf("all", "debug", "info", "warn", "error", "none"), "metallb_log_level", "info", "How much it logs.")
-	metalLBSettings  = declare(addonVars, metalLBConfigs, "metallb_config", "", "See [add-ons](addons.md#metallb).")
+	metalLBSettings  = declare(addonVars, metalLBConfigs, "metallb_config", "", "See [add-ons](addons.md#metallb).").hidden()
 
 	metalLBRange    = declare(addonVars, addressRanges, "metallb_ip_range", "", "The older way to give one pool.")
 	metalLBPoolName = declare(addonVars, objectName, "metallb_pool_name", "loadbalanced", "Of that pool.")

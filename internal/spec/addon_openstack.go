@@ -93,6 +93,39 @@ func cloudLogin(name, key string, environment ...string) cloudSetting {
 	return s
 }
 
+// cloudSettings returns the values of cloud.conf, by key. The environment is the operator's own, so it
+// fills in only the kind of login that the inventory has chosen, and no password beside an application credential.
+func (r *reader) cloudSettings() map[string][]string {
+	const id, name, credential = "application-credential-id", "application-credential-name", "application-credential-secret"
+	all, fromEnvironment := map[string][]string{}, map[string][]string{}
+	for _, s := range cloudConf {
+		all[s.key] = s.get(r)
+		for _, variable := range s.environment {
+			if given := os.Getenv(variable); fromEnvironment[s.key] == nil && given != "" {
+				fromEnvironment[s.key] = []string{given}
+			}
+		}
+	}
+	drop := func(keys ...string) {
+		maps.DeleteFunc(fromEnvironment, func(key string, _ []string) bool { return slices.Contains(keys, key) })
+	}
+	hasCredential := all[id] != nil || all[name] != nil || all[credential] != nil
+	switch {
+	case !hasCredential && (all["password"] != nil || fromEnvironment[credential] == nil):
+		drop(id, name, credential)
+	case all[id] != nil || all[name] == nil && fromEnvironment[id] != nil:
+		drop("password", "username", name)
+	default: // Keystone finds a credential's name among those of its user
+		drop("password", id)
+	}
+	for key, values := range fromEnvironment {
+		if all[key] == nil {
+			all[key] = values
+		}
+	}
+	return all
+}
+
 // cloudConfig returns the files of the controller's Secret, or nil if it has no way to log in.
 func (r *reader) cloudConfig() map[string]string {
 	var conf strings.Builder
@@ -106,14 +139,9 @@ func (r *reader) cloudConfig() map[string]string {
 		files["ca.pem"] = string(authority)
 		conf.WriteString("ca-file=\"/etc/config/ca.pem\"\n")
 	}
+	all := r.cloudSettings()
 	for _, s := range cloudConf {
-		values := s.get(r)
-		for _, name := range s.environment {
-			if given := os.Getenv(name); values == nil && given != "" {
-				values = []string{given}
-			}
-		}
-		for _, v := range values {
+		for _, v := range all[s.key] {
 			if s.secret {
 				r.hide(v)
 			}

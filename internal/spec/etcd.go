@@ -54,7 +54,7 @@ func (h hostReader) etcd() Etcd {
 		r.refuse("snapshots would lie in the data directory, and be lost with it", "keep the two apart", etcdBackupDir.declaration, etcdDataDir.declaration)
 	}
 	if h.Paths.StackedEtcd {
-		e.Image = h.etcdImage()
+		e.Image, e.Secret = h.etcdImage(), r.secretSettings(etcdExtra.get(r))
 	}
 	e.Env, e.Given = h.etcdEnv(e), h.etcdGiven()
 	return e

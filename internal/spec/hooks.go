@@ -137,6 +137,9 @@ func (k hookReader) point(v *variable[[]declaredHook], taken map[string]bool) (h
 		if taken[id] = true; h.src != "" {
 			h.File.Content = k.read(h.src, v.declaration)
 		}
+		if h.File.Secret {
+			k.hide(string(h.File.Content))
+		}
 		hooks = append(hooks, h.Hook)
 	}
 	return hooks

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"net/netip"
+	"strings"
 
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/facts"
@@ -60,7 +61,12 @@ type Host struct {
 type HTTPProxy struct {
 	HTTP, HTTPS, NoProxy string
 	CAFile               string // on the host
+	// Vaulted says that an address without a login is secret all the same.
+	Vaulted bool
 }
+
+// Secret reports whether the addresses must be kept from a host's ordinary users.
+func (p HTTPProxy) Secret() bool { return p.Vaulted || strings.Contains(p.HTTP+p.HTTPS, "@") }
 
 // System is the preparation of the operating system.
 type System struct {
@@ -118,7 +124,9 @@ type Etcd struct {
 	// Env holds the tuning variables, ETCD_ prefix included, in the form that its version takes.
 	Env map[string]string
 	// Given has the settings and feature gates that the inventory decides, also those that it turns off.
-	Given     map[string]bool
+	Given map[string]bool
+	// Secret names those of Env that hold a secret, for a stacked member.
+	Secret    []string
 	CertNames []string // further names and addresses
 	BackupDir string
 	Image     string // of a stacked member

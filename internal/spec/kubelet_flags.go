@@ -39,7 +39,7 @@ var commandLine = kind[[]kubeletFlag]{"a list of flags", func(v value) ([]kubele
 	for _, line := range lines {
 		words, err := shellwords.Split(line)
 		if err != nil {
-			return nil, &misfit{cause: fmt.Sprintf("has %q: %v", line, err), fix: "correct its quotes"}
+			return nil, &misfit{cause: fmt.Sprintf("has %q: %v", line, err), fix: "correct its quotes", quotes: valueOf(line)}
 		}
 		for _, word := range words {
 			written, given, hasValue := strings.Cut(word, "=")
@@ -50,7 +50,7 @@ var commandLine = kind[[]kubeletFlag]{"a list of flags", func(v value) ([]kubele
 			case last >= 0 && flags[last].bare:
 				flags[last].value, flags[last].bare = word, false
 			default:
-				return nil, &misfit{cause: fmt.Sprintf("has %q, which is no flag", word), fix: "write --name=value"}
+				return nil, &misfit{cause: fmt.Sprintf("has %q, which is no flag", word), fix: "write --name=value", quotes: valueOf(word)}
 			}
 		}
 	}

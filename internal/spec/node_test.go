@@ -148,5 +148,5 @@ containerd_registries_mirrors:
 			{"lan:5000", "https://lan:5000", []Mirror{{Host: "http://lan:5000", Capabilities: both, SkipVerify: true}}},
 		},
 	})
-	same(t, c.Secrets, []string{" p w", "dTogcCB3", "t0ken"})
+	same(t, c.Secrets, []string{" p w", "Bearer t0ken", "dTogcCB3", "t0ken"})
 }

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"reflect"
 	"strings"
+
+	"github.com/spray/spray/engine/secret"
 )
 
 // reader reads variables for one host, or for the cluster on all of its control planes.
@@ -55,16 +56,19 @@ func (v *variable[T]) on(r *reader, s *scope) (result T, set, ok bool) {
 	case found.err == nil && found.value.blank():
 		return v.standard(r), false, true
 	case found.err == nil:
+		if whole, _ := found.value.scalar(); v.secret && found.value.unfolded().isText() {
+			r.hide(whole)
+		}
 		if result, found.err = v.parse(found.value); found.err == nil {
+			r.checkArguments(v.declaration, found)
 			return result, true, true
 		}
 	}
-	p := Problem{Origin: found.origin, Variable: found.name, Cause: found.err.Error()}
+	p, secrets := Problem{Origin: found.origin, Variable: found.name, Cause: found.err.Error()}, r.secretsIn(found.value)
 	if m, isMisfit := errors.AsType[*misfit](found.err); isMisfit {
-		if p.Fix = m.fix; v.secret && !m.quotes.blank() || m.quotes.mayHoldLogin() {
-			p.Cause = strings.TrimSpace(m.path + " is not valid")
-		}
+		p.Cause, p.Fix = m.discreetly(v.secret, secrets != nil), m.fix
 	}
+	p.Cause = secret.RedactWords(p.Cause, secrets...)
 	if v.section.perHost {
 		p.Hosts = []string{s.host}
 	}
@@ -138,7 +142,7 @@ func (r *reader) disagree(d *declaration, a, b *scope) {
 		switch found := s.find(d); {
 		case found.value.blank():
 			return s.host + " has the default"
-		case d.secret || found.value.mayHoldLogin():
+		case d.secret || found.value.mayHoldLogin() || r.secretsIn(found.value) != nil:
 			return fmt.Sprintf("%s has the value of %s", s.host, found.origin)
 		default:
 			return fmt.Sprintf("%s has %s (%s)", s.host, found.value, found.origin)
@@ -176,7 +180,11 @@ func (r *reader) blame(into problems, cause, fix string, involved []*declaration
 		if r.doubted[d] {
 			return
 		}
-		if found := r.setting(d); culprit.name == "" || !culprit.set() && found.set() {
+		found := r.setting(d)
+		if secrets := r.secretsIn(found.value); secrets != nil { // the value may have been split, and cause may quote a part
+			cause = secret.RedactWords(cause, secrets...)
+		}
+		if culprit.name == "" || !culprit.set() && found.set() {
 			culprit = found
 		}
 	}
@@ -188,27 +196,4 @@ func (r *reader) record(into problems, p Problem) {
 		p.Hosts = []string{r.host}
 	}
 	into.add(p)
-}
-
-// hide notes a secret, and returns it.
-func (r *reader) hide(secret string) string {
-	if secret != "" {
-		r.secrets[secret] = true
-	}
-	return secret
-}
-
-// hideLogin notes the password in a URL, or the user name if that stands alone as a token, and returns the URL.
-func (r *reader) hideLogin(address string) string {
-	if !strings.Contains(address, "@") {
-		return address
-	}
-	if u, err := url.Parse(address); err == nil && u.User != nil {
-		secret, _ := u.User.Password()
-		r.hide(cmp.Or(secret, u.User.Username()))
-		if _, escaped, ok := strings.Cut(u.User.String(), ":"); ok {
-			r.hide(escaped)
-		}
-	}
-	return address
 }

@@ -69,6 +69,8 @@ func (s *scope) named(name string) setting {
 	found := setting{name: name, origin: origin.String()}
 	v, _, err := s.vars.Lookup(name)
 	if err == nil {
+		s.pass.hideByForm("", v.Data)
+		s.hideSources(name)
 		found.value.typed = v.Text
 		if found.value.json, err = json.Marshal(v.Data); err != nil {
 			found.err = fmt.Errorf("cannot be used: %w", err)

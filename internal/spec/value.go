@@ -2,6 +2,7 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -92,9 +93,22 @@ type misfit struct {
 	cause, fix string
 	// quotes is the value that cause shows. A secret must not be.
 	quotes value
+	// stray says that cause shows a key that is like no known one.
+	stray bool
 }
 
 func (m *misfit) Error() string { return strings.TrimSpace(m.path + " " + m.cause) }
+
+// discreetly is Error for a variable that may be marked as secret, or may hold a secret.
+func (m *misfit) discreetly(marked, holdsSecret bool) string {
+	switch {
+	case m.stray && marked: // a comma or a missing space makes a key of a password
+		return strings.TrimSpace(m.path + " has an unknown key")
+	case !m.quotes.blank() && (marked || holdsSecret || m.quotes.mayHoldLogin()):
+		return strings.TrimSpace(m.path + " is not valid")
+	}
+	return m.Error()
+}
 
 func unfit(v value, want string) error {
 	return &misfit{cause: "cannot be " + v.String(), fix: "give " + want, quotes: v}
@@ -181,7 +195,8 @@ func recordOf[T any](name string, read func(*record) T) kind[T] {
 		result := read(&rec)
 		for _, key := range slices.Sorted(maps.Keys(rec.fields)) {
 			if !slices.Contains(rec.known, key) {
-				return none, &misfit{cause: fmt.Sprintf("has the unknown key %q", key), fix: nearest(key, rec.known, "give "+name)}
+				meant := nearest(key, rec.known, "")
+				return none, &misfit{cause: fmt.Sprintf("has the unknown key %q", key), fix: cmp.Or(meant, "give "+name), stray: meant == ""}
 			}
 		}
 		return result, rec.err

@@ -160,3 +160,11 @@ func table(indent string, rows [][]string) string {
 	}
 	return b.String()
 }
+
+func inWord(text string, i int) bool {
+	if i < 0 || i >= len(text) {
+		return false
+	}
+	c := text[i]
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+}

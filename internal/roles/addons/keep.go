@@ -124,7 +124,7 @@ func (in *Installer) leaveRelease(ctx context.Context, a addon.Addon) ([]engine.
 		return nil, err
 	}
 	namespace := r.Release.Namespace
-	noted, err := in.note(ctx, a, func(r *record) { r.Release = nil })
+	noted, err := in.note(ctx, a, func(r *record) { r.Release, r.Marks = nil, nil })
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (in *Installer) leaveRelease(ctx context.Context, a addon.Addon) ([]engine.
 	if err != nil {
 		return nil, err
 	}
-	diff, err := manifestDiff(live, nil)
+	diff, err := manifestDiff(ctx, r, live, nil)
 	change := engine.Change{Summary: "uninstall the Helm release " + namespace + "/" + a.Name, Diff: diff, Apply: func(ctx context.Context, _ engine.Target) error {
 		return p.uninstall(ctx, namespace, a.Name)
 	}}

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/cluster"
 )
@@ -43,6 +44,8 @@ type record struct {
 	Jobs    map[string]string `json:"jobs,omitempty"`
 	Files   []keptFile        `json:"files,omitempty"`
 	Release *keptRelease      `json:"release,omitempty"`
+	// Marks has those of the secrets in the release's manifest, under the number of its revision.
+	Marks map[int]secret.Marks `json:"marks,omitempty"`
 }
 
 // keptFile spares a rerun the download, and keeps a file that has changed at its source from being applied unasked.
@@ -74,15 +77,15 @@ func (in *Installer) allRecords(ctx context.Context) (*records, error) {
 			return nil, fmt.Errorf("read the records of the add-ons: %w", err)
 		}
 		all := &records{byName: map[string]record{}}
-		for _, secret := range secrets.Items {
-			if secret.Type != ownerMark {
-				return nil, fmt.Errorf("a newer spray has written the Secret kube-system/%s; use that version", secret.Name)
+		for _, stored := range secrets.Items {
+			if stored.Type != ownerMark {
+				return nil, fmt.Errorf("a newer spray has written the Secret kube-system/%s; use that version", stored.Name)
 			}
 			var r record
-			if err := unpack(secret.Data[recordKey], &r); err != nil {
-				return nil, fmt.Errorf("the Secret kube-system/%s is damaged (%w); delete it, and the next run writes it again", secret.Name, err)
+			if err := unpack(stored.Data[recordKey], &r); err != nil {
+				return nil, fmt.Errorf("the Secret kube-system/%s is damaged (%w); delete it, and the next run writes it again", stored.Name, err)
 			}
-			r.Name = strings.TrimPrefix(secret.Name, recordPrefix)
+			r.Name = strings.TrimPrefix(stored.Name, recordPrefix)
 			all.byName[r.Name] = r
 		}
 		return all, nil
@@ -138,15 +141,15 @@ func (in *Installer) save(ctx context.Context, a addon.Addon, edit func(*record)
 	if err != nil {
 		return err
 	}
-	secret := &corev1.Secret{
+	stored := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: recordPrefix + a.Name, Labels: map[string]string{recordLabel: a.Name}},
 		Type:       ownerMark, Data: map[string][]byte{recordKey: data},
 	}
 	secrets := in.API.CoreV1().Secrets(metav1.NamespaceSystem)
 	return in.write(ctx, a.Name, &r, func(ctx context.Context) error {
-		_, err := secrets.Update(ctx, secret, metav1.UpdateOptions{})
+		_, err := secrets.Update(ctx, stored, metav1.UpdateOptions{})
 		if apierrors.IsNotFound(err) {
-			_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
+			_, err = secrets.Create(ctx, stored, metav1.CreateOptions{})
 		}
 		return err
 	})

@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
@@ -125,7 +124,7 @@ func (in *Installer) planRelease(ctx context.Context, a addon.Addon) ([]engine.C
 	if current, err := in.current(ctx, a, r.Release, live); err != nil {
 		return nil, err
 	} else if current {
-		return in.note(ctx, a, func(*record) {})
+		return in.note(ctx, a, func(r *record) { r.markNew(ctx, live) })
 	}
 	if live != nil && live.busy() && (r.Release == nil || r.Release.Inputs != "") {
 		return nil, fmt.Errorf("its release is %s, from a helm that spray did not run; let that end, or run `helm rollback -n %s %s`", live.Info.Status, a.Namespace, a.Name)
@@ -155,7 +154,7 @@ func (in *Installer) planRelease(ctx context.Context, a addon.Addon) ([]engine.C
 	if p.install == nil && definitions == nil && (live == nil || !live.busy()) {
 		next, err := p.render(ctx, a)
 		if err == nil {
-			change.Diff, err = manifestDiff(live, next)
+			change.Diff, err = manifestDiff(ctx, r, live, next)
 		}
 		if err != nil && (live != nil || !strings.Contains(err.Error(), "no matches for kind")) {
 			return nil, err
@@ -233,7 +232,10 @@ func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
 	if err != nil {
 		return err
 	}
-	return p.save(ctx, a, func(r *record) { r.Release = &keptRelease{a.Namespace, inputs(a), made.Revision} })
+	return p.save(ctx, a, func(r *record) {
+		r.Release = &keptRelease{a.Namespace, inputs(a), made.Revision}
+		r.mark(ctx, made)
+	})
 }
 
 func (p *helm) abandon(ctx context.Context, r *release) error {
@@ -243,42 +245,4 @@ func (p *helm) abandon(ctx context.Context, r *release) error {
 	}
 	info["status"], r.secret.Labels["status"] = []byte(`"failed"`), "failed"
 	return rewrite(ctx, p.API, r, "info", info)
-}
-
-// manifestDiff compares two revisions object by object. Of a Secret it tells only that it changes.
-func manifestDiff(old, next *release) (string, error) {
-	var names []string
-	texts := map[string][2]string{}
-	for side, r := range []*release{old, next} {
-		if r == nil {
-			continue
-		}
-		objects, err := addon.Parse([]byte(r.Manifest))
-		if err != nil {
-			return "", err
-		}
-		for _, o := range objects {
-			text, _ := yaml.Marshal(o.Object) // it came from YAML
-			name := addon.RefOf(o).String()
-			pair, seen := texts[name]
-			if pair[side] = string(text); !seen {
-				names = append(names, name)
-			}
-			texts[name] = pair
-		}
-	}
-	var diff strings.Builder
-	for _, name := range names {
-		before, after := texts[name][0], texts[name][1]
-		switch kind, _, _ := strings.Cut(name, " "); {
-		case before == after:
-		case after == "" && addon.Precious(kind):
-			fmt.Fprintf(&diff, "%s leaves the release, and is kept\n", name)
-		case kind == "Secret" || kind == "CustomResourceDefinition":
-			fmt.Fprintf(&diff, "%s changes\n", name)
-		default:
-			diff.WriteString(engine.Diff(strings.ReplaceAll(name, " ", "/"), []byte(before), []byte(after)))
-		}
-	}
-	return diff.String(), nil
 }

@@ -32,7 +32,7 @@ func configFiles(h *spec.Host) (config, record steps.File, err error) {
 	if err != nil {
 		return config, record, err
 	}
-	record = steps.File{Path: cluster.KeptContainerd, Secret: hasLogin(kept), View: withoutLogins}
+	record = steps.File{Path: cluster.KeptContainerd, Secret: hasLogin(kept), View: withoutLogins, MayHoldSecrets: true}
 	if len(kept) > 1 { // its version alone says nothing
 		if record.Content, err = toml.Marshal(kept); err != nil {
 			return config, record, err
@@ -46,7 +46,7 @@ func configFiles(h *spec.Host) (config, record steps.File, err error) {
 	if config.Secret = hasLogin(own); config.Secret {
 		config.Mode = 0o600
 	}
-	config.View = withoutLogins
+	config.View, config.MayHoldSecrets = withoutLogins, true
 	return config, record, err
 }
 
@@ -190,7 +190,7 @@ func registryFiles(h *spec.Host) (steps.Files, error) {
 		if r.Prefix == "" || strings.Contains(r.Prefix, "/") || strings.HasPrefix(r.Prefix, ".") {
 			return nil, fmt.Errorf("the registry prefix %q must be a host, with or without a port; a path belongs in its mirror's address", r.Prefix)
 		}
-		file := steps.File{Path: path.Join(registryDir, r.Prefix, "hosts.toml"), Content: []byte(header), Mode: 0o640}
+		file := steps.File{Path: path.Join(registryDir, r.Prefix, "hosts.toml"), Content: []byte(header), Mode: 0o640, MayHoldSecrets: true, View: withoutLogins}
 		// Mirrors are tried in the file's order, and the library sorts keys, so each is written by itself.
 		parts := []hostsFile{{Server: r.Server}}
 		for _, m := range r.Mirrors {
@@ -207,10 +207,9 @@ func registryFiles(h *spec.Host) (steps.Files, error) {
 		}
 		if file.Secret {
 			file.Mode = 0o600
-		} else {
-			file.View, file.Effects = withoutLogins, func(old []byte) []string {
-				return settings.Changes("registry "+r.Prefix, mirrorSettings(old), mirrorSettings(file.Content))
-			}
+		}
+		file.Effects = func(old []byte) []string {
+			return settings.Changes("registry "+r.Prefix, mirrorSettings(old), mirrorSettings(file.Content))
 		}
 		files = append(files, file)
 	}

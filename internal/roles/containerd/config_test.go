@@ -81,12 +81,14 @@ func TestBadSettings(t *testing.T) {
 	}
 }
 
-func TestProxyPasswordSurvivesSystemd(t *testing.T) {
+func TestProxyLoginStaysOutOfTheUnit(t *testing.T) {
 	h := node(2, 2)
-	h.Proxy = spec.HTTPProxy{HTTPS: "http://me:a%40b@proxy:3128", NoProxy: "a, b"}
-	dropIn := unitFiles(h)[1]
-	want := "[Service]\nEnvironment=HTTP_PROXY=\nEnvironment=HTTPS_PROXY=http://me:a%%40b@proxy:3128\nEnvironment=\"NO_PROXY=a, b\"\n"
-	if string(dropIn.Content) != want || !dropIn.Secret {
-		t.Errorf("secret: %v, content:\n%s", dropIn.Secret, dropIn.Content)
+	h.Proxy = spec.HTTPProxy{HTTPS: "http://me:a%40$b@proxy:3128", NoProxy: "a, b%"}
+	login, dropIn := unitFiles(h)[1], unitFiles(h)[2]
+	if want := "HTTP_PROXY=\nHTTPS_PROXY=\"http://me:a%40\\$b@proxy:3128\"\n"; string(login.Content) != want || !login.Secret {
+		t.Errorf("secret: %v, content:\n%s", login.Secret, login.Content)
+	}
+	if want := "[Service]\nEnvironmentFile=" + login.Path + "\nEnvironment=\"NO_PROXY=a, b%%\"\n"; string(dropIn.Content) != want {
+		t.Errorf("the drop-in:\n%s", dropIn.Content)
 	}
 }

@@ -47,19 +47,7 @@ func unitFiles(h *spec.Host) steps.Files {
 	files := steps.Files{{Path: unitFile, Content: content, Effects: func(old []byte) []string {
 		return settings.Changes(string(unit), unitSettings(old), unitSettings(content))
 	}}}
-	var proxy []byte
-	p := h.Proxy
-	if p.HTTP != "" || p.HTTPS != "" {
-		proxy = fmt.Appendf(proxy, "Environment=%s\nEnvironment=%s\nEnvironment=%s\n",
-			unitWord("HTTP_PROXY="+p.HTTP), unitWord("HTTPS_PROXY="+p.HTTPS), unitWord("NO_PROXY="+p.NoProxy))
-	}
-	if p.CAFile != "" { // Go reads the system's directories of authorities as well
-		proxy = fmt.Appendf(proxy, "Environment=%s\n", unitWord("SSL_CERT_FILE="+p.CAFile))
-	}
-	if proxy != nil {
-		files = append(files, steps.File{Path: proxyFile, Secret: strings.Contains(p.HTTP+p.HTTPS, "@"), Content: append([]byte("[Service]\n"), proxy...)})
-	}
-	return files
+	return append(files, proxyFiles(h.Proxy)...)
 }
 
 func unitLines(values map[string]string) (lines []byte) {

@@ -135,7 +135,8 @@ func renderManifests(ctx context.Context, host engine.Observer, c *spec.Cluster,
 		return nil, "", err
 	}
 	const separator = "\n---\n"
-	cmd := engine.Sh("unshare --mount sh -ec %s", engine.Sh(`mount --make-rprivate /; mount -t tmpfs -o mode=700 spray %s; cd %s; cat > .config
+	// The patches may hold secrets, so the script stays off the command line.
+	cmd := engine.Sh(`SPRAY_SCRIPT=%s unshare --mount sh -ec 'set -- "$SPRAY_SCRIPT"; unset SPRAY_SCRIPT; eval "$1"'`, engine.Sh(`mount --make-rprivate /; mount -t tmpfs -o mode=700 spray %s; cd %s; cat > .config
 `+strings.ReplaceAll(patches, "%", "%%")+phase(h, c.Release.Phases.ControlPlane)+` --config .config > /dev/null 2> .said || { cat .said >&2; exit 1; }
 cat .said; for f in *.yaml; do printf %%s %s; cat "$f"; done`, kubeadmManifests, kubeadmManifests, separator).Script)
 	cmd.Stdin = config

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
@@ -53,7 +54,7 @@ func Resume(m spec.Machine, etcdEndpoints []string) engine.Step {
 				path.Join(m.Paths.Manifests, "."+pod+".yaml.spray-new"), savedManifest(pod), manifest)
 			write.Stdin = withEtcdServers(saved.Content, etcdEndpoints)
 			change := steps.Run("put back "+manifest, write)
-			change.Diff = engine.Diff(manifest, saved.Content, write.Stdin)
+			change.Diff = secret.From(ctx).Comparing(manifest, saved.Content, write.Stdin).Diff(manifest, saved.Content, write.Stdin)
 			changes = append(changes, change)
 		}
 		return changes, err

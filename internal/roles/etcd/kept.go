@@ -89,7 +89,7 @@ func (r Role) Keep(h *spec.Host) engine.Step {
 		if has := r.Hosts[h.Name]; string(record) == "{}" && (has == nil || has.EtcdKept() == nil) {
 			return nil, nil
 		}
-		return steps.File{Path: cluster.EtcdKeptFile, Content: append(record, '\n'), Mode: 0o600}.Plan(ctx, host)
+		return steps.File{Path: cluster.EtcdKeptFile, Content: append(record, '\n'), Mode: 0o600, Inherited: true}.Plan(ctx, host)
 	})
 }
 

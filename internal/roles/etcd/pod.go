@@ -42,7 +42,8 @@ func (r Role) manifest(h *spec.Host) *corev1.Pod {
 	}
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		value := strings.ReplaceAll(env[key], "$", "$$") // the kubelet expands $(NAME)
-		if flag, ok := strings.CutPrefix(key, "ETCD_"); ok && flag != "UNSUPPORTED_ARCH" {
+		// Every user of the host can read its flags, but not its environment.
+		if flag, ok := strings.CutPrefix(key, "ETCD_"); ok && flag != "UNSUPPORTED_ARCH" && !slices.Contains(h.Etcd.Secret, key) {
 			c.Command = append(c.Command, "--"+strings.ReplaceAll(strings.ToLower(flag), "_", "-")+"="+value)
 		} else if !strings.HasPrefix(key, "ETCDCTL_") {
 			c.Env = append(c.Env, corev1.EnvVar{Name: key, Value: value})

@@ -37,7 +37,7 @@ func stepsOf(h *spec.Host, hooks []spec.Hook, commandOf func(spec.Hook) command)
 	for _, hook := range hooks {
 		switch {
 		case hook.File.Path != "":
-			all = append(all, steps.File{Path: hook.File.Path, Content: hook.File.Content, Secret: hook.File.Secret, Mode: hook.Mode})
+			all = append(all, steps.File{Path: hook.File.Path, Content: hook.File.Content, Secret: hook.File.Secret, Mode: hook.Mode, MayHoldSecrets: true})
 		case hook.Command != "":
 			c := commandOf(hook)
 			c.bin = h.Paths.Bin

@@ -33,6 +33,6 @@ func recordKeptFlags(h *spec.Host) engine.Step {
 			return nil, err
 		}
 		lines := append([]string{"# The kubelet had these flags before spray. Delete a line to drop its flag at the next `spray cluster`."}, h.Kubelet.Kept...)
-		return steps.File{Path: cluster.KeptFlagsFile, Content: []byte(strings.Join(lines, "\n") + "\n"), Mode: 0o600}.Plan(ctx, host)
+		return steps.File{Path: cluster.KeptFlagsFile, Content: []byte(strings.Join(lines, "\n") + "\n"), Mode: 0o600, Inherited: true}.Plan(ctx, host)
 	})
 }

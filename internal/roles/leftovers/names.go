@@ -87,7 +87,7 @@ func (h Host) places() []place {
 		{dir: path.Join(h.Downloads, "containers"), names: "*:*.tar"},
 		{dir: h.Downloads, names: downloads, shared: strings.Count(h.Downloads, "/") < 2},
 
-		{dir: "/etc/systemd/system/kubelet.service.d", names: "http-proxy.conf"},
+		{dir: "/etc/systemd/system/kubelet.service.d", names: "http-proxy.{conf,env}"},
 		{dir: "/etc/systemd/system/containerd.service.d"},
 		{shared: true, dir: "/etc/systemd/system/docker.service.d", names: "docker-dns.conf"},
 		{shared: true, dir: "/etc/systemd/system", names: "{etcd-events,calico-rr,calico-node}.service {etcd,kubelet}.service~"},

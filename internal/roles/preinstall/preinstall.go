@@ -29,7 +29,7 @@ func Install(c *spec.Cluster, h *spec.Host) []engine.Node {
 		{Name: Fetcher, Host: h.Name, Tags: packageTags, Steps: []engine.Step{steps.Package{Needs: fetcherNeeds(h), HTTP: web}}},
 		{Name: Packages, Host: h.Name, Tags: packageTags, Steps: []engine.Step{steps.Package{Needs: nodeNeeds(c, h), HTTP: web}},
 			Needs: []engine.Need{engine.After(Fetcher)}},
-		{Name: System, Host: h.Name, Tags: []string{"preinstall"}, Steps: system(c, h)},
+		{Name: System, Host: h.Name, Tags: []string{"preinstall"}, Steps: append(system(c, h), hideProxyLogins(h))},
 	}
 }
 

@@ -98,7 +98,7 @@ func (r *run) filter(name string, v any, a arguments) any {
 		v = defined(v)
 	}
 	r.spend(2)
-	v = r.made(f(r, v, a))
+	v = r.derived(f(r, v, a), v, a)
 	switch name {
 	case "string", "to_json", "to_nice_json", "to_yaml", "to_nice_yaml":
 		r.keptText = v.(string)
@@ -106,6 +106,12 @@ func (r *run) filter(name string, v any, a arguments) any {
 		r.keptText = ""
 	}
 	return v
+}
+
+// derived is made for a value that was worked out from subject.
+func (r *run) derived(result, subject any, a arguments) any {
+	r.ctx.Derived(r.made(result), subject, a.list)
+	return result
 }
 
 func (r *run) test(name string, v any, a arguments) bool {

@@ -22,6 +22,8 @@ type Context interface {
 	Lookup(plugin string, terms []any, options map[string]any) ([]any, error)
 	// PerHost says that the result must not be reused for another host.
 	PerHost()
+	// Derived is told what a filter, a method or a slice has made of its subject and arguments.
+	Derived(result, subject any, arguments []any)
 }
 
 // Mapping is a dict whose values are computed on demand.

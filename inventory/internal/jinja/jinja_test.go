@@ -13,6 +13,8 @@ func (emptyContext) Resolve(name string) (any, error) {
 	return Undefinedf("%s is not defined", name), nil
 }
 func (emptyContext) PerHost() {}
+
+func (emptyContext) Derived(any, any, []any) {}
 func (emptyContext) Lookup(string, []any, map[string]any) ([]any, error) {
 	return nil, errors.New("no look-ups")
 }

@@ -25,7 +25,7 @@ func (r *run) method(v any, name string, a arguments) any {
 		result, ok = r.dictMethod(v, name, a)
 	}
 	if ok {
-		return r.made(result)
+		return r.derived(result, v, a)
 	}
 	f := r.item(v, name)
 	if is[*Undefined](f) {

@@ -52,7 +52,10 @@ func (p *parser) subscript(target expr) expr {
 	if len(bounds) == 1 {
 		return func(r *run) any { return r.item(target(r), bounds[0](r)) }
 	}
-	return func(r *run) any { return r.made(slice(target(r), append(r.all(bounds), nil))) }
+	return func(r *run) any {
+		whole := target(r)
+		return r.derived(slice(whole, append(r.all(bounds), nil)), whole, arguments{})
+	}
 }
 
 // arguments parses "(a, b, c=d)" if it is there.

@@ -16,13 +16,16 @@ var libraryError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 func explain(text string, err error) *Error {
 	if jsonStart.MatchString(text) {
 		if e, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(any))); ok {
-			return &Error{1 + strings.Count(text[:max(0, e.Offset-1)], "\n"), "invalid JSON: " + e.Error()}
+			return &Error{1 + strings.Count(text[:max(0, e.Offset-1)], "\n"), "invalid JSON: " + quotedCharacter.ReplaceAllString(e.Error(), "invalid character")}
 		}
 	}
 	line, cause := 1, err.Error()
 	if m := libraryError.FindStringSubmatch(cause); m != nil {
 		line, _ = strconv.Atoi(m[1])
 		cause = m[2]
+	}
+	if strings.HasPrefix(cause, "unknown anchor") { // the library quotes it
+		cause = "the value starts with *, which YAML reads as an alias, and no anchor has that name; put the value in quotes"
 	}
 	lines := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
 	line = min(max(line, 1), len(lines))
@@ -49,10 +52,11 @@ func explain(text string, err error) *Error {
 func tabIndented(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, " "), "\t") }
 
 var (
-	jsonStart      = regexp.MustCompile(`^\s*\{\s*"`)
-	bareTemplate   = regexp.MustCompile(`(?:: |- )\s*\{[{%]`)
-	iniAssignment  = regexp.MustCompile(`^\s*\w+\s*=`)
-	conflictMarker = regexp.MustCompile(`^(?:<{7}|={7}|>{7})`)
+	quotedCharacter = regexp.MustCompile(`^invalid character '.+?'`)
+	jsonStart       = regexp.MustCompile(`^\s*\{\s*"`)
+	bareTemplate    = regexp.MustCompile(`(?:: |- )\s*\{[{%]`)
+	iniAssignment   = regexp.MustCompile(`^\s*\w+\s*=`)
+	conflictMarker  = regexp.MustCompile(`^(?:<{7}|={7}|>{7})`)
 )
 
 func hint(line, cause string) string {

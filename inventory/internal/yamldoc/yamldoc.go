@@ -164,7 +164,7 @@ func unknownTag(y *yaml.Node) error {
 func (b *builder) alias(y *yaml.Node, depth int) (*Node, error) {
 	n := b.anchors[y.Alias]
 	if n == nil {
-		return nil, &Error{y.Line, fmt.Sprintf("the alias *%s is used inside its own anchor", y.Value)}
+		return nil, &Error{y.Line, "an alias is used inside its own anchor"}
 	}
 	if b.expansion += n.size; b.expansion > maxExpansion {
 		return nil, &Error{y.Line, fmt.Sprintf("aliases expand to more than %d values", maxExpansion)}

@@ -1,4 +1,4 @@
-package ui
+package secret
 
 import (
 	"encoding/base64"
@@ -11,7 +11,7 @@ import (
 func b64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
 func TestRedact(t *testing.T) {
-	var r Redactor
+	var r Set
 	for _, secret := range []string{"", "pw", "hunter2 it's", "overlap-one", "one-overlap", "first long line\nsecond long line\n"} {
 		r.Add(secret)
 	}
@@ -21,7 +21,8 @@ func TestRedact(t *testing.T) {
 		b64("hunter2 it's"):                             "X",
 		"pw in upward":                                  "X in upward",
 		"overlap-one-overlap":                           "X",
-		"+first long line\n+second long line\n":         "+X\n+X\n",
+		"+first long line\n+second long line\n":         "+X\n",
+		"I01 first long line\nI02 second long line\n":   "I01 X\nI02 X\n",
 		"--token abc123.0123456789abcdef --v":           "--token X --v",
 		"client-key-data: QUJD\nuser: x":                "client-key-data: X\nuser: x",
 		`{"client-key-data":"QUJD"}`:                    `{"client-key-data":"X"}`,
@@ -42,25 +43,25 @@ func TestRedact(t *testing.T) {
 		cases[harmless] = harmless
 	}
 	for text, want := range cases {
-		if got := strings.ReplaceAll(r.Redact(text), mask, "X"); got != want {
+		if got := strings.ReplaceAll(r.Redact(text), Mask, "X"); got != want {
 			t.Errorf("Redact(%q) = %q, want %q", text, got, want)
 		}
 	}
 	for _, user := range []string{"a:", "ab:", "abc:"} {
 		encoded := b64(user + "hunter2 it's!")
-		if got := r.Redact(encoded); len(got)-len(mask) > len(encoded)-15 {
+		if got := r.Redact(encoded); len(got)-len(Mask) > len(encoded)-15 {
 			t.Errorf("%s became %s", encoded, got)
 		}
 	}
 }
 
-func TestRedactorIsConcurrent(t *testing.T) {
-	var r Redactor
+func TestSetIsConcurrent(t *testing.T) {
+	var r Set
 	var wg sync.WaitGroup
 	for i := range 20 {
 		wg.Go(func() {
 			secret := fmt.Sprint("secret", i)
-			if r.Add(secret); r.Redact(secret) != mask {
+			if r.Add(secret); r.Redact(secret) != Mask {
 				t.Errorf("%s shows", secret)
 			}
 		})

@@ -1,0 +1,82 @@
+package steps
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
+)
+
+// marksDir has a record for each file that a step wrote: the secret.Marks of every content that it has had, so that
+// they outlast a rollback. If the first write replaced a file, the record begins with the checksum of that unmarked content.
+const marksDir = StateDir + "/marks"
+
+// recorded ends each addition to a record, and tells one without marks from one that a crash left empty.
+const recorded = "."
+
+// marks returns those of the file's content.
+func (f File) marks(ctx context.Context) secret.Marks {
+	if f.Secret && f.View == nil {
+		return secret.MarkAll(f.Content)
+	}
+	return secret.From(ctx).Mark(f.Content)
+}
+
+// mark adds to the file's record. With replacing, what is in place is about to be replaced.
+func (s *script) mark(file string, marks secret.Marks, replacing bool) {
+	record := entry(marksDir, file)
+	s.directory(marksDir)
+	if replacing {
+		s.line("[ -s %s ] || [ ! -f %s ] || sha256sum < %s > %s", record, file, file, record)
+	}
+	s.line("echo %s %s >> %s", string(marks), recorded, record)
+}
+
+// secrets returns what to mask in the change from old to the file's content, given the file's record.
+func (f File) secrets(ctx context.Context, old engine.File, record []byte) *secret.Set {
+	known := secret.From(ctx)
+	known.Recall(old.Content, secret.Marks(record))
+	words, sum := strings.Fields(string(record)), sha256.Sum256(old.Content)
+	unmarked := !slices.Contains(words, recorded) || slices.Contains(words, hex.EncodeToString(sum[:]))
+	// A file that is for everyone to read has no place for a secret, and the View of a Secret leaves its own out.
+	if unmarked && (f.MayHoldSecrets || old.Mode.Perm()&f.mode()&0o004 == 0 && !f.Secret) {
+		return known.ComparingUnmarked(f.Path, old.Content, f.Content)
+	}
+	return known.Comparing(f.Path, old.Content, f.Content)
+}
+
+// noteSecrets returns the changes that mark secrets in files that are as they should be. An earlier
+// release may have written them, or a value may have become secret since.
+func (files Files) noteSecrets(ctx context.Context, host engine.Observer) (changes []engine.Change, _ error) {
+	var paths []string
+	marks := map[string]secret.Marks{}
+	for _, f := range files {
+		if f.Secret && !f.MayHoldSecrets {
+			continue
+		}
+		if marks[f.Path] = f.marks(ctx); marks[f.Path] != "" {
+			paths = append(paths, entry(marksDir, f.Path))
+		}
+	}
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	records, err := host.Read(ctx, paths...)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range files {
+		if !secret.Marks(records[entry(marksDir, f.Path)].Content).Include(marks[f.Path]) {
+			s := newScript()
+			s.mark(f.Path, marks[f.Path], false)
+			change := s.change("note which parts of " + f.Path + " are secret")
+			change.Kind = engine.Bookkeeping
+			changes = append(changes, change)
+		}
+	}
+	return changes, nil
+}
