@@ -6,6 +6,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/playbooks"
+	"github.com/spray/spray/internal/spec"
 )
 
 func etcdCommands() []*command {
@@ -15,18 +16,21 @@ func etcdCommands() []*command {
 		about: "The file is verified, has mode 0600, and gives full control of the cluster. No host is changed or locked. " +
 			"It replaces only an earlier backup of the same cluster.",
 		examples: []string{"spray etcd backup prod.tar.gz"},
+		uses:     spec.ForSurvey, reaches: coreHosts,
 		sections: asking(own(toggle("dry-run", "only check that a backup can be taken", "C", "check"))), isRun: true, run: (*call).etcdBackup,
 	}, {
 		name: "etcd restore", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Bring the cluster back to a backup, on its hosts or on blank ones",
 		about: "FILE is from `spray etcd backup` or `etcdctl snapshot save`. It is verified, and tried out, before anything is stopped. " +
 			"The data that it replaces is set aside. After an interruption, run the same command again.",
 		examples: []string{"spray etcd restore prod.tar.gz", "spray etcd restore snapshot.db --dead cp3"},
+		uses:     spec.ForEtcd, reaches: limitedHosts,
 		sections: installing(dead), isRun: true, run: (*call).etcdRestore,
 	}, {
 		name: "etcd recover", summary: "Restart etcd from its newest survivor, after a loss of quorum",
 		about: "It refuses while there is a quorum. Members that have lost their data, or their whole disk, join again. " +
 			"After an interruption, run the same command again.",
 		examples: []string{"spray etcd recover", "spray etcd recover --dead cp2,cp3"},
+		uses:     spec.ForEtcd, reaches: limitedHosts,
 		sections: installing(dead), isRun: true, run: (*call).etcdRecover,
 	}}
 }

@@ -218,7 +218,7 @@ func (v *revival) spec() (*spec.Cluster, error) {
 		}
 		v.versions[h.Name] = has
 	}
-	return v.steadySpec(v.dead)
+	return v.usableSpec()
 }
 
 func (v *revival) rebuild(c *spec.Cluster) etcd.Rebuild {

@@ -41,6 +41,7 @@ func (v *revival) installGraph(c *spec.Cluster) (*builder, error) {
 	}
 	if err == nil {
 		v.resumePlanes(b)
+		b.keepAddons()
 	}
 	return b, err
 }
@@ -66,7 +67,7 @@ func (v *revival) prepare(ctx context.Context, c *spec.Cluster, what ...string) 
 	}
 	what = append(what, fmt.Sprintf("It stops etcd and the control plane on %s, and sets their data aside. Other pods keep running.", strings.Join(names, ", ")))
 	if len(v.record.Resumed) > 0 {
-		what = append(what, "spray has not taken over this cluster. It takes over only etcd, and starts the control planes again as they are.")
+		what = append(what, v.whyResumed())
 	}
 	if len(v.dead) > 0 {
 		what = append(what, fmt.Sprintf("It leaves out %s, which must never start again with the old data.", strings.Join(v.dead, ", ")))
@@ -238,7 +239,10 @@ func (v *revival) converge(ctx context.Context) error {
 		return err
 	}
 	v.UI.Info("etcd and the API are back.")
-	c, err := v.steadySpec(v.dead)
+	c, err := v.usableSpec()
+	if err == nil {
+		v.warnOfFaults(c)
+	}
 	if err == nil && len(v.record.Resumed) > 0 {
 		b, err := v.newBuilder(c)
 		if err != nil {
