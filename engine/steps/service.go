@@ -139,7 +139,7 @@ func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 	}
 	if len(o.writes) == 0 && o.status.Current && o.started == s.fingerprint() {
 		if <-health == nil {
-			return nil, nil
+			return s.Files.noteSecrets(ctx, host)
 		}
 		wait := func(ctx context.Context, host engine.Target) error { return s.await(ctx, host, 0, nil) }
 		return []engine.Change{{Summary: "wait for " + s.Name, Kind: engine.Wait, Apply: wait}}, nil

@@ -85,11 +85,12 @@ func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 	}
 	files := append(unitFiles(h), config)
 	downloads := Downloads(h)
+	dropDropIn, dropLogin := dropProxyFiles(h.Proxy)
 
 	// All of these are read at each use, so none needs a restart.
 	live := steps.Group{
 		cluster.Keep(kept), cluster.Keep(steps.File{Path: cluster.KeptLimits, Content: unitLines(h.Containerd.KeptLimits)}),
-		dropStale(slices.Concat(files, registries)),
+		dropStale(slices.Concat(files, registries)), dropDropIn,
 		append(registries, steps.File{Path: crictlConfig, Content: fmt.Appendf(nil,
 			"runtime-endpoint: unix://%[1]s\nimage-endpoint: unix://%[1]s\ntimeout: 30\n", socket)}),
 	}
@@ -102,10 +103,10 @@ func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 			Healthy: func(ctx context.Context, host engine.Observer) error { return healthy(ctx, host, h) },
 			Confirm: func(ctx context.Context) func(context.Context) error { return keepsPods(ctx, host, h) },
 		}.Plan(ctx, host)
-	})}
+	}), dropLogin}
 }
 
-// dropStale takes back the registry and proxy files that an earlier run wrote and the inventory no longer asks for.
+// dropStale takes back the registry files that an earlier run wrote and the inventory no longer asks for.
 func dropStale(wanted steps.Files) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		ledger, err := steps.ReadLedger(ctx, host)
@@ -113,8 +114,6 @@ func dropStale(wanted steps.Files) engine.Step {
 		for _, file := range slices.Concat(ledger.Created, ledger.Replaced) {
 			switch {
 			case slices.ContainsFunc(wanted, func(f steps.File) bool { return f.Path == file }):
-			case file == proxyFile:
-				stale = append(stale, file)
 			case path.Base(file) == "hosts.toml" && path.Dir(path.Dir(file)) == registryDir:
 				stale = append(stale, path.Dir(file))
 			}

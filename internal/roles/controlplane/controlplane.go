@@ -74,7 +74,7 @@ func (r Role) Settings(h *spec.Host) engine.Step {
 		if err != nil {
 			return nil, err
 		}
-		return steps.File{Path: path.Join(h.Paths.Config, "kubeadm-config.yaml"), Content: content, Mode: 0o640}.Plan(ctx, host)
+		return steps.File{Path: path.Join(h.Paths.Config, "kubeadm-config.yaml"), Content: content, Mode: 0o640, MayHoldSecrets: true}.Plan(ctx, host)
 	})
 }
 
@@ -108,7 +108,7 @@ func kubeadmInputs(c *spec.Cluster) engine.Step {
 func files(from []spec.File) steps.Files {
 	var files steps.Files
 	for _, f := range from {
-		file := steps.File{Path: f.Path, Content: f.Content, Secret: f.Secret}
+		file := steps.File{Path: f.Path, Content: f.Content, Secret: f.Secret, MayHoldSecrets: !f.Secret}
 		if !f.Secret {
 			file.Effects = func(old []byte) []string {
 				return settings.Changes(path.Base(f.Path), settings.FromYAML(old), settings.FromYAML(f.Content))
