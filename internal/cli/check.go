@@ -32,8 +32,8 @@ func (c *call) check() error {
 	r := checkReport{ControlPlanes: []string{}, Etcd: []string{}, Workers: []string{}, Variables: []spec.Finding{}, Problems: []spec.Problem{}}
 	inv, err := c.load()
 	if err == nil {
-		var source *spec.Source
-		source, err = c.open(inv, c.identity())
+		source, _ := c.open(inv, c.identity()) // Check has its error too
+		err = source.Check()
 		// One warning only points to this command.
 		c.warn(slices.DeleteFunc(source.Warnings(), func(w string) bool { return strings.Contains(w, "; spray check lists") })...)
 		c.ignoresHostKeys()

@@ -94,6 +94,7 @@ func (s *Source) Build(o Observed) (*Cluster, error) {
 	}
 	p := s.newPass(o, false)
 	c := p.cluster()
+	p.checkUnbuilt()
 	if err := p.tolerate(c); err != nil {
 		return nil, err
 	}
@@ -160,6 +161,7 @@ func (p *pass) cluster() *Cluster {
 	for _, h := range hosts {
 		if h.Facts != nil || p.static {
 			h.completeNetworked(shared)
+			h.checkPorts(shared)
 		}
 	}
 	checkMemberNames(hosts)

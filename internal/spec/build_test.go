@@ -182,8 +182,8 @@ files_repo: http://files.example.com
 	for _, name := range []string{"kubeadm", "kubelet", "kubectl", "runc", "cni", "crictl", "containerd"} {
 		settings += name + `_download_url: "{{ files_repo }}/{{ kube_version }}/{{ image_arch }}/` + name + "\"\n"
 	}
-	for _, u := range unbuiltVars {
-		for name := range strings.FieldsSeq(choose(strings.HasPrefix(u.usual, "off"), u.names, "")) {
+	for name, u := range unbuiltByName {
+		if strings.HasPrefix(u.usual, "off") {
 			settings += name + ": false\n"
 		}
 	}

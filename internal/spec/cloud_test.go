@@ -66,10 +66,10 @@ func TestOpenStackWithoutCredentialsStopsOnlyARun(t *testing.T) {
 
 func TestEncryptionRefusals(t *testing.T) {
 	for written, want := range map[string]string{
-		"kube_encrypt_token: short":                                               "secretbox needs 32",
-		"kube_encryption_algorithm: kms":                                          "secretbox, aescbc or aesgcm",
-		"kube_version: 1.25.3\nkube_encryption_resources: ['*.apps']":             "came with Kubernetes 1.27",
-		"kube_kubeadm_apiserver_extra_args: {encryption-provider-config: /own.y}": "remove one of the two",
+		"kube_encrypt_token: short":                                                       "secretbox needs 32",
+		"kube_encryption_algorithm: kms":                                                  "secretbox, aescbc or aesgcm",
+		"kube_version: 1.25.3\nkube_encryption_resources: ['*.apps']":                     "came with Kubernetes 1.27",
+		"kube_kubeadm_apiserver_extra_args: {encryption-provider-config: /etc/ssl/own.y}": "remove one of the two",
 	} {
 		_, err := Open(load(t, vars("kube_encrypt_secret_data: true\n"+written)), CommandLine{})
 		refused(t, err, want)

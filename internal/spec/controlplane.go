@@ -63,6 +63,8 @@ func (r *reader) controlPlane(c *Cluster) ControlPlane {
 		ApproveServing:      approveServing.get(r),
 	}
 	cp.PatchesDir, cp.Patches = r.patches(c)
+	r.checkStartable(c, cp)
+	r.checkCiphers()
 	cp.Encryption = r.encryption(c, cp)
 	if cp.CertValidity > cp.CAValidity {
 		r.refuse("certificates would outlast their authority", "keep kube_cert_validity_period below kube_ca_cert_validity_period", certValidity.declaration, caValidity.declaration)

@@ -42,8 +42,8 @@ cloud_provider: external
 kube_feature_gates: [B=true, A=False]
 kube_scheduler_feature_gates: {C: yes}
 kubeadm_feature_gates: [D=true]
-tls_cipher_suites: [TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305, TLS_AES_128_GCM_SHA256]
-authorization_modes: [Node, RBAC, Webhook]
+tls_cipher_suites: [TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305, TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256]
+authorization_modes: [Node, RBAC, AlwaysDeny]
 kube_apiserver_enable_admission_plugins: [AlwaysPullImages]
 kube_apiserver_disable_admission_plugins: [DefaultStorageClass]
 kube_api_runtime_config: [a/v1=true, b/v1=false]
@@ -55,16 +55,16 @@ controller_manager_extra_volumes:
 `))
 	cp := c.ControlPlane
 	hasArgs(t, cp.APIServer.Args, map[string]string{
-		"feature-gates": "A=false,B=true", "authorization-mode": "Node,RBAC,Webhook", "runtime-config": "a/v1=true,b/v1=false",
+		"feature-gates": "A=false,B=true", "authorization-mode": "Node,RBAC,AlwaysDeny", "runtime-config": "a/v1=true,b/v1=false",
 		"enable-admission-plugins": "AlwaysPullImages,NodeRestriction", "disable-admission-plugins": "DefaultStorageClass",
 		"profiling": "true", "max-requests-inflight": "800", "api-audiences": "a,b", "oidc-groups-prefix": "", "cloud-provider": "-",
 	})
-	hasArgs(t, cp.Scheduler.Args, map[string]string{"feature-gates": "C=true", "tls-cipher-suites": "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305,TLS_AES_128_GCM_SHA256"})
+	hasArgs(t, cp.Scheduler.Args, map[string]string{"feature-gates": "C=true", "tls-cipher-suites": "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"})
 	hasArgs(t, cp.ControllerManager.Args, map[string]string{"cloud-provider": "external"})
 	same(t, cp.KubeadmFeatureGates, map[string]bool{"D": true})
 	same(t, cp.ControllerManager.Volumes, []Volume{{"a", "/a", "/in/a", true}, {"b", "/b", "/in/b", false}, {"c", "/c", "/in/c", false}})
 	says(t, strings.Join(c.host("w1").Kubelet.Flags, " "), "--cloud-provider=external")
-	fields(t, c.host("w1").Kubelet.Config, "featureGates: {A: false, B: true}\ntlsCipherSuites: [TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305, TLS_AES_128_GCM_SHA256]")
+	fields(t, c.host("w1").Kubelet.Config, "featureGates: {A: false, B: true}\ntlsCipherSuites: [TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305, TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256]")
 	fields(t, c.KubeProxy.Config, "featureGates: {A: false, B: true}")
 
 	off := build(t, vars("kube_apiserver_disable_admission_plugins: [NodeRestriction]")).ControlPlane.APIServer

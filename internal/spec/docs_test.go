@@ -27,6 +27,12 @@ that another's template uses counts as honoured.
   a unit is in seconds. Null or empty text means unset. Where no default is given for a flag or field, it is left out.
 - **A running cluster** keeps its version, name, domain, DNS address, ranges, node prefix, network plugin, kube-proxy mode
   and API port while their variables are unset.
+- **Directories.** spray empties containerd's two directories, etcd's data directory, the manifests' directory,
+  ~/var/lib/kubelet~ and ~/var/lib/spray~. It refuses an inventory in which one of them holds ~bin_dir~, the configuration,
+  the certificates, the backups, the local volumes, the audit log or the system's own files.
+- **Settings that stop a component** are refused too: an admission plugin or authorization mode without its file, a file
+  that the API server's container lacks, cipher suites without HTTP/2's, lease or sync periods in the wrong order, and a port
+  that is taken.
 - **Groups.** ~kube_control_plane~ (~kube-master~), ~kube_node~ (~kube-node~) and ~etcd~ give hosts their roles.
   ~k8s_cluster~ (~k8s-cluster~) holds the first two whether or not it is declared. ~group_vars~ apply under both spellings.
 - **Templates** can name every default below, each ~*_version~, ~image_arch~, ~kube_service_subnets~, ~main_ip~,
@@ -67,27 +73,53 @@ func variablesPage() string {
 		}
 	}
 
-	b.WriteString("\n## Unsupported\n\nA value other than those listed asks for something that spray does not do. " +
-		"That is an error where it bears on\nsecurity, data or topology, and otherwise a warning.\n\n")
-	table("Variables", "Accepted", "Otherwise", "Why", "What to do")
-	for _, u := range unbuiltVars {
-		var accepted []string
-		for usual := range strings.FieldsSeq(u.usual) {
-			if other, refers := strings.CutPrefix(usual, "="); refers {
-				accepted = append(accepted, "the same as "+code(strings.TrimPrefix(other, "main_")))
-			} else if meaning, ok := map[string]string{"off": "false or empty", "on": "true"}[usual]; ok {
-				accepted = append(accepted, meaning)
+	b.WriteString("\n## Unsupported\n\nA value other than those listed, or than a variable's own in parentheses, asks for something that spray does not do.\n" +
+		"That is an error where it bears on security, data or topology, and otherwise a warning.\n\n")
+	accepted := func(usual string) string {
+		var all []string
+		for value := range strings.FieldsSeq(usual) {
+			if other, refers := strings.CutPrefix(value, "="); refers {
+				all = append(all, "the same as "+code(strings.TrimPrefix(other, "main_")))
+			} else if meaning, ok := map[string]string{"off": "false or empty", "on": "true"}[value]; ok {
+				all = append(all, meaning)
 			} else {
-				accepted = append(accepted, code(usual))
+				all = append(all, code(value))
 			}
 		}
-		row(code(strings.Fields(u.names)...), strings.Join(accepted, ", "), choose(u.fatal, "error", "warning"), u.cause, u.fix)
+		return strings.Join(all, ", ")
+	}
+	names := func(list string) string {
+		var all []string
+		for name, usual := range entries(list) {
+			name, byDefault := strings.CutSuffix(name, "!")
+			all = append(all, code(name)+choose(usual != "", " ("+accepted(usual)+")", "")+choose(byDefault, " (also while it is unset)", ""))
+		}
+		return strings.Join(all, ", ")
+	}
+	table("Variables", "Accepted", "Otherwise", "Why", "What to do")
+	for _, u := range unbuiltVars {
+		row(names(u.names), accepted(u.usual), choose(u.fatal, "error", "warning"), u.cause, u.fix)
 	}
 
-	b.WriteString("\n## Harmless\n\nThese need no action. A `*` matches any ending that is not listed above.\n\n")
+	b.WriteString("\n### Network plugins\n\nA variable of the chosen plugin that is not honoured is accepted if it is false, empty or as listed here. " +
+		"Another value warns. Those that\nbear on security, data or topology also stop a run, unless the cluster runs a plugin that spray leaves alone.\n\n" +
+		"While `kube_network_plugin` is unset, Kubespray builds Calico and spray builds flannel. Calico's variables then warn. Those in its last\ncolumn, and " +
+		names(encrypting) + ", fail `spray check`, and stop a run whose plugin is flannel.\n\n")
+	table("Plugin", "Its variables", "Accepted", "Stop a run")
+	for _, plugin := range installable {
+		of := undeclaredOf[plugin]
+		row(plugin, names(of.all), names(of.usual), names(of.grave))
+	}
+
+	b.WriteString("\n## Harmless\n\nA variable is harmless if Kubespray would build the same cluster without it. A `*` matches any ending that is not listed above.\n\n")
 	table("Variables", "Why")
 	for _, h := range harmlessVars {
-		row(code(strings.Fields(h.names)...), h.why)
+		row(names(h.names), h.why)
+	}
+	b.WriteString("\nThese are harmless while their feature is off, or with the value in parentheses. Otherwise they warn.\n\n")
+	table("Variables", "The feature is on with")
+	for _, f := range features {
+		row(names(f.names), names(f.switches))
 	}
 	return b.String()
 }
@@ -121,7 +153,10 @@ func TestEachNameHasOneMeaning(t *testing.T) {
 	for _, h := range harmlessVars {
 		lists = append(lists, h.names)
 	}
-	for name := range strings.FieldsSeq(strings.Join(lists, " ")) {
+	for _, f := range features {
+		lists = append(lists, f.names)
+	}
+	for name := range entries(strings.Join(lists, " ")) {
 		if declared[name] != nil || seen[name] {
 			t.Errorf("%s is listed twice", name)
 		}

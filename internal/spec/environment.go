@@ -36,6 +36,7 @@ var helpers = map[string]any{
 	"local_release_dir":      defaultReleaseDir,
 	"container_manager":      "containerd",
 	"etcd_deployment_type":   "host",
+	"etcd_config_dir":        "/etc/ssl/etcd",
 	"ipv4_stack":             true,
 	"ipv6_stack":             false,
 	"quay_image_repo":        release.DefaultQuayRepo,

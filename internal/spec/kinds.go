@@ -177,7 +177,8 @@ var imagePattern = regexp.MustCompile(`^([A-Za-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?(/
 
 // sharedDirs hold other programs' files, so the cluster cannot own them.
 var sharedDirs = strings.Fields(`/ /bin /boot /dev /etc /etc/ssl /etc/pki /etc/ssh /etc/systemd /etc/systemd/system /home /lib /lib64 /media /mnt /opt /proc /root
-	/run /sbin /srv /sys /tmp /usr /usr/bin /usr/lib /usr/libexec /usr/local /usr/local/bin /usr/sbin /usr/share /var /var/backups /var/cache /var/lib /var/lib/docker /var/lib/kubelet /var/log /var/run /var/tmp`)
+	/run /sbin /srv /sys /tmp /usr /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local /usr/local/bin /usr/local/etc /usr/local/lib /usr/local/sbin /usr/local/share
+	/var/local /var/opt /var/www /usr/sbin /usr/share /var /var/backups /var/cache /var/lib /var/lib/docker /var/lib/kubelet /var/log /var/run /var/tmp`)
 
 var (
 	plainPath = regexp.MustCompile(`^[\w./+@-]+$`)
@@ -188,7 +189,7 @@ var (
 	// ownDir is a directory that reset deletes.
 	ownDir = kind[string]{"a directory of its own", func(v value) (string, error) {
 		dir, err := plainDir.parse(v)
-		if err == nil && (slices.Contains(sharedDirs, dir) || path.Dir(dir) == "/home" || inside(dir, "/proc") || inside(dir, "/sys") || inside(dir, "/dev")) {
+		if err == nil && (slices.Contains(sharedDirs, canonical(dir)) || path.Dir(dir) == "/home" || inside(dir, "/proc") || inside(dir, "/sys") || inside(dir, "/dev")) {
 			return "", &misfit{cause: fmt.Sprintf("%s holds other files, and reset would delete them", dir), fix: "give a directory of its own"}
 		}
 		return dir, err

@@ -34,6 +34,8 @@ type Kubelet struct {
 	ResolvConf            string
 	// Slice holds the units of the kubelet and of containerd. It is empty for systemd's usual one.
 	Slice string
+	// Enforced are the slices on which it enforces its reservations. It does not start unless they exist.
+	Enforced []string
 }
 
 const (

@@ -88,6 +88,7 @@ func (k *kubeletResult) assemble(in kubeletInput, rel release.Release, knowsVers
 	}
 
 	k.yieldDefaults(file, inForce)
+	k.enforce(file, inForce)
 	_, k.hasAddress = file["address"]
 	var err error
 	if k.Config, err = file.YAML(); err != nil {
@@ -143,6 +144,32 @@ func (k *kubeletResult) yieldDefaults(file, inForce kubeletconfig.Document) {
 }
 
 var topSlice = regexp.MustCompile(`^/\w+\.slice/$`)
+
+// enforce notes the slices that the reservations are enforced on. Unless told otherwise, it puts the kubelet and the runtime into kube-reserved's.
+func (k *kubeletResult) enforce(file, inForce kubeletconfig.Document) {
+	c, err := inForce.Decode()
+	if err != nil {
+		return
+	}
+	for _, entry := range c.EnforceNodeAllocatable {
+		who, _, _ := strings.Cut(entry, "-")
+		cgroup := map[string]string{"kube": c.KubeReservedCgroup, "system": c.SystemReservedCgroup}[who]
+		if cgroup == "" {
+			continue
+		}
+		if cgroup = path.Clean(cgroup) + "/"; !topSlice.MatchString(cgroup) {
+			k.faults = append(k.faults, kubeletFault{by: k.sources(who+"ReservedCgroup", "enforceNodeAllocatable"),
+				cause: fmt.Sprintf("spray does not make the cgroup %s, and the kubelet does not start without it", path.Clean(cgroup)),
+				fix:   fmt.Sprintf("give a slice such as /%s.slice, or have the hosts make it at each boot", who)})
+			continue
+		}
+		k.Enforced = sortedSet(append(k.Enforced, strings.Trim(cgroup, "/")))
+		if who == "kube" && k.setBy["kubeletCgroups"] == nil && c.KubeletCgroups == "/system.slice/kubelet.service" {
+			own := json.RawMessage(valueOf(cgroup + "kubelet.service").json)
+			file["kubeletCgroups"], inForce["kubeletCgroups"] = own, own
+		}
+	}
+}
 
 // conclude reads the settings in force, with the kubelet's own defaults for those that are absent.
 func (k *kubeletResult) conclude(inForce kubeletconfig.Document, rel release.Release, checkRules bool) {

@@ -23,6 +23,8 @@ func (r *reader) kubeProxy(c *Cluster) KubeProxy {
 		r.refuse(fmt.Sprintf("Kubernetes %s has no %s mode", version.Line(), k.Mode), "set iptables or ipvs", proxyMode.declaration)
 	}
 
+	r.checkSyncPeriods()
+
 	top := map[string]value{
 		"apiVersion":  valueOf("kubeproxy.config.k8s.io/v1alpha1"),
 		"kind":        valueOf("KubeProxyConfiguration"),

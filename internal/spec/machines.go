@@ -165,11 +165,12 @@ func (r *reader) paths() Paths {
 		for _, other := range dirs[:i] {
 			// Programs and configuration may have the others under them; data is deleted or set aside as a whole.
 			nests := other.variable == binDir || other.variable == configDir
-			if inside(*other.into, *dir.into) || !nests && inside(*dir.into, *other.into) {
+			if a, b := canonical(*other.into), canonical(*dir.into); inside(a, b) || !nests && inside(b, a) {
 				r.refuse(fmt.Sprintf("%s (%s) and %s (%s) overlap", dir.name, *dir.into, other.name, *other.into), "keep them apart", dir.declaration, other.declaration)
 			}
 		}
 	}
+	r.checkDirectories(p)
 	return p
 }
 

@@ -2,9 +2,7 @@ package spec
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spray/spray/internal/release"
 )
@@ -68,92 +66,6 @@ func (r *reader) pluginVersion(name string, known release.Plugin, v *variable[re
 		return pinned
 	}
 	return release.Newer(standard, running)
-}
-
-// pluginNames says what becomes of a chosen plugin's variables that are not declared. A * matches any ending.
-type pluginNames struct {
-	all string
-	// idle ask for nothing, whatever their value.
-	idle string
-	// usual has the values that ask for nothing, where those are not just false or empty.
-	usual map[string]string
-	// grave bear on security, data or topology.
-	grave string
-	fix   string
-}
-
-var undeclaredOf = map[string]pluginNames{
-	"flannel": {all: "flannel_*", idle: "flannel_init_* flannel_cni_*", fix: "remove it"},
-	"calico": {
-		all:  "calico* typha_* peer_with_* ipip",
-		idle: "calicoctl_* calico_ctl_* calico_typha_* calico_apiserver_image_* calico_flexvol_* calico_ip6_* typha_replicas typha_max_* typha_prometheus*",
-		usual: map[string]string{
-			"calico_datastore": "kdd", "calico_cni_pool": "on", "calico_ipam_autoallocateblocks": "on", "calico_bgp_listen_port": "179", "calico_nftable_mode": "Disabled",
-			"calico_cni_version": "=calico_version", "calico_policy_version": "=calico_version",
-		},
-		grave: "calico_datastore calico_bpf_enabled calico_ipam_host_local calico_advertise_* peer_with_* ipip",
-		fix:   "remove it; calico_node_extra_envs sets any of Felix's options, and your own manifests can add BGP peers and pools",
-	},
-	"cilium": {
-		all:   "cilium*",
-		idle:  "cilium_cli_* ciliumcli_* cilium_init_image_* cilium_hubble_install cilium_hubble_tls_generate cilium_enable_hubble_metrics cilium_hubble_certgen_*",
-		usual: map[string]string{"cilium_enable_ipv4": "on", "cilium_enable_ipv4_masquerade": "on", "cilium_identity_allocation_mode": "crd", "cilium_cgroup_auto_mount": "on"},
-		grave: "cilium_enable_ipv4 cilium_enable_ipv6 cilium_identity_allocation_mode cilium_ipsec_* cilium_deploy_additionally",
-		fix:   "remove it, and give the chart's value in cilium_extra_values",
-	},
-	"weave": {
-		all: "weave_*", usual: map[string]string{"weave_seed": "uninitialized", "weave_peers": "uninitialized", "weave_checkpoint_disable": "on off"},
-		grave: "weave_mode_seed weave_trusted_subnets", fix: "remove it",
-	},
-	"custom_cni": {all: "custom_cni_*", idle: "custom_cni_chart_repository_name", fix: "remove it"},
-}
-
-func matchesAny(name, patterns string) bool {
-	return slices.ContainsFunc(strings.Fields(patterns), func(pattern string) bool {
-		start, open := strings.CutSuffix(pattern, "*")
-		return name == pattern || open && strings.HasPrefix(name, start)
-	})
-}
-
-// checkUndeclared reports each variable that asks of the plugin what spray does not pass on.
-func (r *reader) checkUndeclared(plugin string) {
-	names := undeclaredOf[plugin]
-	for _, name := range slices.Sorted(maps.Keys(r.source.origins)) {
-		if declared[name] != nil || !matchesAny(name, names.all) || matchesAny(name, names.idle) || r.source.feedsDeclared(name) {
-			continue
-		}
-		for _, m := range r.source.machines {
-			s := r.scope(m.Name, r.seen.Components)
-			found := s.named(name)
-			usual, special := names.usual[name]
-			if !found.set() || found.err == nil && !found.waits && (unbuilt{usual: choose(special, usual, "off")}).accepts(s, found.value) {
-				continue
-			}
-			p := Problem{Origin: found.origin, Variable: name, Cause: "spray does not pass it on to " + plugin, Fix: names.fix}
-			// Before the survey the plugin may yet turn out to be another's, whose settings are not spray's matter.
-			if !matchesAny(name, names.grave) {
-				r.warnings.add(p)
-			} else if p.Cause += ", and refuses to install or change that without it"; r.static {
-				r.warnings.add(p)
-			} else {
-				r.problems.add(p)
-			}
-			if r.static {
-				r.source.noteUnmet(p)
-			}
-			break
-		}
-	}
-}
-
-// feedsDeclared reports whether an honoured variable's template uses the name.
-func (s *Source) feedsDeclared(name string) bool {
-	for user, names := range s.uses {
-		if names[name] && declared[user] != nil {
-			return true
-		}
-	}
-	return false
 }
 
 // Port is one that a plugin listens on, on every node.

@@ -172,7 +172,7 @@ func TestAPluginsOtherVariablesAreReported(t *testing.T) {
 		}
 		return found
 	}
-	same(t, statuses(open(t, vars(set))), nil)
+	same(t, statuses(open(t, vars(set+"kube_network_plugin: flannel"))), nil)
 	s := open(t, vars(set+"kube_network_plugin: calico"))
 	same(t, statuses(s), map[string]Status{"calico_bpf_enabled": Unsupported, "typha_enabled": Unsupported})
 	_, err := attempt(s)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/suggest"
@@ -74,6 +73,12 @@ func (s *Source) classify(name string, used map[string]bool) Finding {
 	if why := harmless(name); why != "" && !counts {
 		return Finding{Status: Harmless, Reason: why}
 	}
+	if f, _ := featureOf(name); f != nil && !counts {
+		return Finding{Status: Harmless, Reason: "it is a setting of something that is off, or has Kubespray's default"}
+	}
+	if plugin := pluginOf(name); plugin != "" && !counts {
+		return Finding{Status: Harmless, Reason: "it is for " + plugin + ", which is not the chosen plugin, or it has Kubespray's default"}
+	}
 	if named {
 		return Finding{Status: Honoured, Reason: inTemplate}
 	}
@@ -82,73 +87,6 @@ func (s *Source) classify(name string, used map[string]bool) Finding {
 		f.Fix = "did you mean " + f.Nearest + "?"
 	}
 	return f
-}
-
-var unbuiltByName = func() map[string]unbuilt {
-	byName := map[string]unbuilt{}
-	for _, u := range unbuiltVars {
-		for name := range strings.FieldsSeq(u.names) {
-			byName[name] = u
-		}
-	}
-	return byName
-}()
-
-// harmless says why a variable needs no action, or returns "".
-func harmless(name string) string {
-	for _, set := range harmlessVars {
-		for known := range strings.FieldsSeq(set.names) {
-			if start, open := strings.CutSuffix(known, "*"); name == known || open && strings.HasPrefix(name, start) {
-				return set.why
-			}
-		}
-	}
-	return ""
-}
-
-// checkUnbuilt reports each value that asks for something that spray does not do.
-func (p *pass) checkUnbuilt() {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(unbuiltByName)), func(name string) bool { return p.source.origins[name] == nil })
-	for _, m := range p.source.machines {
-		s := p.scope(m.Name, p.seen.Components)
-		for _, name := range names {
-			u, found := unbuiltByName[name], s.named(name)
-			if !found.set() || found.waits || found.err == nil && u.accepts(s, found.value) {
-				continue
-			}
-			problem := Problem{Origin: found.origin, Variable: name, Cause: u.cause, Fix: u.fix}
-			if found.err != nil {
-				problem.Cause, problem.Fix = found.err.Error(), "correct or remove it"
-			}
-			if p.source.noteUnmet(problem); u.fatal {
-				p.problems.add(problem)
-			} else {
-				p.warnings.add(problem)
-			}
-		}
-	}
-}
-
-func (u unbuilt) accepts(s *scope, v value) bool {
-	written, _ := v.scalar()
-	on, isBool := parseBool(written)
-	for usual := range strings.FieldsSeq(u.usual) {
-		other, refers := strings.CutPrefix(usual, "=")
-		if refers {
-			same, _, err := s.vars.Lookup(other)
-			return err != nil || strings.TrimPrefix(same.Text, "v") == strings.TrimPrefix(written, "v")
-		}
-		if usual == written || usual == "on" && on || usual == "off" && (isBool && !on || v.unfolded().is("[]", "{}")) {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *Source) noteUnmet(p Problem) {
-	if _, noted := s.unmet[p.Variable]; !noted {
-		s.unmet[p.Variable] = p
-	}
 }
 
 // checkReach warns of variables that are set only for hosts on which they are not read.

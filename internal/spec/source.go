@@ -40,12 +40,16 @@ type Source struct {
 	secrets map[string]bool
 	// unmet has the variables whose values ask for something that spray does not do.
 	unmet map[string]Problem
+	// needFacts has the unsupported variables that only a survey lets it judge.
+	needFacts map[string]bool
+	// ifNew are the problems that a running cluster may turn out not to have.
+	ifNew problems
 }
 
 // Open adds the groups that Kubespray makes at run time to inv, and checks it. Every fault is in the
 // one *Error; the Source is returned with that too, but then only for its Report, Warnings, Secrets and Narrow.
 func Open(inv *inventory.Inventory, cl CommandLine) (*Source, error) {
-	s := &Source{inv: inv, login: cl, dir: inv.Dir(), strays: map[string]string{}, unmet: map[string]Problem{}}
+	s := &Source{inv: inv, login: cl, dir: inv.Dir(), strays: map[string]string{}, unmet: map[string]Problem{}, needFacts: map[string]bool{}, ifNew: problems{}}
 	s.versions.prefixes = map[string]string{}
 	p := s.newPass(Observed{}, true)
 	s.problems, s.warnings, s.secrets = p.problems, p.warnings, p.secrets
@@ -58,9 +62,17 @@ func Open(inv *inventory.Inventory, cl CommandLine) (*Source, error) {
 	p.cluster()
 	p.readerOf(func(m Machine) bool { return m.ControlPlane }).removal()
 	p.checkUnbuilt()
+	p.checkFeatures()
 	p.checkReach()
 	p.checkUnknown()
 	return s, p.problems.err()
+}
+
+// Check returns Open's faults, and those that would stop a new cluster. A run can ask the hosts, and so needs only the first.
+func (s *Source) Check() error {
+	all := maps.Clone(s.ifNew)
+	maps.Copy(all, s.problems)
+	return all.err()
 }
 
 // KeepPasswords lets each later Build store what lookup('password') makes up, so that the next run has the same.

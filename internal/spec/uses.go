@@ -16,7 +16,8 @@ var (
 	// ForEtcd installs and starts a member, with data that suits the cluster.
 	ForEtcd = ForSurvey.and(only(etcdVars)).with(reachAPI + delivering + `dns_domain kube_service_addresses kube_pods_subnet kubeadm_init_timeout
 		containerd_storage_dir containerd_state_dir etcd_backup_retention_count
-		etcd_events_cluster_* etcd_secure_client etcd_peer_client_auth kube_external_ca_mode cert_management kube_asymmetric_encryption_algorithm
+		etcd_events_cluster_* etcd_secure_client etcd_peer_client_auth etcd_cluster_setup etcd_config_dir etcd_cert_dir
+		certificates_key_size kube_external_ca_mode cert_management kube_asymmetric_encryption_algorithm
 		etcd_version etcd_download_url etcd_binary_checksum etcd_binary_checksums github_url`).
 		ifStacked("quay_image_repo etcd_image_repo etcd_image_tag k8s_image_pull_policy kubeadm_patches kubeadm_patches_dir")
 	// ForEtcdHost also prepares a host that has no other role.

@@ -53,11 +53,3 @@ var unbuiltAddons = []unbuilt{
 	{"kube_vip_ddns_enabled", "off", true, "kube-vip's address must be a fixed one", "remove it, and set kube_vip_address"},
 	{"kube_vip_lb_fwdmethod", "local", false, "kube-vip balances only with its default method", "remove it"},
 }
-
-var harmlessAddons = []harmlessSet{
-	{`helm_deployment_type krew_* local_volume_provisioner_* registry_* gateway_api_* ingress_alb_* ingress_ambassador_* alb_ingress_*
-		dashboard_* argocd_* netcheck* node_feature_discovery_* prometheus_operator_* cephfs_provisioner_* rbd_provisioner_* aws_ebs_* azure_* cinder_* gcp_pd_* upcloud_* vsphere_* csi_*
-		snapshot_controller_* nvidia_* external_vsphere_* external_hcloud_* volume_cross_zone_attachment install_socat_*
-		gcr_image_repo storage_googleapis_url`, "it is for an add-on that spray does not install"},
-	{"external_openstack_lbaas_use_octavia", "the cloud controller knows no other load balancer"},
-}

@@ -13,7 +13,3 @@ var unbuiltHooks = []unbuilt{
 	{"post_upgrade_hooks", "off", false, "spray runs no Ansible tasks", "declare their work in hooks_after_node_upgrade"},
 	{"skip_downloads", "off", false, "a host gets what it lacks, and nothing else", "for hosts without the internet, use --bundle"},
 }
-
-var harmlessHooks = []harmlessSet{
-	{`download_keep_remote_cache`, "a host keeps no download once it is installed"},
-}

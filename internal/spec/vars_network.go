@@ -147,11 +147,10 @@ var unbuiltNetwork = []unbuilt{
 	{"enable_nodelocaldns_secondary", "off", false, "spray runs one DNS cache on a node, with no standby", "set false"},
 	{`coredns_additional_configs coredns_rewrite_block dns_etchosts dns_upstream_forward_extra_opts enable_coredns_k8s_external
 		enable_coredns_k8s_endpoint_pod_names nodelocaldns_additional_configs`, "off", false, "the configuration of CoreDNS and its cache has no such part", "remove it"},
-}
-
-var harmlessNetwork = []harmlessSet{
-	{`calico* typha_* peer_with_* peers local_as ipip* cluster_id enable_network_policy cilium* weave_* custom_cni_* flannel_*`,
-		"it does not bear on the chosen network plugin; one that does, and that spray does not honour, is reported as unsupported"},
-	{`kube_ovn_* kube_router_* canal_* macvlan_* enable_nat_default_gateway multus_*`, "it is for a network plugin that spray does not install"},
-	{`nodelocaldns_second* coredns_k8s_external_zone skydns_server_secondary dnsmasq_* dnsautoscaler_*`, onlyWithAnother},
+	{`deploy_coredns=on coredns_replicas=2 coredns_svc_name=coredns coredns_ordinal_suffix coredns_affinity coredns_deployment_nodeselector=kubernetes.io/os:linux coredns_default_zone_cache_block
+		coredns_pod_disruption_budget coredns_additional_error_config coredns_kubernetes_extra_domains coredns_kubernetes_extra_opts enable_coredns_reverse_dns_lookups=on
+		old_dns_domains dns_cpu_requests=100m dns_cpu_limit dns_memory_limit=300Mi dns_memory_requests=70Mi dns_extra_tolerations nodelocaldns_ds_nodeselector=kubernetes.io/os:linux dns_servers
+		kube_dns_servers`, "off", false, "spray does not pass it on to the cluster's DNS", "remove it; dns_mode and dns_min_replicas say what runs"},
+	{"cloud_resolver disable_host_nameservers disable_ipv6_dns dns_attempts=2 dns_timeout=2 systemd_resolved_disable_stub_listener", "off", false,
+		"spray does not write this part of a host's resolver", "remove it"},
 }

@@ -83,7 +83,7 @@ var (
 		bind("eventRecordQPS", kubeletVars, count, "kubelet_event_record_qps", "50", ""),
 		bind("shutdownGracePeriod", kubeletVars, period, "kubelet_shutdown_grace_period", "60s", "By default only from 1.21."),
 		bind("shutdownGracePeriodCriticalPods", kubeletVars, period, "kubelet_shutdown_grace_period_critical_pods", "20s", "Likewise."),
-		bind("enforceNodeAllocatable", kubeletVars, words, "kubelet_enforce_node_allocatable", "", ""),
+		bind("enforceNodeAllocatable", kubeletVars, words, "kubelet_enforce_node_allocatable", "", "With `kube-reserved`, the kubelet and containerd run in the slice `kube_reserved_cgroups`, within what is reserved."),
 		bind("cpuManagerPolicy", kubeletVars, word, "kubelet_cpu_manager_policy", "", ""),
 		bind("cpuManagerPolicyOptions", kubeletVars, mapOf("a map", word, text), "kubelet_cpu_manager_policy_options", "", ""),
 		bind("topologyManagerPolicy", kubeletVars, word, "kubelet_topology_manager_policy", "", ""),
@@ -127,8 +127,4 @@ func reserve(who, cpu, memory string) reservation {
 		})
 	}
 	return r
-}
-
-var harmlessNode = []harmlessSet{
-	{`kubelet_csr_approver_*`, "the control planes approve only the names that the inventory gives a node"},
 }
