@@ -8,17 +8,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/spray/spray/internal/sharedtest"
 	"github.com/spray/spray/inventory"
 )
-
-func shared(t *testing.T, name string) string {
-	t.Helper()
-	path := filepath.Join("..", "..", "shared", name)
-	if _, err := os.Stat(path); err != nil {
-		t.Skipf("../shared/%s holds other people's inventories, and is not here", name)
-	}
-	return path
-}
 
 func decode[T any](t *testing.T) func([]byte, error) T {
 	return func(data []byte, err error) (v T) {
@@ -34,7 +26,7 @@ func decode[T any](t *testing.T) func([]byte, error) T {
 }
 
 func TestCorpusAgreesWithAnsible(t *testing.T) {
-	cases, err := filepath.Glob(filepath.Join(shared(t, "inventories"), "*", "case.json"))
+	cases, err := filepath.Glob(filepath.Join(sharedtest.Path(t, "inventories"), "*", "case.json"))
 	if err != nil || len(cases) == 0 {
 		t.Fatalf("no cases: %v", err)
 	}
@@ -66,7 +58,7 @@ func TestCorpusAgreesWithAnsible(t *testing.T) {
 }
 
 func TestOperatorFiles(t *testing.T) {
-	dir := shared(t, "operator-files")
+	dir := sharedtest.Path(t, "operator-files")
 	inv := loadOptions(t, inventory.Options{Sources: []string{filepath.Join(dir, "openstack", "inventory")}})
 	for group, want := range map[string]int{"kube-master": 2, "etcd": 3, "kube-node": 3, "k8s-cluster": 5} {
 		equal(t, group, len(inv.Members(group)), want)

@@ -9,21 +9,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/spray/spray/internal/sharedtest"
 	"github.com/spray/spray/internal/spec"
 )
 
-// These inventories name other people's hosts, so they are given only to commands that contact none.
-func shared(t *testing.T, dir string) string {
-	t.Helper()
-	path := fromRoot(t, "../shared/"+dir)
-	if _, err := os.Stat(path); err != nil {
-		t.Skipf("needs ../shared/%s, which is not part of the repository", dir)
-	}
-	return path
-}
+// The shared inventories name other people's hosts, so they are given only to commands that contact none.
 
 func TestCorpusAgreesWithAnsible(t *testing.T) {
-	cases, _ := filepath.Glob(filepath.Join(shared(t, "inventories"), "*/case.json"))
+	cases, _ := filepath.Glob(filepath.Join(sharedtest.Path(t, "inventories"), "*/case.json"))
 	if len(cases) < 38 {
 		t.Fatalf("found %d cases", len(cases))
 	}
@@ -55,7 +48,7 @@ func TestCorpusAgreesWithAnsible(t *testing.T) {
 }
 
 func TestOperatorFiles(t *testing.T) {
-	dir := shared(t, "operator-files")
+	dir := sharedtest.Path(t, "operator-files")
 	openstack, yamlAsINI := filepath.Join(dir, "openstack/inventory"), filepath.Join(dir, "yaml-as-ini/hosts.ini")
 	check := func(t *testing.T, args ...string) checkReport {
 		stdout, _ := spray(t, 0, append([]string{"check", "-o", "json"}, args...)...)

@@ -1,20 +1,17 @@
 package playbooks
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/roles/network"
+	"github.com/spray/spray/internal/sharedtest"
 )
 
 func TestCalicosManifestGetsTheSettings(t *testing.T) {
-	manifest, err := os.ReadFile("../../../shared/manifests/calico-v3.31.7.yaml")
-	if err != nil {
-		t.Skipf("the publisher's manifest is absent: %v", err)
-	}
+	manifest := sharedtest.Read(t, "manifests/calico-v3.31.7.yaml")
 	for vars, parts := range map[string]map[string]bool{
 		"": {
 			`"spec":{"blockSize":26,"cidr":"10.233.64.0/18","ipipMode":"Never","natOutgoing":true,"vxlanMode":"Always"}`: true,

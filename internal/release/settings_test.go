@@ -4,13 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	kubeletconfig "k8s.io/kubelet/config/v1beta1"
+
+	"github.com/spray/spray/internal/sharedtest"
 )
 
 func TestChecks(t *testing.T) {
@@ -121,10 +122,7 @@ func TestFieldsAreTheKubeletsOwn(t *testing.T) {
 }
 
 func TestFlagsAgreeWithTheSurveyOfBinaries(t *testing.T) {
-	survey, err := os.ReadFile("../../../shared/reference/kubelet-flags.tsv")
-	if err != nil {
-		t.Skipf("the survey of kubelet flags is not beside this checkout: %v", err)
-	}
+	survey := sharedtest.Read(t, "reference/kubelet-flags.tsv")
 	rows := strings.Split(strings.TrimSpace(string(survey)), "\n")[1:]
 	if len(rows) != len(kubeletFlags) {
 		t.Errorf("%d flags in the table, %d in the survey", len(kubeletFlags), len(rows))

@@ -1,8 +1,6 @@
 package spec
 
 import (
-	"errors"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/sharedtest"
 )
 
 // rendered builds the one add-on of an inventory from manifests, and returns its objects by kind and name.
@@ -62,10 +61,7 @@ func TestEachAddonsVersionsRiseWithKubernetes(t *testing.T) {
 }
 
 func TestMetalLBTakesItsOlderVariables(t *testing.T) {
-	manifest, err := os.ReadFile("../../../shared/manifests/metallb-native-v0.16.1.yaml")
-	if errors.Is(err, os.ErrNotExist) {
-		t.Skip("../shared/manifests holds the publishers' manifests, and is not here")
-	}
+	manifest := sharedtest.Read(t, "manifests/metallb-native-v0.16.1.yaml")
 	objects := rendered(t, "metallb_enabled: true\nmetallb_namespace: lb\nmetallb_ip_range: [10.0.1.1-10.0.1.9]", string(manifest))
 	says(t, objects["IPAddressPool lb/loadbalanced"], "- 10.0.1.1-10.0.1.9", "autoAssign: true")
 	says(t, objects["L2Advertisement lb/loadbalanced"], "- loadbalanced")

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/sharedtest"
 )
 
 func runs(plugin string, n LiveNetwork) func(*Observed) {
@@ -183,7 +184,7 @@ func TestAPluginsOtherVariablesAreReported(t *testing.T) {
 }
 
 func TestSamplesAreQuietOfTheNetwork(t *testing.T) {
-	cases, _ := filepath.Glob(filepath.Join(sharedDir(t, "inventories"), "*sample*/case.json"))
+	cases, _ := filepath.Glob(filepath.Join(sharedtest.Path(t, "inventories"), "*sample*/case.json"))
 	for _, name := range cases {
 		var c struct{ Inventory string }
 		data, _ := os.ReadFile(name) // an empty one fails below

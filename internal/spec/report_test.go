@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spray/spray/internal/sharedtest"
 	"github.com/spray/spray/inventory"
 )
 
@@ -121,19 +122,10 @@ func TestExamples(t *testing.T) {
 	}
 }
 
-func sharedDir(t *testing.T, name string) string {
-	t.Helper()
-	dir := filepath.Join("../../../shared", name)
-	if _, err := os.Stat(dir); err != nil {
-		t.Skipf("the shared material is absent: %v", err)
-	}
-	return dir
-}
-
 // A real inventory may ask for what spray does not do, but no value that it has may be taken for malformed.
 func TestRealInventories(t *testing.T) {
 	faulty := map[string]string{"002": "kube_version", "009": "", "012": "loadbalancer_apiserver_localhost", "025": apiNames.name, "036": "ansible_ssh_pass ansible_sudo_pass"}
-	cases, _ := filepath.Glob(filepath.Join(sharedDir(t, "inventories"), "*/case.json"))
+	cases, _ := filepath.Glob(filepath.Join(sharedtest.Path(t, "inventories"), "*/case.json"))
 	for _, name := range cases {
 		id := filepath.Base(filepath.Dir(name))
 		t.Run(id, func(t *testing.T) {
@@ -171,7 +163,7 @@ func TestRealInventories(t *testing.T) {
 }
 
 func TestOperatorFiles(t *testing.T) {
-	dir := sharedDir(t, "operator-files")
+	dir := sharedtest.Path(t, "operator-files")
 	hosts := filepath.Join(dir, "openstack/inventory")
 	for _, extra := range []string{
 		"cloud_provider=openstack bootstrap_os=centos kube_network_plugin=weave kube_version=v1.15.3",

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/spray/spray/internal/sharedtest"
 )
 
 func TestAddons(t *testing.T) {
@@ -147,11 +149,7 @@ func (l *lab) ownManifests(t *testing.T) {
 // publishersManifest puts one of the files from ../shared on the mirror.
 func (l *lab) publishersManifest(t *testing.T, name, path string) string {
 	t.Helper()
-	content, err := os.ReadFile("../../../shared/manifests/" + name)
-	if errors.Is(err, os.ErrNotExist) {
-		t.Skipf("../shared/manifests holds the publishers' manifests, and is not here")
-	}
-	must(t, err)
+	content := sharedtest.Read(t, "manifests/"+name)
 	return l.publish(t, "raw/"+path, string(content))
 }
 

@@ -18,10 +18,12 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spray/spray/internal/sharedtest"
 )
 
 // recording holds what real Kubespray 2.30 left on one control plane and one worker of the lab.
-const recording = "../../../shared/kubespray/built-2.30"
+const recording = "kubespray/built-2.30"
 
 // varying is what differs between any two clusters or labs, and what takes its place in the comparison.
 var varying = []struct {
@@ -57,12 +59,7 @@ type comparison struct {
 
 // wantLikeKubespray compares a small cluster of buildLikeKubespray's with the recording, in both directions.
 func (l *lab) wantLikeKubespray(t *testing.T) {
-	if _, err := os.Stat(recording); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal(err)
-		}
-		t.Skip("../shared/kubespray/built-2.30 holds what real Kubespray left on its hosts, and is not here")
-	}
+	sharedtest.Path(t, recording)
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the recording is of amd64 hosts")
 	}
@@ -109,7 +106,7 @@ func steady(f facts) facts {
 
 func recorded(t *testing.T, name ...string) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(recording, filepath.Join(name...)))
+	text, err := os.ReadFile(filepath.Join(sharedtest.Path(t, recording), filepath.Join(name...)))
 	must(t, err)
 	return string(text)
 }
@@ -144,7 +141,7 @@ func (c comparison) paths(t *testing.T) {
 
 func (c comparison) files(t *testing.T) {
 	for _, host := range c.hosts() {
-		must(t, fs.WalkDir(os.DirFS(filepath.Join(recording, host, "files")), ".", func(name string, entry fs.DirEntry, err error) error {
+		must(t, fs.WalkDir(os.DirFS(filepath.Join(sharedtest.Path(t, recording), host, "files")), ".", func(name string, entry fs.DirEntry, err error) error {
 			// flannel's manifests are compared as the objects that they made, and lab.conf is the lab's own.
 			if err != nil || entry.IsDir() || strings.HasPrefix(entry.Name(), "cni-flannel") || entry.Name() == "lab.conf" {
 				return err
@@ -257,7 +254,7 @@ func (c comparison) liveObjects(t *testing.T) []liveObject {
 
 func (c comparison) objectContents(t *testing.T) {
 	live := c.liveObjects(t)
-	entries, err := os.ReadDir(filepath.Join(recording, "api"))
+	entries, err := os.ReadDir(filepath.Join(sharedtest.Path(t, recording), "api"))
 	must(t, err)
 	for _, entry := range entries {
 		// A file's name has _ for each space and colon. It holds the object, and then a ConfigMap's values one by one.

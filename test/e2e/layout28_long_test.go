@@ -10,10 +10,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spray/spray/internal/sharedtest"
 )
 
 const (
-	sample28        = "../../../shared/inventories/038-sample-v2.8.5"
+	sample28        = "inventories/038-sample-v2.8.5"
 	volumePlugins28 = "/var/lib/kubelet/volume-plugins"
 )
 
@@ -23,11 +25,7 @@ var hosts28 = []string{"cp1", "cp2", "worker1"}
 // needSample28 skips a test where Kubespray 2.8.5's sample inventory is missing. In CI it fails instead.
 func needSample28(t *testing.T) {
 	t.Helper()
-	if _, err := os.Stat(sample28); err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip("needs Kubespray 2.8.5's sample inventory in ../shared, which is not part of the repository")
-	}
+	sharedtest.Path(t, sample28)
 }
 
 // buildLikeKubespray28 makes a cluster without spray, and writes the inventory of its owner: the sample's variables, with the lab's hosts.
@@ -42,7 +40,7 @@ func (l *lab) buildLikeKubespray28(t *testing.T) {
 	l.runScripts28(t, hosts28[2:], "", "join")
 	l.runScripts28(t, hosts28[:1], "", "apps")
 
-	must(t, os.CopyFS(filepath.Join(l.dir, "group_vars"), os.DirFS(filepath.Join(sample28, "group_vars"))))
+	must(t, os.CopyFS(filepath.Join(l.dir, "group_vars"), os.DirFS(filepath.Join(sharedtest.Path(t, sample28), "group_vars"))))
 	// The lab has no IPVS, and no gcr.io.
 	l.setVars28(t, "lab", "kube_proxy_mode: iptables\nkube_image_repo: k8s.gcr.io\n")
 	l.setVars28(t, "version", "kube_version: v1.15.4\n")

@@ -16,6 +16,7 @@ import (
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/sharedtest"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -29,7 +30,7 @@ type trialHost struct {
 func withTwoLines(t *testing.T, test func(*testing.T, trialHost)) {
 	dirs := filepath.SplitList(os.Getenv("SPRAY_TEST_ETCD"))
 	if len(dirs) < 2 {
-		t.Skip("SPRAY_TEST_ETCD names no two directories with etcd's programs, oldest first")
+		sharedtest.Lacks(t, "two directories with etcd's programs in SPRAY_TEST_ETCD, oldest first")
 	}
 	for i, dir := range dirs[1:] {
 		t.Run(filepath.Base(dir), func(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/sharedtest"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -68,12 +69,7 @@ const remaining = `find /etc /opt /root /tmp /usr/local /var /srv /home ! -type 
 func lines(words string) string { return strings.Join(strings.Fields(words), "\n") }
 
 func TestWhatKubesprayLeftGoes(t *testing.T) {
-	const built = "../../../../shared/kubespray/built-2.30"
-	if _, err := os.Stat(built); err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip("needs ../shared/kubespray, which is not part of the repository")
-	}
+	built := sharedtest.Path(t, "kubespray/built-2.30")
 	// The roles delete these.
 	const roles = `/etc/cni/net.d/10-flannel.conflist /usr/local/bin/containerd /usr/local/bin/containerd-shim-runc-v2 /usr/local/bin/ctr /usr/local/bin/nerdctl /usr/local/bin/runc`
 	for _, name := range []string{"cp1", "worker1"} {
