@@ -17,6 +17,7 @@ import (
 // It never deletes through a mount. Mounts below a path are unmounted, innermost first;
 // if one stays, so does that whole tree, and the step fails. A directory that is itself
 // a mount point, or that a symbolic link stands for, is emptied and kept.
+// What is marked immutable or append-only in a tree goes too.
 type Purge struct{ Paths []string }
 
 // tree is a path that exists, and where it leads.
@@ -118,6 +119,14 @@ cat /proc/self/mountinfo`})
 // kept reports whether the directory itself is the operator's arrangement.
 func (t tree) kept(mounts []string) bool { return t.real != t.path || slices.Contains(mounts, t.real) }
 
+// removeTree defines a shell function. Some storage drivers make a mount point immutable, so that nothing is written below the mount.
+const removeTree = `remove() {
+	! rm -rf --one-file-system "$1" 2>/dev/null || return 0
+	find "$1" -xdev \( -type d -o -type f \) -exec chattr -ia {} + || :
+	rm -rf --one-file-system "$1"
+}
+`
+
 func (t tree) delete(ctx context.Context, host engine.Target) error {
 	mounts, err := readMounts(ctx, host)
 	if err != nil {
@@ -142,10 +151,11 @@ func (t tree) delete(ctx context.Context, host engine.Target) error {
 		}
 	}
 	s := newScript()
+	s.text.WriteString(removeTree)
 	if t.kept(mounts) {
-		s.line(`for f in %s/* %s/.[!.]*; do [ "$f" = %s ] || rm -rf --one-file-system "$f"; done`, t.real, t.real, t.real+"/lost+found")
+		s.line(`for f in %s/* %s/.[!.]*; do [ "$f" = %s ] || remove "$f"; done`, t.real, t.real, t.real+"/lost+found")
 	} else {
-		s.line("rm -rf --one-file-system %s", t.real)
+		s.line("remove %s", t.real)
 	}
 	s.line("rm -f %s* %s*", entry(beforeDir, t.path+"/"), entry(createdDir, t.path+"/"))
 	return s.run(ctx, host, nil)

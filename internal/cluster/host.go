@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -20,11 +19,13 @@ import (
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 )
 
 // Host is what one machine holds of a cluster.
 type Host struct {
+	// Machine is the inventory's, but for its Paths: those are the directories that the host really uses.
 	spec.Machine
 	Target engine.Target
 	// Err is why the host could not be surveyed. The fields below are then empty.
@@ -45,7 +46,7 @@ type Host struct {
 	EtcdService bool
 	// Etcd is filled only where the inventory makes the host a member.
 	Etcd EtcdFiles
-	// Joined says that it has a kubelet's kubeconfig. KubeletCert is that kubelet's identity, if it has one.
+	// Joined says that its kubelet has been set up. KubeletCert is that kubelet's identity, if it has one.
 	Joined      bool
 	KubeletCert *x509.Certificate
 	// EtcdCert is its etcd member's identity, if it has one.
@@ -61,10 +62,17 @@ type Host struct {
 	ForeignFlags bool
 	KeptFlags    []string
 	// Kept holds the other settings that stay while the inventory is silent.
-	Kept spec.Kept
+	Kept   spec.Kept
+	Origin Origin
 
-	kubeletConfig []byte
-	kept          []string
+	// wanted are the inventory's directories.
+	wanted spec.Paths
+	// etcdDataNamed says that a file of the cluster's names its etcd directory.
+	etcdDataNamed  bool
+	installerFiles bool
+	kubeletConfig  []byte
+	kubeadm        settings.Map
+	kept           []string
 }
 
 // Founding is the record from which a cluster is made. Every control plane holds it
@@ -83,31 +91,63 @@ func (h *Host) WhyUnreachable() string {
 	return strings.TrimPrefix(h.Err.Error(), fmt.Sprintf("%s is %v: ", h.Name, engine.ErrUnreachable))
 }
 
+// observe looks in the inventory's directories, and again wherever the host's own files lead.
 func (h *Host) observe(ctx context.Context) error {
-	p := h.Paths
-	authority, frontProxy, etcd, tokens := KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdAuthority(p), ServiceAccountPair(p)
-	apiServer, manager, scheduler := ManifestFile(p, release.APIServer), ManifestFile(p, release.ControllerManager), ManifestFile(p, release.Scheduler)
-	kubeconfig, kubeletConfig := path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml")
-	kubeletEnv := path.Join(p.Config, "kubelet.env")
-	member, etcdPod := EtcdMemberPair(h.Machine), ManifestFile(p, "etcd")
+	// The kubelet's unit leads to its settings, those to the manifests, and those to etcd's data.
+	const mostLooks = 4
+	for look := 1; ; look++ {
+		files, err := h.read(ctx)
+		if err != nil {
+			return err
+		}
+		used := h.usedPaths(files)
+		if used == h.Paths || look == mostLooks {
+			return h.interpret(ctx, files)
+		}
+		*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted}
+		h.Paths = used
+	}
+}
 
+// read fills in what commands tell of the host, and returns its files.
+func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
+	p := h.Paths
+	paths := slices.Concat(keptSources(), directorySources, h.installerSigns(), []string{
+		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), KubeadmConfigFile(p), proxyConfig,
+		EtcdMemberPair(h.Machine).Cert, KubePair(p, "apiserver").Cert, steps.Original(path.Join(p.Config, "kubelet.env")), steps.Original(EtcdEnvFile),
+		FoundingFile, RevivalFile, KeptFlagsFile, KeptNamesFile, inventoryFile,
+	})
+	for _, pair := range []PairFiles{KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdAuthority(p), ServiceAccountPair(p)} {
+		paths = append(paths, pair.Cert, pair.Key)
+	}
+	for _, pod := range []string{release.APIServer, release.ControllerManager, release.Scheduler, "etcd"} {
+		paths = append(paths, ManifestFile(p, pod), steps.LastGood(ManifestFile(p, pod)))
+	}
+	var files map[string]engine.File
 	var g errgroup.Group
 	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
 	g.Go(func() error { return h.observeState(ctx) })
 	g.Go(func() error { return h.observeEtcd(ctx) })
-	files, err := h.Target.Read(ctx, append(keptSources(), authority.Cert, authority.Key, frontProxy.Cert, frontProxy.Key, etcd.Cert, etcd.Key,
-		tokens.Cert, tokens.Key, apiServer, manager, scheduler, kubeconfig, kubeletConfig, member.Cert, FoundingFile, RevivalFile,
-		steps.LastGood(apiServer), steps.LastGood(manager), steps.LastGood(scheduler), etcdPod, steps.LastGood(etcdPod), EtcdEnvFile,
-		KeptFlagsFile, kubeletEnv, steps.Original(kubeletEnv), steps.Original(EtcdEnvFile), KeptNamesFile, KubePair(p, "apiserver").Cert)...)
-	if _, h.Joined = files[kubeconfig]; h.Joined {
+	g.Go(func() (err error) { files, err = h.Target.Read(ctx, paths...); return err })
+	err := g.Wait()
+	return files, err
+}
+
+// interpret fills in what follows from the files.
+func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err error) {
+	p := h.Paths
+	authority, frontProxy, etcd, tokens := KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdAuthority(p), ServiceAccountPair(p)
+	apiServer, manager, scheduler := ManifestFile(p, release.APIServer), ManifestFile(p, release.ControllerManager), ManifestFile(p, release.Scheduler)
+	kubeletConfig, kubeletEnv := path.Join(p.Config, "kubelet-config.yaml"), path.Join(p.Config, "kubelet.env")
+	member, etcdPod := EtcdMemberPair(h.Machine), ManifestFile(p, "etcd")
+	has := func(file string) bool { _, found := files[file]; return found }
+
+	if h.Joined = has(path.Join(p.Config, "kubelet.conf")) || has(kubeletEnv) && h.KubeletCert != nil; h.Joined {
 		h.Runtimes = []spec.Runtime{kubeletRuntime(files[kubeletEnv].Content, files[kubeletConfig].Content)}
-	} else if err == nil {
-		h.Runtimes, err = h.idleRuntimes(ctx)
-	}
-	if err := cmp.Or(err, g.Wait()); err != nil {
+	} else if h.Runtimes, err = h.idleRuntimes(ctx); err != nil {
 		return err
 	}
-
+	h.installerFiles, h.kubeadm = slices.ContainsFunc(h.installerSigns(), has), kubeadmSettings(files[KubeadmConfigFile(p)].Content)
 	h.Keys = pki.Keys{Cluster: authority.in(files), FrontProxy: frontProxy.in(files), Etcd: etcd.in(files), ServiceAccount: tokens.in(files)}
 	h.TakenOver = len(files[steps.Original(kubeletEnv)].Content)+len(files[steps.Original(EtcdEnvFile)].Content) > 0
 	h.kubeletConfig = files[kubeletConfig].Content
@@ -117,7 +157,7 @@ func (h *Host) observe(ctx context.Context) error {
 	h.EtcdCert, _ = pki.Leaf(files[member.Cert].Content) // absent on most hosts
 	h.APIServer, h.ControllerManager, h.Scheduler = container(files, apiServer), container(files, manager), container(files, scheduler)
 	h.EtcdPod, h.EtcdService = container(files, etcdPod), len(files[EtcdEnvFile].Content) > 0
-	h.kept = h.keptNames(files)
+	h.kept, h.Origin = h.keptNames(files), h.readOrigin(files)
 	if record, ok := files[RevivalFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Revival); err != nil {
 			return fmt.Errorf("%s is damaged (%w); delete it, and run `spray etcd restore` or `spray etcd recover` again", RevivalFile, err)
@@ -188,13 +228,8 @@ func flag(c *corev1.Container, name string) (value string) {
 	return value
 }
 
-// KubeletName is the name of the node that the host's kubelet is, or empty.
-func (h *Host) KubeletName() string {
-	if h.KubeletCert == nil {
-		return ""
-	}
-	return strings.TrimPrefix(h.KubeletCert.Subject.CommonName, "system:node:")
-}
+// HasAddress reports whether one of the host's interfaces has that address.
+func (h *Host) HasAddress(address netip.Addr) bool { return h.hasAddress(address) }
 
 func (h *Host) hasAddress(address netip.Addr) bool {
 	return h.Reachable() && slices.ContainsFunc(h.Facts.Addresses, func(a facts.Address) bool { return a.Prefix.Addr() == address })

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spray/spray/internal/pki"
@@ -28,7 +29,18 @@ func (s *Survey) Identify() error { return s.IdentifyAmong(func(*Host) bool { re
 // IdentifyAmong is Identify, but where the hosts disagree, the keys are those of a trusted one.
 func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 	s.Keys, s.Founding = pki.Keys{}, nil
-	hosts := append(s.Reachable(trusted), s.Reachable(func(h *Host) bool { return !trusted(h) })...)
+	hosts := s.Reachable(nil)
+	// A host that has the role which the inventory gives it is the likelier to be the inventory's.
+	rank := func(h *Host) (n int) {
+		if !trusted(h) {
+			n += 2
+		}
+		if (!h.ControlPlane || len(h.Keys.Cluster.Key) == 0) && (!h.EtcdMember || len(h.Keys.Etcd.Key) == 0) {
+			n++
+		}
+		return n
+	}
+	slices.SortStableFunc(hosts, func(a, b *Host) int { return rank(a) - rank(b) })
 	for _, h := range hosts {
 		if h.Founding != nil {
 			s.Founding = h.Founding
@@ -46,11 +58,19 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 		machines[h.Facts.Identity] = h.Name
 		problems = append(problems, h.otherEtcd())
 		if name := h.KubeletName(); name != "" && name != h.NodeName {
-			problems = append(problems, fmt.Errorf("%s is running as the node %s, not %s; correct its name or address in the inventory, or reset it",
-				h.Name, name, h.NodeName))
+			problems = append(problems, h.misnamed())
+		} else if len(h.Keys.Cluster.Cert) == 0 && h.StrangerTo(s.Keys) {
+			problems = append(problems, fmt.Errorf("%s has a kubelet of another cluster; correct its address in the inventory", h.Name))
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// misnamed is the error for a host that runs as another node than the inventory says.
+func (h *Host) misnamed() error {
+	return fmt.Errorf("%s is running as the node %s, not %s; correct its name or address in the inventory. "+
+		"A node gets a new name only by leaving the cluster under its old one. If %[2]s has left, `spray reset --limit %[1]s` clears the machine",
+		h.Name, h.KubeletName(), h.NodeName)
 }
 
 // otherEtcd says that the host runs etcd in another way than the inventory names, or returns nil.
@@ -98,7 +118,8 @@ func (s *Survey) gather(hosts []*Host, name string, of func(*pki.Keys) *pki.Pair
 	for _, id := range order {
 		sides = append(sides, fmt.Sprintf("%s on %s", id, strings.Join(holders[id], ", ")))
 	}
-	return fmt.Errorf("the hosts belong to different clusters: their %s is %s; correct the inventory, or clear the strangers with `spray reset --limit HOST`",
+	return fmt.Errorf("the hosts belong to different clusters: their %s is %s; correct the inventory. "+
+		"If a host's own cluster has gone, `spray reset --limit HOST` clears it",
 		name, strings.Join(sides, ", but "))
 }
 
@@ -127,6 +148,25 @@ func (s *Survey) MissingKeys() []string {
 	return missing
 }
 
+// KeysOnlyOn names the parts of the cluster's keys that the chosen hosts have, and no other reachable one.
+func (s *Survey) KeysOnlyOn(chosen func(*Host) bool) (last []string) {
+	for _, a := range authorities {
+		holders := s.Reachable(func(h *Host) bool {
+			return len(a.of(&h.Keys).Key) > 0 && SameAuthority(*a.of(&h.Keys), *a.of(&s.Keys))
+		})
+		if len(holders) > 0 && !slices.ContainsFunc(holders, func(h *Host) bool { return !chosen(h) }) {
+			last = append(last, a.name)
+		}
+	}
+	return last
+}
+
+// OtherEtcdData is the error for a new member whose directory holds data that no file of a cluster names.
+func (h *Host) OtherEtcdData() error {
+	return fmt.Errorf("%s has etcd data in %s that is not known to be a cluster's, so spray will neither use nor delete it; move it away, or choose another etcd_data_dir",
+		h.Name, h.Paths.EtcdData)
+}
+
 // MayFound says why a new cluster must not be made on these hosts, or returns nil.
 // New keys or a new etcd beside old ones would split or orphan a cluster.
 func (s *Survey) MayFound() error {
@@ -135,6 +175,10 @@ func (s *Survey) MayFound() error {
 		switch {
 		case !h.Reachable() && (h.ControlPlane || h.EtcdMember):
 			problems = append(problems, fmt.Errorf("%s cannot be reached, and may hold a cluster; a new one is made only when every control plane and etcd host answers", h.Name))
+		case h.EtcdData && !h.OwnsEtcdData():
+			if h.EtcdMember {
+				problems = append(problems, h.OtherEtcdData())
+			}
 		case h.EtcdData:
 			problems = append(problems, fmt.Errorf("%s has etcd data in %s, but no host has that cluster's keys; bring back a backup with `spray etcd restore FILE`, or start afresh with `spray reset`",
 				h.Name, h.Paths.EtcdData))

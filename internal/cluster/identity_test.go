@@ -87,6 +87,6 @@ func TestMayFound(t *testing.T) {
 	fails(t, s.MayFound())
 
 	cp1.Err, cp2.EtcdData, e1.Err = engine.ErrUnreachable, true, engine.ErrUnreachable
-	w1.Err, w1.Joined = nil, true
+	w1.Err, w1.Joined, cp2.etcdDataNamed = nil, true, true
 	fails(t, s.MayFound(), "cp1 cannot be reached", "cp2 has etcd data in /var/lib/etcd", "e1 cannot be reached", "w1 has joined a cluster", "`spray reset`")
 }

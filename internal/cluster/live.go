@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -23,7 +21,7 @@ import (
 
 // Live is what the surveyed hosts are running. Each part is filled as far as the cluster answers.
 type Live struct {
-	// API is nil, and so are Settings, while no host has an API server's manifest.
+	// API is nil, and so are Settings, while no host has run a control plane.
 	API      *API
 	Settings *spec.Live
 	// APIErr is why the API did not answer. Nodes is then empty.
@@ -58,8 +56,8 @@ func (s *Survey) Look(ctx context.Context) *Live {
 	if etcd, err := s.EtcdClient(); err == nil {
 		wg.Go(func() { l.Etcd = etcd.State(ctx) })
 	}
-	if planes := s.Reachable(func(h *Host) bool { return h.APIServer != nil }); len(planes) > 0 {
-		l.Settings = liveSettings(planes[0])
+	if planes := planes(s.Reachable((*Host).RanControlPlane)); len(planes) > 0 {
+		l.Settings = planes.settings()
 		onDisk := make(chan []string, 1)
 		go func() { onDisk <- pluginsOnDisk(ctx, planes[0]) }()
 		if l.API, l.APIErr = s.APIClient(l.Settings.APIPort); l.APIErr == nil {
@@ -69,21 +67,6 @@ func (s *Survey) Look(ctx context.Context) *Live {
 	}
 	wg.Wait()
 	return l
-}
-
-// liveSettings reads what cannot change from a control plane's files, which are there with the API down too.
-func liveSettings(h *Host) *spec.Live {
-	var kubelet struct {
-		ClusterDomain string `json:"clusterDomain"`
-	}
-	_ = yaml.Unmarshal(h.kubeletConfig, &kubelet) // what cannot be read stays unknown, here and below
-	live := &spec.Live{Name: flag(h.ControllerManager, "cluster-name"), DNSDomain: kubelet.ClusterDomain}
-	live.APIPort, _ = strconv.Atoi(flag(h.APIServer, "secure-port"))
-	live.APIPort = cmp.Or(live.APIPort, 6443)
-	live.Services, _ = netip.ParsePrefix(flag(h.APIServer, "service-cluster-ip-range"))
-	live.Pods, _ = netip.ParsePrefix(flag(h.ControllerManager, "cluster-cidr"))
-	live.NodePrefix, _ = strconv.Atoi(cmp.Or(flag(h.ControllerManager, "node-cidr-mask-size"), flag(h.ControllerManager, "node-cidr-mask-size-ipv4")))
-	return live
 }
 
 func (l *Live) ask(ctx context.Context, planes []*Host) error {
@@ -187,7 +170,7 @@ func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release
 		h := hosts[i]
 		v := release.Host{
 			Name:              h.Name,
-			APIServer:         release.Older(l.APIServers[h.Name], imageVersion(h.APIServer)),
+			APIServer:         release.Older(l.APIServers[h.Name], h.planeVersion()),
 			ControllerManager: imageVersion(h.ControllerManager),
 			Scheduler:         imageVersion(h.Scheduler),
 			Runc:              h.Kept.Programs["runc"], Crictl: h.Kept.Programs["crictl"], CNI: h.Kept.Programs["cni"],

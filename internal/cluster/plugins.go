@@ -80,9 +80,8 @@ func PluginOfFile(name string) string {
 // The plugin is another's where none is spray's, and the cluster or that host has one.
 func (l *Live) settleNetwork(s *Survey, plane *Host, onDisk []string) {
 	live, n := l.Settings, &l.Settings.Network
-	n.Kubernetes, n.Resolvers = imageVersion(plane.APIServer), s.podResolvers
+	n.Kubernetes, n.Resolvers = plane.planeVersion(), s.podResolvers
 	n.MountsUpstreams = (n.MountsUpstreams || n.DNSApp == "") && (n.Cache.MountsUpstreams || !n.Cache.IP.IsValid()) && (n.MountsUpstreams || n.Cache.MountsUpstreams)
-	n.NoNodeRanges = flag(plane.ControllerManager, "allocate-node-cidrs") == "false"
 	if asked := s.podResolvers(plane.Name); l.APIErr != nil && !n.Cache.IP.IsValid() && len(asked) > 0 && asked[0].IsLinkLocalUnicast() {
 		n.Cache.IP = asked[0]
 	}

@@ -45,9 +45,10 @@ func (s *Survey) Refresh(ctx context.Context, keep func(*Host) bool) {
 
 func (s *Survey) observe(ctx context.Context, hosts []*Host) {
 	each(s.Forks, hosts, func(h *Host) {
-		*h = Host{Machine: h.Machine, Target: h.Target}
+		*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted}
+		h.Paths = h.wanted
 		if err := h.observe(ctx); err != nil {
-			*h = Host{Machine: h.Machine, Target: h.Target, Err: err}
+			*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted, Err: err}
 		}
 	})
 }
@@ -59,7 +60,7 @@ func (s *Survey) add(m spec.Machine) *Host {
 	if s.hosts == nil {
 		s.hosts = map[string]*Host{}
 	}
-	s.hosts[m.Name] = &Host{Machine: m, Target: engine.NewTarget(m.Name, s.Connect(m))}
+	s.hosts[m.Name] = &Host{Machine: m, Target: engine.NewTarget(m.Name, s.Connect(m)), wanted: m.Paths}
 	return s.hosts[m.Name]
 }
 

@@ -64,13 +64,18 @@ func (r *run) checkChanges(c *spec.Cluster) error {
 			continue
 		}
 		node, member := r.live.Nodes[h.NodeName], r.live.Etcd.Member(h.Name, "")
+		if err := r.replacedElsewhere(h); err != nil {
+			problems = append(problems, err)
+		}
 		switch {
-		case has.APIServer != nil && !h.ControlPlane, member != nil && has.EtcdData && !h.EtcdMember, has.Joined && !h.IsNode():
+		case has.RanControlPlane() && !h.ControlPlane, member != nil && has.EtcdData && !h.EtcdMember, has.Joined && !h.IsNode():
 			problems = append(problems, fmt.Errorf("%s still has a role that the inventory has taken from it; "+replace, h.Name))
 		case has.Joined && node != nil && cluster.NodeAddress(node).IsValid() && cluster.NodeAddress(node) != h.IP:
 			problems = append(problems, fmt.Errorf("%s runs at %s, and its address cannot change to %s; set `ip` back, or "+replace,
 				h.Name, cluster.NodeAddress(node), h.IP))
 		case !h.EtcdMember || !has.EtcdData:
+		case member == nil && !has.OwnsEtcdData():
+			problems = append(problems, has.OtherEtcdData())
 		case member != nil && member.PeerURL != etcd.PeerURL(h):
 			problems = append(problems, fmt.Errorf("the etcd member %s is at %s, and cannot move to %s; set its address back, or "+replace,
 				h.Name, member.PeerURL, etcd.PeerURL(h)))
@@ -89,17 +94,23 @@ func (r *run) warn(c *spec.Cluster) {
 	for _, warning := range c.Warnings {
 		r.UI.Warn(warning)
 	}
+	r.warnOfStrays()
+	r.warnOfVersions(c)
+}
+
+func (r *run) warnOfStrays() {
 	for _, s := range r.strays() {
 		r.UI.Warn(s.String())
 	}
-	r.warnOfVersions(c)
 }
 
 // preflight checks the hosts before anything changes. On a running cluster, a worker that
 // fails is dropped from the run, and the others go on; any other failure stops it.
 func (r *run) preflight(ctx context.Context, c *spec.Cluster, check func(*spec.Host) bool) error {
 	var fixed errgroup.Group
-	fixed.Go(func() error { return r.checkFixed(ctx, c, check) })
+	fixed.Go(func() error {
+		return errors.Join(r.checkKubeletsGone(ctx, c, check), r.checkPeersGone(ctx, c, check), r.checkFixed(ctx, c, check))
+	})
 	var mu sync.Mutex
 	var blamed []string
 	o := preflight.Options{Skip: r.skips, Serving: r.serving, Blame: func(host string) {

@@ -5,8 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
-	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -39,57 +38,90 @@ func (r *run) checkFixed(ctx context.Context, c *spec.Cluster, check func(*spec.
 		}
 	}
 	_ = g.Wait() // none fails
-	var order []fixed
-	where := map[fixed][]string{}
+	var found refusals
 	for i, h := range hosts {
-		for _, s := range settings[i] {
-			if s.has != "" && s.has != s.wanted {
-				if where[s] = append(where[s], h.Name); len(where[s]) == 1 {
-					order = append(order, s)
-				}
-			}
-		}
+		found.add(h.Name, settings[i]...)
 	}
-	var problems []error
-	for _, s := range order {
-		problems = append(problems, fmt.Errorf("%s cannot change on %s, where it is %s while the inventory has %s; "+
-			"set it to %[3]s, or take each host out with `spray remove-node` and add it again with `spray scale`", s.name, strings.Join(where[s], ", "), s.has, s.wanted))
-	}
-	if len(problems) > 0 {
-		return UsageError{errors.Join(problems...)}
+	if err := found.err(replaceHosts); err != nil {
+		return err
 	}
 	return ctx.Err()
 }
 
-var etcdDataSetting = regexp.MustCompile(`(?m)(?:^ETCD_DATA_DIR=|--data-dir=)"?([^"\s]+)`)
+// checkEtcdDirectories is the part of checkFixed that must come before anything mends a member.
+func (r *run) checkEtcdDirectories() error {
+	var found refusals
+	for _, h := range r.survey.Reachable(nil) {
+		found.add(h.Name, fixedDirectories(h.EtcdMoves())...)
+	}
+	return found.err(replaceHosts)
+}
 
-func readFixed(ctx context.Context, has *cluster.Host, h *spec.Host) (all []fixed, err error) {
-	// In another directory, a member would pass for one that has lost its data.
-	if h.EtcdMember && !has.EtcdData {
-		manifest := cluster.ManifestFile(h.Paths, "etcd")
-		files, err := has.Target.Read(ctx, cluster.EtcdEnvFile, manifest)
-		if err != nil {
-			return nil, err
+// checkKubernetesDirectories refuses an inventory that looks for the hosts' settings and keys elsewhere.
+func (r *run) checkKubernetesDirectories(without []string) error {
+	var found refusals
+	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return !slices.Contains(without, h.Name) }) {
+		found.add(h.Name, fixedDirectories(h.KubernetesMoves())...)
+	}
+	return found.err("")
+}
+
+const replaceHosts = ", or take each host out with `spray remove-node` and add it again with `spray scale`"
+
+// refusals collects the settings that differ, each with its hosts.
+type refusals struct {
+	order []fixed
+	where map[fixed][]string
+}
+
+func (r *refusals) add(host string, settings ...fixed) {
+	for _, s := range settings {
+		if s.has == "" || s.has == s.wanted {
+			continue
 		}
-		if found := etcdDataSetting.FindStringSubmatch(string(files[cluster.EtcdEnvFile].Content) + string(files[manifest].Content)); found != nil {
-			all = append(all, fixed{"etcd_data_dir", path.Clean(found[1]), h.Paths.EtcdData})
+		if r.where == nil {
+			r.where = map[fixed][]string{}
+		}
+		if r.where[s] = append(r.where[s], host); len(r.where[s]) == 1 {
+			r.order = append(r.order, s)
 		}
 	}
+}
+
+func (r *refusals) err(otherwise string) error {
+	var problems []error
+	for _, s := range r.order {
+		problems = append(problems, fmt.Errorf("%s cannot change on %s, where it is %s while the inventory has %s; set it to %[3]s%[5]s",
+			s.name, strings.Join(r.where[s], ", "), s.has, s.wanted, otherwise))
+	}
+	if len(problems) > 0 {
+		return UsageError{errors.Join(problems...)}
+	}
+	return nil
+}
+
+func fixedDirectories(moves []cluster.Move) (all []fixed) {
+	for _, m := range moves {
+		all = append(all, fixed{m.Variable, m.Has, m.Wanted})
+	}
+	return all
+}
+
+func readFixed(ctx context.Context, has *cluster.Host, h *spec.Host) ([]fixed, error) {
+	all := fixedDirectories(slices.Concat(has.EtcdMoves(), has.ContainerdMoves()))
 	if !has.Joined || !h.IsNode() {
 		return all, nil
 	}
-	var root, state, snapshotter string
+	var snapshotter string
 	var stored kubelet.Settings
 	var g errgroup.Group
-	g.Go(func() (err error) { root, state, snapshotter, err = containerd.Stored(ctx, has.Target); return err })
+	g.Go(func() (err error) { snapshotter, err = containerd.Snapshotter(ctx, has.Target); return err })
 	g.Go(func() (err error) { stored, _, err = kubelet.Stored(ctx, has.Target, h.Paths); return err })
 	if err := g.Wait(); err != nil {
-		return nil, err
+		return all, err
 	}
 	if !h.Runtime.Foreign() {
-		all = append(all, fixed{"containerd_snapshotter", snapshotter, h.Containerd.Snapshotter},
-			fixed{"containerd_storage_dir", strings.TrimSuffix(root, "/"), h.Paths.ContainerdRoot},
-			fixed{"containerd_state_dir", strings.TrimSuffix(state, "/"), h.Paths.ContainerdState})
+		all = append(all, fixed{"containerd_snapshotter", snapshotter, h.Containerd.Snapshotter})
 	}
 	return append(all, fixedOfKubelet(stored, kubelet.Wanted(h))...), nil
 }

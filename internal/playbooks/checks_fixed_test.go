@@ -4,16 +4,19 @@ import (
 	"testing"
 
 	"github.com/spray/spray/engine/steps/stepstest"
+	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/spec"
 )
 
 func TestWhatPodsAndDataDependOnCannotChange(t *testing.T) {
 	host := stepstest.New(t)
 	host.Write(map[string]string{
+		"/proc/sys/kernel/random/boot_id":     "boot\n",
+		"/etc/kubernetes/kubelet.conf":        "",
 		"/etc/etcd.env":                       "ETCD_NAME=n1\nETCD_DATA_DIR=/var/lib/etcd\n",
 		"/etc/kubernetes/kubelet-config.yaml": "cgroupsPerQOS: true\n",
 		"/etc/kubernetes/kubelet.env":         "KUBELET_CLOUDPROVIDER=\"--cloud-provider=openstack\"\n",
-		"/etc/containerd/config.toml": "root = \"/var/lib/containerd\"\n[plugins.\"io.containerd.grpc.v1.cri\".containerd]\n  snapshotter = 'overlayfs' # usual\n" +
+		"/etc/containerd/config.toml": "root = \"/var/lib/containerd\"\n[plugins.\"io.containerd.grpc.v1.cri\"]\n  containerd.snapshotter = 'overlayfs' # usual\n" +
 			"[plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc]\n  snapshotter = \"\"\n  root = \"/run/other\"\n",
 	})
 	for vars, want := range map[string][]string{
@@ -26,7 +29,9 @@ func TestWhatPodsAndDataDependOnCannotChange(t *testing.T) {
 	} {
 		w := blank(t, layout{"n1", "n1", "n1", vars})
 		c, has := w.spec(), w.survey.Host("n1")
-		has.Target, has.Joined = host, true
+		has.Target = host
+		w.survey.Refresh(t.Context(), func(*cluster.Host) bool { return true })
+		fails(t, has.Err)
 		fails(t, w.checkFixed(t.Context(), c, func(*spec.Host) bool { return true }), want...)
 	}
 }

@@ -11,7 +11,8 @@ func TestARunningClusterIsNeverFoundedAgain(t *testing.T) {
 	for want, edit := range map[string]func(*cluster.Host){
 		"no reachable one has its etcd data":        func(h *cluster.Host) { h.EtcdData = false },
 		"no reachable host has the key of the etcd": func(h *cluster.Host) { h.Keys.Etcd.Key = nil },
-		"no host has that cluster's keys":           func(h *cluster.Host) { h.Keys = pki.Keys{} },
+		"no host has that cluster's keys":           func(h *cluster.Host) { h.Keys, h.EtcdCert = pki.Keys{}, runsAs("") },
+		"not known to be a cluster's":               func(h *cluster.Host) { h.Keys = pki.Keys{} },
 	} {
 		w := running(t, usual(""), "1.33.1")
 		fails(t, w.found(w.spec()))
@@ -50,17 +51,4 @@ func TestWhatCannotChangeInPlace(t *testing.T) {
 		edit(w)
 		fails(t, w.checkChanges(c), want)
 	}
-}
-
-func TestResetSparesWhatTheClusterNeeds(t *testing.T) {
-	w := running(t, layout{"cp1 cp2", "e1", "w1", ""}, "1.33.1")
-	fails(t, w.maySpare(w.survey.Host("cp1")), "`spray remove-node cp1`")
-	fails(t, w.maySpare(w.survey.Host("e1")), "`spray remove-node e1`")
-	fails(t, w.maySpare(w.survey.Host("w1")))
-	for _, file := range [][]byte{[]byte(string(w.survey.Keys.Cluster.Cert) + "\n"), nil} {
-		w.survey.Host("cp1").Keys.Cluster.Cert = file
-		fails(t, w.maySpare(w.survey.Host("cp1")), "`spray remove-node cp1`")
-	}
-	delete(w.live.Nodes, "cp2") // it was removed while it was down
-	fails(t, w.maySpare(w.survey.Host("cp2")))
 }

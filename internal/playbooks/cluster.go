@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/cluster"
@@ -25,7 +26,11 @@ func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
 		if err := r.staleVersion(); err != nil {
 			return UsageError{err}
 		}
-		if len(r.Tags)+len(r.SkipTags) == 0 {
+		if err := r.checkEtcdDirectories(); err != nil {
+			return err
+		}
+		whole := len(r.Tags)+len(r.SkipTags) == 0
+		if whole {
 			if err := r.mendEtcd(ctx); err != nil {
 				return err
 			}
@@ -52,8 +57,49 @@ func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
 		if err := r.confirmRestarts(ctx, nodes); err != nil {
 			return err
 		}
+		if whole && !r.DryRun && r.mustStartAPI() {
+			if nodes, err = r.startAPIFirst(ctx, nodes); err != nil {
+				return err
+			}
+		}
 		return r.execute(ctx, nodes, r.narrowed())
 	})
+}
+
+// mustStartAPI reports whether the cluster's API is down, and the run has one of its control planes to work on.
+func (r *run) mustStartAPI() bool {
+	planes := r.survey.Reachable(func(h *cluster.Host) bool { return h.RanControlPlane() && r.selects(h.Name) })
+	return r.survey.Founding == nil && r.live.APIErr != nil && len(planes) > 0
+}
+
+// startAPIFirst starts the members and control planes that exist, and returns the graph for what the API then tells.
+// Until it answers, the nodes and the add-ons' versions and settings are unknown.
+func (r *run) startAPIFirst(ctx context.Context, nodes []engine.Node) ([]engine.Node, error) {
+	const tag = "start-api"
+	for i, n := range nodes {
+		has := r.survey.Host(n.Host)
+		if n.Name == etcdService && has.EtcdData || n.Name == planeAPIServer && has.RanControlPlane() {
+			nodes[i].Tags = append(slices.Clone(n.Tags), tag)
+		}
+	}
+	o := r.narrowed()
+	o.Tags = []string{tag}
+	if err := r.execute(ctx, nodes, o); err != nil {
+		return nil, err
+	}
+	if err := engine.Await(ctx, "the API", time.Minute, r.lookAgain); err != nil {
+		return nil, err
+	}
+	r.countNodes()
+	r.warnOfStrays()
+	c, err := r.steadySpec(nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(r.checkChanges(c), r.checkKubeletsGone(ctx, c, func(*spec.Host) bool { return true })); err != nil {
+		return nil, err
+	}
+	return r.clusterGraph(c)
 }
 
 func (r *run) clusterGraph(c *spec.Cluster) ([]engine.Node, error) {

@@ -100,6 +100,21 @@ func (unplugged) Dial(context.Context, string) (net.Conn, error) { return nil, e
 
 var keys = sync.OnceValue(func() pki.Keys { return must(pki.Generate(time.Hour)) })
 
+// keysOf returns the part of the keys that a host with those roles has.
+func keysOf(m spec.Machine) (k pki.Keys) {
+	switch {
+	case m.ControlPlane:
+		k = keys()
+		k.Etcd.Key = nil
+	case m.Worker:
+		k.Cluster.Cert = keys().Cluster.Cert
+	}
+	if m.EtcdMember {
+		k.Etcd = keys().Etcd
+	}
+	return k
+}
+
 // world is a run whose survey a test fills in.
 type world struct {
 	*run
@@ -138,7 +153,7 @@ func running(t *testing.T, l layout, kubernetes string, fresh ...string) world {
 			continue
 		}
 		address := h.Facts.DefaultRoute.Prefix.Addr().String()
-		h.Managed, h.Keys, h.Joined, h.EtcdData = true, keys(), h.IsNode(), h.EtcdMember
+		h.Managed, h.Keys, h.Joined, h.EtcdData = true, keysOf(h.Machine), h.IsNode(), h.EtcdMember
 		h.Started = map[string]bool{"kubelet": true, "containerd": true, "etcd": true, release.APIServer: true}
 		if h.ControlPlane {
 			h.APIServer, w.live.APIServers[h.Name] = &corev1.Container{Image: "kube-apiserver:" + rel.Kubernetes.String()}, rel.Kubernetes

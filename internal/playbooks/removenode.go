@@ -55,7 +55,7 @@ func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap,
 		if err != nil {
 			return err
 		}
-		if err := r.confirm(removal.RemoveConfirmed, describeLeavers(leavers)...); err != nil {
+		if err := r.confirm(removal.RemoveConfirmed, r.describeLeavers(leavers)...); err != nil {
 			return err
 		}
 		if err := r.execute(ctx, b.nodes, r.options()); err != nil || r.DryRun {
@@ -117,7 +117,9 @@ func (r *run) findLeavers(ctx context.Context, names []string, reset bool) ([]*l
 		if err := r.visit(ctx, machines); err != nil {
 			return nil, err
 		}
-		r.recognise(leavers)
+		if err := r.recognise(ctx, leavers); err != nil {
+			return nil, err
+		}
 	}
 	for _, s := range strays {
 		claimed := slices.ContainsFunc(leavers, func(l *leaver) bool { return l.member == s.member })
@@ -130,12 +132,17 @@ func (r *run) findLeavers(ctx context.Context, names []string, reset bool) ([]*l
 }
 
 // recognise decides which machines are reset, and drops the others from the survey.
-func (r *run) recognise(leavers []*leaver) {
+func (r *run) recognise(ctx context.Context, leavers []*leaver) error {
 	for _, l := range leavers {
 		h := r.survey.Host(l.Name)
 		if l.reset = h.Reachable() && r.isItself(h); l.reset {
 			l.member = cmp.Or(l.member, r.live.Etcd.MemberOn(h))
 			continue
+		}
+		if h.Reachable() {
+			if err := r.leadsElsewhere(ctx, l, h); err != nil {
+				return err
+			}
 		}
 		switch {
 		case !h.Reachable():
@@ -145,6 +152,7 @@ func (r *run) recognise(leavers []*leaver) {
 		}
 		r.survey.Forget(l.Name)
 	}
+	return nil
 }
 
 // isItself reports whether the machine holds a certificate that this cluster issued to that very name.
@@ -159,7 +167,7 @@ func (r *run) isItself(h *cluster.Host) bool {
 	case h.EtcdCert != nil:
 		return keys.Etcd.Signed(h.EtcdCert)
 	}
-	return h.Managed && !h.EtcdData && !h.Joined && !stranger(h.Keys.Cluster, keys.Cluster)
+	return h.Managed && !h.EtcdData && !h.Joined && !h.StrangerTo(keys)
 }
 
 // mayLeave refuses what would cost the quorum or the last working control plane. No flag passes it.
@@ -212,7 +220,7 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 		return nil, err
 	}
 	along := r.takenAlong(c, slices.ContainsFunc(leavers, func(l *leaver) bool { return isCore(l.Machine) }))
-	if err := r.takeOver(ctx, c, along, false, describeLeavers(leavers)...); err != nil {
+	if err := r.takeOver(ctx, c, along, false, r.describeLeavers(leavers)...); err != nil {
 		return nil, err
 	}
 	if err := b.membership(func(*spec.Host) bool { return false }, along...); err != nil {
@@ -244,7 +252,7 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 	deletion := []engine.Need{engine.AfterAll(leave)}
 	for _, l := range leavers {
 		if l.reset {
-			b.add("remove/apiserver", l.Name, "", do(controlplane.Retire(l.Machine, c.API.Port)), engine.AfterAll(leave))
+			b.add("remove/apiserver", l.Name, "", do(controlplane.Retire(r.survey.Host(l.Name).Machine, c.API.Port)), engine.AfterAll(leave))
 			b.nodes = append(b.nodes, r.teardown(r.survey.Host(l.Name), engine.After("remove/apiserver"))...)
 			deletion = append(deletion, engine.AfterOn(resetDone, l.Name))
 		}
@@ -269,8 +277,9 @@ func (b *builder) drainToRemove(l *leaver, removal spec.Removal) []engine.Step {
 	return do(b.api.Drain(l.NodeName, d), node.VolumesDetached(b.api, l.NodeName, d.Timeout))
 }
 
-func describeLeavers(leavers []*leaver) []string {
+func (r *run) describeLeavers(leavers []*leaver) []string {
 	var lines []string
+	var erased []*cluster.Host
 	for _, l := range leavers {
 		var what []string
 		if l.node {
@@ -280,9 +289,9 @@ func describeLeavers(leavers []*leaver) []string {
 			what = append(what, "take it out of etcd")
 		}
 		if l.reset {
-			what = append(what, "erase Kubernetes and its data from it")
+			what, erased = append(what, "erase Kubernetes and its data from it"), append(erased, r.survey.Host(l.Name))
 		}
 		lines = append(lines, fmt.Sprintf("Remove %s: %s.", l.Name, cmp.Or(strings.Join(what, ", "), "the cluster has nothing of it")))
 	}
-	return lines
+	return append(lines, describeErasure(erased)...)
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/cluster"
-	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/controlplane"
 	"github.com/spray/spray/internal/roles/preflight"
@@ -52,7 +51,7 @@ func (e UsageError) Unwrap() error { return e.error }
 
 // Gates returns the names of the gates that can be skipped.
 func Gates() []string {
-	return slices.Concat(preflight.Gates, []string{controlplane.Gate, gatePlaneFlags, gateNetwork, gatePackages, gateOtherChanges}, upgradeGates, restoreGates)
+	return slices.Concat(preflight.Gates, []string{controlplane.Gate, gatePlaneFlags, gateNetwork, gatePackages, gateOtherChanges, gateOtherCluster}, upgradeGates, restoreGates)
 }
 
 func (s *Session) skips(gate string) bool { return slices.Contains(s.SkipGates, gate) }
@@ -177,34 +176,17 @@ func (r *run) confirm(waived bool, what ...string) error {
 	if *r.agreed {
 		return nil
 	}
-	r.UI.Info(r.identity() + "\n" + strings.Join(what, "\n"))
+	said := r.identity() + "\n" + strings.Join(what, "\n")
+	r.UI.Info(said)
 	switch {
 	case r.DryRun || r.Yes || waived:
 	case !r.UI.Interactive():
 		return UsageError{errors.New("there is no terminal to ask on; add --yes to go ahead")}
 	default:
-		if yes, err := r.UI.Confirm(r.Stdin, "Go ahead?"); err != nil || !yes {
+		if yes, err := r.UI.Confirm(r.Stdin, "Go ahead?", said); err != nil || !yes {
 			return cmp.Or(err, errors.New("nothing was changed"))
 		}
 	}
 	*r.agreed = true
 	return nil
-}
-
-func (r *run) identity() string {
-	if !r.survey.Exists() {
-		return "No cluster's keys were found on these hosts."
-	}
-	text := "Cluster"
-	if r.live.Settings != nil && r.live.Settings.Name != "" {
-		text += " " + r.live.Settings.Name
-	}
-	text += " with the authority " + cluster.Fingerprint(r.survey.Keys.Cluster.Cert)
-	if oldest, _ := r.planeVersions(); !oldest.IsZero() {
-		text += ", at " + oldest.String()
-	}
-	if r.live.APIErr == nil {
-		text += ", " + prose.Count(len(r.live.Nodes), "node")
-	}
-	return text + "."
 }

@@ -117,11 +117,16 @@ func (r *run) openAll(ctx context.Context, machines []spec.Machine) error {
 	if err := r.open(ctx, machines); err != nil {
 		return err
 	}
+	r.countNodes()
+	return nil
+}
+
+// countNodes settles whether the run converges every node of the cluster.
+func (r *run) countNodes() {
 	r.everyNode = len(r.Tags)+len(r.SkipTags) == 0 && !slices.ContainsFunc(r.strays(), func(s stray) bool { return s.node }) &&
 		len(r.machines(func(m spec.Machine) bool {
 			return m.IsNode() && (!r.selects(m.Name) || !r.survey.Host(m.Name).Reachable())
 		})) == 0
-	return nil
 }
 
 func (r *run) readVersions(ctx context.Context, thorough bool) {
@@ -208,6 +213,9 @@ func (r *run) memberOf(m spec.Machine) *cluster.Member {
 }
 
 func (r *run) build(o spec.Observed) (*spec.Cluster, error) {
+	if err := r.checkKubernetesDirectories(o.Without); err != nil {
+		return nil, err
+	}
 	c, err := r.Source.Build(o)
 	if err != nil {
 		return nil, err

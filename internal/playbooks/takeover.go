@@ -29,6 +29,9 @@ func (r *run) takeOver(ctx context.Context, c *spec.Cluster, hosts []*spec.Host,
 	if len(hosts) == 0 {
 		return nil
 	}
+	if err := r.checkFixed(ctx, c, func(h *spec.Host) bool { return slices.Contains(hosts, h) }); err != nil {
+		return err
+	}
 	var gates []engine.Node
 	for _, h := range hosts {
 		gates = append(gates, r.planeFlagsGate(c, h))

@@ -37,6 +37,9 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 		if r.recap.Err() != nil {
 			return errors.New("an upgrade needs every host; bring it back, leave it out with --limit, or take it out with `spray remove-node`")
 		}
+		if err := r.checkEtcdDirectories(); err != nil {
+			return err
+		}
 		if err := r.mendEtcd(ctx); err != nil {
 			return err
 		}
@@ -94,6 +97,9 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 // settle refuses a host that has yet to take one of its roles, and lets an API server come back that an interrupted run was replacing.
 func (r *run) settle(ctx context.Context) error {
 	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return h.Joined || h.EtcdData }) {
+		if h.APIServer == nil && h.RanControlPlane() {
+			return fmt.Errorf("%s has lost its API server's manifest; run `spray cluster` first", h.Name)
+		}
 		if h.EtcdMember && !h.EtcdData || h.ControlPlane && h.APIServer == nil {
 			return fmt.Errorf("%s has not taken all of its roles; run `spray scale` first", h.Name)
 		}

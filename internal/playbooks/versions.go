@@ -3,8 +3,10 @@ package playbooks
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 )
@@ -28,6 +30,9 @@ func (s *Session) components(kubernetes release.Version) (release.Components, er
 // Kubernetes, or the line of its etcd or containerd. One that was taken over keeps its other programs too.
 // A new host gets the cluster's.
 func (r *run) current(without []string) (spec.Observed, error) {
+	if err := r.requireKnownCluster(); err != nil {
+		return spec.Observed{}, err
+	}
 	pins := r.Source.Pins()
 	kubernetes, _ := r.planeVersions()
 	components, err := r.components(cmp.Or(kubernetes, pins.Kubernetes, release.Default()))
@@ -59,6 +64,22 @@ func (r *run) current(without []string) (spec.Observed, error) {
 		}
 	}
 	return o, nil
+}
+
+// requireKnownCluster fails if a cluster has served, but no file tells its version and settings any more. The inventory's could be stale.
+func (r *run) requireKnownCluster() error {
+	if oldest, _ := r.planeVersions(); !oldest.IsZero() || r.survey.Reviving || r.survey.Founding != nil || len(r.survey.MissingKeys()) > 0 {
+		return nil
+	}
+	// Only an API server writes to etcd, whose first revision is 1.
+	written := slices.ContainsFunc(r.live.Etcd.Members, func(m *cluster.Member) bool { return m.Revision > 1 })
+	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return len(h.Keys.Cluster.Key) > 0 }) {
+		if written || h.Started[release.APIServer] || h.Inherited("kubelet") {
+			return fmt.Errorf("no control plane has the files that tell the cluster's version and address ranges, and spray does not guess those; put %s or %s back on %s",
+				cluster.ManifestFile(h.Paths, release.APIServer), cluster.KubeadmConfigFile(h.Paths), h.Name)
+		}
+	}
+	return nil
 }
 
 // keep returns the running version, unless nothing runs or a pin chooses another patch of its line.

@@ -74,3 +74,18 @@ func TestStaleVersion(t *testing.T) {
 	fails(t, err, "kube_version is v1.31.2, but the cluster runs v1.32.3")
 	same(t, strings.Contains(err.Error(), "--to"), false)
 }
+
+func TestTheVersionIsNeverGuessed(t *testing.T) {
+	w := running(t, layout{"n1", "n1", "n1", "kube_version: 1.31.2"}, "1.33.1")
+	w.runs("n1", func(v *release.Host) { v.APIServer = release.Version{} })
+	_, err := w.steadySpec(nil)
+	fails(t, err, "does not guess", "/etc/kubernetes/kubeadm-config.yaml")
+
+	// An installation that was cut short before its first API server goes on.
+	w.survey.Host("n1").Started[release.APIServer] = false
+	w.live.Etcd.Members[0].Revision = 1
+	same(t, w.spec().Release.Kubernetes, version("1.31.2"))
+	w.live.Etcd.Members[0].Revision = 2
+	_, err = w.steadySpec(nil)
+	fails(t, err, "does not guess")
+}

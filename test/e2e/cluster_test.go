@@ -72,6 +72,7 @@ func TestCluster(t *testing.T) {
 		l.wantNoChange(t, everything, l.hosts(), exitUsage, "cluster", "-e", "kube_pods_subnet=10.99.0.0/18").
 			says(t, "kube_pods_subnet", "10.99.0.0/18", "10.233.64.0/18")
 	})
+	l.step("mistakes", l.quickMistakes)
 	l.step("hand_edit", l.handEdit)
 	l.step("owed_restart", l.owedRestart)
 	l.step("crashing_flag_is_rolled_back", l.crashingFlag)

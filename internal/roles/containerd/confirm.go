@@ -34,9 +34,9 @@ func keepsPods(ctx context.Context, host engine.Observer, h *spec.Host) func(con
 	}
 }
 
-// Stored returns the places and the snapshotter that a host's containerd is configured with. What its file leaves out is empty.
-func Stored(ctx context.Context, host engine.Observer) (root, state, snapshotter string, err error) {
+// Snapshotter returns the one that a host's containerd is configured with, or nothing if its file does not say.
+func Snapshotter(ctx context.Context, host engine.Observer) (string, error) {
 	files, err := host.Read(ctx, configFile)
 	config := configSettings(files[configFile].Content)
-	return config["root"], config["state"], cmp.Or(config["snapshotter"], config["containerd.snapshotter"]), err
+	return cmp.Or(config["snapshotter"], config["containerd.snapshotter"]), err
 }

@@ -124,7 +124,7 @@ func TestResetSparesDocker(t *testing.T) {
 func TestResetRemovesKubespraysContainerd(t *testing.T) {
 	host, h := blank(t)
 	host.Write(map[string]string{unitFile: "", configDir + "/cri-base.json": "", configFile: "", "/etc/nerdctl/nerdctl.toml": "",
-		"/usr/local/bin/containerd": "", "/usr/local/bin/theirs": "", "/var/lib/containerd/db": "", "/run/active": ""})
+		"/usr/local/bin/containerd": "", "/usr/local/bin/theirs": "", "/var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db": "", "/run/active": ""})
 	host.Converge(install(h)...)
 	host.Converge(append(reset(h), steps.Restore{Paths: []string{"/"}})...)
 	host.Want("echo /etc/* /etc/systemd/system/* /usr/local/bin/* /var/lib/c* /run/a*", "/etc/systemd /etc/systemd/system/* /usr/local/bin/theirs /var/lib/c* /run/a*")

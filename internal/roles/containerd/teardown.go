@@ -139,9 +139,14 @@ done
 func (o ownership) data() engine.Step {
 	root, state := o.Paths.ContainerdRoot, o.Paths.ContainerdState
 	// The state comes first: it has the mounts that keep the root's snapshots busy.
-	paths := []string{state, runDir, "/run/nri", root}
+	// Only containerd's own entries go from directories that the inventory chose: those may hold other things.
+	paths := []string{path.Join(state, "io.containerd.*"), runDir, "/run/nri", path.Join(root, "io.containerd.*"), path.Join(root, "tmpmounts")}
+	emptied := steps.RemoveIfEmpty{state, root}
+	if state == runDir {
+		paths = paths[1:]
+	}
 	if !o.exclusive() {
-		paths = []string{path.Join(runDir, "runc/k8s.io/*")}
+		paths, emptied = []string{path.Join(runDir, "runc/k8s.io/*")}, nil
 		for _, dir := range []string{state, root} {
 			paths = append(paths, path.Join(dir, tasksDir, "k8s.io/*"), path.Join(dir, criDir, "sandboxes/*"), path.Join(dir, criDir, "containers/*"))
 		}
@@ -150,7 +155,18 @@ func (o ownership) data() engine.Step {
 	if o.kubespray || slices.Contains(o.ledger.Created, cniDir) {
 		paths = append(paths, cniDir)
 	}
-	return steps.Purge{Paths: slices.Compact(paths)}
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		changes, err := steps.Purge{Paths: slices.Compact(paths)}.Plan(ctx, host)
+		if err != nil || len(emptied) == 0 {
+			return changes, err
+		}
+		if len(changes) == 0 {
+			return emptied.Plan(ctx, host)
+		}
+		last := steps.Run("remove containerd's directories, if they are empty", engine.Sh("rmdir %s %s 2>/dev/null; exit 0", state, root))
+		last.Kind = engine.Bookkeeping
+		return append(changes, last), nil
+	})
 }
 
 func (o ownership) files() engine.Step {

@@ -29,7 +29,8 @@ other() {
 		if [ "$f" = "$config/tmp" ]; then other "$f"; else say "Files that spray does not know as the cluster's" "$f"; fi
 	done
 }
-for dir in "$config" "$certs" "$manifests" "$data" /etc/ssl/etcd /etc/ssl/etcd/ssl /etc/calico /etc/cilium /etc/cni/net.d "$downloads"; do
+[ -d "$images/io.containerd.metadata.v1.bolt" ] && images= # it is somebody's containerd still
+for dir in "$config" "$certs" "$manifests" "$data" $images /etc/ssl/etcd /etc/ssl/etcd/ssl /etc/calico /etc/cilium /etc/cni/net.d "$downloads"; do
 	case $dir in /*/*) other "$dir" ;; esac
 done
 say "Files as they were before Kubespray changed them" /etc/*.*@*~ /etc/dhcp/*.*@*~ /etc/nginx/*.*@*~ /etc/haproxy/*.*@*~ /etc/selinux/*.*@*~
@@ -47,8 +48,8 @@ done
 // Kept lists what stays on a host that has been reset.
 func (h Host) Kept(ctx context.Context, host engine.Observer) ([]Kept, error) {
 	p := h.Paths
-	script := engine.Sh("bin=%s config=%s certs=%s manifests=%s data=%s downloads=%s snapshots=%s volumes=%s audit=%s\n",
-		p.Bin, p.Config, p.Certs, p.Manifests, p.EtcdData, h.Downloads, h.Snapshots, h.Volumes, h.AuditLogs).Script
+	script := engine.Sh("bin=%s config=%s certs=%s manifests=%s data=%s images=%s downloads=%s snapshots=%s volumes=%s audit=%s\n",
+		p.Bin, p.Config, p.Certs, p.Manifests, p.EtcdData, p.ContainerdRoot, h.Downloads, h.Snapshots, h.Volumes, h.AuditLogs).Script
 	out, err := host.Query(ctx, engine.Command{Script: script + findKept})
 	var kept []Kept
 	for fields := strings.Split(out, "\x00"); len(fields) > 2; fields = fields[2:] {
