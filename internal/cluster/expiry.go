@@ -15,6 +15,9 @@ import (
 // KubeletServingCert is the one that a kubelet signs for itself at its first start, and never renews.
 const KubeletServingCert = KubeletDir + "/pki/kubelet.crt"
 
+// KubeletSignedServingCert is a link to the one that the cluster's authority signs instead, for a kubelet that rotates it.
+const KubeletSignedServingCert = KubeletDir + "/pki/kubelet-server-current.pem"
+
 // Use says what a certificate is to the cluster.
 type Use string
 
@@ -44,8 +47,8 @@ func (h *Host) uses() map[string]Use {
 	for _, files := range []PairFiles{KubePair(p, "ca"), KubePair(p, "front-proxy-ca"), EtcdAuthority(p)} {
 		uses[files.Cert] = UseAuthority
 	}
-	if h.kubeletListener().File == KubeletServingCert {
-		uses[KubeletServingCert] = UseKubeletServing
+	if file := h.kubeletListener().File; file == KubeletServingCert || file == KubeletSignedServingCert {
+		uses[file] = UseKubeletServing
 	}
 	if h.EtcdMember {
 		for _, files := range []PairFiles{EtcdMemberPair(h.Machine), EtcdPeerPair(h.Machine), EtcdAdminPair(h.Machine)} {

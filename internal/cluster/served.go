@@ -54,7 +54,7 @@ func (h *Host) kubeletListener() Listener {
 		config.Address = "127.0.0.1"
 	}
 	if config.ServerTLSBootstrap {
-		config.TLSCertFile = KubeletDir + "/pki/kubelet-server-current.pem"
+		config.TLSCertFile = KubeletSignedServingCert
 	}
 	return Listener{KubeletListener, net.JoinHostPort(config.Address, strconv.Itoa(cmp.Or(config.Port, 10250))), cmp.Or(config.TLSCertFile, KubeletServingCert)}
 }

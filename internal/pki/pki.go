@@ -31,28 +31,6 @@ type Pair struct {
 	Renews Renewal `json:"-"`
 }
 
-// Renewal chooses certificates that are to be issued again. The zero value chooses none.
-type Renewal struct {
-	// Lasting chooses those that end sooner than this, or than a new one would. It spares
-	// any that falls short by less than a day, so that a second renewal finds nothing to do.
-	Lasting time.Duration
-	// IssuedBefore chooses by age.
-	IssuedBefore time.Time
-}
-
-// Chooses reports whether leaf is to give way to a certificate of that validity.
-func (r Renewal) Chooses(leaf *x509.Certificate, validity time.Duration) bool {
-	lasting := min(r.Lasting, validity)
-	return lasting > 0 && time.Until(leaf.NotAfter) < lasting-min(24*time.Hour, lasting/12) ||
-		leaf.NotBefore.Add(clockSlack).Before(r.IssuedBefore.Truncate(time.Second))
-}
-
-// Renewing returns the keys with authorities that carry out the renewal.
-func (k Keys) Renewing(r Renewal) Keys {
-	k.Cluster.Renews, k.FrontProxy.Renews, k.Etcd.Renews = r, r, r
-	return k
-}
-
 // Request describes a certificate.
 type Request struct {
 	CommonName string
@@ -115,7 +93,9 @@ func (a Pair) Issue(r Request) (Pair, error) {
 			template.DNSNames = append(template.DNSNames, name)
 		}
 	}
-	return sign(template, authority.Leaf, key, authority.PrivateKey)
+	issued, err := sign(template, authority.Leaf, key, authority.PrivateKey)
+	a.Renews.note(issued)
+	return issued, err
 }
 
 // SelfSigned returns a serving certificate that nobody vouches for, as Kubernetes' programs make when they

@@ -20,13 +20,24 @@ func TestARenewalSparesOnlyWhatWouldNotGain(t *testing.T) {
 		"etcd's, in its last year":      {Renewal{Lasting: year}, year / 2, 10 * year, true},
 		"as long as it can be":          {Renewal{Lasting: 50 * year}, 10 * year, 10 * year, false},
 		"short-lived, and half used":    {Renewal{Lasting: time.Hour}, time.Hour / 2, time.Hour, true},
-		"forced":                        {Renewal{IssuedBefore: time.Now().Add(time.Minute)}, year, year, true},
-		"forced, and issued since then": {Renewal{IssuedBefore: time.Now()}, year, year, false},
+		"forced, and issued since then": {Renewal{Force: &Issued{}}, year, year, false},
 	} {
 		authority := keys().Renewing(c.renewal).Etcd
 		pair := must(authority.Issue(Request{CommonName: "a", Validity: c.left}))
 		if err := authority.Check(pair, Request{CommonName: "a", Validity: c.validity}); (err != nil) != c.renewed {
 			t.Errorf("%s: %v, want it renewed: %t", name, err, c.renewed)
+		}
+	}
+}
+
+// The controller manager backdates by five minutes, and openssl not at all.
+func TestAForcedRenewalTakesEvenWhatAnotherHasJustIssued(t *testing.T) {
+	request := Request{CommonName: "a", Validity: 365 * day}
+	for _, backdate := range []time.Duration{0, 5*time.Minute - clockSlack, -clockSlack} {
+		authority := keys().Renewing(Renewal{Force: &Issued{}}).Cluster
+		request.Backdate = backdate
+		if authority.Check(must(keys().Cluster.Issue(request)), request) == nil {
+			t.Errorf("one that is backdated by %s is spared", backdate+clockSlack)
 		}
 	}
 }

@@ -32,7 +32,7 @@ const (
 func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, error) {
 	var renewal pki.Renewal
 	if force {
-		renewal.IssuedBefore = time.Now()
+		renewal.Force = &pki.Issued{}
 	}
 	return s.change(ctx, func(ctx context.Context, r *run) error {
 		if err := r.whole("certs renew"); err != nil {
@@ -60,7 +60,9 @@ func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, err
 		}
 		err = r.execute(ctx, b.nodes, r.options())
 		switch {
-		case err != nil || r.DryRun:
+		case err != nil || r.DryRun || r.recap.Err() != nil && r.recap.Changed == 0:
+		case r.recap.Changed == 0 && force:
+			return errors.New("none of these hosts has a certificate of the cluster; `spray scale` adds a host that has not joined")
 		case r.recap.Changed == 0:
 			r.UI.Info("No certificate would gain a day; --force renews them all the same.")
 		default:
@@ -189,7 +191,7 @@ func (b *builder) renew() {
 		}
 		role, own := b.plane(h)
 		apiServer, manager, scheduler := role.Pods(own)
-		steps := slices.Concat(b.tools(h), role.Config(own), do(apiServer), b.serves(has, release.APIServer), do(manager, scheduler))
+		steps := slices.Concat(b.tools(h), role.Inputs(own), do(apiServer), b.serves(has, release.APIServer), do(manager, scheduler))
 		if controlplane.RunsInheritedPods(has) {
 			steps = append(do(role.Reissue(has)), b.serves(has, release.APIServer)...)
 		}

@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,6 +20,9 @@ import (
 // selfSignedValidity is what a kubelet gives its own serving certificate.
 const selfSignedValidity = 365 * 24 * time.Hour
 
+// warnedOf is how long before a certificate's end `certs check` advises a renewal.
+const warnedOf = 31 * 24 * time.Hour
+
 // Renew returns the step that replaces those of a kubelet's certificates that the authority's renewal chooses,
 // and restarts it. Its settings stay as they are. One whose identity has expired is of no use as it is, so
 // its restart disrupts nothing.
@@ -29,24 +33,25 @@ func (r Role) Renew(h *spec.Host, has *cluster.Host) engine.Step {
 		if err != nil {
 			return nil, err
 		}
-		client, serving, broken := true, false, true
-		for _, c := range held {
-			switch {
-			case c.Use == cluster.UseKubeletServing:
-				serving = c.Leaf == nil || r.Authority.Renews.Chooses(c.Leaf, selfSignedValidity)
-			case c.File != cluster.KubeletCert || c.Leaf == nil || time.Now().After(c.Leaf.NotAfter):
-			case h.Kubelet.RotateCertificates:
-				// The kubelet renews it by nine tenths of its life, unless something is wrong.
-				overdue := time.Until(c.Leaf.NotAfter) < c.Leaf.NotAfter.Sub(c.Leaf.NotBefore)/12
-				client, broken = overdue || pki.Renewal{IssuedBefore: r.Authority.Renews.IssuedBefore}.Chooses(c.Leaf, 0), false
-			default:
-				client, broken = r.Authority.Renews.Chooses(c.Leaf, request.Validity), false
+		leaf := func(file string) *x509.Certificate {
+			if i := slices.IndexFunc(held, func(c cluster.Held) bool { return c.File == file }); i >= 0 {
+				return held[i].Leaf
+			}
+			return nil
+		}
+		identity, serving := leaf(cluster.KubeletCert), ""
+		broken := identity == nil || time.Now().After(identity.NotAfter)
+		client := broken || r.due(identity, request.Validity, h.Kubelet.RotateCertificates)
+		for _, l := range has.Listeners() {
+			if l.File == cluster.KubeletServingCert && r.due(leaf(l.File), selfSignedValidity, false) ||
+				l.File == cluster.KubeletSignedServingCert && r.due(leaf(l.File), request.Validity, true) {
+				serving = l.File
 			}
 		}
-		if !client && !serving {
+		if !client && serving == "" {
 			return nil, nil
 		}
-		change, err := r.renewal(request, client, serving)
+		change, err := r.renewal(h, client, serving)
 		if !broken {
 			change.Kind = engine.Disruptive
 		}
@@ -54,23 +59,46 @@ func (r Role) Renew(h *spec.Host, has *cluster.Host) engine.Step {
 	})
 }
 
+// due reports whether a certificate, which is nil if missing or damaged, is to give way to one of that validity.
+// One that the kubelet rotates, which it does by nine tenths of its life, is left to it until that is overdue or warned of.
+func (r Role) due(leaf *x509.Certificate, validity time.Duration, rotated bool) bool {
+	if leaf == nil {
+		return true
+	}
+	renews, left := r.Authority.Renews, time.Until(leaf.NotAfter)
+	overdue := rotated && left < leaf.NotAfter.Sub(leaf.NotBefore)/12
+	return overdue || renews.Forces(leaf) || (!rotated || left < warnedOf) && renews.Chooses(leaf, validity)
+}
+
 // renewal is one script, so that no new certificate is left without its restart. A worker gets
 // no short-lived one to trade, as when it joins: there may be no API to trade with for a long time.
-func (r Role) renewal(request pki.Request, client, serving bool) (engine.Change, error) {
+// serving is the serving certificate to replace, or empty.
+func (r Role) renewal(h *spec.Host, client bool, serving string) (engine.Change, error) {
 	cmd := engine.Sh("set -e; umask 077; mkdir -p %s; cd %s\n", cluster.KubeletDir+"/pki", cluster.KubeletDir+"/pki")
+	issue := func(request pki.Request, file, link string) error {
+		pair, err := r.Authority.Issue(request)
+		content := slices.Concat(pair.Cert, pair.Key)
+		cmd.Stdin = append(cmd.Stdin, content...)
+		cmd.Script += engine.Sh(`rm -f .spray-new; dd of=.spray-new bs=1 count=%s conv=fsync status=none; mv -fT .spray-new %s
+ln -sT %s .spray-new; mv -fT .spray-new %s
+`, strconv.Itoa(len(content)), file, file, link).Script
+		return err
+	}
 	var which []string
 	if client {
-		pair, err := r.Authority.Issue(request)
-		if err != nil {
+		if err := issue(clientRequest(r.Cluster, h), issuedCert, cluster.KubeletCert); err != nil {
 			return engine.Change{}, err
 		}
-		cmd.Stdin, which = slices.Concat(pair.Cert, pair.Key), append(which, "client")
-		cmd.Script += engine.Sh(`rm -f .spray-new; dd of=.spray-new conv=fsync status=none; mv -fT .spray-new %s
-ln -sT %s .spray-new; mv -fT .spray-new %s; rm -f %s
-`, issuedCert, issuedCert, cluster.KubeletCert, joinCert).Script
+		cmd.Script, which = cmd.Script+engine.Sh("rm -f %s\n", joinCert).Script, append(which, "client")
 	}
-	if serving { // it makes a new one when it starts
+	switch serving {
+	case cluster.KubeletServingCert: // it makes a new one when it starts
 		cmd.Script, which = cmd.Script+"rm -f kubelet.crt kubelet.key\n", append(which, "serving")
+	case cluster.KubeletSignedServingCert:
+		if err := issue(servingRequest(r.Cluster, h), issuedServingCert, serving); err != nil {
+			return engine.Change{}, err
+		}
+		which = append(which, "serving")
 	}
 	cmd.Script += engine.Sh("systemctl reset-failed %s 2>/dev/null || :; systemctl restart %s", string(unit), string(unit)).Script
 	return steps.Run(fmt.Sprintf("restart the kubelet with a new %s certificate", strings.Join(which, " and ")), cmd), nil

@@ -26,20 +26,23 @@ import (
 
 const (
 	// servingCert is a link, which the kubelet moves when it rotates.
-	servingCert       = cluster.KubeletDir + "/pki/kubelet-server-current.pem"
+	servingCert       = cluster.KubeletSignedServingCert
 	issuedServingCert = cluster.KubeletDir + "/pki/kubelet-server-issued.pem"
 
 	// allowedPrefix and a node's name make that of the ConfigMap with the requests that it may have approved.
 	allowedPrefix = "spray-v1-serving-"
 )
 
+func servingRequest(c *spec.Cluster, h *spec.Host) pki.Request {
+	request := clientRequest(c, h)
+	request.Names = []string{h.NodeName, h.IP.String()}
+	return request
+}
+
 // serving returns the step that gives a kubelet its first serving certificate, and another if it has failed to
 // rotate. Without one it would answer nobody until an approver had got to its request.
 func (r Role) serving(h *spec.Host) engine.Step {
-	request := pki.Request{
-		CommonName: "system:node:" + h.NodeName, Groups: []string{"system:nodes"}, Names: []string{h.NodeName, h.IP.String()},
-		Validity: r.Cluster.ControlPlane.CertValidity,
-	}
+	request := servingRequest(r.Cluster, h)
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if !h.Kubelet.RotateServing {
 			return nil, nil
