@@ -140,6 +140,10 @@ func (u *unit) restart(ctx context.Context, host engine.Target) error {
 			u.restored = u.service.Restored(ctx)
 		}
 	}
+	read, err := u.service.Inputs.record(ctx, host)
+	if err != nil {
+		return err
+	}
 	if _, err := host.Run(ctx, u.service.Process.Restart()); err != nil {
 		return err
 	}
@@ -150,7 +154,7 @@ func (u *unit) restart(ctx context.Context, host engine.Target) error {
 	if u.armed || u.undo != "" {
 		s.text.WriteString(u.disarm().Script)
 	}
-	s.line("printf %%s %s > %s", u.service.fingerprint(), entry(StartedDir, u.service.Name))
+	s.line("printf %%s %s > %s", u.service.fingerprint()+read, entry(StartedDir, u.service.Name))
 	return s.run(ctx, host, nil)
 }
 

@@ -26,6 +26,10 @@ type Service struct {
 	Process  Process
 	Files    Files
 	Programs []Download
+	// Inputs are the other files that it reads. Their checksums are recorded at each good start, for Inputs.Changed.
+	Inputs Inputs
+	// Outdated, if set, returns the reasons, if any, why the process must restart although its files are in place.
+	Outdated func(ctx context.Context, host engine.Observer) ([]string, error)
 	// Stop, if set, ends a healthy process before its files are written. The last good ones are kept by then.
 	Stop func(ctx context.Context, host engine.Target, writes []string) error
 	// Prepare, if set, is planned whenever the process is to start, and applied just before it does.
@@ -94,23 +98,27 @@ func OweRestart(service string) engine.Change {
 
 // observation is all that a Service's plan follows from.
 type observation struct {
-	writes  []engine.Change
-	paths   []string
-	status  Status
-	started string
+	writes   []engine.Change
+	paths    []string
+	status   Status
+	started  string
+	outdated []string
 }
 
 func (s Service) observe(ctx context.Context, host engine.Observer) (o observation, err error) {
 	var files []write
 	installs, programs := make([]engine.Change, len(s.Programs)), make([][]string, len(s.Programs))
 	var g errgroup.Group
-	g.Go(func() (err error) { files, err = s.Files.stale(ctx, host); return err })
+	g.Go(func() (err error) { files, err = slices.Concat(s.Inputs.Files, s.Files).stale(ctx, host); return err })
 	g.Go(func() (err error) { o.status, err = s.Process.Status(ctx, host); return err })
 	g.Go(func() error {
 		record, err := host.Read(ctx, entry(StartedDir, s.Name))
-		o.started = string(record[entry(StartedDir, s.Name)].Content)
+		o.started, _ = splitRecord(string(record[entry(StartedDir, s.Name)].Content))
 		return err
 	})
+	if s.Outdated != nil {
+		g.Go(func() (err error) { o.outdated, err = s.Outdated(ctx, host); return err })
+	}
 	for i, d := range s.Programs {
 		g.Go(func() (err error) { installs[i], programs[i], err = d.install(ctx, host); return err })
 	}
@@ -137,9 +145,9 @@ func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 	if err != nil {
 		return nil, err
 	}
-	if len(o.writes) == 0 && o.status.Current && o.started == s.fingerprint() {
+	if len(o.writes)+len(o.outdated) == 0 && o.status.Current && o.started == s.fingerprint() {
 		if <-health == nil {
-			return s.Files.noteSecrets(ctx, host)
+			return slices.Concat(s.Inputs.Files, s.Files).noteSecrets(ctx, host)
 		}
 		wait := func(ctx context.Context, host engine.Target) error { return s.await(ctx, host, 0, nil) }
 		return []engine.Change{{Summary: "wait for " + s.Name, Kind: engine.Wait, Apply: wait}}, nil
@@ -157,6 +165,9 @@ func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 	start := engine.Change{Summary: "start " + s.Name, Apply: u.restart}
 	if o.status.Running {
 		start.Summary, start.Kind = "restart "+s.Name, engine.Disruptive
+	}
+	if len(o.writes) == 0 { // else the writes have the reason
+		start.Effects = o.outdated
 	}
 	changes = append(changes, start)
 	if s.Stop != nil {

@@ -18,25 +18,25 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// cordonMark is on a Node that spray has cordoned, so that a later run can tell that cordon from the operator's.
-const cordonMark = MarkPrefix + "cordoned"
+// CordonMark is on a Node that spray has cordoned, so that a later run can tell that cordon from the operator's.
+const CordonMark = MarkPrefix + "cordoned"
 
 // CordonedBySpray reports whether a run has cordoned the node and not finished with it.
 func CordonedBySpray(node *corev1.Node) bool {
-	return metav1.HasAnnotation(node.ObjectMeta, cordonMark)
+	return metav1.HasAnnotation(node.ObjectMeta, CordonMark)
 }
 
 func cordon(node *corev1.Node) {
 	if !node.Spec.Unschedulable {
 		node.Spec.Unschedulable = true
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonMark, "true")
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, CordonMark, "true")
 	}
 }
 
 func uncordon(node *corev1.Node) {
 	if CordonedBySpray(node) {
 		node.Spec.Unschedulable = false
-		delete(node.Annotations, cordonMark)
+		delete(node.Annotations, CordonMark)
 	}
 }
 

@@ -22,7 +22,8 @@ const (
 func (b *builder) installHooks() {
 	var added []engine.Node
 	add := func(name string, h *spec.Host, list []spec.Hook, needs ...engine.Need) {
-		added = append(added, engine.Node{Name: name, Host: h.Name, Tags: []string{hookTags}, Steps: hooks.Install(h, list), Needs: needs})
+		steps := b.leaveToServices(h, list, hooks.Install(h, list))
+		added = append(added, engine.Node{Name: name, Host: h.Name, Tags: []string{hookTags}, Steps: steps, Needs: needs})
 	}
 	afterNeeds := map[string][]engine.Need{}
 	for i := range b.nodes {

@@ -72,7 +72,7 @@ func (b *builder) install() error {
 			b.joining(h)
 		}
 	}
-	b.add(etcdHealth, "", "etcd", do(b.etcd.Healthy()), engine.AfterAll(etcdService))
+	b.add(etcdHealth, "", "etcd", do(b.etcd.FreeSpace(), b.etcd.Healthy()), engine.AfterAll(etcdService))
 	b.add(planeAccess, "", planeTags+" cluster-roles", b.clusterPlane().Access(), b.apiUp()...)
 	b.add(planeRecord, "", planeTags, do(b.clusterPlane().Record()), engine.AfterAll(planeAccess), engine.AfterSettled(nodeRegistered))
 	b.addons(b.apiUp()...)
@@ -82,6 +82,8 @@ func (b *builder) install() error {
 	b.resolvers()
 	b.scheduleBackups()
 	b.scheduleRenewal()
+	b.retryCrashing()
+	b.nameDropIns()
 	b.installHooks()
 	return nil
 }

@@ -25,17 +25,19 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-const vipName = "kube-vip"
+// VIPName is the name of kube-vip's static pod.
+const VIPName = "kube-vip"
 
-func vipManifest(p spec.Paths) string { return path.Join(p.Manifests, vipName+".yml") }
+// VIPManifest is its file.
+func VIPManifest(p spec.Paths) string { return path.Join(p.Manifests, VIPName+".yml") }
 
 // vipConfig is kube-vip's kubeconfig. Only spray writes one, so it also tells whose the pod is.
-func vipConfig(p spec.Paths) string { return path.Join(p.Config, "spray-"+vipName+".conf") }
+func vipConfig(p spec.Paths) string { return path.Join(p.Config, "spray-"+VIPName+".conf") }
 
 // VIP returns the step that runs kube-vip on a control plane, or stops it once it is turned off.
 func (in *Installer) VIP(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		files, err := host.Read(ctx, vipConfig(h.Paths), vipManifest(h.Paths))
+		files, err := host.Read(ctx, vipConfig(h.Paths), VIPManifest(h.Paths))
 		if err != nil {
 			return nil, err
 		}
@@ -43,7 +45,7 @@ func (in *Installer) VIP(h *spec.Host) engine.Step {
 		config, ours := files[vipConfig(h.Paths)]
 		switch {
 		case vip.Image == "" && ours:
-			return in.stopVIP(ctx, host, h, files[vipManifest(h.Paths)].Content)
+			return in.stopVIP(ctx, host, h, files[VIPManifest(h.Paths)].Content)
 		case vip.Image == "":
 			return nil, nil
 		case !ours:
@@ -68,11 +70,11 @@ func (in *Installer) mayRunVIP(ctx context.Context, host engine.Observer, h *spe
 	}
 	for _, file := range strings.Fields(out) {
 		if !access.Adopt {
-			engine.Warn(ctx, fmt.Sprintf("%s runs already, from %s, so spray leaves it alone; to have spray manage it, list it in addons_adopt", vipName, file))
+			engine.Warn(ctx, fmt.Sprintf("%s runs already, from %s, so spray leaves it alone; to have spray manage it, list it in addons_adopt", VIPName, file))
 			return false, nil
 		}
-		if file != vipManifest(h.Paths) {
-			return false, fmt.Errorf("cannot adopt %s, since spray's copy would run beside it; rename it to %s", file, vipManifest(h.Paths))
+		if file != VIPManifest(h.Paths) {
+			return false, fmt.Errorf("cannot adopt %s, since spray's copy would run beside it; rename it to %s", file, VIPManifest(h.Paths))
 		}
 	}
 	return in.ours(ctx, access)
@@ -82,13 +84,13 @@ func (in *Installer) vipPod(h *spec.Host, oldConfig []byte) (staticpod.Pod, erro
 	c, vip := in.Cluster, in.Cluster.Addons.VIP
 	// kube-vip reads its certificate once, and the API's address must not end with that. Its rights are few, and a binding gives them.
 	const year = 365 * 24 * time.Hour
-	client, err := in.Authority.Keep(pki.Client(oldConfig), pki.Request{CommonName: vipName, Validity: 10 * year, RenewBefore: year})
+	client, err := in.Authority.Keep(pki.Client(oldConfig), pki.Request{CommonName: VIPName, Validity: 10 * year, RenewBefore: year})
 	if err != nil {
 		return staticpod.Pod{}, err
 	}
-	config, err := pki.Kubeconfig{Cluster: c.Name, Server: "https://" + cluster.Loopback(c.API.Port), User: vipName, Authority: in.Authority.Cert, Client: client}.Marshal()
+	config, err := pki.Kubeconfig{Cluster: c.Name, Server: "https://" + cluster.Loopback(c.API.Port), User: VIPName, Authority: in.Authority.Cert, Client: client}.Marshal()
 	container := corev1.Container{
-		Name: vipName, Image: vip.Image, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy), Args: []string{"manager"},
+		Name: VIPName, Image: vip.Image, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy), Args: []string{"manager"},
 		SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN", "NET_RAW"}, Drop: []corev1.Capability{"ALL"}}},
 		VolumeMounts:    []corev1.VolumeMount{{Name: "kubeconfig", MountPath: "/etc/kubernetes/admin.conf", ReadOnly: true}},
 	}
@@ -96,11 +98,11 @@ func (in *Installer) vipPod(h *spec.Host, oldConfig []byte) (staticpod.Pod, erro
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: vip.Env[h.Name][name]})
 	}
 	return staticpod.Pod{
-		Path: vipManifest(h.Paths), Files: steps.Files{{Path: vipConfig(h.Paths), Content: config, Secret: true}},
+		Path: VIPManifest(h.Paths), Files: steps.Files{{Path: vipConfig(h.Paths), Content: config, Secret: true}},
 		Port: vip.Port, Timeout: c.StartTimeout,
 		Manifest: &corev1.Pod{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-			ObjectMeta: metav1.ObjectMeta{Name: vipName, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": vipName}},
+			ObjectMeta: metav1.ObjectMeta{Name: VIPName, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": VIPName}},
 			Spec: corev1.PodSpec{
 				HostNetwork: true, PriorityClassName: "system-node-critical", Containers: []corev1.Container{container},
 				// It asks for its own host's API server by this name.
@@ -157,23 +159,23 @@ func vipEnv(manifest []byte, name string) string {
 func (in *Installer) stopVIP(ctx context.Context, host engine.Observer, h *spec.Host, manifest []byte) ([]engine.Change, error) {
 	if address := in.Cluster.API.BalancerAddress; address.IsValid() && vipEnv(manifest, "address") == address.String() {
 		return nil, fmt.Errorf("kube-vip holds %s, at which the nodes reach the API; change loadbalancer_apiserver first, or delete %s if something else is to hold it",
-			address, vipManifest(h.Paths))
+			address, VIPManifest(h.Paths))
 	}
 	_, listens, _ := strings.Cut(vipEnv(manifest, "prometheus_server"), ":")
 	port, _ := strconv.Atoi(listens) // nothing listens on 0
-	stop, err := staticpod.Stopped(vipName, vipManifest(h.Paths), port).Plan(ctx, host)
+	stop, err := staticpod.Stopped(VIPName, VIPManifest(h.Paths), port).Plan(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	purge, err := steps.Purge{Paths: []string{vipManifest(h.Paths), vipConfig(h.Paths)}}.Plan(ctx, host)
+	purge, err := steps.Purge{Paths: []string{VIPManifest(h.Paths), vipConfig(h.Paths)}}.Plan(ctx, host)
 	return append(stop, purge...), err
 }
 
 // Teardown returns the steps that follow the end of a host's pods. A kube-vip that is killed leaves its address behind.
 func Teardown(m spec.Machine) []engine.Step {
 	return []engine.Step{engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		files, err := host.Read(ctx, vipManifest(m.Paths))
-		address, invalid := netip.ParseAddr(vipEnv(files[vipManifest(m.Paths)].Content, "address"))
+		files, err := host.Read(ctx, VIPManifest(m.Paths))
+		address, invalid := netip.ParseAddr(vipEnv(files[VIPManifest(m.Paths)].Content, "address"))
 		if err != nil || invalid != nil {
 			return nil, err
 		}
@@ -182,5 +184,5 @@ func Teardown(m spec.Machine) []engine.Step {
 			Unless:  engine.Sh(`[ -z "$(ip -o address show to %s)" ]`, address.String()),
 			Run:     engine.Sh(`ip -o address show to %s | while read -r _ link _ prefix _; do ip address delete "$prefix" dev "$link"; done`, address.String()),
 		}.Plan(ctx, host)
-	}), steps.Purge{Paths: []string{vipManifest(m.Paths), vipConfig(m.Paths)}}}
+	}), steps.Purge{Paths: []string{VIPManifest(m.Paths), vipConfig(m.Paths)}}}
 }

@@ -25,10 +25,10 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-const (
-	name       = "nginx-proxy"
-	configFile = "/etc/nginx/nginx.conf"
-)
+// Name is that of the proxy's pod.
+const Name = "nginx-proxy"
+
+const configFile = "/etc/nginx/nginx.conf"
 
 //go:embed nginx.conf
 var configText string
@@ -51,13 +51,14 @@ func Upstreams(c *spec.Cluster) []string {
 	return upstreams
 }
 
-func manifestFile(p spec.Paths) string { return path.Join(p.Manifests, name+".yml") }
+// ManifestFile is the proxy's static pod.
+func ManifestFile(p spec.Paths) string { return path.Join(p.Manifests, Name+".yml") }
 
 // Service returns the step that runs the proxy on a worker.
 func Service(c *spec.Cluster, h *spec.Host) engine.Step {
 	config := renderConfig(configData{Upstreams(c), c.API.Port, c.API.ProxyHealthPort})
 	return steps.Group{replaceHAProxy(c, h), staticpod.Pod{
-		Manifest: manifest(c, h), Path: manifestFile(h.Paths),
+		Manifest: manifest(c, h), Path: ManifestFile(h.Paths),
 		Files: steps.Files{{Path: configFile, Content: config, Effects: func(old []byte) []string {
 			return settings.Changes("nginx.conf", configSettings(old), configSettings(config))
 		}}},
@@ -105,14 +106,14 @@ func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {
 	}
 	return &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": "kube-nginx"}},
+		ObjectMeta: metav1.ObjectMeta{Name: Name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": "kube-nginx"}},
 		Spec: corev1.PodSpec{
 			HostNetwork:                   true,
 			DNSPolicy:                     corev1.DNSClusterFirstWithHostNet,
 			PriorityClassName:             "system-node-critical",
 			TerminationGracePeriodSeconds: new(int64(2)),
 			Containers: []corev1.Container{{
-				Name: name, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
+				Name: Name, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
 				LivenessProbe: probe, ReadinessProbe: probe,
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 					corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("32M"),
@@ -126,10 +127,10 @@ func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {
 
 // Retire returns the step that frees the port on a worker that becomes a control plane.
 func Retire(c *spec.Cluster, h *spec.Host) engine.Step {
-	return staticpod.Stopped(name, manifestFile(h.Paths), c.API.Port)
+	return staticpod.Stopped(Name, ManifestFile(h.Paths), c.API.Port)
 }
 
 // Teardown returns the steps that remove the proxy. Its nginx.conf is left to the ledger.
 func Teardown(m spec.Machine) []engine.Step {
-	return []engine.Step{steps.Purge{Paths: []string{manifestFile(m.Paths)}}}
+	return []engine.Step{steps.Purge{Paths: []string{ManifestFile(m.Paths)}}}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/drift"
 	"github.com/spray/spray/internal/roles/preinstall"
 	"github.com/spray/spray/internal/spec"
 )
@@ -98,12 +99,22 @@ func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 		live = append(live, d.Install())
 	}
 	return []engine.Step{live, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		inputs := Inputs(c, h).Except(files)
 		return steps.Service{
 			Name: "containerd", Process: unit, Files: files, Programs: downloads[:1], Timeout: c.StartTimeout,
+			Inputs: inputs, Outdated: drift.Process{Unit: unit, Inputs: inputs}.Outdated,
 			Healthy: func(ctx context.Context, host engine.Observer) error { return healthy(ctx, host, h) },
 			Confirm: func(ctx context.Context) func(context.Context) error { return keepsPods(ctx, host, h) },
 		}.Plan(ctx, host)
 	}), dropLogin}
+}
+
+// Inputs returns the drop-ins that the inventory's hooks give containerd on h.
+func Inputs(c *spec.Cluster, h *spec.Host) steps.Inputs {
+	if h.Runtime.Foreign() {
+		return steps.Inputs{}
+	}
+	return drift.UnitInputs(c, h, unit, nil)
 }
 
 // dropStale takes back the registry files that an earlier run wrote and the inventory no longer asks for.

@@ -159,7 +159,7 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 			}
 			return steps.Group{keptFlags(name, settings), staticpod.Pod{
 				Manifest: manifest, Path: cluster.ManifestFile(h.Paths, name), Files: append(secrets, files(settings.Files)...),
-				Port: port, Healthy: healthy, Timeout: c.StartTimeout, HeldByWatches: name == release.APIServer,
+				Hooked: Hooked(r.Cluster, h, settings), Port: port, Healthy: healthy, Timeout: c.StartTimeout, HeldByWatches: name == release.APIServer,
 			}}.Plan(ctx, host)
 		})
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/drift"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/render"
@@ -145,6 +146,8 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 		if s.Files, err = noLooser(ctx, host, s.Files); err != nil {
 			return nil, err
 		}
+		s.Inputs = r.Inputs(h).Except(s.Files)
+		s.Outdated = drift.Process{Unit: unit, Inputs: s.Inputs, Env: r.env(h), IsSetting: isSetting}.Outdated
 		return s.Plan(ctx, host)
 	})
 	all := []engine.Step{service, steps.Purge{Paths: leftovers(h)}, r.promotion(h)}

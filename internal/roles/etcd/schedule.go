@@ -14,12 +14,14 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
+// BackupTimer runs the scheduled backups.
+const BackupTimer = steps.Unit("spray-etcd-backup.timer")
+
 const (
-	backupTimer   = steps.Unit("spray-etcd-backup.timer")
 	backupService = steps.Unit("spray-etcd-backup.service")
 	backupProgram = steps.StateDir + "/etcd-backup.sh"
 
-	backupTimerFile   = "/etc/systemd/system/" + string(backupTimer)
+	backupTimerFile   = "/etc/systemd/system/" + string(BackupTimer)
 	backupServiceFile = "/etc/systemd/system/" + string(backupService)
 )
 
@@ -60,7 +62,7 @@ func (r Role) Schedule(h *spec.Host) []engine.Step {
 		{Path: backupServiceFile, Content: []byte(backupServiceText)},
 		{Path: backupTimerFile, Content: fmt.Appendf(nil, backupTimerText, settings.Schedule)},
 	}
-	timer := string(backupTimer)
+	timer := string(BackupTimer)
 	start := steps.Run("start "+timer, engine.Sh("systemctl daemon-reload && systemctl enable --quiet --no-reload %s && systemctl restart %s", timer, timer))
 	return []engine.Step{engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		// Before systemd 236 there is no such check, and the timer then fails to start.
@@ -84,7 +86,7 @@ func Unschedule() engine.Step {
 		if found, err := host.Read(ctx, backupProgram); err != nil || len(found) == 0 {
 			return nil, err
 		}
-		changes, err := steps.Group{backupTimer.Stopped(), backupService.Stopped(), steps.Purge{Paths: []string{backupTimerFile, backupServiceFile}}}.Plan(ctx, host)
+		changes, err := steps.Group{BackupTimer.Stopped(), backupService.Stopped(), steps.Purge{Paths: []string{backupTimerFile, backupServiceFile}}}.Plan(ctx, host)
 		return append(changes, steps.Run("delete "+backupProgram, engine.Sh("systemctl daemon-reload && rm -f %s", backupProgram))), err
 	})
 }

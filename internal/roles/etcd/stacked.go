@@ -28,7 +28,7 @@ func (r Role) planPod(ctx context.Context, host engine.Observer, h *spec.Host, s
 	}
 	return staticpod.Pod{
 		Manifest: manifest, Path: cluster.ManifestFile(h.Paths, name), Port: cluster.EtcdClientPort,
-		Files: s.Files, Programs: s.Programs, Healthy: s.Healthy, OneWay: s.OneWay, MayGoBack: s.MayGoBack, Timeout: s.Timeout,
+		Files: s.Files, Hooked: r.Inputs(h).Files, Programs: s.Programs, Healthy: s.Healthy, OneWay: s.OneWay, MayGoBack: s.MayGoBack, Timeout: s.Timeout,
 	}.Plan(ctx, host)
 }
 

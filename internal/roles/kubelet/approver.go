@@ -13,9 +13,11 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
+// ApproverTimer has a control plane approve the kubelets' requests.
+const ApproverTimer = steps.Unit(approver + ".timer")
+
 const (
 	approver      = "kubelet-csr-approver"
-	approverTimer = steps.Unit(approver + ".timer")
 	approverUnits = "/etc/systemd/system/" + approver
 
 	approverService = `[Unit]
@@ -53,7 +55,7 @@ func approveScript(p spec.Paths, port int) []byte {
 func (r Role) Approver(h *spec.Host) engine.Step {
 	script := approverScript(h.Paths)
 	return steps.Service{
-		Name: approver, Process: approverTimer, Timeout: r.Cluster.StartTimeout,
+		Name: approver, Process: ApproverTimer, Timeout: r.Cluster.StartTimeout,
 		Files: steps.Files{
 			{Path: script, Content: approveScript(h.Paths, r.Cluster.API.Port)},
 			{Path: approverUnits + ".service", Content: fmt.Appendf(nil, approverService, render.UnitPath(script))},
@@ -70,6 +72,6 @@ func RemoveApprover(m spec.Machine) engine.Step {
 		if found, err := host.Stat(ctx, script); err != nil || len(found) == 0 {
 			return nil, err
 		}
-		return steps.Group{approverTimer.Stopped(), steps.Purge{Paths: []string{approverUnits + ".timer", approverUnits + ".service", script}}}.Plan(ctx, host)
+		return steps.Group{ApproverTimer.Stopped(), steps.Purge{Paths: []string{approverUnits + ".timer", approverUnits + ".service", script}}}.Plan(ctx, host)
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/drift"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/render"
@@ -82,8 +83,10 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 			return nil, err
 		}
 		explain(files, h, written)
+		inputs := Inputs(r.Cluster, h).Except(files)
 		return steps.Service{
-			Name: name, Process: process{unit, stale}, Files: files,
+			Name: name, Process: process{unit, stale}, Files: files, Inputs: inputs,
+			Outdated: drift.Process{Unit: unit, Inputs: inputs, Flags: h.Kubelet.Flags}.Outdated,
 			Programs: []steps.Download{Download(h)},
 			Healthy:  healthy,
 			Confirm:  func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, host, h) },

@@ -31,6 +31,9 @@ const (
 	header = "# Written by spray, format v1. auto_renew_certificates controls it.\n"
 )
 
+// TimerUnit is the timer's name.
+const TimerUnit = timer
+
 //go:embed renew.sh
 var scriptText string
 

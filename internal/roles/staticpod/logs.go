@@ -30,12 +30,24 @@ func (p *process) logs() string {
 	return namedDirs(p.pod) + files + " " + uidOnlyDirs + files
 }
 
+const noLog = "it has written no log; "
+
+// Log returns the end of the log of a static pod whose container has the pod's name.
+// For one that has written none, it returns the kubelet's last complaints of it, if any.
+func Log(ctx context.Context, host engine.Observer, pod string) string {
+	log := (&process{pod: pod, container: pod}).Log(ctx, host)
+	if strings.HasPrefix(log, noLog) {
+		log, _ = host.Query(ctx, engine.Sh("journalctl --unit kubelet --lines 3000 --no-pager --output cat | grep '^E' | grep -F -e %s | tail -n 3", pod)) // it is only a hint
+	}
+	return log
+}
+
 // Log returns the end of the container's newest log. It leaves out a dump of goroutines, which would bury the line that says why.
 func (p *process) Log(ctx context.Context, host engine.Observer) string {
 	out, err := host.Query(ctx, engine.Command{Script: `f=$(ls -t ` + p.logs() + ` 2>/dev/null | head -n 1)
 [ -s "$f" ] && echo "$f" && sed -E '/^([^ ]+ [^ ]+ [^ ]+ |[{]"log":")goroutine [0-9]/,$d' "$f" | tail -n 12`})
 	if err != nil {
-		return "it has written no log; " + steps.Unit("kubelet.service").Log(ctx, host)
+		return noLog + steps.Unit("kubelet.service").Log(ctx, host)
 	}
 	file, lines, _ := strings.Cut(out, "\n")
 	text := "the end of " + file + ":\n"

@@ -18,6 +18,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/cluster"
+	"github.com/spray/spray/internal/drift"
 )
 
 // markerPrefix begins the name of an empty directory in the pod's container, which ends in a digest
@@ -32,6 +33,8 @@ type Pod struct {
 	Path     string
 	// Files are what it reads when it starts.
 	Files steps.Files
+	// Hooked are the operator's files for it. They, and any other that its flags name, are its steps.Inputs.
+	Hooked steps.Files
 	// Port is one that it listens on, on the loopback address.
 	Port    int
 	Healthy func(ctx context.Context, host engine.Observer) error
@@ -52,7 +55,11 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 		return nil, err
 	}
 	const volume = "spray-inputs"
-	marker, container := markerPrefix+cluster.Digest(host.Name(), string(plain), p.Files.Fingerprint()), &pod.Spec.Containers[0]
+	inputs, container := p.inputs(), &pod.Spec.Containers[0]
+	marker, changed, err := p.marker(ctx, host, markerPrefix+cluster.Digest(host.Name(), string(plain), p.Files.Fingerprint()), inputs)
+	if err != nil {
+		return nil, err
+	}
 	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: marker, ReadOnly: true})
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	manifest, err := yaml.Marshal(pod)
@@ -62,11 +69,17 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	var waits []engine.Change
 	var renewed bool
 	var asking sync.WaitGroup
-	asking.Go(func() { waits, renewed = p.renewed(ctx, host, manifest) })
+	if len(changed) == 0 {
+		asking.Go(func() { waits, renewed = p.renewed(ctx, host, manifest) })
+	}
+	file := p.manifestFile(manifest)
+	effects := file.Effects
+	file.Effects = func(old []byte) []string { return append(effects(old), drift.Reasons(pod.Name, changed)...) }
 	changes, err := steps.Service{
 		Name:    pod.Name,
 		Process: replaceable{&process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker}, pod.Name, container.Name, p.Path},
-		Files:   append(slices.Clone(p.Files), p.manifestFile(manifest)),
+		Files:   append(slices.Clone(p.Files), file),
+		Inputs:  inputs,
 		Stop:    p.stop,
 		Healthy: p.Healthy,
 		Timeout: p.Timeout,
