@@ -22,7 +22,7 @@ func certsCommands() []*command {
 			"After an interruption the same command carries on.",
 		examples: []string{"spray certs renew", "spray certs renew --force --limit cp1"},
 		sections: changing(own(toggle("force", "also renew those that would gain less than a day"))),
-		isRun:    true, run: (*call).renewCerts,
+		isRun:    true, uses: spec.ForRenewal, reaches: limitedHosts, run: (*call).renewCerts,
 	}}
 }
 

@@ -82,7 +82,7 @@ func otherCommands() []*command {
 		about:    "It changes nothing, and exits with 1 unless the cluster is healthy.",
 		examples: []string{"spray status", "spray status --wait 10m -o json"},
 		sections: asking(own(value("wait", "wait up to `TIME`, such as 10m, for the cluster to be healthy"))),
-		run:      (*call).status,
+		uses:     spec.ForSurvey, reaches: limitedHosts, run: (*call).status,
 	}, {
 		name: "kubeconfig", summary: "Print an admin kubeconfig, or add it to your own",
 		about:    "A merge keeps every other cluster's entries, even under the same names, and keeps your current context.",

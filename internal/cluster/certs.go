@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -49,15 +48,4 @@ func (c Certificate) Plan(ctx context.Context, host engine.Observer) ([]engine.C
 
 func (f PairFiles) in(files map[string]engine.File) pki.Pair {
 	return pki.Pair{Cert: files[f.Cert].Content, Key: files[f.Key].Content}
-}
-
-// FirstExpiry returns when the first of the certificates that the cluster depends on ends on the host; it is zero if there are none.
-func (h *Host) FirstExpiry(ctx context.Context) (first time.Time, err error) {
-	held, err := h.Certificates(ctx)
-	for _, c := range held {
-		if c.Leaf != nil && c.Use != UseOther && c.Use != UseKubeletServing && (first.IsZero() || c.Leaf.NotAfter.Before(first)) {
-			first = c.Leaf.NotAfter
-		}
-	}
-	return first, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -103,16 +104,16 @@ func hostCerts(ctx context.Context, h *cluster.Host) CertReport {
 
 // judgeCerts makes one host's part of the report, with one line for all files that have the same fault.
 func judgeCerts(host string, held []cluster.Held, listeners []cluster.Listener, served map[cluster.Listener]*x509.Certificate) (report CertReport) {
-	var damaged []string
+	damaged := map[string][]string{}
 	for _, c := range held {
 		if c.Leaf == nil {
-			damaged = append(damaged, c.File)
+			damaged[mendDamaged(host, c)] = append(damaged[mendDamaged(host, c)], c.File)
 		} else {
 			report.Certificates = append(report.Certificates, certInfo(host, c))
 		}
 	}
-	if len(damaged) > 0 {
-		report.Problems = append(report.Problems, fmt.Sprintf("%s has no certificate in %s; `spray cluster` writes what is damaged", host, strings.Join(damaged, ", ")))
+	for _, way := range slices.Sorted(maps.Keys(damaged)) {
+		report.Problems = append(report.Problems, fmt.Sprintf("%s has no certificate in %s; %s", host, strings.Join(damaged[way], ", "), way))
 	}
 	report.judgeExpiry(host)
 	for _, l := range listeners {
@@ -135,6 +136,18 @@ func judgeCerts(host string, held []cluster.Held, listeners []cluster.Listener, 
 		report.Problems = append(report.Problems, fmt.Sprintf("the %s of %s serves another certificate than %s; `spray certs renew --force --limit %[2]s` reloads it", l.Name, host, l.File))
 	}
 	return report
+}
+
+// mendDamaged returns the advice for a file that holds no certificate.
+func mendDamaged(host string, c cluster.Held) string {
+	switch {
+	case c.Use == cluster.UseAuthority:
+		return "if another control plane has that authority, `" + execOn(host, "mv", c.File, c.File+".damaged") +
+			" && spray cluster` copies it from there; else put it back from a backup"
+	case c.Use == cluster.UseKubeletServing, c.File == cluster.KubeletCert:
+		return "`spray certs renew --limit " + host + "` replaces what is damaged"
+	}
+	return "`spray cluster` writes what is damaged"
 }
 
 func (r *CertReport) judgeExpiry(host string) {

@@ -20,6 +20,38 @@ type Report struct {
 	Strays   []string     `json:"strays"` // members that the inventory lacks
 	Problems []string     `json:"problems"`
 	Warnings []string     `json:"warnings"`
+	// Findings are the Problems and Warnings in parts.
+	Findings []Finding `json:"findings"`
+}
+
+func (r *Report) add(findings ...Finding) { r.Findings = append(r.Findings, findings...) }
+
+// conclude masks the Findings' secrets, and fills in what follows from them.
+func (r *Report) conclude(redact func(string) string) {
+	r.Problems, r.Warnings = []string{}, []string{}
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		f.Text, f.Log, f.Advice, f.Command = redact(f.Text), redact(f.Log), redact(f.Advice), redact(f.Command)
+		if f.isProblem() {
+			r.Problems = append(r.Problems, f.String())
+		} else {
+			r.Warnings = append(r.Warnings, f.String())
+		}
+	}
+	r.Healthy = len(r.Problems) == 0
+}
+
+// onlyStarting returns one of the problems if all of them may be starts that are under way, or else nil.
+func (r *Report) onlyStarting() (first *Finding) {
+	for i, f := range r.Findings {
+		if f.isProblem() && !f.starting {
+			return nil
+		}
+		if f.isProblem() && first == nil {
+			first = &r.Findings[i]
+		}
+	}
+	return first
 }
 
 // HostReport is the state of one host. What could not be found out is empty or null.
@@ -35,8 +67,24 @@ type HostReport struct {
 	// CertificateDays is how long its first certificate to expire has left.
 	CertificateDays *int  `json:"certificate_days"`
 	NeedsUpdate     *bool `json:"needs_update"`
+	// Node is "Ready", "NotReady", "unknown" while the API is down, or empty for a host that has no Node.
+	Node     string   `json:"node"`
+	Cordoned bool     `json:"cordoned"`
+	DropIns  []string `json:"drop_ins"` // the foreign ones
 
-	problems []string
+	findings []Finding
+}
+
+func nodeState(unknown, registered, ready bool) string {
+	switch {
+	case unknown:
+		return "unknown"
+	case ready:
+		return "Ready"
+	case registered:
+		return "NotReady"
+	}
+	return ""
 }
 
 // EtcdReport is the state of a host's etcd member.
@@ -44,6 +92,10 @@ type EtcdReport struct {
 	Version string `json:"version"`
 	Healthy bool   `json:"healthy"`
 	Leader  bool   `json:"leader"`
+	Size    int64  `json:"size_bytes"`
+	Quota   int64  `json:"quota_bytes"`
+	// BackupAge is that of its newest scheduled backup.
+	BackupAge *int64 `json:"backup_age_seconds"`
 }
 
 func versionText(v release.Version) string {
@@ -70,7 +122,19 @@ func (r *Report) Write(w io.Writer) error {
 	if err := ui.Table(w, []string{"HOST", "ROLES", "STATE", "KUBELET", "API", "ETCD", "CERTS", "UPDATE"}, rows); err != nil {
 		return err
 	}
-	text := remarks(r.Warnings, r.Problems)
+	var warnings, problems []string
+	for _, f := range r.Findings {
+		lines := f.sentence()
+		if f.Log != "" {
+			lines += "\n  log: " + f.Log
+		}
+		if f.isProblem() {
+			problems = append(problems, lines)
+		} else {
+			warnings = append(warnings, lines)
+		}
+	}
+	text := remarks(warnings, problems)
 	if r.Healthy {
 		text += fmt.Sprintf("The cluster is healthy, at %s.\n", r.Version)
 	}
@@ -96,12 +160,10 @@ func (h HostReport) state() string {
 		return "no SSH"
 	case !h.Joined:
 		return "unjoined"
-	case h.Ready:
-		return "Ready"
-	case h.Kubelet == "":
-		return "-"
+	case h.Cordoned:
+		return h.Node + ",cordoned"
 	}
-	return "NotReady"
+	return cmp.Or(h.Node, "-")
 }
 
 func (e *EtcdReport) text() string {
