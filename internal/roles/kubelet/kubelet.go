@@ -30,6 +30,7 @@ var unitText string
 
 type unitData struct {
 	Program, EnvFile, Runtime, Slice string
+	Enforced                         []string
 	Variables                        []string
 }
 
@@ -129,7 +130,7 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: "system:node:" + h.NodeName,
 		Authority: r.Authority.Cert, ClientFile: cluster.KubeletCert,
 	}.Marshal()
-	data := unitData{Slice: h.Kubelet.Slice, Runtime: h.Runtime.Name, Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
+	data := unitData{Slice: h.Kubelet.Slice, Enforced: h.Kubelet.Enforced, Runtime: h.Runtime.Name, Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
 	for _, v := range variables {
 		data.Variables = append(data.Variables, v.name)
 	}
