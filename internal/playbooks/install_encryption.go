@@ -45,7 +45,13 @@ func (b *builder) encryption() {
 		}
 	}
 	b.add(planeEncrypted, "", planeTags, do(b.clusterPlane().Encrypted()), needs...)
-	if len(b.live.APIServers) > 0 { // as for apiUp: what uses the API waits for its rolls
-		b.amend(planeAccess, func(n *engine.Node) { n.Needs = append(n.Needs, engine.AfterSettled(planeEncrypting)) })
+	if b.survey.Founding != nil { // its API servers encrypt from their first start
+		return
+	}
+	// All that uses the API waits for this roll too, whether or not an API server answered the survey.
+	for i, n := range b.nodes {
+		if n.Name == nodeRegistered || slices.Contains(n.Needs, engine.AfterAny(planeAPIServer)) {
+			b.nodes[i].Needs = append(slices.Clone(n.Needs), engine.AfterSettled(planeEncrypting))
+		}
 	}
 }

@@ -2,7 +2,10 @@ package playbooks
 
 import (
 	"errors"
+	"slices"
 	"testing"
+
+	"github.com/spray/spray/engine"
 )
 
 func TestNoAPIServerEncryptsBeforeAllCanRead(t *testing.T) {
@@ -21,4 +24,19 @@ func TestNoAPIServerEncryptsBeforeAllCanRead(t *testing.T) {
 
 func TestAllFoundersHaveTheKeyBeforeAnyAPIServerStarts(t *testing.T) {
 	stops(t, blank(t, usual("kube_encrypt_secret_data: true")).founding(), "controlplane/keys@cp3", "controlplane/apiserver@cp1", "")
+}
+
+// A rerun may find the API server down, since the host is rolling it back.
+func TestNothingUsesTheAPIBetweenTheTwoRolls(t *testing.T) {
+	w := running(t, layout{"cp1", "cp1", "w1", "kube_encrypt_secret_data: true"}, "1.33.1")
+	clear(w.live.APIServers)
+	waits := 0
+	for _, n := range must(w.clusterGraph(w.spec())) {
+		if slices.Contains([]string{planeAccess, dnsObjects, kubeProxyObjects, networkObjects, addonsRemove, nodeRegistered}, n.Name) {
+			if waits++; !slices.Contains(n.Needs, engine.AfterSettled(planeEncrypting)) {
+				t.Errorf("%s does not wait for the second roll", label(n))
+			}
+		}
+	}
+	same(t, waits, 7)
 }
