@@ -10,7 +10,7 @@ import (
 )
 
 func etcdCommands() []*command {
-	dead := own(repeatable("dead", "go on without these `HOSTS`, which cannot be reached, and which you have made sure are off"))
+	dead := repeatable("dead", "go on without these `HOSTS`, which cannot be reached, and which you have made sure are off")
 	return []*command{{
 		name: "etcd backup", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Save etcd's data, and the keys that it needs, in one file",
 		about: "The file is verified, has mode 0600, and gives full control of the cluster. No host is changed or locked. " +
@@ -24,14 +24,14 @@ func etcdCommands() []*command {
 			"The data that it replaces is set aside. After an interruption, run the same command again.",
 		examples: []string{"spray etcd restore prod.tar.gz", "spray etcd restore snapshot.db --dead cp3"},
 		uses:     spec.ForEtcd, reaches: limitedHosts,
-		sections: installing(dead), isRun: true, run: (*call).etcdRestore,
+		sections: installing(own(dead)), isRun: true, run: (*call).etcdRestore,
 	}, {
 		name: "etcd recover", summary: "Restart etcd from its newest survivor, after a loss of quorum",
 		about: "It refuses while there is a quorum. Members that have lost their data, or their whole disk, join again. " +
-			"After an interruption, run the same command again.",
-		examples: []string{"spray etcd recover", "spray etcd recover --dead cp2,cp3"},
+			"With --from it brings back data that was set aside, with or without a quorum. After an interruption, run the same command again.",
+		examples: []string{"spray etcd recover", "spray etcd recover --dead cp2,cp3", "spray etcd recover --from member.aside-20260102T030405.000Z"},
 		uses:     spec.ForEtcd, reaches: limitedHosts,
-		sections: installing(dead), isRun: true, run: (*call).etcdRecover,
+		sections: installing(own(dead, value("from", "go back to the data that is set aside in etcd's directory under this `NAME`"))), isRun: true, run: (*call).etcdRecover,
 	}}
 }
 
@@ -50,7 +50,14 @@ func (c *call) etcdRestore() error {
 	})
 }
 
-func (c *call) etcdRecover() error { return c.playWithout(playbooks.Recover) }
+func (c *call) etcdRecover() error {
+	if c.flags.IsSet("from") && c.flags.String("from") == "" {
+		return usagef("--from needs the name of data that was set aside")
+	}
+	return c.playWithout(func(ctx context.Context, s *playbooks.Session, dead []string) (*engine.Recap, error) {
+		return playbooks.Recover(ctx, s, dead, c.flags.String("from"))
+	})
+}
 
 // playWithout runs a playbook that takes --dead.
 func (c *call) playWithout(run func(context.Context, *playbooks.Session, []string) (*engine.Recap, error)) error {

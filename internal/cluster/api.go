@@ -47,7 +47,7 @@ func newAPI(authority pki.Pair, hosts []*Host, port int) (*API, error) {
 		return nil, err
 	}
 	a := &API{}
-	for _, h := range hosts {
+	for _, h := range current(hosts) {
 		a.servers = append(a.servers, &apiServer{h, &http.Transport{
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				return h.Target.Dial(ctx, Loopback(port))

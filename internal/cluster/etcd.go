@@ -36,7 +36,7 @@ type Etcd struct {
 // newEtcd returns a client of the members that run on hosts, and of those that these can reach.
 func newEtcd(authority pki.Pair, hosts []*Host) (*Etcd, error) {
 	config, err := authority.ClientTLS("localhost")
-	return &Etcd{config, hosts}, err
+	return &Etcd{config, current(hosts)}, err
 }
 
 // route is a way to a member: an address, and the host that dials it.

@@ -39,17 +39,26 @@ type EtcdFiles struct {
 	Settings map[string]string
 	// Size is that of its database, in bytes.
 	Size int64
+	// Clusters and Replacement are read on every host. Clusters has the cluster of each directory of data, by its name.
+	Clusters    map[string]EtcdClusterID
+	Replacement *Replacement
 
+	superseded bool
 	// names are those of its certificates, without Settings.
 	names    EtcdKept
 	recorded *EtcdKept
 }
 
 func (h *Host) observeEtcd(ctx context.Context) error {
-	if !h.EtcdMember {
-		return nil
-	}
 	var g errgroup.Group
+	g.Go(func() error { return h.observeReplacement(ctx) })
+	g.Go(func() (err error) {
+		h.Etcd.Clusters, err = ReadEtcdClusters(ctx, h.Target, h.Paths.EtcdData)
+		return err
+	})
+	if !h.EtcdMember {
+		return g.Wait()
+	}
 	g.Go(func() error {
 		out, err := h.Target.Query(ctx, engine.Sh("stat -c %%s %s 2>/dev/null || :", EtcdDatabase(h.Paths)))
 		h.Etcd.Size, _ = strconv.ParseInt(strings.TrimSpace(out), 10, 64) // a blank host has none

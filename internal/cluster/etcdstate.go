@@ -253,7 +253,8 @@ func (s *EtcdState) Problems() []string {
 	}
 	var problems []string
 	for _, host := range s.Strangers {
-		problems = append(problems, fmt.Sprintf("the etcd on %s is a cluster of its own; keep a copy of its data, then run `spray remove-node %s` and `spray scale`", host, host))
+		problems = append(problems, fmt.Sprintf("the etcd on %s is a cluster of its own; keep a copy of its data, then run `spray remove-node %s` and `spray scale`",
+			host, strings.Join(s.Strangers, " ")))
 	}
 	for _, m := range s.Members {
 		switch {

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -29,8 +28,13 @@ type Revival struct {
 	// Earlier are the unfinished attempts that it follows.
 	Earlier []string `json:"earlier,omitempty"`
 	// Snapshot is the digest of what is restored; it is empty for a recovery.
-	Snapshot string   `json:"snapshot,omitempty"`
-	Dead     []string `json:"dead,omitempty"`
+	Snapshot string `json:"snapshot,omitempty"`
+	// From names the data that was set aside, and that a recovery brings back.
+	From string   `json:"from,omitempty"`
+	Dead []string `json:"dead,omitempty"`
+	// LastResort are the etcd clusters whose data a recovery takes only if there is no other, whatever its revision:
+	// those that were superseded, and those that this attempt or an earlier one has made from a backup or from data that was set aside.
+	LastResort []EtcdClusterID `json:"last_resort,omitempty"`
 	// Resumed are the control planes that start again from the manifests that they had, since spray has not taken them all over.
 	Resumed []string `json:"resumed,omitempty"`
 
@@ -42,6 +46,8 @@ type Revival struct {
 	// Placed is set once no host has old data in use, and Seed has the new. Nothing starts before that.
 	Placed time.Time `json:"placed,omitzero"`
 	Seed   string    `json:"seed,omitempty"`
+	// Cluster is that of the new data, once it is built.
+	Cluster EtcdClusterID `json:"cluster,omitempty"`
 	// Bumped says that the new data begins at a higher revision than any that a client has seen.
 	Bumped bool `json:"bumped,omitempty"`
 }
@@ -107,15 +113,63 @@ func (s *Survey) Revived(r *Revival) bool {
 	return !r.Placed.IsZero() && len(s.Reachable(func(h *Host) bool { return h.Takes(r) && h.APIServer != nil })) > 0
 }
 
+// GoesBack reports whether the attempt puts older data in the place of the cluster's.
+func (r *Revival) GoesBack() bool { return r.Snapshot != "" || r.From != "" }
+
+// Command is the one that finishes the attempt.
+func (r *Revival) Command() string {
+	command := "spray etcd recover"
+	switch {
+	case r.Snapshot != "":
+		command = "spray etcd restore FILE"
+	case r.From != "":
+		command += " --from " + r.From
+	}
+	if len(r.Dead) > 0 {
+		command += " --dead " + strings.Join(r.Dead, ",")
+	}
+	return command
+}
+
+// LastResort returns that of an unfinished attempt. Where the record does not name the cluster that it has restored,
+// that is found in the place of the data which it has set aside.
+func (s *Survey) LastResort(r *Revival) []EtcdClusterID {
+	clusters := slices.Clone(r.LastResort)
+	for _, h := range s.Reachable(func(h *Host) bool { return r.GoesBack() && r.Cluster == "" && h.EtcdCluster() != "" }) {
+		if _, replaced := h.Etcd.Clusters[AsidePrefix+r.ID]; replaced || h.Name == r.Seed {
+			clusters = append(clusters, h.EtcdCluster())
+		}
+	}
+	return clusters
+}
+
+// canUndo reports whether a reachable host has the data that an unfinished attempt was about to replace.
+func (s *Survey) canUndo(r *Revival) bool {
+	lastResort := s.LastResort(r)
+	for _, h := range s.Reachable(nil) {
+		for dir, id := range h.Etcd.Clusters {
+			attempt := strings.TrimPrefix(dir, AsidePrefix)
+			if (dir == MemberDir || attempt == r.ID || slices.Contains(r.Earlier, attempt)) && !slices.Contains(lastResort, id) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // unfinishedRevival keeps other commands from starting members, of which some may have old data and some new.
 func (s *Survey) unfinishedRevival() error {
-	switch r := s.Revival(); {
+	r := s.Revival()
+	switch {
 	case s.Reviving || r == nil || s.Revived(r):
-		return nil
-	case r.Snapshot == "":
-		return errors.New("a recovery of etcd is unfinished; run `spray etcd recover` again")
+		return s.onlySuperseded()
+	case !r.GoesBack():
+		return fmt.Errorf("a recovery of etcd is unfinished; run `%s` again", r.Command())
+	case !s.canUndo(r):
+		return fmt.Errorf("a restore of etcd is unfinished; run `%s` again", r.Command())
 	}
-	return errors.New("a restore of etcd is unfinished; run `spray etcd restore FILE` again, or go on from the newest data on the hosts with `spray etcd recover`")
+	return fmt.Errorf("a restore of etcd is unfinished; run `%s` again, or undo it with `%s`, which goes on from the data that the cluster had before",
+		r.Command(), (&Revival{Dead: r.Dead}).Command())
 }
 
 // Supply adds a backup's keys to those of the hosts. It fails if they are another cluster's.

@@ -18,7 +18,7 @@ func TestAnUnfinishedRevivalStopsOtherCommands(t *testing.T) {
 	cp1.Revival, cp2.Revival = &first, &first
 	fails(t, s.Identify()) // nothing is stopped before all have the record
 	first.Dead = []string{"e1"}
-	fails(t, s.Identify(), "`spray etcd restore FILE` again")
+	fails(t, s.Identify(), "`spray etcd restore FILE --dead e1` again")
 	first.Dead, e1.Revival = nil, &first
 	fails(t, s.Identify(), "`spray etcd restore FILE` again")
 

@@ -51,6 +51,7 @@ func (s *Survey) observe(ctx context.Context, hosts []*Host) {
 			*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted, Err: err}
 		}
 	})
+	s.FindSuperseded()
 }
 
 // AddFailed adds a machine that is known to be out of reach, without trying it again.

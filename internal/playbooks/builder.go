@@ -40,6 +40,9 @@ type builder struct {
 }
 
 func (r *run) newBuilder(c *spec.Cluster) (*builder, error) {
+	if err := r.requireOneEtcd(c); err != nil {
+		return nil, err
+	}
 	keys := r.survey.Keys
 	b := &builder{
 		run: r, c: c, api: r.live.API,

@@ -19,6 +19,9 @@ import (
 func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
 	return s.change(ctx, func(ctx context.Context, r *run) error {
 		err := r.openAll(ctx, r.machines(r.selected))
+		if err == nil {
+			err = r.retireSuperseded(ctx)
+		}
 		r.reportUnreachable()
 		if err != nil {
 			return err

@@ -73,7 +73,7 @@ func (r *run) mendEtcd(ctx context.Context) error {
 	for _, h := range b.members(b.c.EtcdHosts()) {
 		steps := slices.Concat(do(etcd.Download(h)), b.etcd.Keys(h))
 		if slices.Contains(replaced, h.Name) {
-			aside := etcd.Rebuild{Role: b.etcd, ID: time.Now().UTC().Format(asideTime)}.SetAside(h)
+			aside := etcd.SetAside(h.Machine, time.Now().UTC().Format(asideTime))
 			steps = slices.Concat(steps, etcd.Stop(h.Machine), do(aside))
 		} else if moved[h.Name].IsZero() {
 			continue

@@ -18,6 +18,12 @@ func (b *builder) scheduleBackups() {
 	for _, h := range b.survey.Reachable(func(h *cluster.Host) bool { return h.Revival != nil && !b.survey.Reviving }) {
 		b.add(revivalDone, h.Name, "", forgetRevival(h), engine.AfterAll(nodeJoined))
 	}
+	// Any host may be the only one left to know that a member's data is superseded.
+	if last := b.survey.Replacement(); last != nil && len(b.survey.Reachable(func(h *cluster.Host) bool { return h.EtcdCluster() == last.Cluster })) > 0 {
+		for _, h := range surveyed(b.c.Hosts) {
+			b.add(revivalNote, h.Name, "", do(storing(cluster.ReplacementFile, *last)))
+		}
+	}
 }
 
 func forgetRevival(h *cluster.Host) []engine.Step {

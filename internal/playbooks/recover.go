@@ -1,9 +1,11 @@
 package playbooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,10 +17,10 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// Recover restarts an etcd that has lost its quorum from the newest data on its hosts.
-// dead are hosts that the operator has made sure are off.
-func Recover(ctx context.Context, s *Session, dead []string) (*engine.Recap, error) {
-	return s.revive(ctx, "etcd recover", dead, nil, func(ctx context.Context, v *revival) error {
+// Recover restarts an etcd that has lost its quorum from the newest data on its hosts. dead are hosts that the
+// operator has made sure are off. from, if set, names data that was set aside, which then replaces the cluster's.
+func Recover(ctx context.Context, s *Session, dead []string, from string) (*engine.Recap, error) {
+	return s.revive(ctx, "etcd recover", revival{dead: dead, aside: from}, func(ctx context.Context, v *revival) error {
 		c, err := v.firstSpec(release.Version{})
 		if err != nil {
 			return err
@@ -28,36 +30,64 @@ func Recover(ctx context.Context, s *Session, dead []string) (*engine.Recap, err
 		if err != nil {
 			return err
 		}
-		var holders []string
-		for _, s := range survivors {
-			holders = append(holders, s.Host.Name)
-		}
-		what := []string{fmt.Sprintf("Recovery goes on from the newest data on %s. Writes that only lost members had are lost.", strings.Join(slices.Compact(holders), ", "))}
-		if intact := v.survey.Reachable(func(h *cluster.Host) bool { return h.EtcdData }); len(intact) > (len(c.EtcdHosts())+len(v.dead))/2 && v.earlier == nil {
-			what = append(what, "Most members still have their data. If they are only stopped, `spray cluster` starts them again.")
-		}
-		if err := v.prepare(ctx, c, what...); err != nil {
+		if err := v.prepare(ctx, c, v.describeRecovery(c, survivors)...); err != nil {
 			return err
 		}
-		if err := v.halt(ctx, c); err != nil {
-			return err
+		// Data that is in use can be read only when its member has stopped. Any other is tried out before anything stops.
+		if v.aside == "" {
+			if err := v.halt(ctx, c); err != nil {
+				return err
+			}
 		}
 		newest, err := v.salvage(ctx, rebuild, survivors)
 		if err != nil {
 			return err
 		}
-		build := engine.Node{Name: revivalBuild, Host: newest.Host.Name, Steps: do(rebuild.From(newest, &v.record.Bumped))}
-		if err := v.execute(ctx, []engine.Node{build}, v.options()); err != nil {
+		if v.encryption, err = v.encryptionOf(ctx, newest); err != nil {
 			return err
+		}
+		var built etcd.Built
+		if err := v.buildData(ctx, newest.Host, rebuild.From(newest, &built), &built); err != nil {
+			return err
+		}
+		if v.aside != "" {
+			if err := v.halt(ctx, c); err != nil {
+				return err
+			}
 		}
 		return v.replace(ctx, c, rebuild, newest.Host)
 	})
 }
 
+// describeRecovery says which data the recovery goes on from, and what that costs.
+func (v *revival) describeRecovery(c *spec.Cluster, survivors []*etcd.Survivor) []string {
+	var names []string
+	for _, s := range survivors {
+		names = append(names, s.Host.Name)
+	}
+	holders := strings.Join(slices.Compact(names), ", ")
+	if v.aside != "" {
+		return []string{fmt.Sprintf("Recovery goes back to the newest %s on %s. That undoes every change to the cluster since it was set aside.", v.aside, holders)}
+	}
+	what := []string{fmt.Sprintf("Recovery goes on from the newest data on %s. Writes that only lost members had are lost.", holders)}
+	intact := v.survey.Reachable(func(h *cluster.Host) bool { return h.EtcdData && !h.Superseded() })
+	switch e := v.earlier; {
+	case v.isLastResort(survivors[0]):
+		what = append(what, "No host that answers has the data that the cluster last ran on. This data is older: it is from a backup, or from before a restore or recovery.")
+	case e != nil && e.GoesBack() && v.survey.Revived(e):
+		what = append(what, "That is the data of the unfinished restore, since the cluster has run on it. --from brings back what the restore has set aside.")
+	case e != nil && e.GoesBack():
+		what = append(what, "That undoes the unfinished restore: its data is not used.")
+	case e == nil && len(intact) > (len(c.EtcdHosts())+len(v.dead))/2:
+		what = append(what, "Most members still have their data. If they are only stopped, `spray cluster` starts them again.")
+	}
+	return what
+}
+
 // requireNoQuorum also waits out an election, where enough members answer to hold one.
 // After an unfinished attempt it asks nothing: a recovery is then the way on.
 func (v *revival) requireNoQuorum(ctx context.Context, patience time.Duration) error {
-	if v.from != nil || v.earlier != nil && !v.survey.Revived(v.earlier) {
+	if v.record.GoesBack() || v.earlier != nil && !v.survey.Revived(v.earlier) {
 		return nil
 	}
 	client, err := v.survey.EtcdClient()
@@ -74,25 +104,35 @@ func (v *revival) requireNoQuorum(ctx context.Context, patience time.Duration) e
 		}
 		return nil
 	})
-	if voters, healthy := state.Voters(); healthy > 0 {
+	voters, healthy := state.Voters()
+	if e := v.earlier; healthy > 0 && e != nil && e.GoesBack() {
+		advice := fmt.Sprintf("a restore is unfinished, and the cluster has begun to run on its data; finish it with `%s`", e.Command())
+		if aside := v.replacedBy(e); aside != "" {
+			advice += fmt.Sprintf(", or go back to the data from before with `%s`", (&cluster.Revival{From: aside, Dead: v.dead}).Command())
+		}
+		return errors.New(advice)
+	}
+	if healthy > 0 {
 		return fmt.Errorf("etcd has a quorum (%d of %d members serve), so a recovery could only lose writes or make a second cluster; "+
 			"`spray cluster` repairs a member, and `spray remove-node` takes a dead one out", healthy, voters)
 	}
 	return ctx.Err()
 }
 
-// survivors lists the data on the etcd hosts, and checks that each has room to work on it.
+// survivors lists the data to choose from, and checks that each host has room to work on its own.
 func (v *revival) survivors(ctx context.Context, c *spec.Cluster, rebuild etcd.Rebuild) (all []*etcd.Survivor, err error) {
+	dirs := []string{cluster.MemberDir}
+	for _, id := range v.record.Earlier {
+		dirs = append(dirs, cluster.AsidePrefix+id)
+	}
+	if v.aside != "" {
+		if known := v.setAside(); !slices.Contains(known, v.aside) {
+			return nil, UsageError{fmt.Errorf("--from names %s, but the data that is set aside on the reachable etcd hosts is: %s", v.aside, cmp.Or(strings.Join(known, ", "), "none"))}
+		}
+		dirs = []string{v.aside}
+	}
 	for _, h := range c.EtcdHosts() {
-		host := v.survey.Host(h.Name).Target
-		own, err := rebuild.Survivors(ctx, host, h)
-		var size int64
-		for _, s := range own {
-			size += s.Size
-		}
-		if err == nil && len(own) > 0 {
-			err = rebuild.Room(ctx, host, h, size)
-		}
+		own, err := etcd.Survivors(ctx, v.survey.Host(h.Name).Target, h, dirs...)
 		if err != nil {
 			return nil, err
 		}
@@ -101,7 +141,44 @@ func (v *revival) survivors(ctx context.Context, c *spec.Cluster, rebuild etcd.R
 	if len(all) == 0 {
 		return nil, errors.New("no reachable etcd host has any data; `spray etcd restore FILE` brings back a backup")
 	}
-	return all, nil
+	// A restore raises the revision, so its data would pass for the newest.
+	if better := slices.DeleteFunc(slices.Clone(all), v.isLastResort); len(better) > 0 {
+		all = better
+	}
+	sizes := map[*spec.Host]int64{}
+	for _, s := range all {
+		sizes[s.Host] += s.Size
+	}
+	for h, size := range sizes {
+		err = errors.Join(err, rebuild.Room(ctx, v.survey.Host(h.Name).Target, h, size))
+	}
+	return all, err
+}
+
+func (v *revival) isLastResort(s *etcd.Survivor) bool {
+	id := v.survey.Host(s.Host.Name).Etcd.Clusters[s.Dir]
+	return id != "" && slices.Contains(v.record.LastResort, id)
+}
+
+// setAside returns the names of the data that is set aside on the etcd hosts, from the oldest on.
+func (v *revival) setAside() (dirs []string) {
+	for _, h := range v.survey.EtcdHosts() {
+		dirs = slices.AppendSeq(dirs, maps.Keys(h.Etcd.Clusters))
+	}
+	slices.Sort(dirs)
+	return slices.DeleteFunc(slices.Compact(dirs), func(dir string) bool { return dir == cluster.MemberDir })
+}
+
+// replacedBy returns the name under which the cluster's last data was set aside by an attempt or by those that it follows, or "".
+func (v *revival) replacedBy(r *cluster.Revival) string {
+	for _, id := range slices.Backward(append(slices.Clone(r.Earlier), r.ID)) {
+		for _, h := range v.survey.EtcdHosts() {
+			if of, has := h.Etcd.Clusters[cluster.AsidePrefix+id]; has && !slices.Contains(r.LastResort, of) {
+				return cluster.AsidePrefix + id
+			}
+		}
+	}
+	return ""
 }
 
 // salvage reads every survivor, and returns the one to go on from.

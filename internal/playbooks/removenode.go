@@ -135,6 +135,7 @@ func (r *run) findLeavers(ctx context.Context, names []string, reset bool) ([]*l
 func (r *run) recognise(ctx context.Context, leavers []*leaver) error {
 	for _, l := range leavers {
 		h := r.survey.Host(l.Name)
+		h.Admit()
 		if l.reset = h.Reachable() && r.isItself(h); l.reset {
 			l.member = cmp.Or(l.member, r.live.Etcd.MemberOn(h))
 			continue
@@ -207,7 +208,11 @@ func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.
 		return nil, err
 	}
 	for _, h := range r.survey.Hosts() {
-		if !h.Reachable() && !slices.Contains(names, h.Name) {
+		switch {
+		case h.Reachable() || slices.Contains(names, h.Name):
+		case h.Superseded():
+			r.UI.Warn(h.Err.Error())
+		default:
 			r.UI.Warn(fmt.Sprintf("%s cannot be reached (%v); when it is back, `spray scale` brings it up to date", h.Name, h.WhyUnreachable()))
 		}
 	}
@@ -270,8 +275,9 @@ func (l *leaver) rank() int {
 
 func (b *builder) drainToRemove(l *leaver, removal spec.Removal) []engine.Step {
 	d := b.c.Rollout.Drain
-	d.Enabled, d.FailOnFailure = true, !removal.Ungraceful
-	if removal.Ungraceful {
+	// The kubelet of a superseded host listens to its own API server, so no eviction would end.
+	d.Enabled, d.FailOnFailure = !b.survey.Host(l.Name).Superseded(), !removal.Ungraceful
+	if removal.Ungraceful || !d.Enabled {
 		return do(b.api.Drain(l.NodeName, d))
 	}
 	return do(b.api.Drain(l.NodeName, d), node.VolumesDetached(b.api, l.NodeName, d.Timeout))

@@ -25,6 +25,9 @@ func Reset(ctx context.Context, s *Session) (*engine.Recap, error) {
 		if err := r.visit(ctx, r.machines(r.selected)); err != nil {
 			return err
 		}
+		for _, h := range r.survey.Superseded() {
+			h.Admit()
+		}
 		r.reportUnreachable()
 		// Reset is the way out of hosts that disagree, so mayReset judges those.
 		_ = r.survey.IdentifyAmong(func(h *cluster.Host) bool { return !r.selects(h.Name) })

@@ -11,7 +11,6 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/backup"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/roles/etcd"
@@ -37,7 +36,7 @@ func Restore(ctx context.Context, s *Session, file string, dead []string) (*engi
 		return &engine.Recap{DryRun: s.DryRun}, UsageError{fmt.Errorf("%s does not end with a hash: it is cut short, or a copy of a member's own database, "+
 			"in which damage can go unseen (to go on regardless: --skip-gate %s)", file, gateHash)}
 	}
-	return s.revive(ctx, "etcd restore", dead, from, func(ctx context.Context, v *revival) error {
+	return s.revive(ctx, "etcd restore", revival{dead: dead, from: from, encryption: from.Encryption}, func(ctx context.Context, v *revival) error {
 		c, err := v.restoreSpec(ctx, file)
 		if err != nil {
 			return err
@@ -50,8 +49,8 @@ func Restore(ctx context.Context, s *Session, file string, dead []string) (*engi
 		if err := v.prepare(ctx, c, what...); err != nil {
 			return err
 		}
-		upload := engine.Node{Name: revivalBuild, Host: seed.Name, Steps: do(rebuild.Upload(seed, from.Reader, from.Hashed, &v.record.Bumped))}
-		if err := v.execute(ctx, []engine.Node{upload}, v.options()); err != nil {
+		var built etcd.Built
+		if err := v.buildData(ctx, seed, rebuild.Upload(seed, from.Reader, from.Hashed, &built), &built); err != nil {
 			return err
 		}
 		if err := v.halt(ctx, c); err != nil {
@@ -140,21 +139,4 @@ func (v *revival) chooseSeed(ctx context.Context, c *spec.Cluster) (etcd.Rebuild
 		problems = append(problems, err)
 	}
 	return rebuild, nil, errors.Join(problems...)
-}
-
-// placeEncryption gives a control plane the backup's keys. Others that it has stay, for the data that is set aside.
-func (v *revival) placeEncryption(h *spec.Host) engine.Step {
-	file := etcd.EncryptionFile(h.Paths)
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		live, err := host.Read(ctx, file)
-		if err != nil {
-			return nil, err
-		}
-		changes, err := steps.File{Path: file, Content: v.from.Encryption, Secret: true}.Plan(ctx, host)
-		if old, exists := live[file]; exists && !slices.Equal(old.Content, v.from.Encryption) {
-			aside := file + ".aside-" + v.record.ID
-			changes = slices.Insert(changes, 0, steps.Run("keep the present keys as "+aside, engine.Sh("ln -T %s %s", file, aside)))
-		}
-		return changes, err
-	})
 }

@@ -28,13 +28,17 @@ type revival struct {
 	*run
 	dead []string
 	from *backup.Backup // nil in a recovery
+	// aside names the data that a recovery is to bring back, or is empty.
+	aside string
+	// encryption, if set, has the keys that the new data is encrypted with.
+	encryption []byte
 	// earlier is the unfinished attempt that the hosts know of, or nil.
 	earlier *cluster.Revival
 	record  cluster.Revival
 }
 
 // revive calls replace unless the new data serves already, and then brings up the cluster.
-func (s *Session) revive(ctx context.Context, command string, dead []string, from *backup.Backup, replace func(context.Context, *revival) error) (*engine.Recap, error) {
+func (s *Session) revive(ctx context.Context, command string, request revival, replace func(context.Context, *revival) error) (*engine.Recap, error) {
 	if s.Limit != nil {
 		for _, m := range s.machines(isCore) {
 			s.Limit = append(s.Limit, m.Name)
@@ -43,7 +47,8 @@ func (s *Session) revive(ctx context.Context, command string, dead []string, fro
 	// A link that breaks while the records are deleted must not make for a second restore.
 	whole := false
 	return s.change(ctx, func(ctx context.Context, r *run) error {
-		v := &revival{run: r, dead: dead, from: from}
+		v := new(request)
+		v.run = r
 		if err := r.whole(command); err != nil {
 			return err
 		}
@@ -93,7 +98,9 @@ func (v *revival) begin(ctx context.Context) error {
 	if err := cmp.Or(v.requireCore(), v.completeKeys()); err != nil {
 		return err
 	}
-	v.earlier = v.survey.Revival()
+	if v.earlier = v.survey.Revival(); v.earlier != nil && v.survey.Revived(v.earlier) {
+		v.letSettle(ctx, false) // its data may have taken writes, and must not be replaced because a host is just booting
+	}
 	resumed := v.planesToResume()
 	for _, h := range v.survey.Reachable(func(h *cluster.Host) bool { return h.NotTakenOver() && !isCore(h.Machine) }) {
 		if v.dropped = append(v.dropped, h.Name); len(resumed) == 0 {
@@ -108,7 +115,10 @@ func (v *revival) begin(ctx context.Context) error {
 		return err
 	}
 
-	v.record = cluster.Revival{ID: time.Now().UTC().Format(asideTime), Dead: v.dead, Resumed: resumed}
+	v.record = cluster.Revival{ID: v.newID(), From: v.aside, Dead: v.dead, Resumed: resumed}
+	for _, h := range v.survey.Superseded() {
+		v.record.LastResort = append(v.record.LastResort, h.EtcdCluster())
+	}
 	if v.from != nil {
 		v.record.Snapshot = v.from.Digest
 	}
@@ -121,9 +131,29 @@ func (v *revival) begin(ctx context.Context) error {
 	if v.earlier != nil && !v.survey.Revived(v.earlier) {
 		e := v.earlier
 		v.record.Earlier, v.record.Settings = append(slices.Clone(e.Earlier), e.ID), e.Settings
+		v.record.LastResort = append(v.record.LastResort, v.survey.LastResort(e)...)
 		v.record.Kubernetes, v.record.Etcd = release.Newer(v.record.Kubernetes, e.Kubernetes), release.Newer(v.record.Etcd, e.Etcd)
 	}
 	return nil
+}
+
+// newID returns the time, but no earlier one than the hosts know of: the order of attempts must not depend on who has the right clock.
+func (v *revival) newID() string {
+	now := time.Now().UTC()
+	follow := func(id string) {
+		if then, err := time.Parse(asideTime, id); err == nil && now.Sub(then) < time.Millisecond {
+			now = then.Add(time.Millisecond)
+		}
+	}
+	for _, h := range v.survey.Reachable(nil) {
+		if h.Revival != nil {
+			follow(h.Revival.ID)
+		}
+		if h.Etcd.Replacement != nil {
+			follow(h.Etcd.Replacement.ID)
+		}
+	}
+	return now.Format(asideTime)
 }
 
 // completeKeys adds the backup's keys to those of the hosts.
@@ -147,7 +177,7 @@ func (v *revival) completeKeys() error {
 // carriesOn reports whether an earlier attempt at the same thing has data that serves.
 func (v *revival) carriesOn() bool {
 	e := v.earlier
-	if e == nil || e.Placed.IsZero() || v.from != nil && v.from.Digest != e.Snapshot {
+	if e == nil || e.Placed.IsZero() || v.record.Snapshot != e.Snapshot || v.record.From != e.From {
 		return false
 	}
 	return slices.ContainsFunc(v.live.Etcd.Members, func(m *cluster.Member) bool {
@@ -167,6 +197,10 @@ func carryOn(ctx context.Context, v *revival) error {
 	if err := v.confirm(false, fmt.Sprintf("etcd has run on its new data since %s, and keeps it. This finishes that run.", v.record.Placed.UTC().Format("2006-01-02 15:04:05 UTC"))); err != nil {
 		return err
 	}
+	keys, err := v.currentEncryption(ctx, func(h *cluster.Host) bool { return h.Takes(&v.record) })
+	if err != nil {
+		return err
+	}
 	var nodes []engine.Node
 	for _, h := range core(c) {
 		if v.survey.Host(h.Name).Takes(&v.record) {
@@ -174,7 +208,7 @@ func carryOn(ctx context.Context, v *revival) error {
 		}
 		var steps []engine.Step
 		if m := v.live.Etcd.Member(h.Name, ""); m == nil || !m.Healthy() {
-			steps = append(v.stopping(h), v.clearing(h, v.rebuild(c))...)
+			steps = slices.Concat(stopping(h.Machine, v.resumes(h.Name)), v.clearing(h), placeEncryption(h.Machine, keys))
 		}
 		nodes = append(nodes, engine.Node{Name: revivalClear, Host: h.Name, Steps: append(steps, v.recording())})
 	}
@@ -222,7 +256,7 @@ func (v *revival) spec() (*spec.Cluster, error) {
 }
 
 func (v *revival) rebuild(c *spec.Cluster) etcd.Rebuild {
-	return etcd.Rebuild{Role: etcd.Role{Cluster: c, Authority: v.survey.Keys.Etcd, Members: v.live.Etcd, Hosts: v.survey.EtcdHosts()}, ID: v.record.ID, Earlier: v.record.Earlier}
+	return etcd.Rebuild{Role: etcd.Role{Cluster: c, Authority: v.survey.Keys.Etcd, Members: v.live.Etcd, Hosts: v.survey.EtcdHosts()}, ID: v.record.ID}
 }
 
 func core(c *spec.Cluster) []*spec.Host {

@@ -12,7 +12,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/spec"
@@ -55,6 +58,32 @@ func (v *revival) requireDead(ctx context.Context) error {
 		}
 	}
 	return cmp.Or(errors.Join(problems...), v.findAlive(ctx, absent))
+}
+
+// moveOffDead has what spray runs leave the dead hosts now. Kubernetes would take six minutes over that.
+func (v *revival) moveOffDead(ctx context.Context, c *spec.Cluster) error {
+	if len(v.dead) == 0 {
+		return nil
+	}
+	b, err := v.newBuilder(c)
+	if err != nil {
+		return err
+	}
+	own := func(ctx context.Context, d *appsv1.Deployment) (bool, error) {
+		if d.Namespace == metav1.NamespaceSystem && d.Name == "coredns" {
+			return true, nil
+		}
+		return b.installer().Owns(ctx, d)
+	}
+	var marks, moves []engine.Step
+	for _, name := range v.dead {
+		if known := v.machines(func(m spec.Machine) bool { return m.Name == name }); len(known) > 0 {
+			name = known[0].NodeName
+		}
+		marks, moves = append(marks, b.api.DeclareDead(name)), append(moves, b.api.MoveDeployments(name, own))
+	}
+	// All marks come first, or a pod could move from one dead node to the next.
+	return v.execute(ctx, []engine.Node{{Name: revivalDead, Steps: append(marks, moves...)}}, v.options())
 }
 
 // isReachable reports whether the address is that of a control plane or etcd host that answers.

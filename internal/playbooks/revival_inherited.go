@@ -50,13 +50,14 @@ func (v *revival) spares(h *cluster.Host) bool {
 	return h.Joined && (len(v.record.Resumed) > 0 || h.Inherited("kubelet"))
 }
 
+var startKubelet = steps.Command{
+	Summary: "start the kubelet",
+	Unless:  engine.Sh("systemctl is-active --quiet kubelet && systemctl is-enabled --quiet kubelet"),
+	Run:     engine.Sh("systemctl enable --quiet kubelet && systemctl start kubelet"),
+}
+
 // resumePlanes leaves the graph only etcd's steps on those nodes, and has it start their control planes as they were.
 func (v *revival) resumePlanes(b *builder) {
-	startKubelet := steps.Command{
-		Summary: "start the kubelet",
-		Unless:  engine.Sh("systemctl is-active --quiet kubelet && systemctl is-enabled --quiet kubelet"),
-		Run:     engine.Sh("systemctl enable --quiet kubelet && systemctl start kubelet"),
-	}
 	for i := range b.nodes {
 		n := &b.nodes[i]
 		if !v.spares(v.survey.Host(n.Host)) || strings.HasPrefix(n.Name, "etcd/") || n.Name == preinstall.Fetcher {

@@ -30,6 +30,8 @@ const (
 	revivalClear   = "revival/set-aside"
 	revivalPlace   = "revival/place"
 	revivalPlaced  = "revival/placed"
+	revivalDead    = "revival/dead"
+	revivalNote    = "revival/note"
 	revivalDone    = "revival/done"
 )
 
@@ -70,7 +72,7 @@ func (v *revival) prepare(ctx context.Context, c *spec.Cluster, what ...string) 
 		what = append(what, v.whyResumed())
 	}
 	if len(v.dead) > 0 {
-		what = append(what, fmt.Sprintf("It leaves out %s, which must never start again with the old data.", strings.Join(v.dead, ", ")))
+		what = append(what, fmt.Sprintf("It leaves out %s, which must never start again with the old data, and moves the pods of CoreDNS and of the add-ons' Deployments from there.", strings.Join(v.dead, ", ")))
 	}
 	for _, warning := range c.Warnings {
 		v.UI.Warn(warning)
@@ -112,29 +114,53 @@ func (v *revival) checkInventory(c *spec.Cluster) error {
 	return v.checkChanges(c)
 }
 
-func (v *revival) recording() engine.Step {
-	record, err := json.Marshal(v.record)
+// buildData runs the step that makes the new data on the seed, and adds what it has built to the record.
+func (v *revival) buildData(ctx context.Context, seed *spec.Host, step engine.Step, built *etcd.Built) error {
+	if err := v.execute(ctx, []engine.Node{{Name: revivalBuild, Host: seed.Name, Steps: do(step)}}, v.options()); err != nil {
+		return err
+	}
+	if v.record.Cluster, v.record.Bumped = built.Cluster, built.Bumped; v.record.GoesBack() {
+		v.record.LastResort = append(v.record.LastResort, built.Cluster)
+	}
+	return nil
+}
+
+func (v *revival) recording() engine.Step { return storing(cluster.RevivalFile, v.record) }
+
+// noting returns the step that tells a host for good which etcd cluster is the cluster's from now on.
+func (v *revival) noting() engine.Step {
+	if v.record.Cluster == "" {
+		return steps.Group{}
+	}
+	return storing(cluster.ReplacementFile, cluster.Replacement{
+		ID: v.record.ID, Cluster: v.record.Cluster, Authority: cluster.Fingerprint(v.survey.Keys.Etcd.Cert), Dead: v.record.Dead,
+	})
+}
+
+func storing[T cluster.Revival | cluster.Replacement](file string, value T) engine.Step {
+	record, err := json.Marshal(value)
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if err != nil {
 			return nil, err
 		}
-		return steps.File{Path: cluster.RevivalFile, Content: append(record, '\n')}.Plan(ctx, host)
+		return steps.File{Path: file, Content: append(record, '\n')}.Plan(ctx, host)
 	})
 }
 
 // stopping ends a host's control plane and member in such a way that neither a reboot nor a rollback starts them.
-func (v *revival) stopping(h *spec.Host) []engine.Step {
+// With save, the control plane's manifests are kept for controlplane.Resume.
+func stopping(m spec.Machine, save bool) []engine.Step {
 	all := do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
 		return []engine.Change{{Summary: "roll back what a dead run left", Kind: engine.Bookkeeping, Apply: steps.RollBackUnconfirmed}}, nil
 	}))
-	if v.resumes(h.Name) {
-		all = append(all, controlplane.SaveManifests(h.Machine))
+	if save {
+		all = append(all, controlplane.SaveManifests(m))
 	}
-	if h.ControlPlane {
-		all = slices.Concat(all, do(kubelet.Stop()), controlplane.Halt(h.Machine))
+	if m.ControlPlane {
+		all = slices.Concat(all, do(kubelet.Stop()), controlplane.Halt(m))
 	}
-	if h.EtcdMember {
-		all = append(all, etcd.Stop(h.Machine)...)
+	if m.EtcdMember {
+		all = append(all, etcd.Stop(m)...)
 	}
 	return all
 }
@@ -151,21 +177,18 @@ func (v *revival) haltGraph(c *spec.Cluster) (nodes []engine.Node) {
 	for _, h := range core(c) {
 		nodes = append(nodes,
 			engine.Node{Name: revivalRecord, Host: h.Name, Steps: do(v.recording())},
-			engine.Node{Name: revivalStop, Host: h.Name, Steps: v.stopping(h), Needs: []engine.Need{engine.AfterAll(revivalRecord)}})
+			engine.Node{Name: revivalStop, Host: h.Name, Steps: stopping(h.Machine, v.resumes(h.Name)), Needs: []engine.Need{engine.AfterAll(revivalRecord)}})
 	}
 	return nodes
 }
 
 // clearing readies a stopped host for the new data.
-func (v *revival) clearing(h *spec.Host, rebuild etcd.Rebuild) (all []engine.Step) {
+func (v *revival) clearing(h *spec.Host) (all []engine.Step) {
 	if h.ControlPlane { // again, for a container that was just being started
-		all = controlplane.Halt(h.Machine)
+		all = append(controlplane.Halt(h.Machine), keepEncryption(h.Machine, v.record.ID))
 	}
 	if h.EtcdMember {
-		all = append(all, rebuild.SetAside(h))
-	}
-	if h.ControlPlane && v.from != nil && v.from.Encryption != nil {
-		all = append(all, v.placeEncryption(h))
+		all = append(all, etcd.SetAside(h.Machine, v.record.ID))
 	}
 	return all
 }
@@ -179,9 +202,10 @@ func (v *revival) replace(ctx context.Context, c *spec.Cluster, rebuild etcd.Reb
 func (v *revival) replaceGraph(c *spec.Cluster, rebuild etcd.Rebuild, seed *spec.Host) []engine.Node {
 	nodes := []engine.Node{{Name: revivalPlace, Host: seed.Name, Steps: do(rebuild.Place(seed)), Needs: []engine.Need{engine.AfterAll(revivalClear)}}}
 	for _, h := range core(c) {
+		placed := append(placeEncryption(h.Machine, v.encryption), v.recording(), v.noting(), etcd.ClearScratch(h.Machine))
 		nodes = append(nodes,
-			engine.Node{Name: revivalClear, Host: h.Name, Steps: v.clearing(h, rebuild)},
-			engine.Node{Name: revivalPlaced, Host: h.Name, Steps: do(v.recording(), etcd.ClearScratch(h.Machine)), Needs: []engine.Need{engine.AfterAll(revivalPlace)}})
+			engine.Node{Name: revivalClear, Host: h.Name, Steps: v.clearing(h)},
+			engine.Node{Name: revivalPlaced, Host: h.Name, Steps: placed, Needs: []engine.Need{engine.AfterAll(revivalPlace)}})
 	}
 	return nodes
 }
@@ -242,6 +266,7 @@ func (v *revival) converge(ctx context.Context) error {
 	c, err := v.usableSpec()
 	if err == nil {
 		v.warnOfFaults(c)
+		err = v.moveOffDead(ctx, c)
 	}
 	if err == nil && len(v.record.Resumed) > 0 {
 		b, err := v.newBuilder(c)
@@ -321,8 +346,11 @@ func (v *revival) finish(ctx context.Context) error {
 		v.UI.Warn(s.String())
 	}
 	if len(v.dead) > 0 {
-		v.UI.Warn(fmt.Sprintf("%s must not start again with the old data, which would be a second cluster. Wipe each before `spray cluster` adds it back, or take it out with `spray remove-node`",
-			strings.Join(v.dead, ", ")))
+		v.UI.Warn(fmt.Sprintf("%s must not start again with the old data, which would be a second cluster. Wipe each before `spray cluster` adds it back, or take it out with `spray remove-node`. "+
+			"If one does start, run `spray cluster` at once", strings.Join(v.dead, ", ")))
+	}
+	if aside := v.replacedBy(&v.record); v.record.GoesBack() && aside != "" {
+		v.UI.Info(fmt.Sprintf("The data from before is set aside, and `%s` brings it back.", (&cluster.Revival{From: aside, Dead: v.dead}).Command()))
 	}
 	if !v.record.Placed.IsZero() && !v.record.Bumped {
 		v.UI.Warn(fmt.Sprintf("etcd %s cannot bump its revision, so a pod that watches the API may go on seeing objects as they were. The kubelets have been restarted; "+

@@ -164,7 +164,7 @@ func (r *run) requireCluster() error {
 func (r *run) observed(components release.Components, without []string) spec.Observed {
 	o := spec.Observed{
 		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{}, Runtimes: map[string][]spec.Runtime{},
-		Components: components, Live: r.live.Settings, Without: without, KubeletFlags: map[string][]string{},
+		Components: components, Live: r.live.Settings, Without: slices.Concat(without, r.leftOut()), KubeletFlags: map[string][]string{},
 		Kept: map[string]spec.Kept{}, EveryNode: r.everyNode && len(r.dropped) == 0,
 	}
 	for _, m := range r.Source.Machines() {

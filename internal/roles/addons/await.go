@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -198,7 +199,29 @@ func (w *watch) checkWorkload(ctx context.Context, live *addon.Object) error {
 	if behind < wanted && int(behind) <= len(dead) {
 		return nil
 	}
+	// A StatefulSet's pod does not move, since the node may come back with it.
+	if live.GetKind() == "StatefulSet" && len(dead) > 0 {
+		stranded, err := w.podsOn(ctx, live.GetNamespace(), load.Spec.Selector, dead)
+		if err != nil {
+			return err
+		}
+		if int(behind) <= len(stranded) {
+			engine.Warn(ctx, fmt.Sprintf("%s starts again only when its node is back, or is taken out with `spray remove-node`", strings.Join(stranded, ", ")))
+			return nil
+		}
+	}
 	return cmp.Or(w.checkPods(ctx, live), fmt.Errorf("%d of %d pods are new and ready", max(0, wanted-behind), wanted))
+}
+
+// podsOn names the selected pods that are on those nodes.
+func (w *watch) podsOn(ctx context.Context, namespace string, selector *metav1.LabelSelector, nodes []corev1.Node) (names []string, _ error) {
+	pods, err := w.API.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
+	for _, pod := range pods.Items {
+		if slices.ContainsFunc(nodes, func(n corev1.Node) bool { return n.Name == pod.Spec.NodeName }) {
+			names = append(names, fmt.Sprintf("the pod %s/%s on %s", namespace, pod.Name, pod.Spec.NodeName))
+		}
+	}
+	return names, err
 }
 
 // checkPods says why a pod is not ready. Once one has crashed three times under its eyes, its error is permanent.

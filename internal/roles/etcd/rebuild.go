@@ -29,8 +29,6 @@ var rebuildText string
 type Rebuild struct {
 	Role
 	ID string
-	// Earlier are attempts that set data aside, but did not get so far that it is obsolete.
-	Earlier []string
 }
 
 func scratch(m spec.Machine) string { return path.Join(m.Paths.EtcdData, "spray-v1-rebuild") }
@@ -38,8 +36,12 @@ func scratch(m spec.Machine) string { return path.Join(m.Paths.EtcdData, "spray-
 // work is the attempt's own, so that a command that has outlived a killed run spoils nothing.
 func (r Rebuild) work(h *spec.Host) string { return path.Join(scratch(h.Machine), r.ID) }
 
-// asideName is what the directory "member" is called once an attempt has set it aside.
-func asideName(id string) string { return "member.aside-" + id }
+// Built is what is known of the new data once it has been made.
+type Built struct {
+	Cluster cluster.EtcdClusterID
+	// Bumped says that its revision has been raised.
+	Bumped bool
+}
 
 // ClearScratch returns the step that deletes the copies that attempts have made.
 func ClearScratch(m spec.Machine) engine.Step { return steps.Purge{Paths: []string{scratch(m)}} }
@@ -64,27 +66,31 @@ func (r Rebuild) Room(ctx context.Context, host engine.Observer, h *spec.Host, s
 	return err
 }
 
-// Upload returns the step that makes the seed's new data from a snapshot. It reports whether the revision was bumped.
-func (r Rebuild) Upload(h *spec.Host, snapshot func() io.Reader, hashed bool, bumped *bool) engine.Step {
+// Upload returns the step that makes the seed's new data from a snapshot.
+func (r Rebuild) Upload(h *spec.Host, snapshot func() io.Reader, hashed bool, built *Built) engine.Step {
 	const file = "uploaded.db"
 	return always(engine.Change{Summary: "upload the snapshot", Apply: func(ctx context.Context, host engine.Target) error {
 		if _, err := host.Run(ctx, engine.Sh("mkdir -p %s && chmod 700 %s && umask 077 && mkdir -p %s", h.Paths.EtcdData, h.Paths.EtcdData, r.work(h))); err != nil {
 			return err
 		}
 		return host.Upload(ctx, path.Join(r.work(h), file), snapshot())
-	}}, r.build(h, file, hashed, bumped))
+	}}, r.build(h, file, hashed, built))
 }
 
 // build bumps the revision to the time in microseconds. A fixed amount would not
 // do: the second restore of a backup would fall behind what clients saw after the first.
-func (r Rebuild) build(h *spec.Host, file string, hashed bool, bumped *bool) engine.Change {
+func (r Rebuild) build(h *spec.Host, file string, hashed bool, built *Built) engine.Change {
 	return engine.Change{Summary: "build etcd's new data, and try it out", Apply: func(ctx context.Context, host engine.Target) error {
 		words := []string{"build", file, cluster.Digest(string(r.Authority.Cert), r.ID), strconv.FormatInt(time.Now().UnixMicro(), 10)}
 		if !hashed {
 			words = append(words, "--skip-hash-check")
 		}
 		out, err := host.Run(ctx, r.call(h, words...))
-		*bumped = strings.Contains(out, "bumped")
+		if err != nil {
+			return err
+		}
+		clusters, err := cluster.ReadEtcdClusters(ctx, host, path.Join(r.work(h), "new"))
+		*built = Built{Cluster: clusters[cluster.MemberDir], Bumped: strings.Contains(out, "bumped")}
 		return err
 	}}
 }
@@ -94,16 +100,16 @@ func always(changes ...engine.Change) engine.Step {
 	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) { return slices.Clone(changes), nil })
 }
 
-// SetAside returns the step that renames a stopped member's data. It never replaces anything.
-func (r Rebuild) SetAside(h *spec.Host) engine.Step {
-	member, aside := path.Join(h.Paths.EtcdData, "member"), path.Join(h.Paths.EtcdData, asideName(r.ID))
+// SetAside returns the step that renames a stopped member's data, to a name that ends in id. It never replaces anything.
+func SetAside(m spec.Machine, id string) engine.Step {
+	member, aside := path.Join(m.Paths.EtcdData, cluster.MemberDir), path.Join(m.Paths.EtcdData, cluster.AsidePrefix+id)
 	return steps.Command{
 		Summary: "set etcd's data aside, as " + aside,
 		Unless:  engine.Sh("[ ! -e %s ]", member),
 		Run: engine.Sh(`set -e; member=%s aside=%s
 [ ! -e "$aside" ] || { echo "$aside exists already" >&2; exit 1; }
 [ ! -e "$member/snap/db" ] || flock -n "$member/snap/db" true || { echo "an etcd that spray did not start is using $member; stop it, and run again" >&2; exit 1; }
-sync %s; mv -T "$member" "$aside"; sync %s`, member, aside, steps.StateDir, h.Paths.EtcdData),
+[ ! -d %s ] || sync %s; mv -T "$member" "$aside"; sync %s`, member, aside, steps.StateDir, steps.StateDir, m.Paths.EtcdData),
 	}
 }
 
@@ -143,12 +149,8 @@ func (s *Survivor) String() string {
 	return fmt.Sprintf("%s on %s", path.Join(s.Host.Paths.EtcdData, s.Dir), s.Host.Name)
 }
 
-// Survivors lists the data that h has.
-func (r Rebuild) Survivors(ctx context.Context, host engine.Observer, h *spec.Host) (found []*Survivor, err error) {
-	dirs := []string{"member"}
-	for _, id := range r.Earlier {
-		dirs = append(dirs, asideName(id))
-	}
+// Survivors lists those of the named directories of data that h has.
+func Survivors(ctx context.Context, host engine.Observer, h *spec.Host, dirs ...string) (found []*Survivor, err error) {
 	out, err := host.Query(ctx, engine.Command{Script: engine.Sh("cd %s 2>/dev/null || exit 0\n", h.Paths.EtcdData).Script +
 		"for d in " + engine.QuoteAll(dirs) + `; do [ ! -s "$d/snap/db" ] || du -sk "$d/" || :; done`})
 	for line := range strings.Lines(out) {
@@ -188,7 +190,7 @@ func Newest(survivors []*Survivor) *Survivor {
 	})
 }
 
-// From returns the step that makes the new data on a survivor's own host. It reports whether the revision was bumped.
-func (r Rebuild) From(s *Survivor, bumped *bool) engine.Step {
-	return always(r.build(s.Host, s.Dir+".db", s.Condition != Unreplayed, bumped))
+// From returns the step that makes the new data on a survivor's own host.
+func (r Rebuild) From(s *Survivor, built *Built) engine.Step {
+	return always(r.build(s.Host, s.Dir+".db", s.Condition != Unreplayed, built))
 }

@@ -12,11 +12,12 @@ import (
 	"github.com/spray/spray/engine/steps/stepstest"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/sharedtest"
 	"github.com/spray/spray/internal/spec"
 )
 
-func attempt(id string, earlier ...string) Rebuild {
-	return Rebuild{Role: Role{Members: &cluster.EtcdState{}}, ID: id, Earlier: earlier}
+func attempt(id string) Rebuild {
+	return Rebuild{Role: Role{Members: &cluster.EtcdState{}}, ID: id}
 }
 
 func TestNewest(t *testing.T) {
@@ -36,17 +37,17 @@ func TestSetAsideReplacesNothing(t *testing.T) {
 	host, h := stepstest.New(t, "du"), member()
 	const data = "cd '/data/my etcd'; "
 	host.Write(map[string]string{"/data/my etcd/member/snap/db": "first", "/var/lib/spray/v1/revival.json": ""})
-	host.Converge(attempt("1").SetAside(h))
+	host.Converge(SetAside(h.Machine, "1"))
 	host.Write(map[string]string{"/data/my etcd/member/snap/db": "second"})
-	host.Fails(attempt("1").SetAside(h), "exists already")
+	host.Fails(SetAside(h.Machine, "1"), "exists already")
 
 	host.Sh(data + "setsid flock -o member/snap/db sh -c ': >held; while [ -e held ]; do sleep 0.05; done' >/dev/null 2>&1 & until [ -e held ]; do sleep 0.05; done")
-	host.Fails(attempt("2").SetAside(h), "is using")
+	host.Fails(SetAside(h.Machine, "2"), "is using")
 	host.Sh(data + "rm held; flock member/snap/db true")
-	host.Converge(attempt("2").SetAside(h))
+	host.Converge(SetAside(h.Machine, "2"))
 	host.Want(data+"grep -r . | sort", "member.aside-1/snap/db:first\nmember.aside-2/snap/db:second")
 
-	found, err := attempt("3", "0", "2").Survivors(t.Context(), host, h)
+	found, err := Survivors(t.Context(), host, h, "member", "member.aside-0", "member.aside-2")
 	if err != nil || len(found) != 1 || found[0].Dir != "member.aside-2" || found[0].Size == 0 {
 		t.Errorf("the survivors are %v, %v", found, err)
 	}
@@ -56,11 +57,11 @@ func TestSetAsideReplacesNothing(t *testing.T) {
 func withEtcd(t *testing.T, test func(*testing.T, *stepstest.Sandbox, *spec.Host)) {
 	dirs := filepath.SplitList(os.Getenv("SPRAY_TEST_ETCD"))
 	if len(dirs) == 0 {
-		t.Skip("SPRAY_TEST_ETCD names no directories with etcd's programs")
+		sharedtest.Lacks(t, "directories with etcd's programs in SPRAY_TEST_ETCD")
 	}
 	for _, dir := range dirs {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
-			host, h := stepstest.New(t, "cut", "du"), member()
+			host, h := stepstest.New(t, "cut", "du", "od", "tr"), member()
 			programs, _ := filepath.Glob(filepath.Join(dir, "etcd*"))
 			for _, program := range programs {
 				copyProgram(t, program, host.Path("/usr/local/bin/"+filepath.Base(program)))
@@ -103,8 +104,8 @@ func TestRebuildFromASurvivor(t *testing.T) {
 		const sums = "cd '/data/my etcd'/%; sha256sum */*"
 		before := host.Sh("cp /tmp/stale '/data/my etcd/member/snap/db'; " + strings.Replace(sums, "%", "member", 1))
 
-		r, bumped, began := attempt("1"), false, time.Now()
-		survivors, err := r.Survivors(t.Context(), host, h)
+		r, built, began := attempt("1"), Built{}, time.Now()
+		survivors, err := Survivors(t.Context(), host, h, "member")
 		if err != nil || len(survivors) != 1 {
 			t.Fatal(survivors, err)
 		}
@@ -112,12 +113,17 @@ func TestRebuildFromASurvivor(t *testing.T) {
 		if _, err := host.Try(r.Salvage(s)); err != nil || s.Condition != Whole || s.Revision != 3 {
 			t.Fatalf("%+v, %v", *s, err)
 		}
-		if _, err := host.Try(r.From(s, &bumped), r.SetAside(h), r.Place(h), ClearScratch(h.Machine)); err != nil {
+		if _, err := host.Try(r.From(s, &built), SetAside(h.Machine, r.ID), r.Place(h), ClearScratch(h.Machine)); err != nil {
 			t.Fatal(err)
 		}
 		host.Want(strings.Replace(sums, "%", "member.aside-1", 1), before)
 		got := strings.Fields(serve(host, h, `ctl get late --print-value-only; ctl member list | grep -c .; ctl endpoint status -w json | number revision
-ctl get early --rev 2 2>&1 | grep -q compacted && echo compacted || echo readable`))
+ctl get early --rev 2 2>&1 | grep -q compacted && echo compacted || echo readable
+ctl endpoint status -w json | number cluster_id`))
+		if id, _ := strconv.ParseUint(got[4], 10, 64); string(built.Cluster) != strconv.FormatUint(id, 16) {
+			t.Errorf("the log names the cluster %q, and etcd %x", built.Cluster, id)
+		}
+		bumped := built.Bumped
 		revision, _ := strconv.ParseInt(got[2], 10, 64)
 		if got[0] != "2" || got[1] != "1" || bumped != (revision >= began.UnixMicro()) || bumped != (got[3] == "compacted") {
 			t.Errorf("value, members, revision and history are %q; bumped is %t", got, bumped)
@@ -136,7 +142,7 @@ func TestSalvageOfDamagedData(t *testing.T) {
 		if _, err := host.Try(r.Salvage(s)); err != nil || s.Condition != Unreplayed || s.Revision != 2 || s.Fault == "" {
 			t.Fatalf("with a damaged log: %+v, %v", *s, err)
 		}
-		if _, err := host.Try(r.From(s, new(bool))); err != nil {
+		if _, err := host.Try(r.From(s, new(Built))); err != nil {
 			t.Fatal(err)
 		}
 		host.Sh("echo damaged >'/data/my etcd/member/snap/db'")
@@ -159,7 +165,7 @@ ctl alarm list | grep NOSPACE`)
 		if _, err := host.Try(r.Salvage(s)); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := host.Try(r.From(s, new(bool)), r.SetAside(h), r.Place(h)); err != nil {
+		if _, err := host.Try(r.From(s, new(Built)), SetAside(h.Machine, r.ID), r.Place(h)); err != nil {
 			t.Fatal(err)
 		}
 		if got := serve(host, h, "ctl alarm list; ctl put key new"); got != "OK" {
