@@ -264,7 +264,11 @@ func (s *EtcdState) Problems() []string {
 			problems = append(problems, fmt.Sprintf("etcd member %s is still a learner; `spray scale` finishes its joining", m))
 		}
 		for _, alarm := range m.Alarms {
-			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm %s; for NOSPACE, run `etcdctl defrag` and `etcdctl alarm disarm`; for CORRUPT, replace it with `spray remove-node %s` and `spray scale`", m, alarm, m))
+			way := fmt.Sprintf("replace it with `spray remove-node %s` and `spray scale`", m)
+			if alarm == pb.AlarmType_NOSPACE.String() {
+				way = "`spray cluster` frees space and lifts it"
+			}
+			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm %s; %s", m, alarm, way))
 		}
 	}
 	if !s.HasQuorum() {

@@ -67,8 +67,13 @@ func (r *run) hostReport(ctx context.Context, c *spec.Cluster, h *cluster.Host) 
 	}
 	report.Node = nodeState(h.IsNode() && r.live.APIErr != nil, node != nil, report.Ready)
 	switch {
+	case h.Superseded():
+		report.Reachable, report.findings = true, []Finding{worded(severityProblem, h.Name, componentEtcd, h.Err.Error())}
 	case !h.Reachable():
 		gone := remedy{advice: "bring it back, or if it is gone for good, take it out with `spray remove-node " + h.Name + "`"}
+		if h.EtcdMember && member == nil && r.declaredDead(h.Machine) {
+			gone.advice = "it was declared dead, and must not start with its old data: wipe it and run `spray cluster`, or take it out with `spray remove-node " + h.Name + "`"
+		}
 		report.findings = []Finding{problemOf(h.Name, componentSSH, h.Name+" cannot be reached: "+h.WhyUnreachable(), gone)}
 	case report.Joined:
 		r.examine(ctx, c, h, &report)

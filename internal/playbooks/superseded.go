@@ -25,10 +25,6 @@ const (
 // hosts that neither answer nor are members, since they may come back with such data. While there is one, the control
 // planes that were declared dead with it stay out too: their API servers still list it.
 func (r *run) leftOut() (names []string) {
-	declaredDead := func(m spec.Machine) bool {
-		last := r.survey.Replacement()
-		return last != nil && slices.Contains(last.Dead, m.Name)
-	}
 	absent := r.machines(func(m spec.Machine) bool { return isCore(m) && !r.survey.Host(m.Name).Reachable() })
 	if len(absent) == 0 {
 		return nil
@@ -36,16 +32,22 @@ func (r *run) leftOut() (names []string) {
 	// A member that no host accounts for may be that of one which does not answer.
 	allKnown := len(r.live.Etcd.Members) > 0 && !slices.ContainsFunc(r.strays(), func(s stray) bool { return s.member != nil })
 	for _, m := range absent {
-		if r.survey.Host(m.Name).Superseded() || m.EtcdMember && r.memberOf(m) == nil && (allKnown || declaredDead(m)) {
+		if r.survey.Host(m.Name).Superseded() || m.EtcdMember && r.memberOf(m) == nil && (allKnown || r.declaredDead(m)) {
 			names = append(names, m.Name)
 		}
 	}
 	for _, m := range absent {
-		if len(names) > 0 && !m.EtcdMember && declaredDead(m) {
+		if len(names) > 0 && !m.EtcdMember && r.declaredDead(m) {
 			names = append(names, m.Name)
 		}
 	}
 	return names
+}
+
+// declaredDead reports whether the last restore or recovery went on without the machine.
+func (r *run) declaredDead(m spec.Machine) bool {
+	last := r.survey.Replacement()
+	return last != nil && slices.Contains(last.Dead, m.Name)
 }
 
 // retireSuperseded stops the member and the control plane of each host that has come back with superseded data, and sets

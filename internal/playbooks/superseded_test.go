@@ -1,6 +1,8 @@
 package playbooks
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -36,6 +38,7 @@ func TestNothingIsPointedAtTheDead(t *testing.T) {
 	w.wantEndpoints(1, 1)
 	valid(t, must(w.clusterGraph(w.spec())))
 	valid(t, w.scaling())
+	fails(t, errors.New(w.hostReport(t.Context(), nil, w.survey.Host("cp2")).findings[0].Advice), "must not start with its old data")
 	valid(t, w.removing("cp1"))
 	w.live.Etcd.Members = nil // the survivor is stopped
 	w.wantEndpoints(1, 1)
@@ -64,6 +67,9 @@ func TestNothingIsPointedAtTwoEtcdClusters(t *testing.T) {
 	w.survey.FindSuperseded()
 	w.wantEndpoints(1, 1)
 	valid(t, must(w.clusterGraph(w.spec())))
+
+	report := w.hostReport(t.Context(), nil, w.survey.Host("cp1"))
+	same(t, []string{report.findings[0].Command, fmt.Sprint(len(report.findings), report.Reachable)}, []string{"spray cluster", "1 true"})
 
 	nodes := slices.Concat(retirement(w.survey.Host("cp1"), nil, nil, "2"), retirement(w.survey.Host("cp2"), nil, nil, "2"))
 	stops(t, nodes, "superseded/stop@cp1", "superseded/set-aside@cp1", "superseded/set-aside@cp2")
