@@ -25,7 +25,7 @@ func EnvFlags(env string) ([]string, error) {
 			kept = append(kept, line)
 		}
 	}
-	assignments, err := shellwords.Split(strings.ReplaceAll(strings.Join(kept, ""), "\\\n", " "))
+	assignments, err := shellwords.Assignments(strings.ReplaceAll(strings.Join(kept, ""), "\\\n", " "))
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +33,7 @@ func EnvFlags(env string) ([]string, error) {
 	for _, word := range assignments {
 		// A word with no name before it is the rest of a value that has no quotes.
 		if value := assignment.ReplaceAllString(word, ""); value == word || strings.Contains(value, "--") {
-			words, err := shellwords.Split(value)
+			words, err := shellwords.UnitWords(value)
 			if err != nil {
 				return nil, fmt.Errorf("%s %w", assignment.FindString(word), err)
 			}

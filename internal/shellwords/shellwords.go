@@ -8,12 +8,26 @@ import (
 )
 
 // Split takes a # as any other character.
-func Split(s string) ([]string, error) { return split(s, false) }
+func Split(s string) ([]string, error) { return split(s, dialect{escaped: `"\`}) }
 
 // BeforeComment ends at a word that starts with #.
-func BeforeComment(s string) ([]string, error) { return split(s, true) }
+func BeforeComment(s string) ([]string, error) {
+	return split(s, dialect{escaped: `"\`, comments: true})
+}
 
-func split(s string, comments bool) ([]string, error) {
+// Assignments splits an environment file of systemd's.
+func Assignments(s string) ([]string, error) { return split(s, dialect{escaped: "\"\\$`"}) }
+
+// UnitWords splits a variable as systemd does for a command line, where a backslash counts within any quotes.
+func UnitWords(s string) ([]string, error) { return split(s, dialect{alwaysEscapes: true}) }
+
+type dialect struct {
+	// escaped has the characters before which a backslash within double quotes is dropped.
+	escaped                 string
+	alwaysEscapes, comments bool
+}
+
+func split(s string, d dialect) ([]string, error) {
 	var (
 		words  []string
 		word   []byte
@@ -24,11 +38,11 @@ func split(s string, comments bool) ([]string, error) {
 		switch c := s[i]; {
 		case quote != 0 && c == quote:
 			quote = 0
-		case c == '\\' && quote != '\'':
+		case c == '\\' && (quote != '\'' || d.alwaysEscapes):
 			if i++; i == len(s) {
 				return nil, errors.New("a backslash is the last character; remove or double it")
 			}
-			if quote == '"' && s[i] != '"' && s[i] != '\\' {
+			if quote == '"' && !d.alwaysEscapes && strings.IndexByte(d.escaped, s[i]) < 0 {
 				word = append(word, c)
 			}
 			word, inWord = append(word, s[i]), true
@@ -40,7 +54,7 @@ func split(s string, comments bool) ([]string, error) {
 			if inWord {
 				words, word, inWord = append(words, string(word)), nil, false
 			}
-		case c == '#' && comments && !inWord:
+		case c == '#' && d.comments && !inWord:
 			return words, nil
 		default:
 			word, inWord = append(word, c), true

@@ -19,6 +19,13 @@ KUBELET_VOLUME_PLUGIN="'--volume_plugin_dir=/opt/my plugins'"
 	}
 }
 
+func TestEnvReadsBack(t *testing.T) {
+	flags := []string{`--a=it's "x"`, `--b=$A\n\\ %`, "--c=`d`"}
+	if got, err := kubeletconfig.EnvFlags(string(Env(flags))); err != nil || !slices.Equal(got, flags) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 var intended = []string{"--v=2", "--node-ip=10.0.0.4", "--config=/k.yaml", "--eviction-hard=memory.available<5%"}
 
 func TestFlagsLostFromTheFile(t *testing.T) {
