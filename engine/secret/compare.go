@@ -38,7 +38,7 @@ func (s *Set) ComparingUnmarked(file string, old, new []byte) *Set {
 	var doubtful []string
 	for _, set := range settingsOf(file, string(old)) {
 		switch {
-		case values[set.value]:
+		case values[set.value], strings.Contains(set.name, ".spray/"): // its own annotations hold digests
 		case isSecret[set.name] && !s.FoundIn(set.value):
 			doubtful = append(doubtful, set.value)
 		case plain(replace(set.value, own.known(set.value), func(string) string { return " " }), known):

@@ -68,8 +68,8 @@ var (
 
 	// structural matches the fields that say what a part of a Kubernetes object is, and not what it holds.
 	structural = regexp.MustCompile(`^(?:name|namespace|kind|apiVersion|apiGroups?|resources|verbs|type|key|operator|effect|protocol|scheme|command|image|app|` +
-		`k8s-app|component|tier|add|drop|serviceAccount|fieldPath|\w+(?:Name|Names|Policy|Mode))$|\.io/|\.spray/`)
-	nameLike = regexp.MustCompile(`^[A-Za-z]{1,40}(?:\d(?:alpha|beta|s)?\d?)?(?:[-.,/:][A-Za-z]{0,40}\d{0,3})*$`)
+		`k8s-app|component|tier|add|drop|serviceAccount|fieldPath|\w+(?:Name|Names|Policy|Mode))$|\.io/`)
+	nameLike = regexp.MustCompile(`^[A-Za-z]{1,40}(?:\d(?:alpha|beta|s)?\d?)?(?:[-_.,/:][A-Za-z]{0,40}\d{0,3})*$`)
 )
 
 func partsOf(text string) []string { return separators.Split(text, -1) }

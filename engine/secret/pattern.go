@@ -121,15 +121,14 @@ func escaped(secret string) pattern {
 
 // expression takes the words of a secret, of which the first and the last may be empty.
 func expression(secret string, words []string) string {
-	letters := len(strings.Join(words, ""))
-	if letters < shortest {
+	if len(strings.Join(words, "")) < shortest {
 		return spelt(secret)
 	}
 	var b strings.Builder
 	for i, gap := range gaps.FindAllString(secret, -1) {
 		b.WriteString(words[i])
 		switch atEdge := words[i] == "" || words[i+1] == ""; {
-		case atEdge && (isQuoting(gap) || letters >= telling && strings.ContainsAny(gap, `\%$'"`)): // it may have been escaped
+		case atEdge && strings.ContainsAny(gap, `\%$'"`): // it may be an escape
 			b.WriteString("(?:" + spelt(gap) + ")?")
 		case atEdge:
 			b.WriteString(spelt(gap))

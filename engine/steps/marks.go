@@ -49,13 +49,26 @@ func (f File) secrets(ctx context.Context, old engine.File, record []byte) *secr
 	return known.Comparing(f.Path, old.Content, f.Content)
 }
 
+// RecallSecrets adds to the context's secrets those that steps have written to these files.
+func RecallSecrets(ctx context.Context, host engine.Observer, files ...string) error {
+	paths := slices.Clone(files)
+	for _, file := range files {
+		paths = append(paths, entry(marksDir, file))
+	}
+	found, err := host.Read(ctx, paths...)
+	for _, file := range files {
+		secret.From(ctx).Recall(found[file].Content, secret.Marks(found[entry(marksDir, file)].Content))
+	}
+	return err
+}
+
 // noteSecrets returns the changes that mark secrets in files that are as they should be. An earlier
 // release may have written them, or a value may have become secret since.
 func (files Files) noteSecrets(ctx context.Context, host engine.Observer) (changes []engine.Change, _ error) {
 	var paths []string
 	marks := map[string]secret.Marks{}
 	for _, f := range files {
-		if f.Secret && !f.MayHoldSecrets {
+		if !f.MayHoldSecrets && (f.Secret || f.mode()&0o004 != 0) {
 			continue
 		}
 		if marks[f.Path] = f.marks(ctx); marks[f.Path] != "" {

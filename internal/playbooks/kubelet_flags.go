@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/internal/cluster"
 	"github.com/spray/spray/internal/kubeletconfig"
 	"github.com/spray/spray/internal/prose"
@@ -53,7 +54,8 @@ func (r *run) lostKubeletFlags(ctx context.Context, host engine.Observer, h *spe
 			named = append(named, flag)
 		}
 	}
-	return problems, nil
+	// A flag that the inventory has dropped may have been secret.
+	return secret.From(ctx).ComparingUnmarked(kubelet.EnvName, kubelet.Env(has), kubelet.Env(h.Kubelet.Flags)).RedactAll(problems), nil
 }
 
 // describeKeptFlags names the flags that the kubelets of these hosts keep through a takeover. Their values may be secret.

@@ -61,7 +61,7 @@ type Host struct {
 type HTTPProxy struct {
 	HTTP, HTTPS, NoProxy string
 	CAFile               string // on the host
-	// Vaulted says that an address without a login is secret all the same.
+	// Vaulted says that these have no login, and hold a secret all the same.
 	Vaulted bool
 }
 

@@ -163,9 +163,9 @@ func (h hostReader) httpProxy(s *shared) HTTPProxy {
 	r := h.reader
 	p := HTTPProxy{HTTP: r.hideLogin(httpProxy.get(r)), HTTPS: r.hideLogin(httpsProxy.get(r)), CAFile: proxyCA.get(r)}
 	if p.HTTP+p.HTTPS != "" {
-		p.Vaulted = !p.Secret() && r.secretsIn(valueOf(p.HTTP+" "+p.HTTPS)) != nil
 		own := []string{h.NodeName, addressText(h.IP), addressText(h.AccessIP)}
 		p.NoProxy = strings.Join(sortedSet(slices.Concat(s.noProxy, own, noProxy.get(r), extraNoProxy.get(r))), ",")
+		p.Vaulted = !p.Secret() && r.secretsIn(valueOf([]string{p.HTTP, p.HTTPS, p.NoProxy})) != nil
 	}
 	return p
 }

@@ -107,3 +107,12 @@ func (r *reader) checkArguments(d *declaration, found setting) {
 func (p *pass) secretSettings(settings map[string]string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(settings)), func(name string) bool { return !p.holdsSecret(valueOf(settings[name])) })
 }
+
+// Variables returns the name of each variable that spray honours, and whether it is marked as one that holds secrets.
+func Variables() map[string]bool {
+	marked := map[string]bool{}
+	for _, d := range declarations {
+		marked[d.name] = d.secret
+	}
+	return marked
+}

@@ -85,10 +85,10 @@ func TestProxyLoginStaysOutOfTheUnit(t *testing.T) {
 	h := node(2, 2)
 	h.Proxy = spec.HTTPProxy{HTTPS: "http://me:a%40$b@proxy:3128", NoProxy: "a, b%"}
 	login, dropIn := unitFiles(h)[1], unitFiles(h)[2]
-	if want := "HTTP_PROXY=\nHTTPS_PROXY=\"http://me:a%40\\$b@proxy:3128\"\n"; string(login.Content) != want || !login.Secret {
+	if want := "HTTP_PROXY=\nHTTPS_PROXY=\"http://me:a%40\\$b@proxy:3128\"\nNO_PROXY=\"a, b%\"\n"; string(login.Content) != want || !login.Secret {
 		t.Errorf("secret: %v, content:\n%s", login.Secret, login.Content)
 	}
-	if want := "[Service]\nEnvironmentFile=" + login.Path + "\nEnvironment=\"NO_PROXY=a, b%%\"\n"; string(dropIn.Content) != want {
+	if want := "[Service]\nEnvironmentFile=" + login.Path + "\n"; string(dropIn.Content) != want {
 		t.Errorf("the drop-in:\n%s", dropIn.Content)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// proxyLoginFile has the proxies' addresses where they are secret. systemd tells
+// proxyLoginFile has the proxy's settings where they are secret. systemd tells
 // any user what a unit's own files set, but of an environment file only its name.
 const proxyLoginFile = unitFile + ".d/http-proxy.env"
 
@@ -21,8 +21,9 @@ func proxyFiles(p spec.HTTPProxy) (files steps.Files) {
 	var lines []byte
 	switch {
 	case p.Secret():
-		files = steps.Files{{Path: proxyLoginFile, Secret: true, Content: []byte(render.EnvLine("HTTP_PROXY", p.HTTP) + render.EnvLine("HTTPS_PROXY", p.HTTPS))}}
-		lines = fmt.Appendf(lines, "EnvironmentFile=%s\nEnvironment=%s\n", proxyLoginFile, unitWord("NO_PROXY="+p.NoProxy))
+		files = steps.Files{{Path: proxyLoginFile, Secret: true, Content: []byte(
+			render.EnvLine("HTTP_PROXY", p.HTTP) + render.EnvLine("HTTPS_PROXY", p.HTTPS) + render.EnvLine("NO_PROXY", p.NoProxy))}}
+		lines = fmt.Appendf(lines, "EnvironmentFile=%s\n", proxyLoginFile)
 	case p.HTTP != "" || p.HTTPS != "":
 		lines = fmt.Appendf(lines, "Environment=%s\nEnvironment=%s\nEnvironment=%s\n",
 			unitWord("HTTP_PROXY="+p.HTTP), unitWord("HTTPS_PROXY="+p.HTTPS), unitWord("NO_PROXY="+p.NoProxy))
@@ -33,7 +34,7 @@ func proxyFiles(p spec.HTTPProxy) (files steps.Files) {
 	if lines == nil {
 		return nil
 	}
-	return append(files, steps.File{Path: proxyFile, Content: append([]byte("[Service]\n"), lines...)})
+	return append(files, steps.File{Path: proxyFile, Content: append([]byte("[Service]\n"), lines...), Mode: 0o644, MayHoldSecrets: true})
 }
 
 // dropProxy takes back a drop-in that the inventory no longer asks for.
