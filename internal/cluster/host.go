@@ -165,7 +165,7 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 	}
 	if record, ok := files[FoundingFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Founding); err != nil {
-			return fmt.Errorf("%s is damaged (%w); `spray reset` clears an unfinished installation", FoundingFile, err)
+			return fmt.Errorf("%s is damaged (%w); delete it, and clear the unfinished installation with `spray reset`", FoundingFile, err)
 		}
 	}
 	if err := h.readKept(files); err != nil {

@@ -21,11 +21,11 @@ import (
 func (r *run) requireKeys() error {
 	if missing := r.survey.MissingKeys(); len(missing) > 0 {
 		return fmt.Errorf("no reachable host has the key of the %s, and a new one would break the cluster; "+
-			"bring back a host that has it, bring back a backup with `spray etcd restore FILE`, or start afresh with `spray reset`", strings.Join(missing, ", "))
+			"put its file back, bring back a host that has it, or restore a backup with `spray etcd restore FILE`. `spray reset` erases the cluster", strings.Join(missing, ", "))
 	}
 	if r.survey.Founding == nil && len(r.survey.Reachable(func(h *cluster.Host) bool { return h.EtcdData })) == 0 {
 		return errors.New("the hosts have a cluster's keys, but no reachable one has its etcd data; " +
-			"bring an etcd host back, bring back a backup with `spray etcd restore FILE`, or start afresh with `spray reset`")
+			"bring an etcd host back, or restore a backup with `spray etcd restore FILE`. `spray reset` erases the cluster")
 	}
 	return nil
 }
@@ -79,7 +79,10 @@ func (r *run) checkChanges(c *spec.Cluster) error {
 		case member != nil && member.PeerURL != etcd.PeerURL(h):
 			problems = append(problems, fmt.Errorf("the etcd member %s is at %s, and cannot move to %s; set its address back, or "+replace,
 				h.Name, member.PeerURL, etcd.PeerURL(h)))
-		case r.live.Etcd.HasQuorum() && r.live.Etcd.Member(h.Name, etcd.PeerURL(h)) == nil:
+		case !r.live.Etcd.HasQuorum() || r.live.Etcd.Member(h.Name, etcd.PeerURL(h)) != nil:
+		case node != nil:
+			problems = append(problems, fmt.Errorf("%s has etcd data, but is no longer a member; "+replace, h.Name))
+		default:
 			problems = append(problems, fmt.Errorf("%s has etcd data, but is no longer a member; clear it with `spray reset --limit %[1]s`, and run again", h.Name))
 		}
 	}
