@@ -128,6 +128,7 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
 	g.Go(func() error { return h.observeState(ctx) })
 	g.Go(func() error { return h.observeEtcd(ctx) })
+	g.Go(func() error { return h.recallSecrets(ctx) })
 	g.Go(func() (err error) { files, err = h.Target.Read(ctx, paths...); return err })
 	err := g.Wait()
 	return files, err

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/client-go/util/keyutil"
+
 	"github.com/spray/spray/internal/pki"
 )
 
@@ -59,7 +61,7 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 		problems = append(problems, h.otherEtcd())
 		if name := h.KubeletName(); name != "" && name != h.NodeName {
 			problems = append(problems, h.misnamed())
-		} else if len(h.Keys.Cluster.Cert) == 0 && h.StrangerTo(s.Keys) {
+		} else if !sound(h.Keys.Cluster.Cert) && h.StrangerTo(s.Keys) {
 			problems = append(problems, fmt.Errorf("%s has a kubelet of another cluster; correct its address in the inventory", h.Name))
 		}
 	}
@@ -90,8 +92,10 @@ func (s *Survey) gather(hosts []*Host, name string, of func(*pki.Keys) *pki.Pair
 	var order []string
 	holders := map[string][]string{}
 	found := of(&s.Keys)
+	// A damaged file is no other cluster's. It counts only where no host has a sound one, so that no new key replaces it.
+	anySound := slices.ContainsFunc(hosts, func(h *Host) bool { return sound(of(&h.Keys).Cert) })
 	take := func(host string, pair pki.Pair) {
-		if len(pair.Cert) == 0 {
+		if len(pair.Cert) == 0 || anySound && !sound(pair.Cert) {
 			return
 		}
 		id := Fingerprint(pair.Cert)
@@ -121,6 +125,12 @@ func (s *Survey) gather(hosts []*Host, name string, of func(*pki.Keys) *pki.Pair
 	return fmt.Errorf("the hosts belong to different clusters: their %s is %s; correct the inventory. "+
 		"If a host's own cluster has gone, `spray reset --limit HOST` clears it",
 		name, strings.Join(sides, ", but "))
+}
+
+// sound reports whether a file holds a certificate or a public key.
+func sound(file []byte) bool {
+	_, err := keyutil.ParsePublicKeysPEM(file)
+	return err == nil
 }
 
 // Fingerprint identifies a certificate or a public key.

@@ -58,6 +58,15 @@ func TestIdentifyRefusesTwoClusters(t *testing.T) {
 	}
 }
 
+func TestADamagedCertificateIsNoOtherCluster(t *testing.T) {
+	s, cp1, cp2, _, _ := blank()
+	cp1.Keys, cp2.Keys = keys(), keys()
+	cp1.Keys.Cluster.Cert, cp1.Keys.ServiceAccount.Cert = keys().Cluster.Cert[:200], []byte("junk")
+	fails(t, s.Identify())
+	same(t, s.Keys, keys())
+	same(t, cp1.StrangerTo(s.Keys), false)
+}
+
 func TestIdentifyWantsOneNamePerMachine(t *testing.T) {
 	s, cp1, _, _, w1 := blank()
 	w1.KubeletCert = &x509.Certificate{Subject: pkix.Name{CommonName: "system:node:w1"}}

@@ -128,10 +128,10 @@ func (h *Host) installerSigns() []string {
 // StrangerTo reports whether the host belongs to another cluster than the one with these keys. One that has lost its files does not.
 func (h *Host) StrangerTo(keys pki.Keys) bool {
 	differs := func(has, clusters pki.Pair) bool {
-		return len(has.Cert) > 0 && len(clusters.Cert) > 0 && !SameAuthority(has, clusters)
+		return sound(has.Cert) && sound(clusters.Cert) && !SameAuthority(has, clusters)
 	}
 	// With kubeadm's own layout, the kubelet's certificate is all that the survey finds.
-	issuedElsewhere := len(h.Keys.Cluster.Cert) == 0 && h.KubeletCert != nil && len(keys.Cluster.Cert) > 0 && !keys.Cluster.Signed(h.KubeletCert)
+	issuedElsewhere := !sound(h.Keys.Cluster.Cert) && h.KubeletCert != nil && sound(keys.Cluster.Cert) && !keys.Cluster.Signed(h.KubeletCert)
 	return differs(h.Keys.Cluster, keys.Cluster) || differs(h.Keys.Etcd, keys.Etcd) || issuedElsewhere
 }
 
