@@ -61,10 +61,11 @@ func canonical(dir string) string {
 
 // placeOf returns the variable's directory on the host, or its default: a fault in it is for its own reader to report.
 func (r *reader) placeOf(v *variable[string]) place {
-	found := r.setting(v.declaration)
-	dir, err := v.parse(found.value)
-	if err != nil || found.value.blank() {
-		dir = v.preset
+	dir := v.preset
+	if r.isSet(v.declaration) {
+		if given, err := v.parse(r.setting(v.declaration).value); err == nil && given != "" {
+			dir = given
+		}
 	}
 	return place{dir: canonical(path.Clean(dir)), by: v}
 }

@@ -111,6 +111,9 @@ func (p *pass) checkUnbuilt() {
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(unbuiltByName)), func(name string) bool {
 		return source.origins[name] == nil || !p.static && !source.needFacts[name]
 	})
+	if len(names) == 0 {
+		return
+	}
 	for _, m := range source.machines {
 		s := p.scope(m.Name, p.seen.Components)
 		for _, name := range names {

@@ -68,7 +68,7 @@ var unbuiltTuning = []unbuilt{
 		containerd_tolerate_missing_hugetlb_controller=on containerd_discard_unpacked_layers=on containerd_grpc_max_recv_message_size=16777216
 		containerd_grpc_max_send_message_size=16777216 containerd_image_pull_progress_timeout=5m containerd_max_container_log_line_size=16384
 		containerd_metrics_grpc_histogram containerd_oom_score containerd_tracing_enabled enable_cdi nri_enabled=on runc_enabled`,
-		"off", false, "spray does not write this setting of containerd", "remove it; containerd_extra_runtime_args sets keys of the CRI runtime plugin"},
+		"off", false, "spray does not write this setting of containerd", "remove it, and see containerd_extra_runtime_args"},
 	{`containerd_bin_dir==bin_dir runc_bin_dir==bin_dir containerd_cfg_dir=/etc/containerd containerd_systemd_dir=/etc/systemd/system/containerd.service.d cri_socket
 		nginx_config_dir=/etc/nginx kube_cert_compat_dir=/etc/kubernetes/pki resolveconf_cloud_init_conf=/etc/resolveconf_cloud_init.conf ssl_ca_dirs`,
 		"", false, "this path cannot be chosen", "remove it"},
