@@ -1,6 +1,7 @@
 package playbooks
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -51,46 +52,62 @@ func (r *run) etcdFindings(onHosts []Finding) (found []Finding) {
 	return found
 }
 
-// etcdSpace compares the fullest member's database with its quota.
-func (r *run) etcdSpace(ctx context.Context) []Finding {
-	var fullest *cluster.Host
-	share := func(h *cluster.Host) float64 { return float64(h.Etcd.Size) / float64(etcd.Quota(h)) }
+// database is how full a member's is.
+type database struct {
+	host               *cluster.Host
+	size, inUse, quota int64
+}
+
+func (d database) share() float64 { return float64(d.size) / float64(d.quota) }
+
+// crowdedDatabases asks the members whose files are near their quotas. A file is larger than what etcd counts, since it grows ahead of need.
+func (r *run) crowdedDatabases(ctx context.Context) (found []database) {
+	client, err := r.survey.EtcdClient()
 	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return h.EtcdMember && h.EtcdData }) {
-		if fullest == nil || share(h) > share(fullest) {
-			fullest = h
+		d, m := database{h, h.Etcd.Size, h.Etcd.Size, etcd.Quota(h)}, r.live.Etcd.Member(h.Name, "")
+		if !r.live.Etcd.OutOfSpace() && !etcd.Crowded(d.size, d.quota) {
+			continue
 		}
-	}
-	full := r.live.Etcd.OutOfSpace()
-	if fullest == nil && full {
-		return []Finding{problemOf("", componentEtcd, "etcd has the alarm NOSPACE, and refuses every write", remedy{})}
-	}
-	if fullest == nil || !full && !etcd.Crowded(fullest.Etcd.Size, etcd.Quota(fullest)) {
-		return nil
-	}
-	size, quota := fullest.Etcd.Size, etcd.Quota(fullest)
-	inUse := size
-	if client, err := r.survey.EtcdClient(); err == nil {
-		if m := r.live.Etcd.Member(fullest.Name, ""); m != nil && m.Healthy() {
-			if _, used, err := client.Space(ctx, m); err == nil {
-				inUse = used
+		if err == nil && m != nil && m.Healthy() {
+			if size, inUse, err := client.Space(ctx, m); err == nil {
+				d.size, d.inUse = size, inUse
 			}
 		}
+		found = append(found, d)
 	}
-	way := runs(clusterCommand, "much of it is unused, and %s defragments it")
-	if etcd.Crowded(inUse, quota) {
-		way = runs(fmt.Sprintf("%s -e etcd_quota_backend_bytes=%d", clusterCommand, etcd.RoomyQuota(size, quota)), "%s gives it room; then set that in the inventory")
+	return found
+}
+
+// etcdSpace compares the fullest member's database with its quota.
+func (r *run) etcdSpace(ctx context.Context) []Finding {
+	full, databases := r.live.Etcd.OutOfSpace(), r.crowdedDatabases(ctx)
+	switch {
+	case len(databases) > 0:
+		return judgeSpace(slices.MaxFunc(databases, func(a, b database) int { return cmp.Compare(a.share(), b.share()) }), full)
+	case full:
+		return []Finding{problemOf("", componentEtcd, "etcd has the alarm NOSPACE, and refuses every write", remedy{})}
 	}
-	if fullest.Inherited("etcd") {
+	return nil
+}
+
+func judgeSpace(d database, alarm bool) []Finding {
+	way := runs(clusterCommand, "%s frees what is unused")
+	if !etcd.Sparse(d.inUse, d.quota) {
+		way = runs(fmt.Sprintf("%s -e etcd_quota_backend_bytes=%d", clusterCommand, etcd.RoomyQuota(d.host.Etcd.Size, d.quota)), "%s gives it room; then set that in the inventory")
+	}
+	if d.host.Inherited("etcd") {
 		way = remedy{advice: "compact and defragment it with etcdctl, and disarm any alarm; or take the cluster over: " + way.advice}
 	}
-	text := fmt.Sprintf("the database of etcd on %s has %d MiB, which is %.0f%% of its quota", fullest.Name, size>>20, 100*share(fullest))
+	text := fmt.Sprintf("the database of etcd on %s has %d MiB, which is %.0f%% of its quota", d.host.Name, d.size>>20, 100*d.share())
 	switch {
-	case full:
-		return []Finding{problemOf(fullest.Name, componentEtcd, "etcd has the alarm NOSPACE, and refuses every write: "+text, way)}
-	case size >= quota-quota/20:
-		return []Finding{problemOf(fullest.Name, componentEtcd, text+", at which it refuses every write", way)}
+	case alarm:
+		return []Finding{problemOf(d.host.Name, componentEtcd, "etcd has the alarm NOSPACE, and refuses every write: "+text, way)}
+	case d.share() >= 0.95:
+		return []Finding{problemOf(d.host.Name, componentEtcd, text+", and will soon refuse every write", way)}
+	case etcd.Crowded(d.size, d.quota):
+		return []Finding{warningOf(d.host.Name, componentEtcd, text, way)}
 	}
-	return []Finding{warningOf(fullest.Name, componentEtcd, text, way)}
+	return nil
 }
 
 // backupGrace is how long a backup's service may take.

@@ -84,6 +84,26 @@ func TestAPodThatIsNotReadyIsJudgedByWhy(t *testing.T) {
 	}
 }
 
+func TestEtcdIsJudgedByWhatItCountsAndNotByItsFile(t *testing.T) {
+	host := &cluster.Host{Etcd: cluster.EtcdFiles{Size: 120}}
+	for _, c := range []struct {
+		size, inUse int64
+		alarm       bool
+		want        string
+	}{
+		{70, 70, false, ""},
+		{85, 30, false, "warning: spray cluster"},
+		{96, 70, false, "problem: spray cluster -e etcd_quota_backend_bytes=240"},
+		{40, 40, true, "problem: spray cluster"},
+	} {
+		got := ""
+		for _, f := range judgeSpace(database{host, c.size, c.inUse, 100}, c.alarm) {
+			got += f.Severity + ": " + f.Command
+		}
+		same(t, got, c.want)
+	}
+}
+
 func TestALogLineIsMasked(t *testing.T) {
 	redactor := &ui.Redactor{}
 	redactor.Add("hunter2hunter2")

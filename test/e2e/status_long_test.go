@@ -225,12 +225,12 @@ func (l *lab) foreignDropIn(t *testing.T) {
 	equal(t, "restarts", l.spray(t, exitPending, "cluster", "--dry-run", "--exit-code").changed("restart kubelet"), []string{"worker1"})
 	l.sh(t, "worker1", "mv /root/20-site.conf "+kubelet+"; systemctl daemon-reload")
 
-	l.write(t, "host_vars/worker1/site.yml", `hooks_after_install: [{file: `+containerd+`, content: "[Service]\nLimitNOFILE=65000\n"}]`+"\n")
+	l.write(t, "host_vars/worker1/site.yml", `hooks_after_install: [{file: `+containerd+`, content: "[Service]\nLimitNOFILE=15000\n"}]`+"\n")
 	l.followAdvice(t, found[:2]...)
 	if has := l.sh(t, "worker1", flags); strings.Contains(has, "--max-pods") {
 		t.Errorf("the kubelet still runs with %s", has)
 	}
-	contains(t, "containerd's limits", l.sh(t, "worker1", "cat /proc/$(pgrep -x containerd)/limits"), " 65000 ")
+	contains(t, "containerd's limits", l.sh(t, "worker1", "cat /proc/$(pgrep -x containerd)/limits"), " 15000 ")
 	l.spray(t, exitDone, "cluster", "--dry-run", "--exit-code")
 }
 
@@ -320,6 +320,8 @@ func (l *lab) etcdFull(t *testing.T) {
 	wantSeverity(t, "problem", found...)
 	l.followAdvice(t, found...)
 	l.adminKubectl(t, "create configmap written-again")
-	_, raised, _ := strings.Cut(found[0].Command, "=")
-	l.setVars(t, "status", strings.Replace(statusVars, "33554432", raised, 1))
+	if _, quota, raised := strings.Cut(found[0].Command, "="); raised {
+		l.setVars(t, "status", strings.Replace(statusVars, "33554432", quota, 1))
+	}
+	l.spray(t, exitDone, "cluster", "--dry-run", "--exit-code")
 }

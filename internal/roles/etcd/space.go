@@ -15,6 +15,9 @@ func Quota(has *cluster.Host) int64 { return quotaOf(has.Etcd.Settings) }
 // Crowded reports whether that size is four fifths of the quota or more.
 func Crowded(size, quota int64) bool { return size >= quota-quota/5 }
 
+// Sparse reports whether so little is in use that a defragmented database would stay uncrowded for some time.
+func Sparse(inUse, quota int64) bool { return inUse <= quota/5*3 }
+
 // RoomyQuota returns a larger quota, under which a database of that size is far from crowded.
 func RoomyQuota(size, quota int64) int64 { return 2 * max(size, quota) }
 
@@ -23,7 +26,7 @@ func RoomyQuota(size, quota int64) int64 { return 2 * max(size, quota) }
 func (r Role) FreeSpace() engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, _ error) {
 		suspect := r.Members.OutOfSpace()
-		for _, has := range r.Hosts {
+		for _, has := range r.Hosts { // a database's file is never smaller than what etcd counts
 			suspect = suspect || Crowded(has.Etcd.Size, Quota(has))
 		}
 		if !suspect {
@@ -45,7 +48,7 @@ func (r Role) FreeSpace() engine.Step {
 			if err != nil {
 				return nil, err
 			}
-			if quota := r.quotaFor(m); full || Crowded(size, quota) && !Crowded(inUse, quota) {
+			if quota := r.quotaFor(m); full || Crowded(size, quota) && Sparse(inUse, quota) {
 				changes = append(changes, engine.Change{Summary: "defragment etcd on " + m.String(), Kind: engine.Disruptive,
 					Apply: func(ctx context.Context, _ engine.Target) error { return r.Client.Defragment(ctx, m) }})
 			}
