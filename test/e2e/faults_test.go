@@ -91,7 +91,7 @@ func (l *lab) trial(seed uint64, f fault, op operation, struck *int) {
 		noWriteLost := l.keepWriting(t)
 		name := fnv.New64()
 		_, _ = name.Write([]byte(op.name)) // a hash takes every write
-		if l.disturb(t, rand.New(rand.NewPCG(seed, name.Sum64())), f, op) {
+		if _, at := l.disturb(t, rand.New(rand.NewPCG(seed, name.Sum64())), f, op); at != nil {
 			*struck++
 		}
 
@@ -117,7 +117,8 @@ func (l *lab) trial(seed uint64, f fault, op operation, struck *int) {
 	})
 }
 
-func (l *lab) disturb(t *testing.T, random *rand.Rand, f fault, op operation) (struck bool) {
+// disturb returns the run once it has ended, and the event after which the fault struck, or nil if it came too late.
+func (l *lab) disturb(t *testing.T, random *rand.Rand, f fault, op operation) (*run, *event) {
 	point, delay := random.IntN(op.points), time.Duration(random.IntN(400))*time.Millisecond
 	r := l.start(t, slices.Concat(op.args, []string{"-o", "json"})...)
 	var seen []event
@@ -129,7 +130,7 @@ func (l *lab) disturb(t *testing.T, random *rand.Rand, f fault, op operation) (s
 	if r.lasts(delay); isClosed(r.ended) {
 		t.Logf("the run ended after %d points, before point %d", len(seen), point)
 		r.wait(t, exitDone)
-		return false
+		return r, nil
 	}
 	// Mostly the host that is being worked on, else a control plane.
 	victim, controlPlanes := seen[point].Host, withRole(op.hosts, "cp")
@@ -142,7 +143,7 @@ func (l *lab) disturb(t *testing.T, random *rand.Rand, f fault, op operation) (s
 		r.wait(t, exitDone)
 	}
 	t.Logf("the disturbed run: %s after %s and %d points", r.cmd.ProcessState, since(r.began), len(r.eventsOf("change", "waited")))
-	return true
+	return r, &seen[point]
 }
 
 // explainFailure logs the hosts' own account, which goes with the lab.
