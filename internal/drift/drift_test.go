@@ -6,7 +6,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/engine/steps/stepstest"
 	"github.com/spray/spray/internal/spec"
 )
@@ -38,15 +37,15 @@ func TestOnlyAnothersDropInThatChangesTheProcessIsForeign(t *testing.T) {
 	const etc, run, lib = "/etc/systemd/system/", "/run/systemd/system/", "/usr/lib/systemd/system/"
 	host, h := stepstest.New(t), &spec.Host{Machine: spec.Machine{Name: "a", Worker: true, EtcdMember: true}}
 	c := &spec.Cluster{Hooks: spec.Hooks{"a": {AfterInstall: []spec.Hook{{File: spec.File{Path: etc + "etcd.service.d/declared.conf"}}}}}}
-	host.Converge(steps.File{Path: etc + "containerd.service.d/http-proxy.conf", Content: []byte("[Service]\nEnvironmentFile=/etc/proxy\n")})
 	host.Write(map[string]string{
-		etc + "kubelet.service.d/http-proxy.conf": "[Service]\nEnvironment=\"HTTP_PROXY=http://a\" \"no_proxy=b\"\n",
-		etc + "kubelet.service.d/order.conf":      "[Unit]\nAfter=a\n[Service]\n#User=a\nCPUAccounting=true\n",
-		etc + "kubelet.service.d/old.conf.off":    "[Service]\nUser=a\n",
-		etc + "kubelet.service.d/masked.conf":     "",
-		lib + "kubelet.service.d/masked.conf":     "[Service]\nUser=a\n",
-		etc + "etcd.service.d/declared.conf":      "[Service]\nNice=-5\n",
-		etc + "docker.service.d/a.conf":           "[Service]\nUser=a\n",
+		etc + "containerd.service.d/http-proxy.conf": "[Service]\nEnvironmentFile=" + etc + "containerd.service.d/http-proxy.env\nEnvironment=NO_PROXY=b\n",
+		etc + "kubelet.service.d/http-proxy.conf":    "[Service]\nEnvironment=\"HTTP_PROXY=http://a\" \"no_proxy=b\"\n",
+		etc + "kubelet.service.d/order.conf":         "[Unit]\nAfter=a\n[Service]\n#User=a\nCPUAccounting=true\n",
+		etc + "kubelet.service.d/old.conf.off":       "[Service]\nUser=a\n",
+		etc + "kubelet.service.d/masked.conf":        "",
+		lib + "kubelet.service.d/masked.conf":        "[Service]\nUser=a\n",
+		etc + "etcd.service.d/declared.conf":         "[Service]\nNice=-5\n",
+		etc + "docker.service.d/a.conf":              "[Service]\nUser=a\n",
 
 		lib + "kubelet.service.d/10-kubeadm.conf": "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet \\\n  --a=b\n",
 		run + "containerd.service.d/a.conf":       "[Service]\n LimitNOFILE = 9\n",

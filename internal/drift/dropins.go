@@ -72,6 +72,8 @@ func serviceSettings(content string) (sets []string) {
 		case section != "[Service]" || !assigns || strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") || strings.HasSuffix(name, "Accounting"):
 		case name == "Environment":
 			sets = append(sets, variables(value)...)
+		case name == "EnvironmentFile" && path.Base(strings.TrimSpace(value)) == "http-proxy.env": // where spray keeps a proxy's login
+			sets = append(sets, "$HTTP_PROXY")
 		default:
 			sets = append(sets, name)
 		}
@@ -96,7 +98,7 @@ func isProxyVariable(set string) bool {
 	return slices.Contains([]string{"$HTTP_PROXY", "$HTTPS_PROXY", "$NO_PROXY", "$SSL_CERT_FILE"}, strings.ToUpper(set))
 }
 
-// onlyProxy recognises Kubespray's drop-in.
+// onlyProxy recognises Kubespray's drop-in, and spray's.
 func (d DropIn) onlyProxy() bool {
 	return path.Base(d.Path) == proxyDropIn && !slices.ContainsFunc(d.Sets, func(set string) bool { return !isProxyVariable(set) })
 }
@@ -114,15 +116,9 @@ func Foreign(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec
 		units = append(units, "etcd.service")
 	}
 	found, err := dropIns(ctx, host, units...)
-	var written []string
-	if err == nil && slices.ContainsFunc(found, func(d DropIn) bool { return path.Base(d.Path) == proxyDropIn && !d.onlyProxy() }) {
-		var ledger steps.Ledger
-		ledger, err = steps.ReadLedger(ctx, host)
-		written = slices.Concat(ledger.Created, ledger.Replaced)
-	}
 	return slices.DeleteFunc(found, func(d DropIn) bool {
 		declared := Hooked(c, h, func(file string) bool { return file == d.Path })
-		return d.onlyProxy() || len(declared) > 0 || path.Base(d.Path) == proxyDropIn && slices.Contains(written, d.Path)
+		return d.onlyProxy() || len(declared) > 0
 	}), err
 }
 
