@@ -84,6 +84,15 @@ func TestEmergency(t *testing.T) {
 		contains(t, "the restore", l.spray(t, exitDone, "etcd", "restore", backup, "--yes").remarks(), "the add-ons stay as they are")
 		equal(t, "the add-on is there", hasMap(t, "own"), true)
 	})
+	t.Run("a blank host needs its variables", func(t *testing.T) {
+		l.do(t, "wipe", "cp1")
+		l.spray(t, exitUsage, "etcd", "restore", backup, "--yes", "-e", "kubelet_max_pods=many").says(t, "kubelet_max_pods")
+		l.wantBlank(t, "cp1")
+		l.spray(t, exitDone, "etcd", "restore", backup, "--yes")
+		l.setVars(t, "emergency", sound)
+		l.spray(t, exitDone, "cluster")
+		l.spray(t, exitDone, "status", "--wait", "2m")
+	})
 }
 
 // TestEnforcedReservations has the kubelet enforce both reservations, on slices that the hosts lack.
@@ -91,7 +100,7 @@ func TestEnforcedReservations(t *testing.T) {
 	l := newLab(t, shape{name: "reserved", controlPlanes: 1})
 	l.setVars(t, "reserved", "kube_reserved: true\nsystem_reserved: true\nkubelet_enforce_node_allocatable: pods,kube-reserved,system-reserved\n"+
 		"kube_memory_reserved: 768Mi\nkube_cpu_reserved: 200m\nsystem_memory_reserved: 1Gi\nsystem_cpu_reserved: 200m\n")
-	l.spray(t, exitDone, "cluster")
+	l.spray(t, exitDone, "cluster", "-e", "kubeadm_init_timeout=90s")
 	for _, host := range l.hosts() {
 		equal(t, "the slices on "+host, strings.Fields(l.sh(t, host, "systemctl show --value --property Slice kubelet containerd")), []string{"kube.slice", "kube.slice"})
 		limit := l.sh(t, host, "cd /sys/fs/cgroup; cat kube.slice/memory.max 2>/dev/null || cat memory/kube.slice/memory.limit_in_bytes")
