@@ -8,13 +8,12 @@ import (
 	"github.com/spray/spray/inventory"
 )
 
-// reach says on which hosts a command reads its variables.
+// reach says on which hosts a command reads its variables. The zero reach is every host.
 type reach int
 
 const (
-	everyHost reach = iota
 	// coreHosts are the control planes and the etcd hosts.
-	coreHosts
+	coreHosts reach = iota + 1
 	// limitedHosts are those, and the others within --limit.
 	limitedHosts
 	// matchedHosts are those of the first argument, within --limit.
