@@ -153,7 +153,7 @@ func (s *mistaken) try(t *testing.T, victim string, mistakes []mistake) {
 			erased = words[len(words)-1]
 		}
 		s.wantIntact(t, erased)
-		s.spray(t, exitDone, "cluster")
+		s.spray(t, exitDone, "cluster", "--yes") // a host that has lost spray's state is taken over again
 		s.wantIntact(t, "")
 		s.wantNodes(t, "cp1", "worker1", "worker2")
 		s.wantStoredSecret(t)
