@@ -72,7 +72,7 @@ func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, err
 	})
 }
 
-// checkAuthorities refuses to issue what nothing would trust.
+// checkAuthorities refuses to issue what nothing would trust, and to restart a kubelet that lacks the CA.
 func (r *run) checkAuthorities() error {
 	for _, a := range []pki.Pair{r.survey.Keys.Cluster, r.survey.Keys.FrontProxy, r.survey.Keys.Etcd} {
 		switch leaf, err := pki.Leaf(a.Cert); {
@@ -83,6 +83,11 @@ func (r *run) checkAuthorities() error {
 				"put that on every host that has the old one, and run again", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly))
 		case daysUntil(leaf.NotAfter) < 365:
 			r.UI.Warn(fmt.Sprintf("the authority %s expires on %s, and all that it has issued with it", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly)))
+		}
+	}
+	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return h.Joined && r.selects(h.Name) }) {
+		if _, err := pki.Leaf(h.Keys.Cluster.Cert); err != nil {
+			return fmt.Errorf("%s has no certificate in %s, so its kubelet would not start again; run `spray cluster` first", h.Name, cluster.KubePair(h.Paths, "ca").Cert)
 		}
 	}
 	return nil

@@ -52,3 +52,12 @@ func TestWhatCannotChangeInPlace(t *testing.T) {
 		fails(t, w.checkChanges(c), want)
 	}
 }
+
+func TestRenewalRestartsNoKubeletThatLacksTheCA(t *testing.T) {
+	w := running(t, usual(""), "1.33.1")
+	fails(t, w.checkAuthorities())
+	w.survey.Host("w1").Keys.Cluster.Cert = nil
+	fails(t, w.checkAuthorities(), "w1 has no certificate in /etc/kubernetes/ssl/ca.crt", "`spray cluster`")
+	w.Limit = []string{"w2"}
+	fails(t, w.checkAuthorities())
+}
