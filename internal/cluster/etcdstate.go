@@ -146,7 +146,7 @@ func bestAnswer(answers []*answer) (best *answer) {
 		n := 0
 		for _, other := range answers {
 			if slices.ContainsFunc(a.members, func(m *pb.Member) bool {
-				return other.route.from.hasAddress((&Member{PeerURL: strings.Join(m.PeerURLs, ",")}).Address())
+				return other.route.from.HasAddress((&Member{PeerURL: strings.Join(m.PeerURLs, ",")}).Address())
 			}) {
 				n += 2*len(answers) + 2
 			}
@@ -183,7 +183,7 @@ func answerOf(m *Member, answers []*answer) *answer {
 		}
 	}
 	for _, a := range answers {
-		if a.route.from.hasAddress(m.Address()) {
+		if a.route.from.HasAddress(m.Address()) {
 			return a
 		}
 	}
@@ -220,7 +220,7 @@ func (s *EtcdState) Member(host, peerURL string) *Member {
 // MemberOn returns the member at one of the host's addresses, or nil. The host need not have been asked.
 func (s *EtcdState) MemberOn(h *Host) *Member {
 	for _, m := range s.Members {
-		if m.Host == h.Name || m.Host == "" && h.hasAddress(m.Address()) {
+		if m.Host == h.Name || m.Host == "" && h.HasAddress(m.Address()) {
 			return m
 		}
 	}

@@ -230,9 +230,7 @@ func flag(c *corev1.Container, name string) (value string) {
 }
 
 // HasAddress reports whether one of the host's interfaces has that address.
-func (h *Host) HasAddress(address netip.Addr) bool { return h.hasAddress(address) }
-
-func (h *Host) hasAddress(address netip.Addr) bool {
+func (h *Host) HasAddress(address netip.Addr) bool {
 	return h.Reachable() && slices.ContainsFunc(h.Facts.Addresses, func(a facts.Address) bool { return a.Prefix.Addr() == address })
 }
 

@@ -45,9 +45,6 @@ func (h *Host) planeVersion() release.Version {
 	return release.Newer(configured, release.Newer(imageVersion(h.ControllerManager), imageVersion(h.Scheduler)))
 }
 
-// liveSettings reads them from one control plane.
-func liveSettings(h *Host) *spec.Live { return planes{h}.settings() }
-
 // planes are the control planes whose files tell the cluster's settings.
 type planes []*Host
 

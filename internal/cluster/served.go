@@ -30,7 +30,7 @@ const (
 // Listeners returns those that the host's files set up.
 func (h *Host) Listeners() (all []Listener) {
 	if h.APIServer != nil {
-		all = append(all, Listener{release.APIServer, Loopback(liveSettings(h).APIPort),
+		all = append(all, Listener{release.APIServer, Loopback(planes{h}.settings().APIPort),
 			cmp.Or(flag(h.APIServer, "tls-cert-file"), KubePair(h.Paths, "apiserver").Cert)})
 	}
 	if h.EtcdData {

@@ -6,16 +6,12 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"golang.org/x/term"
 )
 
 // ErrInterrupted is a signal before or at a prompt.
 var ErrInterrupted = errors.New("interrupted")
-
-// teeDelay lets a program at the end of a pipe show what it was sent, so that the question comes last.
-const teeDelay = 200 * time.Millisecond
 
 // Interactive reports whether someone can see a question and answer it.
 func (p *Printer) Interactive() bool { return p.terminal() != nil }
@@ -86,9 +82,6 @@ func (p *Printer) ask(screen *stream, prompt string, read func() (string, error)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
-	if screen != &p.stderr {
-		time.Sleep(teeDelay)
-	}
 	p.write(screen, printable(p.opts.Redact(prompt)))
 
 	type reply struct {
