@@ -19,7 +19,9 @@ import (
 // script as soon as it can take the run's lock, which is when the run has died.
 type unit struct {
 	service Service
-	paths   []string // that it will write
+	writes  []string // the paths that it will write
+	// paths are those that it covers: the writes, and what a dead run has left unconfirmed.
+	paths   []string
 	running bool
 	healthy bool // before it began
 	armed   bool
@@ -38,8 +40,8 @@ func (u *unit) begin(ctx context.Context, host engine.Target) error {
 	if err != nil {
 		return err
 	}
-	u.armed = (u.healthy && len(u.paths) > 0 || len(kept) > 0) && !u.service.OneWay
-	u.paths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(u.paths, kept))))
+	u.armed = (u.healthy && len(u.writes) > 0 || len(kept) > 0) && !u.service.OneWay
+	u.paths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(u.writes, kept))))
 	if len(kept) > 0 {
 		kept = append(kept, started)
 	}
@@ -116,7 +118,7 @@ func (u *unit) stop(ctx context.Context, host engine.Target) error {
 	if !u.armed {
 		return nil
 	}
-	return u.service.Stop(ctx, host, u.paths)
+	return u.service.Stop(ctx, host, u.writes)
 }
 
 // RollBackUnconfirmed undoes every unit that a dead run left on a host whose reboot has since ended the watcher.

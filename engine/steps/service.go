@@ -161,7 +161,7 @@ func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 		}
 		changes = append(changes, prepared...)
 	}
-	u := &unit{service: s, paths: o.paths, running: o.status.Running}
+	u := &unit{service: s, writes: o.paths, running: o.status.Running}
 	start := engine.Change{Summary: "start " + s.Name, Apply: u.restart}
 	if o.status.Running {
 		start.Summary, start.Kind = "restart "+s.Name, engine.Disruptive

@@ -107,6 +107,19 @@ func TestServiceRollsBackAfterACrash(t *testing.T) {
 	h.Changes("", app("good 1"))
 }
 
+// A static pod is stopped by taking its manifest away, which only a write brings back.
+func TestStopIsToldOnlyOfWhatWillBeWritten(t *testing.T) {
+	h := runningApp(t)
+	s := app("good 2")
+	s.Stop = func(ctx context.Context, host engine.Target, writes []string) error {
+		_, err := host.Run(ctx, engine.Command{Script: "rm -f " + engine.QuoteAll(writes)})
+		return err
+	}
+	dieBeforeRestart(t, h, s)
+	h.Changes("restart app", s)
+	h.Want("cat /etc/app.conf", "good 2")
+}
+
 func TestOneWayServiceStays(t *testing.T) {
 	h := runningApp(t)
 	bad := app("bad")
