@@ -7,19 +7,29 @@ mkdir "$trials"
 work=$(mktemp -d "$trials/XXXXXX")
 cd "$work"
 pid=
+heir=
 
 stop() {
 	[ -z "$pid" ] || { kill "$pid" 2>/dev/null || :; wait "$pid" 2>/dev/null || :; }
 	pid=
 	rm -f pid
 }
-trap 'stop; cd /; rm -rf "$work"; rmdir "$trials" 2>/dev/null || :' EXIT
+clean_up() {
+	stop
+	# Else the heir would remove $trials under the next trial.
+	[ -z "$heir" ] || { kill "$heir"; wait "$heir"; } 2>/dev/null || :
+	cd /
+	rm -rf "$work"
+	rmdir "$trials" 2>/dev/null || :
+}
+trap clean_up EXIT
 trap 'exit 1' TERM HUP INT
 
-# A shell that is killed runs no trap. The lock is then free, and this process cleans up in its place.
+# A shell that is killed runs no trap. The lock is then free, and this heir cleans up in its place.
 exec 8<.
 flock 8
 setsid flock "$work" sh -c '[ ! -s "$1/pid" ] || kill -9 "$(cat "$1/pid")"; rm -rf "$1"; rmdir "${1%/*}"' sh "$work" </dev/null >/dev/null 2>&1 8<&- &
+heir=$!
 
 ctl() { env -i ETCDCTL_API=3 "$etcdctl" --endpoints unix://client:0 --dial-timeout 2s --command-timeout 2s "$@" 8<&-; }
 
