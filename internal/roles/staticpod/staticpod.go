@@ -145,8 +145,10 @@ type process struct {
 	// marked are the /proc directories of the processes that had the marker at the last look,
 	// and ended those that Restart has told to end.
 	marked, ended []string
-	logDir        string
-	firstLog      int
+	// logDir is that of the pod's container, and ran has the numbers of its logs from firstLog on.
+	logDir   string
+	firstLog int
+	ran      map[int]bool
 }
 
 func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Status, error) {
@@ -154,11 +156,11 @@ func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Statu
 	go func() { listening <- Listening(ctx, host, p.port) }()
 	// The log comes first: one that has text while no process is left is then that of a container that has died.
 	out, err := host.Query(ctx, engine.Command{Script: `for f in ` + p.logs() + `; do [ -e "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; ` +
-		`d=${newest%/*/*}; ` + readUID + `; [ ! -e "$newest" ] || [ ! -d "` + cluster.KubeletDir + `/pods/$uid" ] || { echo "$newest"; [ ! -s "$newest" ] || echo written; }; ` +
+		`d=${newest%/*/*}; ` + readUID + `; [ ! -e "$newest" ] || [ ! -d "` + cluster.KubeletDir + `/pods/$uid" ] || { echo "$newest" "${newest%/*}"/*.log; [ ! -s "$newest" ] || echo written; }; ` +
 		`for p in /proc/[0-9]*; do [ ! -d "$p/root` + p.marker + `" ] || echo "$p"; done`})
 	s := steps.Status{Running: <-listening}
 	p.marked = nil
-	written := false
+	written, logs := false, []string{}
 	for _, word := range strings.Fields(out) {
 		switch {
 		case word == "written":
@@ -167,8 +169,11 @@ func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Statu
 			p.marked = append(p.marked, word)
 			s.Current = s.Current || !slices.Contains(p.ended, word)
 		default:
-			s.Restarts = p.restarts(word)
+			logs = append(logs, word)
 		}
+	}
+	if len(logs) > 0 {
+		s.Restarts = p.restarts(logs[0], logs[1:])
 	}
 	if written && len(p.marked) == 0 { // the kubelet waits 10 s and more before the next
 		s.Restarts++
@@ -176,14 +181,26 @@ func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Statu
 	return s, err
 }
 
-// restarts counts from the first log that was seen of the pod, since the kubelet numbers them by its restarts.
-// Earlier ones say nothing: a controller manager ends whenever it loses its lease.
-func (p *process) restarts(log string) int {
-	number, _ := strconv.Atoi(strings.TrimSuffix(path.Base(log), ".log"))
-	if path.Dir(log) != p.logDir {
-		p.logDir, p.firstLog = path.Dir(log), number
+// restarts counts the containers that have run before the newest, from the first that was seen of the pod. Earlier ones
+// say nothing: a controller manager ends whenever it loses its lease. The kubelet numbers the logs by its attempts,
+// but one that is restarted between making a container and starting it skips a number.
+func (p *process) restarts(newest string, logs []string) (count int) {
+	number := func(log string) int {
+		n, _ := strconv.Atoi(strings.TrimSuffix(path.Base(log), ".log"))
+		return n
 	}
-	return number - p.firstLog
+	if path.Dir(newest) != p.logDir {
+		p.logDir, p.firstLog, p.ran = path.Dir(newest), number(newest), map[int]bool{}
+	}
+	for _, log := range logs {
+		p.ran[number(log)] = true
+	}
+	for n := range p.ran {
+		if p.firstLog <= n && n < number(newest) {
+			count++
+		}
+	}
+	return count
 }
 
 // Restart has nothing to do when the manifest has changed: the kubelet sees that. But a process

@@ -51,6 +51,8 @@ func TestRestartsAndLogComeFromTheNewestLog(t *testing.T) {
 	restarts(1) // a container that has yet to start has not crashed
 	host.Sh("cd " + logs + "new/kube-apiserver; cp 2.log 3.log; touch -d '+1 hour' 3.log")
 	restarts(2)
+	host.Sh("cd " + logs + "new/kube-apiserver; rm 2.log; touch -d '+2 hours' 5.log")
+	restarts(2) // 4 was made, and never started
 }
 
 func TestAProcessThatWasToldToEndIsNotTheNewOne(t *testing.T) {
