@@ -253,9 +253,10 @@ func (b *builder) checkSettings(ctx context.Context, revived bool) error {
 }
 
 // changesSettings reports whether a diff is of more than a certificate, or the digest of one in a static pod.
+// A missing file has no settings to change: a power cut in a renewal can leave a static pod without its manifest.
 func changesSettings(diff string) bool {
 	header, body, _ := strings.Cut(diff, "\n@@")
-	if strings.Contains(header, ".crt") || strings.Contains(header, ".pem") {
+	if strings.Contains(header, ".crt") || strings.Contains(header, ".pem") || strings.HasPrefix(body, " -0,0 ") {
 		return false
 	}
 	for line := range strings.Lines(body) {

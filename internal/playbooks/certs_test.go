@@ -44,6 +44,7 @@ func TestCertificatesAreJudgedByTheirUse(t *testing.T) {
 func TestOnlySettingsCountAsOtherChanges(t *testing.T) {
 	diff := func(file, old, new string) string { return engine.Diff(file, []byte(old), []byte(new)) }
 	same(t, changesSettings(""), false)
+	same(t, changesSettings(diff("/a.yaml", "", "- --v=2\n- --profiling\n")), false)
 	same(t, changesSettings(diff("/a.crt", "MIIa\n", "MIIb\n")), false)
 	same(t, changesSettings(diff("/a.yaml", "- --v=2\n- mountPath: /.spray-v1-aa\n", "- --v=2\n- mountPath: /.spray-v1-bb\n")), false)
 	same(t, changesSettings(diff("/a.yaml", "- --v=2\n- mountPath: /.spray-v1-aa\n", "- --v=3\n- mountPath: /.spray-v1-bb\n")), true)
