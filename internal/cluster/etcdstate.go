@@ -21,6 +21,8 @@ type EtcdState struct {
 	Members []*Member // by name; none if no member answers
 	// Strangers are hosts whose etcd belongs to another cluster than the others'.
 	Strangers []string
+	// Corrupt has the ID in each alarm of that name. It may be that of a member that has left, or 0 if etcd cannot tell who is wrong.
+	Corrupt []uint64
 }
 
 // Member is a member of etcd.
@@ -116,6 +118,11 @@ func (e *Etcd) State(ctx context.Context) *EtcdState {
 	for _, a := range answers {
 		if a.status != nil && a.status.Header.ClusterId != best.status.Header.ClusterId {
 			state.Strangers = append(state.Strangers, a.route.from.Name)
+		}
+	}
+	for _, alarm := range best.alarms {
+		if alarm.Alarm == pb.AlarmType_CORRUPT {
+			state.Corrupt = append(state.Corrupt, alarm.MemberID)
 		}
 	}
 	listed := map[*Member]*pb.Member{}
@@ -246,6 +253,13 @@ func (s *EtcdState) HasQuorum() bool {
 	return healthy > 0
 }
 
+// OutlivesCorruption reports whether etcd has found corrupt data, and a member that serves on a surveyed host is not to blame.
+func (s *EtcdState) OutlivesCorruption() bool {
+	return len(s.Corrupt) > 0 && !slices.Contains(s.Corrupt, 0) && slices.ContainsFunc(s.Members, func(m *Member) bool {
+		return m.Healthy() && m.Host != "" && !slices.Contains(s.Corrupt, m.ID)
+	})
+}
+
 // Problems describes everything that is wrong, each with the way out.
 func (s *EtcdState) Problems() []string {
 	if len(s.Members) == 0 {
@@ -263,13 +277,14 @@ func (s *EtcdState) Problems() []string {
 		case m.Learner:
 			problems = append(problems, fmt.Sprintf("etcd member %s is still a learner; `spray scale` finishes its joining", m))
 		}
-		for _, alarm := range m.Alarms {
-			way := fmt.Sprintf("replace it with `spray remove-node %s` and `spray scale`", m)
-			if alarm == pb.AlarmType_NOSPACE.String() {
-				way = "`spray cluster` frees space and lifts it"
-			}
-			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm %s; %s", m, alarm, way))
+		if slices.Contains(m.Alarms, pb.AlarmType_NOSPACE.String()) {
+			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm NOSPACE; `spray cluster` frees space and lifts it", m))
 		}
+	}
+	if s.OutlivesCorruption() {
+		problems = append(problems, "etcd has the alarm CORRUPT, and refuses every write; `spray etcd recover` goes on from the members whose data is sound")
+	} else if len(s.Corrupt) > 0 {
+		problems = append(problems, "etcd has the alarm CORRUPT, refuses every write, and knows of no member with sound data; `spray etcd restore FILE` brings back a backup")
 	}
 	if !s.HasQuorum() {
 		problems = append(problems, "etcd has no quorum; if too few members can come back with their data, run `spray etcd recover`")

@@ -89,6 +89,15 @@ func look(t *testing.T, edit func([]*fakeMember)) *EtcdState {
 }
 
 func TestEtcdState(t *testing.T) {
+	corrupt := func(ids ...uint64) func([]*fakeMember) {
+		return func(e []*fakeMember) {
+			for _, f := range e {
+				for _, id := range ids {
+					f.alarms = append(f.alarms, &pb.AlarmMember{MemberID: id, Alarm: pb.AlarmType_CORRUPT})
+				}
+			}
+		}
+	}
 	for name, c := range map[string]struct {
 		edit            func(e []*fakeMember)
 		voters, healthy int
@@ -114,6 +123,10 @@ func TestEtcdState(t *testing.T) {
 				f.alarms = []*pb.AlarmMember{{MemberID: 3, Alarm: pb.AlarmType_NOSPACE}}
 			}
 		}, 3, 3, []string{"e3 has the alarm NOSPACE"}},
+		"a corrupt member":                  {corrupt(3), 3, 3, []string{"`spray etcd recover`"}},
+		"a corrupt member that has left":    {corrupt(7), 3, 3, []string{"`spray etcd recover`"}},
+		"corruption that etcd cannot place": {corrupt(0), 3, 3, []string{"`spray etcd restore FILE`"}},
+		"every member is corrupt":           {corrupt(1, 2, 3), 3, 3, []string{"`spray etcd restore FILE`"}},
 		"two members have come back from before a recovery": {func(e []*fakeMember) {
 			e[2].cluster, e[2].id, e[2].leader, e[2].revision = 0xb, 9, 9, 1.8e15
 			e[2].members = []*pb.Member{{ID: 9, Name: "e3", PeerURLs: e[2].listed.PeerURLs, ClientURLs: e[2].listed.ClientURLs}}

@@ -78,7 +78,7 @@ func (v *revival) describeRecovery(c *spec.Cluster, survivors []*etcd.Survivor) 
 		what = append(what, "That is the data of the unfinished restore, since the cluster has run on it. --from brings back what the restore has set aside.")
 	case e != nil && e.GoesBack():
 		what = append(what, "That undoes the unfinished restore: its data is not used.")
-	case e == nil && len(intact) > (len(c.EtcdHosts())+len(v.dead))/2:
+	case e == nil && len(v.live.Etcd.Corrupt) == 0 && len(intact) > (len(c.EtcdHosts())+len(v.dead))/2:
 		what = append(what, "Most members still have their data. If they are only stopped, `spray cluster` starts them again.")
 	}
 	return what
@@ -104,6 +104,9 @@ func (v *revival) requireNoQuorum(ctx context.Context, patience time.Duration) e
 		}
 		return nil
 	})
+	if state.OutlivesCorruption() { // it takes no writes that could be lost
+		return ctx.Err()
+	}
 	voters, healthy := state.Voters()
 	if e := v.earlier; healthy > 0 && e != nil && e.GoesBack() {
 		advice := fmt.Sprintf("a restore is unfinished, and the cluster has begun to run on its data; finish it with `%s`", e.Command())
@@ -111,6 +114,9 @@ func (v *revival) requireNoQuorum(ctx context.Context, patience time.Duration) e
 			advice += fmt.Sprintf(", or go back to the data from before with `%s`", (&cluster.Revival{From: aside, Dead: v.dead}).Command())
 		}
 		return errors.New(advice)
+	}
+	if healthy > 0 && len(state.Corrupt) > 0 {
+		return errors.New(strings.Join(state.Problems(), "\n"))
 	}
 	if healthy > 0 {
 		return fmt.Errorf("etcd has a quorum (%d of %d members serve), so a recovery could only lose writes or make a second cluster; "+

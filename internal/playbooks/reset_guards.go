@@ -94,7 +94,7 @@ func (r *run) keysRemain(erased []*cluster.Host) error {
 	if len(last) == 0 {
 		return nil
 	}
-	return UsageError{fmt.Errorf("no other reachable host has the key of the %s; put it on one that stays with `spray cluster`, or reset every host, without --limit", strings.Join(last, ", "))}
+	return UsageError{fmt.Errorf("no other reachable host has the key of the %s; copy its file to the same place on a control plane that stays, or reset every host, without --limit", strings.Join(last, ", "))}
 }
 
 // coversCluster refuses a reset of every host if the inventory is plainly not the whole cluster's.

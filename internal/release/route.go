@@ -20,7 +20,7 @@ func checkRequest(state State, req Request) error {
 	}
 	for _, name := range req.Limit {
 		if !known[name] {
-			return fmt.Errorf("--limit names %s, which is not in the cluster: leave it out, or add it first with spray scale", name)
+			return fmt.Errorf("--limit names %s, which is not in the cluster: leave it out, or add it first with `spray scale`", name)
 		}
 	}
 
@@ -58,7 +58,7 @@ func checkRequest(state State, req Request) error {
 func route(state State, req Request) ([]Version, error) {
 	from, _ := state.span(Host.controlPlane)
 	if from.IsZero() {
-		return nil, errors.New("no host runs an API server, so there is no cluster to upgrade: install one with spray cluster")
+		return nil, errors.New("no host runs an API server, so there is no cluster to upgrade")
 	}
 	if !supported(from) {
 		return nil, fmt.Errorf("the control plane runs %s, and spray upgrades only from %s: take it to %s with the tool that installed it",

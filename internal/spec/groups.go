@@ -107,7 +107,7 @@ func (p *pass) checkRoles(c *Cluster) bool {
 		case len(hosts) > 0 || p.mislisted:
 			continue
 		case len(p.seen.Without) > 0:
-			problem.Cause, problem.Fix = "the group "+group+" would be left with no hosts", "add another first, or use spray reset"
+			problem.Cause, problem.Fix = "the group "+group+" would be left with no hosts", "add another first"
 		case group == etcdGroup:
 			problem.Fix = "add an odd number; the control planes will do"
 		}

@@ -18,7 +18,7 @@ func (r *reader) renewal(c *Cluster) Renewal {
 			continue
 		}
 		if r.knowsVersion() && !c.Release.Kubernetes.AtLeast(1, 15) {
-			own.warn("kubeadm renews no kubeconfig before 1.15, so no timer is installed", "use spray certs renew until then", autoRenew.declaration)
+			own.warn("kubeadm renews no kubeconfig before 1.15, so no timer is installed", "use `spray certs renew` until then", autoRenew.declaration)
 			continue
 		}
 		calendar, set := renewCalendar.lookup(own)

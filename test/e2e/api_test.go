@@ -73,7 +73,7 @@ func newClient(t *testing.T, config *rest.Config) kubernetes.Interface {
 func (l *lab) api(t *testing.T) kubernetes.Interface {
 	t.Helper()
 	if l.client == nil {
-		l.client = newClient(t, l.config(t, numbered("cp", l.controlPlanes)...))
+		l.client = newClient(t, l.config(t, withRole(l.hosts(), "cp")...))
 	}
 	return l.client
 }

@@ -160,7 +160,8 @@ func (l *lab) renewExpired(t *testing.T, members, nodes []string) {
 			t.Errorf("%s on %s has %d days left", c.File, c.Host, c.Days)
 		}
 	}
-	l.start(t, "certs", "check", "--limit", "cp1").wait(t, exitFailed).says(t, "EXPIRED", "spray certs renew")
+	l.start(t, "certs", "check", "--limit", "cp1").wait(t, exitFailed).says(t, "EXPIRED")
+	l.start(t, "certs", "check").wait(t, exitFailed).advises(t, "`spray certs renew` renews them")
 
 	killed := l.start(t, "certs", "renew", "-o", "json")
 	killed.until(t, "it wrote an API server's certificate", func() bool { return len(killed.changed("write /etc/kubernetes/ssl/apiserver.crt")) > 0 })

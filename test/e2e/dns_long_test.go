@@ -60,7 +60,7 @@ func (l *lab) dnsCache(t *testing.T) {
 	}
 	const on, off = "-e=enable_nodelocaldns=true", "-e=enable_nodelocaldns=false"
 	l.spray(t, exitFailed, "cluster", on).says(t, "k8s-dns-node-cache", "--skip-gate network-pods")
-	l.spray(t, exitDone, "cluster", on, skipPods).says(t, cacheIP+" does not answer here")
+	l.spray(t, exitDone, "cluster", on, skipPods).advises(t, "does not ask it yet; run `spray cluster` once it does").has(t, cacheIP)
 	asks("10.233.0.3")
 
 	coreDNS := l.systemKubectl(t, "get pods -l k8s-app=kube-dns -o jsonpath='{.items[0].status.podIP}'")
@@ -73,7 +73,7 @@ func (l *lab) dnsCache(t *testing.T) {
 	l.wantNoChange(t, hostFiles, l.hosts(), exitDone, "cluster", skipPods)
 
 	l.deploy(t, server("cached", 1, "worker1"))
-	l.spray(t, exitDone, "cluster", off).says(t, "the DNS cache stays", "cached-")
+	l.spray(t, exitDone, "cluster", off).advises(t, "restart such pods, and run `spray cluster`").has(t, "cached-")
 	asks("10.233.0.3")
 	l.sh(t, "cp1", "k='kubectl --kubeconfig /etc/kubernetes/admin.conf -n "+namespace+"'; $k delete deployment cached --cascade=foreground")
 	equal(t, "removals", len(l.spray(t, exitDone, "cluster", off).changed("delete the DNS cache")), 1)

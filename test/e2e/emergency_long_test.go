@@ -65,7 +65,7 @@ func TestEmergency(t *testing.T) {
 		defer l.watch(t, settings+"\ngrep -h -- '- --' /etc/kubernetes/manifests/kube-*.yaml 2>/dev/null || :", hosts...)()
 		addMap(t, "after-backup")
 		l.spray(t, exitUsage, "etcd", "restore", backup, "--yes", "-e", "etcd_quota_backend_bytes=much")
-		contains(t, "the restore", l.spray(t, exitDone, "etcd", "restore", backup, "--yes").remarks(), "and run `spray cluster`")
+		l.spray(t, exitDone, "etcd", "restore", backup, "--yes").advises(t, "correct those that `spray check` lists, and run `spray cluster`")
 		equal(t, "what was written after the backup is there", hasMap(t, "after-backup"), false)
 
 		addMap(t, "after-restore")

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -41,34 +42,37 @@ const seedsPerCluster = 25
 
 // TestRepairFaults has one trial for each seed in $FAULT_SEEDS, which is FIRST-LAST or a list of such ranges. A seed gives the
 // command, the fault, its point and the cluster: seeds 1 to 25 have one control plane with etcd as a service, 26 to 50 have it
-// stacked, and 51 to 100 have the same with two control planes. A cluster is installed once, and again only after a failure.
+// stacked, and 51 to 100 have the same with two control planes. A trial mostly waits, so the four clusters share one lab.
+// Each is installed once, and again only after a failure.
 func TestRepairFaults(t *testing.T) {
-	var seeds []int
+	clusters := [][]string{{"cp1"}, {"cp2"}, {"cp3", "cp4"}, {"cp5", "cp6"}}
+	seeds := make([][]int, len(clusters))
 	for span := range strings.SplitSeq(cmp.Or(os.Getenv("FAULT_SEEDS"), "1-4,29-32"), ",") {
 		var first, last int
 		if n, _ := fmt.Sscanf(span, "%d-%d", &first, &last); n == 0 || first < 1 {
 			t.Fatalf("FAULT_SEEDS has %q, which is no seed or range of seeds", span)
 		}
 		for seed := first; seed <= max(first, last); seed++ {
-			seeds = append(seeds, seed)
+			i := (seed - 1) / seedsPerCluster % len(clusters)
+			seeds[i] = append(seeds[i], seed)
 		}
 	}
-	for len(seeds) > 0 {
-		block := (seeds[0] - 1) / seedsPerCluster
-		planes, kind := 1+block/2%2, []string{"host", "kubeadm"}[block%2]
-		left := len(seeds)
-		t.Run(fmt.Sprint(kind, planes), func(t *testing.T) {
-			l := faultLab(t, shape{name: "repair-faults", controlPlanes: planes})
+	all := faultLab(t, shape{name: "repair-faults", controlPlanes: 6})
+	var running sync.WaitGroup
+	for i, hosts := range clusters {
+		kind := []string{"host", "kubeadm"}[i%2]
+		all.beside(&running, fmt.Sprint(kind, len(hosts)), hosts, func(t *testing.T, l *lab) {
 			l.setVars(t, "etcd", "etcd_deployment_type: "+kind+"\n")
-			l.spray(t, exitDone, "cluster")
-			for passed := true; passed && len(seeds) > 0 && (seeds[0]-1)/seedsPerCluster == block; seeds = seeds[1:] {
-				passed = l.repairTrial(seeds[0], kind)
+			installed := false
+			for _, seed := range seeds[i] {
+				if !installed {
+					l.installAfresh(t)
+				}
+				installed = l.repairTrial(seed, kind)
 			}
 		})
-		if len(seeds) == left { // the install has failed, or -run has left it out
-			seeds = seeds[1:]
-		}
 	}
+	running.Wait()
 }
 
 // repairTrial disturbs a command. If that fails, the same command must then succeed. The cluster
@@ -85,7 +89,7 @@ func (l *lab) repairTrial(seed int, kind string) (passed bool) {
 		var check func()
 		var r *run
 		// A run that ends before its point is no trial. The next one is struck earlier.
-		for points := op.points * l.controlPlanes; where == "nowhere"; points = max(1, len(r.eventsOf("change", "waited"))-1) {
+		for points := op.points * len(l.hosts()); where == "nowhere"; points = max(1, len(r.eventsOf("change", "waited"))-1) {
 			args, check = op.prepare(l, t)
 			var struck *event
 			if r, struck = l.disturb(t, random, f, operation{args: args, hosts: l.hosts(), points: points}); struck != nil {
@@ -106,7 +110,7 @@ func (l *lab) repairTrial(seed int, kind string) (passed bool) {
 		l.spray(t, exitDone, "cluster", "--dry-run", "--exit-code")
 	})
 	result := map[bool]string{true: "passed", false: "FAILED"}[passed]
-	fmt.Printf("trial %d %s: %s, etcd %s on %d, %s at %s, %s\n", seed, result, op.name, kind, l.controlPlanes, f.name, where, since(began))
+	fmt.Printf("trial %d %s: %s, etcd %s on %d, %s at %s, %s\n", seed, result, op.name, kind, len(l.hosts()), f.name, where, since(began))
 	return passed
 }
 
@@ -114,7 +118,7 @@ func (l *lab) repairTrial(seed int, kind string) (passed bool) {
 func (l *lab) keepSecrets(t *testing.T) (check func()) {
 	t.Helper()
 	l.writeSecret(t, unique("secret"))
-	before := l.secrets(t, "cp1")
+	before := l.secrets(t, l.hosts()[0])
 	return func() {
 		t.Helper()
 		for _, host := range l.hosts() {
@@ -135,10 +139,10 @@ func (l *lab) prepareRestore(t *testing.T) ([]string, func()) {
 func (l *lab) prepareRecovery(t *testing.T) ([]string, func()) {
 	l.dropAside(t)
 	check := l.keepSecrets(t)
-	l.sh(t, "cp1", `systemctl disable --now etcd 2>/dev/null || rm /etc/kubernetes/manifests/etcd.yaml
+	l.sh(t, l.hosts()[0], `systemctl disable --now etcd 2>/dev/null || rm /etc/kubernetes/manifests/etcd.yaml
 until flock -n /var/lib/etcd/member/snap/db true; do kill -9 $(pgrep -x etcd) || :; sleep 0.2; done`)
-	if l.controlPlanes > 1 {
-		l.sh(t, "cp1", "rm -r /var/lib/etcd/member")
+	if len(l.hosts()) > 1 {
+		l.sh(t, l.hosts()[0], "rm -r /var/lib/etcd/member")
 	}
 	return []string{"etcd", "recover", "--yes"}, check
 }
@@ -170,13 +174,13 @@ func (l *lab) prepareRenewal(t *testing.T) ([]string, func()) {
 // prepareEncryption takes away by hand all that an earlier trial has left of encryption, and then stores a Secret in plain text.
 func (l *lab) prepareEncryption(t *testing.T) ([]string, func()) {
 	stored := func(name string) string {
-		out, err := l.etcdctl("cp1", "get /registry/secrets/default/"+name)
+		out, err := l.etcdctl(l.hosts()[0], "get /registry/secrets/default/"+name)
 		must(t, err)
 		return out
 	}
-	if _, err := l.try("cp1", "test -e "+encryptionFile); err == nil {
+	if _, err := l.try(l.hosts()[0], "test -e "+encryptionFile); err == nil {
 		must(t, l.api(t).CoreV1().Secrets(namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		l.sh(t, "cp1", "kubectl --kubeconfig "+adminConf+" annotate namespace kube-system v1.spray/encrypted-")
+		l.sh(t, l.hosts()[0], "kubectl --kubeconfig "+adminConf+" annotate namespace kube-system v1.spray/encrypted-")
 		l.observe(t, "sed -i /encryption-provider-config/d "+apiServerManifest+"; rm "+encryptionFile+"*; kill -9 $(pgrep -x kube-apiserver)", l.hosts()...)
 		for _, host := range l.hosts() {
 			eventually(t, "an API server without keys on "+host, func(context.Context) error {

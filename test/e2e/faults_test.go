@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -34,7 +35,11 @@ var (
 	}}
 	// All connections are reset.
 	dropped = fault{name: "drop", survived: true, strike: func(t *testing.T, l *lab, _ *run, _ string) {
-		l.do(t, "run", "--", "ss", "--kill", "--tcp", "state", "established", "dport", "=", ":22")
+		var to []string
+		for _, host := range l.hosts() {
+			to = append(to, "dst "+address(host)+":22")
+		}
+		l.do(t, "run", "--", "ss", "--kill", "--tcp", "state", "established", strings.Join(to, " or "))
 	}}
 	// One connection falls silent, for long enough that spray gives it up, and the host its lock.
 	silenced = fault{name: "silence", survived: true, strike: func(t *testing.T, l *lab, r *run, victim string) {

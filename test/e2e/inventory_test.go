@@ -21,6 +21,9 @@ func numbered(role string, count int) []string {
 }
 
 func (s shape) hosts() []string {
+	if s.only != nil {
+		return slices.Clone(s.only)
+	}
 	return slices.Concat(numbered("cp", s.controlPlanes), numbered("etcd", s.etcd), numbered("worker", s.workers))
 }
 

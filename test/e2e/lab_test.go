@@ -41,13 +41,16 @@ type shape struct {
 	with                         []string // optional parts on the mirror, as for `lab up --with`
 	virtual                      bool     // cp1 is a virtual machine
 	ini                          bool     // the inventory is INI, with the old group names
+	only                         []string // the machines of one cluster, in a lab that has several
 }
 
 type lab struct {
 	shape
-	owner    *testing.T
-	bin, dir string
-	reused   bool
+	owner *testing.T
+	bin   string
+	// dir has the inventory, and base is LAB_DIR.
+	dir, base string
+	reused    bool
 	// memberName, if set, gives the name of a host's etcd member, which is otherwise the host's own.
 	memberName func(host string) string
 	netns      *os.File
@@ -75,7 +78,7 @@ func newLab(t *testing.T, s shape) *lab {
 	if s.versions == nil {
 		s.versions = []string{defaultVersion}
 	}
-	l := &lab{shape: s, owner: t, bin: bin, dir: filepath.Join(base, s.name)}
+	l := &lab{shape: s, owner: t, bin: bin, base: base, dir: filepath.Join(base, s.name)}
 	l.reused = os.Getenv("E2E_REUSE") == "1" && l.command(t.Context(), "run", "--", "true").Run() == nil
 	t.Cleanup(l.leave)
 	if !l.reused {
@@ -114,7 +117,7 @@ func (l *lab) leave() {
 	leftUp = l.name
 	t.Logf("the lab is still up:\n  export LAB_DIR=%s LAB_NAME=%s\n  %[3]s/lab run -- spray status -i %[4]s\n"+
 		"  %[3]s/lab exec cp1 -- kubectl --kubeconfig /etc/kubernetes/admin.conf get pods -A\n  %[3]s/lab down",
-		filepath.Dir(l.dir), l.name, l.bin, l.inventory())
+		l.base, l.name, l.bin, l.inventory())
 }
 
 // step runs one link of the test's chain.
@@ -127,7 +130,7 @@ func (l *lab) step(name string, test func(t *testing.T)) {
 
 func (l *lab) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(l.bin, "lab"), args...)
-	cmd.Env = append(os.Environ(), "LAB_DIR="+filepath.Dir(l.dir), "LAB_NAME="+l.name)
+	cmd.Env = append(os.Environ(), "LAB_DIR="+l.base, "LAB_NAME="+l.name)
 	cmd.WaitDelay = 5 * time.Second
 	return cmd
 }

@@ -52,7 +52,7 @@ func TestMistakes(t *testing.T) {
 		l.spray(t, exitUsage, "cluster", "-e", "kube_version=1.33.4").says(t, "the cluster runs v"+defaultVersion)
 		l.spray(t, exitUsage, "cluster", "-e", "kube_service_addresses=10.96.0.0/16").says(t, "kube_service_addresses", "10.233.0.0/18")
 		l.spray(t, exitUsage, "reset", "--yes", "--limit", "cp1").says(t, "live cluster")
-		l.spray(t, exitFailed, "upgrade", "--yes", "--to", defaultVersion).says(t, "run `spray cluster` first")
+		l.spray(t, exitFailed, "upgrade", "--yes", "--to", defaultVersion).advises(t, "has lost its API server's manifest; run `spray cluster` first")
 		defer l.unpinVersion(t)()
 		l.spray(t, exitDone, "cluster")
 		equal(t, "the version", bare(l.awaitHealth(t).Version), defaultVersion)
@@ -78,7 +78,7 @@ func TestMistakes(t *testing.T) {
 	}, readdressed("worker1", "worker2"))
 
 	under("other_containerd_directory", func(t *testing.T) {
-		l.spray(t, exitUsage, "cluster").says(t, "containerd_storage_dir cannot change", "spray remove-node")
+		l.spray(t, exitUsage, "cluster").advises(t, ", or take each host out with `spray remove-node`").has(t, "containerd_storage_dir cannot change")
 		l.immutableDirectory(t, "worker1")
 		r := l.spray(t, exitDone, "remove-node", "worker1", "--yes")
 		r.says(t, l.inventory(), address("cp1")+":6443", "containers and images in /var/lib/containerd and /run/containerd, on worker1")
@@ -99,9 +99,7 @@ func TestMistakes(t *testing.T) {
 	l.step("dead_worker_is_replaced_at_another_address", func(t *testing.T) {
 		right = readdressed("worker1", "worker2").hosts(right)
 		l.writeEntries(t, "hosts.yaml", right)
-		l.spray(t, exitUsage, "scale").says(t, "`spray remove-node worker1`", "`spray scale`")
-		l.spray(t, exitDone, "remove-node", "worker1", "--yes")
-		l.spray(t, exitDone, "scale")
+		l.follow(t, l.spray(t, exitUsage, "scale").advises(t, "If the old machine has gone for good"), "remove-node worker1", "scale")
 		l.awaitHealth(t)
 		equal(t, "worker1's address", internalIP(l.nodes(t)["worker1"]), address("worker2"))
 	})
@@ -121,7 +119,7 @@ func TestMistakes(t *testing.T) {
 	}
 	under("node_of_a_cluster_that_has_gone", func(t *testing.T) {
 		l.spray(t, exitDone, "reset", "--yes", "--limit", "cp2", "--skip-gate", "other-cluster")
-		l.spray(t, exitFailed, "cluster").says(t, "different clusters", "`spray reset --limit HOST`")
+		l.spray(t, exitFailed, "cluster").advises(t, "If a host's own cluster has gone, `spray reset --limit HOST`")
 		l.spray(t, exitDone, "reset", "--yes", "--limit", "worker3").says(t, l.inventory(), address("cp1")+":6443", "worker3 belongs to another cluster", other)
 		l.wantBlank(t, "cp2", "worker3")
 	}, listing("cp2"), listing("worker3"))

@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -67,16 +66,6 @@ func TestRecoveryAdvice(t *testing.T) {
 	l.step("restore_dead", l.restoreWithoutOneAndGoBack)
 	l.step("recover_dead", l.recoverWithoutTheDNSHosts)
 	l.step("returned", l.deadHostsReturn)
-}
-
-// advised returns the words of the command in backquotes, after "spray", that begins so in what a run has said.
-func advised(t *testing.T, said, begins string) []string {
-	t.Helper()
-	found := regexp.MustCompile("`spray (" + regexp.QuoteMeta(begins) + "[^`]*)`").FindStringSubmatch(said)
-	if found == nil {
-		t.Fatalf("`spray %s` is not advised in:\n%s", begins, said)
-	}
-	return append(strings.Fields(found[1]), "--yes")
 }
 
 func (l *lab) writeSecret(t *testing.T, name string) {
@@ -170,7 +159,7 @@ func (l *lab) recoverWithoutTheDNSHosts(t *testing.T) {
 	equal(t, "the pods that must stay", len(before), 3)
 
 	l.do(t, "stop", "cp1", "cp2")
-	l.spray(t, exitDone, "etcd", "recover", "--dead", "cp1,cp2", "--yes").says(t, "addon-store-0 on cp2 starts again only")
+	l.spray(t, exitDone, "etcd", "recover", "--dead", "cp1,cp2", "--yes").advises(t, "%s starts again only when its node is back", "If one does start, run `spray cluster` at once").has(t, "addon-store-0 on cp2")
 	l.client = newClient(t, l.config(t, "cp3"))
 	l.wantMoved(t, "k8s-app=kube-dns", "cp1", "cp2")
 	l.wantMoved(t, "app=addon-web", "cp1", "cp2")
@@ -195,8 +184,7 @@ func (l *lab) deadHostsReturn(t *testing.T) {
 		_, err := l.etcdctl("cp1", "endpoint health")
 		return err
 	})
-	said := l.spray(t, exitFailed, "status").stdout.String()
-	contains(t, "status", said, "cp1 has come back with etcd data from before", "cp2 has come back with etcd data from before")
+	said := toldBy(l.findings(t, "cp1 has come back with etcd data from before", "cp2 has come back with etcd data from before")...)
 	for _, command := range [][]string{{"scale"}, {"cluster", "--limit", "cp3"}, {"cluster", "--dry-run"}, {"upgrade", "--to", defaultVersion, "--yes"}} {
 		<-l.start(t, command...).ended // it may refuse, or do its work without them
 		l.wantEtcdServers(t, "cp3", "cp3")
@@ -212,8 +200,7 @@ func (l *lab) deadHostsReturn(t *testing.T) {
 	l.enlist(t, lastTwo...)
 
 	aside := strings.Count(l.sh(t, "cp2", asideData), "member.aside-")
-	_, advice, _ := strings.Cut(said, "cp2 has come back")
-	l.spray(t, exitDone, advised(t, advice, "")...)
+	l.follow(t, said.advises(t, "stops that, sets the data aside and joins the host again"), "cluster")
 	l.wantWhole(t, lastTwo, before...)
 	equal(t, "the data set aside on cp2", strings.Count(l.sh(t, "cp2", asideData), "member.aside-"), aside+1)
 }
@@ -253,8 +240,7 @@ func (l *lab) undoKilledRestore(t *testing.T) {
 	before := l.secrets(t, "cp3")
 
 	l.killAt(t, func(e event) bool { return e.Step == "revival/placed" }, "etcd", "restore", l.file("backup.tar.gz"), "--yes")
-	said := l.spray(t, exitFailed, "cluster").remarks()
-	l.spray(t, exitDone, advised(t, said, "etcd recover")...).says(t, "undoes the unfinished restore")
+	l.follow(t, l.spray(t, exitFailed, "cluster").advises(t, "again, or undo it with `%s`"), "etcd recover").says(t, "undoes the unfinished restore")
 	l.wantWhole(t, lastTwo, before...)
 }
 
@@ -264,7 +250,8 @@ func (l *lab) restoreWithoutOneAndGoBack(t *testing.T) {
 	l.do(t, "stop", "cp2")
 	restore := []string{"etcd", "restore", l.file("backup.tar.gz"), "--dead", "cp2", "--yes"}
 	l.killAfter(t, "start kube-apiserver", restore...)
-	l.spray(t, exitFailed, "etcd", "recover", "--dead", "cp2", "--yes").says(t, "has begun to run on its data", "`spray etcd restore FILE --dead cp2`", "--from member.aside-")
+	l.spray(t, exitFailed, "etcd", "recover", "--dead", "cp2", "--yes").
+		advises(t, "has begun to run on its data; finish it with", ", or go back to the data from before with").has(t, "`spray etcd restore FILE --dead cp2`", "--from member.aside-")
 	r := l.spray(t, exitDone, restore...)
 	l.client = newClient(t, l.config(t, "cp3"))
 	l.wantMoved(t, "k8s-app=kube-dns", "cp2")
@@ -273,6 +260,6 @@ func (l *lab) restoreWithoutOneAndGoBack(t *testing.T) {
 	l.do(t, "start", "cp2")
 	contains(t, "status", l.spray(t, exitFailed, "status").stdout.String(), "cp2 has come back with etcd data from before")
 	l.spray(t, exitUsage, "etcd", "recover", "--from", "member.aside-1", "--yes").says(t, "member.aside-20")
-	l.spray(t, exitDone, without(advised(t, r.remarks(), "etcd recover --from"), "--dead", "cp2")...)
+	l.spray(t, exitDone, append(without(r.advises(t, "The data from before is set aside, and").command(t, "etcd recover --from"), "--dead", "cp2"), "--yes")...)
 	l.wantWhole(t, lastTwo, before...)
 }

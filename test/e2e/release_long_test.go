@@ -101,7 +101,7 @@ func TestDemo(t *testing.T) {
 		t.Skipf("the lab %s is still up", leftUp)
 	}
 	clone := freshClone(t)
-	l := &lab{shape: shape{name: "demo"}, bin: filepath.Join(clone, "bin"), dir: filepath.Join(clone, ".lab", "demo")}
+	l := &lab{shape: shape{name: "demo"}, bin: filepath.Join(clone, "bin"), base: filepath.Join(clone, ".lab")}
 	t.Cleanup(func() { l.do(t, "down") })
 	succeed(t, exec.CommandContext(t.Context(), "make", "-C", clone, "demo"))
 	contains(t, "what the demo's pod was answered", l.sh(t, "cp1", "kubectl --kubeconfig "+adminConf+" logs job/call"), "hello-")

@@ -71,7 +71,7 @@ func TestScaleWorkers(t *testing.T) {
 		must(t, err)
 		l.do(t, "wipe", "worker5")
 		must(t, os.WriteFile(knownHosts, keys, 0o600)) // the lab forgets the old key, which an operator's machine would not
-		l.spray(t, exitFailed, "scale", "--limit", "worker5").says(t, "worker5", "ssh-keygen -R", knownHosts)
+		l.spray(t, exitFailed, "scale", "--limit", "worker5").advises(t, "forget the old key with: ssh-keygen -R").has(t, knownHosts)
 		l.wantBlank(t, "worker5")
 		l.do(t, "run", "--", "ssh-keygen", "-R", address("worker5"), "-f", knownHosts)
 		l.spray(t, exitDone, "scale")

@@ -53,9 +53,11 @@ func TestStatusAdviceMends(t *testing.T) {
 	t.Run("etcd_full", l.etcdFull)
 	t.Run("out_of_sprays_hands", l.outOfSpraysHands)
 	t.Run("pressure", l.diskPressure)
+	t.Run("not_ready", l.nodeNotReady)
+	t.Run("stuck", l.stuckParts)
 	t.Run("node_deleted", func(t *testing.T) {
 		l.adminKubectl(t, "delete node worker1")
-		l.followAdvice(t, l.findings(t, "has no Node for it")...)
+		l.followAdvice(t, l.findings(t, "has no Node for it")...).advises(t, "registers it again")
 		l.wantTraffic(t, "worker1", "worker1")
 	})
 }
@@ -64,7 +66,7 @@ type finding struct{ Severity, Host, Component, Text, Log, Advice, Command strin
 
 func (l *lab) adminKubectl(t *testing.T, args string) string {
 	t.Helper()
-	return l.sh(t, "cp1", "kubectl --kubeconfig "+adminConf+" "+args)
+	return l.sh(t, l.hosts()[0], "kubectl --kubeconfig "+adminConf+" "+args)
 }
 
 // findings asks status until it has, for each of the texts, a finding whose text and log hold that.
@@ -101,14 +103,14 @@ func (l *lab) findings(t *testing.T, texts ...string) (found []finding) {
 func (l *lab) paste(t *testing.T, command string) {
 	t.Helper()
 	// A reboot asks first, and a test has no terminal.
-	out, err := l.command(t.Context(), "run", "--", "env", "HOME="+t.TempDir(), "sh", "-c", strings.Replace(command, "spray reboot", "spray reboot --yes", 1)).CombinedOutput()
+	out, err := l.command(t.Context(), "run", "--", "env", "HOME="+t.TempDir(), "SPRAY_INVENTORY="+l.inventory(), "sh", "-c", strings.Replace(command, "spray reboot", "spray reboot --yes", 1)).CombinedOutput()
 	if t.Logf("$ %s\n%s", command, out); err != nil {
 		t.Fatalf("the advice fails: %v", err)
 	}
 }
 
 // followAdvice runs the findings' commands, each once, and wants health with none of the findings left.
-func (l *lab) followAdvice(t *testing.T, found ...finding) {
+func (l *lab) followAdvice(t *testing.T, found ...finding) told {
 	t.Helper()
 	var ran []string
 	for _, f := range found {
@@ -126,6 +128,7 @@ func (l *lab) followAdvice(t *testing.T, found ...finding) {
 			t.Errorf("status still says: %s", f.Text)
 		}
 	}
+	return toldBy(found...)
 }
 
 func wantSeverity(t *testing.T, severity string, found ...finding) {
@@ -144,7 +147,7 @@ func (l *lab) goneParts(t *testing.T) {
 	found := l.findings(t, "Deployment default/shop is gone", "kube-proxy is gone", "coredns is scaled to no pod", "has no kube-scheduler",
 		"spray-etcd-backup.timer stopped", renewTimer+" stopped or disabled", "kubelet.service on worker1 is stopped", "containerd.service on worker1 is stopped", "has no nginx-proxy")
 	wantSeverity(t, "problem", found...)
-	l.followAdvice(t, found...)
+	l.followAdvice(t, found...).advises(t, "%s makes it again", "%s writes it again", "%s starts it", "the cluster's objects are not as the inventory has them")
 }
 
 func (l *lab) crashingParts(t *testing.T) {
@@ -156,7 +159,7 @@ func (l *lab) crashingParts(t *testing.T) {
 	l.sh(t, "worker1", "echo 'maxPods: many' >> /etc/kubernetes/kubelet-config.yaml; systemctl restart kubelet")
 	found := append(coreDNS, l.findings(t, "unknown flag: --typo", "failed to load kubelet config file")...)
 	wantSeverity(t, "problem", found...)
-	l.followAdvice(t, found...)
+	l.followAdvice(t, found...).advises(t, "puts back its files and starts it")
 }
 
 // outOfSpraysHands breaks what `spray cluster` would not mend.
@@ -165,7 +168,8 @@ func (l *lab) outOfSpraysHands(t *testing.T) {
 	l.adminKubectl(t, "scale deployment shop --replicas 0")
 	l.sh(t, "cp1", "systemctl disable --quiet containerd")
 	l.sh(t, "worker1", "systemctl kill --kill-who main --signal STOP kubelet")
-	l.followAdvice(t, l.findings(t, "a kubelet that runs, but is not healthy", "kube-proxy selects no node", "shop is scaled to no pod", "containerd.service disabled")...)
+	l.followAdvice(t, l.findings(t, "a kubelet that runs, but is not healthy", "kube-proxy selects no node", "shop is scaled to no pod", "containerd.service disabled")...).
+		advises(t, "%s restarts it", "takes back its last change", "%s starts one", "mends that")
 }
 
 func (l *lab) apiDown(t *testing.T) {
@@ -188,12 +192,12 @@ func (l *lab) cordonAndBackup(t *testing.T) {
 	found := l.findings(t, "cp1 is cordoned, and", "worker1 is cordoned by a run", "of 3d ago, although one was due")
 	wantSeverity(t, "warning", found[0])
 	wantSeverity(t, "problem", found[1:]...)
-	l.followAdvice(t, found...)
+	l.followAdvice(t, found...).advises(t, "lifts that", "or give it up with", "takes one now")
 
 	l.sh(t, "cp1", "mv /usr/local/bin/etcdctl /root; ! systemctl start spray-etcd-backup.service; mv /root/etcdctl /usr/local/bin")
 	found = l.findings(t, "last run of spray-etcd-backup.service")
 	contains(t, "the log", found[0].Log, "etcdctl")
-	l.followAdvice(t, found...)
+	l.followAdvice(t, found...).advises(t, "runs it again")
 }
 
 func (l *lab) foreignDropIn(t *testing.T) {
@@ -226,7 +230,7 @@ func (l *lab) foreignDropIn(t *testing.T) {
 	l.sh(t, "worker1", "mv /root/20-site.conf "+kubelet+"; systemctl daemon-reload")
 
 	l.write(t, "host_vars/worker1/site.yml", `hooks_after_install: [{file: `+containerd+`, content: "[Service]\nLimitNOFILE=15000\n"}]`+"\n")
-	l.followAdvice(t, found[:2]...)
+	l.followAdvice(t, found[:2]...).advises(t, "or take it out of use with")
 	if has := l.sh(t, "worker1", flags); strings.Contains(has, "--max-pods") {
 		t.Errorf("the kubelet still runs with %s", has)
 	}
@@ -271,7 +275,7 @@ func (l *lab) namedFile(t *testing.T) {
 }
 
 // followCertsAdvice runs the last command in each problem that `certs check` has.
-func (l *lab) followCertsAdvice(t *testing.T, says string) {
+func (l *lab) followCertsAdvice(t *testing.T, says string) told {
 	t.Helper()
 	out := l.start(t, "certs", "check").wait(t, exitFailed).stdout.String()
 	contains(t, "certs check", out, says)
@@ -281,19 +285,20 @@ func (l *lab) followCertsAdvice(t *testing.T, says string) {
 		}
 	}
 	l.checkCerts(t, exitDone)
+	return told(out)
 }
 
 func (l *lab) certsAdvice(t *testing.T) {
 	const pki = "cd /var/lib/kubelet/pki; "
 	l.sh(t, "worker1", pki+"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=other -days 400 -keyout kubelet.key -out kubelet.crt")
 	before := l.checkCerts(t, exitFailed).serials("kubelet")
-	l.followCertsAdvice(t, "`spray certs renew --force --limit worker1`")
+	l.followCertsAdvice(t, "`spray certs renew --force --limit worker1`").advises(t, "serves another certificate than")
 	for file, serial := range l.checkCerts(t, exitDone).serials("kubelet") {
 		equal(t, "that "+file+" is renewed", serial != before[file], strings.HasPrefix(file, "worker1:"))
 	}
 
 	l.sh(t, "worker1", pki+"echo damaged > kubelet.crt")
-	l.followCertsAdvice(t, "has no certificate in /var/lib/kubelet/pki/kubelet.crt")
+	l.followCertsAdvice(t, "has no certificate in /var/lib/kubelet/pki/kubelet.crt").advises(t, "replaces what is damaged")
 
 	l.sh(t, "worker1", "echo damaged > /etc/kubernetes/ssl/ca.crt")
 	l.followAdvice(t, l.findings(t, "has no certificate in /etc/kubernetes/ssl/ca.crt")...)
@@ -305,23 +310,63 @@ func (l *lab) diskPressure(t *testing.T) {
 	found := l.findings(t, "worker1 has DiskPressure")
 	wantSeverity(t, "problem", found...)
 	l.sh(t, "worker1", "rm /var/lib/kubelet/filler")
-	l.followAdvice(t, found...)
+	l.followAdvice(t, found...).advises(t, "ends the condition at once")
 }
 
-func (l *lab) etcdFull(t *testing.T) {
+// fillEtcd writes until etcd raises its alarm.
+func (l *lab) fillEtcd(t *testing.T, key func(i int) string) {
 	l.sh(t, "cp1", "head -c 1000000 /dev/zero | tr '\\0' x > /root/value")
 	for i := 0; ; i++ {
-		if _, err := l.etcdctl("cp1", fmt.Sprintf("put /filler/%d < /root/value", i)); err != nil {
+		if _, err := l.etcdctl("cp1", "put "+key(i)+" < /root/value"); err != nil {
 			contains(t, "etcd's refusal", err.Error(), "space exceeded")
 			break
 		}
 	}
+}
+
+func (l *lab) etcdFull(t *testing.T) {
+	l.fillEtcd(t, func(int) string { return "/filler/0" })
+	_, err := l.etcdctl("cp1", "compact $(etcdctl --endpoints https://127.0.0.1:2379 --cacert $1 --cert $2 --key $3 endpoint status -w fields | awk '/\"Revision\"/ {print $3}') --physical")
+	must(t, err)
+	l.spray(t, exitFailed, "upgrade", "--yes", "--to", defaultVersion, "-e", "kubelet_max_pods=111").advises(t, "frees space and lifts it")
+	l.followAdvice(t, l.findings(t, "alarm NOSPACE")...).advises(t, "frees what is unused")
+
+	l.fillEtcd(t, func(i int) string { return fmt.Sprint("/filler/", i) })
 	found := l.findings(t, "alarm NOSPACE")
 	wantSeverity(t, "problem", found...)
-	l.followAdvice(t, found...)
+	l.followAdvice(t, found...).advises(t, "gives it room")
 	l.adminKubectl(t, "create configmap written-again")
 	if _, quota, raised := strings.Cut(found[0].Command, "="); raised {
 		l.setVars(t, "status", strings.Replace(statusVars, "33554432", quota, 1))
 	}
 	l.spray(t, exitDone, "cluster", "--dry-run", "--exit-code")
+}
+
+func (l *lab) nodeNotReady(t *testing.T) {
+	l.sh(t, "worker1", "rm /etc/cni/net.d/*.conflist")
+	l.followAdvice(t, l.findings(t, "NetworkPluginNotReady")...).advises(t, "puts back the network plugin")
+
+	l.sh(t, "worker1", "sed -i s/127.0.0.1:6443/127.0.0.1:6444/ /etc/kubernetes/kubelet.conf; systemctl restart kubelet")
+	l.followAdvice(t, l.findings(t, "worker1 is not Ready")...).advises(t, "starts what is stopped there")
+}
+
+func (l *lab) stuckParts(t *testing.T) {
+	l.sh(t, "worker1", "kill -STOP $(pgrep -x kube-proxy); for tool in iptables-nft iptables-legacy; do $tool -t nat -F KUBE-SERVICES || :; done 2>/dev/null")
+	found := l.findings(t, "worker1 gets no answer from the cluster's DNS")
+	l.sh(t, "worker1", "kill -CONT $(pgrep -x kube-proxy)") // or its pod would take half a minute to end
+	l.followAdvice(t, found...).advises(t, "has its routes and rules made anew")
+
+	l.adminKubectl(t, `patch deployment shop -p '{"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}'`)
+	l.adminKubectl(t, "create configmap prices")
+	l.adminKubectl(t, `patch deployment shop -p '{"spec": {"template": {"spec": {"containers": [{"name": "shop", "envFrom": [{"configMapRef": {"name": "prices"}}]}]}}}}'`)
+	l.adminKubectl(t, "delete configmap prices")
+	l.adminKubectl(t, "delete pod -l app=shop --now")
+	found = l.findings(t, `configmap "prices" not found`)
+	l.adminKubectl(t, "create configmap prices")
+	l.followAdvice(t, found...).advises(t, "starts it anew")
+
+	l.sh(t, "cp1", "systemctl stop spray-etcd-backup.timer; rm /etc/systemd/system/spray-etcd-backup.*; systemctl daemon-reload")
+	l.put(t, "worker1", "/etc/systemd/system/kubelet.service.d/typo.conf", "[Service]\nEnvironment=KUBELET_VOLUME_PLUGIN=--typo\n")
+	l.sh(t, "worker1", "systemctl daemon-reload; systemctl restart kubelet")
+	l.followAdvice(t, l.findings(t, "unknown flag: --typo", "lacks spray-etcd-backup.timer")...).advises(t, "starts it without that", "installs them")
 }
