@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -119,7 +118,6 @@ func (p *patient) mend(name string, test func(t *testing.T)) {
 			p.enlist(t, p.members...)
 			p.installAfresh(t)
 			p.keepSecret(t, storedSecret)
-			must(t, os.RemoveAll(p.file(backupFile)))
 			p.spray(t, exitDone, "etcd", "backup", p.file(backupFile))
 		}
 		p.sound = false

@@ -59,10 +59,15 @@ func TestRepairFaults(t *testing.T) {
 	}
 	all := faultLab(t, shape{name: "repair-faults", controlPlanes: 6})
 	var running sync.WaitGroup
+	var larger sync.Mutex // two cores carry four control planes
 	for i, hosts := range clusters {
 		kind := []string{"host", "kubeadm"}[i%2]
 		all.beside(&running, fmt.Sprint(kind, len(hosts)), hosts, func(t *testing.T, l *lab) {
 			l.setVars(t, "etcd", "etcd_deployment_type: "+kind+"\n")
+			if len(hosts) > 1 {
+				larger.Lock()
+				t.Cleanup(larger.Unlock)
+			}
 			installed := false
 			for _, seed := range seeds[i] {
 				if !installed {

@@ -23,7 +23,7 @@ import (
 func TestManyMistakes(t *testing.T) {
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("MISTAKE_SEED"), "1"), 10, 64)
 	must(t, err)
-	cases, err := strconv.Atoi(cmp.Or(os.Getenv("MISTAKE_CASES"), "520"))
+	cases, err := strconv.Atoi(cmp.Or(os.Getenv("MISTAKE_CASES"), "700"))
 	must(t, err)
 	l := newLab(t, shape{name: "many-mistakes", controlPlanes: 1, etcd: 1, workers: 3, versions: []string{defaultVersion, "1.33.4"}})
 	s := &mistaken{lab: l, members: []string{"cp1", "etcd1", "worker1", "worker2"}, blank: "worker3", ran: map[string]bool{}, outcomes: map[string]int{}}

@@ -37,6 +37,7 @@ func (l *lab) installAfresh(t *testing.T) {
 		}
 	}
 	l.client = nil
+	must(t, os.RemoveAll(l.file(backupFile))) // spray does not overwrite another cluster's
 	l.spray(t, exitDone, "cluster")
 }
 
