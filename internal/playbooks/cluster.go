@@ -140,14 +140,25 @@ func (r *run) narrowed() engine.Options {
 
 // requireCore fails unless there is a control plane and an etcd host to work with.
 func (r *run) requireCore() error {
-	reached := r.survey.Reachable(nil)
-	if !slices.ContainsFunc(reached, func(h *cluster.Host) bool { return h.ControlPlane }) {
-		return errors.New("no control plane can be reached")
+	if err := r.requireOne("control plane", func(m spec.Machine) bool { return m.ControlPlane }); err != nil {
+		return err
 	}
-	if !slices.ContainsFunc(reached, func(h *cluster.Host) bool { return h.EtcdMember }) {
-		return errors.New("no etcd host can be reached")
+	return r.requireOne("etcd host", func(m spec.Machine) bool { return m.EtcdMember })
+}
+
+// requireOne fails, with each host's reason, unless one of that kind has been surveyed.
+func (r *run) requireOne(kind string, is func(spec.Machine) bool) error {
+	text := "no " + kind + " can be reached"
+	for _, h := range r.survey.Hosts() {
+		if !is(h.Machine) {
+			continue
+		}
+		if h.Reachable() {
+			return nil
+		}
+		text += "\n" + h.Name + ": " + h.WhyUnreachable()
 	}
-	return nil
+	return errors.New(text)
 }
 
 // showAddresses says which address each new host will use: on a host with two networks, that is a choice.

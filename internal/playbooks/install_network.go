@@ -68,7 +68,11 @@ func (b *builder) attach(h *spec.Host) []engine.Step {
 	if b.c.Network.Plugin != "flannel" {
 		return nil
 	}
-	return gated(network.Attach(b.c, b.api, h, !b.skips(gateNetwork))...)
+	steps := network.Attach(b.c, b.api, h, !b.skips(gateNetwork))
+	if b.survey.Host(h.Name).Joined && !b.skips(gateNetwork) {
+		steps = append(network.FollowRange(b.c, b.api, h, b.live.Nodes[h.NodeName]), steps...)
+	}
+	return gated(steps...)
 }
 
 // networking adds the objects of the network plugin and of the DNS, and returns the waits for their pods.

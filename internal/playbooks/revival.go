@@ -95,7 +95,13 @@ func (v *revival) begin(ctx context.Context) error {
 	if err := v.open(ctx, v.machines(v.selected)); err != nil {
 		return err
 	}
-	if err := cmp.Or(v.requireCore(), v.completeKeys()); err != nil {
+	if err := v.requireCore(); err != nil {
+		return err
+	}
+	if v.survey.Founding != nil {
+		return errors.New("an installation is unfinished on these hosts, and has no data yet; finish it with `spray cluster`, or clear it with `spray reset`")
+	}
+	if err := v.completeKeys(); err != nil {
 		return err
 	}
 	if v.earlier = v.survey.Revival(); v.earlier != nil && v.survey.Revived(v.earlier) {
@@ -107,10 +113,6 @@ func (v *revival) begin(ctx context.Context) error {
 			v.UI.Warn(h.Name + " has not been taken over, and keeps its settings")
 		}
 	}
-	if v.survey.Founding != nil {
-		return errors.New("an installation is unfinished on these hosts, and has no data yet; finish it with `spray cluster`, or clear it with `spray reset`")
-	}
-
 	if err := v.settleEtcdVersions(ctx); err != nil {
 		return err
 	}

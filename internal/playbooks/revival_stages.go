@@ -316,7 +316,7 @@ func (v *revival) reconnect(b *builder) {
 func (v *revival) kubeletMustRestart(h *cluster.Host) bool {
 	unknown := v.live.Nodes[h.NodeName] == nil
 	if h.Joined && unknown && !h.ControlPlane {
-		v.UI.Warn(fmt.Sprintf("%s joined after this data was written, and may get another pod range; if so, `spray reboot %[1]s` clears the old one", h.Name))
+		v.UI.Warn(fmt.Sprintf("%s joined after this data was written, and may get another pod range; if its pods then lack their network, `spray reboot %[1]s` clears the old one", h.Name))
 	}
 	return h.Joined && (unknown || !v.record.Bumped && !h.ControlPlane)
 }

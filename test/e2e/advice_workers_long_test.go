@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -36,9 +37,17 @@ func adviceOnWorkers(_ *testing.T, l *lab) {
 	p.mend("restore_among_workers", func(t *testing.T) {
 		l.spray(t, exitDone, "etcd", "backup", l.file(backupFile))
 		l.enlist(t, l.hosts()...)
+		// The controller manager hands out ranges in turn, and begins anew after the restore.
+		l.adminKubectl(t, `create -f - <<'END'
+{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "between"}}
+END`)
 		l.spray(t, exitDone, "scale")
+		l.adminKubectl(t, "delete node between")
 		l.do(t, "stop", "worker1")
-		said := l.spray(t, exitDone, "etcd", "restore", l.file(backupFile), "--yes").advises(t, "may get another pod range", "run `spray cluster` when it is back")
+		r := l.spray(t, exitDone, "etcd", "restore", l.file(backupFile), "--yes")
+		said := r.advises(t, "may get another pod range", "run `spray cluster` when it is back")
+		equal(t, "nodes with another range", r.changed("restart the node's pods"), []string{"worker2"})
+		l.wantTraffic(t, "worker2", "cp1")
 		l.do(t, "start", "worker1")
 		l.follow(t, said, "cluster", "reboot worker2")
 		p.wantMended(t)
@@ -52,6 +61,18 @@ func adviceOnWorkers(_ *testing.T, l *lab) {
 
 		l.enlist(t, p.members...)
 		l.follow(t, l.spray(t, exitDone, "cluster").advises(t, "of the cluster, but not in the inventory"), "remove-node worker2")
+	})
+	p.mend("node_made_anew", func(t *testing.T) {
+		l.deploy(t, server("stays", 1, "worker1"))
+		before := l.podsOf(t, "app=stays")[0]
+		l.adminKubectl(t, "delete node worker1")
+		l.sh(t, "worker1", "systemctl restart kubelet")
+		equal(t, "nodes with another range", l.spray(t, exitDone, "cluster", "--yes").changed("restart the node's pods"), []string{"worker1"})
+		eventually(t, "the pod to answer at a new address", func(context.Context) error {
+			_, err := l.try("cp1", "curl -fsS -m 2 http://"+l.podsOf(t, "app=stays")[0].Status.PodIP+":8080/")
+			return err
+		})
+		equal(t, "the pod", l.podsOf(t, "app=stays")[0].UID, before.UID)
 	})
 	p.mend("dead_workers", func(t *testing.T) {
 		l.enlist(t, l.hosts()...)

@@ -17,7 +17,7 @@ import (
 // Some may end meanwhile, but not all. A new version comes with a drain, and may not know the old one's shims.
 func keepsPods(ctx context.Context, host engine.Observer, h *spec.Host) func(context.Context) error {
 	ready := func(ctx context.Context) ([]string, error) {
-		out, err := host.Query(ctx, engine.Command{Script: crictl(h, "10s") + " pods --quiet --state ready"})
+		out, err := host.Query(ctx, engine.Command{Script: Crictl(h, "10s") + " pods --quiet --state ready"})
 		return strings.Fields(out), err
 	}
 	replaced, _ := host.Stat(ctx, steps.LastGood(path.Join(h.Paths.Bin, "containerd"))) // a broken link fails the restart

@@ -136,15 +136,15 @@ func dropStale(wanted steps.Files) engine.Step {
 	})
 }
 
-// crictl starts a command line that depends on no configuration file.
-func crictl(h *spec.Host, timeout string) string {
+// Crictl starts a command line that depends on no configuration file.
+func Crictl(h *spec.Host, timeout string) string {
 	return engine.QuoteAll([]string{path.Join(h.Paths.Bin, "crictl"),
 		"--runtime-endpoint", h.Runtime.Socket(), "--image-endpoint", h.Runtime.Socket(), "--timeout", timeout})
 }
 
 // healthy asks the CRI, because containerd runs on happily when that plugin has failed to load.
 func healthy(ctx context.Context, host engine.Observer, h *spec.Host) error {
-	_, err := host.Query(ctx, engine.Command{Script: crictl(h, "3s") + " version"})
+	_, err := host.Query(ctx, engine.Command{Script: Crictl(h, "3s") + " version"})
 	failed := new(engine.ExitError)
 	switch {
 	case !errors.As(err, &failed):

@@ -18,7 +18,7 @@ func foreignSteps(h *spec.Host) []engine.Step {
 	for _, d := range Downloads(h) {
 		programs = append(programs, d.Install())
 	}
-	ask := engine.Command{Script: crictl(h, "3s") + " version"}
+	ask := engine.Command{Script: Crictl(h, "3s") + " version"}
 	if h.Runtime.Dockershim() {
 		ask.Script = "timeout 10 docker version"
 	}
@@ -45,14 +45,14 @@ func pullCommand(h *spec.Host, image string) engine.Command {
 	if h.Runtime.Dockershim() {
 		return engine.Sh("docker pull %s", image)
 	}
-	return engine.Command{Script: crictl(h, "30s") + " pull " + engine.Quote(image)}
+	return engine.Command{Script: Crictl(h, "30s") + " pull " + engine.Quote(image)}
 }
 
 // ForeignTeardown is Teardown for a Docker or CRI-O, which stays, with its images and others' containers.
 func ForeignTeardown(m spec.Machine, runtime spec.Runtime) []engine.Step {
 	list, remove := "docker ps --all --quiet --filter label=io.kubernetes.pod.uid", "docker rm --force --volumes"
 	if runtime.Name != spec.DockerRuntime {
-		tool := crictl(&spec.Host{Machine: m, Runtime: runtime}, "30s")
+		tool := Crictl(&spec.Host{Machine: m, Runtime: runtime}, "30s")
 		list, remove = tool+" pods --quiet", tool+" rmp --force"
 	}
 	// A runtime that is down keeps only the records of containers that have ended.

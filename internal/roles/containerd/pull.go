@@ -61,7 +61,7 @@ func listImages(ctx context.Context, host engine.Observer, h *spec.Host) (map[st
 		return dockerImages(ctx, host)
 	}
 	out, err := host.Query(ctx, engine.Command{Script: "[ -S " + engine.Quote(strings.TrimPrefix(h.Runtime.Socket(), "unix://")) + " ] || { echo it has no socket >&2; exit 1; }\n" +
-		crictl(h, "20s") + " images --output json"})
+		Crictl(h, "20s") + " images --output json"})
 	if failed := new(engine.ExitError); errors.As(err, &failed) {
 		return nil, fmt.Errorf("%w: the runtime does not answer: %s", engine.ErrPending, crictlReason(failed))
 	} else if err != nil {

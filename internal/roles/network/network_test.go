@@ -3,6 +3,8 @@ package network
 import (
 	"encoding/json"
 	"errors"
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,5 +107,22 @@ func TestAnIncompleteLeaseIsNone(t *testing.T) {
 		if l, err := parseLease([]byte(strings.ReplaceAll(file, " ", "\n"))); !errors.Is(err, errNoLease) {
 			t.Errorf("%q gives %v, %v", file, l, err)
 		}
+	}
+}
+
+func TestOtherRanges(t *testing.T) {
+	const out = `FLANNEL_SUBNET=10.233.66.1/24
+      "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.233.65.0/24"}]]}
+7: cni0    inet 10.233.65.1/24 brd 10.233.65.255 scope global cni0\       valid_lft forever preferred_lft forever`
+	for want, others := range map[string][]string{
+		"10.233.66.0/24": {"10.233.65.0/24"},
+		"10.233.67.0/24": {"10.233.65.0/24", "10.233.66.0/24"},
+	} {
+		if got := otherRanges(out, netip.MustParsePrefix(want)); !slices.Equal(got, others) {
+			t.Errorf("for %s: %q, want %q", want, got, others)
+		}
+	}
+	if got := otherRanges(strings.ReplaceAll(out, ".66.", ".65."), netip.MustParsePrefix("10.233.65.0/24")); got != nil {
+		t.Errorf("a host in its range has %q", got)
 	}
 }
