@@ -78,6 +78,9 @@ type failover struct{ *API }
 func (f failover) RoundTrip(request *http.Request) (*http.Response, error) {
 	// A read fails once for each connection that a server had to an etcd member which has gone.
 	const reads = 5
+	if silent, _ := request.Context().Value(silentKey{}).(bool); silent {
+		return nil, errSilent
+	}
 	for try := 1; ; try++ {
 		response, err := f.inTurn(request)
 		if err != nil || try == reads || !failedRead(response) {
@@ -132,6 +135,11 @@ func stopping(r *http.Response) bool {
 
 // APIDownError says that no API server answered.
 type APIDownError struct{ reasons []string }
+
+// errSilent is of servers that take a request and keep it waiting.
+var errSilent = &APIDownError{[]string{"all: the request timed out"}}
+
+type silentKey struct{}
 
 func (e *APIDownError) Error() string {
 	if len(e.reasons) == 0 {

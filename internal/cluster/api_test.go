@@ -88,6 +88,15 @@ func TestObjectsArePendingWithoutAnAPI(t *testing.T) {
 	same(t, errors.Is(err, engine.ErrPending), true)
 }
 
+func TestPlanningDoesNotWaitForASilentAPI(t *testing.T) {
+	_, api := installed(t)
+	for surveyed, pending := range map[error]bool{nil: false, &APIDownError{}: false, errSilent: true} {
+		_, err := api.Objects([]byte(manifest)).Plan((&Live{APIErr: surveyed}).Impatient(t.Context()), nil)
+		same(t, errors.Is(err, engine.ErrPending), pending)
+	}
+	same(t, errSilent.Error(), "no API server answers: the request timed out")
+}
+
 func TestServersThatFailAlikeAreNotListed(t *testing.T) {
 	refused := []string{"cp1: dial a: connection refused", "cp2: dial b: connection refused"}
 	same(t, (&APIDownError{refused}).Error(), "no API server answers: connection refused")

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"golang.org/x/sync/errgroup"
@@ -65,10 +66,13 @@ type answer struct {
 
 func (e *Etcd) ask(ctx context.Context, r route) answer {
 	a := answer{route: r}
-	a.problem = e.call(ctx, r, lookTimeout, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+	a.problem = e.call(ctx, r, lookTimeout+time.Second, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
 		// The read also brings the member up to date, and with that its list of members.
 		reading := make(chan error, 1)
 		go func() {
+			// A member that has just lost its quorum keeps the read waiting, and must still have time to list the others.
+			ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+			defer cancel()
 			_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health"), CountOnly: true})
 			reading <- err
 		}()

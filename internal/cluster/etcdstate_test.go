@@ -26,13 +26,18 @@ type fakeMember struct {
 	alarms              []*pb.AlarmMember
 	down, unsurveyed    bool
 	cutOff              bool // it still believes in its leader, but reaches no quorum
+	stalls              bool // the same, and it keeps a read waiting
 }
 
 func (f *fakeMember) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
 	return &pb.StatusResponse{Header: &pb.ResponseHeader{ClusterId: f.cluster, MemberId: f.id, Revision: f.revision}, Leader: f.leader, IsLearner: f.listed.IsLearner, Version: "3.5.21"}, nil
 }
 
-func (f *fakeMember) Range(context.Context, *pb.RangeRequest) (*pb.RangeResponse, error) {
+func (f *fakeMember) Range(ctx context.Context, _ *pb.RangeRequest) (*pb.RangeResponse, error) {
+	if f.stalls {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
 	if f.cutOff || f.listed.IsLearner {
 		return nil, errors.New("request timed out")
 	}
@@ -113,6 +118,8 @@ func TestEtcdState(t *testing.T) {
 		"a stale list is not believed": {func(e []*fakeMember) { e[0].cutOff, e[0].members = true, e[0].members[:2] }, 3, 2, []string{"e1 is not healthy"}},
 		"no quorum": {func(e []*fakeMember) { e[0].leader, e[1].down, e[2].down = 0, true, true }, 3, 0,
 			[]string{"e1 is not healthy (it has no leader)", "e2 is not healthy", "e3 is not healthy", "`spray etcd recover`"}},
+		"the quorum has just gone": {func(e []*fakeMember) { e[0].stalls, e[1].down, e[2].down = true, true, true }, 3, 0,
+			[]string{"e1 is not healthy", "e2 is not healthy", "e3 is not healthy", "etcd has no quorum"}},
 		"all stopped": {func(e []*fakeMember) { e[0].down, e[1].down, e[2].down = true, true, true }, 0, 0, []string{"no etcd member answers"}},
 		"a learner":   {func(e []*fakeMember) { e[0].listed.IsLearner = true }, 2, 2, []string{"e1 is still a learner; `spray scale`"}},
 		"added, and never started": {func(e []*fakeMember) {

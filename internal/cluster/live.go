@@ -52,16 +52,26 @@ func (s *Survey) APIClient(port int) (*API, error) {
 // Look asks the cluster. It needs the keys that Identify gathers.
 func (s *Survey) Look(ctx context.Context) *Live {
 	l := &Live{Etcd: &EtcdState{}, APIErr: &APIDownError{}, APIServers: map[string]release.Version{}}
+	asking, giveUp := context.WithTimeout(ctx, 20*time.Second)
+	defer giveUp()
 	var wg sync.WaitGroup
 	if etcd, err := s.EtcdClient(); err == nil {
-		wg.Go(func() { l.Etcd = etcd.State(ctx) })
+		wg.Go(func() {
+			// An API server without etcd takes requests, and never answers them.
+			if l.Etcd = etcd.State(ctx); !l.Etcd.HasQuorum() {
+				time.AfterFunc(lookTimeout, giveUp)
+			}
+		})
 	}
 	if planes := planes(s.Reachable((*Host).RanControlPlane)); len(planes) > 0 {
 		l.Settings = planes.settings()
 		onDisk := make(chan []string, 1)
 		go func() { onDisk <- pluginsOnDisk(ctx, planes[0]) }()
 		if l.API, l.APIErr = s.APIClient(l.Settings.APIPort); l.APIErr == nil {
-			l.APIErr = l.ask(ctx, planes)
+			l.APIErr = l.ask(asking, planes)
+		}
+		if l.APIErr != nil && asking.Err() != nil && ctx.Err() == nil {
+			l.APIErr = errSilent
 		}
 		l.settleNetwork(s, planes[0], <-onDisk)
 	}
@@ -69,9 +79,12 @@ func (s *Survey) Look(ctx context.Context) *Live {
 	return l
 }
 
+// Impatient returns the context for planning. If the API has left the survey without an answer, each request in it fails at once.
+func (l *Live) Impatient(ctx context.Context) context.Context {
+	return context.WithValue(ctx, silentKey{}, l != nil && errors.Is(l.APIErr, errSilent))
+}
+
 func (l *Live) ask(ctx context.Context, planes []*Host) error {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
-	defer cancel()
 	const system = metav1.NamespaceSystem
 	var mu sync.Mutex
 	var g errgroup.Group

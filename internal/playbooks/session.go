@@ -136,6 +136,9 @@ func (r *run) execute(ctx context.Context, nodes []engine.Node, o engine.Options
 
 // perform is execute without the supplies' gates.
 func (r *run) perform(ctx context.Context, nodes []engine.Node, o engine.Options) error {
+	if o.DryRun {
+		ctx = r.live.Impatient(ctx)
+	}
 	recap, err := runGraph(ctx, nodes, o)
 	r.recap.Merge(recap)
 	if err == nil && (recap.Err() != nil || recap.Interrupted) {
@@ -158,7 +161,7 @@ func (r *run) rehearse(ctx context.Context, nodes []engine.Node, o engine.Option
 			changes = append(changes, e)
 		}
 	}
-	_, err = runGraph(ctx, nodes, o)
+	_, err = runGraph(r.live.Impatient(ctx), nodes, o)
 	return changes, err
 }
 
