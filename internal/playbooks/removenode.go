@@ -51,6 +51,9 @@ func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap,
 		if err := r.mayLeave(leavers); err != nil {
 			return err
 		}
+		if err := r.stopOtherEtcd(ctx, leavers, removal); err != nil {
+			return err
+		}
 		b, err := r.removalGraph(ctx, leavers, removal)
 		if err != nil {
 			return err
@@ -192,6 +195,39 @@ func (r *run) mayLeave(leavers []*leaver) error {
 	}
 	if len(r.live.APIServers) == 0 {
 		return errors.New("that would remove the last control plane that works; repair another with `spray cluster` first")
+	}
+	return nil
+}
+
+// stopOtherEtcd stops each leaver's etcd that is another cluster than that of the hosts that stay. The API servers send
+// it a share of their requests, so until then nothing that they answer can be trusted, and no drain would end.
+func (r *run) stopOtherEtcd(ctx context.Context, leavers []*leaver, removal spec.Removal) error {
+	staying := map[cluster.EtcdClusterID]bool{}
+	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return h.EtcdCluster() != "" }) {
+		if !slices.ContainsFunc(leavers, func(l *leaver) bool { return l.Name == h.Name }) {
+			staying[h.EtcdCluster()] = true
+		}
+	}
+	var nodes []engine.Node
+	for _, l := range leavers {
+		if h := r.survey.Host(l.Name); l.reset && len(staying) > 0 && !h.Superseded() && h.EtcdCluster() != "" && !staying[h.EtcdCluster()] {
+			nodes = append(nodes, engine.Node{Name: "remove/other-etcd", Host: l.Name, Steps: etcd.Stop(h.Machine)})
+		}
+	}
+	if len(nodes) == 0 {
+		return nil
+	}
+	if err := r.confirm(removal.RemoveConfirmed, r.describeLeavers(leavers)...); err != nil {
+		return err
+	}
+	if err := r.execute(ctx, nodes, r.options()); err != nil || r.DryRun {
+		return err
+	}
+	// The members and the API servers that stay are still the same.
+	live := r.survey.Look(ctx)
+	live.Etcd, live.APIServers, r.live = r.live.Etcd, r.live.APIServers, live
+	for _, l := range leavers {
+		l.node = live.Nodes[l.NodeName] != nil
 	}
 	return nil
 }

@@ -14,11 +14,15 @@ import (
 
 // member says why the host's etcd does not answer. One that answers is judged with the others.
 func (e *examination) member(ctx context.Context) ([]Finding, error) {
+	m := e.live.Etcd.Member(e.has.Name, "")
+	answers := m != nil && !m.Version.IsZero()
+	if answers && !e.has.EtcdData && e.has.Etcd.Settings["ETCD_WAL_DIR"] == "" {
+		return []Finding{e.problem(componentEtcd, "runs etcd, but its log is gone from "+e.has.Paths.EtcdData,
+			remedy{advice: "it cannot start again: back etcd up now, and replace the member"})}, nil
+	}
 	if !e.has.EtcdData || !e.has.EtcdMember {
 		return nil, nil
 	}
-	m := e.live.Etcd.Member(e.has.Name, "")
-	answers := m != nil && !m.Version.IsZero()
 	if !e.has.Paths.StackedEtcd {
 		units, err := e.units()
 		if err != nil || answers && units[etcdUnit].fault() != "" {

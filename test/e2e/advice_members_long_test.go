@@ -93,7 +93,8 @@ func TestAdviceOnMembers(t *testing.T) {
 	})
 	p.mend("log_deleted", func(t *testing.T) {
 		l.sh(t, "cp3", "rm /var/lib/etcd/member/wal/*.wal")
-		l.follow(t, l.refused(t, "cluster").advises(t, "etcd is running, but its data is not in"), "remove-node cp3", "scale")
+		wantSeverity(t, "problem", l.findings(t, "cp3 runs etcd, but its log is gone")...)
+		l.follow(t, l.refused(t, "cluster --limit cp3 -e etcd_heartbeat_interval=200").advises(t, "etcd is running, but its data is not in"), "remove-node cp3", "scale")
 	})
 	p.mend("dead", func(t *testing.T) {
 		l.do(t, "stop", "cp3")
