@@ -180,3 +180,20 @@ func TestAddingAWorkerTouchesNoOtherHost(t *testing.T) {
 	}
 	same(t, touched, map[string]bool{"w2": true})
 }
+
+func TestTheOnlyWorkingControlPlaneWaitsForTheRepairOfAnother(t *testing.T) {
+	for _, kind := range []string{"host", "kubeadm"} {
+		w := running(t, layout{"cp1 cp2", "cp1 cp2", "w1", "etcd_deployment_type: " + kind}, "1.32.3")
+		delete(w.live.APIServers, "cp2")
+		nodes := must(w.clusterGraph(w.spec()))
+		valid(t, nodes)
+		waits := slices.ContainsFunc(nodes, func(n engine.Node) bool {
+			return label(n) == "containerd/service@cp1" && slices.Contains(n.Needs, engine.AfterSettled("controlplane/repaired"))
+		})
+		if !waits {
+			t.Errorf("with etcd as %s, cp1 does not wait", kind)
+		}
+		stops(t, nodes, "controlplane/apiserver@cp2", "node/joined@cp2", "node/joined@cp1 node/joined@w1")
+		valid(t, w.scaling())
+	}
+}

@@ -78,6 +78,7 @@ func (b *builder) install() error {
 	b.addons(b.apiUp()...)
 	b.encryption()
 	b.kubeletExtras()
+	b.repairPlanesFirst()
 	b.removeWorkerKeys(kubeletService)
 	b.resolvers()
 	b.scheduleBackups()

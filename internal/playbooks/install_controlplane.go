@@ -1,8 +1,11 @@
 package playbooks
 
 import (
+	"slices"
+
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/roles/apiproxy"
+	"github.com/spray/spray/internal/roles/containerd"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -16,7 +19,11 @@ func (b *builder) controlPlane(h *spec.Host) {
 		b.startKubelet(h, engine.After(planeKeys), engine.AfterAll(etcdFounded))
 	}
 
-	needs := []engine.Need{engine.After(planeConfig), engine.After(tools), engine.After(kubeletService), engine.AfterAll(etcdFounded)}
+	etcdUp := engine.AfterAll(etcdFounded)
+	if h.Paths.StackedEtcd && h.EtcdMember && b.needsRepairFirst(h) { // the working member comes after its kubelet, which waits for this host
+		etcdUp = engine.After(etcdService)
+	}
+	needs := []engine.Need{engine.After(planeConfig), engine.After(tools), engine.After(kubeletService), etcdUp}
 	if h.EtcdMember {
 		needs = append(needs, engine.After(etcdKeys))
 	}
@@ -32,6 +39,26 @@ func (b *builder) controlPlane(h *spec.Host) {
 	b.add(planeScheduler, h.Name, planeTags, do(scheduler), engine.After(planeAPIServer), engine.After(managerImages)).Roll = b.managerRoll()
 	// Last, so that a setting that the pods refuse is not left for kubeadm to apply.
 	b.add(proxyService, h.Name, planeTags, do(role.Settings(own)), engine.After(planeAPIServer), engine.After(planeManager), engine.After(planeScheduler))
+}
+
+// needsRepairFirst reports whether h's API server is down, while just one other works.
+func (b *builder) needsRepairFirst(h *spec.Host) bool {
+	return b.live.APIErr == nil && len(b.live.APIServers) == 1 && b.live.APIServers[h.Name].IsZero() && b.survey.Host(h.Name).Joined
+}
+
+// repairPlanesFirst has the only working control plane wait for the repair of the others. Its gate
+// would wait for them too, but with the budget that their own restarts need.
+func (b *builder) repairPlanesFirst() {
+	const repaired = "controlplane/repaired"
+	broken := slices.DeleteFunc(surveyed(b.c.ControlPlanes()), func(h *spec.Host) bool { return !b.needsRepairFirst(h) })
+	for _, h := range broken {
+		b.add(repaired, h.Name, planeTags, nil, engine.After(planeAPIServer))
+	}
+	b.amend(containerd.Service, func(n *engine.Node) { // its kubelet and its API server come after that
+		if len(broken) > 0 && !b.live.APIServers[n.Host].IsZero() {
+			n.Needs = append(slices.Clone(n.Needs), engine.AfterSettled(repaired))
+		}
+	})
 }
 
 // managerRoll needs no gate: the API serves without them.

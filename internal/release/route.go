@@ -20,7 +20,7 @@ func checkRequest(state State, req Request) error {
 	}
 	for _, name := range req.Limit {
 		if !known[name] {
-			return fmt.Errorf("--limit names %s, which is not in the cluster: leave it out, or add it first with `spray scale`", name)
+			return fmt.Errorf("--limit names %s, which is not in the cluster", name)
 		}
 	}
 

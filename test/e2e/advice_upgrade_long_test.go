@@ -33,7 +33,6 @@ func TestAdviceOnUpgrades(t *testing.T) {
 		l.enlist(t, l.hosts()...)
 		said := l.refused(t, upgrade).advises(t, "%v; `spray cluster` repairs it", "repair it with `spray cluster`", "so it is left out", ", or drop it first with",
 			"take it out of %s, and run `spray cluster`", "; to turn that on, run `spray cluster` once")
-		said += l.refused(t, upgrade+" --limit worker2").advises(t, "leave it out, or add it first with")
 		told(l.sh(t, "worker1", "cat "+kept)).advises(t, "Delete a line to drop its flag")
 		l.sh(t, "worker1", "sed -i /register-schedulable/d "+kept)
 		l.enlist(t, three...)
