@@ -267,6 +267,7 @@ func (l *lab) namedFile(t *testing.T) {
 
 	// From here on the file is the operator's own.
 	l.setVars(t, "tokens", "")
+	l.awaitHealth(t) // the controller manager may have lost its lease meanwhile
 	l.spray(t, exitDone, "cluster", "--dry-run", "--exit-code")
 	l.put(t, "cp1", siteTokens, "third,ann,1\n")
 	restarted(l.spray(t, exitDone, "cluster"))
@@ -325,9 +326,20 @@ func (l *lab) fillEtcd(t *testing.T, key func(i int) string) {
 }
 
 func (l *lab) etcdFull(t *testing.T) {
+	ctl := func(args string) string {
+		out, err := l.etcdctl("cp1", args)
+		must(t, err)
+		return out
+	}
+	spare := []string{"/spare/1", "/spare/2", "/spare/3"}
+	for _, key := range spare {
+		ctl("put " + key + " x")
+	}
 	l.fillEtcd(t, func(int) string { return "/filler/0" })
-	_, err := l.etcdctl("cp1", "compact $(etcdctl --endpoints https://127.0.0.1:2379 --cacert $1 --cert $2 --key $3 endpoint status -w fields | awk '/\"Revision\"/ {print $3}') --physical")
-	must(t, err)
+	ctl("compact --physical " + ctl(`endpoint status -w fields | awk '/"Revision"/ {print $3}'`))
+	for _, key := range spare { // etcd counts pages as free only some writes later
+		ctl("del " + key)
+	}
 	l.spray(t, exitFailed, "upgrade", "--yes", "--to", defaultVersion, "-e", "kubelet_max_pods=111").advises(t, "frees space and lifts it")
 	l.followAdvice(t, l.findings(t, "alarm NOSPACE")...).advises(t, "frees what is unused")
 
