@@ -123,7 +123,8 @@ func (r *run) planeFlagsGate(c *spec.Cluster, h *spec.Host) engine.Node {
 func (r *run) takenAlong(c *spec.Cluster, coreLeaves bool) []*spec.Host {
 	begun := slices.ContainsFunc(surveyed(c.Hosts), func(h *spec.Host) bool {
 		has := r.survey.Host(h.Name)
-		return isCore(h.Machine) && (r.isNew(h) || has.TakenOver)
+		// A restore takes over etcd alone, which is no beginning.
+		return isCore(h.Machine) && (r.isNew(h) || has.TakenOver && has.Joined && !has.Inherited("kubelet"))
 	})
 	if !coreLeaves && !begun {
 		return nil

@@ -89,12 +89,13 @@ func TestAdviceBeforeTakeover(t *testing.T) {
 	})
 	l.step("restore_with_a_blank_worker", func(t *testing.T) {
 		l.enlistLikeKubespray(t, l.hosts()...)
-		l.follow(t, l.spray(t, exitDone, "etcd", "restore", l.file(backupFile), "--yes").advises(t, "to finish installing"), "scale")
+		said := l.spray(t, exitDone, "etcd", "restore", l.file(backupFile), "--yes").advises(t, "to finish installing")
+		equal(t, "kubelets that adding a worker restarts", l.follow(t, said, "scale").changed("restart kubelet"), nil)
 		l.wantNodes(t, l.hosts()...)
 	})
 	l.step("manifest_gone", func(t *testing.T) {
 		l.sh(t, "cp1", "rm "+apiServerManifest)
-		said := toldBy(l.findings(t, "has no kube-apiserver")...).advises(t, "take the cluster over and write it")
+		said := toldBy(l.findings(t, "text: cp1 has no kube-apiserver")...).advises(t, "take the cluster over and write it")
 		said += l.spray(t, exitDone, "cluster", "--dry-run").advises(t, "since the API did not say whether a pod uses it")
 		l.follow(t, said, "cluster")
 		l.awaitHealth(t)

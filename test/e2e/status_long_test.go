@@ -83,7 +83,7 @@ func (l *lab) findings(t *testing.T, texts ...string) (found []finding) {
 		must(t, json.Unmarshal([]byte(r.stdout.String()), &all))
 		equal(t, "that status exits with 0", r.cmd.ProcessState.Success(), all.Healthy)
 		for _, text := range texts {
-			i := slices.IndexFunc(all.Findings, func(f finding) bool { return strings.Contains(f.Text+" log: "+f.Log, text) })
+			i := slices.IndexFunc(all.Findings, func(f finding) bool { return strings.Contains("text: "+f.Text+" log: "+f.Log, text) })
 			if i < 0 {
 				t.Logf("no %q in %+v", text, all.Findings)
 				return fmt.Errorf("no %q", text)
