@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"os"
 	"strings"
 	"testing"
 )
@@ -58,14 +59,18 @@ func TestAdviceOnUpgrades(t *testing.T) {
 			l.spray(t, exitDone, append(args, bundle, "-e", "download_cache_dir=cache")...)
 		}
 		l.write(t, "bundle.tar", strings.Repeat("something else\n", 100))
-		pack(l.refused(t, withBundle).advises(t, "is not a bundle"))
+		said := l.refused(t, withBundle).advises(t, "is not a bundle")
+		must(t, os.Remove(bundle)) // spray overwrites only a bundle
+		pack(said)
 		flip(t, bundle)
 		pack(l.refused(t, withBundle).advises(t, "copy it again, or make a new one"))
 		pack(l.refused(t, withBundle).advises(t, "make one from this inventory with"))
 	})
 	l.step("halfway", func(t *testing.T) {
 		l.setVars(t, "version", "kube_version: "+defaultVersion+"\n")
-		l.follow(t, l.refused(t, "cluster").advises(t, ", or run `spray upgrade --to %s`"), withBundle+" --limit cp1")
+		advised := l.refused(t, "cluster").advises(t, ", or run `spray upgrade --to %s`").command(t, "upgrade")
+		l.killAfter(t, "restart kube-apiserver", append(advised, "--bundle", bundle, "--yes")...)
+		l.observe(t, "flock /run/spray.lock true", "cp1", "cp2")
 		obtain(t, "a cordon like that of a run that was killed", func(context.Context) (string, error) {
 			return l.try("cp1", "export KUBECONFIG="+adminConf+"; kubectl cordon worker2; kubectl annotate --overwrite node worker2 v1.spray/cordoned=true")
 		})

@@ -47,9 +47,10 @@ END`)
 		r := l.spray(t, exitDone, "etcd", "restore", l.file(backupFile), "--yes")
 		said := r.advises(t, "may get another pod range", "run `spray cluster` when it is back")
 		equal(t, "nodes with another range", r.changed("restart the node's pods"), []string{"worker2"})
-		l.wantTraffic(t, "worker2", "cp1")
 		l.do(t, "start", "worker1")
-		l.follow(t, said, "cluster", "reboot worker2")
+		l.follow(t, said, "cluster")
+		l.wantTraffic(t, "worker1", "worker2")
+		l.follow(t, said, "reboot worker2")
 		p.wantMended(t)
 
 		const record = "/var/lib/spray/v1/etcd-replaced.json"

@@ -102,8 +102,9 @@ func (l *lab) findings(t *testing.T, texts ...string) (found []finding) {
 // paste runs a command line in the operator's shell.
 func (l *lab) paste(t *testing.T, command string) {
 	t.Helper()
-	// A reboot asks first, and a test has no terminal.
-	out, err := l.command(t.Context(), "run", "--", "env", "HOME="+t.TempDir(), "SPRAY_INVENTORY="+l.inventory(), "sh", "-c", strings.Replace(command, "spray reboot", "spray reboot --yes", 1)).CombinedOutput()
+	// These ask first, and a test has no terminal.
+	script := strings.NewReplacer("spray reboot", "spray reboot --yes", "spray upgrade", "spray upgrade --yes").Replace(command)
+	out, err := l.command(t.Context(), "run", "--", "env", "HOME="+t.TempDir(), "SPRAY_INVENTORY="+l.inventory(), "sh", "-c", script).CombinedOutput()
 	if t.Logf("$ %s\n%s", command, out); err != nil {
 		t.Fatalf("the advice fails: %v", err)
 	}
