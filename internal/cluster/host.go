@@ -49,6 +49,8 @@ type Host struct {
 	// Joined says that its kubelet has been set up. KubeletCert is that kubelet's identity, if it has one.
 	Joined      bool
 	KubeletCert *x509.Certificate
+	// KubeletLacks has the files without which that kubelet would not start again, if they are missing.
+	KubeletLacks []string
 	// EtcdCert is its etcd member's identity, if it has one.
 	EtcdCert *x509.Certificate
 	// APIServer, ControllerManager and Scheduler are the containers of its static pods, or nil.
@@ -152,6 +154,13 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 	h.Keys = pki.Keys{Cluster: authority.in(files), FrontProxy: frontProxy.in(files), Etcd: etcd.in(files), ServiceAccount: tokens.in(files)}
 	h.TakenOver = len(files[steps.Original(kubeletEnv)].Content)+len(files[steps.Original(EtcdEnvFile)].Content) > 0
 	h.kubeletConfig = files[kubeletConfig].Content
+	needed := []string{path.Join(p.Config, "kubelet.conf")}
+	if h.Started["kubelet"] { // another installer's may do without these
+		needed = append(needed, kubeletEnv, kubeletConfig, kubeletUnit)
+	}
+	if h.Joined {
+		h.KubeletLacks = slices.DeleteFunc(needed, has)
+	}
 	if err := h.observeKubeletFlags(ctx, files[kubeletEnv].Content, files[KeptFlagsFile].Content); err != nil {
 		return err
 	}

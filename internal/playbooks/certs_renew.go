@@ -40,7 +40,7 @@ func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, err
 		}
 		err := r.open(ctx, r.machines(r.selected))
 		r.reportUnreachable()
-		if err := cmp.Or(err, r.requireCluster(), r.requireCore(), r.checkAuthorities()); err != nil {
+		if err := cmp.Or(err, r.requireCluster(), r.requireCore(), r.checkAuthorities(), r.checkRestartable()); err != nil {
 			return err
 		}
 		revived, err := r.revive(ctx, renewal)
@@ -72,7 +72,7 @@ func RenewCerts(ctx context.Context, s *Session, force bool) (*engine.Recap, err
 	})
 }
 
-// checkAuthorities refuses to issue what nothing would trust, and to restart a kubelet that lacks the CA.
+// checkAuthorities refuses to issue what nothing would trust.
 func (r *run) checkAuthorities() error {
 	for _, a := range []pki.Pair{r.survey.Keys.Cluster, r.survey.Keys.FrontProxy, r.survey.Keys.Etcd} {
 		switch leaf, err := pki.Leaf(a.Cert); {
@@ -85,10 +85,22 @@ func (r *run) checkAuthorities() error {
 			r.UI.Warn(fmt.Sprintf("the authority %s expires on %s, and all that it has issued with it", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly)))
 		}
 	}
+	return nil
+}
+
+// checkRestartable refuses to restart kubelets that would not come back, or that no API server would hear from.
+func (r *run) checkRestartable() error {
 	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return h.Joined && r.selects(h.Name) }) {
+		lacks := slices.Clone(h.KubeletLacks)
 		if _, err := pki.Leaf(h.Keys.Cluster.Cert); err != nil {
-			return fmt.Errorf("%s has no certificate in %s, so its kubelet would not start again; run `spray cluster` first", h.Name, cluster.KubePair(h.Paths, "ca").Cert)
+			lacks = append(lacks, "a certificate in "+cluster.KubePair(h.Paths, "ca").Cert)
 		}
+		if len(lacks) > 0 {
+			return fmt.Errorf("%s lacks %s, so its kubelet would not start again; run `spray cluster` first", h.Name, strings.Join(lacks, " and "))
+		}
+	}
+	if planes := r.survey.Reachable((*cluster.Host).RanControlPlane); len(planes) > 0 && !slices.ContainsFunc(planes, func(h *cluster.Host) bool { return h.APIServer != nil }) {
+		return lostManifest(planes[0])
 	}
 	return nil
 }

@@ -98,7 +98,7 @@ func Upgrade(ctx context.Context, s *Session, request UpgradeRequest) (*engine.R
 func (r *run) settle(ctx context.Context) error {
 	for _, h := range r.survey.Reachable(func(h *cluster.Host) bool { return h.Joined || h.EtcdData }) {
 		if h.APIServer == nil && h.RanControlPlane() {
-			return fmt.Errorf("%s has lost its API server's manifest; run `spray cluster` first", h.Name)
+			return lostManifest(h)
 		}
 		if h.EtcdMember && !h.EtcdData || h.ControlPlane && h.APIServer == nil {
 			return fmt.Errorf("%s has not taken all of its roles; run `spray scale` first", h.Name)
@@ -115,6 +115,10 @@ func (r *run) settle(ctx context.Context) error {
 	// If it does not come, the gates say why.
 	_ = engine.Await(ctx, "the API", time.Minute, func(ctx context.Context) error { return r.lookAgain(ctx) })
 	return ctx.Err()
+}
+
+func lostManifest(h *cluster.Host) error {
+	return fmt.Errorf("%s has lost its API server's manifest; run `spray cluster` first", h.Name)
 }
 
 func (r *run) versionFromCommandLine() bool {

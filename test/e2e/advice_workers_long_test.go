@@ -91,15 +91,17 @@ END`)
 		l.follow(t, said, "scale")
 	})
 	p.mend("certificates", func(t *testing.T) {
-		l.sh(t, "worker1", "rm /etc/kubernetes/ssl/ca.crt")
-		l.follow(t, l.refused(t, "certs renew --force").advises(t, "so its kubelet would not start again"), "cluster")
+		l.sh(t, "worker1", "cd /etc/kubernetes; rm ssl/ca.crt kubelet.conf")
+		said := l.refused(t, "certs renew --force").advises(t, "so its kubelet would not start again")
+		said.has(t, "ca.crt", "kubelet.conf")
+		l.follow(t, said, "cluster")
 
 		l.sh(t, "cp1", "echo damaged >/etc/kubernetes/ssl/apiserver-kubelet-client.crt")
 		l.followCertsAdvice(t, "apiserver-kubelet-client.crt").advises(t, "writes what is damaged")
 
 		l.setVars(t, "case", "event_ttl_duration: 2h\n")
 		l.follow(t, l.refused(t, "certs renew --force").advises(t, "or along with the renewal by"), "cluster")
-		said := l.spray(t, exitDone, "certs", "renew", "--force").advises(t, "brings yours up to date")
+		said = l.spray(t, exitDone, "certs", "renew", "--force").advises(t, "brings yours up to date")
 		l.paste(t, "export KUBECONFIG="+filepath.Join(t.TempDir(), "config")+"; spray "+strings.Join(said.command(t, "kubeconfig"), " ")+" && kubectl get nodes")
 	})
 	p.mend("resolver_loop", func(t *testing.T) {

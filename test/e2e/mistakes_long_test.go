@@ -53,6 +53,7 @@ func TestMistakes(t *testing.T) {
 		l.spray(t, exitUsage, "cluster", "-e", "kube_service_addresses=10.96.0.0/16").says(t, "kube_service_addresses", "10.233.0.0/18")
 		l.spray(t, exitUsage, "reset", "--yes", "--limit", "cp1").says(t, "live cluster")
 		l.spray(t, exitFailed, "upgrade", "--yes", "--to", defaultVersion).advises(t, "has lost its API server's manifest; run `spray cluster` first")
+		l.spray(t, exitFailed, "certs", "renew", "--force").says(t, "has lost its API server's manifest")
 		defer l.unpinVersion(t)()
 		l.spray(t, exitDone, "cluster")
 		equal(t, "the version", bare(l.awaitHealth(t).Version), defaultVersion)
