@@ -70,7 +70,7 @@ func (b *builder) attach(h *spec.Host) []engine.Step {
 	}
 	steps := network.Attach(b.c, b.api, h, !b.skips(gateNetwork))
 	if b.survey.Host(h.Name).Joined && !b.skips(gateNetwork) {
-		steps = append(network.FollowRange(b.c, b.api, h, b.live.Nodes[h.NodeName]), steps...)
+		steps = append(network.FollowNode(b.c, b.api, h, b.live.Nodes[h.NodeName]), steps...)
 	}
 	return gated(steps...)
 }
