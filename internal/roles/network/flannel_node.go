@@ -48,27 +48,33 @@ func announces(node *corev1.Node, out string) bool {
 }
 
 // FollowNode returns the steps that make a host that has run pods agree with its Node, in pod range and in MAC address.
-// They differ once the Node has been made anew, or restored from before that. node is as the run has found it, or nil.
-func FollowNode(c *spec.Cluster, api *cluster.API, h *spec.Host, node *corev1.Node) (all []engine.Step) {
-	if node == nil || node.Spec.PodCIDR == "" {
-		all = append(all, engine.Until("the node's pod range", c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
-			now, err := api.Node(ctx, h.NodeName)
-			if err != nil {
-				return err
+// They differ once the Node has been made anew, or restored from before that. surveyed is the Node that the run has found, or nil.
+func FollowNode(c *spec.Cluster, api *cluster.API, h *spec.Host, surveyed *corev1.Node) []engine.Step {
+	look := func(ctx context.Context) (node *corev1.Node, want netip.Prefix, err error) {
+		if node = surveyed; node == nil || node.Spec.PodCIDR == "" {
+			if node, err = api.Node(ctx, h.NodeName); err != nil {
+				return nil, want, err
 			}
-			if node = now; node.Spec.PodCIDR == "" {
-				return errors.New("the controller manager has not given it one")
-			}
-			return nil
-		}))
+		}
+		if want, err = netip.ParsePrefix(node.Spec.PodCIDR); err != nil {
+			err = errors.New("the controller manager has not given the node a pod range")
+		}
+		return node, want, err
 	}
-	return append(all, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	allotted := engine.Until("the node's pod range", c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
+		_, _, err := look(ctx)
+		return err
+	})
+	return []engine.Step{allotted, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		node, want, err := look(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", engine.ErrPending, err)
+		}
 		out, err := host.Query(ctx, engine.Command{Script: describeLinks})
-		if err != nil || node == nil { // a dry run has not waited for it
+		if err != nil {
 			return nil, err
 		}
-		want, _ := netip.ParsePrefix(node.Spec.PodCIDR) // nor for this
-		if others := otherRanges(out, want); len(others) > 0 && want.IsValid() {
+		if others := otherRanges(out, want); len(others) > 0 {
 			return []engine.Change{{
 				Summary: fmt.Sprintf("restart the node's pods in its range %s, in place of %s", want, strings.Join(others, " and ")),
 				Kind:    engine.Disruptive,
@@ -82,7 +88,7 @@ func FollowNode(c *spec.Cluster, api *cluster.API, h *spec.Host, node *corev1.No
 			Summary: "restart flannel, since the Node has an old MAC address",
 			Apply:   func(ctx context.Context, host engine.Target) error { return announceAgain(ctx, host, c, api, h) },
 		}}, nil
-	}))
+	})}
 }
 
 func announceAgain(ctx context.Context, host engine.Target, c *spec.Cluster, api *cluster.API, h *spec.Host) error {
