@@ -53,11 +53,11 @@ func TestWhatCannotChangeInPlace(t *testing.T) {
 	}
 }
 
-func TestRenewalRestartsNoKubeletThatLacksTheCA(t *testing.T) {
+func TestRenewalRestartsNoKubeletThatWouldNotComeBack(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
-	fails(t, w.checkAuthorities())
-	w.survey.Host("w1").Keys.Cluster.Cert = nil
-	fails(t, w.checkAuthorities(), "w1 has no certificate in /etc/kubernetes/ssl/ca.crt", "`spray cluster`")
+	fails(t, w.checkRestartable())
+	w.survey.Host("w1").Keys.Cluster.Cert, w.survey.Host("w1").KubeletLacks = nil, []string{"kubelet.env"}
+	fails(t, w.checkRestartable(), "w1 lacks kubelet.env and a certificate in /etc/kubernetes/ssl/ca.crt", "`spray cluster`")
 	w.Limit = []string{"w2"}
-	fails(t, w.checkAuthorities())
+	fails(t, w.checkRestartable())
 }
