@@ -71,8 +71,9 @@ func (w world) founding() []engine.Node {
 }
 
 func (w world) scaling() []engine.Node {
-	b := must(w.steadyBuilder(w.spec(), nil))
-	fails(w.t, b.membership(w.isNew))
+	c := w.spec()
+	b := must(w.steadyBuilder(c, nil))
+	fails(w.t, b.membership(w.isNew, w.takenAlong(c, false)...))
 	return b.nodes
 }
 

@@ -42,8 +42,9 @@ func (b *builder) controlPlane(h *spec.Host) {
 }
 
 // needsRepairFirst reports whether h's API server is down, while just one other works.
+// A recovery has an order of its own, which starts from the seed of the new data.
 func (b *builder) needsRepairFirst(h *spec.Host) bool {
-	return b.live.APIErr == nil && len(b.live.APIServers) == 1 && b.live.APIServers[h.Name].IsZero() && b.survey.Host(h.Name).Joined
+	return !b.survey.Reviving && b.live.APIErr == nil && len(b.live.APIServers) == 1 && b.live.APIServers[h.Name].IsZero() && b.survey.Host(h.Name).Joined
 }
 
 // repairPlanesFirst has the only working control plane wait for the repair of the others. Its gate

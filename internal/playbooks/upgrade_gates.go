@@ -57,10 +57,22 @@ func (r *run) gate(name string, check func(context.Context, engine.Observer) ([]
 
 // checkHops runs every gate, for all hops, and reports all that fail at once. Nothing has changed by then.
 func (r *run) checkHops(ctx context.Context, hops []*hop) error {
+	gates, err := r.gateGraph(hops)
+	if err != nil {
+		return err
+	}
+	if err := r.execute(ctx, gates, r.options()); err != nil {
+		r.UI.Info("The upgrade has not begun, and nothing was changed.")
+		return err
+	}
+	return nil
+}
+
+func (r *run) gateGraph(hops []*hop) ([]engine.Node, error) {
 	last := hops[len(hops)-1]
 	b, err := r.newBuilder(last.c)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ofCluster := func(name string, check func(context.Context) ([]string, error)) {
 		b.add("gate/"+name, "", "", do(r.gate(name, func(ctx context.Context, _ engine.Observer) ([]string, error) { return check(ctx) })))
@@ -93,14 +105,7 @@ func (r *run) checkHops(ctx context.Context, hops []*hop) error {
 	// The host checks depend on the version only through limits that tighten, so the last hop's stand for all.
 	b.nodes = append(b.nodes, preflight.Nodes(last.c, preflight.Options{Hosts: checked, Serving: r.installed, Skip: r.skips})...)
 	supplied, err := r.hopGates(hops)
-	if err != nil {
-		return err
-	}
-	if err := r.execute(ctx, append(b.nodes, supplied...), r.options()); err != nil {
-		r.UI.Info("The upgrade has not begun, and nothing was changed.")
-		return err
-	}
-	return nil
+	return append(b.nodes, supplied...), err
 }
 
 // installed is serving for an upgrade, which opens no new port.
