@@ -56,7 +56,7 @@ e2e-real: build
 ANSIBLE_PLAYBOOK ?= $(or $(shell command -v ansible-playbook),$(TOOLS)/ansible/bin/ansible-playbook)
 bench: build $(ANSIBLE_PLAYBOOK)
 	go build $(GO_BUILD) -o bin/tasks ./test/bench/tasks
-	go test -c -o bin/playbooks.test ./internal/playbooks
+	go test -c -o bin/playbooks.test ./playbooks
 	ANSIBLE_PLAYBOOK="$(ANSIBLE_PLAYBOOK)" go test -tags e2e,bench -count=1 -timeout 8h -v -run 'TestBench($(BENCH))' ./test/e2e
 
 $(TOOLS)/ansible/bin/ansible-playbook:

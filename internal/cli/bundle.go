@@ -9,9 +9,9 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/bundle"
-	"github.com/spray/spray/internal/playbooks"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks"
 )
 
 func bundleCommands() []*command {

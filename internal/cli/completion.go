@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spray/spray/internal/playbooks"
+	"github.com/spray/spray/playbooks"
 )
 
 //go:embed completion

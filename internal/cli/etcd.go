@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/internal/playbooks"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks"
 )
 
 func etcdCommands() []*command {

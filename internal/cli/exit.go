@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/internal/playbooks"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
 	"github.com/spray/spray/inventory"
+	"github.com/spray/spray/playbooks"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/cli/kubeconfig"
-	"github.com/spray/spray/internal/playbooks"
+	"github.com/spray/spray/playbooks"
 )
 
 func (c *call) status() error {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spray/spray/internal/playbooks"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks"
 )
 
 func rebootCommands() []*command {

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/internal/playbooks"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks"
 )
 
 type playbook func(context.Context, *playbooks.Session) (*engine.Recap, error)

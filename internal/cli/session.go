@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine/ssh"
-	"github.com/spray/spray/internal/playbooks"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/suggest"
 	"github.com/spray/spray/inventory"
+	"github.com/spray/spray/playbooks"
 )
 
 // session prepares all that a playbook needs. It contacts no host.

@@ -3,6 +3,7 @@ package facts
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -52,4 +53,9 @@ type Address struct {
 	Prefix    netip.Prefix
 	Interface string
 	MTU       int
+}
+
+// HasAddress reports whether one of the host's interfaces has that address. f may be nil.
+func (f *Facts) HasAddress(address netip.Addr) bool {
+	return f != nil && slices.ContainsFunc(f.Addresses, func(a Address) bool { return a.Prefix.Addr() == address })
 }

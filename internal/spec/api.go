@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+
+	"github.com/spray/spray/internal/layout"
 )
 
 // API says how the API servers are reached.
@@ -60,3 +62,14 @@ func (r *reader) api(c *Cluster) API {
 	}
 	return a
 }
+
+// NodeEndpoint is the address at which every node finds the API: its own proxy or API server, else the balancer.
+func NodeEndpoint(c *Cluster) string {
+	if c.API.Proxy {
+		return layout.Loopback(c.API.Port)
+	}
+	return c.API.Balancer
+}
+
+// Endpoint is the address that the cluster records for its API. It names no control plane.
+func Endpoint(c *Cluster) string { return cmp.Or(c.API.Balancer, layout.Loopback(c.API.Port)) }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 )
 
@@ -18,7 +20,7 @@ var (
 func TestDefaults(t *testing.T) {
 	c := build(t, nil)
 	same(t, c.Release.Kubernetes, release.Default())
-	same(t, c.Paths, Paths{"/usr/local/bin", "/etc/kubernetes", "/etc/kubernetes/manifests", "/etc/kubernetes/ssl", "/var/lib/etcd", "/var/lib/containerd", "/run/containerd", false})
+	same(t, c.Paths, layout.Paths{Bin: "/usr/local/bin", Config: "/etc/kubernetes", Manifests: "/etc/kubernetes/manifests", Certs: "/etc/kubernetes/ssl", EtcdData: "/var/lib/etcd", ContainerdRoot: "/var/lib/containerd", ContainerdState: "/run/containerd", StackedEtcd: false})
 	same(t, c.Network, Network{
 		Plugin: "flannel", Services: prefix("10.233.0.0/18"), Pods: prefix("10.233.64.0/18"), NodePrefix: 24, NodePorts: "30000-32767",
 		Version: c.Release.Flannel, Flannel: Flannel{Backend: "vxlan", VNI: 1, Port: 8472},
@@ -26,7 +28,7 @@ func TestDefaults(t *testing.T) {
 	same(t, []string{fmt.Sprint(c.DNS.CoreDNS, c.DNS.Resolvers, c.DNS.Replicas, c.DNS.Cache), c.DNS.Domain, c.DNS.ServiceIP.String()}, []string{"true [10.233.0.3] 2 <nil>", "cluster.local", "10.233.0.3"})
 	same(t, c.API, API{Port: 6443, ServiceIP: addr("10.233.0.1"), Proxy: true, Names: []string{
 		"10.233.0.1", "127.0.0.1", "::1", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local", "localhost"}})
-	same(t, c.Rollout, Rollout{Serial: 1, Drain: Drain{Enabled: true, GracePeriod: 5 * time.Minute, Timeout: 6 * time.Minute, Retries: 3, RetryDelay: 10 * time.Second,
+	same(t, c.Rollout, Rollout{Serial: 1, Drain: kube.DrainPolicy{Enabled: true, GracePeriod: 5 * time.Minute, Timeout: 6 * time.Minute, Retries: 3, RetryDelay: 10 * time.Second,
 		FallbackGracePeriod: 5 * time.Minute, FallbackTimeout: 6 * time.Minute, UncordonOnFailure: true, FailOnFailure: true}})
 	same(t, c.StartTimeout, 5*time.Minute)
 	same(t, c.host("w1").System, System{SetHostname: true, DisableSwap: true, SELinux: "permissive", SysctlFile: "/etc/sysctl.d/99-sysctl.conf", ProbePorts: true})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
 )
 
@@ -30,7 +31,7 @@ const (
 )
 
 // Files returns what the provider reads on a host.
-func (c Cloud) Files(p Paths) []File {
+func (c Cloud) Files(p layout.Paths) []File {
 	if c.config == nil {
 		return nil
 	}
@@ -63,7 +64,7 @@ func (r *reader) cloud(c *Cluster) Cloud {
 }
 
 // addTo gives a component the in-tree provider. Its own extra arguments beat these.
-func (c Cloud) addTo(s Component, p Paths) Component {
+func (c Cloud) addTo(s Component, p layout.Paths) Component {
 	for _, f := range c.Files(p) {
 		s.Args["cloud-provider"], s.Args["cloud-config"] = c.Provider, path.Join(p.Config, cloudConfigName)
 		s.Files = append(s.Files, f)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 )
 
@@ -14,7 +16,7 @@ type Cluster struct {
 	Name    string
 	Release release.Release // of the control plane and the add-ons
 	Hosts   []*Host         // by name
-	Paths   Paths           // as on the control planes
+	Paths   layout.Paths    // as on the control planes
 
 	Network      Network
 	API          API
@@ -71,26 +73,12 @@ type Images struct {
 // Rollout says how running nodes are changed.
 type Rollout struct {
 	Serial int // workers at a time, at least 1
-	Drain  Drain
+	Drain  kube.DrainPolicy
 	// AlwaysCordon also drains a node that is not Ready or not schedulable.
 	AlwaysCordon bool
 	// ConfirmBefore and ConfirmAfter ask at each node of an upgrade; else the pauses apply.
 	ConfirmBefore, ConfirmAfter bool
 	PauseBefore, PauseAfter     time.Duration
-}
-
-// Drain says how a node is emptied.
-type Drain struct {
-	Enabled              bool // false: only cordon
-	GracePeriod, Timeout time.Duration
-	PodSelector          string
-	Retries              int
-	RetryDelay           time.Duration
-	// Fallback deletes the pods that eviction could not move.
-	Fallback                             bool
-	FallbackGracePeriod, FallbackTimeout time.Duration
-	FallbackRetries                      int
-	UncordonOnFailure, FailOnFailure     bool
 }
 
 // Local says what is written on the operator's machine.
@@ -124,3 +112,6 @@ func (c *Cluster) where(keep func(*Host) bool) []*Host {
 	}
 	return hosts
 }
+
+// RolloutTimeout bounds the replacement of an add-on's pods, which goes a quarter of them at a time.
+func RolloutTimeout(c *Cluster) time.Duration { return 2 * c.StartTimeout }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/layout"
 )
 
 // place is a directory on a host, and the variable that moves it, if there is one.
@@ -71,7 +72,7 @@ func (r *reader) placeOf(v *variable[string]) place {
 }
 
 // checkDirectories refuses a directory that spray empties if it holds one that spray keeps. paths compares those of Paths with each other.
-func (r *reader) checkDirectories(p Paths) {
+func (r *reader) checkDirectories(p layout.Paths) {
 	own := func(dir string, v *variable[string]) place { return place{dir: canonical(dir), by: v} }
 	data, manifests := own(p.EtcdData, etcdDataDir), own(p.Manifests, manifestDir)
 	emptied := []place{own(p.ContainerdRoot, containerdRoot), own(p.ContainerdState, containerdState), data, manifests}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/layout"
 )
 
 // NodeDNS is how one node and its pods resolve names.
@@ -60,7 +61,7 @@ func (h hostReader) completeNetworked(s *shared) {
 }
 
 // UpstreamFile is where a node lists the resolvers outside the cluster, if its own list begins with the cluster's DNS.
-func UpstreamFile(p Paths) string { return path.Join(p.Config, "resolv.conf") }
+func UpstreamFile(p layout.Paths) string { return path.Join(p.Config, "resolv.conf") }
 
 // settleUpstreams decides how the DNS pods are kept from forwarding to themselves. They mount a file
 // once a run has written it on every node. Pods that use their node's resolver then get the cluster's names too.

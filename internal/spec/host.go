@@ -6,6 +6,7 @@ import (
 
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 )
 
@@ -14,7 +15,7 @@ type Machine struct {
 	Name     string // in the inventory
 	NodeName string // in Kubernetes
 	SSH      ssh.Config
-	Paths    Paths
+	Paths    layout.Paths
 
 	ControlPlane, EtcdMember bool
 	Worker                   bool // takes workloads; a control plane may too
@@ -22,16 +23,6 @@ type Machine struct {
 
 // IsNode reports whether the machine runs a kubelet.
 func (m Machine) IsNode() bool { return m.ControlPlane || m.Worker }
-
-// Paths are the directories that an inventory can move. All are absolute and clean.
-type Paths struct {
-	Bin, Config, Manifests, Certs string
-	EtcdData                      string
-	ContainerdRoot                string
-	ContainerdState               string
-	// StackedEtcd says that etcd is a static pod on the control planes, with its certificates under Certs.
-	StackedEtcd bool
-}
 
 // Host is the desired state of one machine.
 type Host struct {
@@ -134,3 +125,18 @@ type Etcd struct {
 
 // Taint is a Node's taint.
 type Taint struct{ Key, Value, Effect string }
+
+// EtcdMemberPair names the certificate with which a member serves clients.
+func EtcdMemberPair(m Machine) layout.PairFiles {
+	return layout.EtcdPairIn(m.Paths, "member-"+m.Name, "etcd/server")
+}
+
+// EtcdPeerPair names the one for its peers, which may be the same.
+func EtcdPeerPair(m Machine) layout.PairFiles {
+	return layout.EtcdPairIn(m.Paths, "member-"+m.Name, "etcd/peer")
+}
+
+// EtcdAdminPair names etcdctl's.
+func EtcdAdminPair(m Machine) layout.PairFiles {
+	return layout.EtcdPairIn(m.Paths, "admin-"+m.Name, "etcd/healthcheck-client")
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine/ssh"
+	"github.com/spray/spray/internal/layout"
 )
 
 // readMachines fills in all that is needed to reach each host.
@@ -153,8 +154,8 @@ func (r *reader) sshWords(v *variable[string], flag, given string) []string {
 	return words
 }
 
-func (r *reader) paths() Paths {
-	p := Paths{StackedEtcd: r.source.stackedEtcd}
+func (r *reader) paths() layout.Paths {
+	p := layout.Paths{StackedEtcd: r.source.stackedEtcd}
 	dirs := []struct {
 		*variable[string]
 		into *string

@@ -3,6 +3,8 @@ package spec
 import (
 	"strconv"
 	"strings"
+
+	"github.com/spray/spray/internal/kube"
 )
 
 // Removal holds the variables of remove-node and reset.
@@ -43,7 +45,7 @@ func (r *reader) rollout(c *Cluster) Rollout {
 	}
 	return Rollout{
 		Serial: max(1, batch),
-		Drain: Drain{
+		Drain: kube.DrainPolicy{
 			Enabled:             drainNodes.get(r),
 			GracePeriod:         drainGrace.get(r),
 			Timeout:             drainTimeout.get(r),

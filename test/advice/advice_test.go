@@ -32,7 +32,7 @@ var unfollowed = []string{
 
 func TestEachAdviceIsFollowed(t *testing.T) {
 	advice := map[string]token.Position{}
-	for _, root := range []string{"../../internal", "../../engine", "../../inventory"} {
+	for _, root := range []string{"../../internal", "../../playbooks", "../../roles", "../../engine", "../../inventory"} {
 		inspect(t, root, func(n ast.Node, at token.Position) bool {
 			if strings.HasSuffix(at.Filename, "_test.go") || manuals.MatchString(at.Filename) {
 				return false

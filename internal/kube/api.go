@@ -1,0 +1,204 @@
+// Package kube is the client of the Kubernetes API. It dials through SSH, and has the steps that keep objects and drain nodes.
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/probe"
+	"github.com/spray/spray/internal/release"
+)
+
+// API is the Kubernetes API, reached through SSH on whichever control plane answers.
+type API struct {
+	kubernetes.Interface
+	dynamic   dynamic.Interface
+	Servers   []*apiServer
+	preferred atomic.Int64
+	listeners listeners
+}
+
+type apiServer struct {
+	host      engine.Target
+	transport *http.Transport
+}
+
+const apiURL = "https://kubernetes"
+
+// New returns a client, with all rights, of the API servers that listen on port on hosts. It connects on first use.
+func New(authority pki.Pair, hosts []engine.Target, port int) (*API, error) {
+	config, err := authority.ClientTLS("kubernetes", "system:masters")
+	if err != nil {
+		return nil, err
+	}
+	a := &API{}
+	for _, h := range hosts {
+		a.Servers = append(a.Servers, &apiServer{h, &http.Transport{
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				return h.Dial(ctx, layout.Loopback(port))
+			},
+			TLSClientConfig:       config.Clone(),
+			TLSHandshakeTimeout:   10 * time.Second,
+			ResponseHeaderTimeout: 30 * time.Second,
+			ForceAttemptHTTP2:     true,
+			MaxConnsPerHost:       1, // else the first requests would each make a handshake
+		}})
+	}
+	client := &http.Client{Transport: failover{a}}
+	rc := &rest.Config{Host: apiURL, QPS: -1, UserAgent: "spray", WarningHandler: rest.NoWarnings{}}
+	if a.Interface, err = kubernetes.NewForConfigAndClient(rc, client); err != nil {
+		return nil, err
+	}
+	a.dynamic, err = dynamic.NewForConfigAndClient(rc, client)
+	return a, err
+}
+
+// failover sends a request to the server that answered last, and then to the others.
+// All of spray's writes are safe to repeat.
+type failover struct{ *API }
+
+func (f failover) RoundTrip(request *http.Request) (*http.Response, error) {
+	// A read fails once for each connection that a server had to an etcd member which has gone.
+	const reads = 5
+	if silent, _ := request.Context().Value(silentKey{}).(bool); silent {
+		return nil, ErrSilent
+	}
+	for try := 1; ; try++ {
+		response, err := f.inTurn(request)
+		if err != nil || try == reads || !failedRead(response) {
+			return response, err
+		}
+		_ = response.Body.Close() // only the last answer counts
+		f.preferred.Store((f.preferred.Load() + 1) % int64(len(f.Servers)))
+	}
+}
+
+// failedRead leaves out what the API only passes on from a kubelet.
+func failedRead(r *http.Response) bool {
+	path := r.Request.URL.Path
+	return r.Request.Method == http.MethodGet && r.StatusCode == http.StatusInternalServerError &&
+		!strings.Contains(path, "/proxy") && !strings.HasSuffix(path, "/log")
+}
+
+func (f failover) inTurn(request *http.Request) (*http.Response, error) {
+	var reasons []string
+	first := int(f.preferred.Load())
+	for i := range f.Servers {
+		index := (first + i) % len(f.Servers)
+		server, attempt := f.Servers[index], request.Clone(request.Context())
+		if request.GetBody != nil {
+			var err error
+			if attempt.Body, err = request.GetBody(); err != nil {
+				return nil, err
+			}
+		}
+		response, err := server.transport.RoundTrip(attempt)
+		if err == nil && (i == len(f.Servers)-1 || !stopping(response)) {
+			f.preferred.Store(int64(index))
+			return response, nil
+		}
+		if err == nil {
+			err = errors.Join(errors.New(response.Status), response.Body.Close())
+		}
+		if request.Context().Err() != nil {
+			return nil, request.Context().Err()
+		}
+		// As text: one control plane's broken link must not pass for that of the step's own host.
+		reasons = append(reasons, fmt.Sprintf("%s: %v", server.host.Name(), err))
+	}
+	return nil, &APIDownError{reasons}
+}
+
+// stopping recognises a server that is starting or shutting down.
+func stopping(r *http.Response) bool {
+	return r.Header.Get("Retry-After") != "" && (r.StatusCode == http.StatusServiceUnavailable ||
+		r.StatusCode == http.StatusTooManyRequests && r.Request.Method != http.MethodPost)
+}
+
+// APIDownError says that no API server answered.
+type APIDownError struct{ reasons []string }
+
+// ErrSilent is of servers that take a request and keep it waiting.
+var ErrSilent = &APIDownError{[]string{"all: the request timed out"}}
+
+type silentKey struct{}
+
+// FailFast returns a context in which, with silent, each request fails at once.
+func FailFast(ctx context.Context, silent bool) context.Context {
+	return context.WithValue(ctx, silentKey{}, silent)
+}
+
+func (e *APIDownError) Error() string {
+	if len(e.reasons) == 0 {
+		return "no control plane can be reached"
+	}
+	// Mostly all end alike, as in "connection refused".
+	cause := func(reason string) string { return reason[strings.LastIndex(reason, ": "):] }
+	if !slices.ContainsFunc(e.reasons, func(r string) bool { return cause(r) != cause(e.reasons[0]) }) {
+		return "no API server answers" + cause(e.reasons[0])
+	}
+	return "no API server answers (" + strings.Join(e.reasons, "; ") + ")"
+}
+
+// get asks one host's own API server.
+func (a *API) get(ctx context.Context, host, path string) ([]byte, error) {
+	for _, server := range a.Servers {
+		if server.host.Name() == host {
+			return probe.Get(ctx, server.transport, apiURL+path)
+		}
+	}
+	return nil, fmt.Errorf("%s cannot be reached", host)
+}
+
+// Ready says whether the host's own API server can take traffic.
+func (a *API) Ready(ctx context.Context, host string, r release.Release) error {
+	_, err := a.get(ctx, host, r.APIServerReadyPath)
+	// During an upgrade the server may be older than r, and one before 1.16 has no /readyz.
+	if errors.Is(err, probe.ErrNotFound) {
+		_, err = a.get(ctx, host, "/healthz")
+	}
+	return err
+}
+
+// Version returns the version that the host's own API server runs.
+func (a *API) Version(ctx context.Context, host string) (release.Version, error) {
+	body, err := a.get(ctx, host, "/version")
+	if err != nil {
+		return release.Version{}, err
+	}
+	var info version.Info
+	if err := json.Unmarshal(body, &info); err != nil {
+		return release.Version{}, err
+	}
+	return release.ParseVersion(info.GitVersion)
+}
+
+// Target returns the host of an API server that Ready has answered for.
+func (a *API) Target(host string) engine.Target {
+	i := slices.IndexFunc(a.Servers, func(s *apiServer) bool { return s.host.Name() == host })
+	return a.Servers[i].host
+}
+
+// Pending turns the error of an API that is not up into engine.ErrPending.
+func Pending(err error) error {
+	if down := new(APIDownError); errors.As(err, &down) {
+		return fmt.Errorf("%w: %w", engine.ErrPending, down)
+	}
+	return err
+}

@@ -1,0 +1,182 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubectl/pkg/drain"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/layout"
+)
+
+// CordonMark is on a Node that spray has cordoned, so that a later run can tell that cordon from the operator's.
+const CordonMark = layout.MarkPrefix + "cordoned"
+
+// CordonedBySpray reports whether a run has cordoned the node and not finished with it.
+func CordonedBySpray(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, CordonMark)
+}
+
+func cordon(node *corev1.Node) {
+	if !node.Spec.Unschedulable {
+		node.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, CordonMark, "true")
+	}
+}
+
+func uncordon(node *corev1.Node) {
+	if CordonedBySpray(node) {
+		node.Spec.Unschedulable = false
+		delete(node.Annotations, CordonMark)
+	}
+}
+
+// Uncordon returns the step that lifts spray's own cordon, and never the operator's.
+func (a *API) Uncordon(name string) engine.Step {
+	return a.EditNode(name, "uncordon "+name, uncordon, nil)
+}
+
+// Drain returns the step that cordons a node and evicts its pods, within their disruption budgets.
+// The pods of a node whose kubelet is gone cannot end, so that one is only cordoned.
+func (a *API) Drain(name string, d DrainPolicy) engine.Step {
+	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
+		summary, kind := "drain "+name, engine.Disruptive
+		if !d.Enabled {
+			summary, kind = "cordon "+name, engine.Plain
+		}
+		return []engine.Change{{Summary: summary, Kind: kind, Apply: func(ctx context.Context, _ engine.Target) error {
+			return a.drain(ctx, name, d)
+		}}}, nil
+	})
+}
+
+func (a *API) drain(ctx context.Context, name string, d DrainPolicy) error {
+	if err := a.UpdateNode(ctx, name, cordon); err != nil || !d.Enabled {
+		return err
+	}
+	if alive, err := a.alive(ctx, name); err != nil {
+		return err
+	} else if !alive {
+		engine.Warn(ctx, fmt.Sprintf("the kubelet of %s is gone, so its pods cannot be evicted", name))
+		return nil
+	}
+	err := a.evict(ctx, name, d, false)
+	if err != nil && d.Fallback && ctx.Err() == nil {
+		engine.Warn(ctx, fmt.Sprintf("deleting the pods of %s in spite of their disruption budgets, as drain_fallback_enabled asks", name))
+		d.GracePeriod, d.Timeout, d.Retries = d.FallbackGracePeriod, d.FallbackTimeout, d.FallbackRetries
+		err = a.evict(ctx, name, d, true)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case !d.FailOnFailure:
+		engine.Warn(ctx, fmt.Sprintf("going on although %s could not be drained: %v", name, err))
+		return nil
+	case d.UncordonOnFailure:
+		err = errors.Join(err, a.UpdateNode(ctx, name, uncordon))
+	}
+	return fmt.Errorf("%w\nlet the pods move, or override their budgets with -e drain_fallback_enabled=true, and run again", err)
+}
+
+// alive tells whether a node's kubelet is at work. Only the API's own word counts against it:
+// that the node is not Ready, or that its heartbeat has stood still. Silence of the API does not.
+func (a *API) alive(ctx context.Context, name string) (alive bool, err error) {
+	const twoBeats = 21 * time.Second
+	var last, since time.Time
+	err = engine.Await(ctx, "a sign of life from "+name, 2*time.Minute, func(ctx context.Context) error {
+		if alive = a.KubeletAnswers(ctx, name); alive {
+			return nil
+		}
+		node, err := a.Node(ctx, name)
+		if err != nil || NodeReady(node) != nil {
+			return err
+		}
+		beat, err := a.Heartbeat(ctx, name, true)
+		if apierrors.IsNotFound(err) {
+			beat, err = a.Heartbeat(ctx, name, false)
+		}
+		switch {
+		case err != nil:
+			since = time.Time{}
+			return err
+		case since.IsZero():
+			last, since = beat, time.Now()
+		case !beat.Equal(last) || time.Since(since) > twoBeats:
+			alive = !beat.Equal(last)
+			return nil
+		}
+		return errors.New("its kubelet does not answer")
+	})
+	return alive, err
+}
+
+// evict keeps at it for the timeout, times the number of tries.
+func (a *API) evict(ctx context.Context, name string, d DrainPolicy, force bool) error {
+	limit := d.Timeout + time.Duration(d.Retries)*(d.Timeout+d.RetryDelay)
+	return engine.Await(ctx, "the pods of "+name+" to leave", limit, func(ctx context.Context) error {
+		helper := &drain.Helper{
+			Ctx: ctx, Client: a.Interface, Out: io.Discard, ErrOut: io.Discard,
+			Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true, DisableEviction: force,
+			GracePeriodSeconds: int(d.GracePeriod.Seconds()), PodSelector: d.PodSelector,
+		}
+		list, errs := helper.GetPodsForDeletion(name)
+		if len(errs) > 0 {
+			return errors.Join(errs...)
+		}
+		evictions, err := drain.CheckEvictionSupport(a.Interface)
+		if err != nil {
+			return err
+		}
+		// The helper's own loop waits 5 s after each refusal, and does not say what it is waiting for.
+		var left []string
+		for _, pod := range list.Pods() {
+			var err error
+			switch {
+			case pod.DeletionTimestamp != nil:
+			case force:
+				err = helper.DeletePod(pod)
+			default:
+				err = helper.EvictPod(pod, evictions)
+			}
+			left = append(left, pod.Namespace+"/"+pod.Name+refusal(IgnoreNotFound(err)))
+		}
+		if len(left) > 0 {
+			return errors.New("still there: " + strings.Join(left, ", "))
+		}
+		return nil
+	})
+}
+
+func refusal(err error) string {
+	if err == nil {
+		return ""
+	}
+	reason := err.Error()
+	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
+		reason = cause.Message
+	}
+	return " (" + reason + ")"
+}
+
+// DrainPolicy says how a node is emptied.
+type DrainPolicy struct {
+	Enabled              bool // false: only cordon
+	GracePeriod, Timeout time.Duration
+	PodSelector          string
+	Retries              int
+	RetryDelay           time.Duration
+	// Fallback deletes the pods that eviction could not move.
+	Fallback                             bool
+	FallbackGracePeriod, FallbackTimeout time.Duration
+	FallbackRetries                      int
+	UncordonOnFailure, FailOnFailure     bool
+}

@@ -1,0 +1,154 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spray/spray/engine"
+)
+
+// Node returns the Node of that name.
+func (a *API) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	return a.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+}
+
+// NodeReady says why a node is not Ready, or returns nil.
+func NodeReady(node *corev1.Node) error {
+	for _, c := range node.Status.Conditions {
+		switch {
+		case c.Type != corev1.NodeReady:
+		case c.Status == corev1.ConditionTrue:
+			return nil
+		default:
+			return errors.New(c.Message)
+		}
+	}
+	return errors.New("it has reported no status")
+}
+
+// IsControlPlane reports whether a node has either of the labels that kubeadm has given control planes.
+func IsControlPlane(node *corev1.Node) bool {
+	return metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/control-plane") || metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/master")
+}
+
+// NodeAddress returns the address that a node has registered; it is not valid if there is none.
+func NodeAddress(node *corev1.Node) netip.Addr {
+	for _, a := range node.Status.Addresses {
+		if address, err := netip.ParseAddr(a.Address); err == nil && a.Type == corev1.NodeInternalIP {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
+// Kubelet fetches a path, such as "configz", from a node's kubelet, through the API.
+func (a *API) Kubelet(ctx context.Context, node, path string) ([]byte, error) {
+	return a.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix(path).MaxRetries(0).DoRaw(ctx)
+}
+
+// KubeletAnswers reports whether a node's kubelet is there now. The Node's status lags by most of a minute.
+func (a *API) KubeletAnswers(ctx context.Context, node string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	_, err := a.Kubelet(ctx, node, "healthz")
+	return err == nil
+}
+
+// Heartbeat returns when a node's kubelet last reported, by the node's clock.
+func (a *API) Heartbeat(ctx context.Context, name string, leases bool) (time.Time, error) {
+	if leases {
+		lease, err := a.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
+		if err != nil || lease.Spec.RenewTime == nil {
+			return time.Time{}, err
+		}
+		return lease.Spec.RenewTime.Time, nil
+	}
+	node, err := a.Node(ctx, name)
+	if err != nil {
+		return time.Time{}, err
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c.LastHeartbeatTime.Time, nil
+		}
+	}
+	return time.Time{}, nil
+}
+
+// EditNode returns the step that keeps a Node as edit leaves it. describe, if set, gives the text to diff.
+func (a *API) EditNode(name, summary string, edit func(*corev1.Node), describe func(*corev1.Node) string) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
+		node, err := a.Node(ctx, name)
+		if apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("%w: the node %s has not registered", engine.ErrPending, name)
+		}
+		if err != nil {
+			return nil, Pending(err)
+		}
+		edited := edited(node, edit)
+		if edited == nil {
+			return nil, nil
+		}
+		change := engine.Change{Summary: summary, Apply: func(ctx context.Context, _ engine.Target) error {
+			return a.UpdateNode(ctx, name, edit)
+		}}
+		if describe != nil {
+			change.Diff = engine.Diff("Node/"+name, []byte(describe(node)), []byte(describe(edited)))
+		}
+		return []engine.Change{change}, nil
+	})
+}
+
+// edited returns nil if edit changes nothing.
+func edited(node *corev1.Node, edit func(*corev1.Node)) *corev1.Node {
+	changed := node.DeepCopy()
+	edit(changed)
+	if equality.Semantic.DeepEqual(node, changed) {
+		return nil
+	}
+	return changed
+}
+
+// UpdateNode edits a Node now, and repeats that after a conflict.
+func (a *API) UpdateNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
+	return Retry(ctx, "the node "+name, func(ctx context.Context) error {
+		node, err := a.Node(ctx, name)
+		if err != nil {
+			return err
+		}
+		if node = edited(node, edit); node != nil {
+			_, err = a.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+		}
+		return err
+	})
+}
+
+// PodProblem says why a pod is not ready, or returns nil.
+func PodProblem(pod *corev1.Pod) error {
+	if pod.DeletionTimestamp != nil {
+		return fmt.Errorf("pod %s is terminating", pod.Name)
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			return nil
+		}
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
+			return fmt.Errorf("pod %s cannot be scheduled: %s", pod.Name, c.Message)
+		}
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if w := c.State.Waiting; w != nil {
+			return fmt.Errorf("pod %s: %s %s", pod.Name, w.Reason, w.Message)
+		}
+	}
+	return fmt.Errorf("pod %s is not ready", pod.Name)
+}

@@ -1,0 +1,177 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spray/spray/engine"
+)
+
+// Objects returns the step that keeps the objects of a manifest in the cluster, in order.
+//
+// It applies as `kubectl apply` does on the client's side, which every supported API server
+// allows: fields that others have set stay, and those that the manifest has dropped go.
+func (a *API) Objects(manifest []byte) engine.Step { return a.EditedObjects(manifest, nil) }
+
+// Edit completes a wanted object from the one that the cluster has.
+type Edit func(want, live *unstructured.Unstructured) error
+
+// EditedObjects is Objects with an edit, if that is not nil, for each object that exists.
+func (a *API) EditedObjects(manifest []byte, edit Edit) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
+		objects, err := decode(manifest)
+		if err != nil {
+			return nil, err
+		}
+		changes := make([][]engine.Change, len(objects))
+		var g errgroup.Group
+		for i, object := range objects {
+			g.Go(func() (err error) { changes[i], err = a.planObject(ctx, object, edit); return err })
+		}
+		err = g.Wait()
+		return slices.Concat(changes...), Pending(err)
+	})
+}
+
+func decode(manifest []byte) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	for decoder := k8syaml.NewYAMLOrJSONDecoder(bytes.NewReader(manifest), 4096); ; {
+		object := &unstructured.Unstructured{}
+		switch err := decoder.Decode(object); {
+		case errors.Is(err, io.EOF):
+			return objects, nil
+		case err != nil:
+			return nil, fmt.Errorf("read a manifest: %w", err)
+		case object.Object != nil:
+			objects = append(objects, object)
+		}
+	}
+}
+
+func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured, edit Edit) ([]engine.Change, error) {
+	plural, _ := meta.UnsafeGuessKindToResource(want.GroupVersionKind())
+	client := a.dynamic.Resource(plural).Namespace(want.GetNamespace())
+	live, err := Lookup(ctx, client, want.GetName())
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", objectName(want), err)
+	}
+	if live != nil && edit != nil {
+		if err := edit(want, live); err != nil {
+			return nil, fmt.Errorf("%s: %w", objectName(want), err)
+		}
+	}
+	return PlanObject(ctx, client, want, live)
+}
+
+// Lookup returns nil for an object that does not exist.
+func Lookup(ctx context.Context, client dynamic.ResourceInterface, name string) (*unstructured.Unstructured, error) {
+	live, err := client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, IgnoreNotFound(err)
+	}
+	return live, nil
+}
+
+func objectName(object *unstructured.Unstructured) string {
+	return object.GetKind() + " " + path.Join(object.GetNamespace(), object.GetName())
+}
+
+// PlanObject returns the change that makes live, which is nil if it does not exist, what is wanted.
+func PlanObject(ctx context.Context, client dynamic.ResourceInterface, want, live *unstructured.Unstructured) ([]engine.Change, error) {
+	name := objectName(want)
+	d, err := desire(client, want)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.mark(ctx, want, live); err != nil {
+		return nil, err
+	}
+	change := engine.Change{Summary: "create " + name, Apply: func(ctx context.Context, _ engine.Target) error { return Retry(ctx, name, d.apply) }}
+	var before []byte
+	result := want
+	if live != nil {
+		seen := project(live.Object, want.Object)
+		if d.wasApplied(live) && reflect.DeepEqual(seen, want.Object) {
+			return d.noteSecrets(live), nil
+		}
+		change.Summary = "update " + name
+		// The API server alone knows that 1000m is 1, that it drops an empty list, and what a list that is replaced loses.
+		if patched, refused := d.patch(ctx, live, metav1.DryRunAll); refused == nil {
+			old := content(live)
+			if result, seen = content(patched), old.Object; d.wasApplied(live) && reflect.DeepEqual(result.Object, seen) {
+				return d.noteSecrets(live), nil
+			}
+			change.Effects, change.Kind = objectEffects(old, result), rollsPods(old, result)
+		} else if applied := lastApplied(live); applied != nil { // only that shows a field that is dropped
+			seen = project(live.Object, want.Object, applied)
+		}
+		if before, err = yaml.Marshal(seen); err != nil {
+			return nil, err
+		}
+	}
+	after, err := yaml.Marshal(result.Object)
+	// A new definition is thousands of lines that say nothing of the cluster.
+	if kind := want.GetKind(); kind != "Secret" && (live != nil || kind != "CustomResourceDefinition") {
+		secrets := secretsBetween(ctx, live, before, after)
+		change.Diff, change.Effects = secrets.Diff(strings.ReplaceAll(name, " ", "/"), before, after), secrets.RedactAll(change.Effects)
+	}
+	return []engine.Change{change}, err
+}
+
+func lastApplied(live *unstructured.Unstructured) (applied map[string]any) {
+	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) // most have none
+	return applied
+}
+
+// project cuts decoded JSON down to the fields that one of wanted has, leaving out the server's defaults.
+func project(live any, wanted ...any) any {
+	switch live := live.(type) {
+	case map[string]any:
+		seen := map[string]any{}
+		for key, value := range live {
+			var fields []any
+			for _, want := range wanted {
+				want, _ := want.(map[string]any)
+				if field, ok := want[key]; ok {
+					fields = append(fields, field)
+				}
+			}
+			if fields != nil {
+				seen[key] = project(value, fields...)
+			}
+		}
+		return seen
+	case []any:
+		seen := slices.Clone(live)
+		for i := range live {
+			var items []any
+			for _, want := range wanted {
+				if want, _ := want.([]any); i < len(want) {
+					items = append(items, want[i])
+				}
+			}
+			if items != nil {
+				seen[i] = project(live[i], items...)
+			}
+		}
+		return seen
+	}
+	return live
+}

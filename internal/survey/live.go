@@ -1,0 +1,218 @@
+package survey
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spray/spray/internal/etcdclient"
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/parallel"
+	"github.com/spray/spray/internal/probe"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Live is what the surveyed hosts are running. Each part is filled as far as the cluster answers.
+type Live struct {
+	// API is nil, and so are Settings, while no host has run a control plane.
+	API      *kube.API
+	Settings *spec.Live
+	// APIErr is why the API did not answer. Nodes is then empty.
+	APIErr error
+	Nodes  map[string]*corev1.Node
+	// APIServers holds the version of each that answers, by host.
+	APIServers map[string]release.Version
+	// KubeProxy and CoreDNS are the versions that the cluster's objects ask for.
+	KubeProxy, CoreDNS release.Version
+
+	Etcd *etcdclient.State
+
+	recordedPlugin string
+	// pluginPods says that a DaemonSet brings a network plugin to every node.
+	pluginPods bool
+}
+
+// EtcdClient returns a client of the members on the reachable hosts, but for those whose data is superseded.
+func (s *Survey) EtcdClient() (*etcdclient.Client, error) {
+	var hosts []*etcdclient.Host
+	for _, h := range s.Reachable(func(h *Host) bool { return (h.EtcdMember || h.EtcdData) && !h.Superseded() }) {
+		hosts = append(hosts, &etcdclient.Host{Name: h.Name, Target: h.Target, Facts: h.Facts})
+	}
+	return etcdclient.New(s.Keys.Etcd, hosts)
+}
+
+// APIClient returns a client of the API servers on the reachable hosts, but for those whose data is superseded.
+func (s *Survey) APIClient(port int) (*kube.API, error) {
+	return kube.New(s.Keys.Cluster, s.Targets(func(h *Host) bool { return (h.ControlPlane || h.APIServer != nil) && !h.Superseded() }), port)
+}
+
+// Look asks the cluster. It needs the keys that Identify gathers.
+func (s *Survey) Look(ctx context.Context) *Live {
+	l := &Live{Etcd: &etcdclient.State{}, APIErr: &kube.APIDownError{}, APIServers: map[string]release.Version{}}
+	asking, giveUp := context.WithTimeout(ctx, 20*time.Second)
+	defer giveUp()
+	var wg sync.WaitGroup
+	if etcd, err := s.EtcdClient(); err == nil {
+		wg.Go(func() {
+			// An API server without etcd takes requests, and never answers them.
+			if l.Etcd = etcd.State(ctx); !l.Etcd.HasQuorum() {
+				time.AfterFunc(probe.Timeout, giveUp)
+			}
+		})
+	}
+	if planes := planes(s.Reachable((*Host).RanControlPlane)); len(planes) > 0 {
+		l.Settings = planes.settings()
+		onDisk := make(chan []string, 1)
+		go func() { onDisk <- pluginsOnDisk(ctx, planes[0]) }()
+		if l.API, l.APIErr = s.APIClient(l.Settings.APIPort); l.APIErr == nil {
+			l.APIErr = l.ask(asking, planes)
+		}
+		if l.APIErr != nil && asking.Err() != nil && ctx.Err() == nil {
+			l.APIErr = kube.ErrSilent
+		}
+		l.settleNetwork(s, planes[0], <-onDisk)
+	}
+	wg.Wait()
+	return l
+}
+
+// Impatient returns the context for planning. If the API has left the survey without an answer, each request in it fails at once.
+func (l *Live) Impatient(ctx context.Context) context.Context {
+	return kube.FailFast(ctx, l != nil && errors.Is(l.APIErr, kube.ErrSilent))
+}
+
+func (l *Live) ask(ctx context.Context, planes []*Host) error {
+	const system = metav1.NamespaceSystem
+	var mu sync.Mutex
+	var g errgroup.Group
+	for _, h := range planes {
+		g.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, probe.Timeout)
+			defer cancel()
+			if v, err := l.API.Version(ctx, h.Name); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				l.APIServers[h.Name] = v
+			}
+			return nil
+		})
+	}
+	g.Go(func() error {
+		list, err := l.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		l.Nodes = make(map[string]*corev1.Node, len(list.Items))
+		for i := range list.Items {
+			l.Nodes[list.Items[i].Name] = &list.Items[i]
+		}
+		return err
+	})
+	g.Go(func() error {
+		list, err := l.API.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
+		return errors.Join(err, l.readDaemonSets(ctx, list.Items))
+	})
+	g.Go(func() error {
+		record, err := l.API.CoreV1().ConfigMaps(system).Get(ctx, layout.PluginRecord, metav1.GetOptions{})
+		l.recordedPlugin = record.Data["plugin"]
+		return kube.IgnoreNotFound(err)
+	})
+	g.Go(func() error {
+		configMap, err := l.API.CoreV1().ConfigMaps(system).Get(ctx, "kube-proxy", metav1.GetOptions{})
+		var config struct {
+			Mode string `json:"mode"`
+		}
+		if yaml.Unmarshal([]byte(configMap.Data["config.conf"]), &config) == nil {
+			l.Settings.KubeProxyMode = config.Mode
+		}
+		return kube.IgnoreNotFound(err)
+	})
+	g.Go(func() error { return l.readDNS(ctx) })
+	return g.Wait()
+}
+
+func (l *Live) readDaemonSets(ctx context.Context, sets []appsv1.DaemonSet) error {
+	n := &l.Settings.Network
+	for _, set := range sets {
+		switch plugin := PluginOf(&set); {
+		case set.Namespace == metav1.NamespaceSystem && set.Name == "kube-proxy":
+			l.KubeProxy = podVersion(set.Spec.Template.Spec)
+		case set.Namespace == metav1.NamespaceSystem && set.Name == layout.CacheName:
+			n.Cache = cacheSettings(&set)
+		case IsOwnFlannel(&set):
+			l.Settings.NetworkPlugin = plugin
+		case plugin != "" && !slices.Contains(n.Others, plugin):
+			n.Others, l.pluginPods = append(n.Others, plugin), true
+		}
+	}
+	for _, set := range sets {
+		if err := l.readPlugin(ctx, &set); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func podVersion(pod corev1.PodSpec) release.Version {
+	if len(pod.Containers) == 0 {
+		return release.Version{}
+	}
+	return imageVersion(&pod.Containers[0])
+}
+
+// imageVersion is zero where the tag is no version.
+func imageVersion(c *corev1.Container) release.Version {
+	if c == nil {
+		return release.Version{}
+	}
+	image, _, _ := strings.Cut(c.Image, "@")
+	v, _ := release.ParseVersion(image[strings.LastIndexByte(image, ':')+1:])
+	return v
+}
+
+// Versions returns what each reachable host runs. A program is asked itself where the cluster
+// does not know its version; with thorough, always, and then the older answer counts.
+func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release.Host {
+	return parallel.Map(s.Forks, s.Reachable(nil), func(h *Host) release.Host {
+		v := release.Host{
+			Name:              h.Name,
+			APIServer:         release.Older(l.APIServers[h.Name], h.planeVersion()),
+			ControllerManager: imageVersion(h.ControllerManager),
+			Scheduler:         imageVersion(h.Scheduler),
+			Runc:              h.Kept.Programs["runc"], Crictl: h.Kept.Programs["crictl"], CNI: h.Kept.Programs["cni"],
+		}
+		ask := func(known *release.Version, program string) {
+			if known.IsZero() || thorough {
+				*known = release.Older(*known, h.programVersion(ctx, program))
+			}
+		}
+		if h.Joined {
+			if node := l.Nodes[h.NodeName]; node != nil {
+				_, runtime, _ := strings.Cut(node.Status.NodeInfo.ContainerRuntimeVersion, "containerd://")
+				v.Kubelet, _ = release.ParseVersion(node.Status.NodeInfo.KubeletVersion)
+				v.Containerd, _ = release.ParseVersion(runtime)
+			}
+			ask(&v.Kubelet, "kubelet")
+			if _, foreign := h.ForeignRuntime(); !foreign {
+				ask(&v.Containerd, "containerd")
+			}
+		}
+		if h.EtcdData {
+			if m := l.Etcd.Member(h.Name, ""); m != nil {
+				v.Etcd = m.Version
+			}
+			ask(&v.Etcd, "etcd")
+			v.Etcd = cmp.Or(v.Etcd, imageVersion(h.EtcdPod))
+		}
+		return v
+	})
+}

@@ -1,0 +1,181 @@
+package survey
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Revival is the record of one attempt to replace etcd's data, by a restore or a recovery. Every
+// control plane and etcd host holds it from before anything is stopped until the cluster is whole again.
+type Revival struct {
+	// ID is the time at which it began. It is in the name of the data that it sets aside.
+	ID string `json:"id"`
+	// Earlier are the unfinished attempts that it follows.
+	Earlier []string `json:"earlier,omitempty"`
+	// Snapshot is the digest of what is restored; it is empty for a recovery.
+	Snapshot string `json:"snapshot,omitempty"`
+	// From names the data that was set aside, and that a recovery brings back.
+	From string   `json:"from,omitempty"`
+	Dead []string `json:"dead,omitempty"`
+	// LastResort are the etcd clusters whose data a recovery takes only if there is no other, whatever its revision:
+	// those that were superseded, and those that this attempt or an earlier one has made from a backup or from data that was set aside.
+	LastResort []EtcdClusterID `json:"last_resort,omitempty"`
+	// Resumed are the control planes that start again from the manifests that they had, since spray has not taken them all over.
+	Resumed []string `json:"resumed,omitempty"`
+
+	// These are what the stopped control planes can no longer tell.
+	Kubernetes release.Version `json:"kubernetes"`
+	Etcd       release.Version `json:"etcd"`
+	Settings   Settings        `json:"settings"`
+
+	// Placed is set once no host has old data in use, and Seed has the new. Nothing starts before that.
+	Placed time.Time `json:"placed,omitzero"`
+	Seed   string    `json:"seed,omitempty"`
+	// Cluster is that of the new data, once it is built.
+	Cluster EtcdClusterID `json:"cluster,omitempty"`
+	// Bumped says that the new data begins at a higher revision than any that a client has seen.
+	Bumped bool `json:"bumped,omitempty"`
+}
+
+// Settings is the stored form of as much of spec.Live as etcd, the control planes and their kubelets start from.
+type Settings struct {
+	Name          string       `json:"name,omitempty"`
+	DNSDomain     string       `json:"dns_domain,omitempty"`
+	DNSServiceIP  netip.Addr   `json:"dns_address,omitzero"`
+	CacheIP       netip.Addr   `json:"dns_cache,omitzero"`
+	Services      netip.Prefix `json:"services,omitzero"`
+	Pods          netip.Prefix `json:"pods,omitzero"`
+	NodePrefix    int          `json:"node_prefix,omitempty"`
+	NoNodeRanges  bool         `json:"no_node_ranges,omitempty"`
+	NetworkPlugin string       `json:"plugin,omitempty"`
+	OtherPlugins  []string     `json:"other_plugins,omitempty"`
+	KubeProxyMode string       `json:"proxy_mode,omitempty"`
+	APIPort       int          `json:"api_port,omitempty"`
+}
+
+// SettingsOf is the inverse of Recall.
+func SettingsOf(l *spec.Live) Settings {
+	return Settings{l.Name, l.DNSDomain, l.DNSServiceIP, l.Network.Cache.IP, l.Services, l.Pods, l.NodePrefix,
+		l.Network.NoNodeRanges, l.NetworkPlugin, l.Network.Others, l.KubeProxyMode, l.APIPort}
+}
+
+// Recall returns the settings of a cluster that is stopped.
+func (s *Survey) Recall(stored Settings) *spec.Live {
+	return &spec.Live{
+		Name: stored.Name, DNSDomain: stored.DNSDomain, DNSServiceIP: stored.DNSServiceIP, Services: stored.Services, Pods: stored.Pods,
+		NodePrefix: stored.NodePrefix, NetworkPlugin: stored.NetworkPlugin, KubeProxyMode: stored.KubeProxyMode, APIPort: stored.APIPort,
+		Network: spec.LiveNetwork{Others: stored.OtherPlugins, NoNodeRanges: stored.NoNodeRanges, Cache: spec.LiveCache{IP: stored.CacheIP}, Resolvers: s.podResolvers},
+	}
+}
+
+// Revival returns the attempt that is under way, or nil. A record that a member with data lacks, although
+// it was not dead, is none: either nothing has been stopped yet, or the others have since finished.
+func (s *Survey) Revival() *Revival {
+	var records []*Revival
+	for _, h := range s.Reachable(func(h *Host) bool { return h.Revival != nil }) {
+		if len(s.Reachable(func(other *Host) bool {
+			return other.EtcdMember && other.EtcdData && other.Revival == nil && !slices.Contains(h.Revival.Dead, other.Name)
+		})) == 0 {
+			records = append(records, h.Revival)
+		}
+	}
+	records = slices.DeleteFunc(slices.Clone(records), func(r *Revival) bool {
+		return slices.ContainsFunc(records, func(later *Revival) bool { return slices.Contains(later.Earlier, r.ID) })
+	})
+	if len(records) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(records, func(a, b *Revival) int { return cmp.Or(strings.Compare(a.ID, b.ID), a.Placed.Compare(b.Placed)) })
+}
+
+// Takes reports whether the host has the record of that attempt.
+func (h *Host) Takes(r *Revival) bool {
+	return h.Reachable() && h.Revival != nil && h.Revival.ID == r.ID
+}
+
+// Revived reports whether the attempt has got as far as an API server. Any command can go on from there.
+func (s *Survey) Revived(r *Revival) bool {
+	return !r.Placed.IsZero() && len(s.Reachable(func(h *Host) bool { return h.Takes(r) && h.APIServer != nil })) > 0
+}
+
+// GoesBack reports whether the attempt puts older data in the place of the cluster's.
+func (r *Revival) GoesBack() bool { return r.Snapshot != "" || r.From != "" }
+
+// Command is the one that finishes the attempt.
+func (r *Revival) Command() string {
+	command := "spray etcd recover"
+	switch {
+	case r.Snapshot != "":
+		command = "spray etcd restore FILE"
+	case r.From != "":
+		command += " --from " + r.From
+	}
+	if len(r.Dead) > 0 {
+		command += " --dead " + strings.Join(r.Dead, ",")
+	}
+	return command
+}
+
+// LastResort returns that of an unfinished attempt. Where the record does not name the cluster that it has restored,
+// that is found in the place of the data which it has set aside.
+func (s *Survey) LastResort(r *Revival) []EtcdClusterID {
+	clusters := slices.Clone(r.LastResort)
+	for _, h := range s.Reachable(func(h *Host) bool { return r.GoesBack() && r.Cluster == "" && h.EtcdCluster() != "" }) {
+		if _, replaced := h.Etcd.Clusters[layout.AsidePrefix+r.ID]; replaced || h.Name == r.Seed {
+			clusters = append(clusters, h.EtcdCluster())
+		}
+	}
+	return clusters
+}
+
+// canUndo reports whether a reachable host has the data that an unfinished attempt was about to replace.
+func (s *Survey) canUndo(r *Revival) bool {
+	lastResort := s.LastResort(r)
+	for _, h := range s.Reachable(nil) {
+		for dir, id := range h.Etcd.Clusters {
+			attempt := strings.TrimPrefix(dir, layout.AsidePrefix)
+			if (dir == layout.MemberDir || attempt == r.ID || slices.Contains(r.Earlier, attempt)) && !slices.Contains(lastResort, id) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// unfinishedRevival keeps other commands from starting members, of which some may have old data and some new.
+func (s *Survey) unfinishedRevival() error {
+	r := s.Revival()
+	switch {
+	case s.Reviving || r == nil || s.Revived(r):
+		return s.onlySuperseded()
+	case !r.GoesBack():
+		return fmt.Errorf("a recovery of etcd is unfinished; run `%s` again", r.Command())
+	case !s.canUndo(r):
+		return fmt.Errorf("a restore of etcd is unfinished; run `%s` again", r.Command())
+	}
+	return fmt.Errorf("a restore of etcd is unfinished; run `%s` again, or undo it with `%s`, which goes on from the data that the cluster had before",
+		r.Command(), (&Revival{Dead: r.Dead}).Command())
+}
+
+// Supply adds a backup's keys to those of the hosts. It fails if they are another cluster's.
+func (s *Survey) Supply(keys pki.Keys) error {
+	for _, a := range authorities {
+		switch has, offered := a.of(&s.Keys), a.of(&keys); {
+		case len(offered.Cert) == 0:
+		case len(has.Cert) > 0 && !SameAuthority(*has, *offered):
+			return fmt.Errorf("its %s is %s, but that of the hosts is %s", a.name, Fingerprint(offered.Cert), Fingerprint(has.Cert))
+		case len(has.Key) == 0:
+			*has = *offered
+		}
+	}
+	return nil
+}

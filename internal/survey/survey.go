@@ -1,0 +1,96 @@
+// Package survey finds out what the hosts and their cluster have now. It changes nothing.
+package survey
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/parallel"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Survey is the state of some hosts, and of the cluster that they run.
+type Survey struct {
+	Connect func(spec.Machine) engine.Conn
+	Forks   int
+
+	hosts map[string]*Host
+	// Keys are gathered from all hosts. They are empty where no cluster exists.
+	Keys pki.Keys
+	// Founding is set while a cluster is being made.
+	Founding *Founding
+	// Reviving is set by the commands that finish a Revival. For all others, an unfinished one is an error.
+	Reviving bool
+}
+
+// Add surveys the machines that it has not seen yet. One that cannot be surveyed is kept, with its error.
+func (s *Survey) Add(ctx context.Context, machines ...spec.Machine) {
+	var added []*Host
+	for _, m := range machines {
+		if s.hosts[m.Name] == nil {
+			added = append(added, s.add(m))
+		}
+	}
+	s.observe(ctx, added)
+}
+
+// Refresh surveys again the hosts that keep holds for.
+func (s *Survey) Refresh(ctx context.Context, keep func(*Host) bool) {
+	s.observe(ctx, slices.DeleteFunc(s.Hosts(), func(h *Host) bool { return !keep(h) }))
+}
+
+func (s *Survey) observe(ctx context.Context, hosts []*Host) {
+	parallel.Each(s.Forks, hosts, func(h *Host) {
+		*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted}
+		h.Paths = h.wanted
+		if err := h.observe(ctx); err != nil {
+			*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted, Err: err}
+		}
+	})
+	s.FindSuperseded()
+}
+
+// AddFailed adds a machine that is known to be out of reach, without trying it again.
+func (s *Survey) AddFailed(m spec.Machine, err error) { s.add(m).Err = err }
+
+func (s *Survey) add(m spec.Machine) *Host {
+	if s.hosts == nil {
+		s.hosts = map[string]*Host{}
+	}
+	s.hosts[m.Name] = &Host{Machine: m, Target: engine.NewTarget(m.Name, s.Connect(m)), wanted: m.Paths}
+	return s.hosts[m.Name]
+}
+
+// Forget drops a host that turned out to be no part of the cluster.
+func (s *Survey) Forget(name string) { delete(s.hosts, name) }
+
+// Host returns nil for a host that has not been added.
+func (s *Survey) Host(name string) *Host { return s.hosts[name] }
+
+// Hosts returns all that have been added, by name.
+func (s *Survey) Hosts() []*Host {
+	hosts := make([]*Host, 0, len(s.hosts))
+	for _, name := range slices.Sorted(maps.Keys(s.hosts)) {
+		hosts = append(hosts, s.hosts[name])
+	}
+	return hosts
+}
+
+// Reachable returns the surveyed hosts that keep holds for, by name.
+func (s *Survey) Reachable(keep func(*Host) bool) []*Host {
+	return slices.DeleteFunc(s.Hosts(), func(h *Host) bool { return !h.Reachable() || keep != nil && !keep(h) })
+}
+
+// Exists reports whether any host has a cluster's keys.
+func (s *Survey) Exists() bool { return len(s.Keys.Cluster.Cert) > 0 || len(s.Keys.Etcd.Cert) > 0 }
+
+// Targets returns the connections to the surveyed hosts that keep holds for.
+func (s *Survey) Targets(keep func(*Host) bool) (targets []engine.Target) {
+	for _, h := range s.Reachable(keep) {
+		targets = append(targets, h.Target)
+	}
+	return targets
+}

@@ -1,0 +1,216 @@
+package playbooks
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/etcdclient"
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/ui"
+	"github.com/spray/spray/inventory"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func version(s string) release.Version { return must(release.ParseVersion(s)) }
+
+func same[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+// fails wants an error with each of the parts, or without parts no error.
+func fails(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	if len(parts) == 0 && err != nil {
+		t.Fatalf("unexpected error: %v", err)
+	}
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("error = %v, want one with %q", err, part)
+		}
+	}
+}
+
+func golden(t *testing.T, name string, got []byte) {
+	t.Helper()
+	file := filepath.Join("testdata", name)
+	if *update {
+		fails(t, os.WriteFile(file, got, 0o644))
+	}
+	want, err := os.ReadFile(file)
+	if diff := cmp.Diff(string(want), string(got)); err != nil || diff != "" {
+		t.Errorf("%s (-want +got; -update rewrites it): %v\n%s", file, err, diff)
+	}
+}
+
+// roster is an inventory: the hosts of each group, and variables in YAML.
+type roster struct{ planes, etcd, workers, vars string }
+
+func usual(vars string) roster { return roster{"cp1 cp2 cp3", "cp1 cp2 cp3", "w1 w2", vars} }
+
+func (l roster) open(t testing.TB) *spec.Source {
+	t.Helper()
+	dir := t.TempDir()
+	hosts := strings.Join(strings.Fields("[kube_control_plane] "+l.planes+" [etcd] "+l.etcd+" [kube_node] "+l.workers), "\n")
+	fails(t, os.Mkdir(filepath.Join(dir, "group_vars"), 0o755))
+	fails(t, os.WriteFile(filepath.Join(dir, "hosts.ini"), []byte(hosts+"\n"), 0o600))
+	fails(t, os.WriteFile(filepath.Join(dir, "group_vars", "all.yml"), []byte(l.vars), 0o600))
+	inv, err := inventory.Load(t.Context(), inventory.Options{Sources: []string{filepath.Join(dir, "hosts.ini")}})
+	fails(t, err)
+	source, err := spec.Open(inv, spec.CommandLine{})
+	fails(t, err)
+	return source
+}
+
+// unplugged stands for every connection, so that no test reaches a host.
+type unplugged struct{ engine.Conn }
+
+func (unplugged) Exec(context.Context, engine.Command) (engine.Result, error) {
+	return engine.Result{}, engine.ErrUnreachable
+}
+
+func (unplugged) Dial(context.Context, string) (net.Conn, error) { return nil, engine.ErrUnreachable }
+
+var keys = sync.OnceValue(func() pki.Keys { return must(pki.Generate(time.Hour)) })
+
+// keysOf returns the part of the keys that a host with those roles has.
+func keysOf(m spec.Machine) (k pki.Keys) {
+	switch {
+	case m.ControlPlane:
+		k = keys()
+		k.Etcd.Key = nil
+	case m.Worker:
+		k.Cluster.Cert = keys().Cluster.Cert
+	}
+	if m.EtcdMember {
+		k.Etcd = keys().Etcd
+	}
+	return k
+}
+
+// world is a run whose survey a test fills in.
+type world struct {
+	*run
+	t    testing.TB
+	said *strings.Builder
+}
+
+// blank has surveyed hosts that hold nothing. The first 250 have the address 10.0.0.N, N being their place in name order.
+func blank(t testing.TB, l roster) world {
+	t.Helper()
+	said := &strings.Builder{}
+	s := &Session{Source: l.open(t), UI: ui.New(said, said, ui.Options{}), Redactor: &ui.Redactor{}, Forks: 10}
+	t.Cleanup(func() { fails(t, s.UI.Close()) })
+	w := world{s.newRun(), t, said}
+	w.survey.Connect = func(spec.Machine) engine.Conn { return unplugged{} }
+	for i, m := range s.Source.Machines() {
+		address := facts.Address{Prefix: netip.MustParsePrefix(fmt.Sprintf("10.0.%d.%d/16", i/250, i%250+1)), Interface: "eth0", MTU: 1500}
+		w.survey.AddFailed(m, nil) // the one way to add a host without asking it
+		w.survey.Host(m.Name).Facts = &facts.Facts{
+			Identity: m.Name, Hostname: m.Name, Machine: "x86_64", Arch: "amd64", Glibc: "2.39", Systemd: true,
+			OS:        facts.OS{ID: "ubuntu", Version: "24.04", Family: "Debian"},
+			Addresses: []facts.Address{address}, DefaultRoute: address, Resolvers: []netip.Addr{netip.MustParseAddr("192.0.2.53")},
+			CgroupV2: true,
+		}
+	}
+	w.live = &survey.Live{Etcd: &etcdclient.State{}, APIServers: map[string]release.Version{}, Nodes: map[string]*corev1.Node{}}
+	return w
+}
+
+// running has a healthy cluster at that version, on all hosts but the fresh ones.
+func running(t *testing.T, l roster, kubernetes string, fresh ...string) world {
+	t.Helper()
+	w, rel := blank(t, l), must(release.For(version(kubernetes)))
+	for _, h := range w.survey.Hosts() {
+		if strings.Contains(" "+strings.Join(fresh, " ")+" ", " "+h.Name+" ") {
+			continue
+		}
+		address := h.Facts.DefaultRoute.Prefix.Addr().String()
+		h.Managed, h.Keys, h.Joined, h.EtcdData = true, keysOf(h.Machine), h.IsNode(), h.EtcdMember
+		h.Started = map[string]bool{"kubelet": true, "containerd": true, "etcd": true, release.APIServer: true}
+		if h.ControlPlane {
+			h.APIServer, w.live.APIServers[h.Name] = &corev1.Container{Image: "kube-apiserver:" + rel.Kubernetes.String()}, rel.Kubernetes
+		}
+		if h.EtcdMember {
+			w.live.Etcd.Members = append(w.live.Etcd.Members, &etcdclient.Member{
+				Name: h.Name, Host: h.Name, PeerURL: "https://" + address + ":2380", Started: true, Version: rel.Etcd,
+			})
+		}
+		if h.IsNode() {
+			node := &corev1.Node{Status: corev1.NodeStatus{
+				Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}},
+				Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+				NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: rel.Kubernetes.String(), ContainerRuntimeVersion: "containerd://" + rel.Containerd.Bare()},
+			}}
+			node.Annotations = map[string]string{layout.MarkPrefix + "joined": "earlier endpoints"}
+			w.live.Nodes[h.NodeName] = node
+		}
+	}
+	fails(t, w.identify())
+	w.live.API, w.live.Settings = must(w.survey.APIClient(6443)), &spec.Live{}
+	w.live.KubeProxy, w.live.CoreDNS = rel.Kubernetes, rel.CoreDNS
+	w.readVersions(t.Context(), false)
+	return w
+}
+
+// lose makes a host one that could not be surveyed.
+func (w world) lose(name string) {
+	w.survey.AddFailed(w.survey.Host(name).Machine, engine.ErrUnreachable)
+	if m := w.live.Etcd.Member(name, ""); m != nil {
+		m.Host, m.Problem = "", engine.ErrUnreachable
+	}
+	delete(w.live.APIServers, name)
+	delete(w.versions, name)
+}
+
+// runs changes what one host runs.
+func (w world) runs(name string, edit func(*release.Host)) {
+	v := w.versions[name]
+	edit(&v)
+	w.versions[name] = v
+}
+
+func (w world) spec() *spec.Cluster {
+	w.t.Helper()
+	c, err := w.steadySpec(nil)
+	fails(w.t, err)
+	return c
+}
+
+func (w world) hops(to string) []*hop {
+	w.t.Helper()
+	plan, err := release.Upgrade(w.state(), release.Request{To: version(to), Limit: w.Limit})
+	fails(w.t, err)
+	hops, err := w.specifyHops(plan, false)
+	fails(w.t, err)
+	return hops
+}

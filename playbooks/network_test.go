@@ -1,0 +1,54 @@
+package playbooks
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/dns"
+)
+
+func stepsOf(nodes []engine.Node, names ...string) (count int) {
+	for _, n := range nodes {
+		if slices.Contains(names, n.Name) {
+			count += len(n.Steps)
+		}
+	}
+	return count
+}
+
+func TestAnothersPluginGetsNoStep(t *testing.T) {
+	for _, plugin := range []string{"flannel", "calico", "cilium"} {
+		w := running(t, usual("kube_network_plugin: "+plugin), "1.33.1", "w2")
+		w.live.Settings = &spec.Live{NetworkPlugin: "cni", Network: spec.LiveNetwork{Others: []string{plugin}}}
+		for _, nodes := range [][]engine.Node{must(w.clusterGraph(w.spec())), w.scaling(), must(w.hopGraph(w.hops("1.34.3")[0]))} {
+			same(t, stepsOf(nodes, networkObjects, nodeNetwork), 0)
+		}
+		// It has made the old nodes Ready, but nothing says that it reaches a new one.
+		same(t, stepsOf(must(w.hopGraph(w.hops("1.34.3")[0])), nodeReady) > 0, true)
+		same(t, stepsOf(w.scaling(), nodeReady), 0)
+	}
+}
+
+func TestNothingAsksACacheThatDoesNotAnswer(t *testing.T) {
+	const vars = "kube_network_plugin: calico\nenable_nodelocaldns: true\nresolvconf_mode: host_resolvconf\nnameservers: [192.0.2.1]"
+	nodes := blank(t, usual(vars)).founding()
+	valid(t, nodes)
+	stops(t, nodes, cacheAnswers+"@w1", cacheKubelet+"@w1 "+hostResolver+"@w1", nodeJoined+"@w1 "+hostResolver+"@w2")
+	stops(t, nodes, networkPrepared+"@w1", kubeletService+"@w1 "+hostResolver+"@w1", "")
+	w := running(t, usual(vars), "1.33.1", "w2")
+	valid(t, w.scaling())
+	valid(t, must(w.hopGraph(w.hops("1.34.3")[0])))
+
+	w = running(t, usual("enable_nodelocaldns: false"), "1.33.1")
+	w.live.Settings.Network.Cache.IP = netip.MustParseAddr("169.254.25.10")
+	same(t, stepsOf(must(w.clusterGraph(w.spec())), cacheRemoval, cacheObjects), 1)
+}
+
+func TestCacheManifest(t *testing.T) {
+	golden(t, "nodelocaldns.yaml", dns.CacheManifest(blank(t, usual(`enable_nodelocaldns: true
+nodelocaldns_bind_metrics_host_ip: true
+nodelocaldns_external_zones: [{zones: [a.example], nameservers: [192.0.2.1], cache: 0, rewrite: [name b.example a.example]}]`)).spec()))
+}

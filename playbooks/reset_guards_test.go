@@ -1,0 +1,88 @@
+package playbooks
+
+import (
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"strings"
+	"testing"
+
+	"github.com/spray/spray/internal/etcdclient"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/survey"
+)
+
+// resetting judges a reset of the named hosts, or with none of all.
+func (w world) resetting(names ...string) error {
+	w.Limit = names
+	_ = w.survey.IdentifyAmong(func(h *survey.Host) bool { return !w.selects(h.Name) })
+	return w.mayReset(w.t.Context(), w.survey.Reachable(func(h *survey.Host) bool { return w.selects(h.Name) }), names != nil)
+}
+
+func runsAs(node string) *x509.Certificate {
+	return &x509.Certificate{Subject: pkix.Name{CommonName: "system:node:" + node}}
+}
+
+func separateEtcd(t *testing.T) world { return running(t, roster{"cp1 cp2", "e1", "w1", ""}, "1.33.1") }
+
+func TestResetSparesWhatTheClusterNeeds(t *testing.T) {
+	w := separateEtcd(t)
+	fails(t, w.resetting("cp1"), "`spray remove-node cp1`")
+	fails(t, w.resetting("e1"), "`spray remove-node e1`")
+	fails(t, w.resetting("w1"))
+	fails(t, w.resetting())
+	for _, file := range [][]byte{[]byte(string(w.survey.Keys.Cluster.Cert) + "\n"), nil} {
+		w.survey.Host("cp1").Keys.Cluster.Cert = file
+		fails(t, w.resetting("cp1"), "`spray remove-node cp1`")
+	}
+
+	w = separateEtcd(t)
+	w.survey.Host("cp1").APIServer = nil
+	fails(t, w.resetting("cp1"), "`spray remove-node cp1`")
+	delete(w.live.Nodes, "cp2") // it was removed while it was down
+	fails(t, w.resetting("cp2"))
+	w.lose("cp1")
+	fails(t, w.resetting("cp2"), "no other reachable host has the key of the cluster authority")
+}
+
+func TestResetGoesByWhatAHostIs(t *testing.T) {
+	w := separateEtcd(t)
+	w.live.Nodes["old"], w.survey.Host("cp1").KubeletCert = w.live.Nodes["cp1"], runsAs("old")
+	delete(w.live.Nodes, "cp1")
+	fails(t, w.resetting("cp1"), "running as the node old")
+	fails(t, w.resetting())
+
+	w = separateEtcd(t)
+	w.survey.Host("w1").Facts = w.survey.Host("cp1").Facts
+	fails(t, w.resetting("w1"), "cp1 and w1 are the same machine")
+}
+
+func TestResetSparesAnotherClustersKeys(t *testing.T) {
+	w := separateEtcd(t)
+	stranger := w.survey.Host("w1")
+	stranger.Keys, stranger.Origin = pki.Keys{Cluster: keys().FrontProxy}, survey.Origin{Inventory: "/srv/prod/hosts.yaml", Endpoints: []string{"192.0.2.1:6443"}}
+	for _, limit := range [][]string{{"w1"}, nil} {
+		fails(t, w.resetting(limit...), "w1 holds keys", "/srv/prod/hosts.yaml at 192.0.2.1:6443", "--skip-gate other-cluster")
+	}
+	w.SkipGates = []string{gateOtherCluster}
+	fails(t, w.resetting("w1"))
+	question := w.identity() + strings.Join(w.describeReset([]*survey.Host{stranger}, true), "\n")
+	for _, part := range []string{"hosts.ini", "w1 belongs to another cluster", "/srv/prod/hosts.yaml", "/var/lib/containerd"} {
+		same(t, strings.Contains(question, part), true)
+	}
+}
+
+func TestResetOfAllNeedsTheWholeCluster(t *testing.T) {
+	w := separateEtcd(t)
+	w.live.Etcd.Members = append(w.live.Etcd.Members, &etcdclient.Member{Name: "e2", PeerURL: "https://10.9.9.9:2380"})
+	fails(t, w.resetting(), "also has e2")
+}
+
+func TestABlankMachineReplacesANodeOnlyAtItsAddress(t *testing.T) {
+	w := separateEtcd(t)
+	c := w.spec()
+	w.survey.Host("w1").Joined, w.survey.Host("e1").EtcdData = false, false
+	fails(t, w.checkChanges(c))
+	w.live.Nodes["w1"].Status.Addresses[0].Address = "10.9.9.8"
+	w.live.Etcd.Members[0].Host, w.live.Etcd.Members[0].PeerURL = "", "https://10.9.9.9:2380"
+	fails(t, w.checkChanges(c), "w1 is a node at 10.9.9.8", "e1 is an etcd member at 10.9.9.9")
+}

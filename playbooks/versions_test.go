@@ -1,0 +1,91 @@
+package playbooks
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/spray/spray/internal/release"
+)
+
+func TestANewClusterGetsThePinOrTheDefault(t *testing.T) {
+	same(t, blank(t, usual("")).spec().Release.Kubernetes, release.Default())
+	c := blank(t, usual("kube_version: 1.32.3\netcd_version: 3.5.19")).spec()
+	same(t, c.Release.Kubernetes, version("1.32.3"))
+	same(t, hostIn(c, "cp1").Release.Etcd, version("3.5.19"))
+}
+
+func TestOnlyAnUpgradeMovesVersions(t *testing.T) {
+	for vars, want := range map[string]string{
+		"":                     "v1.32.3 v3.5.16 v1.7.20",
+		"kube_version: 1.33.1": "v1.32.3 v3.5.16 v1.7.20",
+		"etcd_version: 3.5.21\ncontainerd_version: 1.7.28": "v1.32.3 v3.5.21 v1.7.28",
+		"etcd_version: 3.6.5\ncontainerd_version: 2.1.4":   "v1.32.3 v3.5.16 v1.7.20",
+	} {
+		w := running(t, usual(vars), "1.32.3")
+		for name := range w.versions {
+			w.runs(name, func(v *release.Host) { v.Containerd = version("1.7.20") })
+		}
+		for _, m := range w.live.Etcd.Members {
+			w.runs(m.Host, func(v *release.Host) { v.Etcd = version("3.5.16") })
+		}
+		w.live.CoreDNS = version("1.11.1")
+		c := w.spec()
+		r := hostIn(c, "cp1").Release
+		same(t, r.Kubernetes.String()+" "+r.Etcd.String()+" "+r.Containerd.String(), want)
+		same(t, c.Release.CoreDNS, version("1.11.1"))
+		w.warnOfVersions(c)
+		same(t, strings.Contains(w.said.String(), "another line is pinned"), strings.Contains(vars, "3.6.5"))
+	}
+}
+
+func TestAHalfUpgradedClusterStaysAsItIs(t *testing.T) {
+	w := running(t, usual(""), "1.32.3", "cp3", "w2")
+	w.runs("cp1", func(v *release.Host) { v.APIServer, v.Etcd = version("1.33.1"), version("3.6.5") })
+	w.runs("cp2", func(v *release.Host) { v.Etcd = version("3.5.21") })
+	w.runs("w1", func(v *release.Host) { v.Kubelet = version("1.31.2") })
+	c := w.spec()
+	b := must(w.steadyBuilder(c, nil))
+	got := map[string]string{}
+	for _, h := range c.Hosts {
+		got[h.Name] = "kubelet " + h.Release.Kubernetes.Bare()
+		if h.ControlPlane {
+			role, _ := b.plane(h)
+			got[h.Name] += ", API " + role.Cluster.Release.Kubernetes.Bare() + ", etcd " + h.Release.Etcd.Bare()
+		}
+	}
+	same(t, got, map[string]string{
+		"cp1": "kubelet 1.32.3, API 1.33.1, etcd 3.6.5",
+		"cp2": "kubelet 1.32.3, API 1.32.3, etcd 3.5.21",
+		"cp3": "kubelet 1.32.3, API 1.32.3, etcd 3.5.21", // new hosts get the oldest that runs
+		"w1":  "kubelet 1.31.2",
+		"w2":  "kubelet 1.32.3",
+	})
+	w.warnOfVersions(c)
+	same(t, strings.Contains(w.said.String(), "finish with `spray upgrade --to v1.33.1`"), true)
+}
+
+func TestStaleVersion(t *testing.T) {
+	stale := func(vars string) error { return running(t, usual(vars), "1.32.3").staleVersion() }
+	fails(t, stale(""))
+	fails(t, stale("kube_version: v1.32.3"))
+	fails(t, blank(t, usual("kube_version: 1.33.1")).staleVersion())
+	fails(t, stale("kube_version: 1.32.4"), "all.yml:1", "write `kube_version: 1.32.3`", "`spray upgrade --to v1.32.4`")
+	err := stale("kube_version: 1.31.2")
+	fails(t, err, "kube_version is v1.31.2, but the cluster runs v1.32.3")
+	same(t, strings.Contains(err.Error(), "--to"), false)
+}
+
+func TestTheVersionIsNeverGuessed(t *testing.T) {
+	w := running(t, roster{"n1", "n1", "n1", "kube_version: 1.31.2"}, "1.33.1")
+	w.runs("n1", func(v *release.Host) { v.APIServer = release.Version{} })
+	_, err := w.steadySpec(nil)
+	fails(t, err, "does not guess", "/etc/kubernetes/kubeadm-config.yaml")
+
+	// An installation that was cut short before its first API server goes on.
+	w.survey.Host("n1").Started[release.APIServer] = false
+	w.live.Etcd.Members[0].Revision = 1
+	same(t, w.spec().Release.Kubernetes, version("1.31.2"))
+	w.live.Etcd.Members[0].Revision = 2
+	_, err = w.steadySpec(nil)
+	fails(t, err, "does not guess")
+}

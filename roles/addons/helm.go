@@ -1,0 +1,147 @@
+package addons
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/artifact"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Helm returns a control plane's download of helm, if the inventory asks for it or one of the add-ons may need it.
+func Helm(c *spec.Cluster, h *spec.Host, list []addon.Addon) (spec.Download, bool) {
+	d, ok := c.Addons.Helm.Downloads[h.Name]
+	return d, ok && (c.Addons.Helm.Enabled || slices.ContainsFunc(list, func(a addon.Addon) bool { return a.Chart != nil }))
+}
+
+// InstallHelm returns the steps that give a control plane helm.
+func InstallHelm(c *spec.Cluster, h *spec.Host) []engine.Step {
+	d := artifact.Download(h, c.Addons.Helm.Downloads[h.Name], h.Paths.Bin)
+	return []engine.Step{d, d.Install()}
+}
+
+// helm is the program on one control plane.
+type helm struct {
+	*Installer
+	h    *spec.Host
+	host engine.Target
+	// install is what the host still needs before it can run it.
+	install []engine.Change
+}
+
+// helm picks a control plane. Every one is locked by the run.
+func (in *Installer) helm(ctx context.Context) (*helm, error) {
+	h, host, err := in.plane(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, steps := &helm{Installer: in, h: h, host: host}, InstallHelm(in.Cluster, h)
+	if missing, err := steps[len(steps)-1].Plan(ctx, host); err != nil || len(missing) == 0 {
+		return p, err
+	}
+	p.install = []engine.Change{{Summary: fmt.Sprintf("install helm %s on %s", in.Cluster.Addons.Helm.Version.Bare(), h.Name), Apply: func(ctx context.Context, _ engine.Target) error {
+		in.installing.Lock()
+		defer in.installing.Unlock()
+		for _, step := range steps {
+			changes, err := step.Plan(ctx, host)
+			if err == nil {
+				err = applyAll(ctx, host, changes)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}}}
+	return p, nil
+}
+
+func applyAll(ctx context.Context, host engine.Target, changes []engine.Change) error {
+	for _, change := range changes {
+		if err := change.Apply(ctx, host); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// command runs helm in a directory in memory that holds files, with a kubeconfig that lasts an hour.
+// Values may be secret, so they travel on the standard input. then is shell text to run there after it.
+func (p *helm) command(release string, files map[string][]byte, then string, args ...string) (engine.Command, error) {
+	client, err := p.Authority.Issue(pki.Request{CommonName: "spray", Groups: []string{"system:masters"}, Validity: time.Hour})
+	if err != nil {
+		return engine.Command{}, err
+	}
+	config, err := pki.Kubeconfig{
+		Cluster: p.Cluster.Name, Server: "https://" + layout.Loopback(p.Cluster.API.Port), User: "spray", Authority: p.Authority.Cert, Client: client,
+	}.Marshal()
+	if err != nil {
+		return engine.Command{}, err
+	}
+	all := map[string][]byte{"kubeconfig": config}
+	maps.Copy(all, files)
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	for name, content := range all {
+		if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(content))}); err != nil {
+			return engine.Command{}, err
+		}
+		if _, err := w.Write(content); err != nil {
+			return engine.Command{}, err
+		}
+	}
+	err = w.Close()
+	cmd := engine.Sh(`set -e; d=$(mktemp -d %s); trap 'rm -rf "$d"' EXIT; trap 'exit 1' HUP TERM; exec 8<"$d"; flock 8; cd "$d"; tar -xmf -
+http_proxy=%s https_proxy=%s no_proxy=%s KUBECONFIG=$d/kubeconfig HELM_CACHE_HOME=$d/cache HELM_DATA_HOME=$d/data HOME=/root %s `,
+		workPrefix(release)+"XXXXXX", p.h.Proxy.HTTP, p.h.Proxy.HTTPS, p.h.Proxy.NoProxy, path.Join(p.h.Paths.Bin, p.Cluster.Addons.Helm.Program))
+	cmd.Script += engine.QuoteAll(args) + then
+	cmd.Stdin = archive.Bytes()
+	return cmd, err
+}
+
+func workPrefix(release string) string { return "/run/spray-helm." + release + "." }
+
+// idle waits for a helm that a killed run left at work on a release, and clears up after it.
+func (p *helm) idle(ctx context.Context, release string) error {
+	cmd := engine.Sh(`for d in %s*; do [ ! -d "$d" ] || flock -n "$d" rm -rf "$d" || { echo it is still running; exit 1; }; done`, workPrefix(release))
+	return engine.Await(ctx, "an earlier run's helm to end", spec.RolloutTimeout(p.Cluster), func(ctx context.Context) error {
+		_, err := p.host.Run(ctx, cmd)
+		return err
+	})
+}
+
+// pull has helm fetch a chart from a registry, with the logins that root has on that control plane.
+func (in *Installer) pull(ctx context.Context, ref string) ([]byte, error) {
+	p, err := in.helm(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if p.install != nil {
+		return nil, fmt.Errorf("%w: helm, which pulls %s", engine.ErrPending, ref)
+	}
+	name := addon.ImageName(ref)
+	args := []string{"pull", "oci://" + name, "--version", strings.ReplaceAll(ref[len(name)+1:], "_", "+")}
+	if p.h.Downloads.SkipTLSVerify {
+		args = append(args, "--insecure-skip-tls-verify")
+	}
+	if p.h.Proxy.CAFile != "" {
+		args = append(args, "--ca-file", p.h.Proxy.CAFile)
+	}
+	cmd, err := p.command("", nil, " >&2; cat ./*.tgz", args...)
+	if err != nil {
+		return nil, err
+	}
+	chart, err := p.host.Query(ctx, cmd)
+	return []byte(chart), err
+}

@@ -1,0 +1,136 @@
+// Package apiproxy gives each worker every API server, through an nginx on its loopback address.
+package apiproxy
+
+import (
+	"context"
+	"crypto/tls"
+	_ "embed"
+	"errors"
+	"maps"
+	"net/netip"
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/render"
+	"github.com/spray/spray/internal/settings"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/staticpod"
+)
+
+// Name is that of the proxy's pod.
+const Name = "nginx-proxy"
+
+const configFile = "/etc/nginx/nginx.conf"
+
+//go:embed nginx.conf
+var configText string
+
+type configData struct {
+	Upstreams        []string
+	Port, HealthPort int
+}
+
+var renderConfig = render.Template[configData](configText)
+
+// Upstreams are the addresses of the API servers.
+func Upstreams(c *spec.Cluster) []string {
+	var upstreams []string
+	for _, h := range c.ControlPlanes() {
+		if h.AccessIP.IsValid() {
+			upstreams = append(upstreams, netip.AddrPortFrom(h.AccessIP, uint16(c.API.Port)).String())
+		}
+	}
+	return upstreams
+}
+
+// ManifestFile is the proxy's static pod.
+func ManifestFile(p layout.Paths) string { return path.Join(p.Manifests, Name+".yml") }
+
+// Service returns the step that runs the proxy on a worker.
+func Service(c *spec.Cluster, h *spec.Host) engine.Step {
+	config := renderConfig(configData{Upstreams(c), c.API.Port, c.API.ProxyHealthPort})
+	return steps.Group{replaceHAProxy(c, h), staticpod.Pod{
+		Manifest: manifest(c, h), Path: ManifestFile(h.Paths),
+		Files: steps.Files{{Path: configFile, Content: config, Effects: func(old []byte) []string {
+			return settings.Changes("nginx.conf", configSettings(old), configSettings(config))
+		}}},
+		Port: c.API.Port, Timeout: c.StartTimeout, HeldByWatches: true,
+		Healthy: func(ctx context.Context, host engine.Observer) error {
+			conn, err := host.Dial(ctx, layout.Loopback(c.API.Port))
+			if err != nil {
+				return err
+			}
+			// A handshake shows that an API server is behind it. Nothing is sent, so none is verified.
+			secure := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
+			defer secure.Close() //nolint:errcheck // nothing was written
+			if secure.HandshakeContext(ctx) != nil {
+				return errors.New("it reaches no API server")
+			}
+			return nil
+		},
+	}}
+}
+
+// replaceHAProxy ends the other proxy that Kubespray may have put on the same port.
+func replaceHAProxy(c *spec.Cluster, h *spec.Host) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		changes, err := staticpod.Stopped("haproxy", path.Join(h.Paths.Manifests, "haproxy.yml"), c.API.Port).Plan(ctx, host)
+		for i := range changes {
+			changes[i].Kind = engine.Disruptive
+		}
+		return changes, err
+	})
+}
+
+// configSettings leaves out the tuning of the port that only answers health checks.
+func configSettings(content []byte) settings.Map {
+	m := settings.FromBlocks(settings.ParseBlocks(string(content)))
+	maps.DeleteFunc(m, func(name, _ string) bool {
+		return strings.HasPrefix(name, "http > ") && !strings.HasPrefix(name, "http > server > ")
+	})
+	return m
+}
+
+func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {
+	var probe *corev1.Probe
+	if port := c.API.ProxyHealthPort; port != 0 {
+		probe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt(port)}}}
+	}
+	return &corev1.Pod{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{Name: Name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": "kube-nginx"}},
+		Spec: corev1.PodSpec{
+			HostNetwork:                   true,
+			DNSPolicy:                     corev1.DNSClusterFirstWithHostNet,
+			PriorityClassName:             "system-node-critical",
+			TerminationGracePeriodSeconds: new(int64(2)),
+			Containers: []corev1.Container{{
+				Name: Name, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
+				LivenessProbe: probe, ReadinessProbe: probe,
+				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+					corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("32M"),
+				}},
+				VolumeMounts: []corev1.VolumeMount{{Name: "config", MountPath: path.Dir(configFile), ReadOnly: true}},
+			}},
+			Volumes: []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path.Dir(configFile)}}}},
+		},
+	}
+}
+
+// Retire returns the step that frees the port on a worker that becomes a control plane.
+func Retire(c *spec.Cluster, h *spec.Host) engine.Step {
+	return staticpod.Stopped(Name, ManifestFile(h.Paths), c.API.Port)
+}
+
+// Teardown returns the steps that remove the proxy. Its nginx.conf is left to the ledger.
+func Teardown(m spec.Machine) []engine.Step {
+	return []engine.Step{steps.Purge{Paths: []string{ManifestFile(m.Paths)}}}
+}

@@ -1,0 +1,99 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/certfile"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Keys returns the steps that store the authority and etcdctl's certificate.
+func (r Role) Keys(h *spec.Host) []engine.Step {
+	authority := layout.EtcdAuthority(h.Paths)
+	var own []engine.Step
+	if !h.Paths.StackedEtcd {
+		own = append(own, steps.Directory{Path: layout.EtcdCertDir, Mode: 0o700})
+	}
+	return append(own, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		admin, err := certfile.CertificateFiles(ctx, host, r.certificate(spec.EtcdAdminPair(h.Machine), "etcd-admin-"+h.NodeName, r.kept(h).AdminNames...))
+		if err != nil {
+			return nil, err
+		}
+		files, err := noLooser(ctx, host, append(certfile.Holding(authority, r.Authority), admin...))
+		if err != nil {
+			return nil, err
+		}
+		return files.Plan(ctx, host)
+	}))
+}
+
+func (r Role) memberCertificates(h *spec.Host) []certfile.Certificate {
+	kept, server, peer := r.kept(h), spec.EtcdMemberPair(h.Machine), spec.EtcdPeerPair(h.Machine)
+	certs := []certfile.Certificate{r.certificate(server, "etcd-member-"+h.NodeName, slices.Concat(ownNames(h), kept.ServerNames, r.memberAddresses(h))...)}
+	if peer != server {
+		certs = append(certs, r.certificate(peer, "etcd-member-"+h.NodeName, slices.Concat(ownNames(h), kept.PeerNames)...))
+	}
+	return certs
+}
+
+// ownNames name no other host, so that no member changes when another comes or goes.
+func ownNames(h *spec.Host) []string {
+	return append([]string{"localhost", "127.0.0.1", "::1", h.NodeName, h.IP.String(), h.AccessIP.String(),
+		advertised(h).String(), listening(h).String()}, h.Etcd.CertNames...)
+}
+
+// memberAddresses returns the members' addresses that h's certificate needs. An old API server fails over only to a
+// member that has the first one's. Later, those that it has may stay, so that the member does not restart for them.
+func (r Role) memberAddresses(h *spec.Host) (addresses []string) {
+	var has []string
+	if host := r.Hosts[h.Name]; host != nil && host.EtcdCert != nil {
+		has = pki.Like(host.EtcdCert, 0).Names
+	}
+	for _, other := range r.Cluster.EtcdHosts() {
+		if address := advertised(other); address.IsValid() && (r.sharesAddresses() || slices.Contains(has, address.String())) {
+			addresses = append(addresses, address.String())
+		}
+	}
+	return addresses
+}
+
+func (r Role) sharesAddresses() bool {
+	return release.ChecksFirstEtcdAddress(cmp.Or(r.OldestAPIServer, r.Cluster.Release.Kubernetes))
+}
+
+// ClientCertificate is the API server's.
+func ClientCertificate(p layout.Paths, authority pki.Pair) certfile.Certificate {
+	return Role{Authority: authority}.certificate(layout.EtcdClientPair(p), "kube-apiserver-etcd-client")
+}
+
+const (
+	year = 365 * 24 * time.Hour
+	// validity is as long as an authority's: no kubeadm command renews the certificates of a service.
+	validity = 10 * year
+)
+
+func (r Role) certificate(files layout.PairFiles, name string, names ...string) certfile.Certificate {
+	request := pki.Request{CommonName: name, Names: names, Validity: validity, RenewBefore: year / 12}
+	return certfile.Certificate{Files: files, Authority: r.Authority, Request: request}
+}
+
+// RemoveCertificates returns the steps that remove etcd's certificates, which control planes have too.
+func RemoveCertificates(p layout.Paths) []engine.Step {
+	var paths []string
+	for _, name := range []string{"ca", "apiserver-client", "member-*", "admin-*", "node-*"} {
+		paths = append(paths, layout.EtcdPair(name).Cert, layout.EtcdPair(name).Key)
+	}
+	for _, name := range []string{"etcd/ca", "etcd/server", "etcd/peer", "etcd/healthcheck-client", "apiserver-etcd-client"} {
+		paths = append(paths, layout.KubePair(p, name).Cert, layout.KubePair(p, name).Key)
+	}
+	return []engine.Step{steps.Purge{Paths: paths}, steps.RemoveIfEmpty{layout.EtcdCertDir, path.Dir(layout.EtcdCertDir), path.Join(p.Certs, "etcd")}}
+}

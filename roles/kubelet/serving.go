@@ -1,0 +1,136 @@
+package kubelet
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/hex"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/spec"
+)
+
+const (
+	// servingCert is a link, which the kubelet moves when it rotates.
+	servingCert       = layout.KubeletSignedServingCert
+	issuedServingCert = layout.KubeletDir + "/pki/kubelet-server-issued.pem"
+
+	// allowedPrefix and a node's name make that of the ConfigMap with the requests that it may have approved.
+	allowedPrefix = "spray-v1-serving-"
+)
+
+func servingRequest(c *spec.Cluster, h *spec.Host) pki.Request {
+	request := clientRequest(c, h)
+	request.Names = []string{h.NodeName, h.IP.String()}
+	return request
+}
+
+// serving returns the step that gives a kubelet its first serving certificate, and another if it has failed to
+// rotate. Without one it would answer nobody until an approver had got to its request.
+func (r Role) serving(h *spec.Host) engine.Step {
+	request := servingRequest(r.Cluster, h)
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if !h.Kubelet.RotateServing {
+			return nil, nil
+		}
+		current, err := host.Query(ctx, engine.Sh("[ ! -e %s ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s", servingCert, servingCert))
+		if err != nil {
+			return nil, err
+		}
+		// The kubelet rotates by nine tenths of the life.
+		if leaf, err := pki.Leaf([]byte(current)); err == nil && r.Authority.Signed(leaf) && time.Until(leaf.NotAfter) > leaf.NotAfter.Sub(leaf.NotBefore)/12 {
+			return nil, nil
+		}
+		return []engine.Change{steps.OweRestart(name), {Summary: "give the kubelet a serving certificate", Apply: func(ctx context.Context, host engine.Target) error {
+			pair, err := r.Authority.Issue(request)
+			if err != nil {
+				return err
+			}
+			if err := (steps.File{Path: issuedServingCert, Content: slices.Concat(pair.Cert, pair.Key), Secret: true}).Write(ctx, host); err != nil {
+				return err
+			}
+			return steps.File{Path: servingCert, Link: issuedServingCert}.Write(ctx, host)
+		}}}, nil
+	})
+}
+
+// allowedRequests returns, in hexadecimal, the signed part of each request that h's kubelet may make, less its key.
+// So the approver needs no parser, and nothing that is not in the inventory can be in a request that it accepts.
+func allowedRequests(h *spec.Host) (string, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return "", err
+	}
+	point, err := key.PublicKey.Bytes()
+	if err != nil {
+		return "", err
+	}
+	// A cloud provider may add the outer address. The kubelet sorts them as text.
+	both := slices.Compact(slices.SortedFunc(slices.Values([]netip.Addr{h.IP, h.AccessIP}), func(a, b netip.Addr) int { return strings.Compare(a.String(), b.String()) }))
+	var allowed []string
+	for _, addresses := range [][]netip.Addr{{h.IP}, both} {
+		template := &x509.CertificateRequest{
+			Subject: pkix.Name{CommonName: "system:node:" + h.NodeName, Organization: []string{"system:nodes"}}, DNSNames: []string{h.NodeName},
+		}
+		for _, address := range addresses {
+			template.IPAddresses = append(template.IPAddresses, address.AsSlice())
+		}
+		der, err := x509.CreateCertificateRequest(rand.Reader, template, key)
+		if err != nil {
+			return "", err
+		}
+		request, err := x509.ParseCertificateRequest(der)
+		if err != nil {
+			return "", err
+		}
+		allowed = append(allowed, strings.Replace(hex.EncodeToString(request.RawTBSCertificateRequest), hex.EncodeToString(point[1:]), "", 1))
+	}
+	return strings.Join(slices.Compact(allowed), " "), nil
+}
+
+// Allowed returns the step that tells the approver what h's kubelet may ask for. That is kept where no kubelet
+// can write, and goes with the Node.
+func (r Role) Allowed(h *spec.Host) engine.Step {
+	configMaps, name := r.API.CoreV1().ConfigMaps(metav1.NamespaceSystem), allowedPrefix+h.NodeName
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
+		allowed, err := allowedRequests(h)
+		if err != nil {
+			return nil, err
+		}
+		node, err := r.API.Node(ctx, h.NodeName)
+		if err != nil {
+			return nil, kube.Pending(err)
+		}
+		want := &corev1.ConfigMap{Data: map[string]string{"requests": allowed}, ObjectMeta: metav1.ObjectMeta{
+			Name: name, OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}},
+		}}
+		live, err := configMaps.Get(ctx, name, metav1.GetOptions{})
+		if kube.IgnoreNotFound(err) != nil || live.Data["requests"] == allowed && slices.Equal(live.OwnerReferences, want.OwnerReferences) {
+			return nil, kube.Pending(err)
+		}
+		return []engine.Change{{Summary: "let " + h.NodeName + " rotate its serving certificate", Apply: func(ctx context.Context, _ engine.Target) error {
+			return kube.Retry(ctx, "the ConfigMap "+name, func(ctx context.Context) error {
+				_, err := configMaps.Update(ctx, want, metav1.UpdateOptions{})
+				if apierrors.IsNotFound(err) {
+					_, err = configMaps.Create(ctx, want, metav1.CreateOptions{})
+				}
+				return err
+			})
+		}}}, nil
+	})
+}
