@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
@@ -55,6 +57,7 @@ func TestHandAddedControlPlaneFlagsAreNotLost(t *testing.T) {
 		w := inheritedWorld(t, usual(vars), "1.33.1")
 		has := w.survey.Host("cp1")
 		has.APIServer.Command = []string{"kube-apiserver", "--apiserver-count=3", "--runtime-config=", "--authorization-mode=Node,RBAC", "--max-requests-inflight=900"}
+		has.Scheduler = &corev1.Container{Command: []string{"kube-scheduler", "--tls-cert-file=/run/spray-serving.pem", "--tls-private-key-file=/run/spray-serving.pem"}}
 		return controlplane.LostFlags(w.spec(), has)
 	}
 	same(t, lost(""), []string{"kube-apiserver has --max-requests-inflight, which its new manifest would lack; keep it with kube_kubeadm_apiserver_extra_args"})

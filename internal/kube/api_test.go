@@ -13,7 +13,6 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/release"
-	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/testkit"
 )
 
@@ -91,8 +90,8 @@ func TestObjectsArePendingWithoutAnAPI(t *testing.T) {
 
 func TestPlanningDoesNotWaitForASilentAPI(t *testing.T) {
 	_, api := installed(t)
-	for surveyed, pending := range map[error]bool{nil: false, &APIDownError{}: false, ErrSilent: true} {
-		_, err := api.Objects([]byte(manifest)).Plan((&survey.Live{APIErr: surveyed}).Impatient(t.Context()), nil)
+	for _, pending := range []bool{false, true} {
+		_, err := api.Objects([]byte(manifest)).Plan(FailFast(t.Context(), pending), nil)
 		testkit.Same(t, errors.Is(err, engine.ErrPending), pending)
 	}
 	testkit.Same(t, ErrSilent.Error(), "no API server answers: the request timed out")

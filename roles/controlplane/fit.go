@@ -57,8 +57,11 @@ func (r Role) selfSigned(ctx context.Context, host engine.Observer, h *spec.Host
 	return file, err
 }
 
+// servingMount is where a pod finds the serving certificate that spray gives it.
+const servingMount = "/run/spray-serving.pem"
+
 func fitServing(pod *corev1.Pod, file string) {
-	const volume, inside = "spray-serving", "/run/spray-serving.pem"
+	const volume, inside = "spray-serving", servingMount
 	program := &pod.Spec.Containers[0]
 	program.Command = append(program.Command, "--tls-cert-file="+inside, "--tls-private-key-file="+inside)
 	program.VolumeMounts = append(program.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: inside, ReadOnly: true})

@@ -57,6 +57,8 @@ func usualValues(c *spec.Cluster) []string {
 		"enable-aggregator-routing=false", "service-account-lookup=true", "request-timeout=1m0s", "default-not-ready-toleration-seconds=300",
 		"default-unreachable-toleration-seconds=300", "runtime-config=admissionregistration.k8s.io/v1alpha1", "controllers=*,bootstrapsigner,tokencleaner",
 		"pod-eviction-timeout=5m0s", "leader-elect-lease-duration=15s", "leader-elect-renew-deadline=10s",
+		// spray's own, on a host that has lost the record of who started its pods.
+		"tls-cert-file=" + servingMount, "tls-private-key-file=" + servingMount,
 	}
 }
 
