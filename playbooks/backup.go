@@ -11,53 +11,57 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/backup"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/prose"
+	"github.com/spray/spray/internal/run"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 )
 
 // Backup writes etcd's data, and the keys that it needs, to a local file.
 // It changes no host and takes no lock, so it also works during another run.
-func Backup(ctx context.Context, s *Session, file string) (*engine.Recap, error) {
-	began, r := time.Now(), s.newRun()
-	err := r.backUp(ctx, file)
-	r.recap.Elapsed = engine.Seconds(time.Since(began))
-	if errors.Is(err, errStopped) {
+func Backup(ctx context.Context, s *run.Session, file string) (*engine.Recap, error) {
+	began, r := time.Now(), s.NewRun()
+	err := backUp(ctx, r, file)
+	r.Recap.Elapsed = engine.Seconds(time.Since(began))
+	if errors.Is(err, run.ErrStopped) {
 		err = nil
 	}
-	return r.recap, err
+	return r.Recap, err
 }
 
-func (r *run) backUp(ctx context.Context, file string) error {
+func backUp(ctx context.Context, r *run.Run, file string) error {
 	older, err := backup.Replaceable(file)
 	if err != nil {
-		return UsageError{err}
+		return spec.Usage(err)
 	}
-	if err := r.visit(ctx, r.machines(isCore)); err != nil {
+	if err := r.Visit(ctx, r.Machines(spec.Machine.IsCore)); err != nil {
 		return err
 	}
-	if err := r.identify(); err != nil {
+	if err := r.Identify(); err != nil {
 		return err
 	}
-	for _, h := range r.survey.Hosts() {
+	for _, h := range r.Survey.Hosts() {
 		if !h.Reachable() {
-			r.UI.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
+			r.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
 		}
 	}
-	if older != nil && len(r.survey.Keys.Cluster.Cert) > 0 && !survey.SameAuthority(pki.Pair{Cert: older}, r.survey.Keys.Cluster) {
-		return UsageError{fmt.Errorf("%s is a backup of another cluster; choose another name", file)}
+	if older != nil && len(r.Survey.Keys.Cluster.Cert) > 0 && !survey.SameAuthority(pki.Pair{Cert: older}, r.Survey.Keys.Cluster) {
+		return spec.Usage(fmt.Errorf("%s is a backup of another cluster; choose another name", file))
 	}
-	if len(r.survey.Keys.Etcd.Key) == 0 {
+	if len(r.Survey.Keys.Etcd.Key) == 0 {
 		return errors.New("no reachable host has the key of an etcd authority, so there is no etcd to back up")
 	}
-	if missing := r.survey.MissingKeys(); len(missing) > 0 {
+	if missing := r.Survey.MissingKeys(); len(missing) > 0 {
 		if older != nil {
 			return fmt.Errorf("no reachable host has the key of the %s, which %s may hold; choose another name", strings.Join(missing, ", "), file)
 		}
-		r.UI.Warn(fmt.Sprintf("no reachable host has the key of the %s, so this backup alone cannot rebuild the control planes", strings.Join(missing, ", ")))
+		r.Warn(fmt.Sprintf("no reachable host has the key of the %s, so this backup alone cannot rebuild the control planes", strings.Join(missing, ", ")))
 	}
-	client, err := r.survey.EtcdClient()
+	client, err := r.Survey.EtcdClient()
 	if err != nil {
 		return err
 	}
@@ -66,56 +70,42 @@ func (r *run) backUp(ctx context.Context, file string) error {
 		return errors.New("no etcd member answers; `spray cluster` starts those that are stopped, and `spray etcd recover` brings back a lost quorum")
 	}
 	if !member.Healthy() {
-		r.UI.Warn(fmt.Sprintf("etcd has no quorum, so this is what %s knows, which may lack the newest writes", member))
+		r.Warn(fmt.Sprintf("etcd has no quorum, so this is what %s knows, which may lack the newest writes", member))
 	}
-	if h := r.survey.Host(member.Host); h.Reachable() {
-		if keys, _ := (etcd.Role{Client: client}).V2Keys(ctx, h.Target, h.Machine); len(keys) > 0 { // only a warning depends on it
-			r.UI.Warn(fmt.Sprintf("etcd's v2 store holds %s, and a backup has only the keys of the v3 API", prose.Some(keys, 3)))
+	if h := r.Survey.Host(member.Host); h.Reachable() {
+		if keys, _ := (etcd.Steps{Client: client}).V2Keys(ctx, h.Target, h.Machine); len(keys) > 0 { // only a warning depends on it
+			r.Warn(fmt.Sprintf("etcd's v2 store holds %s, and a backup has only the keys of the v3 API", prose.Some(keys, 3)))
 		}
 	}
 
 	var written string
 	save := engine.Change{Summary: fmt.Sprintf("write %s, from the member %s", file, member), Apply: func(ctx context.Context, _ engine.Target) (err error) {
-		b := &backup.Backup{Taken: time.Now(), Keys: r.survey.Keys}
+		b := &backup.Backup{Taken: time.Now(), Keys: r.Survey.Keys}
 		b.Snapshot, err = backup.Receive(filepath.Dir(file), func(w io.Writer) error { return client.Snapshot(ctx, member, w) })
 		if err != nil {
 			return err
 		}
 		defer b.Close()
 		// After the snapshot, so that no object in it is newer than the keys.
-		if b.Encryption, err = r.encryptionFor(ctx, b.Snapshot); err != nil {
+		if b.Encryption, err = controlplane.EncryptionFor(ctx, r.State, b.Snapshot); err != nil {
 			return err
 		}
 		if lacking := b.Undecryptable(b.Encryption); len(lacking) > 0 {
 			engine.Warn(ctx, fmt.Sprintf("objects are encrypted with %s, which %s lacks; keep a copy of your own encryption configuration with the backup",
 				strings.Join(lacking, ", "), backup.EncryptionName))
 		}
-		written = describeBackup(file, b)
+		written = DescribeBackup(file, b)
 		return b.Write(file)
 	}}
 	step := engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) { return []engine.Change{save}, nil })
-	if err := r.execute(ctx, []engine.Node{{Name: "etcd/backup", Steps: do(step)}}, r.options()); err != nil || r.DryRun {
+	if err := r.Execute(ctx, []engine.Node{{Name: "etcd/backup", Steps: graph.Do(step)}}, r.Options()); err != nil || r.DryRun {
 		return err
 	}
-	r.UI.Info(written + ". It holds the cluster's keys: keep it secret.")
+	r.Info(written + ". It holds the cluster's keys: keep it secret.")
 	return nil
 }
 
-// encryptionFor returns the control planes' encryption configuration that reads most of the snapshot, or nil.
-func (r *run) encryptionFor(ctx context.Context, s *backup.Snapshot) (best []byte, err error) {
-	for _, h := range r.survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane }) {
-		files, err := h.Target.Read(ctx, etcd.EncryptionFile(h.Paths))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", h.Name, err)
-		}
-		if own := files[etcd.EncryptionFile(h.Paths)].Content; len(own) > 0 && (best == nil || len(s.Undecryptable(own)) < len(s.Undecryptable(best))) {
-			best = own
-		}
-	}
-	return best, nil
-}
-
-func describeBackup(file string, b *backup.Backup) string {
+func DescribeBackup(file string, b *backup.Backup) string {
 	text := fmt.Sprintf("%s has revision %d, %.1f MB", file, b.Revision, float64(b.Size)/(1<<20))
 	if !b.Kubernetes.IsZero() {
 		text += fmt.Sprintf(", of the cluster %s at %s", b.Name, b.Kubernetes)

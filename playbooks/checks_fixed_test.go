@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"testing"
@@ -6,6 +6,7 @@ import (
 	"github.com/spray/spray/engine/steps/stepstest"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/preflight"
 )
 
 func TestWhatPodsAndDataDependOnCannotChange(t *testing.T) {
@@ -28,10 +29,10 @@ func TestWhatPodsAndDataDependOnCannotChange(t *testing.T) {
 		},
 	} {
 		w := blank(t, roster{"n1", "n1", "n1", vars})
-		c, has := w.spec(), w.survey.Host("n1")
+		c, has := w.spec(), w.Survey.Host("n1")
 		has.Target = host
-		w.survey.Refresh(t.Context(), func(*survey.Host) bool { return true })
+		w.Survey.Refresh(t.Context(), func(*survey.Host) bool { return true })
 		fails(t, has.Err)
-		fails(t, w.checkFixed(t.Context(), c, func(*spec.Host) bool { return true }), want...)
+		fails(t, preflight.CheckFixed(t.Context(), w.State, c, func(*spec.Host) bool { return true }), want...)
 	}
 }

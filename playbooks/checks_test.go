@@ -1,10 +1,13 @@
-package playbooks
+package playbooks_test
 
 import (
 	"testing"
 
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/roles/certs"
+	"github.com/spray/spray/roles/preflight"
 )
 
 func TestARunningClusterIsNeverFoundedAgain(t *testing.T) {
@@ -15,49 +18,49 @@ func TestARunningClusterIsNeverFoundedAgain(t *testing.T) {
 		"not known to be a cluster's":               func(h *survey.Host) { h.Keys = pki.Keys{} },
 	} {
 		w := running(t, usual(""), "1.33.1")
-		fails(t, w.found(w.spec()))
-		for _, h := range w.survey.Hosts() {
+		fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
+		for _, h := range w.Survey.Hosts() {
 			edit(h)
 		}
-		fails(t, w.identify())
-		fails(t, w.found(w.spec()), want)
-		same(t, w.survey.Founding, nil)
+		fails(t, w.Identify())
+		fails(t, playbooks.PrepareNewCluster(w.State, w.spec()), want)
+		same(t, w.Survey.Founding, nil)
 	}
 }
 
 func TestFoundersAreFixedOnceOneHasStarted(t *testing.T) {
 	w := blank(t, roster{"n1", "n1", "n1", ""})
 	recorded := map[string]string{"n1": "https://10.0.0.9:2380"}
-	w.survey.Keys, w.survey.Founding = keys(), &survey.Founding{Members: recorded}
-	w.survey.Host("n1").EtcdData = true
-	fails(t, w.found(w.spec()))
-	same(t, w.survey.Founding.Members, recorded)
+	w.Survey.Keys, w.Survey.Founding = keys(), &survey.Founding{Members: recorded}
+	w.Survey.Host("n1").EtcdData = true
+	fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
+	same(t, w.Survey.Founding.Members, recorded)
 
-	w.survey.Host("n1").EtcdData = false
-	fails(t, w.found(w.spec()))
-	same(t, w.survey.Founding.Members, map[string]string{"n1": "https://10.0.0.1:2380"})
+	w.Survey.Host("n1").EtcdData = false
+	fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
+	same(t, w.Survey.Founding.Members, map[string]string{"n1": "https://10.0.0.1:2380"})
 }
 
 func TestWhatCannotChangeInPlace(t *testing.T) {
 	for want, edit := range map[string]func(world){
-		"w1 still has a role":          func(w world) { w.survey.Host("w1").APIServer = w.survey.Host("cp1").APIServer },
-		"w1 runs at 10.9.9.9":          func(w world) { w.live.Nodes["w1"].Status.Addresses[0].Address = "10.9.9.9" },
-		"the etcd member cp1 is at":    func(w world) { w.live.Etcd.Members[0].PeerURL = "https://10.9.9.9:2380" },
-		"cp1 has etcd data, but is no": func(w world) { w.live.Etcd.Members = w.live.Etcd.Members[1:] },
+		"w1 still has a role":          func(w world) { w.Survey.Host("w1").APIServer = w.Survey.Host("cp1").APIServer },
+		"w1 runs at 10.9.9.9":          func(w world) { w.Live.Nodes["w1"].Status.Addresses[0].Address = "10.9.9.9" },
+		"the etcd member cp1 is at":    func(w world) { w.Live.Etcd.Members[0].PeerURL = "https://10.9.9.9:2380" },
+		"cp1 has etcd data, but is no": func(w world) { w.Live.Etcd.Members = w.Live.Etcd.Members[1:] },
 	} {
 		w := running(t, usual(""), "1.33.1")
 		c := w.spec()
-		fails(t, w.checkChanges(c))
+		fails(t, preflight.CheckChanges(w.State, c))
 		edit(w)
-		fails(t, w.checkChanges(c), want)
+		fails(t, preflight.CheckChanges(w.State, c), want)
 	}
 }
 
 func TestRenewalRestartsNoKubeletThatWouldNotComeBack(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
-	fails(t, w.checkRestartable())
-	w.survey.Host("w1").Keys.Cluster.Cert, w.survey.Host("w1").KubeletLacks = nil, []string{"kubelet.env"}
-	fails(t, w.checkRestartable(), "w1 lacks kubelet.env and a certificate in /etc/kubernetes/ssl/ca.crt", "`spray cluster`")
+	fails(t, certs.CheckRestartable(w.State))
+	w.Survey.Host("w1").Keys.Cluster.Cert, w.Survey.Host("w1").KubeletLacks = nil, []string{"kubelet.env"}
+	fails(t, certs.CheckRestartable(w.State), "w1 lacks kubelet.env and a certificate in /etc/kubernetes/ssl/ca.crt", "`spray cluster`")
 	w.Limit = []string{"w2"}
-	fails(t, w.checkRestartable())
+	fails(t, certs.CheckRestartable(w.State))
 }

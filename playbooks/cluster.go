@@ -1,201 +1,246 @@
+// Package playbooks has a file for each command: its checks, and then a list of roles.
+//
+// Neither this package nor those below it are a promised API.
 package playbooks
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/prose"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles"
+	"github.com/spray/spray/roles/apiproxy"
+	"github.com/spray/spray/roles/client"
+	"github.com/spray/spray/roles/controlplane"
+	"github.com/spray/spray/roles/dns"
+	"github.com/spray/spray/roles/download"
+	"github.com/spray/spray/roles/dropins"
+	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/hooks"
+	"github.com/spray/spray/roles/kubelet"
+	"github.com/spray/spray/roles/kubeproxy"
+	"github.com/spray/spray/roles/kubevip"
+	"github.com/spray/spray/roles/leftovers"
+	"github.com/spray/spray/roles/node"
+	"github.com/spray/spray/roles/preflight"
+	"github.com/spray/spray/roles/preinstall"
+	"github.com/spray/spray/roles/renewal"
 )
 
+// Install lists the roles that make hosts a cluster. `scale`, `remove-node` and a recovery run them too, with other intents.
+var Install = []graph.Installer{
+	preinstall.Role{},
+	etcd.Role{},
+	roles.Runtime,
+	kubelet.Role{},
+	download.Role{},
+	apiproxy.Role{},
+	controlplane.Role{},
+	kubevip.Role{},
+	roles.Network,
+	kubeproxy.Role{},
+	dns.Role{},
+	roles.Addons,
+	node.Role{},
+	leftovers.Role{},
+	renewal.Role{},
+	dropins.Role{},
+	hooks.Role{},
+}
+
 // Cluster installs a cluster, or brings a running one in line with the inventory.
-func Cluster(ctx context.Context, s *Session) (*engine.Recap, error) {
-	return s.change(ctx, func(ctx context.Context, r *run) error {
-		err := r.openAll(ctx, r.machines(r.selected))
+func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
+	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
+		err := r.OpenAll(ctx, r.Machines(r.Selected))
 		if err == nil {
-			err = r.retireSuperseded(ctx)
+			err = retireSuperseded(ctx, r)
 		}
-		r.reportUnreachable()
+		r.ReportUnreachable()
 		if err != nil {
 			return err
 		}
-		if err := r.staleVersion(); err != nil {
-			return UsageError{err}
+		if err := r.StaleVersion(); err != nil {
+			return spec.Usage(err)
 		}
-		if err := r.checkEtcdDirectories(); err != nil {
+		if err := r.CheckEtcdDirectories(); err != nil {
 			return err
 		}
 		whole := len(r.Tags)+len(r.SkipTags) == 0
 		if whole {
-			if err := r.mendEtcd(ctx); err != nil {
+			if err := MendEtcd(ctx, r); err != nil {
 				return err
 			}
 		}
-		c, err := r.steadySpec(nil)
+		c, err := r.SteadySpec(nil)
 		if err != nil {
 			return err
 		}
-		r.warn(c)
-		if err := errors.Join(r.requireCore(), r.checkChanges(c), r.found(c)); err != nil {
+		warnOf(r.State, c)
+		if err := errors.Join(r.RequireCore(), preflight.CheckChanges(r.State, c), prepareNewCluster(r.State, c)); err != nil {
 			return err
 		}
-		r.showAddresses(c)
-		if err := r.preflight(ctx, c, func(*spec.Host) bool { return true }); err != nil {
+		showAddresses(r.State, c)
+		if err := Preflight(ctx, r, c, func(*spec.Host) bool { return true }); err != nil {
 			return err
 		}
-		if err := r.takeOver(ctx, c, r.inherited(c), true); err != nil {
+		if err := takeOver(ctx, r, c, r.Inherited(c), true); err != nil {
 			return err
 		}
-		nodes, err := r.clusterGraph(c)
+		nodes, err := clusterGraph(r, c)
 		if err != nil {
 			return err
 		}
-		if err := r.confirmRestarts(ctx, nodes); err != nil {
+		if err := r.ConfirmRestarts(ctx, nodes); err != nil {
 			return err
 		}
-		if whole && !r.DryRun && r.mustStartAPI() {
-			if nodes, err = r.startAPIFirst(ctx, nodes); err != nil {
+		if whole && !r.DryRun && mustStartAPI(r.State) {
+			if nodes, err = startAPIFirst(ctx, r, nodes); err != nil {
 				return err
 			}
 		}
-		return r.execute(ctx, nodes, r.narrowed())
+		return r.Execute(ctx, nodes, r.Narrowed())
 	})
 }
 
 // mustStartAPI reports whether the cluster's API is down, and the run has one of its control planes to work on.
-func (r *run) mustStartAPI() bool {
-	planes := r.survey.Reachable(func(h *survey.Host) bool { return h.RanControlPlane() && r.selects(h.Name) })
-	return r.survey.Founding == nil && r.live.APIErr != nil && len(planes) > 0
+func mustStartAPI(r *survey.State) bool {
+	planes := r.Survey.Reachable(func(h *survey.Host) bool { return h.RanControlPlane() && r.Selects(h.Name) })
+	return r.Survey.Founding == nil && r.Live.APIErr != nil && len(planes) > 0
 }
 
 // startAPIFirst starts the members and control planes that exist, and returns the graph for what the API then tells.
 // Until it answers, the nodes and the add-ons' versions and settings are unknown.
-func (r *run) startAPIFirst(ctx context.Context, nodes []engine.Node) ([]engine.Node, error) {
-	const tag = "start-api"
-	for i, n := range nodes {
-		has := r.survey.Host(n.Host)
-		if n.Name == etcdService && has.EtcdData || n.Name == planeAPIServer && has.RanControlPlane() {
-			nodes[i].Tags = append(slices.Clone(n.Tags), tag)
-		}
+func startAPIFirst(ctx context.Context, r *run.Run, nodes []engine.Node) ([]engine.Node, error) {
+	ran := func(name graph.Milestone, has *survey.Host) bool {
+		return name == graph.EtcdUp && has.EtcdData || name == graph.APIServerUp && has.RanControlPlane()
 	}
-	o := r.narrowed()
-	o.Tags = []string{tag}
-	if err := r.execute(ctx, nodes, o); err != nil {
+	if err := r.ExecutePart(ctx, nodes, r.Narrowed(), ran); err != nil {
 		return nil, err
 	}
-	if err := engine.Await(ctx, "the API", time.Minute, r.lookAgain); err != nil {
+	if err := engine.Await(ctx, "the API", time.Minute, r.LookAgain); err != nil {
 		return nil, err
 	}
-	r.countNodes()
-	r.warnOfStrays()
-	c, err := r.steadySpec(nil)
+	r.CountNodes()
+	r.WarnOfStrays()
+	c, err := r.SteadySpec(nil)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(r.checkChanges(c), r.checkKubeletsGone(ctx, c, func(*spec.Host) bool { return true })); err != nil {
+	if err := errors.Join(preflight.CheckChanges(r.State, c), preflight.CheckKubeletsGone(ctx, r.State, c, func(*spec.Host) bool { return true })); err != nil {
 		return nil, err
 	}
-	return r.clusterGraph(c)
+	return clusterGraph(r, c)
 }
 
-func (r *run) clusterGraph(c *spec.Cluster) ([]engine.Node, error) {
-	b, err := r.steadyBuilder(c, nil)
+func clusterGraph(r *run.Run, c *spec.Cluster) ([]engine.Node, error) {
+	g, err := r.SteadyGraph(c, nil)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.install(); err != nil {
-		return nil, err
-	}
-	if c.Local.Kubeconfig {
-		b.add("client/kubeconfig", "", "client", do(b.localKubeconfig()), engine.AfterAll(planeAccess), engine.AfterSettled(planeConfig))
-	}
-	if c.Local.Kubectl {
-		b.add("client/kubectl", "", "client", b.localKubectl(), engine.AfterAny(planeAPIServer), engine.AfterSettled(tools))
-	}
-	return b.nodes, nil
-}
-
-// steadySpec builds the spec with the versions that the cluster runs.
-func (r *run) steadySpec(without []string) (*spec.Cluster, error) {
-	o, err := r.current(without)
-	if err != nil {
-		return nil, err
-	}
-	return r.build(o)
-}
-
-// narrowed are the options with the operator's tags and limit.
-func (r *run) narrowed() engine.Options {
-	o := r.options()
-	o.Tags, o.SkipTags, o.Limit = r.Tags, r.SkipTags, r.Limit
-	return o
-}
-
-// requireCore fails unless there is a control plane and an etcd host to work with.
-func (r *run) requireCore() error {
-	if err := r.requireOne("control plane", func(m spec.Machine) bool { return m.ControlPlane }); err != nil {
-		return err
-	}
-	return r.requireOne("etcd host", func(m spec.Machine) bool { return m.EtcdMember })
-}
-
-// requireOne fails, with each host's reason, unless one of that kind has been surveyed.
-func (r *run) requireOne(kind string, is func(spec.Machine) bool) error {
-	text := "no " + kind + " can be reached"
-	for _, h := range r.survey.Hosts() {
-		if !is(h.Machine) {
-			continue
-		}
-		if h.Reachable() {
-			return nil
-		}
-		text += "\n" + h.Name + ": " + h.WhyUnreachable()
-	}
-	return errors.New(text)
+	g.Install(append(slices.Clone(Install), client.Role{})...)
+	return g.Build(), nil
 }
 
 // showAddresses says which address each new host will use: on a host with two networks, that is a choice.
-func (r *run) showAddresses(c *spec.Cluster) {
+func showAddresses(r *survey.State, c *spec.Cluster) {
 	var fresh []string
-	for _, h := range surveyed(c.Hosts) {
-		if has := r.survey.Host(h.Name); !has.Joined && !has.EtcdData && r.selects(h.Name) {
+	for _, h := range spec.Surveyed(c.Hosts) {
+		if has := r.Survey.Host(h.Name); !has.Joined && !has.EtcdData && r.Selects(h.Name) {
 			fresh = append(fresh, fmt.Sprintf("%s at %s", h.Name, h.IP))
 		}
 	}
 	if len(fresh) > 0 {
-		r.UI.Info(fmt.Sprintf("Installing Kubernetes %s on %s.", c.Release.Kubernetes, prose.Some(fresh, 12)))
+		r.Info(fmt.Sprintf("Installing Kubernetes %s on %s.", c.Release.Kubernetes, prose.Some(fresh, 12)))
 	}
 }
 
-// confirmRestarts asks, on a terminal, before anything that runs is restarted.
-func (r *run) confirmRestarts(ctx context.Context, nodes []engine.Node) error {
-	if r.Yes || r.DryRun || *r.agreed || !r.UI.Interactive() || r.live.API == nil {
+// prepareNewCluster decides whether this run makes a new cluster or finishes making one, and if so completes the founding record.
+func prepareNewCluster(r *survey.State, c *spec.Cluster) error {
+	s := r.Survey
+	switch {
+	case s.Exists() && s.Founding == nil:
+		return r.RequireKeys()
+	case s.Exists():
+		if slices.ContainsFunc(s.Hosts(), func(h *survey.Host) bool { return h.IsCore() && !h.Reachable() }) {
+			return errors.New("an installation is unfinished, and can go on only when every control plane and etcd host answers")
+		}
+		// The inventory may still correct the members while none has started.
+		if len(s.Reachable(func(h *survey.Host) bool { return h.EtcdData })) == 0 {
+			s.Founding.Members = etcd.Founders(c)
+		}
 		return nil
 	}
-	changes, err := r.rehearse(ctx, nodes, r.narrowed())
-	hosts := map[string][]string{}
-	for _, change := range changes {
-		if change.Disruptive {
-			hosts[change.Summary] = append(hosts[change.Summary], change.Host)
-		}
-	}
-	if err != nil || len(hosts) == 0 {
+	if err := s.MayFound(); err != nil {
 		return err
 	}
-	lines := []string{"This will, in a roll (--dry-run shows why):"}
-	for _, summary := range slices.Sorted(maps.Keys(hosts)) {
-		line := "  " + summary
-		if where := strings.Join(slices.Sorted(slices.Values(hosts[summary])), ", "); where != "" { // the cluster's own changes have no host
-			line += " on " + where
-		}
-		lines = append(lines, line)
+	keys, err := pki.Generate(c.CAValidity)
+	s.Keys, s.Founding = keys, &survey.Founding{Keys: keys, Members: etcd.Founders(c)}
+	return err
+}
+
+// warnOf passes on what the operator should know of the inventory and of the cluster.
+func warnOf(r *survey.State, c *spec.Cluster) {
+	for _, warning := range c.Warnings {
+		r.Warn(warning)
 	}
-	return r.confirm(false, lines...)
+	r.WarnOfStrays()
+	r.WarnOfVersions(c)
+}
+
+// Preflight checks the hosts before anything changes. On a running cluster, a worker that
+// fails is dropped from the run, and the others go on; any other failure stops it.
+func Preflight(ctx context.Context, r *run.Run, c *spec.Cluster, check func(*spec.Host) bool) error {
+	var fixed errgroup.Group
+	fixed.Go(func() error {
+		return errors.Join(preflight.CheckKubeletsGone(ctx, r.State, c, check), preflight.CheckPeersGone(ctx, r.State, c, check), preflight.CheckFixed(ctx, r.State, c, check))
+	})
+	var mu sync.Mutex
+	var blamed []string
+	o := preflight.Options{Skip: r.Skips, Serving: preflight.Serving(r.State), Blame: func(host string) {
+		mu.Lock()
+		defer mu.Unlock()
+		blamed = append(blamed, host)
+	}}
+	for _, h := range c.Hosts {
+		if h.Facts != nil && r.Selects(h.Name) && check(h) {
+			o.Hosts = append(o.Hosts, h)
+		}
+	}
+	known := len(r.Recap.Failures)
+	err := r.Execute(ctx, preflight.Nodes(c, o), r.Options())
+	if err := fixed.Wait(); err != nil {
+		return err
+	}
+	if !errors.Is(err, run.ErrStopped) || r.Recap.Interrupted || r.Survey.Founding != nil {
+		return err
+	}
+	for _, f := range r.Recap.Failures[known:] {
+		if f.Host != "" || len(blamed) == 0 {
+			blamed = append(blamed, f.Host)
+		}
+	}
+	for _, name := range blamed {
+		if h := r.Survey.Host(name); h == nil || h.IsCore() {
+			return err
+		}
+	}
+	r.Dropped = blamed
+	for _, h := range c.Hosts {
+		if slices.Contains(blamed, h.Name) {
+			h.Facts = nil
+		}
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"context"
@@ -20,13 +20,17 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/etcdclient"
 	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/ui"
 	"github.com/spray/spray/inventory"
+	"github.com/spray/spray/playbooks/upgrade"
+	"github.com/spray/spray/roles"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -86,7 +90,7 @@ func (l roster) open(t testing.TB) *spec.Source {
 	fails(t, os.WriteFile(filepath.Join(dir, "group_vars", "all.yml"), []byte(l.vars), 0o600))
 	inv, err := inventory.Load(t.Context(), inventory.Options{Sources: []string{filepath.Join(dir, "hosts.ini")}})
 	fails(t, err)
-	source, err := spec.Open(inv, spec.CommandLine{})
+	source, err := roles.Open(inv, spec.CommandLine{})
 	fails(t, err)
 	return source
 }
@@ -119,30 +123,31 @@ func keysOf(m spec.Machine) (k pki.Keys) {
 
 // world is a run whose survey a test fills in.
 type world struct {
-	*run
-	t    testing.TB
-	said *strings.Builder
+	*run.Run
+	session *run.Session
+	t       testing.TB
+	said    *strings.Builder
 }
 
 // blank has surveyed hosts that hold nothing. The first 250 have the address 10.0.0.N, N being their place in name order.
 func blank(t testing.TB, l roster) world {
 	t.Helper()
 	said := &strings.Builder{}
-	s := &Session{Source: l.open(t), UI: ui.New(said, said, ui.Options{}), Redactor: &ui.Redactor{}, Forks: 10}
+	s := &run.Session{Request: survey.Request{Source: l.open(t), Forks: 10}, Console: run.Console{UI: ui.New(said, said, ui.Options{}), Redactor: &ui.Redactor{}}}
 	t.Cleanup(func() { fails(t, s.UI.Close()) })
-	w := world{s.newRun(), t, said}
-	w.survey.Connect = func(spec.Machine) engine.Conn { return unplugged{} }
+	w := world{s.NewRun(), s, t, said}
+	w.Survey.Connect = func(spec.Machine) engine.Conn { return unplugged{} }
 	for i, m := range s.Source.Machines() {
 		address := facts.Address{Prefix: netip.MustParsePrefix(fmt.Sprintf("10.0.%d.%d/16", i/250, i%250+1)), Interface: "eth0", MTU: 1500}
-		w.survey.AddFailed(m, nil) // the one way to add a host without asking it
-		w.survey.Host(m.Name).Facts = &facts.Facts{
+		w.Survey.AddFailed(m, nil) // the one way to add a host without asking it
+		w.Survey.Host(m.Name).Facts = &facts.Facts{
 			Identity: m.Name, Hostname: m.Name, Machine: "x86_64", Arch: "amd64", Glibc: "2.39", Systemd: true,
 			OS:        facts.OS{ID: "ubuntu", Version: "24.04", Family: "Debian"},
 			Addresses: []facts.Address{address}, DefaultRoute: address, Resolvers: []netip.Addr{netip.MustParseAddr("192.0.2.53")},
 			CgroupV2: true,
 		}
 	}
-	w.live = &survey.Live{Etcd: &etcdclient.State{}, APIServers: map[string]release.Version{}, Nodes: map[string]*corev1.Node{}}
+	w.Live = &survey.Live{Etcd: &etcdclient.State{}, APIServers: map[string]release.Version{}, Nodes: map[string]*corev1.Node{}}
 	return w
 }
 
@@ -150,7 +155,7 @@ func blank(t testing.TB, l roster) world {
 func running(t *testing.T, l roster, kubernetes string, fresh ...string) world {
 	t.Helper()
 	w, rel := blank(t, l), must(release.For(version(kubernetes)))
-	for _, h := range w.survey.Hosts() {
+	for _, h := range w.Survey.Hosts() {
 		if strings.Contains(" "+strings.Join(fresh, " ")+" ", " "+h.Name+" ") {
 			continue
 		}
@@ -158,10 +163,10 @@ func running(t *testing.T, l roster, kubernetes string, fresh ...string) world {
 		h.Managed, h.Keys, h.Joined, h.EtcdData = true, keysOf(h.Machine), h.IsNode(), h.EtcdMember
 		h.Started = map[string]bool{"kubelet": true, "containerd": true, "etcd": true, release.APIServer: true}
 		if h.ControlPlane {
-			h.APIServer, w.live.APIServers[h.Name] = &corev1.Container{Image: "kube-apiserver:" + rel.Kubernetes.String()}, rel.Kubernetes
+			h.APIServer, w.Live.APIServers[h.Name] = &corev1.Container{Image: "kube-apiserver:" + rel.Kubernetes.String()}, rel.Kubernetes
 		}
 		if h.EtcdMember {
-			w.live.Etcd.Members = append(w.live.Etcd.Members, &etcdclient.Member{
+			w.Live.Etcd.Members = append(w.Live.Etcd.Members, &etcdclient.Member{
 				Name: h.Name, Host: h.Name, PeerURL: "https://" + address + ":2380", Started: true, Version: rel.Etcd,
 			})
 		}
@@ -172,45 +177,45 @@ func running(t *testing.T, l roster, kubernetes string, fresh ...string) world {
 				NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: rel.Kubernetes.String(), ContainerRuntimeVersion: "containerd://" + rel.Containerd.Bare()},
 			}}
 			node.Annotations = map[string]string{layout.MarkPrefix + "joined": "earlier endpoints"}
-			w.live.Nodes[h.NodeName] = node
+			w.Live.Nodes[h.NodeName] = node
 		}
 	}
-	fails(t, w.identify())
-	w.live.API, w.live.Settings = must(w.survey.APIClient(6443)), &spec.Live{}
-	w.live.KubeProxy, w.live.CoreDNS = rel.Kubernetes, rel.CoreDNS
-	w.readVersions(t.Context(), false)
+	fails(t, w.Identify())
+	w.Live.API, w.Live.Settings = must(w.Survey.APIClient(6443)), &spec.Live{}
+	w.Live.KubeProxy, w.Live.CoreDNS = rel.Kubernetes, rel.CoreDNS
+	w.ReadVersions(t.Context(), false)
 	return w
 }
 
 // lose makes a host one that could not be surveyed.
 func (w world) lose(name string) {
-	w.survey.AddFailed(w.survey.Host(name).Machine, engine.ErrUnreachable)
-	if m := w.live.Etcd.Member(name, ""); m != nil {
+	w.Survey.AddFailed(w.Survey.Host(name).Machine, engine.ErrUnreachable)
+	if m := w.Live.Etcd.Member(name, ""); m != nil {
 		m.Host, m.Problem = "", engine.ErrUnreachable
 	}
-	delete(w.live.APIServers, name)
-	delete(w.versions, name)
+	delete(w.Live.APIServers, name)
+	delete(w.Versions, name)
 }
 
 // runs changes what one host runs.
 func (w world) runs(name string, edit func(*release.Host)) {
-	v := w.versions[name]
+	v := w.Versions[name]
 	edit(&v)
-	w.versions[name] = v
+	w.Versions[name] = v
 }
 
 func (w world) spec() *spec.Cluster {
 	w.t.Helper()
-	c, err := w.steadySpec(nil)
+	c, err := w.SteadySpec(nil)
 	fails(w.t, err)
 	return c
 }
 
-func (w world) hops(to string) []*hop {
+func (w world) hops(to string) []*graph.Hop {
 	w.t.Helper()
-	plan, err := release.Upgrade(w.state(), release.Request{To: version(to), Limit: w.Limit})
+	plan, err := release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version(to), Limit: w.Limit})
 	fails(w.t, err)
-	hops, err := w.specifyHops(plan, false)
+	hops, err := upgrade.SpecifyHops(w.Run, plan, false)
 	fails(w.t, err)
 	return hops
 }

@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"context"
@@ -9,9 +9,14 @@ import (
 	"testing"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/playbooks/upgrade"
+	"github.com/spray/spray/roles/node"
 )
 
 func label(n engine.Node) string { return strings.TrimSuffix(n.Name+"@"+n.Host, "@") }
@@ -32,11 +37,11 @@ func walk(t *testing.T, nodes []engine.Node, failing string) map[string]bool {
 			done[label(n)] = true
 			return nil
 		}}
-		nodes[i].Roll, nodes[i].Steps = nil, do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
+		nodes[i].Roll, nodes[i].Steps = nil, graph.Do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
 			return []engine.Change{change}, nil
 		}))
 	}
-	_, err := runGraph(t.Context(), nodes, engine.Options{Connect: func(string) engine.Conn { return unplugged{} }})
+	_, err := run.Graph(t.Context(), nodes, engine.Options{Connect: func(string) engine.Conn { return unplugged{} }})
 	fails(t, err)
 	return done
 }
@@ -65,25 +70,23 @@ func stops(t *testing.T, nodes []engine.Node, failing, stopped, going string) {
 }
 
 func (w world) founding() []engine.Node {
-	w.survey.Keys, w.survey.Founding = keys(), &survey.Founding{Keys: keys()}
+	w.Survey.Keys, w.Survey.Founding = keys(), &survey.Founding{Keys: keys()}
 	c := w.spec()
-	fails(w.t, w.found(c))
-	return must(w.clusterGraph(c))
+	fails(w.t, playbooks.PrepareNewCluster(w.State, c))
+	return must(playbooks.ClusterGraph(w.Run, c))
 }
 
-func (w world) scaling() []engine.Node {
+func (w world) scale() *graph.Builder {
 	c := w.spec()
-	b := must(w.steadyBuilder(c, nil))
-	fails(w.t, b.membership(w.isNew, w.takenAlong(c, false)...))
-	return b.nodes
+	g := must(w.SteadyGraph(c, nil))
+	playbooks.Resize(g, func(h *spec.Host) bool { return playbooks.IsNew(w.State, h) }, playbooks.HostsToTakeOver(w.State, c, false))
+	return g
 }
+
+func (w world) scaling() []engine.Node { return w.scale().Build() }
 
 func (w world) removing(name string) []engine.Node {
-	h := w.survey.Host(name)
-	l := &leaver{Machine: h.Machine, node: h.IsNode(), member: w.memberOf(h.Machine), reset: h.Reachable()}
-	b, err := w.removalGraph(w.t.Context(), []*leaver{l}, spec.Removal{})
-	fails(w.t, err)
-	return b.nodes
+	return must(playbooks.RemovalGraph(w.t.Context(), w.Run, w.Survey.Host(name))).Build()
 }
 
 func TestGraphsAreValid(t *testing.T) {
@@ -104,23 +107,19 @@ func TestGraphsAreValid(t *testing.T) {
 			valid(t, blank(t, c.roster).founding())
 
 			w := running(t, c.roster, "1.32.3")
-			valid(t, must(w.clusterGraph(w.spec())))
+			valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))
 			valid(t, w.scaling())
 			for _, h := range slices.Concat(w.hops("1.34.3"), w.hops("1.32.3")) {
-				valid(t, must(w.hopGraph(h)))
+				valid(t, must(upgrade.HopGraph(w.Run, h)))
 			}
-			var reset []engine.Node
-			for _, h := range w.survey.Hosts() {
-				reset = append(reset, w.teardown(h)...)
-			}
-			valid(t, reset)
+			valid(t, w.resetGraph())
 
 			for _, spare := range strings.Fields(c.spare) {
 				valid(t, running(t, c.roster, "1.32.3", spare).scaling())
 				w := running(t, c.roster, "1.32.3")
 				valid(t, w.removing(spare))
 				w.lose(spare)
-				valid(t, must(w.clusterGraph(w.spec())))
+				valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))
 				valid(t, w.scaling())
 				valid(t, w.removing(spare))
 			}
@@ -139,7 +138,7 @@ func TestAFoundingOutlivesOneHostButNotItsRecord(t *testing.T) {
 func TestAHopStopsAtItsFirstFailure(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
 	h := w.hops("1.34.3")[0]
-	nodes, etcd := must(w.hopGraph(h)), "upgrade/etcd-"+h.Components.Etcd.Bare()
+	nodes, etcd := must(upgrade.HopGraph(w.Run, h)), "upgrade/etcd-"+h.Components.Etcd.Bare()
 	stops(t, nodes, "upgrade/stage@w2", "upgrade/snapshot "+etcd+"@cp1", "upgrade/stage@cp1")
 	stops(t, nodes, "upgrade/snapshot", etcd+"@cp1 upgrade/controlplane@cp1", "")
 	stops(t, nodes, etcd+"@cp3", "upgrade/controlplane@cp1", "upgrade/snapshot")
@@ -151,7 +150,7 @@ func TestAHopStopsAtItsFirstFailure(t *testing.T) {
 func TestALimitedHopHasNoStepsElsewhere(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
 	w.Limit = []string{"cp1", "cp2", "cp3"}
-	nodes := must(w.hopGraph(w.hops("1.34.3")[0]))
+	nodes := must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0]))
 	valid(t, nodes)
 	for _, n := range nodes {
 		if strings.HasPrefix(n.Host, "w") && len(n.Steps) > 0 {
@@ -171,8 +170,8 @@ func TestALeaverIsErasedOnlyOnceNothingNeedsIt(t *testing.T) {
 func TestAddingAWorkerTouchesNoOtherHost(t *testing.T) {
 	w := running(t, usual(""), "1.33.1", "w2")
 	c := w.spec()
-	for name, node := range w.live.Nodes {
-		node.Annotations[layout.MarkPrefix+"joined"] = endpoints(c, hostIn(c, name).Machine)
+	for name, n := range w.Live.Nodes {
+		n.Annotations[layout.MarkPrefix+"joined"] = node.EndpointsDigest(c, c.Host(name).Machine)
 	}
 	touched := map[string]bool{}
 	for _, n := range w.scaling() {
@@ -186,8 +185,8 @@ func TestAddingAWorkerTouchesNoOtherHost(t *testing.T) {
 func TestTheOnlyWorkingControlPlaneWaitsForTheRepairOfAnother(t *testing.T) {
 	for _, kind := range []string{"host", "kubeadm"} {
 		w := running(t, roster{"cp1 cp2", "cp1 cp2", "w1", "etcd_deployment_type: " + kind}, "1.32.3")
-		delete(w.live.APIServers, "cp2")
-		nodes := must(w.clusterGraph(w.spec()))
+		delete(w.Live.APIServers, "cp2")
+		nodes := must(playbooks.ClusterGraph(w.Run, w.spec()))
 		valid(t, nodes)
 		waits := slices.ContainsFunc(nodes, func(n engine.Node) bool {
 			return label(n) == "containerd/service@cp1" && slices.Contains(n.Needs, engine.AfterSettled("controlplane/repaired"))

@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"slices"
@@ -7,7 +7,6 @@ import (
 
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/sharedtest"
-	"github.com/spray/spray/roles/network"
 )
 
 func TestCalicosManifestGetsTheSettings(t *testing.T) {
@@ -22,7 +21,7 @@ func TestCalicosManifestGetsTheSettings(t *testing.T) {
 		},
 	} {
 		c := blank(t, usual("kube_version: 1.34.3\nkube_network_plugin: calico\nquay_image_repo: r:5000\n"+vars)).spec()
-		objects := must(network.Addons(c)[0].Build([][]byte{manifest}))
+		objects := must(c.Network.Addons[0].Build([][]byte{manifest}))
 		same(t, slices.Compact(slices.Sorted(slices.Values(addon.Images(objects...)))),
 			[]string{"r:5000/calico/cni:v3.31.7", "r:5000/calico/kube-controllers:v3.31.7", "r:5000/calico/node:v3.31.7"})
 		var text string

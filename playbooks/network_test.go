@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"net/netip"
@@ -7,6 +7,8 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/roles/dns"
 )
 
@@ -22,13 +24,13 @@ func stepsOf(nodes []engine.Node, names ...string) (count int) {
 func TestAnothersPluginGetsNoStep(t *testing.T) {
 	for _, plugin := range []string{"flannel", "calico", "cilium"} {
 		w := running(t, usual("kube_network_plugin: "+plugin), "1.33.1", "w2")
-		w.live.Settings = &spec.Live{NetworkPlugin: "cni", Network: spec.LiveNetwork{Others: []string{plugin}}}
-		for _, nodes := range [][]engine.Node{must(w.clusterGraph(w.spec())), w.scaling(), must(w.hopGraph(w.hops("1.34.3")[0]))} {
-			same(t, stepsOf(nodes, networkObjects, nodeNetwork), 0)
+		w.Live.Settings = &spec.Live{NetworkPlugin: "cni", Network: spec.LiveNetwork{Others: []string{plugin}}}
+		for _, nodes := range [][]engine.Node{must(playbooks.ClusterGraph(w.Run, w.spec())), w.scaling(), must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0]))} {
+			same(t, stepsOf(nodes, "network/objects", "network/attach"), 0)
 		}
 		// It has made the old nodes Ready, but nothing says that it reaches a new one.
-		same(t, stepsOf(must(w.hopGraph(w.hops("1.34.3")[0])), nodeReady) > 0, true)
-		same(t, stepsOf(w.scaling(), nodeReady), 0)
+		same(t, stepsOf(must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0])), "node/ready") > 0, true)
+		same(t, stepsOf(w.scaling(), "node/ready"), 0)
 	}
 }
 
@@ -36,15 +38,15 @@ func TestNothingAsksACacheThatDoesNotAnswer(t *testing.T) {
 	const vars = "kube_network_plugin: calico\nenable_nodelocaldns: true\nresolvconf_mode: host_resolvconf\nnameservers: [192.0.2.1]"
 	nodes := blank(t, usual(vars)).founding()
 	valid(t, nodes)
-	stops(t, nodes, cacheAnswers+"@w1", cacheKubelet+"@w1 "+hostResolver+"@w1", nodeJoined+"@w1 "+hostResolver+"@w2")
-	stops(t, nodes, networkPrepared+"@w1", kubeletService+"@w1 "+hostResolver+"@w1", "")
+	stops(t, nodes, "dns/cache-answers@w1", "dns/cache-kubelet@w1 dns/resolver@w1", "node/joined@w1 dns/resolver@w2")
+	stops(t, nodes, "network/prepare@w1", "kubelet/service@w1 dns/resolver@w1", "")
 	w := running(t, usual(vars), "1.33.1", "w2")
 	valid(t, w.scaling())
-	valid(t, must(w.hopGraph(w.hops("1.34.3")[0])))
+	valid(t, must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0])))
 
 	w = running(t, usual("enable_nodelocaldns: false"), "1.33.1")
-	w.live.Settings.Network.Cache.IP = netip.MustParseAddr("169.254.25.10")
-	same(t, stepsOf(must(w.clusterGraph(w.spec())), cacheRemoval, cacheObjects), 1)
+	w.Live.Settings.Network.Cache.IP = netip.MustParseAddr("169.254.25.10")
+	same(t, stepsOf(must(playbooks.ClusterGraph(w.Run, w.spec())), "dns/cache-removal", "dns/cache"), 1)
 }
 
 func TestCacheManifest(t *testing.T) {

@@ -10,12 +10,16 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/etcdclient"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/leftovers"
 	"github.com/spray/spray/roles/node"
+	"github.com/spray/spray/roles/preflight"
 )
 
 // leaver is a host on its way out.
@@ -28,42 +32,42 @@ type leaver struct {
 }
 
 // RemoveNode takes hosts out of the cluster, whether they are alive or dead, and in the inventory or not.
-func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap, error) {
-	return s.change(ctx, func(ctx context.Context, r *run) error {
+func RemoveNode(ctx context.Context, s *run.Session, names []string) (*engine.Recap, error) {
+	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
 		removal, err := r.Source.Removal()
-		names := r.inventoryNames(slices.Concat(names, removal.Nodes))
+		names := inventoryNames(r, slices.Concat(names, removal.Nodes))
 		if err == nil && len(names) == 0 {
-			err = UsageError{errors.New("name the hosts to remove: spray remove-node HOST")}
+			err = spec.Usage(errors.New("name the hosts to remove: spray remove-node HOST"))
 		}
 		if err == nil && r.Limit != nil {
-			err = UsageError{errors.New("remove-node does not take --limit: every host that names a leaving one must be updated")}
+			err = spec.Usage(errors.New("remove-node does not take --limit: every host that names a leaving one must be updated"))
 		}
-		if err := cmp.Or(err, r.whole("remove-node")); err != nil {
+		if err := cmp.Or(err, r.Whole("remove-node")); err != nil {
 			return err
 		}
 		// A stranger at a leaver's address is no reason to stop: it is told apart below.
-		if err := r.open(ctx, r.machines(func(m spec.Machine) bool { return isCore(m) && !slices.Contains(names, m.Name) })); err != nil {
+		if err := r.Open(ctx, r.Machines(func(m spec.Machine) bool { return m.IsCore() && !slices.Contains(names, m.Name) })); err != nil {
 			return err
 		}
-		r.letSettle(ctx, false)
-		leavers, err := r.findLeavers(ctx, names, removal.ResetNodes)
+		r.WaitForStartingServices(ctx, false)
+		leavers, err := findLeavers(ctx, r, names, removal.ResetNodes)
 		if err != nil {
 			return err
 		}
-		if err := r.mayLeave(leavers); err != nil {
+		if err := mayLeave(r, leavers); err != nil {
 			return err
 		}
-		if err := r.stopOtherEtcd(ctx, leavers, removal); err != nil {
+		if err := stopOtherEtcd(ctx, r, leavers, removal); err != nil {
 			return err
 		}
-		b, err := r.removalGraph(ctx, leavers, removal)
+		b, err := removalGraph(ctx, r, leavers, removal)
 		if err != nil {
 			return err
 		}
-		if err := r.confirm(removal.RemoveConfirmed, r.describeLeavers(leavers)...); err != nil {
+		if err := r.Confirm(removal.RemoveConfirmed, describeLeavers(r, leavers)...); err != nil {
 			return err
 		}
-		if err := r.execute(ctx, b.nodes, r.options()); err != nil || r.DryRun {
+		if err := r.Execute(ctx, b.Build(), r.Options()); err != nil || r.DryRun {
 			return err
 		}
 		var erased []string
@@ -72,14 +76,14 @@ func RemoveNode(ctx context.Context, s *Session, names []string) (*engine.Recap,
 				erased = append(erased, l.Name)
 			}
 		}
-		r.listKept(ctx, erased)
-		r.UI.Info("If the inventory still has " + strings.Join(names, ", ") + ", delete that now, or the next `spray cluster` or `spray scale` will add it again.")
+		leftovers.ListKept(ctx, r.State, erased)
+		r.Info("If the inventory still has " + strings.Join(names, ", ") + ", delete that now, or the next `spray cluster` or `spray scale` will add it again.")
 		return nil
 	})
 }
 
 // inventoryNames takes a host by its node's name too, and each host once.
-func (r *run) inventoryNames(names []string) []string {
+func inventoryNames(r *run.Run, names []string) []string {
 	for _, m := range r.Source.Machines() {
 		for i, name := range names {
 			if name == m.NodeName {
@@ -91,82 +95,82 @@ func (r *run) inventoryNames(names []string) []string {
 }
 
 // findLeavers looks the names up in the inventory, and then among the cluster's strays.
-func (r *run) findLeavers(ctx context.Context, names []string, reset bool) ([]*leaver, error) {
-	if len(r.machines(func(m spec.Machine) bool { return m.ControlPlane && !slices.Contains(names, m.Name) })) == 0 {
+func findLeavers(ctx context.Context, r *run.Run, names []string, reset bool) ([]*leaver, error) {
+	if len(r.Machines(func(m spec.Machine) bool { return m.ControlPlane && !slices.Contains(names, m.Name) })) == 0 {
 		return nil, errors.New("that would remove the last control plane; add another first, or remove the whole cluster with `spray reset`")
 	}
-	if len(r.machines(func(m spec.Machine) bool { return m.EtcdMember && !slices.Contains(names, m.Name) })) == 0 {
+	if len(r.Machines(func(m spec.Machine) bool { return m.EtcdMember && !slices.Contains(names, m.Name) })) == 0 {
 		return nil, errors.New("that would remove the last etcd member; add another first, or remove the whole cluster with `spray reset`")
 	}
 	var leavers []*leaver
 	var machines []spec.Machine
-	strays := r.strays()
+	strays := r.Strays()
 	for _, name := range names {
 		l := &leaver{}
-		if known := r.machines(func(m spec.Machine) bool { return m.Name == name }); len(known) > 0 {
-			l.Machine, l.member = known[0], r.memberOf(known[0])
-		} else if i := slices.IndexFunc(strays, func(s stray) bool { return strings.EqualFold(s.name, name) }); i >= 0 {
+		if known := r.Machines(func(m spec.Machine) bool { return m.Name == name }); len(known) > 0 {
+			l.Machine, l.member = known[0], r.MemberOf(known[0])
+		} else if i := slices.IndexFunc(strays, func(s survey.Stray) bool { return strings.EqualFold(s.Name, name) }); i >= 0 {
 			s := strays[i]
-			m, err := r.Source.Stray(s.name, s.address.String(), s.controlPlane, s.member != nil, s.node && !s.controlPlane)
+			m, err := r.Source.Stray(s.Name, s.Address.String(), s.ControlPlane, s.Member != nil, s.Node && !s.ControlPlane)
 			if err != nil {
 				return nil, err
 			}
-			l.Machine, l.member = m, s.member
+			l.Machine, l.member = m, s.Member
 		} else {
-			return nil, cmp.Or(r.requireCluster(), r.requireAPI(), error(UsageError{fmt.Errorf("neither the inventory nor the cluster has a host %s; `spray status` lists them", name)}))
+			return nil, cmp.Or(r.RequireCluster(), r.RequireAPI(), error(spec.Usage(fmt.Errorf("neither the inventory nor the cluster has a host %s; `spray status` lists them", name))))
 		}
-		l.node = r.live.Nodes[l.NodeName] != nil
+		l.node = r.Live.Nodes[l.NodeName] != nil
 		leavers, machines = append(leavers, l), append(machines, l.Machine)
 	}
 	if reset {
-		if err := r.visit(ctx, machines); err != nil {
+		if err := r.Visit(ctx, machines); err != nil {
 			return nil, err
 		}
-		if err := r.recognise(ctx, leavers); err != nil {
+		if err := recognise(ctx, r, leavers); err != nil {
 			return nil, err
 		}
 	}
 	for _, s := range strays {
-		claimed := slices.ContainsFunc(leavers, func(l *leaver) bool { return l.member == s.member })
-		if i := slices.IndexFunc(leavers, func(l *leaver) bool { return l.EtcdMember && l.member == nil }); i >= 0 && s.member != nil && !claimed {
+		claimed := slices.ContainsFunc(leavers, func(l *leaver) bool { return l.member == s.Member })
+		if i := slices.IndexFunc(leavers, func(l *leaver) bool { return l.EtcdMember && l.member == nil }); i >= 0 && s.Member != nil && !claimed {
 			return nil, fmt.Errorf("no etcd member has the name or address of %s, but %s at %s belongs to no host; if that is it, run `spray remove-node %[1]s %[2]s`",
-				leavers[i].Name, s.name, s.address)
+				leavers[i].Name, s.Name, s.Address)
 		}
 	}
 	return leavers, nil
 }
 
 // recognise decides which machines are reset, and drops the others from the survey.
-func (r *run) recognise(ctx context.Context, leavers []*leaver) error {
+func recognise(ctx context.Context, r *run.Run, leavers []*leaver) error {
 	for _, l := range leavers {
-		h := r.survey.Host(l.Name)
+		h := r.Survey.Host(l.Name)
 		h.Admit()
-		if l.reset = h.Reachable() && r.isItself(h); l.reset {
-			l.member = cmp.Or(l.member, r.live.Etcd.MemberOn(h.Name, h.Facts))
+		if l.reset = h.Reachable() && isItself(r.State, h); l.reset {
+			l.member = cmp.Or(l.member, r.Live.Etcd.MemberOn(h.Name, h.Facts))
 			continue
 		}
 		if h.Reachable() {
-			if err := r.leadsElsewhere(ctx, l, h); err != nil {
+			if err := leadsElsewhere(ctx, r.State, l, h); err != nil {
 				return err
 			}
 		}
 		switch {
 		case !h.Reachable():
-			r.UI.Warn(fmt.Sprintf("%s cannot be reset (%v); should it come back, keep it off the network or run `spray reset --limit %[1]s`", l.Name, h.Err))
+			r.Warn(fmt.Sprintf("%s cannot be reset (%v); should it come back, keep it off the network or run `spray reset --limit %[1]s`", l.Name, h.Err))
 		case h.Managed || h.Joined || h.EtcdData:
-			r.UI.Warn(fmt.Sprintf("the machine at %s's address is not that node of this cluster, so it is left alone", l.Name))
+			r.Warn(fmt.Sprintf("the machine at %s's address is not that node of this cluster, so it is left alone", l.Name))
 		}
-		r.survey.Forget(l.Name)
+		r.Survey.Forget(l.Name)
 	}
 	return nil
 }
 
 // isItself reports whether the machine holds a certificate that this cluster issued to that very name.
 // One with none left, but with this cluster's authority, is what an interrupted run leaves.
-func (r *run) isItself(h *survey.Host) bool {
-	keys := r.survey.Keys
+func isItself(r *survey.State, h *survey.Host) bool {
+	keys := r.Survey.Keys
 	switch {
-	case slices.ContainsFunc(r.survey.Reachable(nil), func(other *survey.Host) bool { return other != h && other.Facts.Identity == h.Facts.Identity }):
+	case slices.ContainsFunc(r.Survey.Reachable(nil), func(other *survey.Host) bool { return other != h && other.Facts.Identity == h.Facts.Identity }):
 		return false
 	case h.KubeletCert != nil:
 		return h.KubeletName() == h.NodeName && keys.Cluster.Signed(h.KubeletCert)
@@ -177,8 +181,8 @@ func (r *run) isItself(h *survey.Host) bool {
 }
 
 // mayLeave refuses what would cost the quorum or the last working control plane. No flag passes it.
-func (r *run) mayLeave(leavers []*leaver) error {
-	if err := r.requireCluster(); err != nil {
+func mayLeave(r *run.Run, leavers []*leaver) error {
+	if err := r.RequireCluster(); err != nil {
 		return err
 	}
 	var members []*etcdclient.Member
@@ -188,14 +192,14 @@ func (r *run) mayLeave(leavers []*leaver) error {
 		}
 	}
 	if len(members) > 0 {
-		if err := etcd.MayLeave(r.live.Etcd, members...); err != nil {
+		if err := etcd.MayLeave(r.Live.Etcd, members...); err != nil {
 			return err
 		}
-		if staying, _ := r.live.Etcd.Voters(members...); staying%2 == 0 {
-			r.UI.Warn(fmt.Sprintf("etcd is left with %d members; an even number survives no more failures than one fewer, so add or remove another", staying))
+		if staying, _ := r.Live.Etcd.Voters(members...); staying%2 == 0 {
+			r.Warn(fmt.Sprintf("etcd is left with %d members; an even number survives no more failures than one fewer, so add or remove another", staying))
 		}
 	}
-	if len(r.live.APIServers) == 0 {
+	if len(r.Live.APIServers) == 0 {
 		return errors.New("that would remove the last control plane that works; repair another with `spray cluster` first")
 	}
 	return nil
@@ -203,31 +207,31 @@ func (r *run) mayLeave(leavers []*leaver) error {
 
 // stopOtherEtcd stops each leaver's etcd that is another cluster than that of the hosts that stay. The API servers send
 // it a share of their requests, so until then nothing that they answer can be trusted, and no drain would end.
-func (r *run) stopOtherEtcd(ctx context.Context, leavers []*leaver, removal spec.Removal) error {
+func stopOtherEtcd(ctx context.Context, r *run.Run, leavers []*leaver, removal spec.Removal) error {
 	staying := map[survey.EtcdClusterID]bool{}
-	for _, h := range r.survey.Reachable(func(h *survey.Host) bool { return h.EtcdCluster() != "" }) {
+	for _, h := range r.Survey.Reachable(func(h *survey.Host) bool { return h.EtcdCluster() != "" }) {
 		if !slices.ContainsFunc(leavers, func(l *leaver) bool { return l.Name == h.Name }) {
 			staying[h.EtcdCluster()] = true
 		}
 	}
 	var nodes []engine.Node
 	for _, l := range leavers {
-		if h := r.survey.Host(l.Name); l.reset && len(staying) > 0 && !h.Superseded() && h.EtcdCluster() != "" && !staying[h.EtcdCluster()] {
+		if h := r.Survey.Host(l.Name); l.reset && len(staying) > 0 && !h.Superseded() && h.EtcdCluster() != "" && !staying[h.EtcdCluster()] {
 			nodes = append(nodes, engine.Node{Name: "remove/other-etcd", Host: l.Name, Steps: etcd.Stop(h.Machine)})
 		}
 	}
 	if len(nodes) == 0 {
 		return nil
 	}
-	if err := r.confirm(removal.RemoveConfirmed, r.describeLeavers(leavers)...); err != nil {
+	if err := r.Confirm(removal.RemoveConfirmed, describeLeavers(r, leavers)...); err != nil {
 		return err
 	}
-	if err := r.execute(ctx, nodes, r.options()); err != nil || r.DryRun {
+	if err := r.Execute(ctx, nodes, r.Options()); err != nil || r.DryRun {
 		return err
 	}
 	// The members and the API servers that stay are still the same.
-	live := r.survey.Look(ctx)
-	live.Etcd, live.APIServers, r.live = r.live.Etcd, r.live.APIServers, live
+	live := r.Survey.Look(ctx)
+	live.Etcd, live.APIServers, r.Live = r.Live.Etcd, r.Live.APIServers, live
 	for _, l := range leavers {
 		l.node = live.Nodes[l.NodeName] != nil
 	}
@@ -235,72 +239,64 @@ func (r *run) stopOtherEtcd(ctx context.Context, leavers []*leaver, removal spec
 }
 
 // removalGraph drains the leavers, then has every other host forget them, and only then stops them.
-func (r *run) removalGraph(ctx context.Context, leavers []*leaver, removal spec.Removal) (*builder, error) {
-	const drain, leave, gone = "remove/drain", "remove/etcd", "remove/node"
+func removalGraph(ctx context.Context, r *run.Run, leavers []*leaver, removal spec.Removal) (*graph.Builder, error) {
+	const drain, leave, retire, gone = "remove/drain", "remove/etcd", "remove/apiserver", "remove/node"
 	var names []string
 	for _, l := range leavers {
 		names = append(names, l.Name)
 	}
-	c, err := r.openForMembership(ctx, names)
+	c, err := openForMembership(ctx, r, names)
 	if err != nil {
 		return nil, err
 	}
-	for _, h := range r.survey.Hosts() {
+	for _, h := range r.Survey.Hosts() {
 		switch {
 		case h.Reachable() || slices.Contains(names, h.Name):
 		case h.Superseded():
-			r.UI.Warn(h.Err.Error())
+			r.Warn(h.Err.Error())
 		default:
-			r.UI.Warn(fmt.Sprintf("%s cannot be reached (%v); when it is back, `spray scale` brings it up to date", h.Name, h.WhyUnreachable()))
+			r.Warn(fmt.Sprintf("%s cannot be reached (%v); when it is back, `spray scale` brings it up to date", h.Name, h.WhyUnreachable()))
 		}
 	}
 	// A leaving control plane still serves while those that stay restart.
-	if r.live.API, err = r.survey.APIClient(c.API.Port); err != nil {
+	if r.Live.API, err = r.Survey.APIClient(c.API.Port); err != nil {
 		return nil, err
 	}
-	b, err := r.steadyBuilder(c, names)
+	b, err := r.SteadyGraph(c, names)
 	if err != nil {
 		return nil, err
 	}
-	along := r.takenAlong(c, slices.ContainsFunc(leavers, func(l *leaver) bool { return isCore(l.Machine) }))
-	if err := r.takeOver(ctx, c, along, false, r.describeLeavers(leavers)...); err != nil {
+	along := hostsToTakeOver(r.State, c, slices.ContainsFunc(leavers, func(l *leaver) bool { return l.IsCore() }))
+	if err := takeOver(ctx, r, c, along, false, describeLeavers(r, leavers)...); err != nil {
 		return nil, err
 	}
-	if err := b.membership(func(*spec.Host) bool { return false }, along...); err != nil {
-		return nil, err
-	}
-	for i := range b.nodes {
-		if len(b.nodes[i].Steps) > 0 {
-			b.nodes[i].Needs = append(b.nodes[i].Needs, engine.AfterAll(drain))
-		}
-	}
-
+	resize(b, func(*spec.Host) bool { return false }, along)
 	// Dead members go first: that is the order in which each removal keeps the quorum.
 	slices.SortStableFunc(leavers, func(a, b *leaver) int { return cmp.Compare(a.rank(), b.rank()) })
 	var cordons, drains, leaves, deletions []engine.Step
 	for _, l := range leavers {
 		if l.node {
-			cordons, drains = append(cordons, b.api.Drain(l.NodeName, kube.DrainPolicy{})), append(drains, b.drainToRemove(l, removal)...)
-			deletions = append(deletions, node.Delete(b.api, l.NodeName))
+			cordons, drains = append(cordons, b.API.Drain(l.NodeName, spec.DrainPolicy{})), append(drains, drainToRemove(b, l, removal)...)
+			deletions = append(deletions, node.Delete(b.API, l.NodeName))
 		}
 		if l.member != nil {
-			leaves = append(leaves, b.etcd.Leave(l.member))
+			leaves = append(leaves, etcd.For(b).Leave(l.member))
 		}
 	}
 	if len(cordons) < 2 { // else pods would move from one leaver to the next
 		cordons = nil
 	}
-	b.add(drain, "", "", slices.Concat(cordons, drains))
-	b.add(leave, "", "", leaves, engine.AfterAll(drain), engine.AfterAll(planeAPIServer), engine.AfterSettled(proxyService))
-	deletion := []engine.Need{engine.AfterAll(leave)}
+	b.AddOnce(drain, slices.Concat(cordons, drains)...).Serves(graph.Resize).First()
+	b.AddOnce(leave, leaves...).Serves(graph.Resize).AfterAll(graph.APIServerUp).AfterSettled(graph.PlaneSettled, graph.ProxyUp)
+	deletion := b.AddOnce(gone, deletions...).Serves(graph.Resize).AfterAll(leave)
 	for _, l := range leavers {
-		if l.reset {
-			b.add("remove/apiserver", l.Name, "", do(controlplane.Retire(r.survey.Host(l.Name).Machine, c.API.Port)), engine.AfterAll(leave))
-			b.nodes = append(b.nodes, r.teardown(r.survey.Host(l.Name), engine.After("remove/apiserver"))...)
-			deletion = append(deletion, engine.AfterOn(resetDone, l.Name))
+		if has := r.Survey.Host(l.Name); l.reset {
+			b.Intents[l.Name] = graph.Converge
+			b.AddOn(l.Name, retire, controlplane.Retire(has.Machine, c.API.Port)).AfterAll(leave)
+			b.Reset(has, teardown...).After(retire)
+			deletion.AfterOn(graph.Erased, l.Name)
 		}
 	}
-	b.add(gone, "", "", deletions, deletion...)
 	return b, nil
 }
 
@@ -311,17 +307,17 @@ func (l *leaver) rank() int {
 	return 1
 }
 
-func (b *builder) drainToRemove(l *leaver, removal spec.Removal) []engine.Step {
-	d := b.c.Rollout.Drain
+func drainToRemove(b *graph.Builder, l *leaver, removal spec.Removal) []engine.Step {
+	d := b.Cluster.Rollout.Drain
 	// The kubelet of a superseded host listens to its own API server, so no eviction would end.
-	d.Enabled, d.FailOnFailure = !b.survey.Host(l.Name).Superseded(), !removal.Ungraceful
+	d.Enabled, d.FailOnFailure = !b.Survey.Host(l.Name).Superseded(), !removal.Ungraceful
 	if removal.Ungraceful || !d.Enabled {
-		return do(b.api.Drain(l.NodeName, d))
+		return graph.Do(b.API.Drain(l.NodeName, d))
 	}
-	return do(b.api.Drain(l.NodeName, d), node.VolumesDetached(b.api, l.NodeName, d.Timeout))
+	return graph.Do(b.API.Drain(l.NodeName, d), node.VolumesDetached(b.API, l.NodeName, d.Timeout))
 }
 
-func (r *run) describeLeavers(leavers []*leaver) []string {
+func describeLeavers(r *run.Run, leavers []*leaver) []string {
 	var lines []string
 	var erased []*survey.Host
 	for _, l := range leavers {
@@ -333,9 +329,28 @@ func (r *run) describeLeavers(leavers []*leaver) []string {
 			what = append(what, "take it out of etcd")
 		}
 		if l.reset {
-			what, erased = append(what, "erase Kubernetes and its data from it"), append(erased, r.survey.Host(l.Name))
+			what, erased = append(what, "erase Kubernetes and its data from it"), append(erased, r.Survey.Host(l.Name))
 		}
 		lines = append(lines, fmt.Sprintf("Remove %s: %s.", l.Name, cmp.Or(strings.Join(what, ", "), "the cluster has nothing of it")))
 	}
 	return append(lines, describeErasure(erased)...)
+}
+
+// leadsElsewhere refuses to remove a node or member that is at work, when the inventory's address for it is another machine's.
+// It would leave the cluster, and go on running.
+func leadsElsewhere(ctx context.Context, r *survey.State, l *leaver, h *survey.Host) error {
+	const refusal = "%s is running at %s, but the inventory leads to another machine; correct its address"
+	if l.node {
+		if address := kube.NodeAddress(r.Live.Nodes[l.NodeName]); !h.HasAddress(address) && preflight.KubeletRuns(ctx, r, l.NodeName) {
+			return spec.Usage(fmt.Errorf(refusal, l.Name, address))
+		}
+	}
+	switch m := l.member; {
+	case m == nil || !m.Healthy():
+	case m.Address().IsValid() && !h.HasAddress(m.Address()):
+		return spec.Usage(fmt.Errorf(refusal, l.Name, m.Address()))
+	case h.KubeletName() != "" && h.KubeletName() != l.NodeName, h.Origin.Member != "" && h.Origin.Member != l.Name:
+		return spec.Usage(fmt.Errorf("the machine that the inventory gives for %s is the etcd member %s; correct its name or address", l.Name, cmp.Or(h.KubeletName(), h.Origin.Member)))
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"encoding/json"
@@ -21,7 +21,7 @@ import (
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
-	"github.com/spray/spray/roles/network"
+	"github.com/spray/spray/roles/network/flannel"
 )
 
 const settings = `
@@ -40,13 +40,13 @@ func TestEveryMinorAsRenderedFromAnInventory(t *testing.T) {
 	var before *spec.Host
 	for _, r := range release.All() {
 		c, line := at(t, r.Kubernetes.Minor, settings), r.Kubernetes.Line()
-		worker := hostIn(c, "w1")
-		golden(t, "kubelet-env/"+line+".env", kubelet.Env(worker.Kubelet.Flags))
-		golden(t, "kubeadm/"+line+".yaml", must(kubeadm.Render(c.Release, controlplane.KubeadmConfig(c, hostIn(c, "cp1")))))
+		worker := c.Host("w1")
+		golden(t, "kubelet-env/"+line+".env", kubelet.Env(kubelet.Of(worker).Flags))
+		golden(t, "kubeadm/"+line+".yaml", must(kubeadm.Render(c.Release, controlplane.KubeadmConfig(c, c.Host("cp1")))))
 
-		same(t, c.Release.CheckKubeletFlags(worker.Kubelet.Flags), nil)
+		same(t, c.Release.CheckKubeletFlags(kubelet.Of(worker).Flags), nil)
 		if before != nil { // or every upgrade would stop at its own flags
-			same(t, kubelet.LostFlags(before.Kubelet.Flags, worker.Kubelet.Flags), nil)
+			same(t, kubelet.LostFlags(kubelet.Of(before).Flags, kubelet.Of(worker).Flags), nil)
 		}
 		before = worker
 	}
@@ -54,7 +54,7 @@ func TestEveryMinorAsRenderedFromAnInventory(t *testing.T) {
 
 func TestNoControlPlaneIsSpecialToKubeadm(t *testing.T) {
 	c := at(t, 34, settings)
-	first, last := controlplane.KubeadmConfig(c, hostIn(c, "cp1")), controlplane.KubeadmConfig(c, hostIn(c, "cp3"))
+	first, last := controlplane.KubeadmConfig(c, c.Host("cp1")), controlplane.KubeadmConfig(c, c.Host("cp3"))
 	first.NodeName, first.AdvertiseAddress = "cp3", "10.0.0.3"
 	same(t, first, last)
 	same(t, last.Endpoint, "127.0.0.1:6443")
@@ -117,7 +117,7 @@ func TestAddOnsSuitOldAndNewMinors(t *testing.T) {
 		coreDNS := find[*appsv1.Deployment](t, dns.Manifest(c)).Spec.Template.Spec
 		for image, pod := range map[string]corev1.PodSpec{
 			c.Images.CoreDNS:   coreDNS,
-			c.Images.Flannel:   find[*appsv1.DaemonSet](t, network.Manifest(c)).Spec.Template.Spec,
+			c.Images.Flannel:   find[*appsv1.DaemonSet](t, flannel.Manifest(c)).Spec.Template.Spec,
 			c.Images.KubeProxy: find[*appsv1.DaemonSet](t, kubeproxy.Manifest(c)).Spec.Template.Spec,
 		} {
 			same(t, pod.Containers[0].Image, image)
@@ -136,11 +136,11 @@ func TestEachProxyMode(t *testing.T) {
 	for _, mode := range []string{"iptables", "ipvs", "nftables"} {
 		c := at(t, 34, "kube_proxy_mode: "+mode)
 		var proxy struct{ Kind, Mode string }
-		var flannel struct{ EnableNFTables bool }
+		var net struct{ EnableNFTables bool }
 		fails(t, yaml.Unmarshal([]byte(find[*corev1.ConfigMap](t, kubeproxy.Manifest(c)).Data["config.conf"]), &proxy))
-		fails(t, json.Unmarshal([]byte(find[*corev1.ConfigMap](t, network.Manifest(c)).Data["net-conf.json"]), &flannel))
+		fails(t, json.Unmarshal([]byte(find[*corev1.ConfigMap](t, flannel.Manifest(c)).Data["net-conf.json"]), &net))
 		same(t, proxy.Kind+" "+proxy.Mode, "KubeProxyConfiguration "+mode)
-		same(t, flannel.EnableNFTables, mode == "nftables")
+		same(t, net.EnableNFTables, mode == "nftables")
 		templates[find[*appsv1.DaemonSet](t, kubeproxy.Manifest(c)).Spec.Template.String()] = true
 	}
 	if len(templates) != 3 {
@@ -155,9 +155,9 @@ flannel_interface_regexp: '10\.0\.\d{1,3}, "x"'
 upstream_dns_servers: [192.0.2.1, 192.0.2.2]
 dns_domain: k8s.example
 `}).spec()
-	command := find[*appsv1.DaemonSet](t, network.Manifest(c)).Spec.Template.Spec.Containers[0].Command
+	command := find[*appsv1.DaemonSet](t, flannel.Manifest(c)).Spec.Template.Spec.Containers[0].Command
 	same(t, command[len(command)-1], `--iface-regex=10\.0\.\d{1,3}, "x"`)
-	same(t, find[*corev1.ConfigMap](t, network.Manifest(c)).Data["net-conf.json"],
+	same(t, find[*corev1.ConfigMap](t, flannel.Manifest(c)).Data["net-conf.json"],
 		`{"Network": "10.233.64.0/18", "EnableNFTables": false, "Backend": {"Type": "host-gw"}}`)
 	golden(t, "Corefile", []byte(find[*corev1.ConfigMap](t, dns.Manifest(c)).Data["Corefile"]))
 	// A second replica could never be scheduled.

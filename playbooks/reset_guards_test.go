@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"crypto/x509"
@@ -9,13 +9,15 @@ import (
 	"github.com/spray/spray/internal/etcdclient"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/roles/preflight"
 )
 
 // resetting judges a reset of the named hosts, or with none of all.
 func (w world) resetting(names ...string) error {
 	w.Limit = names
-	_ = w.survey.IdentifyAmong(func(h *survey.Host) bool { return !w.selects(h.Name) })
-	return w.mayReset(w.t.Context(), w.survey.Reachable(func(h *survey.Host) bool { return w.selects(h.Name) }), names != nil)
+	_ = w.Survey.IdentifyAmong(func(h *survey.Host) bool { return !w.Selects(h.Name) })
+	return preflight.MayReset(w.t.Context(), w.State, w.Survey.Reachable(func(h *survey.Host) bool { return w.Selects(h.Name) }), names != nil)
 }
 
 func runsAs(node string) *x509.Certificate {
@@ -30,15 +32,15 @@ func TestResetSparesWhatTheClusterNeeds(t *testing.T) {
 	fails(t, w.resetting("e1"), "`spray remove-node e1`")
 	fails(t, w.resetting("w1"))
 	fails(t, w.resetting())
-	for _, file := range [][]byte{[]byte(string(w.survey.Keys.Cluster.Cert) + "\n"), nil} {
-		w.survey.Host("cp1").Keys.Cluster.Cert = file
+	for _, file := range [][]byte{[]byte(string(w.Survey.Keys.Cluster.Cert) + "\n"), nil} {
+		w.Survey.Host("cp1").Keys.Cluster.Cert = file
 		fails(t, w.resetting("cp1"), "`spray remove-node cp1`")
 	}
 
 	w = separateEtcd(t)
-	w.survey.Host("cp1").APIServer = nil
+	w.Survey.Host("cp1").APIServer = nil
 	fails(t, w.resetting("cp1"), "`spray remove-node cp1`")
-	delete(w.live.Nodes, "cp2") // it was removed while it was down
+	delete(w.Live.Nodes, "cp2") // it was removed while it was down
 	fails(t, w.resetting("cp2"))
 	w.lose("cp1")
 	fails(t, w.resetting("cp2"), "no other reachable host has the key of the cluster authority")
@@ -46,26 +48,26 @@ func TestResetSparesWhatTheClusterNeeds(t *testing.T) {
 
 func TestResetGoesByWhatAHostIs(t *testing.T) {
 	w := separateEtcd(t)
-	w.live.Nodes["old"], w.survey.Host("cp1").KubeletCert = w.live.Nodes["cp1"], runsAs("old")
-	delete(w.live.Nodes, "cp1")
+	w.Live.Nodes["old"], w.Survey.Host("cp1").KubeletCert = w.Live.Nodes["cp1"], runsAs("old")
+	delete(w.Live.Nodes, "cp1")
 	fails(t, w.resetting("cp1"), "running as the node old")
 	fails(t, w.resetting())
 
 	w = separateEtcd(t)
-	w.survey.Host("w1").Facts = w.survey.Host("cp1").Facts
+	w.Survey.Host("w1").Facts = w.Survey.Host("cp1").Facts
 	fails(t, w.resetting("w1"), "cp1 and w1 are the same machine")
 }
 
 func TestResetSparesAnotherClustersKeys(t *testing.T) {
 	w := separateEtcd(t)
-	stranger := w.survey.Host("w1")
+	stranger := w.Survey.Host("w1")
 	stranger.Keys, stranger.Origin = pki.Keys{Cluster: keys().FrontProxy}, survey.Origin{Inventory: "/srv/prod/hosts.yaml", Endpoints: []string{"192.0.2.1:6443"}}
 	for _, limit := range [][]string{{"w1"}, nil} {
 		fails(t, w.resetting(limit...), "w1 holds keys", "/srv/prod/hosts.yaml at 192.0.2.1:6443", "--skip-gate other-cluster")
 	}
-	w.SkipGates = []string{gateOtherCluster}
+	w.SkipGates = []string{"other-cluster"}
 	fails(t, w.resetting("w1"))
-	question := w.identity() + strings.Join(w.describeReset([]*survey.Host{stranger}, true), "\n")
+	question := w.Describe() + strings.Join(playbooks.DescribeReset(w.State, []*survey.Host{stranger}, true), "\n")
 	for _, part := range []string{"hosts.ini", "w1 belongs to another cluster", "/srv/prod/hosts.yaml", "/var/lib/containerd"} {
 		same(t, strings.Contains(question, part), true)
 	}
@@ -73,16 +75,16 @@ func TestResetSparesAnotherClustersKeys(t *testing.T) {
 
 func TestResetOfAllNeedsTheWholeCluster(t *testing.T) {
 	w := separateEtcd(t)
-	w.live.Etcd.Members = append(w.live.Etcd.Members, &etcdclient.Member{Name: "e2", PeerURL: "https://10.9.9.9:2380"})
+	w.Live.Etcd.Members = append(w.Live.Etcd.Members, &etcdclient.Member{Name: "e2", PeerURL: "https://10.9.9.9:2380"})
 	fails(t, w.resetting(), "also has e2")
 }
 
 func TestABlankMachineReplacesANodeOnlyAtItsAddress(t *testing.T) {
 	w := separateEtcd(t)
 	c := w.spec()
-	w.survey.Host("w1").Joined, w.survey.Host("e1").EtcdData = false, false
-	fails(t, w.checkChanges(c))
-	w.live.Nodes["w1"].Status.Addresses[0].Address = "10.9.9.8"
-	w.live.Etcd.Members[0].Host, w.live.Etcd.Members[0].PeerURL = "", "https://10.9.9.9:2380"
-	fails(t, w.checkChanges(c), "w1 is a node at 10.9.9.8", "e1 is an etcd member at 10.9.9.9")
+	w.Survey.Host("w1").Joined, w.Survey.Host("e1").EtcdData = false, false
+	fails(t, preflight.CheckChanges(w.State, c))
+	w.Live.Nodes["w1"].Status.Addresses[0].Address = "10.9.9.8"
+	w.Live.Etcd.Members[0].Host, w.Live.Etcd.Members[0].PeerURL = "", "https://10.9.9.9:2380"
+	fails(t, preflight.CheckChanges(w.State, c), "w1 is a node at 10.9.9.8", "e1 is an etcd member at 10.9.9.9")
 }

@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"net/netip"
@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
-	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/roles/hooks"
-	"github.com/spray/spray/roles/reboot"
 )
 
 // scenario is a cluster whose graphs are recorded.
@@ -44,7 +46,7 @@ kube_vip_address: 10.0.0.100
 addon_manifests: [{name: one, content: "{apiVersion: v1, kind: Namespace, metadata: {name: one}}"}, {name: two, url: "https://example.org/two.yaml"}]
 `
 
-func withCache(w world) { w.live.Settings.Network.Cache.IP = netip.MustParseAddr("169.254.25.10") }
+func withCache(w world) { w.Live.Settings.Network.Cache.IP = netip.MustParseAddr("169.254.25.10") }
 
 var scenarios = map[string]scenario{
 	"one-host":           {roster: roster{"n1", "n1", "n1", ""}},
@@ -60,11 +62,11 @@ var scenarios = map[string]scenario{
 	"cache-off":     {roster: usual("enable_nodelocaldns: false"), state: withCache},
 	"hooks":         {roster: roster{"cp1 cp2", "cp1 cp2 e1", "w1 w2", everyHook}, spare: "cp2"},
 	"takeover": {roster: usual(""), spare: "cp3 w2", inherited: true, state: func(w world) {
-		w.live.Settings.NetworkPlugin, w.live.Settings.Network.Others = "cni", []string{"calico"}
+		w.Live.Settings.NetworkPlugin, w.Live.Settings.Network.Others = "cni", []string{"calico"}
 	}},
 	"stacked-takeover": {roster: usual("etcd_deployment_type: kubeadm"), inherited: true},
 	"one-api-server-down": {roster: roster{"cp1 cp2", "cp1 cp2", "w1", "etcd_deployment_type: kubeadm"}, state: func(w world) {
-		delete(w.live.APIServers, "cp2")
+		delete(w.Live.APIServers, "cp2")
 	}},
 }
 
@@ -87,20 +89,20 @@ func (s scenario) graphs(t *testing.T, record func(command string, nodes []engin
 		record("cluster, on blank hosts", blank(t, s.roster).founding())
 	}
 	w := s.running(t, from)
-	record("cluster", must(w.clusterGraph(w.spec())))
+	record("cluster", must(playbooks.ClusterGraph(w.Run, w.spec())))
 	hops := w.hops(to)
 	if s.vars == everyHook {
-		hops[0].marks = map[string]hookMark{"w2": {hooks.Upgrade{From: hops[0].From, To: hops[0].To, Containerd: hops[0].Components.Containerd}, true}}
+		spec.SetPart(hops[0], hooks.Marks{"w2": {Upgrade: hooks.Upgrade{From: hops[0].From, To: hops[0].To, Containerd: hops[0].Components.Containerd}, Owed: true}})
 	}
-	record("upgrade: gates", must(w.gateGraph(hops)))
-	record("upgrade: a hop", must(w.hopGraph(hops[0])))
-	record("upgrade: nothing to move", must(w.hopGraph(w.hops(from)[0])))
-	record("reboot", w.rebootGraph())
+	record("upgrade: gates", must(upgrade.GateGraph(w.Run, hops)))
+	record("upgrade: a hop", must(upgrade.HopGraph(w.Run, hops[0])))
+	record("upgrade: nothing to move", must(upgrade.HopGraph(w.Run, w.hops(from)[0])))
+	record("reboot", w.rebooting())
 	record("reset", w.resetGraph())
 	record("certs renew", w.renewing())
-	record("etcd restore: start", s.running(t, from).restoring(false))
+	record("etcd restore: start", s.running(t, from).restoring(graph.Resume, false))
 	if !s.inherited {
-		record("etcd restore: converge", s.running(t, from).restoring(true))
+		record("etcd restore: converge", s.running(t, from).restoring(graph.Converge, true))
 	}
 	for spare := range strings.FieldsSeq(s.spare) {
 		record("scale, adding "+spare, s.running(t, from, spare).scaling())
@@ -111,40 +113,41 @@ func (s scenario) graphs(t *testing.T, record func(command string, nodes []engin
 	if s.vars == "" && len(s.spare) > 0 {
 		record("scale at 1.14, adding a member", s.running(t, "1.14.10", strings.Fields(s.spare)[0]).scaling())
 		w := s.running(t, from)
-		w.Limit, w.SkipGates = []string{"cp1", "cp2", "cp3"}, Gates()
-		record("upgrade: a hop of the control planes, without gates", must(w.hopGraph(w.hops(to)[0])))
+		w.Limit, w.SkipGates = []string{"cp1", "cp2", "cp3"}, graph.Gates()
+		record("upgrade: a hop of the control planes, without gates", must(upgrade.HopGraph(w.Run, w.hops(to)[0])))
 	}
 }
 
-func (w world) rebootGraph() []engine.Node {
-	b := must(w.steadyBuilder(w.spec(), nil))
-	b.reboots(nil, func(*spec.Host) engine.Step { return reboot.Step{} })
-	return b.nodes
-}
-
-func (w world) resetGraph() (nodes []engine.Node) {
-	for _, h := range w.survey.Hosts() {
-		nodes = append(nodes, w.teardown(h)...)
+func (w world) resetGraph() []engine.Node {
+	g := graph.New(w.State, nil)
+	for _, h := range w.Survey.Hosts() {
+		g.Reset(h, playbooks.Teardown...)
 	}
-	return nodes
+	return g.Build()
 }
 
 func (w world) renewing() []engine.Node {
-	b := must(w.renewalBuilder(pki.Renewal{}))
-	b.renew()
-	return b.nodes
+	b := must(playbooks.RenewalBuilder(w.Run, pki.Renewal{}))
+	for _, role := range playbooks.Renewers {
+		role.Renew(b)
+	}
+	return b.Build()
 }
 
-// restoring returns the graph that starts a restored cluster, or the one that then converges it.
-func (w world) restoring(converge bool) []engine.Node {
-	w.survey.Reviving = true
-	v := &revival{run: w.run}
-	v.record = survey.Revival{Seed: w.spec().EtcdHosts()[0].Name, Resumed: v.planesToResume()}
-	b := must(v.installGraph(w.spec()))
+// restoring returns the graph that starts a restored cluster, or the one that then converges it. nodes is what it does with those that have joined.
+func (w world) restoring(nodes graph.Intent, converge bool) []engine.Node {
+	w.Survey.Reviving = true
+	g := must(w.SteadyGraph(w.spec(), nil))
+	g.Intents, g.Recovery = map[string]graph.Intent{"": graph.Converge}, graph.Recovery{Seed: g.EtcdHosts()[0].Name}
 	if converge {
-		v.reconnect(b)
-	} else {
-		v.seedFirst(b)
+		g.Recovery = graph.Recovery{Reconnect: true}
 	}
-	return b.nodes
+	for _, h := range w.Survey.Hosts() {
+		g.Intents[h.Name] = vars.If(h.Joined, nodes, graph.Converge)
+		if converge && h.Joined && !h.ControlPlane {
+			g.Recovery.Restart = append(g.Recovery.Restart, h.Name)
+		}
+	}
+	g.Install(playbooks.Install...)
+	return g.Build()
 }

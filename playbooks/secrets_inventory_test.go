@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"encoding/json"
@@ -16,7 +16,9 @@ import (
 
 	"github.com/spray/spray/internal/secrettest"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
+	"github.com/spray/spray/roles"
 )
 
 // shape is a way to put a secret into a variable, in YAML. SECRET stands for it, WORD for it in a shell's quotes, and LOGIN for it in a URL.
@@ -65,7 +67,7 @@ func newSecretInventory(t *testing.T, hosts roster, seed uint64, earlier map[str
 	s := secretInventory{t, hosts, secrettest.New(seed), map[string]int{}}
 	var set map[string]json.RawMessage
 	fails(t, yaml.Unmarshal([]byte(hosts.vars), &set))
-	for name, marked := range spec.Variables() {
+	for name, marked := range vars.Variables() {
 		if shape, taken := earlier[name]; set[name] == nil && (taken || marked || earlier == nil) {
 			s.shapeOf[name] = shape
 		}
@@ -73,7 +75,7 @@ func newSecretInventory(t *testing.T, hosts roster, seed uint64, earlier map[str
 	for {
 		w, err := s.open()
 		s.secrets.WantNone(t, "a check", w.said.String())
-		faults, isFaulty := errors.AsType[*spec.Error](err)
+		faults, isFaulty := errors.AsType[*vars.Error](err)
 		if !isFaulty {
 			fails(t, err)
 			return s
@@ -103,7 +105,7 @@ func (s secretInventory) without() secretInventory {
 
 // files returns the plain variables and the encrypted ones, with new secrets.
 func (s secretInventory) files() (plain, encrypted string) {
-	plain, all, marked := s.hosts.vars, shapes(), spec.Variables()
+	plain, all, marked := s.hosts.vars, shapes(), vars.Variables()
 	for _, name := range slices.Sorted(maps.Keys(s.shapeOf)) {
 		shape := all[s.shapeOf[name]]
 		secret := s.secrets.Make(name, shape.alphabet)
@@ -137,9 +139,9 @@ func (s secretInventory) open() (world, error) {
 	fails(t, err)
 
 	w := blank(t, s.hosts)
-	if w.Source, err = spec.Open(inv, spec.CommandLine{}); err == nil {
-		fails(t, w.identify())
-		_, err = w.steadySpec(nil)
+	if w.Source, err = roles.Open(inv, spec.CommandLine{}); err == nil {
+		fails(t, w.Identify())
+		_, err = w.SteadySpec(nil)
 	}
 	for _, secret := range w.Source.Secrets() {
 		w.Redactor.Add(secret)

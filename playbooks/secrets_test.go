@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"context"
@@ -25,13 +25,18 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/engine/steps/stepstest"
 	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
+	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/dns"
+	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
-	"github.com/spray/spray/roles/network"
 )
 
 // secretClusters turn on, between them, all that reads a secret variable.
@@ -77,7 +82,7 @@ func TestNoSecretIsShown(t *testing.T) {
 			s.without().run(site, "dropping what has no marks", true)
 		})
 	}
-	for variable, marked := range spec.Variables() {
+	for variable, marked := range vars.Variables() {
 		if _, tried := taken[variable]; marked && !tried && clusters == len(secretClusters) {
 			t.Errorf("%s is marked as secret, and takes none of the shapes in any of the clusters; add one", variable)
 		}
@@ -158,7 +163,7 @@ func (s site) applying(c *spec.Cluster) (all []engine.Step) {
 	for _, manifest := range [][]byte{dns.Manifest(c), kubeproxy.Manifest(c)} {
 		objects = append(objects, must(addon.Parse(manifest))...)
 	}
-	for _, a := range slices.Concat(network.Addons(c), c.Addons.List) {
+	for _, a := range slices.Concat(c.Network.Addons, addons.Of(c).List) {
 		switch {
 		case a.Name == "metallb":
 			objects = append(objects, must(a.Build([][]byte{[]byte(metalLBOutline)}))...)
@@ -166,7 +171,7 @@ func (s site) applying(c *spec.Cluster) (all []engine.Step) {
 			objects = append(objects, must(a.Build([][]byte{[]byte(a.Files[0].Content)}))...)
 		}
 	}
-	if c.Addons.Own == len(c.Addons.List) { // the operator's ConfigMap stays, and loses its secret
+	if addons.Of(c).Own == len(addons.Of(c).List) { // the operator's ConfigMap stays, and loses its secret
 		objects = append(objects, must(addon.Parse([]byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {}}")))...)
 	}
 	for _, o := range objects {
@@ -188,11 +193,11 @@ func (s secretInventory) run(on site, what string, dry bool) string {
 	t := s.t
 	w, err := s.open()
 	fails(t, err)
-	w.survey.Host("cp1").Target = offline{on.host}
+	w.Survey.Host("cp1").Target = offline{on.host}
 	c := w.spec()
-	fails(t, w.found(c))
+	fails(t, playbooks.PrepareNewCluster(w.State, c))
 	nodes := []engine.Node{{Name: "objects", Steps: on.applying(c)}}
-	for _, node := range must(w.clusterGraph(c)) {
+	for _, node := range must(playbooks.ClusterGraph(w.Run, c)) {
 		if node.Host != "" && !strings.HasPrefix(node.Name, "node/") { // those only wait for the API
 			own := engine.Node{Name: node.Name, Host: node.Host}
 			for _, step := range node.Steps {
@@ -206,7 +211,7 @@ func (s secretInventory) run(on site, what string, dry bool) string {
 	printers := []*ui.Printer{
 		ui.New(w.said, w.said, ui.Options{Verbosity: 2, Redact: w.Redactor.Redact}), ui.New(&asJSON, &asJSON, ui.Options{JSON: true, Redact: w.Redactor.Redact}),
 	}
-	ctx, o := secret.NewContext(t.Context(), w.Redactor), w.options()
+	ctx, o := secret.NewContext(t.Context(), w.Redactor), w.Options()
 	o.DryRun, o.Connect = dry, func(string) engine.Conn { return simulated{applied: new(atomic.Int64)} }
 	o.Events = func(e engine.Event) {
 		for _, p := range printers {
@@ -214,9 +219,12 @@ func (s secretInventory) run(on site, what string, dry bool) string {
 		}
 	}
 	if dry { // an upgrade's gate names the kubelet's flags that would be lost
-		w.said.WriteString(w.Redactor.Redact(strings.Join(must(w.lostKubeletFlags(ctx, on.host, c.Hosts[0])), "\n")))
+		g := graph.New(w.State, c)
+		kubelet.GateFlags(g, c.Hosts[0])
+		_, lost := g.Build()[0].Steps[0].Plan(ctx, on.host)
+		w.said.WriteString(w.Redactor.Redact(fmt.Sprint(lost)))
 	}
-	recap := must(runGraph(ctx, nodes, o))
+	recap := must(run.Graph(ctx, nodes, o))
 	fails(t, recap.Err())
 	for _, p := range printers {
 		p.Recap(recap)

@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/preflight"
 )
 
@@ -33,13 +35,13 @@ func (simulated) Lock(context.Context, string) (<-chan struct{}, error) { return
 // It runs these with their edges, rolls and output, each host's node being one look and one change.
 func simulate(t testing.TB, hosts int) {
 	w := blank(t, roster{"cp1 cp2 cp3", "cp1 cp2 cp3", fmt.Sprintf("w[1:%d]", hosts-3), "kube_pods_subnet: 10.128.0.0/10\nkube_service_addresses: 10.96.0.0/16\n"})
-	fails(t, w.identify())
+	fails(t, w.Identify())
 	c := w.spec()
-	fails(t, w.found(c))
+	fails(t, playbooks.PrepareNewCluster(w.State, c))
 	var applied atomic.Int64
-	o, want := w.options(), 0
+	o, want := w.Options(), 0
 	o.Connect = func(string) engine.Conn { return simulated{applied: &applied} }
-	step := do(steps.Command{Summary: "change something", Unless: engine.Sh("false"), Run: engine.Sh("true")})
+	step := graph.Do(steps.Command{Summary: "change something", Unless: engine.Sh("false"), Run: engine.Sh("true")})
 	schedule := func(nodes []engine.Node) {
 		for i := range nodes {
 			if nodes[i].Steps = nil; nodes[i].Host != "" {
@@ -49,12 +51,12 @@ func simulate(t testing.TB, hosts int) {
 				roll.Before, roll.After = nil, nil
 			}
 		}
-		fails(t, w.perform(t.Context(), nodes, o))
+		fails(t, w.Perform(t.Context(), nodes, o))
 	}
 	schedule(preflight.Nodes(c, preflight.Options{Hosts: c.Hosts}))
-	schedule(must(w.clusterGraph(c)))
+	schedule(must(playbooks.ClusterGraph(w.Run, c)))
 	same(t, int(applied.Load()), want)
-	same(t, len(w.recap.Hosts), hosts)
+	same(t, len(w.Recap.Hosts), hosts)
 	same(t, strings.Count(w.said.String(), "changed:"), want)
 }
 

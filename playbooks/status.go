@@ -6,38 +6,43 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/health"
+	"github.com/spray/spray/internal/parallel"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/etcd"
 )
 
 // startPatience is how long Status looks again, unasked, while its only problems are pods that may be starting.
 const startPatience = 30 * time.Second
 
 // Status reports on the cluster, as far as it answers. With wait, it looks until all is healthy or that time has passed.
-func Status(ctx context.Context, s *Session, wait time.Duration) (*Report, error) {
+func Status(ctx context.Context, s *run.Session, wait time.Duration) (*health.Report, error) {
 	const pause = 2 * time.Second
 	for began, announced := time.Now(), false; ; {
-		r := s.newRun()
-		report, c, err := r.health(ctx)
+		r := s.NewRun()
+		report, c, err := examine(ctx, r)
 		if err != nil {
 			return nil, err
 		}
 		patience := wait
-		starting := report.onlyStarting()
+		starting := report.OnlyStarting()
 		if starting != nil {
 			patience = max(wait, startPatience)
 		}
 		if report.Healthy || time.Since(began)+pause > patience {
-			r.findUpdates(ctx, c, report)
-			report.conclude(r.Redactor.Redact)
+			findUpdates(ctx, r, c, report)
+			report.Conclude(r.Redactor.Redact)
 			return report, ctx.Err()
 		}
 		if patience > wait && !announced {
-			s.UI.Info(fmt.Sprintf("Waiting up to %s, since %s.", patience, starting.Text))
+			s.Info(fmt.Sprintf("Waiting up to %s, since %s.", patience, starting.Text))
 			announced = true
 		}
 		select {
@@ -48,98 +53,96 @@ func Status(ctx context.Context, s *Session, wait time.Duration) (*Report, error
 	}
 }
 
-// health returns a nil spec where the inventory does not fit the cluster.
-func (r *run) health(ctx context.Context) (*Report, *spec.Cluster, error) {
-	report := &Report{Findings: []Finding{}, Strays: []string{}}
-	if err := r.open(ctx, r.machines(r.selected)); ctx.Err() != nil {
+// examine returns a nil spec where the inventory does not fit the cluster.
+func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, error) {
+	report := &health.Report{Findings: []health.Finding{}, Strays: []string{}}
+	if err := r.Open(ctx, r.Machines(r.Selected)); ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	} else if err != nil {
-		report.add(worded(severityProblem, "", "", err.Error()))
+		report.Add(health.Worded(health.SeverityProblem, "", "", err.Error()))
 	}
-	c, err := r.steadySpec(nil)
-	if err = errors.Join(err, r.staleVersion()); err != nil {
-		report.add(warningOf("", "inventory", err.Error(), remedy{}))
+	c, err := r.SteadySpec(nil)
+	if err = errors.Join(err, r.StaleVersion()); err != nil {
+		report.Add(health.Warning("", "inventory", err.Error(), health.Remedy{}))
 	}
-	oldest, newest := r.planeVersions()
-	if report.Version = versionText(oldest); oldest != newest {
-		report.add(warningOf("", "", fmt.Sprintf("the control plane is between %s and %s", oldest, newest), runs("spray upgrade --to "+newest.String(), "finish with %s")))
+	oldest, newest := r.PlaneVersions()
+	if report.Version = health.VersionText(oldest); oldest != newest {
+		report.Add(health.Warning("", "", fmt.Sprintf("the control plane is between %s and %s", oldest, newest), health.Runs("spray upgrade --to "+newest.String(), "finish with %s")))
 	}
 
-	hosts := r.survey.Hosts()
-	report.Hosts = make([]HostReport, len(hosts))
-	var workloads, space []Finding
-	var g, perHost errgroup.Group
-	g.Go(func() error { workloads = r.workloadFindings(ctx, c); return nil })
-	g.Go(func() error { space = r.etcdSpace(ctx); return nil })
-	perHost.SetLimit(r.Forks)
-	for i, h := range hosts {
-		perHost.Go(func() error { report.Hosts[i] = r.hostReport(ctx, c, h); return nil })
-	}
-	_, _ = g.Wait(), perHost.Wait() // none fails
+	hosts := r.Survey.Hosts()
+	var workloads, space []health.Finding
+	var beside sync.WaitGroup
+	beside.Go(func() { workloads = health.WorkloadFindings(ctx, r.State, c) })
+	beside.Go(func() { space = etcd.EtcdSpace(ctx, r.State) })
+	report.Hosts = parallel.Map(r.Forks, hosts, func(h *survey.Host) health.HostReport { return health.Examine(ctx, r.State, c, h) })
+	beside.Wait()
 
-	var onHosts []Finding
+	var onHosts []health.Finding
 	for _, h := range report.Hosts {
-		onHosts = append(onHosts, h.findings...)
+		onHosts = append(onHosts, h.Findings...)
 	}
-	if r.live.API == nil && len(r.live.Etcd.Members) == 0 && len(r.survey.Reachable(hasBegun)) == 0 {
-		report.add(problemOf("", "", "the reachable hosts run no cluster", runs(clusterCommand, "%s installs one")))
+	if r.Live.API == nil && len(r.Live.Etcd.Members) == 0 && len(r.Survey.Reachable(hasBegun)) == 0 {
+		report.Add(health.Problem("", "", "the reachable hosts run no cluster", health.Runs(health.ClusterCommand, "%s installs one")))
 	} else {
-		report.add(slices.Concat(r.apiDown(onHosts), r.etcdFindings(onHosts), space)...)
+		report.Add(slices.Concat(apiDown(r.State, onHosts), etcd.EtcdFindings(r.State, onHosts), space)...)
 	}
-	report.add(slices.Concat(withoutSymptoms(onHosts, workloads), workloads)...)
-	for _, s := range r.strays() {
-		report.Strays = append(report.Strays, s.name)
-		report.add(warningOf("", "inventory", s.String(), remedy{}))
+	report.Add(slices.Concat(withoutSymptoms(onHosts, workloads), workloads)...)
+	for _, s := range r.Strays() {
+		report.Strays = append(report.Strays, s.Name)
+		report.Add(health.Warning("", "inventory", s.String(), health.Remedy{}))
 	}
-	report.conclude(r.Redactor.Redact)
+	report.Conclude(r.Redactor.Redact)
 	return report, c, nil
 }
 
 // apiDown says why the API does not answer, if so, from what was found on the hosts.
-func (r *run) apiDown(onHosts []Finding) []Finding {
-	if r.live.APIErr == nil {
+func apiDown(r *survey.State, onHosts []health.Finding) []health.Finding {
+	if r.Live.APIErr == nil {
 		return nil
 	}
 	text := "the API is down, so the state of the nodes and pods is unknown: "
-	f := problemOf("", componentAPI, text+r.live.APIErr.Error(), remedy{})
-	if len(r.survey.Reachable(isPlane)) > 0 && !r.live.Etcd.HasQuorum() {
+	f := health.Problem("", health.ComponentAPI, text+r.Live.APIErr.Error(), health.Remedy{})
+	if len(r.Survey.Reachable(isPlane)) > 0 && !r.Live.Etcd.HasQuorum() {
 		f.Text = text + "etcd does not serve"
-		return []Finding{f}
+		return []health.Finding{f}
 	}
 	// In the order in which they need each other.
-	for _, component := range []string{componentRuntime, componentKubelet, componentAPIServer} {
+	for _, component := range []string{health.ComponentRuntime, health.ComponentKubelet, health.ComponentAPIServer} {
 		for _, cause := range onHosts {
-			if cause.Component == component && cause.isProblem() && r.survey.Host(cause.Host).ControlPlane {
+			if cause.Component == component && cause.IsProblem() && r.Survey.Host(cause.Host).ControlPlane {
 				f.Text = text + cause.Text
-				return []Finding{f}
+				return []health.Finding{f}
 			}
 		}
 	}
-	return []Finding{f}
+	return []health.Finding{f}
 }
 
 // withoutSymptoms leaves out each node's complaint of the DNS where the pods that it takes have a problem.
-func withoutSymptoms(onHosts, workloads []Finding) []Finding {
-	explained := slices.ContainsFunc(workloads, func(f Finding) bool { return f.isProblem() && !strings.HasPrefix(f.Component, addonComponent) })
-	return slices.DeleteFunc(onHosts, func(f Finding) bool { return explained && f.Component == componentDNS })
+func withoutSymptoms(onHosts, workloads []health.Finding) []health.Finding {
+	explained := slices.ContainsFunc(workloads, func(f health.Finding) bool {
+		return f.IsProblem() && !strings.HasPrefix(f.Component, health.AddonComponent)
+	})
+	return slices.DeleteFunc(onHosts, func(f health.Finding) bool { return explained && f.Component == health.ComponentDNS })
 }
 
 // findUpdates marks the hosts that `spray cluster` would change, and advises it where it would mend a finding.
-func (r *run) findUpdates(ctx context.Context, c *spec.Cluster, report *Report) {
-	if c == nil || r.requireCluster() != nil || r.requireCore() != nil {
+func findUpdates(ctx context.Context, r *run.Run, c *spec.Cluster, report *health.Report) {
+	if c == nil || r.RequireCluster() != nil || r.RequireCore() != nil {
 		return
 	}
 	var nodes []engine.Node
 	var changes []engine.Event
 	err := c.Faults.Of(spec.Use{})
 	if err == nil {
-		nodes, err = r.clusterGraph(c)
+		nodes, err = clusterGraph(r, c)
 	}
 	if err == nil {
-		changes, err = r.rehearse(ctx, nodes, r.options())
+		changes, err = r.Preview(ctx, nodes, r.Options())
 	}
 	if err != nil {
-		report.add(warningOf("", "inventory", "cannot tell which hosts need an update: "+err.Error(), remedy{}))
+		report.Add(health.Warning("", "inventory", "cannot tell which hosts need an update: "+err.Error(), health.Remedy{}))
 		return
 	}
 	stale, changing := map[string]bool{}, map[string]bool{}
@@ -152,12 +155,17 @@ func (r *run) findUpdates(ctx context.Context, c *spec.Cluster, report *Report) 
 		}
 	}
 	for i := range report.Findings {
-		if f := &report.Findings[i]; slices.ContainsFunc(f.mendedBy, func(step string) bool { return changing[step] }) {
-			way := runs(clusterCommand, "the cluster's objects are not as the inventory has them, and %s puts them back")
-			f.Advice, f.Command = way.advice, way.command
+		if f := &report.Findings[i]; slices.ContainsFunc(f.MendedBy, func(node graph.Milestone) bool { return changing[string(node)] }) {
+			way := health.Runs(health.ClusterCommand, "the cluster's objects are not as the inventory has them, and %s puts them back")
+			f.Advice, f.Command = way.Advice, way.Command
 		}
 	}
 	if stale[""] {
-		report.add(warningOf("", "inventory", "the cluster's own objects need an update; `spray cluster --dry-run` shows it", remedy{}))
+		report.Add(health.Warning("", "inventory", "the cluster's own objects need an update; `spray cluster --dry-run` shows it", health.Remedy{}))
 	}
 }
+
+func isPlane(h *survey.Host) bool { return h.ControlPlane }
+
+// hasBegun reports whether the host has been given any part of a cluster to run.
+func hasBegun(h *survey.Host) bool { return h.Joined || h.EtcdData }

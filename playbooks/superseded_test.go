@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"errors"
@@ -7,22 +7,25 @@ import (
 	"testing"
 
 	"github.com/spray/spray/internal/etcdclient"
+	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/apiproxy"
+	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 )
 
 // recovered is a cluster after `etcd recover` without the dead, which still do not answer.
 func recovered(t *testing.T, l roster, dead ...string) world {
 	w := running(t, l, "1.33.1")
-	for _, h := range w.survey.Hosts() {
+	for _, h := range w.Survey.Hosts() {
 		h.Etcd.Replacement = &survey.Replacement{ID: "1", Cluster: "2e3", Authority: survey.Fingerprint(keys().Etcd.Cert), Dead: dead}
 		if h.EtcdMember {
 			h.Etcd.Clusters = map[string]survey.EtcdClusterID{layout.MemberDir: "2e3"}
 		}
 	}
-	w.live.Etcd.Members = slices.DeleteFunc(w.live.Etcd.Members, func(m *etcdclient.Member) bool { return slices.Contains(dead, m.Host) })
+	w.Live.Etcd.Members = slices.DeleteFunc(w.Live.Etcd.Members, func(m *etcdclient.Member) bool { return slices.Contains(dead, m.Host) })
 	for _, name := range dead {
 		w.lose(name)
 	}
@@ -38,11 +41,11 @@ func (w world) wantEndpoints(members, apiServers int) {
 func TestNothingIsPointedAtTheDead(t *testing.T) {
 	w := recovered(t, usual(""), "cp1", "cp2")
 	w.wantEndpoints(1, 1)
-	valid(t, must(w.clusterGraph(w.spec())))
+	valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))
 	valid(t, w.scaling())
-	fails(t, errors.New(w.hostReport(t.Context(), nil, w.survey.Host("cp2")).findings[0].Advice), "must not start with its old data")
+	fails(t, errors.New(health.Examine(t.Context(), w.State, nil, w.Survey.Host("cp2")).Findings[0].Advice), "must not start with its old data")
 	valid(t, w.removing("cp1"))
-	w.live.Etcd.Members = nil // the survivor is stopped
+	w.Live.Etcd.Members = nil // the survivor is stopped
 	w.wantEndpoints(1, 1)
 
 	// A dead control plane still lists the dead member, and only that is held against it.
@@ -57,22 +60,22 @@ func TestNothingIsPointedAtTheDead(t *testing.T) {
 
 func TestNothingIsPointedAtTwoEtcdClusters(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
-	for _, h := range w.survey.EtcdHosts() {
+	for _, h := range w.Survey.EtcdHosts() {
 		h.Etcd.Clusters = map[string]survey.EtcdClusterID{layout.MemberDir: "01d"}
 	}
-	survivor := w.survey.Host("cp3")
+	survivor := w.Survey.Host("cp3")
 	survivor.Etcd.Clusters[layout.MemberDir] = "2e3"
-	_, err := w.clusterGraph(w.spec())
+	_, err := playbooks.ClusterGraph(w.Run, w.spec())
 	fails(t, err, "cp1, cp2 of 01d, but cp3 of 2e3")
 
 	survivor.Etcd.Replacement = &survey.Replacement{ID: "1", Cluster: "2e3", Authority: survey.Fingerprint(keys().Etcd.Cert)}
-	w.survey.FindSuperseded()
+	w.Survey.FindSuperseded()
 	w.wantEndpoints(1, 1)
-	valid(t, must(w.clusterGraph(w.spec())))
+	valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))
 
-	report := w.hostReport(t.Context(), nil, w.survey.Host("cp1"))
-	same(t, []string{report.findings[0].Command, fmt.Sprint(len(report.findings), report.Reachable)}, []string{"spray cluster", "1 true"})
+	report := health.Examine(t.Context(), w.State, nil, w.Survey.Host("cp1"))
+	same(t, []string{report.Findings[0].Command, fmt.Sprint(len(report.Findings), report.Reachable)}, []string{"spray cluster", "1 true"})
 
-	nodes := slices.Concat(retirement(w.survey.Host("cp1"), nil, nil, "2"), retirement(w.survey.Host("cp2"), nil, nil, "2"))
+	nodes := slices.Concat(controlplane.Retirement(w.Survey.Host("cp1"), nil, nil, "2"), controlplane.Retirement(w.Survey.Host("cp2"), nil, nil, "2"))
 	stops(t, nodes, "superseded/stop@cp1", "superseded/set-aside@cp1", "superseded/set-aside@cp2")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/etcdclient"
 	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/suggest"
 	"github.com/spray/spray/internal/survey"
@@ -45,27 +46,27 @@ func CheckTags(source *spec.Source, tags []string) error {
 		if meant := suggest.Nearest(tag, slices.Values(slices.Concat(own, kubesprayTags))); meant != "" {
 			advice = "did you mean " + meant + "?"
 		}
-		faults = append(faults, UsageError{fmt.Errorf("there is no tag %q; %s", tag, advice)})
+		faults = append(faults, spec.Usage(fmt.Errorf("there is no tag %q; %s", tag, advice)))
 	}
 	return errors.Join(faults...)
 }
 
 // installTags builds, and does not run, the graph that would install the inventory on blank hosts.
 func installTags(source *spec.Source) (_ []string, err error) {
-	s := &Session{Source: source, UI: ui.New(io.Discard, io.Discard, ui.Options{}), Redactor: &ui.Redactor{}}
+	s := &run.Session{Request: survey.Request{Source: source}, Console: run.Console{UI: ui.New(io.Discard, io.Discard, ui.Options{}), Redactor: &ui.Redactor{}}}
 	defer func() { err = errors.Join(err, s.UI.Close()) }()
-	r, c := s.newRun(), source.Outline()
-	r.survey.Connect = func(spec.Machine) engine.Conn { return nil }
-	r.live = &survey.Live{Etcd: &etcdclient.State{}}
+	r, c := s.NewRun(), source.Outline()
+	r.Survey.Connect = func(spec.Machine) engine.Conn { return nil }
+	r.Live = &survey.Live{Etcd: &etcdclient.State{}}
 	for _, h := range c.Hosts {
 		h.Facts, h.IP, h.AccessIP = &facts.Facts{}, netip.IPv4Unspecified(), netip.IPv4Unspecified()
-		r.survey.AddFailed(h.Machine, nil)
-		r.survey.Host(h.Name).Facts = h.Facts
+		r.Survey.AddFailed(h.Machine, nil)
+		r.Survey.Host(h.Name).Facts = h.Facts
 	}
-	if err := r.found(c); err != nil {
+	if err := prepareNewCluster(r.State, c); err != nil {
 		return nil, err
 	}
-	nodes, err := r.clusterGraph(c)
+	nodes, err := clusterGraph(r, c)
 	var g engine.Graph
 	g.Add(nodes...)
 	return g.Tags(), err

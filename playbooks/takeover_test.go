@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"slices"
@@ -10,16 +10,17 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/controlplane"
+	"github.com/spray/spray/roles/kubelet"
 )
 
 // inheritedWorld is a running cluster that spray has never touched.
 func inheritedWorld(t *testing.T, l roster, kubernetes string, fresh ...string) world {
 	t.Helper()
 	w := running(t, l, kubernetes, fresh...)
-	for _, h := range w.survey.Hosts() {
+	for _, h := range w.Survey.Hosts() {
 		h.Managed, h.Started, h.EtcdService = false, nil, h.EtcdData
 	}
-	for _, n := range w.live.Nodes {
+	for _, n := range w.Live.Nodes {
 		n.Annotations = nil
 	}
 	return w
@@ -28,11 +29,8 @@ func inheritedWorld(t *testing.T, l roster, kubernetes string, fresh ...string) 
 func TestScaleTakesOverOnlyWhenTheCoreChanges(t *testing.T) {
 	busy := func(fresh string) (hosts []string, etcd []string) {
 		w := inheritedWorld(t, usual(""), "1.33.1", fresh)
-		c := w.spec()
-		b := must(w.steadyBuilder(c, nil))
-		fails(t, b.membership(w.isNew, w.takenAlong(c, false)...))
-		for _, n := range slices.DeleteFunc(b.nodes, func(n engine.Node) bool { return len(n.Steps) == 0 || n.Host == "" }) {
-			if hosts = append(hosts, n.Host); n.Name == etcdService {
+		for _, n := range slices.DeleteFunc(w.scaling(), func(n engine.Node) bool { return len(n.Steps) == 0 || n.Host == "" }) {
+			if hosts = append(hosts, n.Host); n.Name == "etcd/service" {
 				etcd = append(etcd, n.Host)
 			}
 		}
@@ -47,7 +45,7 @@ func TestScaleTakesOverOnlyWhenTheCoreChanges(t *testing.T) {
 
 func TestInheritedHostsAreNotExcusedFromGates(t *testing.T) {
 	w := inheritedWorld(t, usual(""), "1.33.1")
-	same(t, w.atWork(w.survey.Host("cp1"), "etcd", "kubelet"), false)
+	same(t, w.AtWork(w.Survey.Host("cp1"), "etcd", "kubelet"), false)
 	// etcd's version stays in a hop to a patch, and it is taken over all the same.
 	same(t, len(w.hops("1.33.4")[0].EtcdSteps), 1)
 }
@@ -55,7 +53,7 @@ func TestInheritedHostsAreNotExcusedFromGates(t *testing.T) {
 func TestHandAddedControlPlaneFlagsAreNotLost(t *testing.T) {
 	lost := func(vars string) []string {
 		w := inheritedWorld(t, usual(vars), "1.33.1")
-		has := w.survey.Host("cp1")
+		has := w.Survey.Host("cp1")
 		has.APIServer.Command = []string{"kube-apiserver", "--apiserver-count=3", "--runtime-config=", "--authorization-mode=Node,RBAC", "--max-requests-inflight=900"}
 		has.Scheduler = &corev1.Container{Command: []string{"kube-scheduler", "--tls-cert-file=/run/spray-serving.pem", "--tls-private-key-file=/run/spray-serving.pem"}}
 		return controlplane.LostFlags(w.spec(), has)
@@ -66,15 +64,15 @@ func TestHandAddedControlPlaneFlagsAreNotLost(t *testing.T) {
 
 func TestDockerIsKeptAndNeverInstalled(t *testing.T) {
 	w := inheritedWorld(t, usual("container_manager: docker"), "1.23.6", "w2")
-	for _, h := range w.survey.Reachable(func(h *survey.Host) bool { return h.Joined }) {
+	for _, h := range w.Survey.Reachable(func(h *survey.Host) bool { return h.Joined }) {
 		h.Runtimes = []spec.Runtime{{Name: spec.DockerRuntime, CgroupDriver: "cgroupfs", InUse: true}}
 	}
 	c := w.spec()
-	old, fresh := hostIn(c, "w1"), hostIn(c, "w2")
-	same(t, slices.Contains(old.Kubelet.Flags, "--network-plugin=cni"), true)
-	same(t, old.Containerd.SystemdCgroup, false)
+	old, fresh := c.Host("w1"), c.Host("w2")
+	same(t, slices.Contains(kubelet.Of(old).Flags, "--network-plugin=cni"), true)
+	same(t, old.Runtime.SystemdCgroup, false)
 	same(t, fresh.Runtime.Name, spec.ContainerdRuntime)
 
-	_, err := w.build(w.observed(must(w.components(version("1.24.3"))), nil))
+	_, err := w.BuildSpec(w.Observed(must(w.Components(version("1.24.3"))), nil))
 	fails(t, err, "runs on Docker", "container_manager: containerd")
 }

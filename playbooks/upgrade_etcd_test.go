@@ -1,14 +1,16 @@
-package playbooks
+package playbooks_test
 
 import (
 	"testing"
 
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/playbooks/upgrade"
 )
 
 // clearingHops plans an upgrade of members that have served v2.
-func (w world) clearingHops(to string) []*hop {
-	return must(w.specifyHops(must(release.Upgrade(w.state(), release.Request{To: version(to)})), true))
+func (w world) clearingHops(to string) []*graph.Hop {
+	return must(upgrade.SpecifyHops(w.Run, must(release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version(to)})), true))
 }
 
 func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {
@@ -25,18 +27,18 @@ func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {
 				w.runs(host, func(v *release.Host) { v.Etcd = version(members[i]) })
 			}
 			h := w.clearingHops("1.34.3")[0]
-			same(t, h.clearsV2, version(last))
+			same(t, h.ClearsV2, version(last))
 			same(t, h.EtcdSteps, []release.Version{version(last), version(next)})
-			valid(t, must(w.hopGraph(h)))
+			valid(t, must(upgrade.HopGraph(w.Run, h)))
 		})
 	}
 	hops := running(t, usual(""), "1.32.1").clearingHops("1.35.1")
-	same(t, []bool{hops[0].clearsV2.IsZero(), hops[1].clearsV2.IsZero(), hops[2].clearsV2.IsZero()}, []bool{true, false, true})
+	same(t, []bool{hops[0].ClearsV2.IsZero(), hops[1].ClearsV2.IsZero(), hops[2].ClearsV2.IsZero()}, []bool{true, false, true})
 }
 
 func TestNoMemberMovesUntilAllArePrepared(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
-	nodes := must(w.hopGraph(w.clearingHops("1.34.3")[0]))
+	nodes := must(upgrade.HopGraph(w.Run, w.clearingHops("1.34.3")[0]))
 	stops(t, nodes, "upgrade/etcd-3.5.37/trial@cp3", "preinstall/system@w1 upgrade/stage@cp1 upgrade/snapshot upgrade/etcd-3.5.37@cp1", "preinstall/fetcher@cp1")
 	stops(t, nodes, "upgrade/etcd-3.5.37@cp3", "upgrade/etcd-3.5.37/clear-v2@cp1", "upgrade/snapshot")
 	stops(t, nodes, "upgrade/etcd-3.5.37/clear-v2@cp3", "upgrade/etcd-3.6.17/trial@cp1", "upgrade/etcd-3.5.37@cp1")

@@ -1,4 +1,4 @@
-package playbooks
+package playbooks_test
 
 import (
 	"errors"
@@ -7,12 +7,15 @@ import (
 	"testing"
 
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks/upgrade"
+	"github.com/spray/spray/roles/kubelet"
 )
 
-func planText(t *testing.T, vars, from string, r UpgradeRequest) string {
+func planText(t *testing.T, vars, from string, r release.Request) string {
 	t.Helper()
 	var text strings.Builder
-	fails(t, must(PlanUpgrade(usual(vars).open(t), version(from), r)).Write(&text))
+	fails(t, must(upgrade.PlanOffline(usual(vars).open(t), version(from), r)).Write(&text))
 	return text.String()
 }
 
@@ -29,16 +32,16 @@ func TestOfflinePlanFindsWhatAHopRemoves(t *testing.T) {
 			t.Errorf("no %q in:\n%s", want, text)
 		}
 	}
-	_, err := PlanUpgrade(usual("kubelet_custom_flags: [--log-dir=/var/log/k]").open(t), version("1.24.2"), request("1.27.3"))
+	_, err := upgrade.PlanOffline(usual("kubelet_custom_flags: [--log-dir=/var/log/k]").open(t), version("1.24.2"), request("1.27.3"))
 	fails(t, err, "at v1.26.", "--log-dir")
-	same(t, errors.As(err, new(UsageError)), true)
+	same(t, errors.As(err, new(spec.UsageError)), true)
 }
 
 func TestKeptKubeletFlagsSurviveEveryHop(t *testing.T) {
 	w := inheritedWorld(t, usual(""), "1.12.7")
-	w.survey.Host("w1").KeptFlags = []string{"--allow-privileged=true", "--volume-plugin-dir=/v", "--host-pid-sources=file"}
+	w.Survey.Host("w1").KeptFlags = []string{"--allow-privileged=true", "--volume-plugin-dir=/v", "--host-pid-sources=file"}
 	for _, h := range w.hops("1.15.3") {
-		kubelet, ended := hostIn(h.c, "w1").Kubelet, []string(nil)
+		kubelet, ended := *kubelet.Of(h.Cluster.Host("w1")), []string(nil)
 		if h.To.AtLeast(1, 15) {
 			ended = []string{"--host-pid-sources=file"}
 		}
@@ -51,11 +54,11 @@ func TestKeptKubeletFlagsSurviveEveryHop(t *testing.T) {
 func TestTrafficIsCheckedWhereThePluginIsLeftAlone(t *testing.T) {
 	// checked returns the hosts that are checked at the end of the hop, and those that have steps before it.
 	checked := func(w world, to string) (after, before []string) {
-		for _, n := range must(w.hopGraph(w.hops(to)[0])) {
-			if n.Name == trafficAfter {
+		for _, n := range must(upgrade.HopGraph(w.Run, w.hops(to)[0])) {
+			if n.Name == "upgrade/traffic-after" {
 				after = append(after, n.Host)
 			}
-			if n.Name == trafficBefore && len(n.Steps) > 0 {
+			if n.Name == "upgrade/traffic-before" && len(n.Steps) > 0 {
 				before = append(before, n.Host)
 			}
 		}
@@ -71,7 +74,7 @@ func TestTrafficIsCheckedWhereThePluginIsLeftAlone(t *testing.T) {
 
 	// A hop that was cut short at its very end still owes its checks. One with nothing to do makes no pod.
 	w = running(t, usual("kube_network_plugin: cni"), release.Default().Bare())
-	w.live.Nodes["w1"].Annotations[workedMark] = checkDNS
+	w.Live.Nodes["w1"].Annotations["v1.spray/worked"] = "dns"
 	after, _ = checked(w, release.Default().Bare())
 	same(t, after, []string{"w1"})
 }

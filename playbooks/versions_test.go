@@ -1,17 +1,18 @@
-package playbooks
+package playbooks_test
 
 import (
 	"strings"
 	"testing"
 
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/roles/controlplane"
 )
 
 func TestANewClusterGetsThePinOrTheDefault(t *testing.T) {
 	same(t, blank(t, usual("")).spec().Release.Kubernetes, release.Default())
 	c := blank(t, usual("kube_version: 1.32.3\netcd_version: 3.5.19")).spec()
 	same(t, c.Release.Kubernetes, version("1.32.3"))
-	same(t, hostIn(c, "cp1").Release.Etcd, version("3.5.19"))
+	same(t, c.Host("cp1").Release.Etcd, version("3.5.19"))
 }
 
 func TestOnlyAnUpgradeMovesVersions(t *testing.T) {
@@ -22,18 +23,18 @@ func TestOnlyAnUpgradeMovesVersions(t *testing.T) {
 		"etcd_version: 3.6.5\ncontainerd_version: 2.1.4":   "v1.32.3 v3.5.16 v1.7.20",
 	} {
 		w := running(t, usual(vars), "1.32.3")
-		for name := range w.versions {
+		for name := range w.Versions {
 			w.runs(name, func(v *release.Host) { v.Containerd = version("1.7.20") })
 		}
-		for _, m := range w.live.Etcd.Members {
+		for _, m := range w.Live.Etcd.Members {
 			w.runs(m.Host, func(v *release.Host) { v.Etcd = version("3.5.16") })
 		}
-		w.live.CoreDNS = version("1.11.1")
+		w.Live.CoreDNS = version("1.11.1")
 		c := w.spec()
-		r := hostIn(c, "cp1").Release
+		r := c.Host("cp1").Release
 		same(t, r.Kubernetes.String()+" "+r.Etcd.String()+" "+r.Containerd.String(), want)
 		same(t, c.Release.CoreDNS, version("1.11.1"))
-		w.warnOfVersions(c)
+		w.WarnOfVersions(c)
 		same(t, strings.Contains(w.said.String(), "another line is pinned"), strings.Contains(vars, "3.6.5"))
 	}
 }
@@ -44,12 +45,12 @@ func TestAHalfUpgradedClusterStaysAsItIs(t *testing.T) {
 	w.runs("cp2", func(v *release.Host) { v.Etcd = version("3.5.21") })
 	w.runs("w1", func(v *release.Host) { v.Kubelet = version("1.31.2") })
 	c := w.spec()
-	b := must(w.steadyBuilder(c, nil))
+	b := must(w.SteadyGraph(c, nil))
 	got := map[string]string{}
 	for _, h := range c.Hosts {
 		got[h.Name] = "kubelet " + h.Release.Kubernetes.Bare()
 		if h.ControlPlane {
-			role, _ := b.plane(h)
+			role, _ := controlplane.On(b, h)
 			got[h.Name] += ", API " + role.Cluster.Release.Kubernetes.Bare() + ", etcd " + h.Release.Etcd.Bare()
 		}
 	}
@@ -60,15 +61,15 @@ func TestAHalfUpgradedClusterStaysAsItIs(t *testing.T) {
 		"w1":  "kubelet 1.31.2",
 		"w2":  "kubelet 1.32.3",
 	})
-	w.warnOfVersions(c)
+	w.WarnOfVersions(c)
 	same(t, strings.Contains(w.said.String(), "finish with `spray upgrade --to v1.33.1`"), true)
 }
 
 func TestStaleVersion(t *testing.T) {
-	stale := func(vars string) error { return running(t, usual(vars), "1.32.3").staleVersion() }
+	stale := func(vars string) error { return running(t, usual(vars), "1.32.3").StaleVersion() }
 	fails(t, stale(""))
 	fails(t, stale("kube_version: v1.32.3"))
-	fails(t, blank(t, usual("kube_version: 1.33.1")).staleVersion())
+	fails(t, blank(t, usual("kube_version: 1.33.1")).StaleVersion())
 	fails(t, stale("kube_version: 1.32.4"), "all.yml:1", "write `kube_version: 1.32.3`", "`spray upgrade --to v1.32.4`")
 	err := stale("kube_version: 1.31.2")
 	fails(t, err, "kube_version is v1.31.2, but the cluster runs v1.32.3")
@@ -78,14 +79,14 @@ func TestStaleVersion(t *testing.T) {
 func TestTheVersionIsNeverGuessed(t *testing.T) {
 	w := running(t, roster{"n1", "n1", "n1", "kube_version: 1.31.2"}, "1.33.1")
 	w.runs("n1", func(v *release.Host) { v.APIServer = release.Version{} })
-	_, err := w.steadySpec(nil)
+	_, err := w.SteadySpec(nil)
 	fails(t, err, "does not guess", "/etc/kubernetes/kubeadm-config.yaml")
 
 	// An installation that was cut short before its first API server goes on.
-	w.survey.Host("n1").Started[release.APIServer] = false
-	w.live.Etcd.Members[0].Revision = 1
+	w.Survey.Host("n1").Started[release.APIServer] = false
+	w.Live.Etcd.Members[0].Revision = 1
 	same(t, w.spec().Release.Kubernetes, version("1.31.2"))
-	w.live.Etcd.Members[0].Revision = 2
-	_, err = w.steadySpec(nil)
+	w.Live.Etcd.Members[0].Revision = 2
+	_, err = w.SteadySpec(nil)
 	fails(t, err, "does not guess")
 }

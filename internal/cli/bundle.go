@@ -10,6 +10,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
 )
@@ -60,7 +61,7 @@ func (c *call) bundle() error {
 	if err != nil {
 		return err
 	}
-	return c.play(func(ctx context.Context, s *playbooks.Session) (*engine.Recap, error) {
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if from := &request.From.Kubernetes; from.IsZero() && !request.To.IsZero() {
 			if *from = s.Source.Pins().Kubernetes; from.IsZero() {
 				return nil, usagef("the inventory has no kube_version; give the version that the cluster runs with --from")

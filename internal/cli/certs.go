@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
 )
@@ -42,7 +43,7 @@ func (c *call) checkCerts() error {
 }
 
 func (c *call) renewCerts() error {
-	return c.play(func(ctx context.Context, s *playbooks.Session) (*engine.Recap, error) {
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		return playbooks.RenewCerts(ctx, s, c.flags.Bool("force"))
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
-	"github.com/spray/spray/internal/ui"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 )
 
@@ -22,14 +22,14 @@ type checkReport struct {
 	ControlPlanes []string        `json:"control_planes"`
 	Etcd          []string        `json:"etcd"`
 	Workers       []string        `json:"workers"`
-	Variables     []spec.Finding  `json:"variables"`
+	Variables     []vars.Finding  `json:"variables"`
 	Warnings      []string        `json:"warnings"`
-	Problems      []spec.Problem  `json:"problems"`
+	Problems      []vars.Problem  `json:"problems"`
 	Error         string          `json:"error,omitempty"`
 }
 
 func (c *call) check() error {
-	r := checkReport{ControlPlanes: []string{}, Etcd: []string{}, Workers: []string{}, Variables: []spec.Finding{}, Problems: []spec.Problem{}}
+	r := checkReport{ControlPlanes: []string{}, Etcd: []string{}, Workers: []string{}, Variables: []vars.Finding{}, Problems: []vars.Problem{}}
 	inv, err := c.load()
 	if err == nil {
 		source, _ := c.open(inv, c.identity()) // Check has its error too
@@ -49,14 +49,14 @@ func (c *call) check() error {
 	return errors.Join(c.answer(r, func(w io.Writer) error { return r.write(w, c.verbosity > 0) }), err)
 }
 
-func problemsOf(err error) []spec.Problem {
-	if many, ok := errors.AsType[*spec.Error](err); ok {
+func problemsOf(err error) []vars.Problem {
+	if many, ok := errors.AsType[*vars.Error](err); ok {
 		return many.Problems
 	}
 	if placed, ok := errors.AsType[*inventory.Error](err); ok {
-		return []spec.Problem{{Origin: placed.Origin.String(), Cause: placed.Err.Error()}}
+		return []vars.Problem{{Origin: placed.Origin.String(), Cause: placed.Err.Error()}}
 	}
-	return []spec.Problem{{Cause: err.Error()}}
+	return []vars.Problem{{Cause: err.Error()}}
 }
 
 func (r *checkReport) describe(source *spec.Source) {
@@ -76,7 +76,7 @@ func (r *checkReport) describe(source *spec.Source) {
 
 func (r *checkReport) write(w io.Writer, verbose bool) error {
 	var text strings.Builder
-	for _, status := range []spec.Status{spec.Honoured, spec.Harmless, spec.Unsupported, spec.Unknown} {
+	for _, status := range []vars.Status{vars.Honoured, vars.Harmless, vars.Unsupported, vars.Unknown} {
 		var names []string
 		var details string
 		for _, f := range r.Variables {
@@ -87,7 +87,7 @@ func (r *checkReport) write(w io.Writer, verbose bool) error {
 		if names == nil {
 			continue
 		}
-		if !verbose && (status == spec.Honoured || status == spec.Harmless) {
+		if !verbose && (status == vars.Honoured || status == vars.Harmless) {
 			details = hang("", 2, strings.Join(names, " "))
 		}
 		text.WriteString(fmt.Sprintf("Variables, %s (%d):\n", status, len(names)) + details + "\n")
@@ -99,7 +99,7 @@ func (r *checkReport) write(w io.Writer, verbose bool) error {
 	if !r.Kubernetes.IsZero() {
 		version = r.Kubernetes.String()
 	}
-	if err := ui.Table(w, nil, append(roleRows(r.ControlPlanes, r.Etcd, r.Workers), []string{"Kubernetes:", version})); err != nil {
+	if err := prose.Table(w, nil, append(roleRows(r.ControlPlanes, r.Etcd, r.Workers), []string{"Kubernetes:", version})); err != nil {
 		return err
 	}
 	verdict := "The inventory is valid"
@@ -110,7 +110,7 @@ func (r *checkReport) write(w io.Writer, verbose bool) error {
 	return err
 }
 
-func explain(f spec.Finding) string {
+func explain(f vars.Finding) string {
 	text := fmt.Sprintf("  %s (%s)\n", f.Variable, abridge(append([]string{f.Origin}, f.AlsoAt...)))
 	if note := strings.Trim(f.Reason+"; "+f.Fix, "; "); note != "" {
 		text += hang("", 6, note)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/internal/graph"
 )
 
 //go:embed completion
@@ -54,7 +54,7 @@ func complete(words []string, commands []*command) (text string) {
 func offers(before []string, current string, commands []*command) (all []string) {
 	const unset = "\x00"
 	if l := split(append(slices.Clone(before), unset), commands); len(l.flags) > 0 && l.flags[len(l.flags)-1].value == unset {
-		return map[string][]string{"output": {"json", "text"}, "skip-gate": playbooks.Gates()}[l.flags[len(l.flags)-1].name]
+		return map[string][]string{"output": {"json", "text"}, "skip-gate": graph.Gates()}[l.flags[len(l.flags)-1].name]
 	}
 	switch l := split(before, commands); {
 	case l.beforeDashes >= 0:

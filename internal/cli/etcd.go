@@ -5,8 +5,10 @@ import (
 	"slices"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/playbooks/recovery"
 )
 
 func etcdCommands() []*command {
@@ -39,14 +41,14 @@ func (c *call) etcdBackup() error {
 	if c.args[0] == "-" {
 		return usagef("a backup is read back before it gets its name, so it cannot go to standard output; name a file")
 	}
-	return c.play(func(ctx context.Context, s *playbooks.Session) (*engine.Recap, error) {
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		return playbooks.Backup(ctx, s, c.args[0])
 	})
 }
 
 func (c *call) etcdRestore() error {
-	return c.playWithout(func(ctx context.Context, s *playbooks.Session, dead []string) (*engine.Recap, error) {
-		return playbooks.Restore(ctx, s, c.args[0], dead)
+	return c.playWithout(func(ctx context.Context, s *run.Session, dead []string) (*engine.Recap, error) {
+		return recovery.Restore(ctx, s, c.args[0], dead)
 	})
 }
 
@@ -54,18 +56,18 @@ func (c *call) etcdRecover() error {
 	if c.flags.IsSet("from") && c.flags.String("from") == "" {
 		return usagef("--from needs the name of data that was set aside")
 	}
-	return c.playWithout(func(ctx context.Context, s *playbooks.Session, dead []string) (*engine.Recap, error) {
-		return playbooks.Recover(ctx, s, dead, c.flags.String("from"))
+	return c.playWithout(func(ctx context.Context, s *run.Session, dead []string) (*engine.Recap, error) {
+		return recovery.Recover(ctx, s, dead, c.flags.String("from"))
 	})
 }
 
 // playWithout runs a playbook that takes --dead.
-func (c *call) playWithout(run func(context.Context, *playbooks.Session, []string) (*engine.Recap, error)) error {
+func (c *call) playWithout(command func(context.Context, *run.Session, []string) (*engine.Recap, error)) error {
 	dead, err := commaList(c.flags, "dead")
 	if err != nil {
 		return err
 	}
-	return c.play(func(ctx context.Context, s *playbooks.Session) (*engine.Recap, error) {
-		return run(ctx, s, slices.Compact(slices.Sorted(slices.Values(dead))))
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
+		return command(ctx, s, slices.Compact(slices.Sorted(slices.Values(dead))))
 	})
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
-	"github.com/spray/spray/playbooks"
 )
 
 const (
@@ -35,8 +35,8 @@ func is[E error](err error) bool {
 }
 
 func isUsage(err error) bool {
-	return is[usageError](err) || is[playbooks.UsageError](err) ||
-		is[*spec.Error](err) || is[*inventory.Error](err)
+	return is[usageError](err) || is[spec.UsageError](err) ||
+		is[*vars.Error](err) || is[*inventory.Error](err)
 }
 
 // exitStatus judges a command's outcome. A query has no recap.

@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
+	"github.com/spray/spray/internal/vars"
 )
 
 func TestExitStatus(t *testing.T) {
-	changed, badInput := &engine.Recap{Counts: engine.Counts{Changed: 1}}, fmt.Errorf("hop 2: %w", &spec.Error{})
+	changed, badInput := &engine.Recap{Counts: engine.Counts{Changed: 1}}, fmt.Errorf("hop 2: %w", &vars.Error{})
 	for name, c := range map[string]struct {
 		recap              *engine.Recap
 		err                error

@@ -12,7 +12,6 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/starter"
-	"github.com/spray/spray/internal/ui"
 )
 
 func (c *call) init() error {
@@ -59,7 +58,7 @@ func (c *call) init() error {
 		}{path, inv.ControlPlanes, inv.Etcd, inv.Workers})
 	}
 	c.ui.Info("Wrote " + path + ".")
-	if err := ui.Table(c.stdout, nil, roleRows(inv.ControlPlanes, inv.Etcd, inv.Workers)); err != nil {
+	if err := prose.Table(c.stdout, nil, roleRows(inv.ControlPlanes, inv.Etcd, inv.Workers)); err != nil {
 		return err
 	}
 	again := "spray cluster"

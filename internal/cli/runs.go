@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
 )
 
-type playbook func(context.Context, *playbooks.Session) (*engine.Recap, error)
+type playbook func(context.Context, *run.Session) (*engine.Recap, error)
 
 func (c *call) play(run playbook) error {
 	session, _, err := c.session()
@@ -60,7 +61,7 @@ func (c *call) scale() error { return c.play(playbooks.Scale) }
 func (c *call) reset() error { return c.play(playbooks.Reset) }
 
 func (c *call) removeNode() error {
-	return c.play(func(ctx context.Context, s *playbooks.Session) (*engine.Recap, error) {
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		return playbooks.RemoveNode(ctx, s, c.args)
 	})
 }

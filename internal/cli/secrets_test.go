@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/spray/spray/internal/secrettest"
-	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // wantDiscreet runs the commands that read an inventory with these files, in text and as JSON. check must end with that status.
@@ -56,7 +56,7 @@ func TestAValueOfTheWrongShapeIsNotShown(t *testing.T) {
 	for i, shape := range []string{"%s", "[%s]", "[[%s], [a]]", "{a: [{b: %s}]}", "[{%s: a}]", "{layer3: {metallb_peers: [{password: %s}]}}"} {
 		secrets := secrettest.New(uint64(i))
 		plain, encrypted := on, ""
-		for name, marked := range spec.Variables() {
+		for name, marked := range vars.Variables() {
 			value := quoted(secrets.Make(name, secrettest.Alphabets[i%2]))
 			switch {
 			case strings.Contains(on, name+":"), strings.HasPrefix(name, "ansible_") && !marked: // the hosts stay at their closed port

@@ -9,14 +9,17 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine/ssh"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/suggest"
+	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/inventory"
-	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/roles"
 )
 
 // session prepares all that a playbook needs. It contacts no host.
-func (c *call) session() (*playbooks.Session, *inventory.Inventory, error) {
+func (c *call) session() (*run.Session, *inventory.Inventory, error) {
 	if err := c.checkGates(); err != nil {
 		return nil, nil, err
 	}
@@ -51,22 +54,22 @@ func (c *call) session() (*playbooks.Session, *inventory.Inventory, error) {
 		}
 	}
 	c.pool = ssh.NewPool(pool)
-	return &playbooks.Session{
-		Source: source, Pool: c.pool, UI: c.ui, Redactor: c.redactor, Stdin: os.Stdin, Interrupt: c.gentle.Done(),
-		Forks: c.forks, DryRun: c.dryRun, Yes: c.yes, Tags: c.tags, SkipTags: c.skipTags, SkipGates: c.skipGates, Limit: limit, Bundle: packed,
+	return &run.Session{
+		Request: survey.Request{Source: source, Forks: c.forks, DryRun: c.dryRun, Tags: c.tags, SkipTags: c.skipTags, SkipGates: c.skipGates, Limit: limit},
+		Console: run.Console{Pool: c.pool, UI: c.ui, Redactor: c.redactor, Stdin: os.Stdin, Interrupt: c.gentle.Done(), Yes: c.yes, Bundle: packed},
 	}, inv, c.gentle.Err()
 }
 
 // open checks the inventory. As with spec.Open, there is a Source even with an error.
 func (c *call) open(inv *inventory.Inventory, login spec.CommandLine) (*spec.Source, error) {
-	source, err := spec.Open(inv, login)
+	source, err := roles.Open(inv, login)
 	c.secrets = source.Secrets
 	c.warn(inv.Warnings()...)
 	return source, err
 }
 
 func (c *call) checkGates() error {
-	gates := playbooks.Gates()
+	gates := graph.Gates()
 	for _, name := range c.skipGates {
 		if slices.Contains(gates, name) {
 			continue

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/spray/spray/internal/sharedtest"
-	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // The shared inventories name other people's hosts, so they are given only to commands that contact none.
@@ -68,8 +68,8 @@ func TestOperatorFiles(t *testing.T) {
 	t.Run("an Ansible command line", func(t *testing.T) {
 		r := check(t, "-i", openstack, "-b", "-e", "cloud_provider=openstack bootstrap_os=centos kube_network_plugin=weave kube_version=v1.15.3",
 			"--forks", "50", "--timeout", "600", "-K")
-		given := slices.DeleteFunc(r.Variables, func(f spec.Finding) bool { return f.Origin != "-e" })
-		if len(given) != 4 || given[0].Variable != "bootstrap_os" || given[0].Status != spec.Harmless {
+		given := slices.DeleteFunc(r.Variables, func(f vars.Finding) bool { return f.Origin != "-e" })
+		if len(given) != 4 || given[0].Variable != "bootstrap_os" || given[0].Status != vars.Harmless {
 			t.Errorf("%+v", given)
 		}
 		mustHave(t, strings.Join(r.Warnings, "\n"), "openstack")

@@ -7,15 +7,16 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/inventory"
-	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/playbooks/upgrade"
 )
 
 const versionVariable = "kube_version"
 
 func (c *call) upgrade() error {
-	var request playbooks.UpgradeRequest
+	var request release.Request
 	via, err := commaList(c.flags, "via")
 	if err != nil {
 		return err
@@ -35,11 +36,11 @@ func (c *call) upgrade() error {
 	if c.flags.IsSet("from") {
 		return c.planUpgrade(request)
 	}
-	return c.play(func(ctx context.Context, s *playbooks.Session) (*engine.Recap, error) {
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if request.To, err = c.target(request.To, s.Source); err != nil {
 			return nil, err
 		}
-		return playbooks.Upgrade(ctx, s, request)
+		return upgrade.Run(ctx, s, request)
 	})
 }
 
@@ -93,7 +94,7 @@ func (c *call) extraVarsAlone() (*inventory.Scope, error) {
 }
 
 // planUpgrade plans from --from. It uses an inventory if there is one, and contacts no host.
-func (c *call) planUpgrade(request playbooks.UpgradeRequest) error {
+func (c *call) planUpgrade(request release.Request) error {
 	if !c.dryRun {
 		return usagef("--from needs --dry-run: a real upgrade starts from what runs")
 	}
@@ -111,7 +112,7 @@ func (c *call) planUpgrade(request playbooks.UpgradeRequest) error {
 	if request.To, err = c.target(request.To, source); err != nil {
 		return err
 	}
-	plan, err := playbooks.PlanUpgrade(source, from, request)
+	plan, err := upgrade.PlanOffline(source, from, request)
 	if err != nil {
 		// Nothing but the command line and the inventory went into it.
 		return usageError{err}

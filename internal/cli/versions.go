@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
-	"github.com/spray/spray/internal/ui"
 )
 
 func (c *call) versions() error {
@@ -35,7 +35,7 @@ func (c *call) versions() error {
 		}
 		rows = append(rows, row[:len(header)])
 	}
-	if err := ui.Table(c.stdout, header, rows); err != nil {
+	if err := prose.Table(c.stdout, header, rows); err != nil {
 		return err
 	}
 	c.ui.Info(fmt.Sprintf("\nA new cluster gets %s, unless kube_version names any patch of these minors.", release.Default()))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/testkit"
 )
 
@@ -141,7 +142,7 @@ func TestOnlySpraysOwnCordonIsLifted(t *testing.T) {
 			return [2]bool{node.Spec.Unschedulable, CordonedBySpray(node)}
 		}
 		for range 2 { // the second is a run that carries on from an interrupted one
-			testkit.Fails(t, testkit.Must(api.Drain("w1", DrainPolicy{}).Plan(t.Context(), nil))[0].Apply(t.Context(), nil))
+			testkit.Fails(t, testkit.Must(api.Drain("w1", spec.DrainPolicy{}).Plan(t.Context(), nil))[0].Apply(t.Context(), nil))
 			testkit.Same(t, state(), [2]bool{true, !operators})
 		}
 		converge(t, api.Uncordon("w1"))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/spec"
 )
 
 // CordonMark is on a Node that spray has cordoned, so that a later run can tell that cordon from the operator's.
@@ -47,7 +48,7 @@ func (a *API) Uncordon(name string) engine.Step {
 
 // Drain returns the step that cordons a node and evicts its pods, within their disruption budgets.
 // The pods of a node whose kubelet is gone cannot end, so that one is only cordoned.
-func (a *API) Drain(name string, d DrainPolicy) engine.Step {
+func (a *API) Drain(name string, d spec.DrainPolicy) engine.Step {
 	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
 		summary, kind := "drain "+name, engine.Disruptive
 		if !d.Enabled {
@@ -59,7 +60,7 @@ func (a *API) Drain(name string, d DrainPolicy) engine.Step {
 	})
 }
 
-func (a *API) drain(ctx context.Context, name string, d DrainPolicy) error {
+func (a *API) drain(ctx context.Context, name string, d spec.DrainPolicy) error {
 	if err := a.UpdateNode(ctx, name, cordon); err != nil || !d.Enabled {
 		return err
 	}
@@ -120,7 +121,7 @@ func (a *API) alive(ctx context.Context, name string) (alive bool, err error) {
 }
 
 // evict keeps at it for the timeout, times the number of tries.
-func (a *API) evict(ctx context.Context, name string, d DrainPolicy, force bool) error {
+func (a *API) evict(ctx context.Context, name string, d spec.DrainPolicy, force bool) error {
 	limit := d.Timeout + time.Duration(d.Retries)*(d.Timeout+d.RetryDelay)
 	return engine.Await(ctx, "the pods of "+name+" to leave", limit, func(ctx context.Context) error {
 		helper := &drain.Helper{
@@ -165,18 +166,4 @@ func refusal(err error) string {
 		reason = cause.Message
 	}
 	return " (" + reason + ")"
-}
-
-// DrainPolicy says how a node is emptied.
-type DrainPolicy struct {
-	Enabled              bool // false: only cordon
-	GracePeriod, Timeout time.Duration
-	PodSelector          string
-	Retries              int
-	RetryDelay           time.Duration
-	// Fallback deletes the pods that eviction could not move.
-	Fallback                             bool
-	FallbackGracePeriod, FallbackTimeout time.Duration
-	FallbackRetries                      int
-	UncordonOnFailure, FailOnFailure     bool
 }

@@ -3,6 +3,7 @@ package kubeletconfig
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -44,4 +45,8 @@ func FromFlag(field, value string) (Document, bool) {
 		raw = encode(Document{path[i]: raw})
 	}
 	return Document{path[0]: raw}, true
+}
+
+func Without(flags, others []string) []string {
+	return slices.DeleteFunc(append([]string{}, flags...), func(flag string) bool { return slices.Contains(others, flag) })
 }

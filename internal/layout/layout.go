@@ -150,3 +150,10 @@ const HaltedDir = steps.StateDir + "/halted"
 
 // ReplacementFile holds a host's Replacement.
 const ReplacementFile = steps.StateDir + "/etcd-replaced.json"
+
+// RepinMark is on a Node that is drained for new settings of its kubelet, so that
+// the next run lifts that cordon, and not one that another command has left.
+const RepinMark = MarkPrefix + "repinning"
+
+// JoinedMark is set last on a Node. It holds a digest of the endpoints that the host was given, so that the cluster itself shows which hosts are behind.
+const JoinedMark = MarkPrefix + "joined"

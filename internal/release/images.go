@@ -48,7 +48,7 @@ func (c Components) Images(repos Repos) Images {
 	}
 }
 
-// prefix returns the base, or else the publisher's, with one trailing slash.
+// Prefix returns the base, or else the publisher's, with one trailing slash.
 func prefix(base, publisher string) string {
 	return strings.TrimRight(cmp.Or(base, publisher), "/") + "/"
 }

@@ -6,8 +6,10 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/vars"
 )
 
 // API says how the API servers are reached.
@@ -25,40 +27,39 @@ type API struct {
 	Names []string
 }
 
-func (r *reader) api(c *Cluster) API {
-	r.checkCapacity(c)
-	a := API{Port: apiPort.get(r), ServiceIP: nth(c.Network.Services, 1), ProxyHealthPort: localHealth.get(r)}
-	if given := apiServiceIP.or(r, a.ServiceIP); given != a.ServiceIP && r.settled() {
-		r.refuse(fmt.Sprintf("is %s, but Kubernetes gives the API the first address of the service range, %s", given, a.ServiceIP), "remove it",
-			apiServiceIP.declaration, serviceRange.declaration)
+func (r *Reader) api(c *Cluster) API {
+	a := API{Port: APIPort.Get(r), ServiceIP: Nth(c.Network.Services, 1), ProxyHealthPort: localHealth.Get(r)}
+	if given := apiServiceIP.Or(r, a.ServiceIP); given != a.ServiceIP && r.Settled() {
+		r.Refuse(fmt.Sprintf("is %s, but Kubernetes gives the API the first address of the service range, %s", given, a.ServiceIP), "remove it",
+			apiServiceIP, ServiceRange)
 	}
-	names := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + dnsDomain.get(r),
+	names := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + dnsDomain.Get(r),
 		a.ServiceIP.String(), "localhost", "127.0.0.1", "::1"}
 
-	external, hasBalancer := balancer.lookup(r)
-	name := balancerName.get(r)
+	external, hasBalancer := Balancer.Lookup(r)
+	name := balancerName.Get(r)
 	if hasBalancer {
 		if name = cmp.Or(name, external.host); name == "" {
-			r.refuse("lacks address", "add it, or set apiserver_loadbalancer_domain_name", balancer.declaration, balancerName.declaration)
+			r.Refuse("lacks address", "add it, or set apiserver_loadbalancer_domain_name", Balancer, balancerName)
 		}
 		a.Balancer = net.JoinHostPort(name, strconv.Itoa(cmp.Or(external.port, a.Port)))
 		a.BalancerAddress, _ = netip.ParseAddr(external.host) // a name is left to DNS
 	}
-	a.Names = sortedSet(append(append(names, name, external.host), union(r, apiNames)...))
+	a.Names = vars.SortedSet(append(append(names, name, external.host), vars.Union(r, apiNames)...))
 
-	if a.Proxy = localProxy.or(r, !hasBalancer); !a.Proxy && !hasBalancer {
-		r.refuse("is false and there is no balancer, so every node would depend on one control plane",
-			"remove it, or set loadbalancer_apiserver", localProxy.declaration, balancer.declaration)
+	if a.Proxy = localProxy.Or(r, !hasBalancer); !a.Proxy && !hasBalancer {
+		r.Refuse("is false and there is no balancer, so every node would depend on one control plane",
+			"remove it, or set loadbalancer_apiserver", localProxy, Balancer)
 	}
 	if !a.Proxy {
 		a.ProxyHealthPort = 0
 		return a
 	}
-	if listen := localPort.or(r, a.Port); listen != a.Port {
-		r.warn(fmt.Sprintf("is %d, but the workers' proxy listens on the API servers' port, %d", listen, a.Port), "remove it", localPort.declaration, apiPort.declaration)
+	if listen := localPort.Or(r, a.Port); listen != a.Port {
+		r.Warn(fmt.Sprintf("is %d, but the workers' proxy listens on the API servers' port, %d", listen, a.Port), "remove it", localPort, APIPort)
 	}
 	if a.ProxyHealthPort == a.Port {
-		r.refuse("is the port on which the proxy serves the API", "give another", localHealth.declaration, apiPort.declaration)
+		r.Refuse("is the port on which the proxy serves the API", "give another", localHealth, APIPort)
 	}
 	return a
 }
@@ -73,3 +74,20 @@ func NodeEndpoint(c *Cluster) string {
 
 // Endpoint is the address that the cluster records for its API. It names no control plane.
 func Endpoint(c *Cluster) string { return cmp.Or(c.API.Balancer, layout.Loopback(c.API.Port)) }
+
+// validities returns how long new certificates and new CAs last.
+func (r *Reader) validities() (certificate, ca time.Duration) {
+	if certificate, ca = certValidity.Get(r), caValidity.Get(r); certificate > ca {
+		r.Refuse("certificates would outlast their authority", "keep kube_cert_validity_period below kube_ca_cert_validity_period", certValidity, caValidity)
+	}
+	return certificate, ca
+}
+
+var endpoint = vars.RecordOf("{address, port}", func(rec *vars.Record) hostPort {
+	return hostPort{vars.Take(rec, "address", vars.NameOrIP), vars.Take(rec, "port", vars.Port)}
+})
+
+type hostPort struct {
+	host string
+	port int
+}

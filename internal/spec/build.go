@@ -6,6 +6,7 @@ import (
 
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 )
 
@@ -49,83 +50,94 @@ type Live struct {
 	Network       LiveNetwork
 }
 
-// pass is one evaluation of the whole inventory.
+// pass holds what the Readers of one evaluation share.
 type pass struct {
-	source *Source
-	seen   Observed
-	// static is the pass before any survey. It checks each host as far as it can without facts.
-	static bool
-	// assumed is a static pass for a running cluster whose versions are given.
-	assumed bool
-	// observed holds the running cluster's values, which stand in for the declared defaults.
-	observed map[*declaration]string
-
-	problems, warnings problems
-	secrets            map[string]bool
+	Source *Source
+	Seen   Observed
+	// Assumed is a static pass for a running cluster whose versions are given.
+	Assumed bool
+	// sketchArch, if set, is every host's architecture. With oldLibc, none can run containerd's ordinary build.
+	sketchArch string
+	oldLibc    bool
 	// mislisted says that a group was listed as a host, which explains a group that is empty.
 	mislisted bool
+	// hosts are those whose settings are read.
+	hosts []HostReader
+	// ControlPlanes reads the cluster's variables.
+	ControlPlanes *Reader
+	// ports has the variable that has claimed each.
+	ports map[hostPort]string
 
 	environments map[release.Components]*inventory.Environment
 	releases     map[release.Components]release.Release
-	kubelets     map[string]*kubeletResult
-	kubeletFiles map[string][]kubeletField
 	facts        map[string]map[string]any
 }
 
-func (s *Source) newPass(o Observed, static bool) *pass {
-	return &pass{
-		source: s, seen: o, static: static, observed: o.Live.values(),
-		problems: problems{}, warnings: problems{}, secrets: map[string]bool{},
-		environments: map[release.Components]*inventory.Environment{},
-		releases:     map[release.Components]release.Release{},
-		kubelets:     map[string]*kubeletResult{},
-		kubeletFiles: map[string][]kubeletField{},
-		facts:        map[string]map[string]any{},
+// Reader reads the variables of the cluster, or of one host, beside what the survey has seen.
+type Reader struct {
+	*vars.Reader
+	*pass
+}
+
+func (s *Source) newPass(o Observed, static bool) *Reader {
+	p := &Reader{&vars.Reader{Pass: s.NewPass(static)}, &pass{
+		Source: s, Seen: o, environments: map[release.Components]*inventory.Environment{},
+		releases: map[release.Components]release.Release{}, facts: map[string]map[string]any{}, ports: map[hostPort]string{},
+	}}
+	p.EveryHost = func(yield func(*vars.Scope) bool) {
+		for _, m := range s.machines {
+			if !yield(p.scope(m.Name, p.Seen.Components)) {
+				return
+			}
+		}
 	}
+	for v, running := range runningValues {
+		if o.Live != nil {
+			p.Observe(v, running(o.Live))
+		}
+	}
+	return p
 }
 
 // Build returns the desired state of the cluster. A fault in the inventory is an *Error, unless Narrow has excused it.
 func (s *Source) Build(o Observed) (*Cluster, error) {
 	if o.Components.Kubernetes.IsZero() {
-		o.Components = s.versions.standard
+		o.Components = s.Versions.standard
 	}
 	if l := o.Live; l != nil && (l.Services.Addr().Is6() || l.Pods.Addr().Is6()) {
-		return nil, &Error{[]Problem{{Cause: "the running cluster uses IPv6, and spray manages IPv4 clusters only"}}}
+		return nil, &vars.Error{Problems: []vars.Problem{{Cause: "the running cluster uses IPv6, and spray manages IPv4 clusters only"}}}
 	}
 	p := s.newPass(o, false)
 	c := p.cluster()
-	p.checkUnbuilt()
+	p.CheckUnsupported()
 	if err := p.tolerate(c); err != nil {
 		return nil, err
 	}
-	c.Secrets = s.secretsWith(p.secrets)
+	c.Secrets = s.secretsWith(p.Secrets)
 	for key := range s.warnings {
-		delete(p.warnings, key)
+		delete(p.Warnings, key)
 	}
-	c.Warnings = p.warnings.lines()
+	c.Warnings = p.Warnings.Lines()
 	return c, nil
 }
 
-// hostReader pairs a host with the reader of its variables.
-type hostReader struct {
-	*reader
+// HostReader pairs a host with the reader of its variables.
+type HostReader struct {
+	*Reader
 	*Host
 }
 
-func (p *pass) cluster() *Cluster {
-	c := &Cluster{Release: p.release(p.seen.Components)}
-	all := &reader{pass: p}
-	var hosts []hostReader
-	for _, m := range p.source.machines {
-		if slices.Contains(p.seen.Without, m.Name) {
+func (p *Reader) cluster() *Cluster {
+	c := &Cluster{Release: p.release(p.Seen.Components)}
+	all := p.readerOf(func(m Machine) bool { return m.ControlPlane && !slices.Contains(p.Seen.Without, m.Name) })
+	var hosts []HostReader
+	for _, m := range p.Source.machines {
+		if slices.Contains(p.Seen.Without, m.Name) {
 			continue
 		}
-		h := hostReader{p.hostReader(m.Name), &Host{Machine: m, Facts: p.seen.Facts[m.Name]}}
+		h := HostReader{p.On(m.Name), &Host{Machine: m, Facts: p.Seen.Facts[m.Name]}}
 		h.addresses()
 		hosts, c.Hosts = append(hosts, h), append(c.Hosts, h.Host)
-		if m.ControlPlane {
-			all.scopes = append(all.scopes, p.scope(m.Name, p.seen.Components))
-		}
 	}
 	if !p.checkRoles(c) {
 		return nil
@@ -134,89 +146,102 @@ func (p *pass) cluster() *Cluster {
 
 	c.controlPlanes = c.ControlPlanes()
 	c.Paths = c.controlPlanes[0].Paths
-	for _, d := range []*variable[string]{configDir, manifestDir, certDir} {
-		d.check(all) // one kubeadm configuration serves every control plane
+	for _, d := range []*vars.Variable[string]{configDir, manifestDir, certDir} {
+		d.Check(all) // one kubeadm configuration serves every control plane
 	}
-	c.Name = clusterName.get(all)
-	c.Network = all.network(c)
+	c.Name = clusterName.Get(all)
+	c.Network = all.ranges(c)
 	c.API = all.api(c)
-	c.DNS = all.dns(c)
-	all.plugin(c)
-	c.KubeProxy = all.kubeProxy(c)
+	c.DNS = all.dnsNames(c)
 	c.Images = all.images(c.Release)
-	c.ControlPlane = all.controlPlane(c)
-	all.keepNodeRanges(c)
+	c.Cloud = all.cloud(c)
+	c.CertValidity, c.CAValidity = all.validities()
 	c.Rollout = all.rollout(c)
-	c.Local = all.local()
-	c.StartTimeout = startTimeout.get(all)
-	c.Addons = all.addons(c)
-	c.Hooks = all.hooks(c)
-	c.Backups = all.backups(c)
-	c.Renewal = all.renewal(c)
+	c.StartTimeout = startTimeout.Get(all)
 	all.checkLive(c)
 	all.checkTemplateVersions()
 
-	p.settleUpstreams(&c.DNS, hosts)
-	shared := all.shared(c)
+	p.ControlPlanes = all
+	unproxied := unproxied(c)
 	for _, h := range hosts {
-		if h.Facts != nil || p.static {
-			h.completeNetworked(shared)
-			h.checkPorts(shared)
+		if h.Facts != nil || p.Static {
+			h.complete(c, unproxied)
+			p.hosts = append(p.hosts, h)
 		}
 	}
-	checkMemberNames(hosts)
+	for _, role := range p.Source.roles {
+		role.Configure(all, c)
+	}
 	return c
 }
 
-func (p *pass) componentsOf(host string) release.Components {
-	if own, ok := p.seen.HostComponents[host]; ok {
+func (p *Reader) componentsOf(host string) release.Components {
+	if own, ok := p.Seen.HostComponents[host]; ok {
 		return own
 	}
-	return p.seen.Components
+	return p.Seen.Components
 }
 
-func (p *pass) hostReader(host string) *reader {
-	return &reader{pass: p, host: host, scopes: []*scope{p.scope(host, p.componentsOf(host))}}
+// On returns a reader of one host's variables.
+func (p *Reader) On(host string) *Reader {
+	return &Reader{&vars.Reader{Pass: p.Pass, Host: host, Scopes: []*vars.Scope{p.scope(host, p.componentsOf(host))}}, p.pass}
 }
 
-func (p *pass) release(components release.Components) release.Release {
+// readerOf returns a reader of what the chosen machines have to agree on.
+func (p *Reader) readerOf(chosen func(Machine) bool) *Reader {
+	r := &Reader{&vars.Reader{Pass: p.Pass}, p.pass}
+	for _, m := range p.Source.machines {
+		if chosen(m) {
+			r.Scopes = append(r.Scopes, p.scope(m.Name, p.Seen.Components))
+		}
+	}
+	return r
+}
+
+func (p *Reader) scope(host string, components release.Components) *vars.Scope {
+	return &vars.Scope{Pass: p.Pass, Host: host, Vars: p.Inv.Scope(host, p.environment(components)), Correct: func(d *vars.Declaration, name string, v vars.Value) vars.Value {
+		if d.Section == DownloadVars || d == coreDNSTag.Decl() || d == flannelTag.Decl() {
+			return p.withFittingV(name, v, components)
+		}
+		return v
+	}}
+}
+
+func (p *Reader) release(components release.Components) release.Release {
 	if known, ok := p.releases[components]; ok {
 		return known
 	}
 	rel, err := release.For(components.Kubernetes)
 	if err != nil {
-		p.problems.add(Problem{Cause: err.Error()})
+		p.Problems.Add(vars.Problem{Cause: err.Error()})
 	}
 	rel.Components = components
 	p.releases[components] = rel
 	return rel
 }
 
-// knowsVersion is false while an inventory without kube_version could still be for a cluster of any age.
-func (p *pass) knowsVersion() bool {
-	return !p.static || p.assumed || !p.source.versions.pins.Kubernetes.IsZero()
+// KnowsVersion is false while an inventory without kube_version could still be for a cluster of any age.
+func (p *Reader) KnowsVersion() bool {
+	return !p.Static || p.Assumed || !p.Source.Versions.Pins.Kubernetes.IsZero()
 }
 
-// suit reports the settings that do not suit the version.
-func (r *reader) suit(found []release.Problem, involved ...*declaration) {
+// Suit reports the settings that do not suit the version.
+func (r *Reader) Suit(found []release.Problem, involved ...vars.Var) {
 	for _, p := range found {
 		switch {
-		case !r.knowsVersion():
+		case !r.KnowsVersion():
 		case p.Fatal:
-			r.refuse(p.Message, "", involved...)
+			r.Refuse(p.Message, "", involved...)
 		default:
-			r.warn(p.Message, "", involved...)
+			r.Warn(p.Message, "", involved...)
 		}
 	}
 }
 
-// refuseRun reports what spray cannot build but can look at: check passes with a warning, and a run stops.
-func (r *reader) refuseRun(cause, fix string, d *declaration) {
-	if !r.static {
-		r.refuse(cause, fix, d)
-		return
-	}
-	r.warn(cause, fix, d)
-	found := r.setting(d)
-	r.source.noteUnmet(Problem{Origin: found.origin, Variable: found.name, Cause: cause, Fix: fix})
+// Hosts returns a reader of each host that keep holds for, but for those that the survey has not reached.
+func (r *Reader) Hosts(keep func(Machine) bool) []HostReader {
+	return slices.DeleteFunc(slices.Clone(r.hosts), func(h HostReader) bool { return keep != nil && !keep(h.Machine) })
 }
+
+// Nodes is Hosts for those that run a kubelet.
+func (r *Reader) Nodes() []HostReader { return r.Hosts(Machine.IsNode) }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/vars"
 )
 
 // Cloud is the cloud provider of the kubelets and the control plane.
@@ -47,44 +49,34 @@ func (c Cloud) Files(p layout.Paths) []File {
 // CloudFileNames are those of Files, in the configuration directory.
 var CloudFileNames = []string{cloudConfigName, cloudAuthorityName}
 
-func (r *reader) cloud(c *Cluster) Cloud {
-	provider := cloudProvider.get(r)
-	switch inTree := r.knowsVersion() && slices.Contains(c.Release.CloudProviders, provider); {
+func (r *Reader) cloud(c *Cluster) Cloud {
+	provider := CloudProvider.Get(r)
+	switch inTree := r.KnowsVersion() && slices.Contains(c.Release.CloudProviders, provider); {
 	case provider == "" || provider == "external":
 		return Cloud{Provider: provider}
 	case inTree && provider == "openstack":
 		return r.inTreeOpenStack()
 	case inTree:
-		r.refuseRun(fmt.Sprintf("spray does not configure the in-tree %s provider, so it refuses to change this cluster", provider), useExternal, cloudProvider.declaration)
+		r.RefuseRun(fmt.Sprintf("spray does not configure the in-tree %s provider, so it refuses to change this cluster", provider), useExternal, CloudProvider)
 	default:
-		r.refuse(fmt.Sprintf("Kubernetes %s has no in-tree provider %q", c.Release.Kubernetes.Line(), provider),
-			useExternal+choose(r.knowsVersion(), "", "; or set kube_version, if the cluster is older"), cloudProvider.declaration)
+		r.Refuse(fmt.Sprintf("Kubernetes %s has no in-tree provider %q", c.Release.Kubernetes.Line(), provider),
+			useExternal+vars.If(r.KnowsVersion(), "", "; or set kube_version, if the cluster is older"), CloudProvider)
 	}
 	return Cloud{}
 }
 
-// addTo gives a component the in-tree provider. Its own extra arguments beat these.
-func (c Cloud) addTo(s Component, p layout.Paths) Component {
-	for _, f := range c.Files(p) {
-		s.Args["cloud-provider"], s.Args["cloud-config"] = c.Provider, path.Join(p.Config, cloudConfigName)
-		s.Files = append(s.Files, f)
-		s.Volumes = append(s.Volumes, Volume{choose(f.Secret, "cloud-config", "openstackcacert"), f.Path, f.Path, true})
-	}
-	return s
-}
-
-func (r *reader) inTreeOpenStack() Cloud {
+func (r *Reader) inTreeOpenStack() Cloud {
 	values := map[string]string{}
 	for _, s := range openStackLogin {
 		for _, name := range s.environment {
 			values[s.key] = cmp.Or(values[s.key], os.Getenv(name))
 		}
-		values[s.key] = s.variable.or(r, values[s.key])
+		values[s.key] = s.variable.Or(r, values[s.key])
 		if strings.ContainsFunc(values[s.key], unicode.IsControl) {
-			r.refuse(s.environment[0]+" holds a line break or another control character", "correct it", cloudProvider.declaration)
+			r.Refuse(s.environment[0]+" holds a line break or another control character", "correct it", CloudProvider)
 		}
 	}
-	r.hide(values["password"])
+	r.Hide(values["password"])
 	// Keystone takes only one of each of these.
 	if values["trust-id"] != "" {
 		values["tenant-id"], values["tenant-name"] = "", ""
@@ -94,16 +86,16 @@ func (r *reader) inTreeOpenStack() Cloud {
 	}
 
 	var config strings.Builder
-	section := func(name string, bindings []binding) {
+	section := func(name string, bindings []vars.Binding) {
 		config.WriteString("[" + name + "]\n")
-		set := bound(r, bindings)
+		set := vars.Bound(r, bindings)
 		for _, b := range bindings {
-			config.WriteString(cloudLine(b.target, set[b.target]))
+			config.WriteString(cloudLine(b.Target, set[b.Target]))
 		}
 		config.WriteString("\n")
 	}
 	section("BlockStorage", openStackStorage)
-	if openStackBalancers.get(r) {
+	if openStackBalancers.Get(r) {
 		section("LoadBalancer", openStackBalancer)
 	}
 	config.WriteString("[Global]\n")
@@ -111,7 +103,7 @@ func (r *reader) inTreeOpenStack() Cloud {
 	for _, s := range openStackLogin {
 		config.WriteString(cloudLine(s.key, values[s.key]))
 		scoped := s.key == "tenant-id" && values["tenant-name"]+values["trust-id"] != ""
-		if s.needed && values[s.key] == "" && !scoped && !r.doubted[s.variable.declaration] {
+		if s.needed && values[s.key] == "" && !scoped && !r.Doubts(s.variable) {
 			lacking = append(lacking, s.environment[0])
 		}
 	}
@@ -119,18 +111,18 @@ func (r *reader) inTreeOpenStack() Cloud {
 	cloud := Cloud{Provider: "openstack", config: []byte(config.String()), authority: r.openStackAuthority()}
 	if len(lacking) > 0 {
 		cause, fix := "openstack lacks "+strings.Join(lacking, ", ")+", without which spray changes no host", "source the project's openrc file, or set the openstack_* variables"
-		r.warn(cause, fix, cloudProvider.declaration)
-		found := r.setting(cloudProvider.declaration)
-		cloud.Fault = &Error{[]Problem{{Origin: found.origin, Variable: found.name, Cause: cause, Fix: fix}}}
+		r.Warn(cause, fix, CloudProvider)
+		found := r.Setting(CloudProvider)
+		cloud.Fault = &vars.Error{Problems: []vars.Problem{{Origin: found.Origin, Variable: found.Name, Cause: cause, Fix: fix}}}
 	}
 	return cloud
 }
 
 // openStackAuthority takes a file on this machine, or a certificate in base64.
-func (r *reader) openStackAuthority() []byte {
-	given, name := openStackCACert.get(r), os.Getenv("OS_CACERT")
+func (r *Reader) openStackAuthority() []byte {
+	given, name := openStackCACert.Get(r), os.Getenv("OS_CACERT")
 	if given != "" {
-		name = r.source.localPath(given)
+		name = r.Source.LocalPath(given)
 	}
 	if name == "" {
 		return nil
@@ -143,7 +135,7 @@ func (r *reader) openStackAuthority() []byte {
 		}
 	}
 	if err != nil {
-		r.refuse("OpenStack's authority cannot be read: "+err.Error(), "name a PEM file on this machine in OS_CACERT or openstack_cacert", openStackCACert.declaration, cloudProvider.declaration)
+		r.Refuse("OpenStack's authority cannot be read: "+err.Error(), "name a PEM file on this machine in OS_CACERT or openstack_cacert", openStackCACert, CloudProvider)
 	}
 	return content
 }
@@ -154,4 +146,12 @@ func cloudLine(key, value string) string {
 		return ""
 	}
 	return key + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value) + "\"\n"
+}
+
+// Args returns the flags that give a component the in-tree provider, if there is one.
+func (c Cloud) Args(p layout.Paths) []release.Flag {
+	if c.config == nil {
+		return nil
+	}
+	return []release.Flag{{Name: "cloud-provider", Value: c.Provider}, {Name: "cloud-config", Value: path.Join(p.Config, cloudConfigName)}}
 }

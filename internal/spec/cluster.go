@@ -3,10 +3,12 @@
 package spec
 
 import (
+	"io/fs"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 )
@@ -18,19 +20,20 @@ type Cluster struct {
 	Hosts   []*Host         // by name
 	Paths   layout.Paths    // as on the control planes
 
-	Network      Network
-	API          API
-	ControlPlane ControlPlane
-	KubeProxy    KubeProxy
-	DNS          DNS
-	Images       Images
-	Rollout      Rollout
-	Local        Local
-	Addons       Addons
-	Hooks        Hooks
-	Backups      Backups
-	Renewal      Renewal
+	Network   Network
+	API       API
+	KubeProxy KubeProxy
+	DNS       DNS
+	Images    Images
+	Rollout   Rollout
+	Hooks     Hooks
 
+	Cloud Cloud
+	// Patches are kubeadm's, in PatchesDir.
+	Patches    []File
+	PatchesDir string
+	// CertValidity and CAValidity are how long new certificates last.
+	CertValidity, CAValidity time.Duration
 	// StartTimeout bounds the wait for any one service to come up.
 	StartTimeout time.Duration
 	// Secrets are values that no output may show.
@@ -39,6 +42,8 @@ type Cluster struct {
 	Warnings []string
 	// Faults are those that do not stop the command. There are none unless the Source was narrowed.
 	Faults Faults
+
+	Parts
 
 	controlPlanes []*Host // kept, since every worker's steps ask for them
 }
@@ -55,11 +60,8 @@ type File struct {
 type KubeProxy struct {
 	Enabled bool
 	Mode    string // iptables, ipvs, nftables
-	// Scheduler is the IPVS scheduler, whose module is ip_vs_SCHEDULER; empty in the other modes.
-	Scheduler string
-	Config    []byte // a whole KubeProxyConfiguration; its kubeconfig is /var/lib/kube-proxy/kubeconfig.conf
-	// Given has the dotted paths of the fields that the inventory sets.
-	Given []string
+	// StrictARP says that, in IPVS mode, no node answers ARP for the addresses of Services.
+	StrictARP bool
 }
 
 // Images are full references.
@@ -67,26 +69,19 @@ type Images struct {
 	Repository                                         string // of the four Kubernetes images
 	APIServer, ControllerManager, Scheduler, KubeProxy string
 	CoreDNS, Flannel, Nginx                            string
+	PauseRepo                                          string // its tag goes by the host
 	PullPolicy                                         string
 }
 
 // Rollout says how running nodes are changed.
 type Rollout struct {
 	Serial int // workers at a time, at least 1
-	Drain  kube.DrainPolicy
+	Drain  DrainPolicy
 	// AlwaysCordon also drains a node that is not Ready or not schedulable.
 	AlwaysCordon bool
 	// ConfirmBefore and ConfirmAfter ask at each node of an upgrade; else the pauses apply.
 	ConfirmBefore, ConfirmAfter bool
 	PauseBefore, PauseAfter     time.Duration
-}
-
-// Local says what is written on the operator's machine.
-type Local struct {
-	Kubeconfig   bool // write ArtifactsDir/admin.conf
-	Kubectl      bool // copy a control plane's kubectl there
-	UseSSHHost   bool // its server is a control plane's SSH address
-	ArtifactsDir string
 }
 
 // ControlPlanes returns the hosts that run an API server, by name.
@@ -115,3 +110,60 @@ func (c *Cluster) where(keep func(*Host) bool) []*Host {
 
 // RolloutTimeout bounds the replacement of an add-on's pods, which goes a quarter of them at a time.
 func RolloutTimeout(c *Cluster) time.Duration { return 2 * c.StartTimeout }
+
+// DNS holds what other roles need of the cluster's DNS.
+type DNS struct {
+	Domain    string
+	ServiceIP netip.Addr
+	// PodResolvers are the servers that the kubelets give to pods, once any cache runs.
+	PodResolvers []netip.Addr
+}
+
+// Host returns the host of that name, which the cluster must have.
+func (c *Cluster) Host(name string) *Host {
+	i, _ := slices.BinarySearchFunc(c.Hosts, name, func(h *Host, name string) int { return strings.Compare(h.Name, name) })
+	return c.Hosts[i]
+}
+
+// DrainPolicy says how a node is emptied.
+type DrainPolicy struct {
+	Enabled              bool // false: only cordon
+	GracePeriod, Timeout time.Duration
+	PodSelector          string
+	Retries              int
+	RetryDelay           time.Duration
+	// Fallback deletes the pods that eviction could not move.
+	Fallback                             bool
+	FallbackGracePeriod, FallbackTimeout time.Duration
+	FallbackRetries                      int
+	UncordonOnFailure, FailOnFailure     bool
+}
+
+// Hooks are the operator's own steps, by host. A host that has none is absent.
+type Hooks map[string]HostHooks
+
+// HostHooks are one host's, by the point at which they run.
+type HostHooks struct {
+	BeforeInstall, AfterInstall, BeforeUpgrade, AfterUpgrade []Hook
+}
+
+// Hook is one of a file, some packages, and a command.
+type Hook struct {
+	File     File
+	Mode     fs.FileMode // zero: the usual one
+	Packages []string
+
+	Name, Command string
+	// The command is not needed if the path Creates exists, or if the script Unless succeeds.
+	Creates, Unless string
+	Timeout         time.Duration
+}
+
+// Surveyed returns the hosts that the graph can have nodes on.
+func Surveyed(hosts []*Host) []*Host {
+	return slices.DeleteFunc(slices.Clone(hosts), func(h *Host) bool { return h.Facts == nil })
+}
+
+func Core(c *Cluster) []*Host {
+	return slices.DeleteFunc(Surveyed(c.Hosts), func(h *Host) bool { return !h.IsCore() })
+}

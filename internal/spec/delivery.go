@@ -8,6 +8,7 @@ import (
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/vars"
 )
 
 // Delivery says how programs and images reach a host.
@@ -36,17 +37,17 @@ type Supply interface {
 	Open(bundle.Blob) (io.ReadCloser, error)
 }
 
-var imageReference = matching("an image such as registry.example/app:1.2",
+var imageReference = vars.Matching("an image such as registry.example/app:1.2",
 	`([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?`)
 
-func (r *reader) delivery() Delivery {
-	here, forced, once := viaLocalhost.get(r), viaCache.get(r), viaOneHost.get(r)
+func (r *Reader) delivery() Delivery {
+	here, forced, once := viaLocalhost.Get(r), viaCache.Get(r), viaOneHost.Get(r)
 	d := Delivery{
 		Cached: here || forced || once, Relayed: once && !here,
-		CacheDir: cacheDir.get(r), SkipImages: !fetchImages.get(r), ExtraImages: extraImages.get(r),
+		CacheDir: cacheDir.Get(r), SkipImages: !fetchImages.Get(r), ExtraImages: extraImages.Get(r),
 	}
 	if d.CacheDir != "" && !filepath.IsAbs(d.CacheDir) {
-		d.CacheDir = filepath.Join(r.source.dir, d.CacheDir)
+		d.CacheDir = filepath.Join(r.Source.Dir, d.CacheDir)
 	}
 	return d
 }
@@ -61,27 +62,26 @@ func KnownArch(arch string) bool { return machineNames[arch] != "" }
 // only for what is downloaded. With oldLibc, the hosts are such that containerd's ordinary build would not run on them.
 func (s *Source) Sketch(components release.Components, arch string, oldLibc bool) (*Cluster, error) {
 	p := s.newPass(Observed{Components: components}, true)
+	p.sketchArch, p.oldLibc = arch, oldLibc
 	defaults := p.environment(components).Defaults
 	defaults["ansible_architecture"], defaults["ansible_machine"] = machineNames[arch], machineNames[arch]
 	c := p.cluster()
-	if err := p.problems.err(); err != nil {
+	if err := p.Problems.Err(); err != nil {
 		return nil, err
 	}
 	for _, h := range c.Hosts {
-		h.Facts = &facts.Facts{Arch: arch, Machine: machineNames[arch], Glibc: choose(oldLibc, "", "99.0")}
-		r := p.hostReader(h.Name)
-		h.Downloads = hostReader{r, h}.downloads()
-		for _, d := range declarations {
-			if !p.mentions(d) || d.section != downloadVars && d.section != versionVars {
+		h.Facts = &facts.Facts{Arch: arch, Machine: machineNames[arch]}
+		r := p.On(h.Name)
+		for _, d := range vars.Declarations {
+			if !p.Mentions(d) || d.Section != DownloadVars && d.Section != VersionVars {
 				continue
 			}
-			if found := r.setting(d); found.waits {
-				r.record(p.problems, Problem{Origin: found.origin, Variable: found.name,
+			if found := r.Setting(d); found.Waits {
+				r.Add(p.Problems, vars.Problem{Origin: found.Origin, Variable: found.Name,
 					Cause: "needs a host's facts, and a bundle is made without hosts", Fix: "give it a value that needs none but the architecture"})
 			}
 		}
 	}
-	c.Addons.Helm = p.readerOf(func(m Machine) bool { return m.ControlPlane }).helm(c, false) // now that the architecture is known
-	c.Secrets = s.secretsWith(p.secrets)
-	return c, p.problems.err()
+	c.Secrets = s.secretsWith(p.Secrets)
+	return c, p.Problems.Err()
 }

@@ -8,12 +8,13 @@ import (
 
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/vars"
 )
 
 // place is a directory on a host, and the variable that moves it, if there is one.
 type place struct {
 	dir string
-	by  *variable[string]
+	by  *vars.Variable[string]
 	// what names one without a variable.
 	what string
 }
@@ -22,7 +23,7 @@ func (p place) String() string {
 	if p.by == nil {
 		return fmt.Sprintf("%s (%s)", p.what, p.dir)
 	}
-	return fmt.Sprintf("%s (%s)", p.by.name, p.dir)
+	return fmt.Sprintf("%s (%s)", p.by.Name, p.dir)
 }
 
 func fixedPlaces(what, dirs string) (all []place) {
@@ -38,7 +39,7 @@ var (
 		fixedPlaces("spray's state", steps.StateRoot),
 		fixedPlaces("the kubelet's directory", "/var/lib/kubelet /var/log/pods /var/log/containers"),
 		fixedPlaces("containerd's directory", "/etc/containerd /run/containerd /run/nri"),
-		fixedPlaces("a network plugin's directory", "/opt/cni/bin /var/lib/cni /var/lib/calico /var/log/calico /var/lib/cilium /var/lib/weave"))
+		fixedPlaces("a network plugin's directory", "/opt/cni/bin /var/lib/cni"))
 	// unmovable are the cluster's own, and must outlast a directory that the inventory moves.
 	unmovable = slices.Concat(
 		fixedPlaces("spray's state", steps.StateRoot),
@@ -53,7 +54,7 @@ var (
 // canonical follows the links that every supported system has.
 func canonical(dir string) string {
 	for link, target := range map[string]string{"/var/run": "/run", "/bin": "/usr/bin", "/sbin": "/usr/sbin", "/lib": "/usr/lib", "/lib64": "/usr/lib64"} {
-		if inside(dir, link) {
+		if vars.Inside(dir, link) {
 			return target + dir[len(link):]
 		}
 	}
@@ -61,10 +62,10 @@ func canonical(dir string) string {
 }
 
 // placeOf returns the variable's directory on the host, or its default: a fault in it is for its own reader to report.
-func (r *reader) placeOf(v *variable[string]) place {
-	dir := v.preset
-	if r.isSet(v.declaration) {
-		if given, err := v.parse(r.setting(v.declaration).value); err == nil && given != "" {
+func (r *Reader) placeOf(v *vars.Variable[string]) place {
+	dir := v.Preset
+	if r.IsSet(v) {
+		if given, err := v.Parse(r.Setting(v).Value); err == nil && given != "" {
 			dir = given
 		}
 	}
@@ -72,32 +73,32 @@ func (r *reader) placeOf(v *variable[string]) place {
 }
 
 // checkDirectories refuses a directory that spray empties if it holds one that spray keeps. paths compares those of Paths with each other.
-func (r *reader) checkDirectories(p layout.Paths) {
-	own := func(dir string, v *variable[string]) place { return place{dir: canonical(dir), by: v} }
-	data, manifests := own(p.EtcdData, etcdDataDir), own(p.Manifests, manifestDir)
+func (r *Reader) checkDirectories(p layout.Paths) {
+	own := func(dir string, v *vars.Variable[string]) place { return place{dir: canonical(dir), by: v} }
+	data, manifests := own(p.EtcdData, EtcdDataDir), own(p.Manifests, manifestDir)
 	emptied := []place{own(p.ContainerdRoot, containerdRoot), own(p.ContainerdState, containerdState), data, manifests}
 	settings := []place{own(p.Bin, binDir), own(p.Config, configDir), own(p.Certs, certDir)}
-	stored := []place{r.placeOf(etcdBackupDir), r.placeOf(localPathRoot), r.placeOf(auditLogDir)}
+	stored := []place{r.placeOf(EtcdBackupDir), r.placeOf(LocalPathRoot), r.placeOf(AuditLogDir)}
 	holds := func(outer place, kept ...place) {
 		for _, inner := range kept {
 			// An etcd host says more of backups in its data directory.
-			if !inside(inner.dir, outer.dir) || outer.by == etcdDataDir && inner.by == etcdBackupDir {
+			if !vars.Inside(inner.dir, outer.dir) || outer.by == EtcdDataDir && inner.by == EtcdBackupDir {
 				continue
 			}
-			var involved []*declaration
-			for _, v := range []*variable[string]{inner.by, outer.by} {
+			var involved []vars.Var
+			for _, v := range []*vars.Variable[string]{inner.by, outer.by} {
 				if v != nil {
-					involved = append(involved, v.declaration)
+					involved = append(involved, v)
 				}
 			}
-			r.refuse(fmt.Sprintf("%s holds %s, which would be deleted with it", outer, inner), "keep them apart", involved...)
+			r.Refuse(fmt.Sprintf("%s holds %s, which would be deleted with it", outer, inner), "keep them apart", involved...)
 			return
 		}
 	}
 	for _, outer := range emptied {
 		holds(outer, slices.Concat(stored, unmovable)...)
-		if i := slices.IndexFunc(systemTrees, func(tree string) bool { return inside(outer.dir, tree) }); i >= 0 {
-			r.refuse(fmt.Sprintf("%s holds other files, and reset would delete them", systemTrees[i]), "give a directory of its own", outer.by.declaration)
+		if i := slices.IndexFunc(systemTrees, func(tree string) bool { return vars.Inside(outer.dir, tree) }); i >= 0 {
+			r.Refuse(fmt.Sprintf("%s holds other files, and reset would delete them", systemTrees[i]), "give a directory of its own", outer.by)
 		}
 	}
 	for _, outer := range alwaysEmptied {
@@ -105,4 +106,23 @@ func (r *reader) checkDirectories(p layout.Paths) {
 	}
 	// spray's state goes also where containerd stays.
 	holds(alwaysEmptied[0], emptied[:2]...)
+}
+
+// sharedDirs hold other programs' files, so the cluster cannot own them.
+var sharedDirs = strings.Fields(`/ /bin /boot /dev /etc /etc/ssl /etc/pki /etc/ssh /etc/systemd /etc/systemd/system /home /lib /lib64 /media /mnt /opt /proc /root
+	/run /sbin /srv /sys /tmp /usr /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local /usr/local/bin /usr/local/etc /usr/local/lib /usr/local/sbin /usr/local/share
+	/var/local /var/opt /var/www /usr/sbin /usr/share /var /var/backups /var/cache /var/lib /var/lib/docker /var/lib/kubelet /var/log /var/run /var/tmp`)
+
+// OwnDir is a directory that reset deletes.
+var OwnDir = vars.Kind[string]{Name: "a directory of its own", Parse: func(v vars.Value) (string, error) {
+	dir, err := vars.PlainDir.Parse(v)
+	if err == nil && (slices.Contains(sharedDirs, canonical(dir)) || path.Dir(dir) == "/home" || vars.Inside(dir, "/proc") || vars.Inside(dir, "/sys") || vars.Inside(dir, "/dev")) {
+		return "", &vars.Misfit{Cause: fmt.Sprintf("%s holds other files, and reset would delete them", dir), Fix: "give a directory of its own"}
+	}
+	return dir, err
+}}
+
+// EmptiedByReset makes known further paths that must hold nothing that is kept. It is for a package's initialization.
+func EmptiedByReset(what string, paths ...string) {
+	alwaysEmptied = append(alwaysEmptied, fixedPlaces(what, strings.Join(paths, " "))...)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/vars"
 )
 
 // Downloads are the host's files, for its architecture.
@@ -32,21 +33,20 @@ type Download struct {
 	Installed bool
 }
 
-func (h hostReader) downloads() Downloads {
-	r, rel := h.reader, h.Release
-	arch, static := "amd64", false
+func (h HostReader) downloads() Downloads {
+	r, rel := h.Reader, h.Release
+	arch, static := h.Arch(), h.oldLibc && release.ContainerdTraits(rel.Containerd).NeedsStatic(release.Version{})
 	if h.Facts != nil {
-		arch = cmp.Or(h.Facts.Arch, h.Facts.Machine)    // the host checks refuse an unsupported one by name
 		glibc, _ := release.ParseVersion(h.Facts.Glibc) // zero for another libc
 		static = release.ContainerdTraits(rel.Containerd).NeedsStatic(glibc)
 	}
-	static = staticContainerd.or(r, static)
-	mirror := release.Sources{GitHub: r.hideLogin(gitHubURL.get(r)), DLK8s: r.hideLogin(dlK8sURL.get(r))}
+	static = staticContainerd.Or(r, static)
+	mirror := release.Sources{GitHub: r.HideLogin(GitHubURL.Get(r)), DLK8s: r.HideLogin(dlK8sURL.Get(r))}
 	get := func(a artifact, from func(release.Sources, release.Version, string) release.Download) Download {
-		v := *a.pin.field(&rel.Components)
-		return h.download(a, v, arch, from(mirror, v, arch), from(release.Sources{}, v, arch))
+		v := *a.Pin.Field(&rel.Components)
+		return h.Download(a, v, arch, from(mirror, v, arch), from(release.Sources{}, v, arch))
 	}
-	d := Downloads{SkipTLSVerify: !validateCerts.get(r), Delivery: r.delivery()}
+	d := Downloads{SkipTLSVerify: !validateCerts.Get(r), Delivery: r.delivery()}
 	if h.EtcdMember {
 		d.Etcd = get(etcdFile, release.Sources.Etcd)
 	}
@@ -64,17 +64,17 @@ func (h hostReader) downloads() Downloads {
 	return d
 }
 
-func (h hostReader) download(a artifact, v release.Version, arch string, mirrored, publisher release.Download) Download {
-	r := h.reader
+func (h HostReader) Download(a artifact, v release.Version, arch string, mirrored, publisher release.Download) Download {
+	r := h.Reader
 	d := Download{
 		Name:         publisher.Name,
 		Version:      v.String(),
-		URL:          r.hideLogin(a.url.or(r, mirrored.URL)),
+		URL:          r.HideLogin(a.url.Or(r, mirrored.URL)),
 		Checksum:     h.checksum(a, v, arch),
 		ChecksumName: publisher.File(),
-		ChecksumVar:  a.checksum.name,
+		ChecksumVar:  a.checksum.Name,
 		Members:      publisher.Members,
-		Installed:    h.seen.Kept[h.Name].Programs[publisher.Name] == v,
+		Installed:    h.Seen.Kept[h.Name].Programs[publisher.Name] == v,
 	}
 	// A URL of the inventory's decides which build it is.
 	if d.Name == "containerd" && d.URL != mirrored.URL && strings.Contains(d.URL, "/containerd-") {
@@ -82,35 +82,35 @@ func (h hostReader) download(a artifact, v release.Version, arch string, mirrore
 		d.ChecksumName = publisher.File()
 	}
 	d.ChecksumURLs = slices.Compact([]string{publisher.ChecksumBeside(d.URL), publisher.ChecksumURL})
-	if pinned := *a.pin.field(&h.source.versions.standard); pinned != v && namesVersion(d.URL, pinned) && !namesVersion(d.URL, v) && r.isSet(a.url.declaration) {
-		r.refuse(fmt.Sprintf("names %s, but %s is needed", pinned.Bare(), v.Bare()), fmt.Sprintf("write the version as {{ %s }}", a.pin.name), a.url.declaration)
+	if pinned := *a.Pin.Field(&h.Source.Versions.standard); pinned != v && NamesVersion(d.URL, pinned) && !NamesVersion(d.URL, v) && r.IsSet(a.url) {
+		r.Refuse(fmt.Sprintf("names %s, but %s is needed", pinned.Bare(), v.Bare()), fmt.Sprintf("write the version as {{ %s }}", a.Pin.Name), a.url)
 	}
 	return d
 }
 
-// namesVersion tells 1.30.1 from 1.30.14.
-func namesVersion(url string, v release.Version) bool {
+// NamesVersion tells 1.30.1 from 1.30.14.
+func NamesVersion(url string, v release.Version) bool {
 	return slices.ContainsFunc(strings.FieldsFunc(url, func(c rune) bool { return c != '.' && (c < '0' || c > '9') }),
 		func(number string) bool { return strings.Trim(number, ".") == v.Bare() })
 }
 
 // checksum returns the inventory's checksum for this very version, if it has one.
-func (h hostReader) checksum(a artifact, v release.Version, arch string) string {
-	r := h.reader
-	if sum := a.checksum.get(r); sum != "" {
+func (h HostReader) checksum(a artifact, v release.Version, arch string) string {
+	r := h.Reader
+	if sum := a.checksum.Get(r); sum != "" {
 		stale := h.staleChecksum(a, v)
 		if stale == "" {
 			return sum
 		}
-		r.warn(stale, "list checksums by version in "+a.checksums.name, a.checksum.declaration)
+		r.Warn(stale, "list checksums by version in "+a.checksums.Name, a.checksum)
 	}
-	byVersion := a.checksums.get(r)[arch]
+	byVersion := a.checksums.Get(r)[arch]
 	for _, key := range []string{v.Bare(), v.String()} {
 		// Kubespray's tables have 0 where there is no build.
-		if entry := byVersion[key]; !entry.blank() && !entry.is("0") {
-			sum, err := checksum.parse(entry)
+		if entry := byVersion[key]; !entry.Blank() && !entry.Is("0") {
+			sum, err := vars.Checksum.Parse(entry)
 			if err != nil {
-				r.refuse(fmt.Sprintf("%s, %s %v", arch, key, err), "give "+checksum.name, a.checksums.declaration)
+				r.Refuse(fmt.Sprintf("%s, %s %v", arch, key, err), "give "+vars.Checksum.Name, a.checksums)
 			}
 			return sum
 		}
@@ -118,18 +118,18 @@ func (h hostReader) checksum(a artifact, v release.Version, arch string) string 
 	return ""
 }
 
-func (r *reader) images(rel release.Release) Images {
-	kube, core := kubeRepo.get(r), kubeadmRepo.get(r)
+func (r *Reader) images(rel release.Release) Images {
+	kube, core := KubeRepo.Get(r), kubeadmRepo.Get(r)
 	for _, retired := range []string{"gcr.io/google-containers", "gcr.io/google_containers", "k8s.gcr.io"} {
 		if kube == retired || core == retired {
-			r.warn(retired+" is retired and has no recent images", "remove it, to use "+release.DefaultKubeRepo, kubeadmRepo.declaration, kubeRepo.declaration)
+			r.Warn(retired+" is retired and has no recent images", "remove it, to use "+release.DefaultKubeRepo, kubeadmRepo, KubeRepo)
 		}
 	}
 	own := rel.Images(release.Repos{Kube: core})
-	others := rel.Images(release.Repos{Kube: kube, Docker: dockerRepo.get(r)})
-	name := func(image release.Image, repo, tag *variable[string]) string {
-		if image.Repo = repo.or(r, image.Repo); tag != nil {
-			image.Tag = tag.or(r, image.Tag)
+	others := rel.Images(release.Repos{Kube: kube, Docker: DockerRepo.Get(r)})
+	name := func(image release.Image, repo, tag *vars.Variable[string]) string {
+		if image.Repo = repo.Or(r, image.Repo); tag != nil {
+			image.Tag = tag.Or(r, image.Tag)
 		}
 		return image.String()
 	}
@@ -142,6 +142,15 @@ func (r *reader) images(rel release.Release) Images {
 		CoreDNS:           name(others.CoreDNS, coreDNSRepo, coreDNSTag),
 		Flannel:           name(others.Flannel, flannelRepo, flannelTag),
 		Nginx:             name(others.Nginx, nginxRepo, nil),
-		PullPolicy:        pullPolicy.get(r),
+		PauseRepo:         pauseRepo.Or(r, kube+"/pause"),
+		PullPolicy:        pullPolicy.Get(r),
 	}
+}
+
+// Arch returns the architecture of the host's downloads. The host checks refuse an unsupported one by name.
+func (h HostReader) Arch() string {
+	if h.Facts == nil {
+		return cmp.Or(h.sketchArch, "amd64")
+	}
+	return cmp.Or(h.Facts.Arch, h.Facts.Machine)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 )
 
@@ -46,38 +47,40 @@ var helpers = map[string]any{
 
 var declaredDefaults = sync.OnceValue(func() map[string]any {
 	defaults := maps.Clone(helpers)
-	for _, d := range declarations {
-		if d.fallback != "" {
-			defaults[d.name] = typed(d.fallback)
+	for _, d := range vars.Declarations {
+		if d.Fallback != "" {
+			defaults[d.Name] = typed(d.Fallback)
 		}
 	}
 	return defaults
 })
 
 // environment returns what lies under the inventory's variables, for hosts with these versions.
-func (p *pass) environment(c release.Components) *inventory.Environment {
+func (p *Reader) environment(c release.Components) *inventory.Environment {
 	if known, ok := p.environments[c]; ok {
 		return known
 	}
 	defaults := maps.Clone(declaredDefaults())
-	for d, written := range p.observed {
-		defaults[d.name] = typed(written)
+	for d, written := range p.Observed {
+		defaults[d.Name] = typed(written)
 	}
 	for _, pin := range pins {
-		defaults[pin.name] = choose(pin.tagged && p.source.versions.tagged, "v", "") + pin.field(&c).Bare()
+		defaults[pin.Name] = vars.If(pin.tagged && p.Source.Versions.tagged, "v", "") + pin.Field(&c).Bare()
 	}
-	for _, name := range pauseTag.spellings {
+	for _, name := range pauseTag.Spellings {
 		defaults[name] = c.Pause
 	}
-	defaults[nginxTag.name] = c.Nginx
-	addonVersions(defaults, c.Kubernetes, p.source.versions.tagged)
-	defaults["kube_major_version"] = choose(p.source.versions.tagged, "v", "") + c.Kubernetes.Line()
+	defaults[nginxTag.Name] = c.Nginx
+	for v, suiting := range defaultVersions {
+		defaults[v.Name] = vars.If(p.Source.Versions.tagged, "v", "") + suiting(c.Kubernetes).Bare()
+	}
+	defaults["kube_major_version"] = vars.If(p.Source.Versions.tagged, "v", "") + c.Kubernetes.Line()
 	defaults["coredns_image_is_namespaced"] = c.CoreDNS.AtLeast(1, 8)
 	defaults["fallback_ips"] = p.fallbackIPs()
 
 	env := &inventory.Environment{Defaults: defaults, Facts: p.factsOf}
-	if !p.static {
-		env.Overrides, env.WriteFiles = p.source.versions.inUse(c), p.source.keepsPasswords
+	if !p.Static {
+		env.Overrides, env.WriteFiles = p.Source.Versions.inUse(c), p.Source.keepsPasswords
 	}
 	p.environments[c] = env
 	return env
@@ -96,15 +99,15 @@ func typed(written string) any {
 	return written
 }
 
-func (p *pass) fallbackIPs() any {
-	if p.static {
+func (p *Reader) fallbackIPs() any {
+	if p.Static {
 		return "{{ ansible_default_ipv4 }}" // so that its users wait for facts
 	}
-	ips := make(map[string]any, len(p.source.machines))
-	for name, ip := range p.seen.Addresses {
-		ips[name] = addressText(ip)
+	ips := make(map[string]any, len(p.Source.machines))
+	for name, ip := range p.Seen.Addresses {
+		ips[name] = AddressText(ip)
 	}
-	for name, f := range p.seen.Facts {
+	for name, f := range p.Seen.Facts {
 		if f != nil && f.DefaultRoute.Prefix.IsValid() {
 			ips[name] = f.DefaultRoute.Prefix.Addr().String()
 		}
@@ -113,16 +116,16 @@ func (p *pass) fallbackIPs() any {
 }
 
 // factsOf returns a host's facts under Ansible's names.
-func (p *pass) factsOf(host string) (map[string]any, bool) {
+func (p *Reader) factsOf(host string) (map[string]any, bool) {
 	if known, ok := p.facts[host]; ok {
 		return known, true
 	}
-	if f := p.seen.Facts[host]; f != nil {
+	if f := p.Seen.Facts[host]; f != nil {
 		p.facts[host] = ansibleFacts(f)
 		return p.facts[host], true
 	}
 	// A stray is in its groups, so a template that goes through them must find its address.
-	if address, ok := p.source.strays[host]; ok {
+	if address, ok := p.Source.strays[host]; ok {
 		return map[string]any{"ip": address, "access_ip": address, "ansible_host": address, "ansible_default_ipv4": map[string]any{"address": address}}, true
 	}
 	return nil, false
@@ -148,10 +151,10 @@ func ansibleFacts(f *facts.Facts) map[string]any {
 		"ansible_fqdn":                       f.FQDN,
 		"ansible_domain":                     domain,
 		"ansible_os_family":                  f.OS.Family,
-		"ansible_distribution":               choose(known, distribution, f.OS.ID),
+		"ansible_distribution":               vars.If(known, distribution, f.OS.ID),
 		"ansible_distribution_version":       f.OS.Version,
 		"ansible_distribution_major_version": major,
-		"ansible_service_mgr":                choose(f.Systemd, "systemd", "service"),
+		"ansible_service_mgr":                vars.If(f.Systemd, "systemd", "service"),
 		"ansible_processor_vcpus":            f.CPUs,
 		"ansible_processor_nproc":            f.CPUs,
 		"ansible_memtotal_mb":                f.MemoryMB,
@@ -183,4 +186,15 @@ func ipv4Facts(a facts.Address) map[string]any {
 		"interface": a.Interface,
 		"mtu":       a.MTU,
 	}
+}
+
+var defaultVersions = map[*vars.Variable[release.Version]]func(kubernetes release.Version) release.Version{}
+
+// DefaultVersion lets templates name a version that the inventory leaves unset, and returns v. With a nil suiting,
+// that is v's declared default. It is for a package's initialization.
+func DefaultVersion(v *vars.Variable[release.Version], suiting func(kubernetes release.Version) release.Version) *vars.Variable[release.Version] {
+	if defaultVersions[v] = suiting; suiting == nil {
+		defaultVersions[v] = func(release.Version) release.Version { return v.Preset }
+	}
+	return v
 }

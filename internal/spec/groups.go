@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 )
 
@@ -23,15 +25,15 @@ var (
 )
 
 // arrangeGroups makes both spellings of each group exist, for group_vars and for templates.
-func (p *pass) arrangeGroups() {
-	inv := p.source.inv
+func (p *Reader) arrangeGroups() {
+	inv := p.Inv
 	add := func(name string, children ...string) {
 		if err := inv.AddGroup(name, children...); err != nil {
-			problem := Problem{Cause: err.Error()}
+			problem := vars.Problem{Cause: err.Error()}
 			if placed, ok := errors.AsType[*inventory.Error](err); ok {
-				problem = Problem{Origin: placed.Origin.String(), Cause: placed.Err.Error()}
+				problem = vars.Problem{Origin: placed.Origin.String(), Cause: placed.Err.Error()}
 			}
-			p.problems.add(problem)
+			p.Problems.Add(problem)
 		}
 	}
 	written := inv.Groups()
@@ -52,7 +54,7 @@ func (p *pass) arrangeGroups() {
 func (s *Source) members(groups ...string) map[string]bool {
 	hosts := map[string]bool{}
 	for _, group := range groups {
-		for _, host := range s.inv.Members(group) {
+		for _, host := range s.Inv.Members(group) {
 			hosts[host] = true
 		}
 	}
@@ -60,62 +62,116 @@ func (s *Source) members(groups ...string) map[string]bool {
 }
 
 // findMachines settles names and roles.
-func (p *pass) findMachines() {
-	s := p.source
+func (p *Reader) findMachines() {
+	s := p.Source
 	controlPlanes, workers, members := s.members(controlPlaneGroup), s.members(workerGroup), s.members(etcdGroup)
 	inCluster, ungrouped := s.members(clusterGroups...), s.members("ungrouped")
-	groups := s.inv.Groups()
-	for _, name := range slices.Sorted(slices.Values(s.inv.Hosts())) {
+	groups := s.Inv.Groups()
+	for _, name := range slices.Sorted(slices.Values(s.Inv.Hosts())) {
 		m := Machine{Name: name, ControlPlane: controlPlanes[name], Worker: workers[name], EtcdMember: members[name]}
 		switch hasRole := m.IsNode() || m.EtcdMember; {
 		case (hasRole || inCluster[name]) && slices.Contains(groups, name) && p.standsForGroup(name):
-			p.problems.add(Problem{Origin: s.inv.HostOrigin(name).String(), Cause: name + " is a group, but is listed as a host",
+			p.Problems.Add(vars.Problem{Origin: s.Inv.HostOrigin(name).String(), Cause: name + " is a group, but is listed as a host",
 				Fix: "list it under children: in an INI file, in a section such as [etcd:children]"})
 			p.mislisted = true
 		case hasRole:
 			s.machines = append(s.machines, m)
 		case inCluster[name] || ungrouped[name] && name != bastionHost && name != "localhost":
-			p.warnings.add(Problem{Hosts: []string{name}, Cause: "has no role, so spray leaves it alone", Fix: "add it to kube_control_plane, kube_node or etcd"})
+			p.Warnings.Add(vars.Problem{Hosts: []string{name}, Cause: "has no role, so spray leaves it alone", Fix: "add it to kube_control_plane, kube_node or etcd"})
 		}
 	}
 	roles := []string{controlPlaneGroup, workerGroup, "kube-master"}
 	for _, group := range groups {
-		hint := nearest(group, roles, "")
-		if hint != "" && slices.ContainsFunc(s.inv.Members(group), func(host string) bool { return !controlPlanes[host] && !workers[host] }) {
-			p.warnings.add(Problem{Origin: s.inv.GroupOrigin(group).String(), Cause: fmt.Sprintf("the group %s gives its hosts no role", group), Fix: hint})
+		hint := vars.Nearest(group, roles, "")
+		if hint != "" && slices.ContainsFunc(s.Inv.Members(group), func(host string) bool { return !controlPlanes[host] && !workers[host] }) {
+			p.Warnings.Add(vars.Problem{Origin: s.Inv.GroupOrigin(group).String(), Cause: fmt.Sprintf("the group %s gives its hosts no role", group), Fix: hint})
 		}
 	}
 }
 
 // standsForGroup tells a misplaced group from a host that only shares its name, as in "[etcd] etcd".
-func (p *pass) standsForGroup(name string) bool {
-	if slices.Contains(p.source.inv.Members(name), name) && !strings.Contains(name, "_") && !slices.Contains([]string{"kube-master", "kube-node", "k8s-cluster"}, name) {
+func (p *Reader) standsForGroup(name string) bool {
+	if slices.Contains(p.Inv.Members(name), name) && !strings.Contains(name, "_") && !slices.Contains([]string{"kube-master", "kube-node", "k8s-cluster"}, name) {
 		return false
 	}
-	vars := p.source.inv.Scope(name, nil)
-	return !slices.ContainsFunc(sshHost.spellings, func(address string) bool {
+	vars := p.Inv.Scope(name, nil)
+	return !slices.ContainsFunc(sshHost.Spellings, func(address string) bool {
 		_, set := vars.Origin(address)
 		return set
 	})
 }
 
 // checkRoles reports whether there is enough of a cluster to describe.
-func (p *pass) checkRoles(c *Cluster) bool {
+func (p *Reader) checkRoles(c *Cluster) bool {
 	for group, hosts := range map[string][]*Host{controlPlaneGroup: c.ControlPlanes(), etcdGroup: c.EtcdHosts()} {
-		problem := Problem{Origin: p.source.inv.GroupOrigin(group).String(), Cause: "the group " + group + " has no hosts", Fix: "add at least one"}
+		problem := vars.Problem{Origin: p.Inv.GroupOrigin(group).String(), Cause: "the group " + group + " has no hosts", Fix: "add at least one"}
 		switch {
 		case len(hosts) > 0 || p.mislisted:
 			continue
-		case len(p.seen.Without) > 0:
+		case len(p.Seen.Without) > 0:
 			problem.Cause, problem.Fix = "the group "+group+" would be left with no hosts", "add another first"
 		case group == etcdGroup:
 			problem.Fix = "add an odd number; the control planes will do"
 		}
-		p.problems.add(problem)
+		p.Problems.Add(problem)
 	}
 	if n := len(c.EtcdHosts()); n > 0 && n%2 == 0 {
-		p.warnings.add(Problem{Origin: p.source.inv.GroupOrigin(etcdGroup).String(),
+		p.Warnings.Add(vars.Problem{Origin: p.Inv.GroupOrigin(etcdGroup).String(),
 			Cause: fmt.Sprintf("etcd has %d members, which survive no more failures than %d", n, n-1), Fix: "use an odd number"})
 	}
 	return len(c.ControlPlanes()) > 0
+}
+
+// checkReach warns of variables that are set only for hosts on which they are not read.
+func (p *Reader) checkReach() {
+	controlPlanes := p.readerOf(Machine.IsControlPlane)
+	members := p.readerOf(Machine.IsEtcdMember)
+	others := p.readerOf(func(m Machine) bool { return !m.ControlPlane })
+	if len(controlPlanes.Scopes) == 0 || len(members.Scopes) == 0 {
+		return
+	}
+	workers := p.Source.members(workerGroup)
+	for _, d := range vars.Declarations {
+		switch {
+		case !p.Mentions(d) || d.Anywhere:
+		case d.Section == EtcdVars && !members.IsSet(d) && controlPlanes.IsSet(d):
+			controlPlanes.Warn("has no effect, since no etcd host has it", "set it for the group etcd, or for all", d)
+		case !d.Section.PerHost:
+			theirs := controlPlanes.Setting(d)
+			for _, s := range others.Scopes {
+				// An etcd host of its own rightly misses what k8s_cluster overrides.
+				found := s.Find(d)
+				if found.Set() && found.Origin != theirs.Origin && string(found.Value.JSON) != string(theirs.Value.JSON) && (workers[s.Host] || !theirs.Set()) {
+					p.Warnings.Add(vars.Problem{Origin: found.Origin, Variable: found.Name,
+						Cause: "has no effect here: it is one setting for the whole cluster, and is read on the control planes", Fix: "set it for k8s_cluster"})
+				}
+			}
+		}
+	}
+}
+
+// placeEtcd settles whether etcd is stacked. The control planes are then its members.
+func (p *Reader) placeEtcd() {
+	s := p.Source
+	rel, _ := release.For(release.Default())
+	p.Seen.Components = rel.Components
+	// Inventories set it for any of several groups, so one host that has it is enough.
+	for _, m := range s.machines {
+		if m.ControlPlane || m.EtcdMember {
+			r := p.On(m.Name)
+			r.beforeSurvey(etcdType, etcdByKubeadm)
+			kind, old := etcdType.Get(r), etcdByKubeadm.Get(r)
+			s.stackedEtcd = s.stackedEtcd || kind == "kubeadm" || old
+			s.etcdInDocker = s.etcdInDocker || kind == "docker"
+		}
+	}
+	if !s.stackedEtcd {
+		return
+	}
+	for i, m := range s.machines {
+		if s.machines[i].EtcdMember = m.ControlPlane; m.EtcdMember && !m.ControlPlane {
+			p.Warnings.Add(vars.Problem{Hosts: []string{m.Name}, Cause: "gets no etcd, which runs on the control planes with etcd_deployment_type: kubeadm", Fix: "take it out of the group etcd"})
+		}
+	}
+	s.machines = slices.DeleteFunc(s.machines, func(m Machine) bool { return !m.IsNode() })
 }

@@ -33,19 +33,19 @@ type Host struct {
 	// IP is what services bind; AccessIP is what other hosts dial.
 	IP, AccessIP netip.Addr
 
-	Release    release.Release // this host's kubelet, etcd and containerd
-	Downloads  Downloads
-	Proxy      HTTPProxy
-	System     System
-	Runtime    Runtime
-	Containerd Containerd
-	Kubelet    Kubelet
-	Etcd       Etcd
+	Release   release.Release // this host's kubelet, etcd and containerd
+	Downloads Downloads
+	Proxy     HTTPProxy
+	Runtime   Runtime
+	// Registries and Logins are where images come from, also for the operator's machine.
+	Registries []Registry
+	Logins     []Login
+	PodDNS     PodDNS
 	Nginx      string // the image of its proxy to the API servers
-	Labels     map[string]string
-	Taints     []Taint
 	// APIOnOwnIP says that the host's API server listens on IP alone, and not on every address.
 	APIOnOwnIP bool
+
+	Parts
 }
 
 // HTTPProxy is how a host reaches the internet. NoProxy names no worker, so that adding one changes no other.
@@ -58,33 +58,6 @@ type HTTPProxy struct {
 
 // Secret reports whether the addresses must be kept from a host's ordinary users.
 func (p HTTPProxy) Secret() bool { return p.Vaulted || strings.Contains(p.HTTP+p.HTTPS, "@") }
-
-// System is the preparation of the operating system.
-type System struct {
-	SetHostname  bool
-	DisableSwap  bool
-	SELinux      string // enforcing, permissive, disabled
-	SysctlFile   string
-	Sysctls      map[string]string // the operator's additions
-	IgnoreChecks bool              // failed host checks only warn
-	ProbePorts   bool
-}
-
-// Containerd holds the runtime's settings.
-type Containerd struct {
-	Snapshotter   string
-	SystemdCgroup bool
-	Pause         string            // the image
-	RuntimeArgs   map[string]string // further keys of the CRI runtime plugin, with TOML values
-	Registries    []Registry
-	Logins        []Login
-	// UnprivilegedPorts and UnprivilegedICMP let a pod's ordinary user bind low ports, and ping.
-	UnprivilegedPorts, UnprivilegedICMP bool
-	// Limits are lines of its unit. KeptLimits are those of them that come from an earlier installer.
-	Limits, KeptLimits map[string]string
-	// Kept is that installer's configuration, in TOML. It counts where nothing else here does.
-	Kept []byte
-}
 
 // Registry says where the images of one registry come from.
 type Registry struct {
@@ -107,25 +80,6 @@ type Login struct {
 	Registry, Username, Password, Auth string
 }
 
-// Etcd holds one member's settings.
-type Etcd struct {
-	MemberName string // empty: keep the running member's, or use the node name
-	// ListenIP and AdvertiseIP default to the host's IP and AccessIP.
-	ListenIP, AdvertiseIP netip.Addr
-	// Env holds the tuning variables, ETCD_ prefix included, in the form that its version takes.
-	Env map[string]string
-	// Given has the settings and feature gates that the inventory decides, also those that it turns off.
-	Given map[string]bool
-	// Secret names those of Env that hold a secret, for a stacked member.
-	Secret    []string
-	CertNames []string // further names and addresses
-	BackupDir string
-	Image     string // of a stacked member
-}
-
-// Taint is a Node's taint.
-type Taint struct{ Key, Value, Effect string }
-
 // EtcdMemberPair names the certificate with which a member serves clients.
 func EtcdMemberPair(m Machine) layout.PairFiles {
 	return layout.EtcdPairIn(m.Paths, "member-"+m.Name, "etcd/server")
@@ -140,3 +94,29 @@ func EtcdPeerPair(m Machine) layout.PairFiles {
 func EtcdAdminPair(m Machine) layout.PairFiles {
 	return layout.EtcdPairIn(m.Paths, "admin-"+m.Name, "etcd/healthcheck-client")
 }
+
+// IsControlPlane reports whether the machine runs an API server.
+func (m Machine) IsControlPlane() bool { return m.ControlPlane }
+
+// IsEtcdMember reports whether the machine runs etcd.
+func (m Machine) IsEtcdMember() bool { return m.EtcdMember }
+
+// PodDNS is what a node's kubelet gives its pods to resolve names with.
+type PodDNS struct {
+	Servers []netip.Addr
+	// Cache, if valid, replaces Servers once it answers on the node.
+	Cache netip.Addr
+	// ResolvConf, if set, is the file that must be given to them.
+	ResolvConf string
+	// Forwarded says that CoreDNS forwards to the servers in that file.
+	Forwarded bool
+}
+
+// Volume is a host path mounted into a static pod.
+type Volume struct {
+	Name, HostPath, MountPath string
+	ReadOnly                  bool
+}
+
+// IsCore reports whether every command needs the machine: it holds keys or data.
+func (m Machine) IsCore() bool { return m.ControlPlane || m.EtcdMember }

@@ -9,31 +9,22 @@ import (
 	"strings"
 
 	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/vars"
 )
 
-// shared is what every host takes from the cluster's settings.
-type shared struct {
-	*Cluster
-	all           *reader
-	pauseRepo     string
-	externalCloud bool
-	noProxy       []string
-}
-
-func (r *reader) shared(c *Cluster) *shared {
-	s := &shared{Cluster: c, all: r, pauseRepo: pauseRepo.or(r, kubeRepo.get(r)+"/pause"), externalCloud: cloudProvider.get(r) == "external"}
-	domain := c.DNS.Domain
-	s.noProxy = []string{"localhost", "127.0.0.1", "::1", c.Network.Services.String(), c.Network.Pods.String(), c.API.ServiceIP.String(), ".svc", "." + domain}
+// unproxied returns what every host reaches without its HTTP proxy.
+func unproxied(c *Cluster) []string {
+	all := []string{"localhost", "127.0.0.1", "::1", c.Network.Services.String(), c.Network.Pods.String(), c.API.ServiceIP.String(), ".svc", "." + c.DNS.Domain}
 	if name, _, err := net.SplitHostPort(c.API.Balancer); err == nil {
-		s.noProxy = append(s.noProxy, name, addressText(c.API.BalancerAddress))
+		all = append(all, name, AddressText(c.API.BalancerAddress))
 	}
 	for _, h := range c.ControlPlanes() {
-		s.noProxy = append(s.noProxy, h.NodeName, addressText(h.IP), addressText(h.AccessIP))
+		all = append(all, h.NodeName, AddressText(h.IP), AddressText(h.AccessIP))
 	}
-	return s
+	return all
 }
 
-func addressText(ip netip.Addr) string {
+func AddressText(ip netip.Addr) string {
 	if !ip.IsValid() {
 		return ""
 	}
@@ -41,31 +32,29 @@ func addressText(ip netip.Addr) string {
 }
 
 // addresses settles IP and AccessIP. The SSH address plays no part: it may be on another network.
-func (h hostReader) addresses() {
-	r := h.reader
-	known := h.seen.Addresses[h.Name]
+func (h HostReader) addresses() {
+	r := h.Reader
+	known := h.Seen.Addresses[h.Name]
 	if h.Facts == nil {
 		// The values may need facts, which is no fault on a host that the run leaves alone.
-		given, _, _ := nodeIP.on(r, r.scopes[0])
-		access, _, _ := nodeAccessIP.on(r, r.scopes[0])
-		h.IP = cmp.Or(given, known)
-		h.AccessIP = cmp.Or(access, h.IP)
+		h.IP = cmp.Or(NodeIP.Peek(r), known)
+		h.AccessIP = cmp.Or(nodeAccessIP.Peek(r), h.IP)
 		return
 	}
-	given, set := nodeIP.lookup(r)
+	given, set := NodeIP.Lookup(r)
 	if h.IP = given; !set {
 		h.IP = usualAddress(h.Facts, known)
 	}
 	switch {
 	case set:
-		h.mustHave(given, nodeIP.declaration)
+		h.MustHave(given, NodeIP)
 		if given != known && hasAddress(h.Facts, known) && hasAddress(h.Facts, given) {
-			r.warn(fmt.Sprintf("is %s, but the cluster knows the host as %s", given, known), "to move a host to another address, remove it and add it again", nodeIP.declaration)
+			r.Warn(fmt.Sprintf("is %s, but the cluster knows the host as %s", given, known), "to move a host to another address, remove it and add it again", NodeIP)
 		}
 	case !h.IP.IsValid():
-		r.refuse("is unset, and the host has no default route to take an address from", "set it to one of "+addressList(h.Facts), nodeIP.declaration)
+		r.Refuse("is unset, and the host has no default route to take an address from", "set it to one of "+addressList(h.Facts), NodeIP)
 	}
-	h.AccessIP = nodeAccessIP.or(r, h.IP)
+	h.AccessIP = nodeAccessIP.Or(r, h.IP)
 }
 
 // usualAddress is a host's address while ip is unset.
@@ -83,9 +72,9 @@ func hasAddress(f *facts.Facts, ip netip.Addr) bool {
 	return ip.IsValid() && (f.DefaultRoute.Prefix.Addr() == ip || slices.ContainsFunc(f.Addresses, func(a facts.Address) bool { return a.Prefix.Addr() == ip }))
 }
 
-func (h hostReader) mustHave(ip netip.Addr, d *declaration) {
+func (h HostReader) MustHave(ip netip.Addr, d vars.Var) {
 	if h.Facts != nil && !hasAddress(h.Facts, ip) {
-		h.refuse(fmt.Sprintf("the host does not have the address %s", ip), "give one of "+addressList(h.Facts)+"; an address behind NAT belongs in access_ip", d)
+		h.Refuse(fmt.Sprintf("the host does not have the address %s", ip), "give one of "+addressList(h.Facts)+"; an address behind NAT belongs in access_ip", d)
 	}
 }
 
@@ -100,93 +89,71 @@ func addressList(f *facts.Facts) string {
 }
 
 // checkAddresses refuses two hosts with one address.
-func checkAddresses(hosts []hostReader) {
+func checkAddresses(hosts []HostReader) {
 	owners, accessOwners := map[netip.Addr]string{}, map[netip.Addr]string{}
 	for _, h := range hosts {
 		if other, taken := owners[h.IP]; taken && h.IP.IsValid() {
-			h.refuse(fmt.Sprintf("%s is also the address of %s", h.IP, other), "give each host an ip of its own", nodeIP.declaration)
+			h.Refuse(fmt.Sprintf("%s is also the address of %s", h.IP, other), "give each host an ip of its own", NodeIP)
 		} else if other, taken := accessOwners[h.AccessIP]; taken && h.AccessIP.IsValid() {
-			h.refuse(fmt.Sprintf("%s also leads to %s", h.AccessIP, other), "give each host an address of its own", nodeAccessIP.declaration, nodeIP.declaration)
+			h.Refuse(fmt.Sprintf("%s also leads to %s", h.AccessIP, other), "give each host an address of its own", nodeAccessIP, NodeIP)
 		}
 		owners[h.IP], accessOwners[h.AccessIP] = h.Name, h.Name
 	}
 }
 
-// complete fills in all that follows the addresses.
-func (h hostReader) complete(s *shared) {
+// complete fills in what follows the addresses, and is no role's own.
+func (h HostReader) complete(c *Cluster, unproxied []string) {
 	h.Release = h.release(h.componentsOf(h.Name))
-	h.Proxy = h.httpProxy(s)
-	h.System = h.system()
+	h.Proxy = h.httpProxy(unproxied)
 	h.Downloads = h.downloads()
-	if h.EtcdMember {
-		h.Etcd = h.etcd()
-	}
 	if !h.IsNode() {
 		return
 	}
 	h.APIOnOwnIP = h.ControlPlane && h.bindsOwnIP()
-	h.Labels, h.Taints = nodeLabels.get(h.reader), nodeTaints.get(h.reader)
-	for i, t := range h.Taints {
-		if slices.ContainsFunc(h.Taints[:i], func(o Taint) bool { return o.Key == t.Key && o.Effect == t.Effect }) {
-			h.refuse(fmt.Sprintf("has %s twice with the effect %s", t.Key, t.Effect), "keep one", nodeTaints.declaration)
-		}
-	}
-	h.Nginx = strings.TrimSuffix(s.Images.Nginx, ":"+s.Release.Nginx) + ":" + h.Release.Nginx
-	h.Runtime = h.runtime()
-	h.Containerd = h.containerd(s)
-	h.configureKubelet(s)
-	h.checkRanges(s)
+	h.Nginx = strings.TrimSuffix(c.Images.Nginx, ":"+c.Release.Nginx) + ":" + h.Release.Nginx
+	h.checkRanges(c)
+	h.ClaimPort(c.API.Port, APIPort)
 }
 
-func (h hostReader) bindsOwnIP() bool {
-	bind, _ := netip.ParseAddr(apiBind.get(h.reader)) // its kind has checked it
+func (h HostReader) bindsOwnIP() bool {
+	bind, _ := netip.ParseAddr(APIBind.Get(h)) // its kind has checked it
 	if bind.IsUnspecified() {
 		return false
 	}
 	if h.IP.IsValid() && bind != h.IP || !bind.Is4() || bind.IsLoopback() {
-		h.refuse(fmt.Sprintf("is %s, but the API server has to listen on the address that it advertises", bind), "give the host's ip, or 0.0.0.0", apiBind.declaration)
+		h.Refuse(fmt.Sprintf("is %s, but the API server has to listen on the address that it advertises", bind), "give the host's ip, or 0.0.0.0", APIBind)
 	}
 	return true
 }
 
 // checkRanges refuses a cluster range that would swallow the node's own address.
-func (h hostReader) checkRanges(s *shared) {
-	for v, p := range map[*variable[netip.Prefix]]netip.Prefix{serviceRange: s.Network.Services, podRange: s.Network.Pods} {
-		if p.Contains(h.IP) && !s.all.doubted[v.declaration] && (!h.static || s.all.isSet(v.declaration)) {
-			found := s.all.setting(v.declaration)
-			h.record(h.problems, Problem{Origin: found.origin, Variable: found.name, Cause: fmt.Sprintf("%s includes the host's own address", p), Fix: "give a range that the hosts' network does not use"})
+func (h HostReader) checkRanges(s *Cluster) {
+	for v, p := range map[*vars.Variable[netip.Prefix]]netip.Prefix{ServiceRange: s.Network.Services, PodRange: s.Network.Pods} {
+		if p.Contains(h.IP) && !h.ControlPlanes.Doubts(v) && (!h.Static || h.ControlPlanes.IsSet(v)) {
+			found := h.ControlPlanes.Setting(v)
+			h.Add(h.Problems, vars.Problem{Origin: found.Origin, Variable: found.Name, Cause: fmt.Sprintf("%s includes the host's own address", p), Fix: "give a range that the hosts' network does not use"})
 		}
 	}
 }
 
-func (h hostReader) httpProxy(s *shared) HTTPProxy {
-	r := h.reader
-	p := HTTPProxy{HTTP: r.hideLogin(httpProxy.get(r)), HTTPS: r.hideLogin(httpsProxy.get(r)), CAFile: proxyCA.get(r)}
+func (h HostReader) httpProxy(unproxied []string) HTTPProxy {
+	r := h.Reader
+	p := HTTPProxy{HTTP: r.HideLogin(httpProxy.Get(r)), HTTPS: r.HideLogin(httpsProxy.Get(r)), CAFile: proxyCA.Get(r)}
 	if p.HTTP+p.HTTPS != "" {
-		own := []string{h.NodeName, addressText(h.IP), addressText(h.AccessIP)}
-		p.NoProxy = strings.Join(sortedSet(slices.Concat(s.noProxy, own, noProxy.get(r), extraNoProxy.get(r))), ",")
-		p.Vaulted = !p.Secret() && r.secretsIn(valueOf([]string{p.HTTP, p.HTTPS, p.NoProxy})) != nil
+		own := []string{h.NodeName, AddressText(h.IP), AddressText(h.AccessIP)}
+		p.NoProxy = strings.Join(vars.SortedSet(slices.Concat(unproxied, own, noProxy.Get(r), extraNoProxy.Get(r))), ",")
+		p.Vaulted = !p.Secret() && r.SecretsIn(vars.ValueOf([]string{p.HTTP, p.HTTPS, p.NoProxy})) != nil
 	}
 	return p
 }
 
-func (h hostReader) system() System {
-	r := h.reader
-	s := System{
-		SetHostname:  setHostname.get(r),
-		SELinux:      selinuxState.get(r),
-		SysctlFile:   sysctlFile.get(r),
-		IgnoreChecks: ignoreChecks.get(r),
-		ProbePorts:   probePorts.get(r),
+// takenPorts are those that the cluster's programs listen on, wherever the inventory puts the rest.
+var takenPorts = map[int]string{2379: "etcd", 2380: "etcd", 10250: "the kubelet", 10257: "the controller manager", 10259: "the scheduler"}
+
+// ClaimPort refuses a port that another program of the host has. 0 is none.
+func (h HostReader) ClaimPort(port int, by vars.Var) {
+	if other := cmp.Or(h.ports[hostPort{h.Name, port}], takenPorts[port]); other != "" && port != 0 && !h.ControlPlanes.Doubts(by) {
+		h.Refuse(fmt.Sprintf("is %d, which is also the port of %s", port, other), "give another", by)
 	}
-	if !strings.HasSuffix(s.SysctlFile, "/sysctl.conf") && (!strings.HasSuffix(s.SysctlFile, ".conf") || !strings.Contains(s.SysctlFile, "/sysctl.d/")) {
-		r.refuse(s.SysctlFile+" is not read at boot", "give a .conf file in /etc/sysctl.d", sysctlFile.declaration)
-	}
-	for _, pair := range extraSysctls.get(r) {
-		if s.Sysctls == nil {
-			s.Sysctls = map[string]string{}
-		}
-		s.Sysctls[pair[0]] = pair[1]
-	}
-	return s
+	h.ports[hostPort{h.Name, port}] = by.Decl().Name
 }

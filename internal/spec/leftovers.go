@@ -3,6 +3,8 @@ package spec
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/spray/spray/internal/vars"
 )
 
 // Leftovers says where a reset looks on one host, besides its Paths.
@@ -23,20 +25,20 @@ func (l Leftovers) IsClusterDNS(server netip.Addr) bool {
 
 // Leftovers reads them for a host. live may be nil. A value that cannot be read counts as unset: it must not stop a reset.
 func (s *Source) Leftovers(host string, live *Live) Leftovers {
-	p := s.newPass(Observed{Components: s.versions.standard, Live: live}, true)
+	p := s.newPass(Observed{Components: s.Versions.standard, Live: live}, true)
 	r := p.readerOf(func(m Machine) bool { return m.Name == host })
-	if len(r.scopes) == 0 { // the inventory no longer has it
-		r = p.readerOf(func(m Machine) bool { return m.ControlPlane })
+	if len(r.Scopes) == 0 { // the inventory no longer has it
+		r = p.readerOf(Machine.IsControlPlane)
 	}
 	l := Leftovers{
-		Downloads: defaultReleaseDir, Snapshots: etcdBackupDir.get(r), Volumes: localPathRoot.get(r), AuditLogs: auditLogDir.get(r),
-		services: serviceRange.get(r), caches: []netip.Addr{cacheIP.get(r)},
+		Downloads: defaultReleaseDir, Snapshots: EtcdBackupDir.Get(r), Volumes: LocalPathRoot.Get(r), AuditLogs: AuditLogDir.Get(r),
+		services: ServiceRange.Get(r), caches: []netip.Addr{CacheIP.Get(r)},
 	}
 	if live != nil {
 		l.caches = append(l.caches, live.Network.Cache.IP)
 	}
-	if found := r.scopes[0].named("local_release_dir"); found.set() && found.err == nil && !found.waits {
-		if dir, err := absolutePath.parse(found.value); err == nil {
+	if found := r.Scopes[0].Named("local_release_dir"); found.Set() && found.Err == nil && !found.Waits {
+		if dir, err := vars.AbsolutePath.Parse(found.Value); err == nil {
 			l.Downloads = dir
 		}
 	}

@@ -11,20 +11,21 @@ import (
 
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/vars"
 )
 
 // readMachines fills in all that is needed to reach each host.
-func (p *pass) readMachines() {
-	s := p.source
+func (p *Reader) readMachines() {
+	s := p.Source
 	bastion := p.bastion()
 	nodes, logins := map[string]string{}, map[string]string{}
 	for i := range s.machines {
 		m := &s.machines[i]
-		r := p.hostReader(m.Name)
+		r := p.On(m.Name)
 		r.machine(m, bastion, "")
 
 		if other, taken := nodes[m.NodeName]; taken {
-			r.refuseHost(fmt.Sprintf("would be the node %s, as %s is", m.NodeName, other), "rename one, or set kube_override_hostname", nodeName.declaration)
+			r.RefuseHost(fmt.Sprintf("would be the node %s, as %s is", m.NodeName, other), "rename one, or set kube_override_hostname", nodeName)
 		}
 		where := net.JoinHostPort(strings.ToLower(cmp.Or(m.SSH.Address, m.Name)), strconv.Itoa(cmp.Or(m.SSH.Port, 22)))
 		if m.SSH.Local {
@@ -32,8 +33,8 @@ func (p *pass) readMachines() {
 		}
 		// With other options, such as another jump host, one address may lead elsewhere.
 		key := where + strings.Join(m.SSH.Args, " ")
-		if other, taken := logins[key]; taken && (nodes[m.NodeName] != other || r.isSet(sshHost.declaration)) {
-			r.refuseHost(fmt.Sprintf("is reached at %s, as %s is", where, other), "list each machine once, in all of its groups", sshHost.declaration, connection.declaration)
+		if other, taken := logins[key]; taken && (nodes[m.NodeName] != other || r.IsSet(sshHost)) {
+			r.RefuseHost(fmt.Sprintf("is reached at %s, as %s is", where, other), "list each machine once, in all of its groups", sshHost, connection)
 		}
 		nodes[m.NodeName], logins[key] = m.Name, m.Name
 	}
@@ -55,21 +56,21 @@ func (s *Source) Stray(name, address string, controlPlane, etcd, worker bool) (M
 		}
 	}
 	slices.Sort(groups)
-	s.inv.AddHost(name, groups...)
+	s.Inv.AddHost(name, groups...)
 	s.strays[name] = address
 
-	p := s.newPass(Observed{Components: s.versions.standard}, true)
+	p := s.newPass(Observed{Components: s.Versions.standard}, true)
 	m := Machine{Name: name, ControlPlane: controlPlane, EtcdMember: etcd, Worker: worker}
-	p.hostReader(name).machine(&m, p.bastion(), address)
-	maps.Copy(s.secrets, p.secrets)
-	return m, p.problems.err()
+	p.On(name).machine(&m, p.bastion(), address)
+	maps.Copy(s.secrets, p.Secrets)
+	return m, p.Problems.Err()
 }
 
-func (p *pass) bastion() *ssh.Config {
-	if !slices.Contains(p.source.inv.Hosts(), bastionHost) {
+func (p *Reader) bastion() *ssh.Config {
+	if !slices.Contains(p.Inv.Hosts(), bastionHost) {
 		return nil
 	}
-	if login := p.hostReader(bastionHost).login(); !login.Local {
+	if login := p.On(bastionHost).login(); !login.Local {
 		login.BecomePassword = ""
 		return &login
 	}
@@ -78,16 +79,16 @@ func (p *pass) bastion() *ssh.Config {
 
 // Login says how to reach any host of the inventory, also one without a role, whose name need not suit a node.
 func (s *Source) Login(name string) (ssh.Config, error) {
-	p := s.newPass(Observed{Components: s.versions.standard}, true)
-	login := p.hostReader(name).route(p.bastion())
-	maps.Copy(s.secrets, p.secrets)
-	return login, p.problems.err()
+	p := s.newPass(Observed{Components: s.Versions.standard}, true)
+	login := p.On(name).route(p.bastion())
+	maps.Copy(s.secrets, p.Secrets)
+	return login, p.Problems.Err()
 }
 
 // route is the host's login, through the bastion unless the inventory has another way.
-func (r *reader) route(bastion *ssh.Config) ssh.Config {
+func (r *Reader) route(bastion *ssh.Config) ssh.Config {
 	c := r.login()
-	if bastion != nil && r.host != bastionHost && !c.Local && r.scopes[0].named(sshCommonArgs.name).origin == "" {
+	if bastion != nil && r.Host != bastionHost && !c.Local && r.Scopes[0].Named(sshCommonArgs.Name).Origin == "" {
 		jump := *bastion
 		jump.KeyFile = cmp.Or(jump.KeyFile, c.KeyFile)
 		c.Jump = &jump
@@ -95,79 +96,79 @@ func (r *reader) route(bastion *ssh.Config) ssh.Config {
 	return c
 }
 
-func (r *reader) machine(m *Machine, bastion *ssh.Config, address string) {
+func (r *Reader) machine(m *Machine, bastion *ssh.Config, address string) {
 	m.SSH = r.route(bastion)
 	m.SSH.Address = cmp.Or(m.SSH.Address, address)
 
 	const longest = 63 // the name is also a label's value
-	r.beforeSurvey(nodeName.declaration)
-	m.NodeName = strings.ToLower(nodeName.or(r, m.Name))
-	if !isDNSName(m.NodeName) || len(m.NodeName) > longest {
-		r.refuseHost(fmt.Sprintf("%q cannot be a node's name", m.NodeName),
-			fmt.Sprintf("rename the host or set kube_override_hostname: up to %d letters, digits, dashes and dots", longest), nodeName.declaration)
+	r.beforeSurvey(nodeName)
+	m.NodeName = strings.ToLower(nodeName.Or(r, m.Name))
+	if !vars.IsDNSName(m.NodeName) || len(m.NodeName) > longest {
+		r.RefuseHost(fmt.Sprintf("%q cannot be a node's name", m.NodeName),
+			fmt.Sprintf("rename the host or set kube_override_hostname: up to %d letters, digits, dashes and dots", longest), nodeName)
 	}
 	m.Paths = r.paths()
 }
 
-func (r *reader) login() ssh.Config {
-	r.beforeSurvey(sshHost.declaration, sshPort.declaration, sshUser.declaration, sshKey.declaration, sshPassword.declaration, sudoPassword.declaration,
-		sshArgs.declaration, sshCommonArgs.declaration, sshExtraArgs.declaration, connection.declaration)
-	flags := r.source.login
+func (r *Reader) login() ssh.Config {
+	r.beforeSurvey(sshHost, sshPort, sshUser, sshKey, sshPassword, sudoPassword,
+		sshArgs, sshCommonArgs, sshExtraArgs, connection)
+	flags := r.Source.login
 	c := ssh.Config{
-		Name:           r.host,
-		Address:        sshHost.get(r),
-		Port:           sshPort.get(r),
-		User:           sshUser.or(r, flags.User),
-		KeyFile:        expandHome(sshKey.or(r, flags.KeyFile)),
-		Password:       r.hide(sshPassword.or(r, flags.Password)),
-		BecomePassword: r.hide(sudoPassword.or(r, flags.BecomePassword)),
-		Local:          strings.HasSuffix(connection.get(r), "local"),
+		Name:           r.Host,
+		Address:        sshHost.Get(r),
+		Port:           sshPort.Get(r),
+		User:           sshUser.Or(r, flags.User),
+		KeyFile:        expandHome(sshKey.Or(r, flags.KeyFile)),
+		Password:       r.Hide(sshPassword.Or(r, flags.Password)),
+		BecomePassword: r.Hide(sudoPassword.Or(r, flags.BecomePassword)),
+		Local:          strings.HasSuffix(connection.Get(r), "local"),
 	}
 	// OpenSSH takes user@host, so Ansible does too.
 	if user, address, ok := strings.Cut(cmp.Or(c.Address, c.Name), "@"); ok {
 		c.User, c.Address = cmp.Or(c.User, user), address
 	}
 	if strings.HasPrefix(c.Address, "-") {
-		r.refuse(fmt.Sprintf("%q is no address", c.Address), "give a host name or an IP address", sshHost.declaration)
+		r.Refuse(fmt.Sprintf("%q is no address", c.Address), "give a host name or an IP address", sshHost)
 	}
 	c.Args = slices.Concat(r.sshWords(sshArgs, "", ""),
 		r.sshWords(sshCommonArgs, "--ssh-common-args", flags.SSHCommonArgs), r.sshWords(sshExtraArgs, "--ssh-extra-args", flags.SSHExtraArgs))
-	if !sshCheckKeys.get(r) {
+	if !sshCheckKeys.Get(r) {
 		c.Args = append(c.Args, "-o", "StrictHostKeyChecking=no")
 	}
 	return c
 }
 
 // sshWords splits OpenSSH options. A variable beats its flag even when it is empty, as in Ansible.
-func (r *reader) sshWords(v *variable[string], flag, given string) []string {
-	if given != "" && r.scopes[0].named(v.name).origin == "" {
+func (r *Reader) sshWords(v *vars.Variable[string], flag, given string) []string {
+	if given != "" && r.Scopes[0].Named(v.Name).Origin == "" {
 		words, err := ssh.SplitArgs(given)
 		if err != nil {
-			r.problems.add(Problem{Origin: flag, Cause: err.Error(), Fix: "correct its quotes"})
+			r.Problems.Add(vars.Problem{Origin: flag, Cause: err.Error(), Fix: "correct its quotes"})
 		}
 		return words
 	}
-	words, err := ssh.SplitArgs(v.get(r))
+	words, err := ssh.SplitArgs(v.Get(r))
 	if err != nil {
-		r.refuse(err.Error(), "correct its quotes", v.declaration)
+		r.Refuse(err.Error(), "correct its quotes", v)
 	}
 	return words
 }
 
-func (r *reader) paths() layout.Paths {
-	p := layout.Paths{StackedEtcd: r.source.stackedEtcd}
+func (r *Reader) paths() layout.Paths {
+	p := layout.Paths{StackedEtcd: r.Source.stackedEtcd}
 	dirs := []struct {
-		*variable[string]
+		*vars.Variable[string]
 		into *string
-	}{{binDir, &p.Bin}, {configDir, &p.Config}, {manifestDir, &p.Manifests}, {certDir, &p.Certs}, {etcdDataDir, &p.EtcdData}, {containerdRoot, &p.ContainerdRoot}, {containerdState, &p.ContainerdState}}
+	}{{binDir, &p.Bin}, {configDir, &p.Config}, {manifestDir, &p.Manifests}, {certDir, &p.Certs}, {EtcdDataDir, &p.EtcdData}, {containerdRoot, &p.ContainerdRoot}, {containerdState, &p.ContainerdState}}
 	for i, dir := range dirs {
-		r.beforeSurvey(dir.declaration)
-		*dir.into = dir.get(r)
+		r.beforeSurvey(dir)
+		*dir.into = dir.Get(r)
 		for _, other := range dirs[:i] {
 			// Programs and configuration may have the others under them; data is deleted or set aside as a whole.
-			nests := other.variable == binDir || other.variable == configDir
-			if a, b := canonical(*other.into), canonical(*dir.into); inside(a, b) || !nests && inside(b, a) {
-				r.refuse(fmt.Sprintf("%s (%s) and %s (%s) overlap", dir.name, *dir.into, other.name, *other.into), "keep them apart", dir.declaration, other.declaration)
+			nests := other.Variable == binDir || other.Variable == configDir
+			if a, b := canonical(*other.into), canonical(*dir.into); vars.Inside(a, b) || !nests && vars.Inside(b, a) {
+				r.Refuse(fmt.Sprintf("%s (%s) and %s (%s) overlap", dir.Name, *dir.into, other.Name, *other.into), "keep them apart", dir, other)
 			}
 		}
 	}
@@ -176,19 +177,19 @@ func (r *reader) paths() layout.Paths {
 }
 
 // beforeSurvey refuses facts in the variables that the survey itself needs.
-func (r *reader) beforeSurvey(needed ...*declaration) {
+func (r *Reader) beforeSurvey(needed ...vars.Var) {
 	for _, d := range needed {
-		if r.mentions(d) && r.setting(d).waits {
-			r.refuse("needs the host's facts, but is needed before the host is contacted", "give it a value that needs none", d)
+		if r.Mentions(d) && r.Setting(d).Waits {
+			r.Refuse("needs the host's facts, but is needed before the host is contacted", "give it a value that needs none", d)
 		}
 	}
 }
 
-// refuseHost points at the host's own line unless one of the variables is at fault.
-func (r *reader) refuseHost(cause, fix string, involved ...*declaration) {
-	if slices.ContainsFunc(involved, r.isSet) {
-		r.refuse(cause, fix, involved...)
+// RefuseHost points at the host's own line unless one of the variables is at fault.
+func (r *Reader) RefuseHost(cause, fix string, involved ...vars.Var) {
+	if slices.ContainsFunc(involved, r.IsSet) {
+		r.Refuse(cause, fix, involved...)
 		return
 	}
-	r.record(r.problems, Problem{Origin: r.source.inv.HostOrigin(r.host).String(), Cause: cause, Fix: fix})
+	r.Add(r.Problems, vars.Problem{Origin: r.Inv.HostOrigin(r.Host).String(), Cause: cause, Fix: fix})
 }

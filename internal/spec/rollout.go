@@ -3,8 +3,6 @@ package spec
 import (
 	"strconv"
 	"strings"
-
-	"github.com/spray/spray/internal/kube"
 )
 
 // Removal holds the variables of remove-node and reset.
@@ -21,57 +19,48 @@ type Removal struct {
 
 // Removal reads the variables of remove-node and reset.
 func (s *Source) Removal() (Removal, error) {
-	p := s.newPass(Observed{Components: s.versions.standard}, true)
-	removal := p.readerOf(func(m Machine) bool { return m.ControlPlane }).removal()
-	return removal, p.problems.err()
+	p := s.newPass(Observed{Components: s.Versions.standard}, true)
+	removal := p.readerOf(Machine.IsControlPlane).removal()
+	return removal, p.Problems.Err()
 }
 
-func (r *reader) removal() Removal {
-	skip, confirmed := skipConfirmation.get(r), confirmDelete.get(r)
+func (r *Reader) removal() Removal {
+	skip, confirmed := skipConfirmation.Get(r), confirmDelete.Get(r)
 	return Removal{
-		Nodes:           removeNodes.get(r),
-		ResetNodes:      resetNodes.get(r),
-		Ungraceful:      ungracefulRemoval.get(r),
+		Nodes:           removeNodes.Get(r),
+		ResetNodes:      resetNodes.Get(r),
+		Ungraceful:      ungracefulRemoval.Get(r),
 		RemoveConfirmed: skip || confirmed,
-		ResetConfirmed:  confirmReset.get(r),
+		ResetConfirmed:  confirmReset.Get(r),
 	}
 }
 
-func (r *reader) rollout(c *Cluster) Rollout {
-	number, isPercent := strings.CutSuffix(serial.get(r), "%")
+func (r *Reader) rollout(c *Cluster) Rollout {
+	number, isPercent := strings.CutSuffix(serial.Get(r), "%")
 	batch, _ := strconv.Atoi(number) // its kind allows nothing else
 	if isPercent {
 		batch = len(c.where(func(h *Host) bool { return h.Worker && !h.ControlPlane })) * batch / 100
 	}
 	return Rollout{
 		Serial: max(1, batch),
-		Drain: kube.DrainPolicy{
-			Enabled:             drainNodes.get(r),
-			GracePeriod:         drainGrace.get(r),
-			Timeout:             drainTimeout.get(r),
-			PodSelector:         drainSelector.get(r),
-			Retries:             drainRetries.get(r),
-			RetryDelay:          drainRetryDelay.get(r),
-			Fallback:            fallbackEnabled.get(r),
-			FallbackGracePeriod: fallbackGrace.get(r),
-			FallbackTimeout:     fallbackTimeout.get(r),
-			FallbackRetries:     fallbackRetries.get(r),
-			UncordonOnFailure:   uncordonOnFailure.get(r),
-			FailOnFailure:       failOnFailure.get(r),
+		Drain: DrainPolicy{
+			Enabled:             drainNodes.Get(r),
+			GracePeriod:         drainGrace.Get(r),
+			Timeout:             drainTimeout.Get(r),
+			PodSelector:         drainSelector.Get(r),
+			Retries:             drainRetries.Get(r),
+			RetryDelay:          drainRetryDelay.Get(r),
+			Fallback:            fallbackEnabled.Get(r),
+			FallbackGracePeriod: fallbackGrace.Get(r),
+			FallbackTimeout:     fallbackTimeout.Get(r),
+			FallbackRetries:     fallbackRetries.Get(r),
+			UncordonOnFailure:   uncordonOnFailure.Get(r),
+			FailOnFailure:       failOnFailure.Get(r),
 		},
-		AlwaysCordon:  alwaysCordon.get(r),
-		ConfirmBefore: confirmBefore.get(r),
-		ConfirmAfter:  confirmAfter.get(r),
-		PauseBefore:   pauseBefore.get(r),
-		PauseAfter:    pauseAfter.get(r),
-	}
-}
-
-func (r *reader) local() Local {
-	return Local{
-		Kubeconfig:   localKubeconfig.get(r),
-		Kubectl:      localKubectl.get(r),
-		UseSSHHost:   localSSHHost.get(r),
-		ArtifactsDir: r.source.localPath(artifactsDir.or(r, "artifacts")),
+		AlwaysCordon:  alwaysCordon.Get(r),
+		ConfirmBefore: confirmBefore.Get(r),
+		ConfirmAfter:  confirmAfter.Get(r),
+		PauseBefore:   pauseBefore.Get(r),
+		PauseAfter:    pauseAfter.Get(r),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 )
 
@@ -16,63 +17,56 @@ type CommandLine struct {
 
 // Source is an inventory that has been checked as far as that needs no host.
 type Source struct {
-	inv   *inventory.Inventory
+	*vars.Index
+	roles []Role
 	login CommandLine
-	dir   string
-
-	// origins has the places that set each variable, and uses all that its templates lead to.
-	origins   map[string][]string
-	uses      map[string]map[string]bool
-	mentioned map[*declaration]bool
+	Dir   string
 
 	machines       []Machine
 	strays         map[string]string // name to address
-	versions       versions
+	Versions       versions
 	stackedEtcd    bool
 	etcdInDocker   bool
 	keepsPasswords bool
 
-	problems, warnings problems
+	problems, warnings vars.Problems
 	// use and usedHosts are what Narrow was given.
 	use       Use
 	usedHosts []string
 
 	secrets map[string]bool
-	// unmet has the variables whose values ask for something that spray does not do.
-	unmet map[string]Problem
-	// needFacts has the unsupported variables that only a survey lets it judge.
-	needFacts map[string]bool
-	// ifNew are the problems that a running cluster may turn out not to have.
-	ifNew problems
 }
 
 // Open adds the groups that Kubespray makes at run time to inv, and checks it. Every fault is in the
 // one *Error; the Source is returned with that too, but then only for its Report, Warnings, Secrets and Narrow.
-func Open(inv *inventory.Inventory, cl CommandLine) (*Source, error) {
-	s := &Source{inv: inv, login: cl, dir: inv.Dir(), strays: map[string]string{}, unmet: map[string]Problem{}, needFacts: map[string]bool{}, ifNew: problems{}}
-	s.versions.prefixes = map[string]string{}
+func Open(inv *inventory.Inventory, cl CommandLine, roles []Role) (*Source, error) {
+	s := &Source{Index: vars.NewIndex(inv), roles: roles, login: cl, Dir: inv.Dir(), strays: map[string]string{}}
+	s.Versions.prefixes = map[string]string{}
 	p := s.newPass(Observed{}, true)
-	s.problems, s.warnings, s.secrets = p.problems, p.warnings, p.secrets
+	s.problems, s.warnings, s.secrets = p.Problems, p.Warnings, p.Secrets
 	p.arrangeGroups()
-	s.index()
+	s.Scan(map[string][]string{"kubeadm_version": {kubePin.Name}})
+	for _, d := range inv.Definitions() {
+		s.Versions.noteSpelling(d)
+	}
 	p.findMachines()
 	p.placeEtcd()
 	p.readVersions()
 	p.readMachines()
 	p.cluster()
-	p.readerOf(func(m Machine) bool { return m.ControlPlane }).removal()
-	p.checkUnbuilt()
-	p.checkFeatures()
+	p.readerOf(Machine.IsControlPlane).removal()
+	p.CheckUnsupported()
+	p.CheckFeatures()
 	p.checkReach()
-	p.checkUnknown()
-	return s, p.problems.err()
+	p.CheckUnknown()
+	return s, p.Problems.Err()
 }
 
 // Check returns Open's faults, and those that would stop a new cluster. A run can ask the hosts, and so needs only the first.
 func (s *Source) Check() error {
-	all := maps.Clone(s.ifNew)
+	all := maps.Clone(s.IfNew)
 	maps.Copy(all, s.problems)
-	return all.err()
+	return all.Err()
 }
 
 // KeepPasswords lets each later Build store what lookup('password') makes up, so that the next run has the same.
@@ -83,40 +77,32 @@ func (s *Source) Machines() []Machine { return slices.Clone(s.machines) }
 
 // Outline returns the cluster as far as the inventory alone gives it: its hosts have no facts,
 // and a variable that needs some has its default. It shows what a run would consist of, and is not for running.
-func (s *Source) Outline() *Cluster {
-	return s.newPass(Observed{Components: s.versions.standard}, true).cluster()
-}
+func (s *Source) Outline() *Cluster { return s.Static().cluster() }
+
+// Static returns a Reader of the variables that need no facts.
+func (s *Source) Static() *Reader { return s.newPass(Observed{Components: s.Versions.standard}, true) }
 
 // Warnings returns what the operator should know of the inventory, though it stops no run.
 // The inventory's own warnings are not among them.
-func (s *Source) Warnings() []string { return s.warnings.lines() }
+func (s *Source) Warnings() []string { return s.warnings.Lines() }
 
 // Secrets returns the values that no output may show. Cluster.Secrets adds those that needed facts.
 func (s *Source) Secrets() []string { return s.secretsWith(nil) }
 
 func (s *Source) secretsWith(more map[string]bool) []string {
-	return sortedSet(slices.Concat(slices.Collect(maps.Keys(s.secrets)), slices.Collect(maps.Keys(more)),
-		s.inv.Secrets(), []string{s.login.Password, s.login.BecomePassword}))
+	return vars.SortedSet(slices.Concat(slices.Collect(maps.Keys(s.secrets)), slices.Collect(maps.Keys(more)),
+		s.Inv.Secrets(), []string{s.login.Password, s.login.BecomePassword}))
 }
 
-func (s *Source) index() {
-	s.origins, s.uses, s.mentioned = map[string][]string{}, map[string]map[string]bool{}, map[*declaration]bool{}
-	direct := map[string][]string{"kubeadm_version": {kubePin.name}}
-	for _, d := range s.inv.Definitions() {
-		s.origins[d.Name] = append(s.origins[d.Name], d.Origin.String())
-		direct[d.Name] = append(direct[d.Name], d.Uses...)
-		if known := declared[d.Name]; known != nil {
-			s.mentioned[known] = true
-		}
-		s.versions.noteSpelling(d)
+// UsageError is a fault in the command line or the inventory. No host has been changed.
+type UsageError struct{ error }
+
+func (e UsageError) Unwrap() error { return e.error }
+
+// Usage returns err as a UsageError, or nil for nil.
+func Usage(err error) error {
+	if err == nil {
+		return nil
 	}
-	for name := range s.origins {
-		reached := map[string]bool{}
-		for queue := slices.Clone(direct[name]); len(queue) > 0; queue = queue[1:] {
-			if next := queue[0]; !reached[next] {
-				reached[next], queue = true, append(queue, direct[next]...)
-			}
-		}
-		s.uses[name] = reached
-	}
+	return UsageError{err}
 }

@@ -1,22 +1,26 @@
 package spec
 
-import "strings"
+import (
+	"strings"
 
-var cloudProvider = declare(controlVars, word, "cloud_provider", "",
+	"github.com/spray/spray/internal/vars"
+)
+
+var CloudProvider = vars.Declare(ControlVars, vars.Word, "cloud_provider", "",
 	"`external` leaves nodes for a cloud controller manager of yours to initialise. `openstack`, up to 1.25, takes the variables below. Other in-tree providers are refused.")
 
 // loginSetting is a key of cloud_config that the environment gives while its variable is unset.
 type loginSetting struct {
 	key         string
-	variable    *variable[string]
+	variable    *vars.Variable[string]
 	environment []string
 	needed      bool
 }
 
 func fromEnvironment(key, name, environment string, needed bool) loginSetting {
 	names := strings.Fields(environment)
-	v := declare(controlVars, password, name, "", "Else `$"+strings.Join(names, "`, else `$")+"`.")
-	v.secret = key == "password"
+	v := vars.Declare(ControlVars, vars.Password, name, "", "Else `$"+strings.Join(names, "`, else `$")+"`.")
+	v.Secret = key == "password"
 	return loginSetting{key, v, names, needed}
 }
 
@@ -32,24 +36,26 @@ var (
 		fromEnvironment("domain-name", "openstack_domain_name", "OS_USER_DOMAIN_NAME", false),
 		fromEnvironment("domain-id", "openstack_domain_id", "OS_USER_DOMAIN_ID", false),
 	}
-	openStackCACert = declare(controlVars, verbatim, "openstack_cacert", "", "A PEM file on this machine, or its content in base64. Else `$OS_CACERT`.")
+	openStackCACert = vars.Declare(ControlVars, vars.Verbatim, "openstack_cacert", "", "A PEM file on this machine, or its content in base64. Else `$OS_CACERT`.")
 
-	openStackStorage = []binding{
-		bind("bs-version", controlVars, oneOf("auto", "v1", "v2", "v3"), "openstack_blockstorage_version", "", ""),
-		bind("ignore-volume-az", controlVars, boolean, "openstack_blockstorage_ignore_volume_az", "", ""),
-		bind("node-volume-attach-limit", controlVars, positive, "node_volume_attach_limit", "", ""),
+	openStackStorage = []vars.Binding{
+		vars.Bind("bs-version", ControlVars, vars.OneOf("auto", "v1", "v2", "v3"), "openstack_blockstorage_version", "", ""),
+		vars.Bind("ignore-volume-az", ControlVars, vars.Boolean, "openstack_blockstorage_ignore_volume_az", "", ""),
+		vars.Bind("node-volume-attach-limit", ControlVars, vars.Positive, "node_volume_attach_limit", "", ""),
 	}
 
-	openStackBalancers = declare(controlVars, boolean, "openstack_lbaas_enabled", "false", "Give Services balancers, with the settings below.")
-	openStackBalancer  = []binding{
-		bind("subnet-id", controlVars, text, "openstack_lbaas_subnet_id", "", ""),
-		bind("floating-network-id", controlVars, text, "openstack_lbaas_floating_network_id", "", ""),
-		bind("use-octavia", controlVars, boolean, "openstack_lbaas_use_octavia", "", ""),
-		bind("lb-method", controlVars, word, "openstack_lbaas_method", "", ""),
-		bind("lb-provider", controlVars, word, "openstack_lbaas_provider", "", ""),
-		bind("create-monitor", controlVars, boolean, "openstack_lbaas_create_monitor", "true", ""),
-		bind("monitor-delay", controlVars, period, "openstack_lbaas_monitor_delay", "1m0s", ""),
-		bind("monitor-timeout", controlVars, period, "openstack_lbaas_monitor_timeout", "30s", ""),
-		bind("monitor-max-retries", controlVars, count, "openstack_lbaas_monitor_max_retries", "3", ""),
+	openStackBalancers = vars.Declare(ControlVars, vars.Boolean, "openstack_lbaas_enabled", "false", "Give Services balancers, with the settings below.")
+	openStackBalancer  = []vars.Binding{
+		vars.Bind("subnet-id", ControlVars, vars.Text, "openstack_lbaas_subnet_id", "", ""),
+		vars.Bind("floating-network-id", ControlVars, vars.Text, "openstack_lbaas_floating_network_id", "", ""),
+		vars.Bind("use-octavia", ControlVars, vars.Boolean, "openstack_lbaas_use_octavia", "", ""),
+		vars.Bind("lb-method", ControlVars, vars.Word, "openstack_lbaas_method", "", ""),
+		vars.Bind("lb-provider", ControlVars, vars.Word, "openstack_lbaas_provider", "", ""),
+		vars.Bind("create-monitor", ControlVars, vars.Boolean, "openstack_lbaas_create_monitor", "true", ""),
+		vars.Bind("monitor-delay", ControlVars, vars.Period, "openstack_lbaas_monitor_delay", "1m0s", ""),
+		vars.Bind("monitor-timeout", ControlVars, vars.Period, "openstack_lbaas_monitor_timeout", "30s", ""),
+		vars.Bind("monitor-max-retries", ControlVars, vars.Count, "openstack_lbaas_monitor_max_retries", "3", ""),
 	}
 )
+
+var ExternalCloud = vars.Declare(AddonVars, vars.Word, "external_cloud_provider", "", "`openstack` installs that cloud's controller manager. Any other is yours to install.")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 )
 
@@ -14,7 +15,7 @@ const commandLineOrigin = "-e"
 
 // versions is what the inventory says of versions.
 type versions struct {
-	pins release.Components
+	Pins release.Components
 	// standard is what a new cluster gets: the pins, and what suits them.
 	standard   release.Components
 	kubeOrigin inventory.Origin
@@ -25,12 +26,12 @@ type versions struct {
 }
 
 func prefixOf(written string) string {
-	return choose(strings.HasPrefix(strings.ToLower(written), "v"), "v", "")
+	return vars.If(strings.HasPrefix(strings.ToLower(written), "v"), "v", "")
 }
 
 // noteSpelling goes by the inventory's files: their templates were not written for what -e happens to say.
 func (v *versions) noteSpelling(d inventory.Definition) {
-	isPin := slices.ContainsFunc(pins, func(p pin) bool { return p.name == d.Name })
+	isPin := slices.ContainsFunc(pins, func(p Pin) bool { return p.Name == d.Name })
 	if isPin && d.Literal != "" && d.Origin.File != commandLineOrigin {
 		v.prefixes[d.Name] = prefixOf(d.Literal)
 	}
@@ -39,147 +40,155 @@ func (v *versions) noteSpelling(d inventory.Definition) {
 // inUse returns the versions that templates see in place of those that the inventory sets.
 // So a template follows each hop of an upgrade, and a host that is behind.
 func (v *versions) inUse(c release.Components) map[string]any {
-	values := map[string]any{"kubeadm_version": v.prefixes[kubePin.name] + c.Kubernetes.Bare()}
+	values := map[string]any{"kubeadm_version": v.prefixes[kubePin.Name] + c.Kubernetes.Bare()}
 	for _, pin := range pins {
-		if prefix, set := v.prefixes[pin.name]; set {
-			values[pin.name] = prefix + pin.field(&c).Bare()
+		if prefix, set := v.prefixes[pin.Name]; set {
+			values[pin.Name] = prefix + pin.Field(&c).Bare()
 		}
 	}
 	return values
 }
 
 // Pins returns the versions that the inventory fixes. The others are zero.
-func (s *Source) Pins() release.Components { return s.versions.pins }
+func (s *Source) Pins() release.Components { return s.Versions.Pins }
 
 // KubeVersionOrigin returns where kube_version is set, and whether that is -e. The origin is zero if it is unset.
 func (s *Source) KubeVersionOrigin() (origin inventory.Origin, commandLine bool) {
-	return s.versions.kubeOrigin, s.versions.kubeOrigin.File == commandLineOrigin
+	return s.Versions.kubeOrigin, s.Versions.kubeOrigin.File == commandLineOrigin
 }
 
 // readVersions runs before the rest of the static pass, since any template may name a version.
-func (p *pass) readVersions() {
-	v := &p.source.versions
-	controlPlanes := func(m Machine) bool { return m.ControlPlane }
+func (p *Reader) readVersions() {
+	v := &p.Source.Versions
+	controlPlanes := Machine.IsControlPlane
 	rel, _ := release.For(release.Default())
-	p.seen.Components = rel.Components
+	p.Seen.Components = rel.Components
 	r := p.readerOf(controlPlanes)
-	if v.pins.Kubernetes = r.pin(kubePin); !v.pins.Kubernetes.IsZero() {
-		rel, _ = release.For(v.pins.Kubernetes) // its kind has checked it
-		v.tagged = v.prefixes[kubePin.name] != ""
-		v.kubeOrigin, _ = r.scopes[0].vars.Origin(kubePin.name)
+	if v.Pins.Kubernetes = r.pin(kubePin); !v.Pins.Kubernetes.IsZero() {
+		rel, _ = release.For(v.Pins.Kubernetes) // its kind has checked it
+		v.tagged = v.prefixes[kubePin.Name] != ""
+		v.kubeOrigin, _ = r.Scopes[0].Vars.Origin(kubePin.Name)
 	}
 
-	p.seen.Components = rel.Components
+	p.Seen.Components = rel.Components
 	clear(p.environments)
 	r = p.readerOf(controlPlanes)
 	// etcd hosts of their own and the control planes see different groups.
-	members := p.readerOf(func(m Machine) bool { return m.EtcdMember })
+	members := p.readerOf(Machine.IsEtcdMember)
 	for _, pin := range pins[1:] {
 		from := r
-		if pin.variable == etcdPin.variable && members.isSet(pin.declaration) {
+		if pin.Variable == etcdPin.Variable && members.IsSet(pin) {
 			from = members
 		}
 		pinned := from.pin(pin)
-		*pin.field(&v.pins) = pinned
+		*pin.Field(&v.Pins) = pinned
 		var alone release.Components
-		*pin.field(&alone) = pinned
-		from.checkPin(rel, alone, pin.declaration)
+		*pin.Field(&alone) = pinned
+		from.checkPin(rel, alone, pin)
 	}
-	v.pins.Pause, v.pins.Nginx = pauseTag.get(r), nginxTag.get(r)
-	r.checkPin(rel, release.Components{Pause: v.pins.Pause}, pauseTag.declaration)
-	rel, _ = rel.Pin(release.Pins(v.pins))
-	v.standard, p.seen.Components = rel.Components, rel.Components
+	v.Pins.Pause, v.Pins.Nginx = pauseTag.Get(r), nginxTag.Get(r)
+	r.checkPin(rel, release.Components{Pause: v.Pins.Pause}, pauseTag)
+	rel, _ = rel.Pin(release.Pins(v.Pins))
+	v.standard, p.Seen.Components = rel.Components, rel.Components
 }
 
-func (r *reader) pin(p pin) release.Version {
-	for _, s := range r.scopes {
-		if s.find(p.declaration).waits {
-			r.refuse("needs a host's facts, but versions are settled before any host is contacted", "give a plain version", p.declaration)
+func (r *Reader) pin(p Pin) release.Version {
+	for _, s := range r.Scopes {
+		if s.Find(p.Decl()).Waits {
+			r.Refuse("needs a host's facts, but versions are settled before any host is contacted", "give a plain version", p)
 		}
 	}
-	pinned, prefixes := p.get(r), r.source.versions.prefixes
-	if _, known := prefixes[p.name]; !known && !pinned.IsZero() {
-		written, _ := r.setting(p.declaration).value.scalar()
-		prefixes[p.name] = prefixOf(written)
+	pinned, prefixes := p.Get(r), r.Source.Versions.prefixes
+	if _, known := prefixes[p.Name]; !known && !pinned.IsZero() {
+		written, _ := r.Setting(p).Value.Scalar()
+		prefixes[p.Name] = prefixOf(written)
 	}
 	return pinned
 }
 
-func (r *reader) checkPin(rel release.Release, alone release.Components, d *declaration) {
-	if !r.knowsVersion() {
+func (r *Reader) checkPin(rel release.Release, alone release.Components, d vars.Var) {
+	if !r.KnowsVersion() {
 		return
 	}
 	rel, warnings := rel.Pin(release.Pins(alone))
 	if err := rel.Workable(); err != nil {
-		r.refuse(err.Error(), "", d)
+		r.Refuse(err.Error(), "", d)
 		return
 	}
 	for _, warning := range warnings {
-		r.warn(warning, "", d)
+		r.Warn(warning, "", d)
 	}
 }
 
 var numberPattern = regexp.MustCompile(`[vV]*\d+(\.\d+)+`)
 
 // withFittingV corrects the v in a URL or tag whose template takes a version that the inventory's files do not spell.
-func (s *scope) withFittingV(name string, v value) value {
-	text, _ := v.scalar()
-	if !v.isText() {
+func (p *Reader) withFittingV(name string, v vars.Value, components release.Components) vars.Value {
+	text, _ := v.Scalar()
+	if !v.IsText() {
 		return v
 	}
 	for _, pin := range pins {
-		if !s.pass.source.uses[name][pin.name] {
+		if !p.Uses[name][pin.Name] {
 			continue
 		}
-		inUse := pin.field(&s.components).Bare()
+		inUse := pin.Field(&components).Bare()
 		// The publishers' paths need a v.
 		needsV := pin.tagged && (strings.Contains(text, "/release/"+inUse+"/") || strings.Contains(text, "/releases/download/"+inUse+"/")) &&
-			!slices.ContainsFunc(s.pass.source.origins[pin.name], func(origin string) bool { return origin != commandLineOrigin })
+			!slices.ContainsFunc(p.Origins[pin.Name], func(origin string) bool { return origin != commandLineOrigin })
 		text = numberPattern.ReplaceAllStringFunc(text, func(match string) string {
 			if strings.TrimLeft(match, "vV") == inUse {
-				return choose(needsV || match != inUse, "v", "") + inUse
+				return vars.If(needsV || match != inUse, "v", "") + inUse
 			}
 			return match
 		})
 	}
-	return valueOf(text)
+	return vars.ValueOf(text)
 }
 
 // staleChecksum says why a's single checksum is not for the version v, or returns "".
-func (h hostReader) staleChecksum(a artifact, v release.Version) string {
-	known := h.source.versions
-	pinned, standard := *a.pin.field(&known.pins), *a.pin.field(&known.standard)
-	sum, version := h.setting(a.checksum.declaration), h.setting(a.pin.declaration)
+func (h HostReader) staleChecksum(a artifact, v release.Version) string {
+	known := h.Source.Versions
+	pinned, standard := *a.Pin.Field(&known.Pins), *a.Pin.Field(&known.standard)
+	sum, version := h.Setting(a.checksum), h.Setting(a.Pin)
 	switch {
-	case h.source.uses[sum.name][a.pin.name]:
+	case h.Uses[sum.Name][a.Pin.Name]:
 		return ""
 	case !pinned.IsZero() && pinned != v,
-		pinned.IsZero() && standard != v && !known.pins.Kubernetes.IsZero() && known.pins.Kubernetes != h.Release.Kubernetes:
+		pinned.IsZero() && standard != v && !known.Pins.Kubernetes.IsZero() && known.Pins.Kubernetes != h.Release.Kubernetes:
 		return fmt.Sprintf("is for %s, so it is not used for %s", standard.Bare(), v.Bare())
-	case version.origin == commandLineOrigin && sum.origin != commandLineOrigin && len(h.source.origins[a.pin.name]) > 1:
-		return fmt.Sprintf("is for the %s that -e overrides, so it is not used", a.pin.name)
+	case version.Origin == commandLineOrigin && sum.Origin != commandLineOrigin && len(h.Origins[a.Pin.Name]) > 1:
+		return fmt.Sprintf("is for the %s that -e overrides, so it is not used", a.Pin.Name)
 	}
 	return ""
 }
 
 // checkTemplateVersions warns where a template takes the variable that kube_version is made from, which does not follow an upgrade.
-func (r *reader) checkTemplateVersions() {
-	pinned, inUse, uses := r.source.versions.pins.Kubernetes, r.seen.Components.Kubernetes, r.source.uses
+func (r *Reader) checkTemplateVersions() {
+	pinned, inUse, uses := r.Source.Versions.Pins.Kubernetes, r.Seen.Components.Kubernetes, r.Uses
 	if pinned.IsZero() || pinned == inUse {
 		return
 	}
-	for _, d := range declarations {
-		if d.section == versionVars || uses[d.name][kubePin.name] {
+	for _, d := range vars.Declarations {
+		if d.Section == VersionVars || uses[d.Name][kubePin.Name] {
 			continue
 		}
-		for name := range uses[d.name] {
-			if !uses[kubePin.name][name] {
+		for name := range uses[d.Name] {
+			if !uses[kubePin.Name][name] {
 				continue
 			}
-			if written, _ := r.scopes[0].named(name).value.scalar(); numberPattern.MatchString(written) {
-				r.record(r.warnings, Problem{Origin: r.source.origins[d.name][0], Variable: d.name,
+			if written, _ := r.Scopes[0].Named(name).Value.Scalar(); numberPattern.MatchString(written) {
+				r.Add(r.Warnings, vars.Problem{Origin: r.Origins[d.Name][0], Variable: d.Name,
 					Cause: fmt.Sprintf("its template takes %s from %s, while %s is in use", written, name, inUse), Fix: "name kube_version in its place"})
 			}
 		}
 	}
+}
+
+// Gates returns a component's feature gates, and the variable that they come from.
+func (r *Reader) Gates(own *vars.Variable[map[string]bool]) (map[string]bool, vars.Var) {
+	if gates := own.Get(r); len(gates) > 0 {
+		return gates, own
+	}
+	return commonGates.Get(r), commonGates
 }

@@ -40,8 +40,8 @@ func split(image string) (r reference) {
 func sources(h *spec.Host, r reference) []spec.Mirror {
 	var registry spec.Registry
 	for _, prefix := range []string{"_default", r.domain} {
-		if i := slices.IndexFunc(h.Containerd.Registries, func(r spec.Registry) bool { return r.Prefix == prefix }); i >= 0 {
-			registry = h.Containerd.Registries[i]
+		if i := slices.IndexFunc(h.Registries, func(r spec.Registry) bool { return r.Prefix == prefix }); i >= 0 {
+			registry = h.Registries[i]
 		}
 	}
 	mirrors := slices.DeleteFunc(slices.Clone(registry.Mirrors), func(m spec.Mirror) bool {
@@ -120,7 +120,7 @@ func login(h *spec.Host, address *url.URL) authn.Authenticator {
 	if password, ok := address.User.Password(); ok {
 		return &authn.Basic{Username: address.User.Username(), Password: password}
 	}
-	for _, l := range h.Containerd.Logins {
+	for _, l := range h.Logins {
 		if l.Registry == address.Host || address.Host == "registry-1.docker.io" && (l.Registry == "docker.io" || l.Registry == "index.docker.io") {
 			return authn.FromConfig(authn.AuthConfig{Username: l.Username, Password: l.Password, Auth: l.Auth})
 		}

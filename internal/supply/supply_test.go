@@ -115,13 +115,13 @@ func TestImagesComeThroughMirrorsAndLogins(t *testing.T) {
 	authority := filepath.Join(t.TempDir(), "ca.pem")
 	must(0, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mirror.Certificate().Raw}), 0o600))
 	both := []string{"pull", "resolve"}
-	h := &spec.Host{Facts: &facts.Facts{Arch: "arm64"}, Containerd: spec.Containerd{
+	h := &spec.Host{Facts: &facts.Facts{Arch: "arm64"},
 		Logins: []spec.Login{{Registry: strings.TrimPrefix(mirror.URL, "https://"), Username: "me", Password: "secret"}},
 		Registries: []spec.Registry{{Prefix: "r.example", Server: plain.URL, Mirrors: []spec.Mirror{
 			{Host: plain.URL, Capabilities: both}, // which lacks the image under that name
 			{Host: mirror.URL + "/v2/proxy", OverridePath: true, Capabilities: both, CA: []string{authority}, Header: map[string][]string{"X-Site": {"a"}}},
 		}}},
-	}}
+	}
 
 	cache := &Cache{Dir: t.TempDir()}
 	for reference, want := range map[string]struct {
@@ -143,7 +143,7 @@ func TestImagesComeThroughMirrorsAndLogins(t *testing.T) {
 	fails(t, err, "built for amd64 alone")
 	fails(t, cache.HasImage(t.Context(), h, "r.example/team/app:2"), "MANIFEST_UNKNOWN")
 
-	h.Containerd.Logins = nil
+	h.Logins = nil
 	must((&Cache{Dir: cache.Dir}).Image(t.Context(), h, "r.example/team/app:1"))
 	_, err = (&Cache{Dir: cache.Dir, Refresh: true}).Image(t.Context(), h, "r.example/team/app:1")
 	fails(t, err, "401")

@@ -155,7 +155,11 @@ func (l *Live) readDaemonSets(ctx context.Context, sets []appsv1.DaemonSet) erro
 		}
 	}
 	for _, set := range sets {
-		if err := l.readPlugin(ctx, &set); err != nil {
+		i := slices.IndexFunc(pluginSigns, func(s PluginSign) bool { return s.Plugin == PluginOf(&set) && s.Read != nil })
+		if i < 0 {
+			continue
+		}
+		if err := pluginSigns[i].Read(ctx, PluginObjects{&set, l.API}, n); err != nil {
 			return err
 		}
 	}

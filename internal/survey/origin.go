@@ -23,6 +23,7 @@ import (
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/probe"
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/settings"
 )
 
@@ -166,4 +167,56 @@ func (h *Host) KnownToItsAPI(ctx context.Context) bool {
 
 func nodeOf(kubelet *x509.Certificate) string {
 	return strings.TrimPrefix(kubelet.Subject.CommonName, "system:node:")
+}
+
+// Describe names the cluster that a question is about. Its name alone would not: most are called cluster.local.
+func (r *State) Describe() string {
+	if !r.Survey.Exists() {
+		return "No cluster's keys were found on the hosts of " + r.Source.Path() + "."
+	}
+	text := "Cluster"
+	if r.Live.Settings != nil && r.Live.Settings.Name != "" {
+		text += " " + r.Live.Settings.Name
+	}
+	text += " of " + r.Source.Path()
+	own := r.Survey.Reachable(func(h *Host) bool { return !h.StrangerTo(r.Survey.Keys) })
+	if planes := slices.DeleteFunc(slices.Clone(own), func(h *Host) bool { return !h.RanControlPlane() }); len(planes) > 0 {
+		own = planes
+	}
+	text += describeEndpoints(own...) + ", with the authority " + authorityOf(r.Survey.Keys.Cluster.Cert, r.Survey.Keys.Etcd.Cert)
+	if oldest, _ := r.PlaneVersions(); !oldest.IsZero() {
+		text += ", at " + oldest.String()
+	}
+	if r.Live.APIErr == nil {
+		text += ", " + prose.Count(len(r.Live.Nodes), "node")
+	}
+	return text + "."
+}
+
+// DescribeOrigin names the cluster of a host by what the host itself says.
+func DescribeOrigin(h *Host) string {
+	text := "the cluster"
+	if h.Origin.Inventory != "" {
+		text += " of " + h.Origin.Inventory
+	}
+	text += describeEndpoints(h)
+	if len(h.Keys.Cluster.Cert)+len(h.Keys.Etcd.Cert) > 0 {
+		text += ", with the authority " + authorityOf(h.Keys.Cluster.Cert, h.Keys.Etcd.Cert)
+	}
+	return text
+}
+
+func describeEndpoints(hosts ...*Host) string {
+	var all []string
+	for _, h := range hosts {
+		all = append(all, h.Origin.Endpoints...)
+	}
+	if len(all) == 0 {
+		return ""
+	}
+	return " at " + prose.Some(slices.Compact(slices.Sorted(slices.Values(all))), 3)
+}
+
+func authorityOf(kubernetes, etcd []byte) string {
+	return Fingerprint([]byte(cmp.Or(string(kubernetes), string(etcd))))
 }

@@ -7,20 +7,57 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
 )
 
-// pluginSigns are what the name of a plugin's DaemonSet begins with, and a word in the name of its file in CNIConfigDir.
-var pluginSigns = []struct{ plugin, daemonSet, file string }{
-	{"flannel", "kube-flannel", "flannel"}, {"calico", "calico-node", "calico"}, {"cilium", "cilium", "cilium"}, {"weave", "weave-net", "weave"},
-	{"canal", "canal", "canal"}, {"kube-router", "kube-router", "kuberouter"}, {"kube-ovn", "kube-ovn-cni", "kube-ovn"}, {"contiv", "contiv-netplugin", "contiv"},
-	{"antrea", "antrea-agent", "antrea"}, {"kindnet", "kindnet", "kindnet"},
+// PluginSign says how a network plugin is found.
+type PluginSign struct {
+	Plugin string
+	// DaemonSet is what the name of that begins with, and File a word in the name of its file in layout.CNIConfigDir.
+	DaemonSet, File string
+	// Read, if set, notes the settings that cannot change. What is malformed stays unknown.
+	Read func(context.Context, PluginObjects, *spec.LiveNetwork) error
 }
+
+var pluginSigns []PluginSign
+
+// KnowPlugins adds signs to look for. It is for a package's initialization.
+func KnowPlugins(signs ...PluginSign) {
+	pluginSigns = append(pluginSigns, slices.DeleteFunc(signs, func(s PluginSign) bool { return s.DaemonSet == "" })...)
+}
+
+// PluginObjects lead to the objects of a running plugin, from one of its DaemonSets.
+type PluginObjects struct {
+	*appsv1.DaemonSet
+	API *kube.API
+}
+
+// ConfigMap returns the data of one beside the DaemonSet, or nil if there is none.
+func (o PluginObjects) ConfigMap(ctx context.Context, name string) (map[string]string, error) {
+	configMap, err := o.API.CoreV1().ConfigMaps(o.Namespace).Get(ctx, name, metav1.GetOptions{})
+	return configMap.Data, kube.IgnoreNotFound(err)
+}
+
+// Env returns a variable of the first container that has it.
+func (o PluginObjects) Env(name string) string {
+	for _, c := range o.Spec.Template.Spec.Containers {
+		if i := slices.IndexFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == name }); i >= 0 {
+			return c.Env[i].Value
+		}
+	}
+	return ""
+}
+
+// Version returns that of the first container's image.
+func (o PluginObjects) Version() release.Version { return podVersion(o.Spec.Template.Spec) }
 
 // IsOwnFlannel tells spray's flannel from Kubespray's, which has the same name.
 func IsOwnFlannel(set *appsv1.DaemonSet) bool {
@@ -30,8 +67,8 @@ func IsOwnFlannel(set *appsv1.DaemonSet) bool {
 // PluginOf returns the plugin that a DaemonSet belongs to, or "".
 func PluginOf(set *appsv1.DaemonSet) string {
 	for _, sign := range pluginSigns {
-		if set.Spec.Template.Spec.HostNetwork && (set.Name == sign.daemonSet || strings.HasPrefix(set.Name, sign.daemonSet+"-")) {
-			return sign.plugin
+		if set.Spec.Template.Spec.HostNetwork && (set.Name == sign.DaemonSet || strings.HasPrefix(set.Name, sign.DaemonSet+"-")) {
+			return sign.Plugin
 		}
 	}
 	return ""
@@ -64,8 +101,8 @@ func PluginOfFile(name string) string {
 		return ""
 	}
 	for _, sign := range pluginSigns {
-		if has(sign.file) {
-			return sign.plugin
+		if has(sign.File) {
+			return sign.Plugin
 		}
 	}
 	return "the network plugin of " + path.Join(layout.CNIConfigDir, name)
@@ -82,7 +119,9 @@ func (l *Live) settleNetwork(s *Survey, plane *Host, onDisk []string) {
 	}
 	if own := l.recordedPlugin; own != "" {
 		live.NetworkPlugin = own
-		n.Others = slices.DeleteFunc(n.Others, func(other string) bool { return other == own || own == "custom_cni" })
+		n.Others = slices.DeleteFunc(n.Others, func(other string) bool {
+			return other == own || !slices.ContainsFunc(pluginSigns, func(s PluginSign) bool { return s.Plugin == own })
+		})
 	}
 	if live.NetworkPlugin != "" {
 		return

@@ -39,6 +39,11 @@ func kubeletRuntime(env, config []byte) spec.Runtime {
 	case strings.Contains(r.Endpoint, "dockershim"), r.Endpoint == "" && flags["network-plugin"] != "":
 		r.Name, r.Endpoint, r.CgroupDriver = spec.DockerRuntime, "", cmp.Or(r.CgroupDriver, "cgroupfs")
 	}
+	for name, endpoint := range spec.InstalledRuntimes {
+		if r.Endpoint == endpoint {
+			r.Name = name
+		}
+	}
 	return r
 }
 
@@ -69,4 +74,12 @@ func (h *Host) ForeignRuntime() (spec.Runtime, bool) {
 		return spec.Runtime{}, false
 	}
 	return h.Runtimes[0], h.Runtimes[0].Foreign()
+}
+
+// Runtime returns the one that the host's kubelet uses, else the best that it runs, else containerd.
+func (h *Host) Runtime() spec.Runtime {
+	if len(h.Runtimes) == 0 {
+		return spec.Runtime{Name: spec.ContainerdRuntime}
+	}
+	return h.Runtimes[0]
 }

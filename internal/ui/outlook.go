@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/prose"
 )
 
 // effectsShown is how many effects one subject gets without -v.
@@ -59,7 +60,7 @@ func (p *Printer) outlookText(to *stream, changes []engine.Event) string {
 		lines []string
 	}{{"What will behave differently", p.bySubject(effects)}, {"What will restart", interrupted}} {
 		if len(part.lines) > 0 {
-			text += "\n" + to.paint(bold, part.title) + "\n" + to.fold(printable(strings.Join(part.lines, "\n"))) + "\n"
+			text += "\n" + to.paint(bold, part.title) + "\n" + to.fold(prose.Printable(strings.Join(part.lines, "\n"))) + "\n"
 		}
 	}
 	return text

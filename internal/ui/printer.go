@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/prose"
 )
 
 // Options says what to show.
@@ -134,11 +135,11 @@ func Announce[Event any](p *Printer, event Event, text string) {
 	}
 	p.settle()
 	p.writePlanned()
-	p.write(&p.stdout, p.stdout.fold(printable(p.opts.Redact(text))))
+	p.write(&p.stdout, p.stdout.fold(prose.Printable(p.opts.Redact(text))))
 }
 
 // Info tells the user something, on standard error.
-func (p *Printer) Info(msg string) { p.say(p.stderr.fold(printable(p.opts.Redact(msg))) + "\n") }
+func (p *Printer) Info(msg string) { p.say(p.stderr.fold(prose.Printable(p.opts.Redact(msg))) + "\n") }
 
 // Warn warns the user, on standard error.
 func (p *Printer) Warn(msg string) { p.say(p.stderr.labelled(yellow, "warning:", p.opts.Redact(msg))) }

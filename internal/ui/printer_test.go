@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/prose"
 )
 
 // screen records what is written to it.
@@ -287,7 +288,7 @@ func TestCloseReportsLostOutput(t *testing.T) {
 
 func TestTable(t *testing.T) {
 	var out screen
-	if err := Table(&out, []string{"HOST", "STATE"}, [][]string{{"nöde-one", "a\nb"}, {"n2"}}); err != nil {
+	if err := prose.Table(&out, []string{"HOST", "STATE"}, [][]string{{"nöde-one", "a\nb"}, {"n2"}}); err != nil {
 		t.Fatal(err)
 	}
 	same(t, &out, "HOST      STATE\nnöde-one  a b\nn2\n")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/prose"
 )
 
 // longWait is when a wait earns a line where there is no live progress, and remindEvery when it earns another.
@@ -191,7 +192,7 @@ func (p *Printer) draw() {
 		return
 	}
 	for i, l := range lines {
-		lines[i] = truncate(strings.ReplaceAll(printable(l), "\t", " "), columns-1)
+		lines[i] = truncate(strings.ReplaceAll(prose.Printable(l), "\t", " "), columns-1)
 	}
 	lines[0] = p.stderr.paint(bold, lines[0])
 	_, _ = io.WriteString(p.stderr, eraser(p.drawn)+wrapOff+strings.Join(lines, "\n")+"\n"+wrapOn)

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/term"
+
+	"github.com/spray/spray/internal/prose"
 )
 
 // ErrInterrupted is a signal before or at a prompt.
@@ -82,7 +84,7 @@ func (p *Printer) ask(screen *stream, prompt string, read func() (string, error)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
-	p.write(screen, printable(p.opts.Redact(prompt)))
+	p.write(screen, prose.Printable(p.opts.Redact(prompt)))
 
 	type reply struct {
 		text string

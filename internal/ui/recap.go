@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/prose"
 )
 
 // screenful is how many hosts a terminal gets a line each for. Beyond it, hosts that fared alike share one.
@@ -74,7 +75,7 @@ func (p *Printer) recapText(r *engine.Recap) string {
 }
 
 func (p *Printer) section(title string, rows [][]string) string {
-	return "\n" + p.stdout.paint(bold, title) + "\n" + table("  ", rows)
+	return "\n" + p.stdout.paint(bold, title) + "\n" + prose.Columns("  ", rows)
 }
 
 func (p *Printer) countRows(r *engine.Recap) [][]string {

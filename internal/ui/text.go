@@ -2,10 +2,8 @@ package ui
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -48,28 +46,15 @@ func Fold(w io.Writer, text string) string { return newStream(w).fold(text) }
 
 // labelled is a message that begins with a word in colour.
 func (s stream) labelled(colour, label, text string) string {
-	return s.paint(colour, label) + strings.TrimPrefix(s.fold(label+" "+printable(text)), label) + "\n"
+	return s.paint(colour, label) + strings.TrimPrefix(s.fold(label+" "+prose.Printable(text)), label) + "\n"
 }
 
 var diffColours = map[byte]string{'+': green, '-': red, '@': cyan}
 
 func (s stream) paintDiff(diff string) string {
 	var b strings.Builder
-	for l := range strings.Lines(printable(diff)) {
+	for l := range strings.Lines(prose.Printable(diff)) {
 		b.WriteString(s.paint(diffColours[l[0]], strings.TrimSuffix(l, "\n")) + "\n")
-	}
-	return b.String()
-}
-
-// printable spells out control characters: what a host printed must not drive the terminal.
-func printable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
 	}
 	return b.String()
 }
@@ -127,38 +112,6 @@ func hostList(hosts []string, atMost int) string {
 		names[i] = hostName(host)
 	}
 	return prose.Some(names, atMost)
-}
-
-// Table writes rows in aligned columns, below header unless that is nil.
-func Table(w io.Writer, header []string, rows [][]string) error {
-	if header != nil {
-		rows = append([][]string{header}, rows...)
-	}
-	_, err := io.WriteString(w, table("", rows))
-	return err
-}
-
-func table(indent string, rows [][]string) string {
-	oneLine := strings.NewReplacer("\n", " ", "\t", " ")
-	var widths []int
-	cells := make([][]string, len(rows))
-	for r, row := range rows {
-		for i, cell := range row {
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			cell = oneLine.Replace(printable(cell))
-			cells[r], widths[i] = append(cells[r], cell), max(widths[i], utf8.RuneCountInString(cell))
-		}
-	}
-	var b strings.Builder
-	for _, row := range cells {
-		for i, cell := range row {
-			row[i] = fmt.Sprintf("%-*s", widths[i], cell)
-		}
-		b.WriteString(strings.TrimRight(indent+strings.Join(row, "  "), " ") + "\n")
-	}
-	return b.String()
 }
 
 func inWord(text string, i int) bool {

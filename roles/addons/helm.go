@@ -16,18 +16,20 @@ import (
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // Helm returns a control plane's download of helm, if the inventory asks for it or one of the add-ons may need it.
 func Helm(c *spec.Cluster, h *spec.Host, list []addon.Addon) (spec.Download, bool) {
-	d, ok := c.Addons.Helm.Downloads[h.Name]
-	return d, ok && (c.Addons.Helm.Enabled || slices.ContainsFunc(list, func(a addon.Addon) bool { return a.Chart != nil }))
+	d, ok := Of(c).Helm.Downloads[h.Name]
+	return d, ok && (Of(c).Helm.Enabled || slices.ContainsFunc(list, func(a addon.Addon) bool { return a.Chart != nil }))
 }
 
 // InstallHelm returns the steps that give a control plane helm.
 func InstallHelm(c *spec.Cluster, h *spec.Host) []engine.Step {
-	d := artifact.Download(h, c.Addons.Helm.Downloads[h.Name], h.Paths.Bin)
+	d := artifact.Download(h, Of(c).Helm.Downloads[h.Name], h.Paths.Bin)
 	return []engine.Step{d, d.Install()}
 }
 
@@ -50,7 +52,7 @@ func (in *Installer) helm(ctx context.Context) (*helm, error) {
 	if missing, err := steps[len(steps)-1].Plan(ctx, host); err != nil || len(missing) == 0 {
 		return p, err
 	}
-	p.install = []engine.Change{{Summary: fmt.Sprintf("install helm %s on %s", in.Cluster.Addons.Helm.Version.Bare(), h.Name), Apply: func(ctx context.Context, _ engine.Target) error {
+	p.install = []engine.Change{{Summary: fmt.Sprintf("install helm %s on %s", Of(in.Cluster).Helm.Version.Bare(), h.Name), Apply: func(ctx context.Context, _ engine.Target) error {
 		in.installing.Lock()
 		defer in.installing.Unlock()
 		for _, step := range steps {
@@ -104,7 +106,7 @@ func (p *helm) command(release string, files map[string][]byte, then string, arg
 	err = w.Close()
 	cmd := engine.Sh(`set -e; d=$(mktemp -d %s); trap 'rm -rf "$d"' EXIT; trap 'exit 1' HUP TERM; exec 8<"$d"; flock 8; cd "$d"; tar -xmf -
 http_proxy=%s https_proxy=%s no_proxy=%s KUBECONFIG=$d/kubeconfig HELM_CACHE_HOME=$d/cache HELM_DATA_HOME=$d/data HOME=/root %s `,
-		workPrefix(release)+"XXXXXX", p.h.Proxy.HTTP, p.h.Proxy.HTTPS, p.h.Proxy.NoProxy, path.Join(p.h.Paths.Bin, p.Cluster.Addons.Helm.Program))
+		workPrefix(release)+"XXXXXX", p.h.Proxy.HTTP, p.h.Proxy.HTTPS, p.h.Proxy.NoProxy, path.Join(p.h.Paths.Bin, Of(p.Cluster).Helm.Program))
 	cmd.Script += engine.QuoteAll(args) + then
 	cmd.Stdin = archive.Bytes()
 	return cmd, err
@@ -144,4 +146,43 @@ func (in *Installer) pull(ctx context.Context, ref string) ([]byte, error) {
 	}
 	chart, err := p.host.Query(ctx, cmd)
 	return []byte(chart), err
+}
+
+var (
+	helmOn      = vars.Declare(spec.AddonVars, vars.Boolean, "helm_enabled", "false", "Install `helm` on the control planes. Releases do not need this.")
+	helmVersion = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "helm_version", "3.18.4", "Of the program that installs releases."), nil)
+	helmURL     = vars.Declare(spec.DownloadVars, vars.WebURL, "get_helm_url", "https://get.helm.sh", "The base for helm.")
+	helmFile    = spec.Published(spec.Pin{Variable: helmVersion}, "helm", "helm_archive_checksum", "helm_archive_checksums")
+)
+
+// HelmSettings is the program on the control planes.
+type HelmSettings struct {
+	// Enabled installs it on all of them. Otherwise one gets it when a release first needs it.
+	Enabled bool
+	Version release.Version
+	// Program is its name in Paths.Bin. Unless it is asked for, it leaves the name helm to the operator's own.
+	Program   string
+	Downloads map[string]spec.Download // by host
+}
+
+func readHelm(r *spec.Reader, hasReleases bool) HelmSettings {
+	helm := HelmSettings{Enabled: helmOn.Get(r), Version: helmVersion.Get(r), Downloads: map[string]spec.Download{}}
+	if !helm.Version.AtLeast(3, 3) {
+		if helm.Enabled || hasReleases {
+			r.Warn("is older than 3.3, so spray leaves the control planes' helm alone, and installs releases with its own", "remove it", helmVersion)
+		}
+		helm.Enabled, helm.Version = false, helmVersion.Preset
+	}
+	helm.Program = vars.If(helm.Enabled, "helm", "spray-helm")
+	file := helmFile
+	file.Pin.Field = func(*release.Components) *release.Version { return &helm.Version }
+	for _, h := range r.Hosts(spec.Machine.IsControlPlane) {
+		arch := h.Arch()
+		from := func(base string) release.Download {
+			url := fmt.Sprintf("%s/helm-%s-linux-%s.tar.gz", strings.TrimRight(base, "/"), helm.Version, arch)
+			return release.Download{Name: "helm", URL: url, ChecksumURL: url + ".sha256sum", Members: map[string]string{"linux-" + arch + "/helm": helm.Program}}
+		}
+		helm.Downloads[h.Name] = h.Download(file, helm.Version, arch, from(h.HideLogin(helmURL.Get(h))), from(helmURL.Preset))
+	}
+	return helm
 }

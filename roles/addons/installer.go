@@ -100,7 +100,7 @@ func (in *Installer) steps(a addon.Addon, planners ...planner) (steps []engine.S
 	a.Namespace = cmp.Or(a.Namespace, metav1.NamespaceDefault)
 	for _, plan := range planners {
 		steps = append(steps, engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, err error) {
-			ours, err := in.ours(ctx, a)
+			ours, err := in.Ours(ctx, a)
 			if ours {
 				changes, err = plan(ctx, a)
 			}

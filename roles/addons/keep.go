@@ -25,7 +25,7 @@ import (
 // templates, and never upgrades those in its crds directory. This file makes up for both.
 
 // planDefinitions brings the crds directory of a chart that is installed already up to date.
-func (in *Installer) planDefinitions(ctx context.Context, chart []byte, live *release) ([]engine.Change, error) {
+func (in *Installer) planDefinitions(ctx context.Context, chart []byte, live *helmRelease) ([]engine.Change, error) {
 	objects, err := definitions(chart)
 	if err != nil {
 		return nil, fmt.Errorf("read its chart: %w", err)
@@ -42,7 +42,7 @@ func (in *Installer) planDefinitions(ctx context.Context, chart []byte, live *re
 }
 
 // recordDefinitions applies those that helm has just made once more, so that the next upgrade can tell whether they differ.
-func (p *helm) recordDefinitions(ctx context.Context, a addon.Addon, made *release) error {
+func (p *helm) recordDefinitions(ctx context.Context, a addon.Addon, made *helmRelease) error {
 	chart, err := p.file(ctx, a, a.Chart.File)
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func definitions(chart []byte) ([]*addon.Object, error) {
 }
 
 // protect comes before an upgrade, which deletes what the new revision lacks unless the live object says keep.
-func (p *helm) protect(ctx context.Context, a addon.Addon, live *release) error {
+func (p *helm) protect(ctx context.Context, a addon.Addon, live *helmRelease) error {
 	next, err := p.render(ctx, a)
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ func (in *Installer) Remove() engine.Step {
 			return nil, kube.Pending(err)
 		}
 		gone := slices.DeleteFunc(all.list(), func(r record) bool {
-			return r.Lasting || slices.Contains(in.Cluster.Addons.Held, r.Name) || slices.ContainsFunc(in.Wanted, func(a addon.Addon) bool { return a.Name == r.Name })
+			return r.Lasting || slices.Contains(Of(in.Cluster).Held, r.Name) || slices.ContainsFunc(in.Wanted, func(a addon.Addon) bool { return a.Name == r.Name })
 		})
 		slices.SortFunc(gone, func(a, b record) int { return cmp.Or(b.Place-a.Place, cmp.Compare(a.Name, b.Name)) })
 		for _, r := range gone {

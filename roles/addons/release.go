@@ -21,8 +21,8 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// release is one revision of a Helm release, as helm stores it in a Secret.
-type release struct {
+// helmRelease is one revision of a Helm release, as helm stores it in a Secret.
+type helmRelease struct {
 	Revision int    `json:"version"`
 	Manifest string `json:"manifest"`
 	Info     struct {
@@ -34,11 +34,11 @@ type release struct {
 }
 
 // release returns the newest revision, or nil. Reading it here spares a rerun helm.
-func (in *Installer) release(ctx context.Context, namespace, name string) (*release, error) {
+func (in *Installer) release(ctx context.Context, namespace, name string) (*helmRelease, error) {
 	return in.revision(ctx, namespace, name, "status notin (superseded,uninstalled)")
 }
 
-func (in *Installer) revision(ctx context.Context, namespace, name, selector string) (*release, error) {
+func (in *Installer) revision(ctx context.Context, namespace, name, selector string) (*helmRelease, error) {
 	secrets, err := in.API.CoreV1().Secrets(namespace).List(ctx, metav1.ListOptions{LabelSelector: "owner=helm,name=" + name + "," + selector})
 	if err != nil || len(secrets.Items) == 0 {
 		return nil, err
@@ -48,7 +48,7 @@ func (in *Installer) revision(ctx context.Context, namespace, name, selector str
 		return n
 	}
 	secret := slices.MaxFunc(secrets.Items, func(a, b corev1.Secret) int { return revision(a) - revision(b) })
-	r := &release{secret: &secret}
+	r := &helmRelease{secret: &secret}
 	packed, err := base64.StdEncoding.DecodeString(string(secret.Data["release"]))
 	if err = cmp.Or(err, unpack(packed, r), unpack(packed, &r.fields)); err != nil {
 		return nil, fmt.Errorf("read the Secret %s/%s: %w", namespace, secret.Name, err)
@@ -57,7 +57,7 @@ func (in *Installer) revision(ctx context.Context, namespace, name, selector str
 }
 
 // rewrite stores a revision with one field changed.
-func rewrite[T any](ctx context.Context, api *kube.API, r *release, field string, value T) (err error) {
+func rewrite[T any](ctx context.Context, api *kube.API, r *helmRelease, field string, value T) (err error) {
 	if r.fields[field], err = json.Marshal(value); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func inputs(a addon.Addon) string {
 }
 
 // current reports whether a release is the one that spray made from these inputs, and has all its objects.
-func (in *Installer) current(ctx context.Context, a addon.Addon, kept *keptRelease, live *release) (bool, error) {
+func (in *Installer) current(ctx context.Context, a addon.Addon, kept *keptRelease, live *helmRelease) (bool, error) {
 	if live == nil || kept == nil || *kept != (keptRelease{a.Namespace, inputs(a), live.Revision}) || live.Info.Status != "deployed" {
 		return false, nil
 	}
@@ -165,7 +165,7 @@ func (in *Installer) planRelease(ctx context.Context, a addon.Addon) ([]engine.C
 	return append(slices.Concat(p.install, definitions), change), nil
 }
 
-func (r *release) busy() bool { return strings.HasPrefix(r.Info.Status, "pending-") }
+func (r *helmRelease) busy() bool { return strings.HasPrefix(r.Info.Status, "pending-") }
 
 func (p *helm) deploy(ctx context.Context, a addon.Addon, more ...string) (engine.Command, error) {
 	chart, err := p.file(ctx, a, a.Chart.File)
@@ -178,7 +178,7 @@ func (p *helm) deploy(ctx context.Context, a addon.Addon, more ...string) (engin
 }
 
 // answer reads the release that helm prints.
-func answer(out string, err error) (*release, error) {
+func answer(out string, err error) (*helmRelease, error) {
 	// What helm prints on its standard output holds the values.
 	if exit := new(engine.ExitError); errors.As(err, &exit) {
 		exit.Stdout = ""
@@ -186,16 +186,16 @@ func answer(out string, err error) (*release, error) {
 	if err != nil {
 		return nil, err
 	}
-	var r release
+	var r helmRelease
 	if json.Unmarshal([]byte(out[max(0, strings.Index(out, `{"name"`)):]), &r) != nil {
 		return nil, errors.New("helm printed no release; set helm_version to one that spray knows")
 	}
 	return &r, nil
 }
 
-func (p *helm) render(ctx context.Context, a addon.Addon) (*release, error) {
+func (p *helm) render(ctx context.Context, a addon.Addon) (*helmRelease, error) {
 	flag := "--dry-run=server"
-	if !p.Cluster.Addons.Helm.Version.AtLeast(3, 13) {
+	if !Of(p.Cluster).Helm.Version.AtLeast(3, 13) {
 		flag = "--dry-run"
 	}
 	cmd, err := p.deploy(ctx, a, flag)
@@ -240,7 +240,7 @@ func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
 	})
 }
 
-func (p *helm) abandon(ctx context.Context, r *release) error {
+func (p *helm) abandon(ctx context.Context, r *helmRelease) error {
 	var info map[string]json.RawMessage
 	if err := json.Unmarshal(r.fields["info"], &info); err != nil {
 		return err

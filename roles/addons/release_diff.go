@@ -12,12 +12,12 @@ import (
 )
 
 // mark notes the secrets of a revision that spray has just made.
-func (r *record) mark(ctx context.Context, made *release) {
+func (r *record) mark(ctx context.Context, made *helmRelease) {
 	r.Marks = map[int]secret.Marks{made.Revision: secret.From(ctx).Mark([]byte(made.Manifest))}
 }
 
 // markNew notes the secrets of the current revision, if it has some that are not noted yet.
-func (r *record) markNew(ctx context.Context, live *release) {
+func (r *record) markNew(ctx context.Context, live *helmRelease) {
 	secret.From(ctx).Recall([]byte(live.Manifest), r.Marks[live.Revision])
 	if !r.Marks[live.Revision].Include(secret.From(ctx).Mark([]byte(live.Manifest))) {
 		r.mark(ctx, live)
@@ -25,7 +25,7 @@ func (r *record) markNew(ctx context.Context, live *release) {
 }
 
 // manifestDiff compares two revisions object by object. Of a Secret it tells only that it changes.
-func manifestDiff(ctx context.Context, r record, old, next *release) (string, error) {
+func manifestDiff(ctx context.Context, r record, old, next *helmRelease) (string, error) {
 	comparing := secret.From(ctx).ComparingUnmarked
 	if old != nil {
 		if marks, marked := r.Marks[old.Revision]; marked {
@@ -35,7 +35,7 @@ func manifestDiff(ctx context.Context, r record, old, next *release) (string, er
 	}
 	var names []string
 	texts := map[string][2]string{}
-	for side, revision := range []*release{old, next} {
+	for side, revision := range []*helmRelease{old, next} {
 		if revision == nil {
 			continue
 		}

@@ -11,9 +11,9 @@ import (
 )
 
 func TestAReleasesDroppedSecretIsNotShown(t *testing.T) {
-	revision := func(number int, note, mode string) *release {
+	revision := func(number int, note, mode string) *helmRelease {
 		quoted, _ := json.Marshal(note)
-		return &release{Revision: number, Manifest: fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {note: %s, mode: %s}}", quoted, mode)}
+		return &helmRelease{Revision: number, Manifest: fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {note: %s, mode: %s}}", quoted, mode)}
 	}
 	secrets := secrettest.New(1)
 	value := secrets.Make("the values", secrettest.Alphabets[0])
@@ -26,7 +26,7 @@ func TestAReleasesDroppedSecretIsNotShown(t *testing.T) {
 	same(t, markedLater.Marks, marked.Marks)
 
 	for name, r := range map[string]record{"marked": marked, "unmarked": {}} {
-		for _, next := range []*release{next, nil} {
+		for _, next := range []*helmRelease{next, nil} {
 			diff, err := manifestDiff(secret.NewContext(t.Context(), &secret.Set{}), r, old, next)
 			secrets.WantNone(t, name, diff)
 			if err != nil || next != nil && !strings.Contains(diff, "-  mode: fast\n") || !strings.Contains(diff, secret.Mask) {

@@ -18,10 +18,13 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/staticpod"
 )
 
@@ -134,3 +137,40 @@ func Retire(c *spec.Cluster, h *spec.Host) engine.Step {
 func Teardown(m spec.Machine) []engine.Step {
 	return []engine.Step{steps.Purge{Paths: []string{ManifestFile(m.Paths)}}}
 }
+
+// Role runs the proxy on each worker.
+type Role struct{ spec.NoVariables }
+
+// Install starts it once the kubelet runs. Without the proxy, the node only keeps a worker from registering before the API is up.
+func (Role) Install(g *graph.Builder) {
+	for _, h := range g.Nodes() {
+		if !h.ControlPlane {
+			g.Add(h, graph.ProxyUp, vars.If(g.Cluster.API.Proxy, graph.Do(Service(g.Cluster, h)), nil)...).Tags("node nginx").Roll(g.NodeRoll(h)).
+				Serves(graph.TakeOver | graph.UpdateEndpoints).AfterAPI().After(graph.KubeletUp).Before(graph.NodeRegistered)
+		}
+	}
+}
+
+// Supply names nginx's image, also for an API server that needs a relay.
+func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
+	if h.APIOnOwnIP || !h.ControlPlane && g.Cluster.API.Proxy {
+		s.First = append(s.First, h.Nginx)
+	}
+}
+
+// UpgradeNode gives a worker the hop's nginx.
+func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
+	if g.Hop.Moves(h) && g.Cluster.API.Proxy && !h.ControlPlane {
+		u.Pods = append(u.Pods, Service(g.Cluster, h))
+	}
+}
+
+// Examine checks that a worker's proxy listens.
+func (Role) Examine(e *health.Exam) {
+	if _, begun := e.Has.Started[Name]; begun && e.Host != nil && e.Cluster.API.Proxy && !e.Has.ControlPlane {
+		e.Pod(staticpod.Watched(e, Name, ManifestFile(e.Has.Paths), staticpod.Listens(e.Has.Target, e.Cluster.API.Port)))
+	}
+}
+
+// Reset removes its files.
+func (Role) Reset(t *graph.Teardown) { t.StaticPods = append(t.StaticPods, Teardown(t.Machine)...) }

@@ -18,6 +18,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/certfile"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/kubeadm"
 	"github.com/spray/spray/internal/layout"
@@ -30,8 +31,8 @@ import (
 	"github.com/spray/spray/roles/staticpod"
 )
 
-// Role is the control plane on all of its hosts.
-type Role struct {
+// Steps is the control plane on all of its hosts.
+type Steps struct {
 	Cluster *spec.Cluster
 	API     *kube.API
 	Keys    pki.Keys
@@ -44,7 +45,7 @@ type Role struct {
 }
 
 // Authorities returns the steps that store the cluster's keys on h.
-func (r Role) Authorities(h *spec.Host) []engine.Step {
+func (r Steps) Authorities(h *spec.Host) []engine.Step {
 	tokens := certfile.Holding(layout.ServiceAccountPair(h.Paths), r.Keys.ServiceAccount)
 	tokens[1].Mode = 0o600 // as kubeadm has it
 	files := slices.Concat(
@@ -59,15 +60,15 @@ func (r Role) Authorities(h *spec.Host) []engine.Step {
 }
 
 // Config returns the steps that write what kubeadm and the operator use on h. No service reads these.
-func (r Role) Config(h *spec.Host) []engine.Step { return append(r.Inputs(h), r.Settings(h)) }
+func (r Steps) Config(h *spec.Host) []engine.Step { return append(r.Inputs(h), r.Settings(h)) }
 
 // Inputs is the part of Config that must come before the pods.
-func (r Role) Inputs(h *spec.Host) []engine.Step {
+func (r Steps) Inputs(h *spec.Host) []engine.Step {
 	return []engine.Step{kubeadmInputs(r.Cluster), r.adminConfigs(h)}
 }
 
 // Settings is the rest of Config: kubeadm's file, from which its own commands would render the pods.
-func (r Role) Settings(h *spec.Host) engine.Step {
+func (r Steps) Settings(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		c, err := r.Encryption.added(ctx, r.Cluster)
 		if err != nil {
@@ -83,7 +84,7 @@ func (r Role) Settings(h *spec.Host) engine.Step {
 
 // kubeadmInputs is what kubeadm needs on the host to render the manifests.
 func kubeadmInputs(c *spec.Cluster) engine.Step {
-	patches := files(c.ControlPlane.Patches)
+	patches := files(c.Patches)
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		changes, err := steps.Directory{Path: kubeadmManifests}.Plan(ctx, host)
 		if err != nil || len(patches) == 0 {
@@ -95,7 +96,7 @@ func kubeadmInputs(c *spec.Cluster) engine.Step {
 		}
 		// kubeadm applies whatever is in the directory, so a patch that the inventory has dropped must go.
 		dropped := slices.DeleteFunc(ledger.Created, func(file string) bool {
-			return path.Dir(file) != c.ControlPlane.PatchesDir || slices.ContainsFunc(patches, func(f steps.File) bool { return f.Path == file })
+			return path.Dir(file) != c.PatchesDir || slices.ContainsFunc(patches, func(f steps.File) bool { return f.Path == file })
 		})
 		for _, step := range []engine.Step{patches, steps.Restore{Paths: dropped}} {
 			more, err := step.Plan(ctx, host)
@@ -123,18 +124,18 @@ func files(from []spec.File) steps.Files {
 }
 
 // Pods returns the steps that run h's three static pods.
-func (r Role) Pods(h *spec.Host) (apiServer, controllerManager, scheduler engine.Step) {
+func (r Steps) Pods(h *spec.Host) (apiServer, controllerManager, scheduler engine.Step) {
 	return r.pods(h, r.Encryption.first)
 }
 
-func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.Files, error)) (apiServer, controllerManager, scheduler engine.Step) {
+func (r Steps) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.Files, error)) (apiServer, controllerManager, scheduler engine.Step) {
 	c, rendered := r.Cluster, &manifests{}
-	pod := func(name, image string, settings spec.Component, port int, healthy func(context.Context, engine.Observer) error,
+	pod := func(name, image string, settings Component, port int, healthy func(context.Context, engine.Observer) error,
 		credentials func(context.Context, engine.Observer) (steps.Files, error),
 	) engine.Step {
 		return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 			c, err := r.Encryption.added(ctx, c)
-			if err := cmp.Or(err, r.Cluster.ControlPlane.Cloud.Fault); err != nil {
+			if err := cmp.Or(err, r.Cluster.Cloud.Fault); err != nil {
 				return nil, err
 			}
 			healthy := steps.AskedAhead(ctx, host, healthy)
@@ -166,7 +167,7 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 			}}.Plan(ctx, host)
 		})
 	}
-	manager := func(name, image string, settings spec.Component, health release.HealthEndpoint, file string) engine.Step {
+	manager := func(name, image string, settings Component, health release.HealthEndpoint, file string) engine.Step {
 		return pod(name, image, settings, health.Port,
 			func(ctx context.Context, host engine.Observer) error { return probe.Health(ctx, host, health.URL()) },
 			func(ctx context.Context, host engine.Observer) (steps.Files, error) {
@@ -175,7 +176,7 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 				return steps.Files{file}, err
 			})
 	}
-	apiServer = pod(release.APIServer, c.Images.APIServer, c.ControlPlane.APIServer, c.API.Port,
+	apiServer = pod(release.APIServer, c.Images.APIServer, Of(c).APIServer, c.API.Port,
 		func(ctx context.Context, _ engine.Observer) error { return r.API.Ready(ctx, h.Name, c.Release) },
 		func(ctx context.Context, host engine.Observer) (steps.Files, error) {
 			certificates, err := certfile.CertificateFiles(ctx, host, r.apiServerCertificates(h)...)
@@ -186,8 +187,8 @@ func (r Role) pods(h *spec.Host, keys func(context.Context, *spec.Host) (steps.F
 			return slices.Concat(r.keptNamesFile(h), certificates, keys), err
 		})
 	return apiServer,
-		manager(release.ControllerManager, c.Images.ControllerManager, c.ControlPlane.ControllerManager, c.Release.ControllerManagerHealth, "controller-manager.conf"),
-		manager(release.Scheduler, c.Images.Scheduler, c.ControlPlane.Scheduler, c.Release.SchedulerHealth, "scheduler.conf")
+		manager(release.ControllerManager, c.Images.ControllerManager, Of(c).ControllerManager, c.Release.ControllerManagerHealth, "controller-manager.conf"),
+		manager(release.Scheduler, c.Images.Scheduler, Of(c).Scheduler, c.Release.SchedulerHealth, "scheduler.conf")
 }
 
 // heldByWatches reports whether an API server, once it has stopped listening, would wait for watches that
@@ -196,7 +197,7 @@ func heldByWatches(args map[string]string) bool {
 	return args["shutdown-send-retry-after"] == "" && args["shutdown-delay-duration"] == ""
 }
 
-func (r Role) apiServerCertificates(h *spec.Host) []certfile.Certificate {
+func (r Steps) apiServerCertificates(h *spec.Host) []certfile.Certificate {
 	serving := r.request(release.APIServer)
 	serving.Names = append(servingNames(r.Cluster), r.KeptNames[h.Name]...)
 	return []certfile.Certificate{
@@ -209,8 +210,8 @@ func (r Role) apiServerCertificates(h *spec.Host) []certfile.Certificate {
 }
 
 // request is for a certificate that any run renews in the last twelfth of its life.
-func (r Role) request(name string, groups ...string) pki.Request {
-	validity := r.Cluster.ControlPlane.CertValidity
+func (r Steps) request(name string, groups ...string) pki.Request {
+	validity := r.Cluster.CertValidity
 	request := pki.Request{CommonName: name, Groups: groups, Validity: validity, RenewBefore: validity / 12}
 	if r.Renew {
 		request.RenewBefore = max(request.RenewBefore, validity-24*time.Hour)
@@ -220,7 +221,7 @@ func (r Role) request(name string, groups ...string) pki.Request {
 
 // CanSpare returns the gate before h's API server restarts: another of the given control planes must be ready.
 // One that is not ready may always restart, and so may the only one, with a warning.
-func (r Role) CanSpare(h *spec.Host, others []string) engine.Step {
+func (r Steps) CanSpare(h *spec.Host, others []string) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if len(others) == 0 {
 			engine.Warn(ctx, h.Name+" is the only control plane, so the API pauses if its API server restarts")
@@ -242,7 +243,7 @@ func (r Role) CanSpare(h *spec.Host, others []string) engine.Step {
 }
 
 // Gate is the name of CanSpare.
-const Gate = "api-servers"
+var Gate = graph.NewGate("api-servers")
 
 // Retire returns the step that lets a control plane's API server say its goodbyes: it takes
 // itself out of the kubernetes Service, which one that is killed cannot.

@@ -26,12 +26,12 @@ import (
 
 // Encryption is a cluster's encryption at rest. It reads all control planes when the first step needs it.
 type Encryption struct {
-	Want spec.Encryption
+	Want EncryptionSettings
 	// Hosts are the control planes that answer. Absent names the others, which may hold a key or lack one.
 	Hosts  []*survey.Host
 	Absent []string
 	// MayTurnOn says whether the graph rolls every API server. Any other only keeps and spreads what there is.
-	MayTurnOn func() bool
+	MayTurnOn bool
 	Hide      func(secret string)
 
 	mu   sync.Mutex
@@ -58,7 +58,7 @@ func (e *Encryption) decide(ctx context.Context) (*encryption.Plan, error) {
 		return nil, err
 	}
 	want := e.Want.Request
-	want.On = want.On && e.MayTurnOn() && len(e.Absent) == 0
+	want.On = want.On && e.MayTurnOn && len(e.Absent) == 0
 	plan, err := encryption.Decide(want, hosts)
 	if err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func readEncryption(ctx context.Context, h *survey.Host) (encryption.Host, error
 func configuredFile(pod corev1.PodSpec) (file string) {
 	container := pod.Containers[0]
 	for _, arg := range slices.Concat(container.Command, container.Args) {
-		if _, value, found := strings.Cut(arg, spec.EncryptionFlag+"="); found {
+		if _, value, found := strings.Cut(arg, EncryptionFlag+"="); found {
 			file = value
 		}
 	}
@@ -118,8 +118,8 @@ func (e *Encryption) added(ctx context.Context, c *spec.Cluster) (*spec.Cluster,
 		return c, err
 	}
 	with := *c
-	with.ControlPlane.APIServer.Args = maps.Clone(c.ControlPlane.APIServer.Args)
-	with.ControlPlane.APIServer.Args[c.ControlPlane.Encryption.Flag] = encryptionFile(c.Paths)
+	Of(&with).APIServer.Args = maps.Clone(Of(c).APIServer.Args)
+	Of(&with).APIServer.Args[Of(c).Encryption.Flag] = encryptionFile(c.Paths)
 	return &with, nil
 }
 
@@ -148,7 +148,7 @@ func (e *Encryption) stored(h *spec.Host) engine.Step {
 
 // Encrypting returns the steps that have h's API server write with the key.
 // They must come after the API server of Pods has run on every control plane.
-func (r Role) Encrypting(h *spec.Host) (all []engine.Step) {
+func (r Steps) Encrypting(h *spec.Host) (all []engine.Step) {
 	apiServer, manager, scheduler := r.pods(h, func(ctx context.Context, _ *spec.Host) (steps.Files, error) {
 		plan, err := r.Encryption.decide(ctx)
 		if err != nil {
@@ -172,7 +172,7 @@ func (r Role) Encrypting(h *spec.Host) (all []engine.Step) {
 
 // Encrypted returns the step that rewrites what was stored before the API servers wrote with their present keys.
 // It also says where the cluster differs from the inventory.
-func (r Role) Encrypted() engine.Step {
+func (r Steps) Encrypted() engine.Step {
 	e := r.Encryption
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		plan, err := e.decide(ctx)
@@ -200,7 +200,7 @@ func (r Role) Encrypted() engine.Step {
 	})
 }
 
-func differences(want spec.Encryption, plan *encryption.Plan) (found []string) {
+func differences(want EncryptionSettings, plan *encryption.Plan) (found []string) {
 	extra := slices.DeleteFunc(slices.Clone(plan.Encrypted), func(resource string) bool {
 		return slices.ContainsFunc(want.Resources, func(name string) bool { return encryption.Covers(name, resource) })
 	})

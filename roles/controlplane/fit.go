@@ -42,8 +42,8 @@ func servingFile(p layout.Paths, program string) string {
 }
 
 // selfSigned returns the certificate and key that a controller manager or scheduler would otherwise make at each start.
-func (r Role) selfSigned(ctx context.Context, host engine.Observer, h *spec.Host, program string) (steps.File, error) {
-	file, validity := steps.File{Path: servingFile(h.Paths, program), Secret: true}, r.Cluster.ControlPlane.CAValidity
+func (r Steps) selfSigned(ctx context.Context, host engine.Observer, h *spec.Host, program string) (steps.File, error) {
+	file, validity := steps.File{Path: servingFile(h.Paths, program), Secret: true}, r.Cluster.CAValidity
 	live, err := host.Read(ctx, file.Path)
 	if err != nil {
 		return file, err

@@ -17,7 +17,7 @@ import (
 	"github.com/spray/spray/internal/survey"
 )
 
-func (r Role) keptNamesFile(h *spec.Host) steps.Files {
+func (r Steps) keptNamesFile(h *spec.Host) steps.Files {
 	given := servingNames(r.Cluster)
 	names := slices.DeleteFunc(slices.Sorted(slices.Values(r.KeptNames[h.Name])), func(name string) bool { return slices.Contains(given, name) })
 	if len(names) == 0 {
@@ -27,7 +27,7 @@ func (r Role) keptNamesFile(h *spec.Host) steps.Files {
 }
 
 // keptFlags returns the step that stores the flags which a program keeps from its earlier installer.
-func keptFlags(program string, c spec.Component) engine.Step {
+func keptFlags(program string, c Component) engine.Step {
 	var content []byte
 	for _, name := range slices.Sorted(maps.Keys(c.Kept)) {
 		content = fmt.Appendf(content, "%s: %q\n", name, c.Kept[name])
@@ -67,11 +67,11 @@ func LostFlags(c *spec.Cluster, has *survey.Host) (lost []string) {
 	for _, p := range []struct {
 		name     string
 		running  *corev1.Container
-		settings spec.Component
+		settings Component
 	}{
-		{release.APIServer, has.APIServer, c.ControlPlane.APIServer},
-		{release.ControllerManager, has.ControllerManager, c.ControlPlane.ControllerManager},
-		{release.Scheduler, has.Scheduler, c.ControlPlane.Scheduler},
+		{release.APIServer, has.APIServer, Of(c).APIServer},
+		{release.ControllerManager, has.ControllerManager, Of(c).ControllerManager},
+		{release.Scheduler, has.Scheduler, Of(c).Scheduler},
 	} {
 		if _, begun := has.Started[p.name]; begun || p.running == nil {
 			continue
@@ -83,7 +83,7 @@ func LostFlags(c *spec.Cluster, has *survey.Host) (lost []string) {
 			usual := slices.Contains(usualFlags[p.name], name) || slices.ContainsFunc(usualValues(c), func(v string) bool { return strings.EqualFold(v, flag) })
 			if isFlag && !set && !usual && (value != "" || !hasValue) {
 				// The value is left out, since it may be secret.
-				lost = append(lost, fmt.Sprintf("%s has --%s, which its new manifest would lack; keep it with %s", p.name, name, spec.ExtraArgsOf(p.name)))
+				lost = append(lost, fmt.Sprintf("%s has --%s, which its new manifest would lack; keep it with %s", p.name, name, ExtraArgsOf(p.name)))
 			}
 		}
 	}

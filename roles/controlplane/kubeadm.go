@@ -21,6 +21,7 @@ import (
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/kubelet"
 )
 
 // kubeadm has these two directories built in, wherever the inventory puts the cluster's.
@@ -41,12 +42,12 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		ExternalEtcd: &kubeadm.ExternalEtcd{
 			Endpoints: etcd.Endpoints(c), CAFile: layout.EtcdAuthority(c.Paths).Cert, CertFile: client.Cert, KeyFile: client.Key,
 		},
-		APIServer:           component(c.ControlPlane.APIServer),
-		ControllerManager:   component(c.ControlPlane.ControllerManager),
-		Scheduler:           component(c.ControlPlane.Scheduler),
-		KubeadmFeatureGates: c.ControlPlane.KubeadmFeatureGates,
-		CertValidity:        c.ControlPlane.CertValidity, CAValidity: c.ControlPlane.CAValidity,
-		CgroupDriver: "cgroupfs", AllowCgroupV1: h.Kubelet.AllowCgroupV1,
+		APIServer:           component(Of(c).APIServer),
+		ControllerManager:   component(Of(c).ControllerManager),
+		Scheduler:           component(Of(c).Scheduler),
+		KubeadmFeatureGates: Of(c).KubeadmFeatureGates,
+		CertValidity:        c.CertValidity, CAValidity: c.CAValidity,
+		CgroupDriver: "cgroupfs", AllowCgroupV1: kubelet.Of(h).AllowCgroupV1,
 	}
 	if c.Paths.StackedEtcd {
 		// All members, where kubeadm names only the host's own: so an API server serves on while that one restarts.
@@ -54,19 +55,19 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		maps.Copy(args, config.APIServer.Args)
 		config.APIServer.Args, config.ExternalEtcd, config.LocalEtcd = args, nil, &kubeadm.LocalEtcd{DataDir: c.Paths.EtcdData}
 	}
-	if h.Containerd.SystemdCgroup {
+	if h.Runtime.SystemdCgroup {
 		config.CgroupDriver = "systemd"
 	}
-	for _, resolver := range c.DNS.PodResolvers() {
+	for _, resolver := range c.DNS.PodResolvers {
 		config.ClusterDNS = append(config.ClusterDNS, resolver.String())
 	}
-	if len(c.ControlPlane.Patches) > 0 {
-		config.PatchesDir = c.ControlPlane.PatchesDir
+	if len(c.Patches) > 0 {
+		config.PatchesDir = c.PatchesDir
 	}
 	return config
 }
 
-func component(c spec.Component) kubeadm.Component {
+func component(c Component) kubeadm.Component {
 	k := kubeadm.Component{Args: c.Args}
 	for _, v := range c.Volumes {
 		k.Volumes = append(k.Volumes, kubeadm.Volume{Name: v.Name, HostPath: v.HostPath, MountPath: v.MountPath, ReadOnly: v.ReadOnly})
@@ -126,7 +127,7 @@ func (m *manifests) get(ctx context.Context, host engine.Observer, c *spec.Clust
 func renderManifests(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec.Host) (pods map[string]*corev1.Pod, said string, err error) {
 	// The patches go in the tmpfs too: those on the host may be another installer's, or not yet written.
 	settings, patches := KubeadmConfig(c, h), ""
-	for _, patch := range c.ControlPlane.Patches {
+	for _, patch := range c.Patches {
 		settings.PatchesDir = kubeadmManifests + "/.patches"
 		patches += engine.Sh("mkdir -p .patches; printf %%s %s > .patches/%s\n", string(patch.Content), path.Base(patch.Path)).Script
 	}

@@ -23,7 +23,7 @@ const (
 )
 
 // kubeconfig returns the file with the certificate that it has, if that is fit.
-func (r Role) kubeconfig(ctx context.Context, host engine.Observer, file, server string, request pki.Request) (steps.File, error) {
+func (r Steps) kubeconfig(ctx context.Context, host engine.Observer, file, server string, request pki.Request) (steps.File, error) {
 	live, err := host.Read(ctx, file)
 	if err != nil {
 		return steps.File{}, err
@@ -38,11 +38,11 @@ func (r Role) kubeconfig(ctx context.Context, host engine.Observer, file, server
 	return certfile.KubeconfigFile(file, content), err
 }
 
-func (r Role) adminConfig(ctx context.Context, host engine.Observer, h *spec.Host) (steps.File, error) {
+func (r Steps) adminConfig(ctx context.Context, host engine.Observer, h *spec.Host) (steps.File, error) {
 	return r.kubeconfig(ctx, host, path.Join(h.Paths.Config, "admin.conf"), spec.Endpoint(r.Cluster), r.request(adminUser, r.Cluster.Release.AdminGroup))
 }
 
-func (r Role) adminConfigs(h *spec.Host) engine.Step {
+func (r Steps) adminConfigs(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		admin, err := r.adminConfig(ctx, host, h)
 		if err != nil {
@@ -71,7 +71,7 @@ func (r Role) adminConfigs(h *spec.Host) engine.Step {
 }
 
 // OperatorConfig returns a kubeconfig for use from elsewhere, with the certificate of h's admin.conf.
-func (r Role) OperatorConfig(ctx context.Context, host engine.Observer, h *spec.Host, server string) ([]byte, error) {
+func (r Steps) OperatorConfig(ctx context.Context, host engine.Observer, h *spec.Host, server string) ([]byte, error) {
 	admin, err := r.adminConfig(ctx, host, h)
 	if err != nil {
 		return nil, err

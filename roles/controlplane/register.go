@@ -33,7 +33,7 @@ subjects:
 
 // Access returns the steps that give admin.conf its rights, and let kubelets renew their
 // certificates and `kubeadm join` work.
-func (r Role) Access() []engine.Step {
+func (r Steps) Access() []engine.Step {
 	c := r.Cluster
 	var steps []engine.Step
 	if c.Release.SuperAdminConf {
@@ -44,7 +44,7 @@ func (r Role) Access() []engine.Step {
 }
 
 // bootstrapRules runs a phase that insists on making a token, so that one is short-lived and deleted at once.
-func (r Role) bootstrapRules(ctx context.Context, host engine.Target, h *spec.Host) error {
+func (r Steps) bootstrapRules(ctx context.Context, host engine.Target, h *spec.Host) error {
 	random := make([]byte, 11)
 	_, _ = rand.Read(random) // it cannot fail
 	id, secret := hex.EncodeToString(random[:3]), hex.EncodeToString(random[3:])
@@ -57,7 +57,7 @@ func (r Role) bootstrapRules(ctx context.Context, host engine.Target, h *spec.Ho
 }
 
 // Record returns the step that stores the cluster's configuration where kubeadm's own commands look for it.
-func (r Role) Record() engine.Step {
+func (r Steps) Record() engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		c, err := r.Encryption.added(ctx, r.Cluster)
 		if err != nil {
@@ -77,7 +77,7 @@ func (r Role) Record() engine.Step {
 
 // recorded returns a step that runs kubeadm on any ready control plane, and then marks the
 // ConfigMap that kubeadm wrote with the digest of its inputs.
-func (r Role) recorded(summary, namespace, name, digest string, run func(context.Context, engine.Target, *spec.Host) error) engine.Step {
+func (r Steps) recorded(summary, namespace, name, digest string, run func(context.Context, engine.Target, *spec.Host) error) engine.Step {
 	configMaps := r.API.CoreV1().ConfigMaps(namespace)
 	apply := func(ctx context.Context, _ engine.Target) error {
 		host, h, err := r.operator(ctx)
@@ -103,7 +103,7 @@ func (r Role) recorded(summary, namespace, name, digest string, run func(context
 }
 
 // operator waits for a control plane whose API server is ready.
-func (r Role) operator(ctx context.Context) (host engine.Target, h *spec.Host, err error) {
+func (r Steps) operator(ctx context.Context) (host engine.Target, h *spec.Host, err error) {
 	err = engine.Await(ctx, "a control plane", r.Cluster.StartTimeout, func(ctx context.Context) (err error) {
 		for _, h = range r.Cluster.ControlPlanes() {
 			if err = r.API.Ready(ctx, h.Name, r.Cluster.Release); err == nil {
@@ -117,7 +117,7 @@ func (r Role) operator(ctx context.Context) (host engine.Target, h *spec.Host, e
 }
 
 // runPhases runs phases that only write objects, so they are safe to cut short and to repeat.
-func (r Role) runPhases(ctx context.Context, host engine.Target, h *spec.Host, config kubeadm.Config, phases ...[]string) (err error) {
+func (r Steps) runPhases(ctx context.Context, host engine.Target, h *spec.Host, config kubeadm.Config, phases ...[]string) (err error) {
 	var script strings.Builder
 	script.WriteString(`set -e; config=$(mktemp /run/spray-kubeadm.XXXXXX); trap 'rm -f "$config"' EXIT; cat > "$config"` + "\n")
 	for _, args := range phases {

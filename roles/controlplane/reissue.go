@@ -26,9 +26,9 @@ func RunsInheritedPods(has *survey.Host) bool {
 }
 
 // Reissue returns the step that renews the certificates of such a host, and restarts its pods. No setting changes.
-func (r Role) Reissue(has *survey.Host) engine.Step {
+func (r Steps) Reissue(has *survey.Host) engine.Step {
 	reissue := certfile.Reissue{
-		Authorities: []pki.Pair{r.Keys.Cluster, r.Keys.FrontProxy, r.Keys.Etcd}, Validity: r.Cluster.ControlPlane.CertValidity, Pairs: has.APIServerPairs(),
+		Authorities: []pki.Pair{r.Keys.Cluster, r.Keys.FrontProxy, r.Keys.Etcd}, Validity: r.Cluster.CertValidity, Pairs: has.APIServerPairs(),
 		Kubeconfigs: []string{
 			path.Join(has.Paths.Config, "admin.conf"), path.Join(has.Paths.Config, "super-admin.conf"),
 			path.Join(kubeadmDir, "controller-manager.conf"), path.Join(kubeadmDir, "scheduler.conf"), rootConfig,
@@ -65,7 +65,7 @@ func userOf(kubeconfig []byte) string {
 }
 
 // restartPods ends the three processes, and waits for those that the kubelet starts in their place.
-func (r Role) restartPods(ctx context.Context, host engine.Target) error {
+func (r Steps) restartPods(ctx context.Context, host engine.Target) error {
 	script := findProcesses + `[ -z "$pids" ] || kill $pids 2>/dev/null
 for n in 1 2 3 4 5 6 7 8 9 10; do
 	left=; for p in $pids; do [ ! -d "/proc/$p/root/." ] || left="$left $p"; done

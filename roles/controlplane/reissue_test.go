@@ -28,8 +28,8 @@ func TestReissueRenewsRootsKubeconfigOnlyIfItIsTheAdministrators(t *testing.T) {
 		}
 		return string(content)
 	}
-	host, role := stepstest.New(t), Role{Cluster: &spec.Cluster{}, Keys: keys}
-	role.Cluster.ControlPlane.CertValidity = time.Hour
+	host, role := stepstest.New(t), Steps{Cluster: &spec.Cluster{}, Keys: keys}
+	role.Cluster.CertValidity = time.Hour
 	step := role.Reissue(&survey.Host{Machine: spec.Machine{Paths: layout.Paths{Config: "/etc/kubernetes"}}})
 	for user, want := range map[string]bool{adminUser: true, "operator": false} {
 		host.Write(map[string]string{"/etc/kubernetes/admin.conf": kubeconfig(adminUser, time.Hour), rootConfig: kubeconfig(user, -time.Minute)})

@@ -33,7 +33,7 @@ var (
 )
 
 type cacheData struct {
-	spec.DNSCache
+	Cache
 	upstreams
 	Cluster  *spec.Cluster
 	Blocks   []block
@@ -42,14 +42,14 @@ type cacheData struct {
 
 // block is one server of the cache's Corefile.
 type block struct {
-	spec.Zone
+	Zone
 	// TCP is for the cluster's DNS: a lost datagram costs seconds, and each takes an entry in conntrack.
 	TCP bool
 }
 
-func cacheBlocks(d spec.DNS) []block {
+func cacheBlocks(d Settings) []block {
 	const seconds = 30
-	inner := spec.Zone{Names: []string{d.Domain, "in-addr.arpa", "ip6.arpa"}, Cache: seconds}
+	inner := Zone{Names: []string{d.Domain, "in-addr.arpa", "ip6.arpa"}, Cache: seconds}
 	for _, resolver := range d.Resolvers {
 		inner.Servers = append(inner.Servers, resolver.String())
 	}
@@ -58,18 +58,18 @@ func cacheBlocks(d spec.DNS) []block {
 	for _, z := range d.Cache.Zones {
 		own = append(own, block{Zone: z})
 		for _, name := range z.Names {
-			served = append(served, spec.ZoneName(name))
+			served = append(served, ZoneName(name))
 		}
 	}
 	// Without this, pods would never get to CoreDNS's zones.
 	for _, z := range d.Zones {
 		for _, name := range z.Names {
-			if name = spec.ZoneName(name); !slices.Contains(served, name) && !strings.Contains(name, ":") {
+			if name = ZoneName(name); !slices.Contains(served, name) && !strings.Contains(name, ":") {
 				inner.Names = append(inner.Names, name)
 			}
 		}
 	}
-	outer := spec.Zone{Names: []string{"."}, Servers: d.Upstreams, Cache: seconds}
+	outer := Zone{Names: []string{"."}, Servers: d.Upstreams, Cache: seconds}
 	if len(outer.Servers) == 0 {
 		outer.Servers = []string{"/etc/resolv.conf"}
 	}
@@ -82,7 +82,7 @@ func cacheBlocks(d spec.DNS) []block {
 func CacheManifest(c *spec.Cluster) []byte { return cacheManifest(c, upstreamsOf(c, nil)) }
 
 func cacheManifest(c *spec.Cluster, u upstreams) []byte {
-	d := cacheData{DNSCache: *c.DNS.Cache, upstreams: u, Cluster: c, Blocks: cacheBlocks(c.DNS)}
+	d := cacheData{Cache: *Of(c).Cache, upstreams: u, Cluster: c, Blocks: cacheBlocks(*Of(c))}
 	for _, amount := range []*string{&d.CPU, &d.Memory, &d.MemoryLimit} {
 		*amount = new(resource.MustParse(*amount)).String() // as the API gives it back
 	}
@@ -92,12 +92,12 @@ func cacheManifest(c *spec.Cluster, u upstreams) []byte {
 
 // CacheRolledOut returns the step that waits until no pod of the cache is left from older settings.
 func CacheRolledOut(c *spec.Cluster, api *kube.API) engine.Step {
-	return api.DaemonSetRolledOut(layout.CacheName, c.DNS.Cache.App, spec.RolloutTimeout(c))
+	return api.DaemonSetRolledOut(layout.CacheName, Of(c).Cache.App, spec.RolloutTimeout(c))
 }
 
 // CacheAnswers returns the step that waits until h's cache gives the cluster's names.
 func CacheAnswers(c *spec.Cluster, api *kube.API, h *spec.Host) engine.Step {
-	return answers(c, &kube.Pods{API: api, App: c.DNS.Cache.App, Node: h.NodeName}, "the DNS cache", c.DNS.Cache.IP)
+	return answers(c, &kube.Pods{API: api, App: Of(c).Cache.App, Node: h.NodeName}, "the DNS cache", Of(c).Cache.IP)
 }
 
 // findUsers prints "kubelet" if that still gives the address to new pods, and the name of each pod that has no other.

@@ -19,7 +19,7 @@ import (
 
 // InstallCache returns the step that keeps the cache's objects in the cluster.
 func InstallCache(c *spec.Cluster, api *kube.API) engine.Step {
-	cache := c.DNS.Cache
+	cache := Of(c).Cache
 	fields := []kube.KeptField{kube.KeptItems("container.ports", "name")}
 	if !cache.Sized {
 		fields = append(fields, keptResources)
@@ -93,7 +93,7 @@ func ReplaceSparedCache(c *spec.Cluster, api *kube.API, h *spec.Host, first engi
 				return err
 			}
 			if len(names) == 0 { // an answer could still be the old process's
-				return (&kube.Pods{API: api, App: c.DNS.Cache.App, Node: h.NodeName}).Check(ctx)
+				return (&kube.Pods{API: api, App: Of(c).Cache.App, Node: h.NodeName}).Check(ctx)
 			}
 			return errors.Join(kube.IgnoreNotFound(pods.Delete(ctx, names[0], metav1.DeleteOptions{})), errors.New("the old one is stopping"))
 		})

@@ -35,6 +35,7 @@ var (
 
 type data struct {
 	*spec.Cluster
+	DNS *Settings
 	upstreams
 	Has      release.CoreDNS
 	Replicas int
@@ -48,8 +49,8 @@ func Manifest(c *spec.Cluster) []byte { return manifest(c, upstreamsOf(c, nil), 
 
 func manifest(c *spec.Cluster, u upstreams, budget bool) []byte {
 	d := data{
-		Cluster: c, upstreams: u, Has: release.CoreDNSTraits(c.Release.CoreDNS),
-		Replicas: min(c.DNS.Replicas, len(c.Nodes())), Budget: budget, Mark: layout.InputsMark,
+		Cluster: c, DNS: Of(c), upstreams: u, Has: release.CoreDNSTraits(c.Release.CoreDNS),
+		Replicas: min(Of(c).Replicas, len(c.Nodes())), Budget: budget, Mark: layout.InputsMark,
 	}
 	d.Corefile = string(renderCorefile(d))
 	d.Digest = layout.Digest(d.Corefile)
@@ -61,12 +62,15 @@ func Install(c *spec.Cluster, api *kube.API) []engine.Step {
 	return []engine.Step{engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		var others []string
 		var listing errgroup.Group
-		listing.Go(func() (err error) { others, err = api.BudgetsOf(ctx, c.Release.PolicyAPI, c.DNS.App); return err })
+		listing.Go(func() (err error) {
+			others, err = api.BudgetsOf(ctx, c.Release.PolicyAPI, Of(c).App)
+			return err
+		})
 		live, err := api.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
 		if err := errors.Join(kube.IgnoreNotFound(err), listing.Wait()); err != nil {
 			return nil, kube.Pending(err)
 		}
-		if live.Spec.Selector != nil && live.Spec.Selector.MatchLabels["k8s-app"] != c.DNS.App {
+		if live.Spec.Selector != nil && live.Spec.Selector.MatchLabels["k8s-app"] != Of(c).App {
 			return nil, errors.New("the Deployment coredns, which this run could not see when it began, selects other pods; run the command again")
 		}
 		budget := len(others) == 0 || slices.Contains(others, "coredns")
@@ -76,13 +80,13 @@ func Install(c *spec.Cluster, api *kube.API) []engine.Step {
 
 // RolledOut returns the step that waits until no pod is left from older settings.
 func RolledOut(c *spec.Cluster, api *kube.API) engine.Step {
-	return api.DeploymentRolledOut("coredns", c.DNS.App, spec.RolloutTimeout(c))
+	return api.DeploymentRolledOut("coredns", Of(c).App, spec.RolloutTimeout(c))
 }
 
 // Answers returns the step that waits until the cluster's DNS answers a host. That takes
 // CoreDNS, the host's kube-proxy and the pod network between them.
 func Answers(c *spec.Cluster, api *kube.API, proxy *kube.Pods) engine.Step {
-	return answers(c, &kube.Pods{API: api, App: c.DNS.App, Needs: proxy}, "the cluster's DNS", c.DNS.ServiceIP)
+	return answers(c, &kube.Pods{API: api, App: Of(c).App, Needs: proxy}, "the cluster's DNS", c.DNS.ServiceIP)
 }
 
 func answers(c *spec.Cluster, pods *kube.Pods, what string, server netip.Addr) engine.Step {

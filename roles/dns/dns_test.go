@@ -16,8 +16,8 @@ var (
 	inside = &spec.Cluster{DNS: spec.DNS{Domain: "cluster.local"}}
 )
 
-func resolver(manager facts.Manager) *spec.Resolver {
-	return &spec.Resolver{
+func resolver(manager facts.Manager) *Resolver {
+	return &Resolver{
 		Own:     facts.Resolver{Manager: manager, Servers: []netip.Addr{addr("192.0.2.1")}, Search: []string{"corp.example"}},
 		Cluster: addr("10.233.0.3"), Search: []string{"svc.cluster.local"}, Dots: 2, Obsolete: []netip.Addr{addr("169.254.25.10")},
 	}
@@ -49,13 +49,13 @@ func TestAReloadThatFailedIsMadeUpFor(t *testing.T) {
 }
 
 func TestTheCacheLeadsToCoreDNSsZones(t *testing.T) {
-	zone := func(server string, names ...string) []spec.Zone {
-		return []spec.Zone{{Names: names, Servers: []string{server}}}
+	zone := func(server string, names ...string) []Zone {
+		return []Zone{{Names: names, Servers: []string{server}}}
 	}
 	var got []string
-	for _, b := range cacheBlocks(spec.DNS{
-		Domain: "cluster.local", Resolvers: []netip.Addr{addr("10.233.0.3")}, Zones: zone("192.0.2.1", "a.example", "b.example.", "c.example:1053"),
-		Cache: &spec.DNSCache{Zones: zone("192.0.2.2", "b.example")},
+	for _, b := range cacheBlocks(Settings{
+		DNS: spec.DNS{Domain: "cluster.local"}, Resolvers: []netip.Addr{addr("10.233.0.3")}, Zones: zone("192.0.2.1", "a.example", "b.example.", "c.example:1053"),
+		Cache: &Cache{Zones: zone("192.0.2.2", "b.example")},
 	}) {
 		got = append(got, strings.Join(b.Names, " ")+" -> "+strings.Join(b.Servers, " "))
 	}

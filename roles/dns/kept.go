@@ -17,7 +17,7 @@ func keep(c *spec.Cluster, more ...kube.KeptField) kube.Edit {
 	corefile := kube.KeptField{
 		Path: "data.Corefile",
 		Reduce: func(running, wanted any) any {
-			return settings.FormatBlocks(additions(parse(running), parse(wanted), len(c.DNS.Upstreams) == 0))
+			return settings.FormatBlocks(additions(parse(running), parse(wanted), len(Of(c).Upstreams) == 0))
 		},
 		Combine: func(kept, wanted any) any { return settings.FormatBlocks(withAdditions(parse(wanted), parse(kept))) },
 	}

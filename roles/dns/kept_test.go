@@ -42,7 +42,9 @@ func TestACorefileKeepsWhatWasAdded(t *testing.T) {
 	const running = `{kind: ConfigMap, metadata: {labels: {addonmanager.kubernetes.io/mode: x}}, data: {hosts: "192.0.2.7 db",
   Corefile: ".:53 {\n hosts /etc/coredns/hosts {\n fallthrough\n }\n proxy . 192.0.2.1\n cache 5\n}\ncorp.example {\n proxy . 192.0.2.2\n}\n"}}`
 	for upstreams, forward := range map[string]string{"": "192.0.2.1", "192.0.2.9": "/etc/resolv.conf"} {
-		data, _, _ := unstructured.NestedStringMap(applied(t, &spec.Cluster{DNS: spec.DNS{Upstreams: strings.Fields(upstreams)}}, wanted, running).Object, "data")
+		c := new(spec.Cluster)
+		spec.SetPart(c, Settings{Upstreams: strings.Fields(upstreams)})
+		data, _, _ := unstructured.NestedStringMap(applied(t, c, wanted, running).Object, "data")
 		want := settings.Map{
 			"zone . errors": "(on)", "zone . cache": "30", "zone . forward": ". " + forward, "zone corp.example forward": ". 192.0.2.2",
 			"zone . hosts": "/etc/coredns/hosts", "zone . hosts fallthrough": "(on)",

@@ -18,7 +18,7 @@ import (
 const reloadOwed = steps.StateDir + "/resolver-reload-owed"
 
 // Steer returns the step that puts the cluster's DNS before a host's own servers, which take over while it is down.
-func Steer(c *spec.Cluster, r *spec.Resolver) engine.Step {
+func Steer(c *spec.Cluster, r *Resolver) engine.Step {
 	switch r.Own.Manager {
 	case facts.Resolved:
 		return reloading(steps.File{Path: facts.ResolvedDropIn, Content: resolvedDropIn(r, c.DNS.Domain)}, r.Cluster)
@@ -37,7 +37,7 @@ func Release() engine.Step {
 }
 
 // options have a lookup move on soon from a cluster that is down.
-func options(r *spec.Resolver) []string {
+func options(r *Resolver) []string {
 	return []string{fmt.Sprint("ndots:", r.Dots), "timeout:2", "attempts:2"}
 }
 
@@ -49,7 +49,7 @@ func texts(servers []netip.Addr) (all []string) {
 }
 
 // steered puts spray's lines first, since servers are asked in order. The operator's stay below them.
-func steered(content string, r *spec.Resolver) string {
+func steered(content string, r *Resolver) string {
 	var rest strings.Builder
 	all := options(r)
 	for line := range strings.Lines(facts.WithoutSpray(content)) {
@@ -85,13 +85,13 @@ func steered(content string, r *spec.Resolver) string {
 
 // resolvedDropIn leaves each link its servers, which are asked at the same time. Without the
 // route for the cluster's domain, a name under .local would be taken for multicast DNS.
-func resolvedDropIn(r *spec.Resolver, domain string) []byte {
+func resolvedDropIn(r *Resolver, domain string) []byte {
 	servers := slices.Concat(texts([]netip.Addr{r.Cluster}), texts(r.Servers), r.Own.Global)
 	return fmt.Appendf(nil, "[Resolve]\nDNS=\nDNS=%s\nDomains=%s\n", strings.Join(servers, " "), strings.Join(slices.Concat(r.Search, []string{"~" + domain}), " "))
 }
 
 // networkManagerDropIn lists the connections' servers too, since global settings hide them.
-func networkManagerDropIn(r *spec.Resolver) []byte {
+func networkManagerDropIn(r *Resolver) []byte {
 	return fmt.Appendf(nil, "[global-dns]\nsearches=%s\noptions=%s\n\n[global-dns-domain-*]\nservers=%s\n",
 		strings.Join(r.AllSearch(), ","), strings.Join(options(r), ","), strings.Join(texts(r.AllServers()), ","))
 }

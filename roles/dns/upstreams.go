@@ -18,8 +18,8 @@ type upstreams struct {
 // upstreamsOf decides for pods that have these volumes now. Only a run that reaches every node changes that.
 func upstreamsOf(c *spec.Cluster, volumes []corev1.Volume) upstreams {
 	mounted := slices.ContainsFunc(volumes, survey.IsUpstreamVolume)
-	if c.DNS.MountsUpstreams || mounted && !c.DNS.EveryNode {
-		return upstreams{spec.UpstreamFile(c.Paths)}
+	if Of(c).MountsUpstreams || mounted && !Of(c).EveryNode {
+		return upstreams{UpstreamFile(c.Paths)}
 	}
 	return upstreams{}
 }

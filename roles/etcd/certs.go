@@ -17,7 +17,7 @@ import (
 )
 
 // Keys returns the steps that store the authority and etcdctl's certificate.
-func (r Role) Keys(h *spec.Host) []engine.Step {
+func (r Steps) Keys(h *spec.Host) []engine.Step {
 	authority := layout.EtcdAuthority(h.Paths)
 	var own []engine.Step
 	if !h.Paths.StackedEtcd {
@@ -36,7 +36,7 @@ func (r Role) Keys(h *spec.Host) []engine.Step {
 	}))
 }
 
-func (r Role) memberCertificates(h *spec.Host) []certfile.Certificate {
+func (r Steps) memberCertificates(h *spec.Host) []certfile.Certificate {
 	kept, server, peer := r.kept(h), spec.EtcdMemberPair(h.Machine), spec.EtcdPeerPair(h.Machine)
 	certs := []certfile.Certificate{r.certificate(server, "etcd-member-"+h.NodeName, slices.Concat(ownNames(h), kept.ServerNames, r.memberAddresses(h))...)}
 	if peer != server {
@@ -48,12 +48,12 @@ func (r Role) memberCertificates(h *spec.Host) []certfile.Certificate {
 // ownNames name no other host, so that no member changes when another comes or goes.
 func ownNames(h *spec.Host) []string {
 	return append([]string{"localhost", "127.0.0.1", "::1", h.NodeName, h.IP.String(), h.AccessIP.String(),
-		advertised(h).String(), listening(h).String()}, h.Etcd.CertNames...)
+		advertised(h).String(), listening(h).String()}, Of(h).CertNames...)
 }
 
 // memberAddresses returns the members' addresses that h's certificate needs. An old API server fails over only to a
 // member that has the first one's. Later, those that it has may stay, so that the member does not restart for them.
-func (r Role) memberAddresses(h *spec.Host) (addresses []string) {
+func (r Steps) memberAddresses(h *spec.Host) (addresses []string) {
 	var has []string
 	if host := r.Hosts[h.Name]; host != nil && host.EtcdCert != nil {
 		has = pki.Like(host.EtcdCert, 0).Names
@@ -66,13 +66,13 @@ func (r Role) memberAddresses(h *spec.Host) (addresses []string) {
 	return addresses
 }
 
-func (r Role) sharesAddresses() bool {
+func (r Steps) sharesAddresses() bool {
 	return release.ChecksFirstEtcdAddress(cmp.Or(r.OldestAPIServer, r.Cluster.Release.Kubernetes))
 }
 
 // ClientCertificate is the API server's.
 func ClientCertificate(p layout.Paths, authority pki.Pair) certfile.Certificate {
-	return Role{Authority: authority}.certificate(layout.EtcdClientPair(p), "kube-apiserver-etcd-client")
+	return Steps{Authority: authority}.certificate(layout.EtcdClientPair(p), "kube-apiserver-etcd-client")
 }
 
 const (
@@ -81,7 +81,7 @@ const (
 	validity = 10 * year
 )
 
-func (r Role) certificate(files layout.PairFiles, name string, names ...string) certfile.Certificate {
+func (r Steps) certificate(files layout.PairFiles, name string, names ...string) certfile.Certificate {
 	request := pki.Request{CommonName: name, Names: names, Validity: validity, RenewBefore: year / 12}
 	return certfile.Certificate{Files: files, Authority: r.Authority, Request: request}
 }

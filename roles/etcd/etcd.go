@@ -40,8 +40,8 @@ type unitData struct{ Program, DataDir, EnvFile, BootstrapFile string }
 
 var renderUnit = render.Template[unitData](unitText)
 
-// Role is etcd on all of its hosts.
-type Role struct {
+// Steps is etcd on all of its hosts.
+type Steps struct {
 	Cluster   *spec.Cluster
 	Client    *etcdclient.Client
 	Authority pki.Pair
@@ -63,8 +63,8 @@ func Download(h *spec.Host) steps.Download {
 }
 
 func advertised(h *spec.Host) netip.Addr {
-	if h.Etcd.AdvertiseIP.IsValid() {
-		return h.Etcd.AdvertiseIP
+	if Of(h).AdvertiseIP.IsValid() {
+		return Of(h).AdvertiseIP
 	}
 	return h.AccessIP
 }
@@ -91,19 +91,19 @@ func Endpoints(c *spec.Cluster) []string {
 func Founders(c *spec.Cluster) map[string]string {
 	founders := map[string]string{}
 	for _, h := range c.EtcdHosts() {
-		founders[Role{Members: &etcdclient.State{}}.name(h)] = PeerURL(h)
+		founders[Steps{Members: &etcdclient.State{}}.name(h)] = PeerURL(h)
 	}
 	return founders
 }
 
-func (r Role) name(h *spec.Host) string {
+func (r Steps) name(h *spec.Host) string {
 	for name, peerURL := range r.Founders {
-		if peerURL == PeerURL(h) && h.Etcd.MemberName == "" {
+		if peerURL == PeerURL(h) && Of(h).MemberName == "" {
 			return name
 		}
 	}
-	if h.Etcd.MemberName != "" {
-		return h.Etcd.MemberName
+	if Of(h).MemberName != "" {
+		return Of(h).MemberName
 	}
 	if m := r.Members.Member(h.Name, PeerURL(h)); m != nil && m.Name != "" {
 		return m.Name
@@ -115,12 +115,12 @@ func (r Role) name(h *spec.Host) string {
 }
 
 // Service returns the steps that make h a running, voting member. A stacked one needs its kubelet.
-func (r Role) Service(h *spec.Host) []engine.Step {
+func (r Steps) Service(h *spec.Host) []engine.Step {
 	service := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if err := r.CheckQuota(h); err != nil {
 			return nil, err
 		}
-		if ServesV2(h.Etcd.Env, h.Release.Etcd) && r.withoutV2(h) {
+		if ServesV2(Of(h).Env, h.Release.Etcd) && r.withoutV2(h) {
 			engine.Warn(ctx, "etcd's v2 API stays off, since its requests would crash the members that are upgraded; remove "+enableV2+" from etcd_extra_vars")
 		}
 		serves := steps.AskedAhead(ctx, host, func(ctx context.Context, _ engine.Observer) error { return r.Client.Serves(ctx, h.Name) })
@@ -187,14 +187,14 @@ systemctl stop "$unit"
 }
 
 func listening(h *spec.Host) netip.Addr {
-	if h.Etcd.ListenIP.IsValid() {
-		return h.Etcd.ListenIP
+	if Of(h).ListenIP.IsValid() {
+		return Of(h).ListenIP
 	}
 	return h.IP
 }
 
 // env lists no other member: a member with data knows them, and one without must not guess.
-func (r Role) env(h *spec.Host) map[string]string {
+func (r Steps) env(h *spec.Host) map[string]string {
 	authority, admin := layout.EtcdAuthority(h.Paths).Cert, spec.EtcdAdminPair(h.Machine)
 	loopback := "https://" + layout.Loopback(layout.EtcdClientPort)
 	clientURLs := url(listening(h), layout.EtcdClientPort)

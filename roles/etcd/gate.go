@@ -18,7 +18,7 @@ const gateTimeout = 30 * time.Second
 // CanSpare returns the gate before h's member restarts: every other member must be healthy.
 // One that is not serving may always restart. With fewer than three members an outage cannot be
 // avoided, so it is announced, and a snapshot taken.
-func (r Role) CanSpare(h *spec.Host) engine.Step {
+func (r Steps) CanSpare(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		state := r.Client.State(ctx)
 		own := state.Member(h.Name, PeerURL(h))
@@ -37,7 +37,7 @@ func (r Role) CanSpare(h *spec.Host) engine.Step {
 	})
 }
 
-func (r Role) spare(ctx context.Context, h *spec.Host) error {
+func (r Steps) spare(ctx context.Context, h *spec.Host) error {
 	state := r.Client.State(ctx)
 	own := state.Member(h.Name, PeerURL(h))
 	// Asked twice: one slow answer must not pass for a member that is down.
@@ -51,7 +51,7 @@ func (r Role) spare(ctx context.Context, h *spec.Host) error {
 }
 
 // Healthy returns the step that waits until all members serve, as one cluster and without alarms.
-func (r Role) Healthy() engine.Step {
+func (r Steps) Healthy() engine.Step {
 	return engine.Until("etcd to be healthy", gateTimeout, func(ctx context.Context, _ engine.Observer) error {
 		if problems := r.Client.State(ctx).Problems(); len(problems) > 0 {
 			return errors.New(strings.Join(problems, "; "))
@@ -61,7 +61,7 @@ func (r Role) Healthy() engine.Step {
 }
 
 // Agreed returns the step that waits until the cluster as a whole has moved to the line of v.
-func (r Role) Agreed(v release.Version) engine.Step {
+func (r Steps) Agreed(v release.Version) engine.Step {
 	return engine.Until("etcd to agree on version "+v.Line(), r.Cluster.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
 		agreed, err := r.Client.ClusterVersion(ctx)
 		if err == nil && !agreed.AtLeast(v.Major, v.Minor) {

@@ -15,7 +15,7 @@ func isSetting(variable string) bool {
 }
 
 // Inputs returns the files that h's member reads by its settings.
-func (r Role) Inputs(h *spec.Host) steps.Inputs {
+func (r Steps) Inputs(h *spec.Host) steps.Inputs {
 	env := r.env(h)
 	maps.DeleteFunc(env, func(variable, _ string) bool { return !isSetting(variable) })
 	return drift.UnitInputs(r.Cluster, h, unit, drift.Named(drift.Flags(env)))

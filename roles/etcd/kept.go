@@ -18,16 +18,16 @@ import (
 
 // kept returns what h's member keeps from before a takeover. Whatever the inventory gives is left out, and so is
 // no longer kept once the record has been written again.
-func (r Role) kept(h *spec.Host) survey.EtcdKept {
+func (r Steps) kept(h *spec.Host) survey.EtcdKept {
 	had := r.had(h)
 	settings := map[string]string{}
 	for name, value := range had.Settings {
-		if !spec.OwnsEtcdSetting(name) && !h.Etcd.Given[name] && value != "" && !strings.EqualFold(value, h.Etcd.Env[name]) {
+		if !OwnsEtcdSetting(name) && !Of(h).Given[name] && value != "" && !strings.EqualFold(value, Of(h).Env[name]) {
 			settings[name] = value
 		}
 	}
 	// The v2 API stays on for its users when it stops being the default.
-	if m := r.Members.Member(h.Name, ""); m != nil && !h.Etcd.Given[enableV2] && settings[enableV2] == "" &&
+	if m := r.Members.Member(h.Name, ""); m != nil && !Of(h).Given[enableV2] && settings[enableV2] == "" &&
 		release.EtcdTraits(m.Version).V2ByDefault && !release.EtcdTraits(h.Release.Etcd).V2ByDefault {
 		settings[enableV2] = "true"
 	}
@@ -45,7 +45,7 @@ func (r Role) kept(h *spec.Host) survey.EtcdKept {
 }
 
 // had returns what h's member was given by another installer. A new member gets what all the others have in common.
-func (r Role) had(h *spec.Host) survey.EtcdKept {
+func (r Steps) had(h *spec.Host) survey.EtcdKept {
 	has := r.Hosts[h.Name]
 	switch {
 	case has == nil:
@@ -81,7 +81,7 @@ func inBoth(a, b []string) []string {
 }
 
 // Keep returns the step that records what the member keeps. It must come before its own files are replaced or deleted.
-func (r Role) Keep(h *spec.Host) engine.Step {
+func (r Steps) Keep(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		record, err := json.MarshalIndent(r.kept(h), "", "  ")
 		if err != nil {
@@ -95,16 +95,16 @@ func (r Role) Keep(h *spec.Host) engine.Step {
 }
 
 // tuning returns the settings that do not place the member: the inventory's, else the kept ones, else the defaults.
-func (r Role) tuning(h *spec.Host) map[string]string {
+func (r Steps) tuning(h *spec.Host) map[string]string {
 	env := map[string]string{}
-	maps.Copy(env, h.Etcd.Env)
+	maps.Copy(env, Of(h).Env)
 	settings, gates := release.EtcdTraits(h.Release.Etcd).Translate(r.kept(h).Settings)
 	for name, value := range settings {
-		if !h.Etcd.Given[name] {
+		if !Of(h).Given[name] {
 			env[name] = value
 		}
 	}
-	if maps.DeleteFunc(gates, func(gate, _ string) bool { return h.Etcd.Given[gate] }); len(gates) > 0 {
+	if maps.DeleteFunc(gates, func(gate, _ string) bool { return Of(h).Given[gate] }); len(gates) > 0 {
 		all := release.ParseEtcdGates(env[release.EtcdGates])
 		maps.Copy(all, gates)
 		var list []string

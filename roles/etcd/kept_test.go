@@ -20,8 +20,8 @@ import (
 )
 
 // three returns a role of three members, e1 to e3, of which the first has those files.
-func three(first survey.EtcdFiles) (Role, []*spec.Host) {
-	r := Role{Cluster: &spec.Cluster{}, Members: &etcdclient.State{}, Hosts: map[string]*survey.Host{}}
+func three(first survey.EtcdFiles) (Steps, []*spec.Host) {
+	r := Steps{Cluster: &spec.Cluster{}, Members: &etcdclient.State{}, Hosts: map[string]*survey.Host{}}
 	r.Cluster.Release.Kubernetes = release.Version{Major: 1, Minor: 33}
 	for i := 1; i <= 3; i++ {
 		h := member()
@@ -46,7 +46,7 @@ func inheritedWith(text string) survey.EtcdFiles {
 	return survey.EtcdFiles{Settings: parseSettings(text)}
 }
 
-func wantTuning(t *testing.T, r Role, h *spec.Host, want string) {
+func wantTuning(t *testing.T, r Steps, h *spec.Host, want string) {
 	t.Helper()
 	if diff := cmp.Diff(parseSettings(want), r.tuning(h)); diff != "" {
 		t.Errorf("the settings of %s at %s (-want +got):\n%s", h.Name, h.Release.Etcd, diff)
@@ -57,14 +57,14 @@ func TestTakeoverKeepsWhatTheInventoryLeavesOpen(t *testing.T) {
 	r, hosts := three(inheritedWith(`NAME=etcd1 INITIAL_CLUSTER=etcd1=https://10.0.0.1:2380 PROXY=off ENABLE_V2=true SNAPSHOT_COUNT=10000 MAX_WALS=9
 		LISTEN_METRICS_URLS=http://10.0.0.1:2381 EXPERIMENTAL_COMPACT_HASH_CHECK_ENABLED=True EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=9s`))
 	for _, h := range hosts {
-		h.Etcd.Env, h.Etcd.Given = parseSettings("SNAPSHOT_COUNT=100000 MAX_WALS=7"), map[string]bool{"ETCD_MAX_WALS": true}
+		Of(h).Env, Of(h).Given = parseSettings("SNAPSHOT_COUNT=100000 MAX_WALS=7"), map[string]bool{"ETCD_MAX_WALS": true}
 	}
 	const shared = "PROXY=off ENABLE_V2=true SNAPSHOT_COUNT=10000 MAX_WALS=7 EXPERIMENTAL_COMPACT_HASH_CHECK_ENABLED=True EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=9s"
 	wantTuning(t, r, hosts[0], shared+" LISTEN_METRICS_URLS=http://10.0.0.1:2381")
 	wantTuning(t, r, hosts[1], shared) // it is new
 
 	hosts[0].Release.Etcd = release.Version{Major: 3, Minor: 6}
-	hosts[0].Etcd.Env[release.EtcdGates] = "InitialCorruptCheck=true"
+	Of(hosts[0]).Env[release.EtcdGates] = "InitialCorruptCheck=true"
 	wantTuning(t, r, hosts[0], `SNAPSHOT_COUNT=10000 MAX_WALS=7 LISTEN_METRICS_URLS=http://10.0.0.1:2381
 		FEATURE_GATES=CompactHashCheck=true,InitialCorruptCheck=true WATCH_PROGRESS_NOTIFY_INTERVAL=9s`)
 }
@@ -74,7 +74,7 @@ func TestV2StaysOnUntilAMemberRefusesIt(t *testing.T) {
 	r.Members.Members = []*etcdclient.Member{{Host: "e1", PeerURL: "a", Version: release.Version{Major: 3, Minor: 3}}}
 	wantTuning(t, r, hosts[0], "ENABLE_V2=true")
 
-	hosts[0].Etcd.Env, hosts[0].Etcd.Given = parseSettings("ENABLE_V2=true"), map[string]bool{enableV2: true}
+	Of(hosts[0]).Env, Of(hosts[0]).Given = parseSettings("ENABLE_V2=true"), map[string]bool{enableV2: true}
 	r.Members.Members = append(r.Members.Members, &etcdclient.Member{Host: "e2", PeerURL: "b", Version: release.Version{Major: 3, Minor: 6}})
 	wantTuning(t, r, hosts[0], "")
 }
@@ -96,8 +96,8 @@ func TestNoQuotaIsBelowTheDatabase(t *testing.T) {
 		r, hosts := three(survey.EtcdFiles{Size: c.size, Settings: parseSettings(fmt.Sprint("QUOTA_BACKEND_BYTES=", c.present))})
 		r.Hosts["e1"].Started = map[string]bool{"etcd": true}
 		for _, h := range hosts[:2] { // a member, and a new one
-			h.Etcd.Env = parseSettings(fmt.Sprint("QUOTA_BACKEND_BYTES=", max(c.given, 2*gb)))
-			h.Etcd.Given = map[string]bool{quotaSetting: c.given != 0}
+			Of(h).Env = parseSettings(fmt.Sprint("QUOTA_BACKEND_BYTES=", max(c.given, 2*gb)))
+			Of(h).Given = map[string]bool{quotaSetting: c.given != 0}
 			if got, err := quotaOf(r.tuning(h)), r.CheckQuota(h); got != c.want || (err != nil) != c.refused {
 				t.Errorf("%s: %s gets %d, %v; want %d", name, h.Name, got, err, c.want)
 			}

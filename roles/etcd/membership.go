@@ -21,7 +21,7 @@ import (
 const membershipTimeout = 90 * time.Second
 
 // admission returns the step that tells a member without data how to start: as a founder, or by joining.
-func (r Role) admission(h *spec.Host) engine.Step {
+func (r Steps) admission(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		wal, err := host.Query(ctx, engine.Sh(`for f in %s/member/wal/*.wal; do [ ! -e "$f" ] || echo "$f"; done`, h.Paths.EtcdData))
 		if err != nil || wal != "" {
@@ -52,7 +52,7 @@ func (r Role) admission(h *spec.Host) engine.Step {
 	})
 }
 
-func (r Role) bootstrap(ctx context.Context, host engine.Target, h *spec.Host, state string, peers map[string]string) error {
+func (r Steps) bootstrap(ctx context.Context, host engine.Target, h *spec.Host, state string, peers map[string]string) error {
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(peers)) {
 		for peerURL := range strings.SplitSeq(peers[name], ",") {
@@ -72,7 +72,7 @@ func (r Role) bootstrap(ctx context.Context, host engine.Target, h *spec.Host, s
 
 // join leaves h listed as a member that has yet to start, and returns all members' peer URLs by name.
 // It looks again after each request, so it also carries on from an interrupted run.
-func (r Role) join(ctx context.Context, h *spec.Host) (peers map[string]string, err error) {
+func (r Steps) join(ctx context.Context, h *spec.Host) (peers map[string]string, err error) {
 	err = engine.Await(ctx, "etcd to admit "+h.Name, membershipTimeout, func(ctx context.Context) error {
 		state := r.Client.State(ctx)
 		own := state.Member(h.Name, PeerURL(h))
@@ -123,7 +123,7 @@ func faults(state *etcdclient.State, except *etcdclient.Member) []string {
 }
 
 // promotion returns the step that gives a learner its vote.
-func (r Role) promotion(h *spec.Host) engine.Step {
+func (r Steps) promotion(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		if !r.Client.Learning(ctx, h.Name) {
 			return nil, nil
@@ -150,7 +150,7 @@ func (r Role) promotion(h *spec.Host) engine.Step {
 }
 
 // Leave returns the step that takes a member out of etcd, if the others keep their quorum without it.
-func (r Role) Leave(member *etcdclient.Member) engine.Step {
+func (r Steps) Leave(member *etcdclient.Member) engine.Step {
 	find := func(state *etcdclient.State) *etcdclient.Member {
 		if i := slices.IndexFunc(state.Members, func(m *etcdclient.Member) bool { return m.ID == member.ID }); i >= 0 {
 			return state.Members[i]

@@ -21,8 +21,9 @@ func member() *spec.Host {
 	address := netip.MustParseAddr("10.0.0.1")
 	h := &spec.Host{
 		Machine: spec.Machine{Name: "e1", NodeName: "e1", EtcdMember: true, Paths: layout.Paths{Bin: "/usr/local/bin", EtcdData: "/data/my etcd"}},
-		IP:      address, AccessIP: address, Etcd: spec.Etcd{BackupDir: "/var/my backups"},
+		IP:      address, AccessIP: address,
 	}
+	spec.SetPart(h, Settings{BackupDir: "/var/my backups"})
 	h.Release.Etcd = release.Version{Major: 3, Minor: 6}
 	return h
 }
@@ -80,7 +81,7 @@ func TestAdmission(t *testing.T) {
 	host, h := stepstest.New(t), member()
 	founders := map[string]string{"e1": PeerURL(h), "e2": "https://10.0.0.2:2380"}
 	plan := func(founders map[string]string, members ...*etcdclient.Member) ([]engine.Change, error) {
-		return Role{Founders: founders, Members: &etcdclient.State{Members: members}}.admission(h).Plan(t.Context(), host)
+		return Steps{Founders: founders, Members: &etcdclient.State{Members: members}}.admission(h).Plan(t.Context(), host)
 	}
 	announced, wiped := &etcdclient.Member{PeerURL: PeerURL(h), Problem: errDown}, &etcdclient.Member{PeerURL: PeerURL(h), Problem: errDown, Started: true}
 	const found, add, replace = "found etcd with e1, e2", "add e1 to etcd", "replace the etcd member e1, which has lost its data"
@@ -106,7 +107,7 @@ func TestAdmission(t *testing.T) {
 		t.Errorf("with the data directory changed: %v", err)
 	}
 
-	if _, err := host.Try(Role{Founders: founders, Members: &etcdclient.State{}}.admission(h)); err != nil {
+	if _, err := host.Try(Steps{Founders: founders, Members: &etcdclient.State{}}.admission(h)); err != nil {
 		t.Fatal(err)
 	}
 	host.Want(". "+bootstrapFile+"; echo $ETCD_INITIAL_CLUSTER_STATE $ETCD_INITIAL_CLUSTER", "new e1=https://10.0.0.1:2380,e2=https://10.0.0.2:2380")
@@ -129,7 +130,7 @@ func TestAMemberJoinsAsALearnerOnlyIfAllKnowThem(t *testing.T) {
 func TestEnvKeepsTheNameAndCannotFound(t *testing.T) {
 	h := member()
 	h.AccessIP = netip.MustParseAddr("192.0.2.1")
-	env := string(envFile(Role{Members: &etcdclient.State{Members: []*etcdclient.Member{{Host: "e1", Name: "etcd7"}}}}.env(h)))
+	env := string(envFile(Steps{Members: &etcdclient.State{Members: []*etcdclient.Member{{Host: "e1", Name: "etcd7"}}}}.env(h)))
 	for line, want := range map[string]bool{
 		"ETCD_NAME=etcd7\n":                                                      true,
 		"ETCD_DATA_DIR=\"/data/my etcd\"\n":                                      true,

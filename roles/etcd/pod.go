@@ -25,13 +25,13 @@ import (
 const probePort = 2381
 
 // manifest has the shape of kubeadm's, by which its own commands find the member.
-func (r Role) manifest(h *spec.Host) *corev1.Pod {
+func (r Steps) manifest(h *spec.Host) *corev1.Pod {
 	env, probeURL := r.env(h), "http://"+layout.Loopback(probePort)
 	if urls := strings.Split(env["ETCD_LISTEN_METRICS_URLS"], ","); !slices.ContainsFunc(urls, func(u string) bool { return u == probeURL || u == fmt.Sprintf("http://0.0.0.0:%d", probePort) }) {
 		env["ETCD_LISTEN_METRICS_URLS"] = strings.TrimPrefix(strings.Join(append(urls, probeURL), ","), ",")
 	}
 	c := corev1.Container{
-		Name: name, Image: h.Etcd.Image, ImagePullPolicy: corev1.PullPolicy(r.Cluster.Images.PullPolicy), Command: []string{name},
+		Name: name, Image: Of(h).Image, ImagePullPolicy: corev1.PullPolicy(r.Cluster.Images.PullPolicy), Command: []string{name},
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 			corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("100Mi"),
 		}},
@@ -43,7 +43,7 @@ func (r Role) manifest(h *spec.Host) *corev1.Pod {
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		value := strings.ReplaceAll(env[key], "$", "$$") // the kubelet expands $(NAME)
 		// Every user of the host can read its flags, but not its environment.
-		if flag, ok := strings.CutPrefix(key, "ETCD_"); ok && flag != "UNSUPPORTED_ARCH" && !slices.Contains(h.Etcd.Secret, key) {
+		if flag, ok := strings.CutPrefix(key, "ETCD_"); ok && flag != "UNSUPPORTED_ARCH" && !slices.Contains(Of(h).Secret, key) {
 			c.Command = append(c.Command, "--"+strings.ReplaceAll(strings.ToLower(flag), "_", "-")+"="+value)
 		} else if !strings.HasPrefix(key, "ETCDCTL_") {
 			c.Env = append(c.Env, corev1.EnvVar{Name: key, Value: value})

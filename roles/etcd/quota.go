@@ -28,7 +28,7 @@ func quotaOf(settings map[string]string) int64 {
 
 // database returns the size of the largest member's database, which any member may be sent,
 // and the quota that h has now. That of a new member is the others' highest.
-func (r Role) database(h *spec.Host) (size, quota int64) {
+func (r Steps) database(h *spec.Host) (size, quota int64) {
 	for _, has := range r.Hosts {
 		if size = max(size, has.Etcd.Size); len(has.Etcd.Settings) > 0 {
 			quota = max(quota, quotaOf(has.Etcd.Settings))
@@ -41,10 +41,10 @@ func (r Role) database(h *spec.Host) (size, quota int64) {
 }
 
 // fitQuota raises a quota that the inventory has not asked for, where it would leave the database little or no room.
-func (r Role) fitQuota(h *spec.Host, env map[string]string) {
+func (r Steps) fitQuota(h *spec.Host, env map[string]string) {
 	size, present := r.database(h)
 	wanted, roomy := quotaOf(env), size+size/4
-	if h.Etcd.Given[quotaSetting] || roomy <= wanted {
+	if Of(h).Given[quotaSetting] || roomy <= wanted {
 		return
 	}
 	quota := max(wanted, present)
@@ -59,9 +59,9 @@ func (r Role) fitQuota(h *spec.Host, env map[string]string) {
 }
 
 // CheckQuota refuses to give a member a quota that its database has outgrown. One that it has already may stay.
-func (r Role) CheckQuota(h *spec.Host) error {
+func (r Steps) CheckQuota(h *spec.Host) error {
 	size, present := r.database(h)
-	if quotaOf(h.Etcd.Env) == present {
+	if quotaOf(Of(h).Env) == present {
 		return nil
 	}
 	return QuotaHolds(h, size)
@@ -69,7 +69,7 @@ func (r Role) CheckQuota(h *spec.Host) error {
 
 // QuotaHolds says why the inventory's quota for h is too low for a database of that size, or returns nil.
 func QuotaHolds(h *spec.Host, size int64) error {
-	if quota := quotaOf(h.Etcd.Env); h.Etcd.Given[quotaSetting] && quota <= size {
+	if quota := quotaOf(Of(h).Env); Of(h).Given[quotaSetting] && quota <= size {
 		return fmt.Errorf("the inventory gives etcd on %s a quota of %d bytes, but the database has %d, so etcd would refuse every write; "+
 			"raise etcd_quota_backend_bytes, or remove it", h.Name, quota, size)
 	}

@@ -28,7 +28,7 @@ var rebuildText string
 //
 // All of its directories are inside the data directory, which may be a file system of its own.
 type Rebuild struct {
-	Role
+	Steps
 	ID string
 }
 

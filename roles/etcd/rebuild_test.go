@@ -17,7 +17,7 @@ import (
 )
 
 func attempt(id string) Rebuild {
-	return Rebuild{Role: Role{Members: &etcdclient.State{}}, ID: id}
+	return Rebuild{Steps: Steps{Members: &etcdclient.State{}}, ID: id}
 }
 
 func TestNewest(t *testing.T) {

@@ -41,7 +41,7 @@ func Revive(m spec.Machine, authority pki.Pair) engine.Step {
 
 // Reissue returns the step that renews the certificates of a member that has not been taken over.
 // etcd reads them at every handshake, so it does not restart.
-func (r Role) Reissue(m spec.Machine) engine.Step {
+func (r Steps) Reissue(m spec.Machine) engine.Step {
 	return certfile.Reissue{
 		Authorities: []pki.Pair{r.Authority}, Validity: validity,
 		Pairs: slices.Compact([]layout.PairFiles{spec.EtcdMemberPair(m), spec.EtcdPeerPair(m), spec.EtcdAdminPair(m)}),
@@ -50,7 +50,7 @@ func (r Role) Reissue(m spec.Machine) engine.Step {
 
 // ShareAddresses returns the step that adds a new member's address to the certificate of one that keeps running,
 // where the API servers need that.
-func (r Role) ShareAddresses(h *spec.Host) engine.Step {
+func (r Steps) ShareAddresses(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		has := r.Hosts[h.Name]
 		if !r.sharesAddresses() || has == nil || has.EtcdCert == nil {

@@ -52,8 +52,8 @@ WantedBy=timers.target
 `
 
 // Schedule returns the steps that run the timer which the inventory asks of h, or that remove one.
-func (r Role) Schedule(h *spec.Host) []engine.Step {
-	settings := r.Cluster.Backups[h.Name]
+func (r Steps) Schedule(h *spec.Host) []engine.Step {
+	settings := Of(h)
 	if settings.Schedule == "" {
 		return []engine.Step{Unschedule()}
 	}
@@ -106,7 +106,7 @@ func backupScript(h *spec.Host, kept int) string {
 bin=%s dir=%s host=%s kept=%s
 mark=%s format=%s snapshot=%s sums=%s encryption=%s
 ctl() { ETCDCTL_API=3 "$bin/etcdctl" --endpoints %s --cacert %s --cert %s --key %s "$@"; }
-`, h.Paths.Bin, h.Etcd.BackupDir, h.NodeName, strconv.Itoa(kept), backup.MarkName, backup.Format, backup.SnapshotName, backup.SumsName, EncryptionFile(h.Paths),
+`, h.Paths.Bin, Of(h).BackupDir, h.NodeName, strconv.Itoa(kept), backup.MarkName, backup.Format, backup.SnapshotName, backup.SumsName, EncryptionFile(h.Paths),
 		"https://"+layout.Loopback(layout.EtcdClientPort), authority.Cert, admin.Cert, admin.Key).Script +
 		"set -- " + engine.QuoteAll(secrets) + "\n" + roomCommand(h).Script + backupText
 }

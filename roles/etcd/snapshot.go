@@ -23,10 +23,10 @@ const (
 
 // Snapshot returns the step that saves and verifies a snapshot on h. A fresh one
 // for the same occasion, if that is not empty, is not taken again. It deletes only spray's own.
-func (r Role) Snapshot(h *spec.Host, occasion string) engine.Step {
+func (r Steps) Snapshot(h *spec.Host, occasion string) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		out, err := host.Query(ctx, engine.Sh(`now=$(date +%%s)
-for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $((now - $(stat -c %%Y "$f"))) "$(cat "$f")"; done`, h.Etcd.BackupDir, snapshotMark))
+for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $((now - $(stat -c %%Y "$f"))) "$(cat "$f")"; done`, Of(h).BackupDir, snapshotMark))
 		if err != nil {
 			return nil, err
 		}
@@ -34,9 +34,9 @@ for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $
 		if fresh {
 			return nil, nil
 		}
-		dir := path.Join(h.Etcd.BackupDir, "etcd-"+time.Now().UTC().Format("2006-01-02_15:04:05.000"))
+		dir := path.Join(Of(h).BackupDir, "etcd-"+time.Now().UTC().Format("2006-01-02_15:04:05.000"))
 		var expired []string
-		if kept := r.Cluster.Backups[h.Name].Snapshots; kept > 0 {
+		if kept := Of(h).Snapshots; kept > 0 {
 			expired = dirs[:max(0, len(dirs)+1-kept)]
 		}
 		return []engine.Change{steps.Run("save a snapshot of etcd as "+dir+"/snapshot.db", snapshotCommand(h, dir, occasion, expired))}, nil
@@ -71,11 +71,11 @@ need=$(( $(stat -c %%s %s) * 2 / 1048576 + 100 ))
 d=%s; while [ ! -d "$d" ]; do d=$(dirname "$d"); done
 free=$(( $(stat -f -c '%%a * %%S' "$d") / 1048576 ))
 [ "$free" -ge "$need" ] || { echo "$d has $free MB free, and a snapshot of etcd needs $need MB; make room, or set etcd_backup_prefix" >&2; exit 1; }
-`, path.Join(h.Paths.EtcdData, "member/snap/db"), h.Etcd.BackupDir)
+`, path.Join(h.Paths.EtcdData, "member/snap/db"), Of(h).BackupDir)
 }
 
 func snapshotCommand(h *spec.Host, dir, occasion string, expired []string) engine.Command {
-	admin, partial := spec.EtcdAdminPair(h.Machine), path.Join(h.Etcd.BackupDir, ".etcd-snapshot.spray-new")
+	admin, partial := spec.EtcdAdminPair(h.Machine), path.Join(Of(h).BackupDir, ".etcd-snapshot.spray-new")
 	cmd := roomCommand(h)
 	cmd.Script += engine.Sh(`export ETCDCTL_API=3; bin=%s; partial=%s
 mkdir -p %s; umask 077; rm -rf "$partial"; mkdir "$partial"; trap 'rm -rf "$partial"' EXIT
@@ -83,7 +83,7 @@ mkdir -p %s; umask 077; rm -rf "$partial"; mkdir "$partial"; trap 'rm -rf "$part
 tool=etcdctl; [ ! -x "$bin/etcdutl" ] || tool=etcdutl
 "$bin/$tool" snapshot status "$partial/snapshot.db"
 printf %%s %s > "$partial"/%s; sync "$partial"/*; mv -T "$partial" %s
-`, h.Paths.Bin, partial, h.Etcd.BackupDir, "https://"+layout.Loopback(layout.EtcdClientPort),
+`, h.Paths.Bin, partial, Of(h).BackupDir, "https://"+layout.Loopback(layout.EtcdClientPort),
 		layout.EtcdAuthority(h.Paths).Cert, admin.Cert, admin.Key, occasion, snapshotMark, dir).Script
 	for _, old := range expired {
 		cmd.Script += engine.Sh("rm -f %s %s; rmdir %s || :\n", path.Join(old, "snapshot.db"), path.Join(old, snapshotMark), old).Script

@@ -24,7 +24,7 @@ func RoomyQuota(size, quota int64) int64 { return 2 * max(size, quota) }
 
 // FreeSpace returns the step that defragments each member whose database is crowded by unused pages.
 // Where etcd has stopped taking writes, it compacts first, defragments all, and lifts the alarm.
-func (r Role) FreeSpace() engine.Step {
+func (r Steps) FreeSpace() engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, _ error) {
 		suspect := r.Members.OutOfSpace()
 		for _, has := range r.Hosts { // a database's file is never smaller than what etcd counts
@@ -64,7 +64,7 @@ func (r Role) FreeSpace() engine.Step {
 }
 
 // quotaFor returns the quota that the run gives a member. It is etcd's own for one whose host was not surveyed.
-func (r Role) quotaFor(m *etcdclient.Member) int64 {
+func (r Steps) quotaFor(m *etcdclient.Member) int64 {
 	for _, h := range r.Cluster.EtcdHosts() {
 		if h.Name == m.Host && h.Facts != nil {
 			return quotaOf(r.tuning(h))
@@ -74,7 +74,7 @@ func (r Role) quotaFor(m *etcdclient.Member) int64 {
 }
 
 // disarm refuses while the next write would raise the alarm again.
-func (r Role) disarm(ctx context.Context, members []*etcdclient.Member) error {
+func (r Steps) disarm(ctx context.Context, members []*etcdclient.Member) error {
 	for _, m := range members {
 		size, _, err := r.Client.Space(ctx, m)
 		if err != nil {

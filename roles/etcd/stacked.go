@@ -18,8 +18,8 @@ const (
 )
 
 // planPod runs the service as a static pod instead.
-func (r Role) planPod(ctx context.Context, host engine.Observer, h *spec.Host, s steps.Service) ([]engine.Change, error) {
-	manifest, err := patched(r.manifest(h), r.Cluster.ControlPlane.Patches)
+func (r Steps) planPod(ctx context.Context, host engine.Observer, h *spec.Host, s steps.Service) ([]engine.Change, error) {
+	manifest, err := patched(r.manifest(h), r.Cluster.Patches)
 	if err == nil {
 		s.Files, err = noLooser(ctx, host, s.Files)
 	}
@@ -34,7 +34,7 @@ func (r Role) planPod(ctx context.Context, host engine.Observer, h *spec.Host, s
 
 // startOutside gives a member its first start as a transient unit. A pod has nowhere but its manifest
 // for the list of members, where the list would stay, and let a member that lost its disk found a cluster.
-func (r Role) startOutside(h *spec.Host) engine.Step {
+func (r Steps) startOutside(h *spec.Host) engine.Step {
 	settle := engine.Change{Summary: "hand etcd over to its pod", Kind: engine.Bookkeeping, Apply: func(ctx context.Context, host engine.Target) error {
 		// Until it serves, its data may not name its peers.
 		err := engine.Await(ctx, "the first start of etcd", r.Cluster.StartTimeout, func(ctx context.Context) error {

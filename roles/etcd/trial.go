@@ -25,7 +25,7 @@ func trialDir(m spec.Machine) string { return path.Join(m.Paths.EtcdData, "spray
 
 // Start is one start of a member: the role and the host as they are at that version.
 type Start struct {
-	Role Role
+	Role Steps
 	Host *spec.Host
 	// stopped is for a member that does not answer. Its settings are left out, so that only its data can be at fault.
 	stopped bool
@@ -51,7 +51,7 @@ func Trial(starts ...Start) engine.Step {
 }
 
 // Diagnose returns the step that finds out whether the data of a member that does not answer is what keeps it from starting.
-func (r Role) Diagnose(h *spec.Host, unusable *bool) engine.Step {
+func (r Steps) Diagnose(h *spec.Host, unusable *bool) engine.Step {
 	return always(engine.Change{Summary: "try etcd on a copy of the data of the member that does not answer", Apply: func(ctx context.Context, host engine.Target) error {
 		err := try(ctx, host, []Start{{Role: r, Host: h, stopped: true}})
 		if *unusable = errors.Is(err, errCannotStart); err == nil || ctx.Err() != nil || errors.Is(err, engine.ErrConnectionLost) {
@@ -115,7 +115,7 @@ func trialCommand(ctx context.Context, host engine.Observer, starts []Start) (en
 	return engine.Command{Script: engine.Sh("data=%s trials=%s\n", m.Paths.EtcdData, trialDir(m)).Script + trialText + calls}, nil
 }
 
-func (r Role) logDir(h *spec.Host) string {
+func (r Steps) logDir(h *spec.Host) string {
 	if dir := r.tuning(h)["ETCD_WAL_DIR"]; dir != "" {
 		return dir
 	}

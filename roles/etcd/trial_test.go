@@ -60,7 +60,7 @@ func downloaded(t *testing.T, host *stepstest.Sandbox, dir, bin string) Start {
 	h.Downloads.Etcd.Members = map[string]string{"etcd": "etcd", "etcdctl": "etcdctl"}
 	stamps := host.Sh(engine.Sh(`for f in %s/*; do stat -L --printf %s "$f"; echo " $f"; done`, bin, engine.StampFormat).Script)
 	host.Write(map[string]string{steps.StateDir + "/downloads/" + neturl.PathEscape(Download(h).ID): "sha256:0\n" + stamps + "\n"})
-	return Start{Role: Role{Cluster: &spec.Cluster{}, Members: &etcdclient.State{}}, Host: h}
+	return Start{Role: Steps{Cluster: &spec.Cluster{}, Members: &etcdclient.State{}}, Host: h}
 }
 
 // use runs a script beside the old etcd, which serves v2. The member that is added last leaves it without a quorum.
@@ -125,12 +125,12 @@ func TestTrialHasTheSettingsButNotThePlaces(t *testing.T) {
 		h.use("")
 		h.wantV2(t, false)
 		check := release.EtcdTraits(h.to.Host.Release.Etcd).CorruptCheck
-		h.to.Host.Etcd.Env = map[string]string{check.Name: check.Value, "ETCD_WAL_DIR": "/data/my etcd/member/wal", "ETCD_LOG_OUTPUTS": "/data/my etcd/log"}
+		Of(h.to.Host).Env = map[string]string{check.Name: check.Value, "ETCD_WAL_DIR": "/data/my etcd/member/wal", "ETCD_LOG_OUTPUTS": "/data/my etcd/log"}
 		before := h.sums()
 		if _, err := h.Try(Trial(h.to)); err != nil || h.sums() != before {
 			t.Errorf("it has failed, or changed the member's data: %v", err)
 		}
-		h.to.Host.Etcd.Env["ETCD_MAX_WALS"] = "many"
+		Of(h.to.Host).Env["ETCD_MAX_WALS"] = "many"
 		h.Fails(Trial(h.to), "does not start on a copy", "many")
 
 		unusable := true

@@ -31,7 +31,7 @@ const (
 var clearingCount = strconv.Itoa(clearingEntries)
 
 // withoutV2 reports whether h's member must not serve v2, for its own sake or for that of a member that is ahead.
-func (r Role) withoutV2(h *spec.Host) bool {
+func (r Steps) withoutV2(h *spec.Host) bool {
 	return r.ClearingV2 || release.EtcdTraits(h.Release.Etcd).RefusesV2 ||
 		slices.ContainsFunc(r.Members.Members, func(m *etcdclient.Member) bool { return release.EtcdTraits(m.Version).RefusesV2 })
 }
@@ -85,7 +85,7 @@ func ReadV2Store(ctx context.Context, host engine.Observer, m spec.Machine) (V2S
 }
 
 // V2Keys returns the top-level keys of the v2 store as it is now: from the member if it serves v2, else from its files.
-func (r Role) V2Keys(ctx context.Context, host engine.Observer, m spec.Machine) ([]string, error) {
+func (r Steps) V2Keys(ctx context.Context, host engine.Observer, m spec.Machine) ([]string, error) {
 	store, err := ReadV2Store(ctx, host, m)
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (r Role) V2Keys(ctx context.Context, host engine.Observer, m spec.Machine) 
 
 // ClearV2Log returns the step that has h's member take a raft snapshot of all that is in its log now.
 // Every member must be running as a Role with ClearingV2 has started it.
-func (r Role) ClearV2Log(h *spec.Host) engine.Step {
+func (r Steps) ClearV2Log(h *spec.Host) engine.Step {
 	return always(engine.Change{Summary: "have etcd take a raft snapshot, so that it replays no v2 request", Apply: func(ctx context.Context, host engine.Target) error {
 		var needed uint64
 		return engine.Await(ctx, "etcd's raft snapshot", r.Cluster.StartTimeout+time.Minute, func(ctx context.Context) (err error) {

@@ -52,7 +52,7 @@ func approveScript(p layout.Paths, port int) []byte {
 }
 
 // Approver returns the step that has a control plane approve the requests that Allowed has recorded.
-func (r Role) Approver(h *spec.Host) engine.Step {
+func (r Steps) Approver(h *spec.Host) engine.Step {
 	script := approverScript(h.Paths)
 	return steps.Service{
 		Name: approver, Process: ApproverTimer, Timeout: r.Cluster.StartTimeout,

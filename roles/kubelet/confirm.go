@@ -23,28 +23,28 @@ const steady = 5 * time.Second
 
 func configFile(p layout.Paths) string { return path.Join(p.Config, "kubelet-config.yaml") }
 
-// Settings are what a kubelet's two files give it.
-type Settings struct {
+// Snapshot are what a kubelet's two files give it.
+type Snapshot struct {
 	Flags   []string
 	InForce kubeletconfig.Document
 }
 
 // Wanted returns h's settings.
-func Wanted(h *spec.Host) Settings {
-	return Settings{h.Kubelet.Flags, kubeletconfig.InForce(h.Kubelet.Config, h.Kubelet.Flags)}
+func Wanted(h *spec.Host) Snapshot {
+	return Snapshot{Of(h).Flags, kubeletconfig.InForce(Of(h).Config, Of(h).Flags)}
 }
 
 // Stored returns the settings that a host's kubelet last ran well with, and those of its
 // files. The two differ while a change is unconfirmed. Both are zero on a host that has no kubelet.
-func Stored(ctx context.Context, host engine.Observer, p layout.Paths) (good, written Settings, err error) {
+func Stored(ctx context.Context, host engine.Observer, p layout.Paths) (good, written Snapshot, err error) {
 	config, env := configFile(p), envFile(p)
 	files, err := host.Read(ctx, config, env, steps.LastGood(config), steps.LastGood(env))
 	if len(files) == 0 {
 		return good, written, err
 	}
-	read := func(config, env string) Settings {
+	read := func(config, env string) Snapshot {
 		flags, _ := kubeletconfig.EnvFlags(string(files[env].Content)) // a damaged file counts as far as it can be read
-		return Settings{flags, kubeletconfig.InForce(files[config].Content, flags)}
+		return Snapshot{flags, kubeletconfig.InForce(files[config].Content, flags)}
 	}
 	kept := func(file string) string {
 		if _, found := files[steps.LastGood(file)]; found {
@@ -56,7 +56,7 @@ func Stored(ctx context.Context, host engine.Observer, p layout.Paths) (good, wr
 }
 
 // confirm returns the check that a restarted kubelet runs with what has changed, and is Ready again.
-func (r Role) confirm(ctx context.Context, host engine.Observer, h *spec.Host) func(context.Context) error {
+func (r Steps) confirm(ctx context.Context, host engine.Observer, h *spec.Host) func(context.Context) error {
 	want := Wanted(h)
 	old, _, readErr := Stored(ctx, host, h.Paths)
 	changed := want.InForce.Since(old.InForce)
@@ -98,7 +98,7 @@ func (r Role) confirm(ctx context.Context, host engine.Observer, h *spec.Host) f
 
 // readyAgain returns the check that a node that is Ready now is so again, at that version unless it is zero.
 // The Node's status may still be the old kubelet's, so it counts only once a new heartbeat has come.
-func (r Role) readyAgain(ctx context.Context, h *spec.Host, version release.Version) func(context.Context) error {
+func (r Steps) readyAgain(ctx context.Context, h *spec.Host, version release.Version) func(context.Context) error {
 	node, err := r.API.Node(ctx, h.NodeName)
 	if err != nil || kube.NodeReady(node) != nil {
 		return func(context.Context) error { return nil }

@@ -8,7 +8,7 @@ import (
 )
 
 // explain gives the kubelet's two files the effects of their change. A setting that only moves from one to the other has none.
-func explain(files steps.Files, h *spec.Host, written Settings) {
+func explain(files steps.Files, h *spec.Host, written Snapshot) {
 	effects := func([]byte) []string {
 		want := Wanted(h)
 		changes := settings.Changes(name, written.named(), want.named())
@@ -25,7 +25,7 @@ func explain(files steps.Files, h *spec.Host, written Settings) {
 }
 
 // named returns the fields in force, and the flags that have no field.
-func (s Settings) named() settings.Map {
+func (s Snapshot) named() settings.Map {
 	m := settings.From(s.InForce)
 	for flag, value := range settings.FromFlags(s.Flags) {
 		if info, _ := release.KubeletFlag(flag); info.Field == "" {

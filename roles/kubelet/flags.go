@@ -67,7 +67,7 @@ func LostFlags(has, want []string) (lost []string) {
 // RunsAsIntended returns the step that waits until the running kubelet has exactly h's flags,
 // which someone else's drop-in could prevent.
 func RunsAsIntended(h *spec.Host) engine.Step {
-	want := slices.Sorted(slices.Values(h.Kubelet.Flags))
+	want := slices.Sorted(slices.Values(Of(h).Flags))
 	return engine.Until("the kubelet to run with its new flags", 5*time.Second, func(ctx context.Context, host engine.Observer) error {
 		has, err := runningFlags(ctx, host)
 		if slices.Sort(has); err == nil && !slices.Equal(has, want) {

@@ -24,14 +24,14 @@ const (
 	issuedCert = layout.KubeletDir + "/pki/kubelet-client-issued.pem"
 )
 
-func joins(h *spec.Host) bool { return !h.ControlPlane && h.Kubelet.RotateCertificates }
+func joins(h *spec.Host) bool { return !h.ControlPlane && Of(h).RotateCertificates }
 
 func clientRequest(c *spec.Cluster, h *spec.Host) pki.Request {
-	return pki.Request{CommonName: "system:node:" + h.NodeName, Groups: []string{"system:nodes"}, Validity: c.ControlPlane.CertValidity}
+	return pki.Request{CommonName: "system:node:" + h.NodeName, Groups: []string{"system:nodes"}, Validity: c.CertValidity}
 }
 
 // identity returns the step that gives a kubelet a client certificate, if it has none that works.
-func (r Role) identity(h *spec.Host) engine.Step {
+func (r Steps) identity(h *spec.Host) engine.Step {
 	request, file := clientRequest(r.Cluster, h), issuedCert
 	if joins(h) {
 		file, request.Validity, request.Backdate = joinCert, joinValidity, joinBackdate
@@ -43,7 +43,7 @@ func (r Role) identity(h *spec.Host) engine.Step {
 		}
 		return []engine.Change{steps.OweRestart(name), {Summary: "give the kubelet a certificate", Apply: func(ctx context.Context, host engine.Target) error {
 			pair, err := r.Authority.Issue(request)
-			if err == nil && current == "" && !h.Kubelet.RotateServing {
+			if err == nil && current == "" && !Of(h).RotateServing {
 				err = selfSign(ctx, host, h)
 			}
 			if err != nil {
@@ -71,7 +71,7 @@ func selfSign(ctx context.Context, host engine.Target, h *spec.Host) error {
 }
 
 // Joined returns the steps that wait until a worker's kubelet has a key of its own, and delete the one that it joined with.
-func (r Role) Joined(h *spec.Host) []engine.Step {
+func (r Steps) Joined(h *spec.Host) []engine.Step {
 	if !joins(h) {
 		return nil
 	}

@@ -19,7 +19,7 @@ var megabytes = regexp.MustCompile(`(memory=\d+)M\b`)
 // Unreplaced returns those of a kubelet's lost flags for which h's settings have no counterpart.
 // foreign says that another installer wrote the flags.
 func Unreplaced(lost []string, h *spec.Host, foreign bool) []string {
-	config := kubeletconfig.InForce(h.Kubelet.Config, h.Kubelet.Flags)
+	config := kubeletconfig.InForce(Of(h).Config, Of(h).Flags)
 	return slices.DeleteFunc(slices.Clone(lost), func(flag string) bool {
 		return config.Holds(flag) || foreign && (kubeletconfig.IsStock(flag) || config.Holds(megabytes.ReplaceAllString(flag, "${1}Mi")))
 	})
@@ -29,10 +29,10 @@ func Unreplaced(lost []string, h *spec.Host, foreign bool) []string {
 func recordKeptFlags(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		found, err := host.Read(ctx, layout.KeptFlagsFile)
-		if err != nil || len(found) == 0 && len(h.Kubelet.Kept) == 0 {
+		if err != nil || len(found) == 0 && len(Of(h).Kept) == 0 {
 			return nil, err
 		}
-		lines := append([]string{"# The kubelet had these flags before spray. Delete a line to drop its flag at the next `spray cluster`."}, h.Kubelet.Kept...)
+		lines := append([]string{"# The kubelet had these flags before spray. Delete a line to drop its flag at the next `spray cluster`."}, Of(h).Kept...)
 		return steps.File{Path: layout.KeptFlagsFile, Content: []byte(strings.Join(lines, "\n") + "\n"), Mode: 0o600, Inherited: true}.Plan(ctx, host)
 	})
 }

@@ -8,7 +8,8 @@ import (
 )
 
 func TestUnreplaced(t *testing.T) {
-	h := &spec.Host{Kubelet: spec.Kubelet{Config: []byte(`
+	h := new(spec.Host)
+	spec.SetPart(h, Settings{Config: []byte(`
 maxPods: 110
 failSwapOn: true
 nodeStatusUpdateFrequency: 1m0s
@@ -17,7 +18,7 @@ kubeReserved: {cpu: 100m, memory: 256Mi}
 evictionHard: {memory.available: 1Gi, nodefs.available: 5%}
 featureGates: {A: true, B: false}
 authentication: {webhook: {enabled: true}}
-`)}}
+`)})
 	same := []string{"--max-pods=110", "--cluster-dns=10.233.0.3", "--fail-swap-on=True", "--node-status-update-frequency=60s",
 		"--kube-reserved=cpu=0.1", "--eviction-hard=memory.available<1024Mi,nodefs.available<5%", "--feature-gates=B=False,A=True", "--authentication-token-webhook"}
 	stock := []string{"--logtostderr=true", "--bootstrap-kubeconfig=/x", "--node-labels=", "--kube-reserved=memory=256M,cpu=100m"}

@@ -22,9 +22,9 @@ func Inputs(c *spec.Cluster, h *spec.Host) steps.Inputs {
 			} `json:"x509"`
 		} `json:"authentication"`
 	}
-	_ = yaml.Unmarshal(h.Kubelet.Config, &config) // the spec has checked it
+	_ = yaml.Unmarshal(Of(h).Config, &config) // the spec has checked it
 	fields := drift.Flags(map[string]string{"cert": config.TLSCertFile, "key": config.TLSPrivateKeyFile, "ca": config.Authentication.X509.ClientCAFile})
-	return drift.UnitInputs(c, h, unit, slices.DeleteFunc(drift.Named(slices.Concat(h.Kubelet.Flags, fields)), func(file string) bool {
+	return drift.UnitInputs(c, h, unit, slices.DeleteFunc(drift.Named(slices.Concat(Of(h).Flags, fields)), func(file string) bool {
 		_, own := drift.Below(file, layout.KubeletDir+"/pki")
 		return own
 	}))

@@ -40,8 +40,8 @@ type unitData struct {
 
 var renderUnit = render.Template[unitData](unitText)
 
-// Role is the kubelet on all nodes.
-type Role struct {
+// Steps is the kubelet on all nodes.
+type Steps struct {
 	Cluster   *spec.Cluster
 	API       *kube.API
 	Authority pki.Pair
@@ -67,17 +67,17 @@ const EnvName = "kubelet.env"
 func envFile(p layout.Paths) string { return path.Join(p.Config, EnvName) }
 
 // Service returns the steps that run h's kubelet.
-func (r Role) Service(h *spec.Host) []engine.Step {
+func (r Steps) Service(h *spec.Host) []engine.Step {
 	service := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		files, err := r.files(h)
 		if err != nil {
 			return nil, err
 		}
 		healthy := steps.AskedAhead(ctx, host, func(ctx context.Context, host engine.Observer) error {
-			if h.Kubelet.HealthPort == 0 {
+			if Of(h).HealthPort == 0 {
 				return nil
 			}
-			return probe.Health(ctx, host, release.HealthEndpoint{Port: h.Kubelet.HealthPort, Path: "/healthz"}.URL())
+			return probe.Health(ctx, host, release.HealthEndpoint{Port: Of(h).HealthPort, Path: "/healthz"}.URL())
 		})
 		good, written, err := Stored(ctx, host, h.Paths)
 		if err != nil {
@@ -91,7 +91,7 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 		inputs := Inputs(r.Cluster, h).Except(files)
 		return steps.Service{
 			Name: name, Process: process{unit, stale}, Files: files, Inputs: inputs,
-			Outdated: drift.Process{Unit: unit, Inputs: inputs, Flags: h.Kubelet.Flags}.Outdated,
+			Outdated: drift.Process{Unit: unit, Inputs: inputs, Flags: Of(h).Flags}.Outdated,
 			Programs: []steps.Download{Download(h)},
 			Healthy:  healthy,
 			Confirm:  func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, host, h) },
@@ -100,7 +100,7 @@ func (r Role) Service(h *spec.Host) []engine.Step {
 			Timeout:  r.Cluster.StartTimeout,
 		}.Plan(ctx, host)
 	})
-	kept := steps.Group{recordKeptFlags(h), survey.Keep(steps.File{Path: layout.KeptKubelet, Content: h.Kubelet.KeptFields})}
+	kept := steps.Group{recordKeptFlags(h), survey.Keep(steps.File{Path: layout.KeptKubelet, Content: Of(h).KeptFields})}
 	return []engine.Step{steps.Group{kept, steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), r.serving(h), service}
 }
 
@@ -125,7 +125,7 @@ func certLink(p layout.Paths) engine.Step {
 	})
 }
 
-func (r Role) files(h *spec.Host) (steps.Files, error) {
+func (r Steps) files(h *spec.Host) (steps.Files, error) {
 	server := spec.NodeEndpoint(r.Cluster)
 	if h.ControlPlane {
 		server = layout.Loopback(r.Cluster.API.Port)
@@ -134,20 +134,20 @@ func (r Role) files(h *spec.Host) (steps.Files, error) {
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: "system:node:" + h.NodeName,
 		Authority: r.Authority.Cert, ClientFile: layout.KubeletCert,
 	}.Marshal()
-	data := unitData{Slice: h.Kubelet.Slice, Enforced: h.Kubelet.Enforced, Runtime: h.Runtime.Name, Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
+	data := unitData{Slice: Of(h).Slice, Enforced: Of(h).Enforced, Runtime: h.Runtime.Name, Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
 	for _, v := range variables {
 		data.Variables = append(data.Variables, v.name)
 	}
 	files := steps.Files{
-		{Path: configFile(h.Paths), Content: h.Kubelet.Config, Mode: 0o600, View: kube.SortedYAML},
-		{Path: envFile(h.Paths), Content: Env(h.Kubelet.Flags), Mode: 0o600},
+		{Path: configFile(h.Paths), Content: Of(h).Config, Mode: 0o600, View: kube.SortedYAML},
+		{Path: envFile(h.Paths), Content: Env(Of(h).Flags), Mode: 0o600},
 		certfile.KubeconfigFile(path.Join(h.Paths.Config, "kubelet.conf"), kubeconfig),
 		{Path: unitFile, Content: renderUnit(data), Mode: 0o600},
 	}
 	if !h.ControlPlane { // there it comes with its key
 		files = append(steps.Files{{Path: layout.KubePair(h.Paths, "ca").Cert, Content: r.Authority.Cert}}, files...)
 	}
-	cloud := r.Cluster.ControlPlane.Cloud
+	cloud := r.Cluster.Cloud
 	for _, f := range cloud.Files(h.Paths) {
 		files = append(files, steps.File{Path: f.Path, Content: f.Content, Secret: f.Secret})
 	}

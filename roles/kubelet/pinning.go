@@ -27,7 +27,7 @@ func NeedsDrain(ctx context.Context, host engine.Observer, h *spec.Host) (bool, 
 
 // staleState returns the files in which h's kubelet has saved which pod has which CPUs or memory, if it would
 // not start on them with its new settings. They may be deleted only once the node is drained.
-func staleState(ctx context.Context, host engine.Observer, h *spec.Host, good, written Settings) (stale []string, err error) {
+func staleState(ctx context.Context, host engine.Observer, h *spec.Host, good, written Snapshot) (stale []string, err error) {
 	if written.InForce == nil {
 		return nil, nil
 	}

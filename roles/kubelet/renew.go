@@ -27,7 +27,7 @@ const warnedOf = 31 * 24 * time.Hour
 // Renew returns the step that replaces those of a kubelet's certificates that the authority's renewal chooses,
 // and restarts it. Its settings stay as they are. One whose identity has expired is of no use as it is, so
 // its restart disrupts nothing.
-func (r Role) Renew(h *spec.Host, has *survey.Host) engine.Step {
+func (r Steps) Renew(h *spec.Host, has *survey.Host) engine.Step {
 	request := clientRequest(r.Cluster, h)
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		held, err := has.Certificates(ctx)
@@ -42,7 +42,7 @@ func (r Role) Renew(h *spec.Host, has *survey.Host) engine.Step {
 		}
 		identity, serving := leaf(layout.KubeletCert), ""
 		broken := identity == nil || time.Now().After(identity.NotAfter)
-		client := broken || r.due(identity, request.Validity, h.Kubelet.RotateCertificates)
+		client := broken || r.due(identity, request.Validity, Of(h).RotateCertificates)
 		for _, l := range has.Listeners() {
 			if l.File == layout.KubeletServingCert && r.due(leaf(l.File), selfSignedValidity, false) ||
 				l.File == layout.KubeletSignedServingCert && r.due(leaf(l.File), request.Validity, true) {
@@ -62,7 +62,7 @@ func (r Role) Renew(h *spec.Host, has *survey.Host) engine.Step {
 
 // due reports whether a certificate, which is nil if missing or damaged, is to give way to one of that validity.
 // One that the kubelet rotates, which it does by nine tenths of its life, is left to it until that is overdue or warned of.
-func (r Role) due(leaf *x509.Certificate, validity time.Duration, rotated bool) bool {
+func (r Steps) due(leaf *x509.Certificate, validity time.Duration, rotated bool) bool {
 	if leaf == nil {
 		return true
 	}
@@ -74,7 +74,7 @@ func (r Role) due(leaf *x509.Certificate, validity time.Duration, rotated bool) 
 // renewal is one script, so that no new certificate is left without its restart. A worker gets
 // no short-lived one to trade, as when it joins: there may be no API to trade with for a long time.
 // serving is the serving certificate to replace, or empty.
-func (r Role) renewal(h *spec.Host, client bool, serving string) (engine.Change, error) {
+func (r Steps) renewal(h *spec.Host, client bool, serving string) (engine.Change, error) {
 	cmd := engine.Sh("set -e; umask 077; mkdir -p %s; cd %s\n", layout.KubeletDir+"/pki", layout.KubeletDir+"/pki")
 	issue := func(request pki.Request, file, link string) error {
 		pair, err := r.Authority.Issue(request)
@@ -106,7 +106,7 @@ ln -sT %s .spray-new; mv -fT .spray-new %s
 }
 
 // Accepted returns the step that waits until the API has heard from a kubelet since its certificates last changed.
-func (r Role) Accepted(h *spec.Host) engine.Step {
+func (r Steps) Accepted(h *spec.Host) engine.Step {
 	return explained(engine.Until("the API to hear from the kubelet", r.Cluster.StartTimeout, func(ctx context.Context, host engine.Observer) error {
 		out, err := host.Query(ctx, engine.Sh("stat -c %%Y %s %s 2>/dev/null | sort -n | tail -n 1", layout.KubeletCert, layout.KubeletServingCert))
 		if err != nil {

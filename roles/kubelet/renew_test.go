@@ -20,7 +20,7 @@ func TestARotatedCertificateIsRenewedOnceItIsWarnedOf(t *testing.T) {
 		"overdue":                    {10 * year, year / 2, false, true},
 		"short-lived, and warned of": {90 * day, 29 * day, false, true},
 	} {
-		r := Role{Authority: pki.Pair{Renews: pki.Renewal{Lasting: year}}}
+		r := Steps{Authority: pki.Pair{Renews: pki.Renewal{Lasting: year}}}
 		if c.force {
 			r.Authority.Renews.Force = &pki.Issued{}
 		}

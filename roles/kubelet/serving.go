@@ -42,10 +42,10 @@ func servingRequest(c *spec.Cluster, h *spec.Host) pki.Request {
 
 // serving returns the step that gives a kubelet its first serving certificate, and another if it has failed to
 // rotate. Without one it would answer nobody until an approver had got to its request.
-func (r Role) serving(h *spec.Host) engine.Step {
+func (r Steps) serving(h *spec.Host) engine.Step {
 	request := servingRequest(r.Cluster, h)
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		if !h.Kubelet.RotateServing {
+		if !Of(h).RotateServing {
 			return nil, nil
 		}
 		current, err := host.Query(ctx, engine.Sh("[ ! -e %s ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s", servingCert, servingCert))
@@ -105,7 +105,7 @@ func allowedRequests(h *spec.Host) (string, error) {
 
 // Allowed returns the step that tells the approver what h's kubelet may ask for. That is kept where no kubelet
 // can write, and goes with the Node.
-func (r Role) Allowed(h *spec.Host) engine.Step {
+func (r Steps) Allowed(h *spec.Host) engine.Step {
 	configMaps, name := r.API.CoreV1().ConfigMaps(metav1.NamespaceSystem), allowedPrefix+h.NodeName
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		allowed, err := allowedRequests(h)

@@ -23,7 +23,7 @@ func keep(c *spec.Cluster) kube.Edit {
 		Path: "data.config.conf",
 		Reduce: func(running, wanted any) any {
 			kept := parse(running)
-			if kept.subtract("", parse(wanted), slices.Concat(neverKept, c.KubeProxy.Given)); len(kept) == 0 {
+			if kept.subtract("", parse(wanted), slices.Concat(neverKept, Of(c).Given)); len(kept) == 0 {
 				return ""
 			}
 			return kept.String()

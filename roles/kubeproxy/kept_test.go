@@ -17,7 +17,9 @@ func TestKubeProxyKeepsWhatTheInventoryDoesNotGive(t *testing.T) {
 	const wanted = "{mode: ipvs, metricsBindAddress: '127.0.0.1:10249', ipvs: {scheduler: sh}}"
 	live := configMap(`{mode: iptables, hostnameOverride: cp1, metricsBindAddress: '0.0.0.0:10249', portRange: "", enableProfiling: false,
   ipvs: {scheduler: rr, strictARP: true, tcpTimeout: 0s}, conntrack: {maxPerCore: 0, udpTimeout: 0s}}`)
-	edit := keep(&spec.Cluster{KubeProxy: spec.KubeProxy{Given: []string{"ipvs.scheduler"}}})
+	c := new(spec.Cluster)
+	spec.SetPart(c, Settings{Given: []string{"ipvs.scheduler"}})
+	edit := keep(c)
 	for range 2 {
 		want := configMap(wanted)
 		if err := edit(want, live); err != nil {

@@ -26,7 +26,7 @@ var renderManifest = render.Template[manifestData](manifestText)
 
 // Manifest returns kube-proxy's objects.
 func Manifest(c *spec.Cluster) []byte {
-	config, server := string(c.KubeProxy.Config), "https://"+spec.NodeEndpoint(c)
+	config, server := string(Of(c).Config), "https://"+spec.NodeEndpoint(c)
 	return renderManifest(manifestData{c, config, server, layout.InputsMark, layout.Digest(config, server)})
 }
 

@@ -1,11 +1,6 @@
 package network
 
 import (
-	"encoding/json"
-	"errors"
-	"net/netip"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/spray/spray/engine"
@@ -84,45 +79,4 @@ func TestOnlyTheClustersRulesAreDeleted(t *testing.T) {
 	host.Changes("delete the cluster's rules from iptables-nft\ndelete the cluster's rules from nft", step)
 	host.Want("cat /tmp/restored", "--noflush\n"+deletions)
 	host.Want("cat /tmp/deleted", "delete table ip kube-proxy\ndelete table ip6 kube-proxy\ndelete table ip flannel-ipv4")
-}
-
-func TestThePluginGetsTheLeaseAndItsMTU(t *testing.T) {
-	l, err := parseLease([]byte("FLANNEL_NETWORK=10.233.64.0/18\nFLANNEL_SUBNET=10.233.65.1/24\nFLANNEL_MTU=8951\nFLANNEL_IPMASQ=true\n"))
-	var config struct {
-		Plugins []struct {
-			MTU  int
-			IPAM struct{ Ranges [][]struct{ Subnet string } }
-		}
-	}
-	if err := errors.Join(err, json.Unmarshal(renderPlugin(l), &config)); err != nil {
-		t.Fatal(err)
-	}
-	if bridge := config.Plugins[0]; bridge.MTU != 8951 || bridge.IPAM.Ranges[0][0].Subnet != "10.233.65.0/24" {
-		t.Errorf("the bridge gets %+v", bridge)
-	}
-}
-
-func TestAnIncompleteLeaseIsNone(t *testing.T) {
-	for _, file := range []string{"", "FLANNEL_SUBNET=10.233.65.1/24", "FLANNEL_MTU=1450", "FLANNEL_SUBNET=10.233.65 FLANNEL_MTU=1450", "FLANNEL_SUBNET=10.233.65.1/24 FLANNEL_MTU=0"} {
-		if l, err := parseLease([]byte(strings.ReplaceAll(file, " ", "\n"))); !errors.Is(err, errNoLease) {
-			t.Errorf("%q gives %v, %v", file, l, err)
-		}
-	}
-}
-
-func TestOtherRanges(t *testing.T) {
-	const out = `FLANNEL_SUBNET=10.233.66.1/24
-      "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.233.65.0/24"}]]}
-7: cni0    inet 10.233.65.1/24 brd 10.233.65.255 scope global cni0\       valid_lft forever preferred_lft forever`
-	for want, others := range map[string][]string{
-		"10.233.66.0/24": {"10.233.65.0/24"},
-		"10.233.67.0/24": {"10.233.65.0/24", "10.233.66.0/24"},
-	} {
-		if got := otherRanges(out, netip.MustParsePrefix(want)); !slices.Equal(got, others) {
-			t.Errorf("for %s: %q, want %q", want, got, others)
-		}
-	}
-	if got := otherRanges(strings.ReplaceAll(out, ".66.", ".65."), netip.MustParsePrefix("10.233.65.0/24")); got != nil {
-		t.Errorf("a host in its range has %q", got)
-	}
 }

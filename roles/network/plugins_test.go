@@ -1,14 +1,10 @@
 package network
 
 import (
-	"net/netip"
-	"strings"
 	"testing"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps/stepstest"
-	"github.com/spray/spray/internal/addon"
-	"github.com/spray/spray/internal/spec"
 )
 
 func TestThePluginsRulesInTheKernelsChainsGo(t *testing.T) {
@@ -45,27 +41,11 @@ func TestOnlyThePluginsFilesAreDeleted(t *testing.T) {
 	const dir = "/etc/cni/net.d/"
 	host := stepstest.New(t)
 	host.Write(map[string]string{dir + "50-site.conf": `{"name": "site"}`, "/var/lib/cni/networks/site/10.0.0.2": ""})
-	host.Converge(Prepare(&spec.Cluster{Network: spec.Network{Plugin: "custom_cni"}})...)
+	host.Converge(NoteConfigs())
 	host.Write(map[string]string{
 		dir + "10-custom.conflist": `{"name": "custom"}`, "/var/lib/cni/networks/custom/10.233.64.2": "", dir + "11-odd.conf": `{"name": ".."}`,
 		dir + "87-podman.conflist": `{"name": "podman"}`, dir + "calico-kubeconfig": "", "/opt/cni/bin/calico": "", "/opt/cni/bin/site": "",
 	})
 	host.Converge(engine.StepFunc(planFiles))
 	host.Want("echo $(ls "+dir+") $(ls /var/lib/cni/networks) $(ls /opt/cni/bin)", "50-site.conf 87-podman.conflist site site")
-}
-
-func TestWeaveGetsItsPasswordFromASecret(t *testing.T) {
-	const manifest = `{apiVersion: v1, kind: List, items: [{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: weave-net, namespace: kube-system},
-spec: {template: {spec: {containers: [{name: weave, image: "weaveworks/weave-kube:latest"}]}}}}]}`
-	w := spec.Weave{Range: netip.MustParsePrefix("10.233.64.0/18"), Password: "hunter2", KubeImage: "r/weave-kube:2.8.1"}
-	objects, err := Addons(&spec.Cluster{Network: spec.Network{Plugin: "weave", Weave: w, Files: []addon.File{{}}}})[0].Build([][]byte{[]byte(manifest)})
-	if err != nil || len(objects) != 2 || objects[0].GetKind() != "Secret" {
-		t.Fatal(objects, err)
-	}
-	set, _ := objects[1].MarshalJSON()
-	for part, want := range map[string]bool{"hunter2": false, "10.233.64.0/18": true, "r/weave-kube:2.8.1": true, `"secretKeyRef"`: true} {
-		if strings.Contains(string(set), part) != want {
-			t.Errorf("%s should be there (%t): %s", part, want, set)
-		}
-	}
 }

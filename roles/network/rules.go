@@ -10,15 +10,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 )
 
-var (
-	// The chains of the kubelet, kube-proxy, the network plugins and the portmap plugin.
-	clusterChain = regexp.MustCompile(`^(KUBE-|FLANNEL-|CNI-HOSTPORT-|CNI-DN-|cali-|(OLD_)?CILIUM_|WEAVE($|-))`)
-	jump         = regexp.MustCompile(` -[jg] (\S+)`)
-	// The rules that Calico, Weave and the DNS cache put straight into the kernel's own chains.
-	clusterRule = regexp.MustCompile(` --comment "?(cali:|NodeLocal DNS Cache:)| -[io] weave |"Block non-local access to Weave Net control port"`)
-	// Their tables, where they use nftables directly.
-	clusterTables = []string{"kube-proxy", "flannel-ipv4", "flannel-ipv6", "cni_hostport", "calico"}
-)
+var jump = regexp.MustCompile(` -[jg] (\S+)`)
 
 // planRules removes the cluster's firewall rules one by one. The operator's rules and policies are never rewritten.
 func planRules(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
@@ -56,6 +48,7 @@ exit 0`})
 
 // ruleDeletions turns the output of iptables-save into input for iptables-restore --noflush.
 func ruleDeletions(saved string, cache []string) []byte {
+	clusterChain, clusterRule := regexp.MustCompile("^("+strings.Join(traces.Chains, "|")+")"), regexp.MustCompile(strings.Join(traces.Rules, "|"))
 	var out []byte
 	var table string
 	var jumps, flushes, deletions []string
@@ -83,7 +76,7 @@ func ruleDeletions(saved string, cache []string) []byte {
 func tableDeletions(listing string) []byte {
 	var out []byte
 	for line := range strings.Lines(listing) {
-		if fields := strings.Fields(line); len(fields) == 3 && slices.Contains(clusterTables, fields[2]) {
+		if fields := strings.Fields(line); len(fields) == 3 && slices.Contains(traces.Tables, fields[2]) {
 			out = append(out, "delete "+strings.Join(fields, " ")+"\n"...)
 		}
 	}

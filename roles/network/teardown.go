@@ -10,8 +10,8 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
-	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 )
 
@@ -21,85 +21,75 @@ const (
 	listConfigs    = `for f in ` + layout.CNIConfigDir + `/*; do [ ! -f "$f" ] || echo "$f"; done`
 )
 
-// Prepare returns the steps that a node takes before the plugin's pod can get there.
-func Prepare(c *spec.Cluster) []engine.Step {
-	if c.Network.Plugin != "custom_cni" {
-		return nil
-	}
-	return []engine.Step{engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+// Traces are what a plugin leaves on a node. The inventory may name another plugin by the time of a reset, so that removes those of all.
+// A pattern must match nothing that another program makes.
+type Traces struct {
+	// Links are shell patterns of its interfaces, but for pods' own, which go with their namespaces. Unmanaged are NetworkManager's patterns of all of them.
+	Links, Unmanaged []string
+	// Routes is a script that prints its routes.
+	Routes string
+	// Chains and Rules are regular expressions: of its iptables chains' names, and of its rules in the kernel's own chains. Tables are its nftables.
+	Chains, Rules, Tables []string
+	// Configs are the names of its files in the CNI directory, and Files patterns of its other paths.
+	Configs, Files []string
+	// Steps remove anything else. They run while the files are still there.
+	Steps steps.Group
+}
+
+// traces begins with those of the kubelet, kube-proxy, the DNS cache and the standard CNI programs.
+var traces = Traces{
+	Links:  []string{"cni0", "kube-bridge", "kube-dummy-if", "nodelocaldns"},
+	Chains: []string{"KUBE-", "CNI-HOSTPORT-", "CNI-DN-"}, Rules: []string{` --comment "?NodeLocal DNS Cache:`}, Tables: []string{"kube-proxy", "cni_hostport"},
+	Files: []string{"/var/lib/cni/results/cni-loopback-*"},
+}
+
+func (t *Traces) add(more Traces) {
+	t.Links, t.Routes, t.Steps = append(t.Links, more.Links...), t.Routes+more.Routes, append(t.Steps, more.Steps...)
+	t.Chains, t.Rules, t.Tables = append(t.Chains, more.Chains...), append(t.Rules, more.Rules...), append(t.Tables, more.Tables...)
+	t.Configs, t.Files = append(t.Configs, more.Configs...), append(t.Files, more.Files...)
+}
+
+// NoteConfigs returns the step that lists a node's CNI files before a plugin comes whose own spray cannot know by name.
+func NoteConfigs() engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if found, err := host.Read(ctx, earlierConfigs); err != nil || len(found) > 0 {
 			return nil, err
 		}
 		list, err := host.Query(ctx, engine.Command{Script: listConfigs})
 		return []engine.Change{{Summary: "note what " + layout.CNIConfigDir + " holds", Apply: steps.File{Path: earlierConfigs, Content: []byte(list)}.Write}}, err
-	})}
+	})
 }
 
-// Pods' own interfaces have gone with their namespaces. A pattern here must match nothing that another program makes.
-const findLinks = `links=
-for f in cni0 'flannel.*' flannel-wg vxlan.calico wireguard.cali bpfin.cali cilium_host cilium_vxlan cilium_geneve cilium_wg0 lxc_health \
-	weave vethwe-bridge vxlan-6784 kube-bridge kube-dummy-if nodelocaldns; do
-	for f in /sys/class/net/$f; do [ ! -e "$f" ] || links="$links ${f##*/}"; done
-done
-`
-
-// findRoutes prints the plugins' routes. Those of BIRD are Calico's if that ran here, and no other BIRD does.
-const findRoutes = `routes() {
-	network=$(sed -n 's/^FLANNEL_NETWORK=//p' ` + leaseFile + ` 2>/dev/null) || :
-	[ -z "$network" ] || ip route show root "$network"
-	[ -e /var/lib/calico/nodename ] || return 0
-	ip route show proto 80
-	grep -qsx bird /proc/[0-9]*/comm || ip route show proto bird
-}
-`
-
-const (
-	calicoTunnel = `[ -e /var/lib/calico/nodename ] && [ -n "$(ip -o -4 address show dev tunl0 2>/dev/null)" ]`
-	ciliumRules  = `ip rule show 2>/dev/null | grep -E 'fwmark 0x[2a]00/0xf00 lookup 200[45]'`
-	pluginSets   = `ipset list -name 2>/dev/null | grep -E '^(cali[46][0t]|weaver?-)'`
-	setAside     = layout.CNIConfigDir + `/*.cilium_bak`
-)
-
-func unless(summary, condition, script string) engine.Step {
+// Unless returns the step that runs a script if the condition, another script, fails.
+func Unless(summary, condition, script string) engine.Step {
 	return steps.Command{Summary: summary, Unless: engine.Command{Script: condition}, Run: engine.Command{Script: "set -e\n" + script}}
 }
 
-// Teardown returns the steps that remove the interfaces, routes, rules and files of the pod network and of the DNS cache.
-// The inventory may name another plugin by now, so each is known by its traces. Files go last, since they are those traces.
-func Teardown() []engine.Step {
-	return []engine.Step{
-		engine.StepFunc(planRules),
-		steps.Group{
-			unless("delete the pod network's routes", findRoutes+`[ -z "$(routes)" ]`, findRoutes+`routes | while read -r first second rest; do
+// Reset removes the interfaces, routes, rules and files of the pod network and of the DNS cache. Files go last, since they tell of the rest.
+func (Role) Reset(t *graph.Teardown) {
+	findLinks := `links=
+for f in '` + strings.Join(traces.Links, "' '") + `'; do
+	for f in /sys/class/net/$f; do [ ! -e "$f" ] || links="$links ${f##*/}"; done
+done
+`
+	findRoutes := "routes() {\n" + traces.Routes + ":\n}\n"
+	t.Network = append(t.Network, engine.StepFunc(planRules), append(steps.Group{
+		Unless("delete the pod network's routes", findRoutes+`[ -z "$(routes)" ]`, findRoutes+`routes | while read -r first second rest; do
 	if [ "$first" = blackhole ]; then ip route delete blackhole "$second"; else ip route delete "$first"; fi
 done`),
-			unless("delete the pod network's interfaces", findLinks+`[ -z "$links" ]`,
-				findLinks+`for link in $links; do [ ! -e "/sys/class/net/$link" ] || ip link delete "$link"; done`),
-			unless("take Calico's address off tunl0", `! { `+calicoTunnel+`; }`, `ip address flush dev tunl0; ip link set tunl0 down`),
-			unless("delete Cilium's routing rules", `! `+ciliumRules,
-				ciliumRules+` | while read -r rule; do table=${rule##*lookup }; table=${table%% *}; ip rule delete table "$table"; ip route flush table "$table" || :; done`),
-			unless("delete the plugin's IP sets", `! `+pluginSets, pluginSets+` | while read -r set; do ipset destroy "$set"; done`),
-			unless("put back the CNI files that Cilium set aside", `for f in `+setAside+`; do [ ! -e "$f" ] || exit 1; done`,
-				`for f in `+setAside+`; do mv -T "$f" "${f%.cilium_bak}"; done`),
-		},
-		engine.StepFunc(planFiles),
-		steps.RemoveIfEmpty{"/var/lib/cni/networks", "/var/lib/cni/results", "/var/lib/cni", "/run/nodeagent", layout.CNIConfigDir, "/etc/cni"},
-	}
+		Unless("delete the pod network's interfaces", findLinks+`[ -z "$links" ]`,
+			findLinks+`for link in $links; do [ ! -e "/sys/class/net/$link" ] || ip link delete "$link"; done`),
+	}, traces.Steps...), engine.StepFunc(planFiles),
+		steps.RemoveIfEmpty{"/var/lib/cni/networks", "/var/lib/cni/results", "/var/lib/cni", "/run/nodeagent", layout.CNIConfigDir, "/etc/cni"})
 }
 
-var (
-	pluginConfig = regexp.MustCompile(`^(10-flannel\.conflist|10-calico\.conflist|calico-kubeconfig|calico\.conflist\.template|05-cilium\.conf(list)?|10-weave\.conf(list)?)$`)
-	networkName  = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
+// DeleteIPSets returns the step that deletes the IP sets whose names begin with a match of the extended regular expression.
+func DeleteIPSets(plugin, pattern string) engine.Step {
+	list := `ipset list -name 2>/dev/null | grep -E '^` + pattern + `'`
+	return Unless("delete "+plugin+"'s IP sets", `! `+list, list+` | while read -r set; do ipset destroy "$set"; done`)
+}
 
-	pluginFiles = []string{
-		"/var/lib/cni/results/cni-loopback-*",
-		path.Dir(leaseFile), "/var/lib/cni/flannel", "/var/lib/cni/networks/" + flannelNetwork, "/var/lib/cni/results/" + flannelNetwork + "-*",
-		"/var/lib/calico", "/run/calico", "/var/log/calico", "/opt/cni/bin/calico", "/opt/cni/bin/calico-ipam",
-		// Unpinning Cilium's links detaches its programs.
-		"/sys/fs/bpf/cilium", "/sys/fs/bpf/tc/globals/cilium_*", "/run/cilium", "/var/lib/cilium", "/opt/cni/bin/cilium-cni", "/etc/sysctl.d/99-zzz-override_cilium.conf",
-		"/var/lib/weave", "/opt/cni/bin/weave-*",
-	}
-)
+var networkName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 
 // planFiles deletes the plugins' files, and the addresses that were handed out on their networks.
 func planFiles(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
@@ -113,14 +103,14 @@ func planFiles(ctx context.Context, host engine.Observer) ([]engine.Change, erro
 		return nil, err
 	}
 	earlier, custom := files[earlierConfigs]
-	paths := slices.Clone(pluginFiles)
+	paths := slices.Clone(traces.Files)
 	for _, config := range configs {
 		isNew := custom && !slices.Contains(strings.Split(string(earlier.Content), "\n"), config)
-		if !pluginConfig.MatchString(path.Base(config)) && (!isNew || survey.PluginOfFile(path.Base(config)) == "") {
+		if !slices.Contains(traces.Configs, path.Base(config)) && (!isNew || survey.PluginOfFile(path.Base(config)) == "") {
 			continue
 		}
 		paths = append(paths, config)
-		if name := nameOf(files[config].Content); name != "" {
+		if name := NameOf(files[config].Content); name != "" {
 			paths = append(paths, "/var/lib/cni/networks/"+name, "/var/lib/cni/results/"+name+"-*")
 		}
 	}
@@ -128,8 +118,8 @@ func planFiles(ctx context.Context, host engine.Observer) ([]engine.Change, erro
 	return steps.Purge{Paths: slices.Compact(paths)}.Plan(ctx, host)
 }
 
-// nameOf returns the name of the network that a CNI configuration defines, or "".
-func nameOf(config []byte) string {
+// NameOf returns the name of the network that a CNI configuration defines, or "".
+func NameOf(config []byte) string {
 	var network struct{ Name string }
 	if json.Unmarshal(config, &network) != nil || !networkName.MatchString(network.Name) {
 		return ""

@@ -22,9 +22,6 @@ const (
 	// These list what spray has set, so that it can take off what the inventory drops, and nothing else.
 	labelsMark = layout.MarkPrefix + "labels"
 	taintsMark = layout.MarkPrefix + "taints"
-	// joinedMark is set last. It holds a digest of the endpoints that the host was given, so the
-	// Nodes alone tell which hosts are unfinished or have missed a change of the control plane.
-	joinedMark = layout.MarkPrefix + "joined"
 )
 
 // Registered returns the steps that wait for h's Node, and give it its labels and taints.
@@ -58,8 +55,8 @@ func decorate(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
 			}
 		}
 	}
-	maps.Copy(labels, h.Labels)
-	for _, t := range h.Taints {
+	maps.Copy(labels, Of(h).Labels)
+	for _, t := range Of(h).Taints {
 		taints = append(taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
 	}
 	setLabels(node, labels)
@@ -128,13 +125,8 @@ func Ready(c *spec.Cluster, api *kube.API, h *spec.Host) engine.Step {
 // MarkJoined returns the step that notes on h's Node that it is complete, with these endpoints.
 func MarkJoined(api *kube.API, h *spec.Host, endpoints string) engine.Step {
 	return api.EditNode(h.NodeName, "mark "+h.NodeName+" as joined", func(node *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, joinedMark, endpoints)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, layout.JoinedMark, endpoints)
 	}, nil)
-}
-
-// MarkJoining returns the step that takes that note off, before a blank machine takes the Node over.
-func MarkJoining(api *kube.API, h *spec.Host) engine.Step {
-	return api.EditNode(h.NodeName, "mark "+h.NodeName+" as joining", func(node *corev1.Node) { delete(node.Annotations, joinedMark) }, nil)
 }
 
 // JoinedWith returns the endpoints that MarkJoined has noted; it is empty for an unfinished or absent Node.
@@ -142,5 +134,5 @@ func JoinedWith(node *corev1.Node) string {
 	if node == nil {
 		return ""
 	}
-	return node.Annotations[joinedMark]
+	return node.Annotations[layout.JoinedMark]
 }

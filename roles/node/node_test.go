@@ -32,10 +32,11 @@ func TestOnlySpraysOwnLabelsAndTaintsAreRemoved(t *testing.T) {
 	node.Labels = map[string]string{"theirs": "x"}
 	node.Spec.Taints = []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoExecute}}
 
-	h := spec.Host{Labels: map[string]string{"zone": "a", "disk": "ssd"}, Taints: []spec.Taint{{Key: "gpu", Value: "a", Effect: "NoSchedule"}}}
+	var h spec.Host
+	s := spec.SetPart(&h, Settings{Labels: map[string]string{"zone": "a", "disk": "ssd"}, Taints: []Taint{{Key: "gpu", Value: "a", Effect: "NoSchedule"}}})
 	decorated(t, node, 34, h, "label disk=ssd\nlabel theirs=x\nlabel zone=a\ntaint gpu:NoExecute\ntaint gpu=a:NoSchedule\n")
 
-	h.Labels, h.Taints[0].Value = map[string]string{"zone": "b"}, "b"
+	s.Labels, s.Taints[0].Value = map[string]string{"zone": "b"}, "b"
 	decorated(t, node, 34, h, "label theirs=x\nlabel zone=b\ntaint gpu:NoExecute\ntaint gpu=b:NoSchedule\n")
 	decorated(t, node, 34, spec.Host{}, "label theirs=x\ntaint gpu:NoExecute\n")
 

@@ -10,6 +10,8 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/dns"
+	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/preinstall"
 )
 
@@ -35,7 +37,7 @@ func cgroups(s *subject) []problem {
 	case !s.IsNode():
 	case s.Facts.CgroupV2 && !s.Release.CgroupV2:
 		return failure(gateCgroups, "it has cgroup v2, which Kubernetes %s cannot use; boot it with systemd.unified_cgroup_hierarchy=0", line)
-	case !s.Facts.CgroupV2 && s.Release.RefusesCgroupV1 && !s.Kubelet.AllowCgroupV1:
+	case !s.Facts.CgroupV2 && s.Release.RefusesCgroupV1 && !kubelet.Of(s.Host).AllowCgroupV1:
 		return failure(gateCgroups, "it has cgroup v1, which Kubernetes %s refuses; boot it with systemd.unified_cgroup_hierarchy=1, "+
 			"or set kubelet_fail_cgroup_v1: false", line)
 	}
@@ -64,12 +66,12 @@ func (k *checker) kernel(ctx context.Context, host engine.Observer, s *subject) 
 }
 
 // resolvers checks the file from which CoreDNS takes its upstreams. Inside a pod, a loopback address is CoreDNS itself.
-func (k *checker) resolvers(s *subject, found *survey) []problem {
-	if !s.IsNode() || !k.c.DNS.CoreDNS || len(k.c.DNS.Upstreams) > 0 {
+func (k *checker) resolvers(s *subject, found *findings) []problem {
+	if !s.IsNode() || !dns.Of(k.c).CoreDNS || len(dns.Of(k.c).Upstreams) > 0 {
 		return nil
 	}
 	// spray's own file names none of the cluster's servers, and its lines in the host's go before the kubelet reads that.
-	if k.c.DNS.Nodes[s.Name].Upstreams != nil || s.Facts.Resolver.Steered && k.c.DNS.Nodes[s.Name].Resolver == nil {
+	if dns.Of(k.c).Nodes[s.Name].Upstreams != nil || s.Facts.Resolver.Steered && dns.Of(k.c).Nodes[s.Name].Resolver == nil {
 		return nil
 	}
 	const advice = "name real resolvers there, or set upstream_dns_servers"
@@ -84,10 +86,10 @@ func (k *checker) resolvers(s *subject, found *survey) []problem {
 }
 
 func resolvConf(h *spec.Host) string {
-	if h.Kubelet.ResolvConf == "" {
+	if kubelet.Of(h).ResolvConf == "" {
 		return "/etc/resolv.conf"
 	}
-	return h.Kubelet.ResolvConf
+	return kubelet.Of(h).ResolvConf
 }
 
 // reading is a clock's offset from the operator's.

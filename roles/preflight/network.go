@@ -19,8 +19,8 @@ import (
 const (
 	// listener stands in for a service that does not run yet: a closed port and a REJECT rule look the same.
 	listener = "systemd-socket-activate"
-	// parallel bounds the destinations under test, and the dials to each.
-	parallel = 32
+	// atOnce bounds the destinations under test, and the dials to each.
+	atOnce = 32
 )
 
 // patience allows for one lost SYN.
@@ -65,7 +65,7 @@ func (k *checker) probeAll(ctx context.Context, probes []probe) ([]problem, erro
 	}
 	found := make([][]problem, len(groups))
 	var g errgroup.Group
-	g.SetLimit(parallel)
+	g.SetLimit(atOnce)
 	for i, group := range groups {
 		g.Go(func() (err error) { found[i], err = k.probePort(ctx, group); return err })
 	}
@@ -117,7 +117,7 @@ head -n 2`, fmt.Sprint(int(lifetime(len(group)).Seconds())), p.listenAddress()))
 
 // lifetime is long enough for every dial to time out.
 func lifetime(dials int) time.Duration {
-	return 10*time.Second + time.Duration(dials/parallel+1)*patience
+	return 10*time.Second + time.Duration(dials/atOnce+1)*patience
 }
 
 func (p probe) listenAddress() string {
@@ -127,7 +127,7 @@ func (p probe) listenAddress() string {
 func dialAll(ctx context.Context, group []probe) ([]problem, error) {
 	outcomes := make([]error, len(group))
 	var g errgroup.Group
-	g.SetLimit(parallel)
+	g.SetLimit(atOnce)
 	for i, p := range group {
 		g.Go(func() error {
 			// With many hosts its connection may have been closed, and opening it must not count as silence.

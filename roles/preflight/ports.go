@@ -9,6 +9,8 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/kubelet"
 )
 
 const (
@@ -34,9 +36,9 @@ func (p port) String() string {
 
 // pluginPorts are those of the network plugin; with between, only those that other nodes connect to.
 func pluginPorts(c *spec.Cluster, between bool) (all []port) {
-	for _, p := range c.Network.Ports() {
+	for _, p := range c.Network.Ports {
 		if !between || !p.Local {
-			all = append(all, port{p.Number, p.UDP, c.Network.Plugin, kubelet})
+			all = append(all, port{p.Number, p.UDP, c.Network.Plugin, kubeletService})
 		}
 	}
 	return all
@@ -50,28 +52,28 @@ func ports(c *spec.Cluster, h *spec.Host) []port {
 		}
 	}
 	if h.EtcdMember {
-		add("etcd", etcd, etcdClientPort, etcdPeerPort)
+		add("etcd", etcdMember, etcdClientPort, etcdPeerPort)
 	}
 	if h.ControlPlane {
 		add("kube-apiserver", apiServer, c.API.Port)
 		add("kube-controller-manager", apiServer, c.Release.ControllerManagerHealth.Port)
 		add("kube-scheduler", apiServer, c.Release.SchedulerHealth.Port)
 	} else if h.Worker && c.API.Proxy {
-		add("nginx", kubelet, c.API.Port, c.API.ProxyHealthPort)
+		add("nginx", kubeletService, c.API.Port, c.API.ProxyHealthPort)
 	}
 	if h.IsNode() {
-		add("kubelet", kubelet, kubeletPort, h.Kubelet.HealthPort)
+		add("kubelet", kubeletService, kubeletPort, kubelet.Of(h).HealthPort)
 		all = append(all, pluginPorts(c, false)...)
 	}
 	return slices.DeleteFunc(all, func(p port) bool { return p.number == 0 })
 }
 
 // holder finds a socket in the way of p. One on another of the host's addresses, such as a balancer's, is not.
-func (found *survey) holder(h *spec.Host, p port) (socket, bool) {
+func (found *findings) holder(h *spec.Host, p port) (socket, bool) {
 	for _, s := range found.sockets {
 		a := s.address.Addr()
 		if s.udp == p.udp && int(s.address.Port()) == p.number &&
-			(a.IsUnspecified() || a.IsLoopback() || slices.Contains([]netip.Addr{h.IP, h.Etcd.ListenIP}, a)) {
+			(a.IsUnspecified() || a.IsLoopback() || slices.Contains([]netip.Addr{h.IP, etcd.Of(h).ListenIP}, a)) {
 			return s, true
 		}
 	}
@@ -85,7 +87,7 @@ const findProcess = `ls -l /proc/[0-9]*/fd 2>/dev/null | grep -F -e /fd: -e %s |
 	! grep -qs kubepods "$p/cgroup" || echo pod
 }`
 
-func (k *checker) heldPorts(ctx context.Context, host engine.Observer, s *subject, found *survey) (problems []problem, err error) {
+func (k *checker) heldPorts(ctx context.Context, host engine.Observer, s *subject, found *findings) (problems []problem, err error) {
 	for _, p := range ports(k.c, s.Host) {
 		held, isHeld := found.holder(s.Host, p)
 		if !isHeld || s.serves[p.service] || p.udp && found.overlay || k.skip(gatePorts) {

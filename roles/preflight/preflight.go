@@ -14,24 +14,21 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
 )
 
-const (
-	gateSystemd      = "systemd"
-	gateArchitecture = "architecture"
-	gateMemory       = "memory"
-	gateCgroups      = "cgroups"
-	gateKernel       = "kernel"
-	gateResolvers    = "resolvers"
-	gateClock        = "clock"
-	gateDisk         = "disk"
-	gatePorts        = "ports"
-	gateFirewall     = "firewall"
+var (
+	gateSystemd      = graph.NewGate("systemd")
+	gateArchitecture = graph.NewGate("architecture")
+	gateMemory       = graph.NewGate("memory")
+	gateCgroups      = graph.NewGate("cgroups")
+	gateKernel       = graph.NewGate("kernel")
+	gateResolvers    = graph.NewGate("resolvers")
+	gateClock        = graph.NewGate("clock")
+	gatePorts        = graph.NewGate("ports")
+	gateFirewall     = graph.NewGate("firewall")
 )
-
-// Gates are the names of the checks.
-var Gates = []string{gateSystemd, gateArchitecture, gateMemory, gateCgroups, gateKernel, gateResolvers, gateClock, gateDisk, gatePorts, gateFirewall}
 
 // Options says what to check.
 type Options struct {
@@ -50,8 +47,8 @@ type service int
 
 const (
 	apiServer service = iota
-	etcd
-	kubelet
+	etcdMember
+	kubeletService
 )
 
 // checker is what the nodes of one graph share.
@@ -71,7 +68,7 @@ type subject struct {
 
 	mu       sync.Mutex
 	observer engine.Observer // once its node has been planned
-	survey   *survey
+	survey   *findings
 }
 
 // Nodes returns the checks as a graph of their own. No host without Facts is contacted.
@@ -89,7 +86,7 @@ func Nodes(c *spec.Cluster, o Options) []engine.Node {
 	for _, h := range c.Hosts {
 		s := &subject{Host: h, checked: checked[h.Name], blame: o.Blame}
 		if o.Serving != nil {
-			s.serves[apiServer], s.serves[etcd], s.serves[kubelet] = o.Serving(h)
+			s.serves[apiServer], s.serves[etcdMember], s.serves[kubeletService] = o.Serving(h)
 		}
 		k.hosts = append(k.hosts, s)
 		if s.checked {
@@ -163,7 +160,7 @@ func (k *checker) hostStep(s *subject) engine.Step {
 		}
 		problems := slices.Concat(machine(s), cgroups(s), kernel, k.resolvers(s, found), k.clocks(s), disk(s, found), held)
 		for i := range problems {
-			problems[i].mild = problems[i].mild || s.System.IgnoreChecks
+			problems[i].mild = problems[i].mild || spec.Part[settings](s.Host).IgnoreChecks
 		}
 		return nil, k.verdict(ctx, problems)
 	})

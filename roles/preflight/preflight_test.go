@@ -17,6 +17,8 @@ import (
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/dns"
+	"github.com/spray/spray/roles/kubelet"
 )
 
 // world is a cluster of fake hosts, which are sound until a test spoils them.
@@ -39,9 +41,10 @@ func newWorld(workers int) *world {
 	w := &world{serving: map[string]bool{}, answers: map[string]map[string]string{}, listening: map[string]chan struct{}{},
 		contacted: map[string]bool{}, dropped: func(_, _ string) bool { return false }}
 	w.c = &spec.Cluster{
-		API: spec.API{Port: 6443, Proxy: true}, DNS: spec.DNS{CoreDNS: true}, KubeProxy: spec.KubeProxy{Enabled: true, Mode: "iptables"},
-		Network: spec.Network{Plugin: "flannel", Flannel: spec.Flannel{Backend: "vxlan", VNI: 1, Port: 8472}},
+		API: spec.API{Port: 6443, Proxy: true}, KubeProxy: spec.KubeProxy{Enabled: true, Mode: "iptables"},
+		Network: spec.Network{Plugin: "flannel", VXLAN: true, Ports: []spec.Port{{Number: 8472, UDP: true}}},
 	}
+	spec.SetPart(w.c, dns.Settings{CoreDNS: true})
 	r, _ := release.For(release.Version{Major: 1, Minor: 35})
 	for i := range 3 + workers {
 		ip := netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)})
@@ -49,8 +52,10 @@ func newWorld(workers int) *world {
 		if i >= 3 {
 			m = spec.Machine{Name: fmt.Sprint("w", i-2), Worker: true}
 		}
-		w.c.Hosts = append(w.c.Hosts, &spec.Host{Machine: m, IP: ip, AccessIP: ip, Release: r, System: spec.System{ProbePorts: true},
+		w.c.Hosts = append(w.c.Hosts, &spec.Host{Machine: m, IP: ip, AccessIP: ip, Release: r,
 			Facts: &facts.Facts{Systemd: true, Arch: "arm64", MemoryMB: 4000, CgroupV2: true, Kernel: "6.8.0-45-generic"}})
+		spec.SetPart(w.c.Hosts[i], settings{ProbePorts: true})
+		spec.SetPart(w.c.Hosts[i], kubelet.Settings{})
 	}
 	w.o = Options{Hosts: w.c.Hosts, Serving: func(h *spec.Host) (bool, bool, bool) { s := w.serving[h.Name]; return s, s, s }}
 	return w
@@ -167,11 +172,11 @@ func TestHostChecks(t *testing.T) {
 		"sound": {func(*world, *spec.Host) {}, nil},
 		"all at once": {func(_ *world, h *spec.Host) { h.Facts = &facts.Facts{Machine: "riscv64", MemoryMB: 900} },
 			[]string{"--skip-gate systemd", "riscv64", "900 MB", "cgroup v1, which Kubernetes 1.35 refuses"}},
-		"ignored": {func(_ *world, h *spec.Host) { h.Facts.MemoryMB, h.System.IgnoreChecks = 900, true }, []string{"warning w1: it has 900 MB"}},
+		"ignored": {func(_ *world, h *spec.Host) { h.Facts.MemoryMB, spec.Part[settings](h).IgnoreChecks = 900, true }, []string{"warning w1: it has 900 MB"}},
 		"skipped": {func(w *world, h *spec.Host) {
 			h.Facts.MemoryMB, w.o.Skip = 900, func(gate string) bool { return gate == "memory" }
 		}, nil},
-		"v1 allowed":     {func(_ *world, h *spec.Host) { h.Facts.CgroupV2, h.Kubelet.AllowCgroupV1 = false, true }, nil},
+		"v1 allowed":     {func(_ *world, h *spec.Host) { h.Facts.CgroupV2, kubelet.Of(h).AllowCgroupV1 = false, true }, nil},
 		"too old for v2": {func(_ *world, h *spec.Host) { h.Release.CgroupV2 = false }, []string{"cgroup v2"}},
 		"old kernel":     {func(w *world, h *spec.Host) { w.c.KubeProxy.Mode, h.Facts.Kernel = "nftables", "5.4.0-1-aws" }, []string{"needs 5.13"}},
 		"no IPVS": {func(w *world, h *spec.Host) {
@@ -185,7 +190,7 @@ func TestHostChecks(t *testing.T) {
 			w.answers[h.Name] = map[string]string{"df -Pk": surveyOutput(h, 9000, "", "")}
 		}, []string{"names no nameserver"}},
 		"upstreams instead": {func(w *world, h *spec.Host) {
-			w.c.DNS.Upstreams, w.answers[h.Name] = []string{"192.0.2.53"}, map[string]string{"df -Pk": surveyOutput(h, 9000, "", "")}
+			dns.Of(w.c).Upstreams, w.answers[h.Name] = []string{"192.0.2.53"}, map[string]string{"df -Pk": surveyOutput(h, 9000, "", "")}
 		}, nil},
 		"the operator's nginx": {func(w *world, h *spec.Host) {
 			w.answers[h.Name] = map[string]string{"df -Pk": surveyOutput(h, 9000, "nameserver 192.0.2.53", nginx), "socket:[777]": "nginx\n41\n"}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/etcd"
 )
 
 // probe asks whether one host can reach a port of another.
@@ -38,14 +41,14 @@ func (k *checker) probes() []probe {
 	add := func(from *subject, client service, to *subject, p port) bool {
 		running := to.serves[p.service]
 		bind, dial := to.IP, to.AccessIP
-		if p.service == etcd {
-			bind, dial = cmp.Or(to.Etcd.ListenIP, bind), cmp.Or(to.Etcd.AdvertiseIP, dial)
+		if p.service == etcdMember {
+			bind, dial = cmp.Or(etcd.Of(to.Host).ListenIP, bind), cmp.Or(etcd.Of(to.Host).AdvertiseIP, dial)
 		}
 		switch {
 		case from == to, from.Facts == nil, !dial.IsValid():
 		case !from.checked && !to.checked, from.serves[client] && running:
 		case !running && !to.checked, running && p.udp: // no listener can be set up
-		case !from.System.ProbePorts, to.Facts != nil && !to.System.ProbePorts:
+		case !spec.Part[settings](from.Host).ProbePorts, to.Facts != nil && !spec.Part[settings](to.Host).ProbePorts:
 		default:
 			all = append(all, probe{from, to, p, bind, dial})
 			return true
@@ -54,24 +57,24 @@ func (k *checker) probes() []probe {
 	}
 	for _, to := range members {
 		for _, from := range members {
-			add(from, etcd, to, port{etcdPeerPort, false, "etcd's peers", etcd})
+			add(from, etcdMember, to, port{etcdPeerPort, false, "etcd's peers", etcdMember})
 		}
 		for _, from := range planes {
-			add(from, apiServer, to, port{etcdClientPort, false, "etcd", etcd})
+			add(from, apiServer, to, port{etcdClientPort, false, "etcd", etcdMember})
 		}
 	}
 	for i, node := range nodes {
 		for _, plane := range planes {
-			add(node, kubelet, plane, port{k.c.API.Port, false, "the API server", apiServer})
+			add(node, kubeletService, plane, port{k.c.API.Port, false, "the API server", apiServer})
 		}
 		for j := range planes {
-			if add(planes[(i+j)%len(planes)], apiServer, node, port{kubeletPort, false, "the kubelet", kubelet}) {
+			if add(planes[(i+j)%len(planes)], apiServer, node, port{kubeletPort, false, "the kubelet", kubeletService}) {
 				break
 			}
 		}
 		for _, p := range pluginPorts(k.c, true) {
-			for j := 1; j < len(nodes) && node.checked && !node.serves[kubelet]; j++ {
-				if add(nodes[(i+j)%len(nodes)], kubelet, node, p) {
+			for j := 1; j < len(nodes) && node.checked && !node.serves[kubeletService]; j++ {
+				if add(nodes[(i+j)%len(nodes)], kubeletService, node, p) {
 					break
 				}
 			}
@@ -104,7 +107,7 @@ func (p probe) blocked(from, reason string) problem {
 	} else if f != nil && slices.Contains(f.Services, "ufw.service") {
 		command = ufw
 	}
-	return problem{gate: gateFirewall, mild: p.from.System.IgnoreChecks || p.to.System.IgnoreChecks, text: fmt.Sprintf(
+	return problem{gate: gateFirewall, mild: spec.Part[settings](p.from.Host).IgnoreChecks || spec.Part[settings](p.to.Host).IgnoreChecks, text: fmt.Sprintf(
 		"%s cannot reach port %s of %s (%s), for %s: %s; open it on %s, as with %s, and in any security group between them",
 		from, p.port, p.to.Name, p.dial, p.port.program, reason, p.to.Name, command)}
 }

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -10,11 +11,12 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
 )
 
-// survey is what the checks need besides the facts.
-type survey struct {
+// findings is what the checks need besides the facts.
+type findings struct {
 	resolvers []netip.Addr
 	volumes   []volume // one for each of the host's demands
 	sockets   []socket
@@ -51,7 +53,7 @@ func demands(h *spec.Host) []demand {
 }
 
 // surveyed looks at the host once, which is so before any probe listens on it.
-func (s *subject) surveyed(ctx context.Context, host engine.Observer, c *spec.Cluster) (*survey, error) {
+func (s *subject) surveyed(ctx context.Context, host engine.Observer, c *spec.Cluster) (*findings, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.survey != nil {
@@ -67,7 +69,7 @@ func (s *subject) surveyed(ctx context.Context, host engine.Observer, c *spec.Cl
 done
 df -Pk "$@"
 ` + engine.Sh("echo ---; grep -s nameserver %s; echo ---; [ ! -e %s ] || echo overlay\n",
-		resolvConf(s.Host), "/sys/class/net/"+tunnel(c.Network)).Script
+		resolvConf(s.Host), "/sys/class/net/"+cmp.Or(c.Network.Link, "flannel.0")).Script
 	// On a busy host the kernel takes a while to list its sockets.
 	if slices.ContainsFunc(ports(c, s.Host), func(p port) bool { return !s.serves[p.service] }) {
 		script += `grep -sHE ' [0-9A-F]+:0000 (0A|07) ' /proc/net/tcp /proc/net/tcp6 /proc/net/udp /proc/net/udp6` + "\n"
@@ -80,25 +82,10 @@ df -Pk "$@"
 	return s.survey, nil
 }
 
-// tunnel names an interface that the plugin makes when it starts.
-func tunnel(n spec.Network) string {
-	switch {
-	case n.Plugin == "calico" && n.UsesVXLAN():
-		return "vxlan.calico"
-	case n.Plugin == "calico":
-		return "wireguard.cali"
-	case n.Plugin == "cilium":
-		return "cilium_host"
-	case n.Plugin == "weave":
-		return "weave"
-	}
-	return "flannel." + strconv.Itoa(n.Flannel.VNI)
-}
-
-func parseSurvey(out string) *survey {
+func parseSurvey(out string) *findings {
 	df, rest, _ := strings.Cut(out, "---\n")
 	resolvConf, sockets, _ := strings.Cut(rest, "---\n")
-	found := &survey{resolvers: facts.Nameservers(resolvConf), overlay: strings.HasPrefix(sockets, "overlay\n")}
+	found := &findings{resolvers: facts.Nameservers(resolvConf), overlay: strings.HasPrefix(sockets, "overlay\n")}
 	for line := range strings.Lines(df) {
 		f := strings.Fields(line)
 		// Both the device and the mount point may hold spaces.
@@ -121,10 +108,10 @@ func parseSurvey(out string) *survey {
 }
 
 // disk only warns on a host that serves: it holds most of what it needs, and may be in for repair.
-func disk(s *subject, found *survey) (problems []problem) {
+func disk(s *subject, found *findings) (problems []problem) {
 	wanted := demands(s.Host)
 	if len(found.volumes) != len(wanted) {
-		return []problem{{gateDisk, "df could not tell how much disk space is free", true}}
+		return []problem{{graph.DiskGate, "df could not tell how much disk space is free", true}}
 	}
 	needMB := map[string]int{}
 	for i, v := range found.volumes {
@@ -133,7 +120,7 @@ func disk(s *subject, found *survey) (problems []problem) {
 	for _, v := range found.volumes {
 		if v.freeMB < needMB[v.mount] {
 			text := fmt.Sprintf("%s has %d MB free, and the cluster's programs, images and data need %d; free some space", v.mount, v.freeMB, needMB[v.mount])
-			problems = append(problems, problem{gateDisk, text, slices.Contains(s.serves[:], true)})
+			problems = append(problems, problem{graph.DiskGate, text, slices.Contains(s.serves[:], true)})
 			delete(needMB, v.mount)
 		}
 	}

@@ -9,16 +9,17 @@ import (
 
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/kubelet"
 )
 
 // Modules returns the kernel modules that the node h needs.
 func Modules(c *spec.Cluster, h *spec.Host) steps.Modules {
 	load := []steps.Module{{Name: "br_netfilter", Purpose: "Services that pods on one bridge use",
 		Option: "CONFIG_BRIDGE_NETFILTER", Proof: "/proc/sys/net/bridge/bridge-nf-call-iptables"}}
-	if h.Containerd.Snapshotter == "overlayfs" {
+	if h.Runtime.Overlay {
 		load = append(load, steps.Module{Name: "overlay", Purpose: "containerd's overlayfs snapshotter", Option: "CONFIG_OVERLAY_FS"})
 	}
-	if c.Network.UsesVXLAN() {
+	if c.Network.VXLAN {
 		load = append(load, steps.Module{Name: "vxlan", Purpose: c.Network.Plugin + "'s VXLAN backend", Option: "CONFIG_VXLAN"})
 	}
 	mode := proxyMode(c)
@@ -49,7 +50,7 @@ func sysctls(c *spec.Cluster, h *spec.Host) steps.Sysctl {
 		{Key: "fs.may_detach_mounts", Value: "1", Optional: true},
 		{Key: "fs.inotify.max_user_instances", From: atLeast(8192), Optional: true},
 	}
-	if h.Kubelet.ProtectKernelDefaults {
+	if kubelet.Of(h).ProtectKernelDefaults {
 		// Such a kubelet refuses to start on other values, where another would set them.
 		settings = append(settings, []steps.Setting{
 			{Key: "kernel.keys.root_maxbytes", Value: "25000000"},
@@ -60,14 +61,14 @@ func sysctls(c *spec.Cluster, h *spec.Host) steps.Sysctl {
 			{Key: "vm.panic_on_oom", Value: "0"},
 		}...)
 	}
-	for _, key := range slices.Sorted(maps.Keys(h.System.Sysctls)) {
-		own := steps.Setting{Key: key, Value: h.System.Sysctls[key]}
+	for _, key := range slices.Sorted(maps.Keys(Of(h).Sysctls)) {
+		own := steps.Setting{Key: key, Value: Of(h).Sysctls[key]}
 		if key == reservedPorts {
 			own.Value = mergePorts(own.Value + "," + c.Network.NodePorts)
 		}
 		settings = append(slices.DeleteFunc(settings, func(s steps.Setting) bool { return s.Key == key }), own)
 	}
-	return steps.Sysctl{File: h.System.SysctlFile, Settings: settings}
+	return steps.Sysctl{File: Of(h).SysctlFile, Settings: settings}
 }
 
 func atLeast(minimum int) func(string) string {

@@ -30,7 +30,7 @@ func hostsFile(c *spec.Cluster, h *spec.Host) engine.Step {
 func hostname(h *spec.Host) engine.Step {
 	const longest = 64 // that the kernel takes
 	name := h.NodeName
-	if !h.System.SetHostname || h.Facts.Hostname == name || len(name) > longest {
+	if !Of(h).SetHostname || h.Facts.Hostname == name || len(name) > longest {
 		return steps.Group{}
 	}
 	group := steps.Group{steps.Edit{Path: "/etc/hostname", Transform: func(string) string { return name + "\n" }}}

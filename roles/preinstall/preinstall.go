@@ -8,28 +8,24 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
 )
 
-// The nodes that Install gives every host.
-const (
-	// Fetcher installs what downloads need, so that they do not wait for Packages.
-	Fetcher = "preinstall/fetcher"
-	// Packages installs the rest. It follows Fetcher, since a package manager does one thing at a time.
-	Packages = "preinstall/packages"
-	// System configures the operating system.
-	System = "preinstall/system"
-)
+// Install prepares every host.
+func (Role) Install(g *graph.Builder) { prepare(g, g.Hosts()) }
 
-// Install returns the nodes that prepare h, which must have been surveyed.
-func Install(c *spec.Cluster, h *spec.Host) []engine.Node {
-	web := steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy}
-	packageTags := []string{"preinstall", "bootstrap_os", "bootstrap-os", "system-packages"}
-	return []engine.Node{
-		{Name: Fetcher, Host: h.Name, Tags: packageTags, Steps: []engine.Step{steps.Package{Needs: fetcherNeeds(h), HTTP: web}}},
-		{Name: Packages, Host: h.Name, Tags: packageTags, Steps: []engine.Step{steps.Package{Needs: nodeNeeds(c, h), HTTP: web}},
-			Needs: []engine.Need{engine.After(Fetcher)}},
-		{Name: System, Host: h.Name, Tags: []string{"preinstall"}, Steps: append(system(c, h), hideProxyLogins(h))},
+// Upgrade prepares the hosts for the hop's version.
+func (Role) Upgrade(g *graph.Builder) { prepare(g, g.Chosen(g.Cluster.Hosts)) }
+
+// prepare first installs what downloads need, so that they do not wait for the other packages.
+func prepare(g *graph.Builder, hosts []*spec.Host) {
+	const tags = "preinstall bootstrap_os bootstrap-os system-packages"
+	for _, h := range hosts {
+		web := steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy}
+		g.Add(h, graph.FetcherReady, steps.Package{Needs: fetcherNeeds(h), HTTP: web}).Tags(tags).Serves(graph.TakeOver | graph.Resume)
+		g.Add(h, graph.PackagesReady, steps.Package{Needs: nodeNeeds(g.Cluster, h), HTTP: web}).Tags(tags).After(graph.FetcherReady)
+		g.Add(h, graph.SystemReady, append(system(g.Cluster, h), hideProxyLogins(h))...).Tags("preinstall")
 	}
 }
 
@@ -89,14 +85,14 @@ func system(c *spec.Cluster, h *spec.Host) []engine.Step {
 	if !h.IsNode() {
 		return []engine.Step{group}
 	}
-	group = append(group, swap(h), selinux(h), networkManagers(h), Modules(c, h))
+	group = append(group, swap(h), selinux(h), networkManagers(c, h), Modules(c, h))
 	// The bridge's parameters come with a module, so they are planned after it.
 	return []engine.Step{group, sysctls(c, h)}
 }
 
-// Teardown undoes the edits of files that the operator owns too. The ledger has the rest.
+// Reset undoes the edits of files that the operator owns too. The ledger has the rest.
 // The running kernel keeps its settings, which others may have come to rely on.
-func Teardown(spec.Machine) []engine.Step {
+func (Role) Reset(t *graph.Teardown) {
 	group := steps.Group{
 		steps.Edit{Path: fstab, Transform: enableAgain},
 		steps.Edit{Path: selinuxConfig, Transform: selinuxState("")},
@@ -105,7 +101,7 @@ func Teardown(spec.Machine) []engine.Step {
 	for _, file := range hostsFiles {
 		group = append(group, steps.Edit{Path: file, Transform: steps.Block()})
 	}
-	return []engine.Step{group}
+	t.Last = append(t.Last, group)
 }
 
 // removeSysctls looks wherever a boot would, because the inventory may have named another file by now.

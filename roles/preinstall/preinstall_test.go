@@ -9,27 +9,39 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/engine/steps/stepstest"
 	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/kubelet"
 )
 
 func worker(f facts.Facts) (*spec.Cluster, *spec.Host) {
 	c := &spec.Cluster{
-		Network:   spec.Network{Plugin: "flannel", Flannel: spec.Flannel{Backend: "vxlan"}, NodePorts: "30000-32767"},
+		Network:   spec.Network{Plugin: "flannel", VXLAN: true, NodePorts: "30000-32767"},
 		KubeProxy: spec.KubeProxy{Enabled: true, Mode: "iptables"},
 	}
-	return c, &spec.Host{
+	h := &spec.Host{
 		Machine: spec.Machine{Name: "Node-A", NodeName: "node-a", Worker: true}, Facts: &f,
-		System:     spec.System{SetHostname: true, DisableSwap: true, SELinux: "permissive", SysctlFile: "/etc/sysctl.d/99-sysctl.conf"},
-		Containerd: spec.Containerd{Snapshotter: "overlayfs"},
-		Downloads:  spec.Downloads{Kubelet: spec.Download{URL: "https://example.com/kubelet"}},
+		Downloads: spec.Downloads{Kubelet: spec.Download{URL: "https://example.com/kubelet"}},
+		Runtime:   spec.Runtime{Overlay: true},
 	}
+	spec.SetPart(h, Settings{SetHostname: true, SELinux: "permissive", SysctlFile: "/etc/sysctl.d/99-sysctl.conf"})
+	spec.SetPart(h, kubelet.Settings{FailOnSwap: true})
+	return c, h
 }
 
 func stepsOf(c *spec.Cluster, h *spec.Host) (all []engine.Step) {
-	for _, node := range Install(c, h) {
+	g := &graph.Builder{Cluster: c}
+	prepare(g, []*spec.Host{h})
+	for _, node := range g.Build() {
 		all = append(all, node.Steps...)
 	}
 	return all
+}
+
+func teardown() []engine.Step {
+	var t graph.Teardown
+	Role{}.Reset(&t)
+	return t.Last
 }
 
 // blank is a host with stock kernel settings, whose modules are all loadable.
@@ -62,8 +74,8 @@ esac; done`)
 	return host
 }
 
-func reset(host *stepstest.Sandbox, h *spec.Host) {
-	host.Converge(append(Teardown(h.Machine), steps.Restore{Paths: []string{"/"}})...)
+func reset(host *stepstest.Sandbox) {
+	host.Converge(append(teardown(), steps.Restore{Paths: []string{"/"}})...)
 }
 
 func TestUbuntu(t *testing.T) {
@@ -95,7 +107,7 @@ set net.ipv4.ip_forward=1, net.bridge.bridge-nf-call-iptables=1, net.ipv4.ip_loc
 edit /etc/sysctl.d/99-sysctl.conf`, stepsOf(c, h)...)
 	host.Want("uname -n; grep -hv '^#' /etc/fstab /etc/hosts", "node-a\nUUID=1 / ext4 defaults 0 1\n127.0.0.1 localhost\n192.0.2.9 lb.example.com\n127.0.1.1 node-a")
 
-	reset(host, h)
+	reset(host)
 	host.Want("cat /etc/fstab /etc/sysctl.d/99-sysctl.conf /etc/hosts /etc/cloud/templates/*; ls -A /etc/systemd/system",
 		fstab+"\nvm.swappiness = 1\n127.0.0.1 localhost\n127.0.1.1 node-a\n127.0.0.1 localhost")
 }
@@ -108,8 +120,8 @@ func TestRocky(t *testing.T) {
 	})
 	c, h := worker(facts.Facts{Hostname: "node-a", Arch: "arm64", OS: facts.OS{Family: "RedHat"}, SELinux: "enforcing",
 		Services: []string{"NetworkManager.service", "fapolicyd.service"}})
-	c.KubeProxy.Mode, h.Kubelet.ProtectKernelDefaults, h.System.DisableSwap = "ipvs", true, false
-	h.System.Sysctls = map[string]string{"fs.inotify.max_user_instances": "512", reservedPorts: "40000,29999"}
+	c.KubeProxy.Mode, kubelet.Of(h).ProtectKernelDefaults, kubelet.Of(h).FailOnSwap = "ipvs", true, false
+	Of(h).Sysctls = map[string]string{"fs.inotify.max_user_instances": "512", reservedPorts: "40000,29999"}
 	host.Changes(`install conntrack-tools, container-selinux, iproute, ipset, iptables, ipvsadm
 stop fapolicyd.service
 link /etc/systemd/system/fapolicyd.service to /dev/null
@@ -127,9 +139,9 @@ edit /etc/sysctl.d/99-sysctl.conf`, stepsOf(c, h)...)
 		t.Errorf("the network must be reloaded, not restarted:\n%s", calls)
 	}
 
-	h.System.SELinux = "disabled"
+	Of(h).SELinux = "disabled"
 	host.Changes("edit /etc/selinux/config", stepsOf(c, h)...)
-	reset(host, h)
+	reset(host)
 	host.Want("cat /etc/selinux/config; ls -A /etc/sysctl.d; [ ! -e /etc/NetworkManager ]", config)
 }
 
@@ -137,7 +149,7 @@ func TestEtcdHostNeedsNextToNothing(t *testing.T) {
 	host := blank(t, "apt-get", map[string]string{})
 	c, h := worker(facts.Facts{Hostname: "node-a", Swap: true, AppArmor: true, Networkd: true})
 	h.Worker, h.EtcdMember, h.Downloads = false, true, spec.Downloads{Etcd: spec.Download{URL: "http://mirror/etcd.tar.gz"}}
-	host.Changes("", Teardown(h.Machine)...)
+	host.Changes("", teardown()...)
 	host.Changes("install curl, gzip", stepsOf(c, h)...)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/kubelet"
 )
 
 const (
@@ -42,7 +43,7 @@ func mask(h *spec.Host, unit string) engine.Step {
 }
 
 func swap(h *spec.Host) engine.Step {
-	if !h.System.DisableSwap {
+	if !kubelet.Of(h).FailOnSwap {
 		return steps.Group{}
 	}
 	// The target stands for all swap units, those made for zram and for GPT partitions among them.
@@ -73,7 +74,7 @@ func withoutSwap(fstab string) string {
 }
 
 func selinux(h *spec.Host) engine.Step {
-	want := h.System.SELinux
+	want := Of(h).SELinux
 	if h.Facts.SELinux == "" || want == "" {
 		return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 			if want == "enforcing" && h.Facts.OS.Family == "RedHat" {
@@ -119,7 +120,7 @@ func selinuxState(state string) func(string) string {
 }
 
 // networkManagers keeps them off the cluster's interfaces and routes. Neither is restarted.
-func networkManagers(h *spec.Host) engine.Step {
+func networkManagers(c *spec.Cluster, h *spec.Host) engine.Step {
 	var group steps.Group
 	if h.Facts.Networkd {
 		// It drops foreign routes when it starts, which is also when it reads this.
@@ -127,16 +128,17 @@ func networkManagers(h *spec.Host) engine.Step {
 			Content: []byte("[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n")})
 	}
 	if slices.Contains(h.Facts.Services, "NetworkManager.service") {
-		group = append(group, engine.StepFunc(networkManager))
+		group = append(group, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+			return networkManager(ctx, host, c.Network.Links)
+		}))
 	}
 	return group
 }
 
-var clusterInterfaces = strings.Fields(`cni0 flannel* kube-ipvs0 veth* nodelocaldns cali* tunl0 vxlan.calico wireguard.cali
-	cilium_* lxc_health lxc???????????? weave datapath vxlan-6784`)
-
-func networkManager(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+// networkManager keeps NetworkManager off the cluster's interfaces. plugins are the patterns of the network plugins' own.
+func networkManager(ctx context.Context, host engine.Observer, plugins []string) ([]engine.Change, error) {
 	const file, reloaded = "/etc/NetworkManager/conf.d/spray.conf", steps.StateDir + "/network-manager-reloaded"
+	clusterInterfaces := append(strings.Fields("cni0 flannel* kube-ipvs0 veth* nodelocaldns"), plugins...)
 	content := []byte("[keyfile]\nunmanaged-devices+=interface-name:" + strings.Join(clusterInterfaces, ";interface-name:") + "\n")
 	changes, err := steps.File{Path: file, Content: content}.Plan(ctx, host)
 	if err != nil {

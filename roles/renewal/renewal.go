@@ -14,9 +14,12 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/staticpod"
 )
 
@@ -31,9 +34,6 @@ const (
 	// header tells spray's files from those of Kubespray or the operator.
 	header = "# Written by spray, format v1. auto_renew_certificates controls it.\n"
 )
-
-// TimerUnit is the timer's name.
-const TimerUnit = timer
 
 //go:embed renew.sh
 var scriptText string
@@ -79,7 +79,7 @@ WantedBy=timers.target
 
 // Timer returns the steps that give h the timer, or take spray's away.
 func Timer(c *spec.Cluster, h *spec.Host) []engine.Step {
-	calendar, wanted := c.Renewal.Calendars[h.Name]
+	calendar, wanted := spec.Part[Settings](c).Calendars[h.Name]
 	if !wanted {
 		return []engine.Step{retire(h.Machine)}
 	}
@@ -135,3 +135,20 @@ func Teardown(m spec.Machine) engine.Step {
 		return slices.Concat(changes, []engine.Change{reload}, last), nil
 	})
 }
+
+// Install gives each control plane the timer, or takes spray's away.
+func (Role) Install(g *graph.Builder) {
+	for _, h := range g.ControlPlanes() {
+		g.Add(h, "controlplane/renewal", Timer(g.Cluster, h)...).Tags(controlplane.Tags).After(graph.PlaneConfigured, graph.ToolsReady)
+	}
+}
+
+// Examine checks the timer where the inventory asks for it. One of its name may else be the operator's own.
+func (Role) Examine(e *health.Exam) {
+	if e.Host != nil && spec.Part[Settings](e.Cluster).Calendars[e.Has.Name] != "" {
+		e.Timer(health.Timer{Unit: timer, Expected: true})
+	}
+}
+
+// Reset removes the timer before it could start a pod again.
+func (Role) Reset(t *graph.Teardown) { t.Pods = append(t.Pods, Teardown(t.Machine)) }

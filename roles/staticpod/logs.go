@@ -8,6 +8,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/health"
 )
 
 // Up to 1.13 the directory of a pod's logs is named by the pod's UID alone, which for a static pod has 32 digits.
@@ -65,4 +66,19 @@ func logText(line string) string {
 	}
 	fields := strings.SplitN(line, " ", 4) // the time, the stream and a tag come first
 	return fields[len(fields)-1]
+}
+
+// Watched returns a static pod as `spray status` checks it.
+func Watched(e *health.Exam, name, manifest string, probe func(context.Context) error) health.StaticPod {
+	return health.StaticPod{Name: name, Manifest: manifest, Probe: probe, Log: func(ctx context.Context) string { return Log(ctx, e.Has.Target, name) }}
+}
+
+// Listens returns the probe that something listens on the host's port.
+func Listens(host engine.Observer, port int) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if !Listening(ctx, host, port) {
+			return health.ErrNotListening
+		}
+		return nil
+	}
 }

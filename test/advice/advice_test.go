@@ -19,7 +19,7 @@ import (
 var mending = regexp.MustCompile("`spray (cluster|scale|upgrade|reset|remove-node|reboot|etcd|certs renew|kubeconfig|bundle)[^`]*`|`%s( && [^`]*)?`|ssh-keygen -R")
 
 // manuals describe commands and variables, whatever state a cluster is in.
-var manuals = regexp.MustCompile(`/internal/(cli|starter)/|/internal/spec/(addon|var)`)
+var manuals = regexp.MustCompile(`/internal/(cli|starter|vars)/|/spec/sections.go`)
 
 // mentions name a command without advising it, or advise one that only shows something.
 var mentions = strings.NewReplacer("as `spray cluster` does", "", "`spray cluster --dry-run`", "", "`%s` may say why", "")
@@ -37,8 +37,11 @@ func TestEachAdviceIsFollowed(t *testing.T) {
 			if strings.HasSuffix(at.Filename, "_test.go") || manuals.MatchString(at.Filename) {
 				return false
 			}
-			// status puts its commands into its advice with runs.
-			if call, ok := n.(*ast.CallExpr); ok && calls(call, "runs") && len(call.Args) == 2 {
+			if call, ok := n.(*ast.CallExpr); ok && calls(call, "Declare") { // a variable's help
+				return false
+			}
+			// status puts its commands into its advice with Runs.
+			if call, ok := n.(*ast.CallExpr); ok && calls(call, "Runs") && len(call.Args) == 2 {
 				advice[text(call.Args[1])] = at
 			}
 			e, ok := n.(ast.Expr)

@@ -1,0 +1,196 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/supply"
+	"github.com/spray/spray/internal/survey"
+)
+
+var gatePackages = graph.NewGate("packages")
+
+// supplies are what a run hands out from the operator's machine.
+type supplies struct {
+	mu     sync.Mutex
+	caches map[cacheKey]*supply.Cache
+	byHost map[string]spec.Supply
+	// Remedy holds the flags with which `spray bundle` packs an upgrade like this run.
+	Remedy string
+}
+
+type cacheKey struct {
+	dir     string
+	relayed bool
+}
+
+// supply gives each host of a spec its supply, if it is to have one.
+func (r *Run) supply(c *spec.Cluster) {
+	s := &r.Supplies
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byHost == nil {
+		s.caches, s.byHost = map[cacheKey]*supply.Cache{}, map[string]spec.Supply{}
+	}
+	for _, h := range spec.Surveyed(c.Hosts) {
+		switch d := &h.Downloads; {
+		case r.Bundle != nil:
+			d.Supply = supply.Packed{Bundle: r.Bundle}
+		case d.Cached:
+			key := cacheKey{d.CacheDir, d.Relayed}
+			if s.caches[key] == nil {
+				s.caches[key] = r.newCache(key)
+			}
+			d.Supply = s.caches[key]
+		}
+		s.byHost[h.Name] = h.Downloads.Supply
+	}
+}
+
+func (r *Run) newCache(key cacheKey) *supply.Cache {
+	cache := &supply.Cache{Dir: key.dir}
+	planes := r.Survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane })
+	if len(planes) == 0 {
+		return cache
+	}
+	cache.ReadFile = func(ctx context.Context, path string) ([]byte, error) {
+		var content strings.Builder
+		err := planes[0].Target.Download(ctx, path, &content)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("%s is neither on this machine nor on %s: %w", path, planes[0].Name, fs.ErrNotExist)
+		}
+		return []byte(content.String()), err
+	}
+	if key.relayed {
+		// Often only one of them has a way out.
+		cache.Dial = func(ctx context.Context, address string) (conn net.Conn, err error) {
+			for _, h := range planes {
+				if conn, err = h.Target.Dial(ctx, address); err == nil {
+					break
+				}
+			}
+			return conn, err
+		}
+	}
+	return cache
+}
+
+// Flatten opens the groups among the steps.
+func Flatten(list []engine.Step) (all []engine.Step) {
+	for _, step := range list {
+		if group, ok := step.(steps.Group); ok {
+			all = append(all, Flatten(group)...)
+		} else {
+			all = append(all, step)
+		}
+	}
+	return all
+}
+
+// SupplyGates returns the gates which see that the supplies have all that the nodes will ask for,
+// and with a bundle that no host needs its package manager.
+func (r *Run) SupplyGates(nodes []engine.Node) []engine.Node {
+	r.Supplies.mu.Lock()
+	defer r.Supplies.mu.Unlock()
+	fetches, packages := map[string][]graph.Fetching{}, map[string][]steps.Package{}
+	for _, n := range nodes {
+		if r.Supplies.byHost[n.Host] == nil || !r.Selects(n.Host) {
+			continue
+		}
+		list := n.Steps
+		if n.Roll != nil {
+			list = slices.Concat(n.Roll.Before, list)
+		}
+		for _, step := range Flatten(list) {
+			switch step := step.(type) {
+			case graph.Fetching:
+				fetches[n.Host] = append(fetches[n.Host], step)
+			case steps.Package:
+				packages[n.Host] = append(packages[n.Host], step)
+			}
+		}
+	}
+	g := graph.New(r.State, nil)
+	for _, m := range r.Source.Machines() {
+		if list := fetches[m.Name]; list != nil {
+			g.HostGate(m.Name, graph.DownloadsGate, func(ctx context.Context, host engine.Observer) ([]string, error) {
+				return r.unavailable(ctx, host, list)
+			})
+		}
+		if list := packages[m.Name]; list != nil && r.Bundle != nil {
+			g.HostGate(m.Name, gatePackages, func(ctx context.Context, host engine.Observer) ([]string, error) {
+				return lackingPackages(ctx, host, list)
+			})
+		}
+	}
+	return g.Build()
+}
+
+// checkSupply runs those gates.
+func (r *Run) checkSupply(ctx context.Context, nodes []engine.Node) error {
+	gates := r.SupplyGates(nodes)
+	if len(gates) == 0 {
+		return nil
+	}
+	return r.Perform(ctx, gates, r.Options())
+}
+
+func (r *Run) unavailable(ctx context.Context, host engine.Observer, list []graph.Fetching) (problems []string, _ error) {
+	failures := make([]error, len(list))
+	var checks sync.WaitGroup
+	for i, step := range list {
+		checks.Go(func() { failures[i] = step.Available(ctx, host) })
+	}
+	checks.Wait()
+	err := errors.Join(failures...)
+	if err == nil || errors.Is(err, engine.ErrConnectionLost) || errors.Is(err, engine.ErrUnreachable) {
+		return nil, err
+	}
+	for _, line := range strings.Split(err.Error(), "\n") {
+		if !slices.Contains(problems, line) {
+			problems = append(problems, line)
+		}
+	}
+	if _, lacks := errors.AsType[*supply.LackError](err); lacks {
+		problems = append(problems, fmt.Sprintf("%s was made for Kubernetes %s on %s; make one from this inventory with `%s`",
+			r.Bundle.Path, strings.Join(r.Bundle.Kubernetes, ", "), strings.Join(r.Bundle.Architectures, ", "), r.bundleCommand()))
+	}
+	return problems, nil
+}
+
+// bundleCommand is the one that packs what this run needs.
+func (r *Run) bundleCommand() string {
+	var archs []string
+	for _, h := range r.Survey.Reachable(nil) {
+		archs = append(archs, h.Facts.Arch)
+	}
+	slices.Sort(archs)
+	command := "spray bundle FILE --arch " + strings.Join(slices.Compact(archs), ",")
+	if oldest, _ := r.PlaneVersions(); r.Supplies.Remedy == "" && !oldest.IsZero() {
+		return command + " -e kube_version=" + oldest.Bare()
+	}
+	return command + r.Supplies.Remedy
+}
+
+func lackingPackages(ctx context.Context, host engine.Observer, list []steps.Package) ([]string, error) {
+	var all steps.Package
+	for _, p := range list {
+		all.Needs = append(all.Needs, p.Needs...)
+	}
+	lacking, err := all.Lacking(ctx, host)
+	if err != nil || len(lacking) == 0 {
+		return nil, err
+	}
+	return []string{fmt.Sprintf("the host lacks the packages %s, and a bundle holds none; install them, or pass this gate if the host can reach a package repository",
+		strings.Join(lacking, ", "))}, nil
+}

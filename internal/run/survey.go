@@ -1,0 +1,171 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Visit surveys the machines. A run that will change something first locks the core ones.
+func (r *Run) Visit(ctx context.Context, machines []spec.Machine) error {
+	if r.lockLost != nil && !r.DryRun {
+		if err := r.lock(ctx, machines); err != nil {
+			return err
+		}
+	}
+	r.Survey.Add(ctx, machines...)
+	return ctx.Err()
+}
+
+// lock connects, and asks for all the locks at once. Of two runs that get some each, the one
+// that has the first asks again, and the other gives up.
+func (r *Run) lock(ctx context.Context, machines []spec.Machine) error {
+	const tries = 4
+	failures := make([]error, len(machines))
+	refused := func(err error) bool { return errors.As(err, new(*engine.LockedError)) }
+	for try := range tries {
+		var g errgroup.Group
+		g.SetLimit(r.Forks)
+		for i, m := range machines {
+			if try == 0 || refused(failures[i]) {
+				g.Go(func() error { failures[i] = r.lockOne(ctx, m); return nil })
+			}
+		}
+		_ = g.Wait() // each has its own error
+		i := slices.IndexFunc(failures, refused)
+		if i < 0 {
+			break
+		}
+		hasFirst := false
+		for j, m := range machines[:i] {
+			hasFirst = hasFirst || m.IsCore() && failures[j] == nil
+		}
+		if !hasFirst || try == tries-1 {
+			return failures[i]
+		}
+	}
+	for i, m := range machines {
+		if failures[i] != nil {
+			r.Survey.AddFailed(m, failures[i])
+		}
+	}
+	return nil
+}
+
+func (r *Run) lockOne(ctx context.Context, m spec.Machine) error {
+	if !m.IsCore() {
+		return r.Pool.Conn(m.SSH).Connect(ctx)
+	}
+	lost, err := r.Pool.Conn(m.SSH).Lock(ctx, holder())
+	if err == nil {
+		go r.watchLock(lost)
+	}
+	return err
+}
+
+func (r *Run) watchLock(lost <-chan struct{}) {
+	select {
+	case <-lost:
+		r.lockLost()
+	case <-r.stop:
+	}
+}
+
+// Open surveys the machines, and asks the cluster that they run.
+func (r *Run) Open(ctx context.Context, machines []spec.Machine) error {
+	if err := r.Visit(ctx, machines); err != nil {
+		return err
+	}
+	err := r.Identify()
+	r.Live = r.Survey.Look(ctx)
+	r.ReadVersions(ctx, false)
+	return err
+}
+
+// OpenAll is open for a command that converges each host that it surveys.
+func (r *Run) OpenAll(ctx context.Context, machines []spec.Machine) error {
+	if err := r.Open(ctx, machines); err != nil {
+		return err
+	}
+	r.CountNodes()
+	return nil
+}
+
+// ReportUnreachable fails the hosts that could not be surveyed. One outside the limit only gets a warning.
+func (r *Run) ReportUnreachable() {
+	for _, h := range r.Survey.Hosts() {
+		switch {
+		case h.Reachable():
+		case r.Selects(h.Name):
+			r.Recap.Fail(h.Name, "survey", h.Err)
+		default:
+			r.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
+		}
+	}
+}
+
+func (r *Run) BuildSpec(o spec.Observed) (*spec.Cluster, error) {
+	if err := r.CheckKubernetesDirectories(o.Without); err != nil {
+		return nil, err
+	}
+	c, err := r.Source.Build(o)
+	if err != nil {
+		return nil, err
+	}
+	for _, secret := range c.Secrets {
+		r.Hide(secret)
+	}
+	addresses := map[string][]string{}
+	for _, h := range spec.Surveyed(c.Hosts) {
+		addresses[h.Name] = []string{h.IP.String(), h.AccessIP.String()}
+	}
+	r.UI.KnowAddresses(addresses)
+	r.supply(c)
+	return c, nil
+}
+
+// SteadySpec builds the spec with the versions that the cluster runs.
+func (r *Run) SteadySpec(without []string) (*spec.Cluster, error) {
+	o, err := r.Current(without)
+	if err != nil {
+		return nil, err
+	}
+	return r.BuildSpec(o)
+}
+
+// Query surveys the core hosts of a running cluster, and takes no lock.
+func (s *Session) Query(ctx context.Context) (*Run, error) {
+	r := s.NewRun()
+	if err := r.Open(ctx, r.Machines(spec.Machine.IsCore)); err != nil {
+		return nil, err
+	}
+	if r.Live.API == nil {
+		return nil, r.RequireCluster()
+	}
+	return r, nil
+}
+
+// WaitForStartingServices gives what is starting, as after a reboot or a rollback, a minute before the gates judge it.
+// With nodes, that goes for their readiness too.
+func (r *Run) WaitForStartingServices(ctx context.Context, nodes bool) {
+	const patience = time.Minute
+	why := r.Starting(ctx, nodes)
+	if why == nil || r.DryRun {
+		return
+	}
+	r.Info(fmt.Sprintf("Waiting up to %s, since %v.", patience, why))
+	// If it does not come, the gates say so.
+	_ = r.UnlessInterrupted(ctx, func(gentle context.Context) error {
+		return engine.Await(gentle, "the cluster", patience, func(context.Context) error {
+			_ = r.LookAgain(ctx) // whole, even at the deadline
+			return r.Starting(ctx, nodes)
+		})
+	})
+}

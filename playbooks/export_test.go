@@ -1,0 +1,31 @@
+package playbooks
+
+import (
+	"context"
+
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/run"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+)
+
+// The tests are a package of their own, since they also build the graphs of upgrade, which imports this one.
+var (
+	ChangesSettings   = changesSettings
+	ClusterGraph      = clusterGraph
+	DescribeReset     = describeReset
+	InstallTags       = installTags
+	HostsToTakeOver   = hostsToTakeOver
+	IsNew             = isNew
+	PrepareNewCluster = prepareNewCluster
+	RenewalBuilder    = renewalBuilder
+	Renewers          = renewers
+	Resize            = resize
+	Stages            = stages
+	Teardown          = teardown
+)
+
+// RemovalGraph is that of `spray remove-node` for one host.
+func RemovalGraph(ctx context.Context, r *run.Run, h *survey.Host) (*graph.Builder, error) {
+	return removalGraph(ctx, r, []*leaver{{Machine: h.Machine, node: h.IsNode(), member: r.MemberOf(h.Machine), reset: h.Reachable()}}, spec.Removal{})
+}

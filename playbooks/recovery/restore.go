@@ -1,0 +1,144 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/util/cert"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/backup"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/run"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/roles/controlplane"
+	"github.com/spray/spray/roles/etcd"
+)
+
+var (
+	gateHash       = graph.NewGate("snapshot-hash")
+	gateOrigin     = graph.NewGate("snapshot-origin")
+	gateEncryption = graph.NewGate("snapshot-encryption")
+)
+
+// Restore brings the cluster back to a backup, or to a plain snapshot. dead are hosts that the operator has made sure are off.
+func Restore(ctx context.Context, s *run.Session, file string, dead []string) (*engine.Recap, error) {
+	from, err := backup.Open(file)
+	if err != nil {
+		return &engine.Recap{DryRun: s.DryRun}, spec.Usage(err)
+	}
+	defer from.Close()
+	if !from.Hashed && !s.Skips(gateHash) {
+		return &engine.Recap{DryRun: s.DryRun}, spec.Usage(fmt.Errorf("%s does not end with a hash: it is cut short, or a copy of a member's own database, "+
+			"in which damage can go unseen (to go on regardless: --skip-gate %s)", file, gateHash))
+	}
+	return revive(ctx, s, "etcd restore", recovery{dead: dead, from: from, encryption: from.Encryption}, func(ctx context.Context, v *recovery) error {
+		c, err := v.restoreSpec(ctx, file)
+		if err != nil {
+			return err
+		}
+		rebuild, seed, err := v.chooseSeed(ctx, c)
+		if err != nil {
+			return err
+		}
+		what := []string{playbooks.DescribeBackup(file, from) + ".", "Restoring it undoes every change to the cluster since then."}
+		if err := v.prepare(ctx, c, what...); err != nil {
+			return err
+		}
+		var built etcd.Built
+		if err := v.buildData(ctx, seed, rebuild.Upload(seed, from.Reader, from.Hashed, &built), &built); err != nil {
+			return err
+		}
+		if err := v.halt(ctx, c); err != nil {
+			return err
+		}
+		return v.replace(ctx, c, rebuild, seed)
+	})
+}
+
+// restoreSpec checks that the backup suits the hosts, and returns the spec that runs it.
+func (v *recovery) restoreSpec(ctx context.Context, file string) (*spec.Cluster, error) {
+	from := v.from
+	if err := errors.Join(v.checkOrigin(), v.checkEncryption(ctx)); err != nil {
+		return nil, spec.Usage(fmt.Errorf("%s: %w", file, err))
+	}
+	// What the data was written for must not change, whatever the hosts run now.
+	s := &v.record.Settings
+	s.Name, s.DNSDomain = cmp.Or(from.Name, s.Name), cmp.Or(from.DNSDomain, s.DNSDomain)
+	s.Services, s.Pods = cmp.Or(from.Services, s.Services), cmp.Or(from.Pods, s.Pods)
+	c, err := v.firstSpec(from.Kubernetes)
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range c.EtcdHosts() {
+		if err := etcd.QuotaHolds(h, from.Size); err != nil {
+			return nil, spec.Usage(err)
+		}
+	}
+	older := func(a, b release.Version) bool { return !a.AtLeast(b.Major, b.Minor) }
+	switch kubernetes := v.record.Kubernetes; {
+	case older(kubernetes, from.Kubernetes):
+		return nil, spec.Usage(fmt.Errorf("%s is of Kubernetes %s, and %s may not read its objects; upgrade the cluster first, or restore onto blank hosts with `kube_version: %s`",
+			file, from.Kubernetes, kubernetes, from.Kubernetes.Bare()))
+	case older(v.record.Etcd, from.Etcd):
+		return nil, spec.Usage(fmt.Errorf("%s is of etcd %s, which %s cannot read; upgrade the cluster first, or restore onto blank hosts with an etcd_version of that line",
+			file, from.Etcd.Line(), v.record.Etcd.Bare()))
+	case !from.Kubernetes.IsZero() && !kubernetes.SameLine(from.Kubernetes):
+		v.Warn(fmt.Sprintf("%s is of Kubernetes %s, and will run under %s: a restore downgrades no host", file, from.Kubernetes, kubernetes))
+	}
+	return c, nil
+}
+
+// checkOrigin refuses a snapshot that was written under another authority.
+func (v *recovery) checkOrigin() error {
+	if v.Skips(gateOrigin) {
+		return nil
+	}
+	if !v.from.HasObjects {
+		return fmt.Errorf("it holds no Kubernetes cluster (to go on regardless: --skip-gate %s)", gateOrigin)
+	}
+	written, _ := cert.ParseCertsPEM(v.from.Authorities) // none, if they are unknown
+	own, _ := cert.ParseCertsPEM(v.Survey.Keys.Cluster.Cert)
+	for _, authority := range written {
+		if len(own) > 0 && slices.Equal(authority.RawSubjectPublicKeyInfo, own[0].RawSubjectPublicKeyInfo) {
+			return nil
+		}
+	}
+	// A backup that has the keys has been compared by them.
+	if len(written) == 0 || len(v.from.Keys.Cluster.Cert) > 0 {
+		return nil
+	}
+	return fmt.Errorf("it is of a cluster with another authority, whose service account tokens will not work here (to go on regardless: --skip-gate %s)", gateOrigin)
+}
+
+func (v *recovery) checkEncryption(ctx context.Context) (err error) {
+	configuration := v.from.Encryption
+	if configuration == nil {
+		configuration, err = controlplane.EncryptionFor(ctx, v.Run.State, v.from.Snapshot)
+	}
+	if lacking := v.from.Undecryptable(configuration); err == nil && len(lacking) > 0 && !v.Skips(gateEncryption) {
+		return fmt.Errorf("its objects are encrypted with %s, which neither it nor a control plane has; put that cluster's %s in a control plane's certificate directory "+
+			"(if your own encryption-provider-config has the key: --skip-gate %s)", strings.Join(lacking, ", "), backup.EncryptionName, gateEncryption)
+	}
+	return err
+}
+
+// chooseSeed picks the first etcd host that has room.
+func (v *recovery) chooseSeed(ctx context.Context, c *spec.Cluster) (etcd.Rebuild, *spec.Host, error) {
+	var problems []error
+	rebuild := v.rebuild(c)
+	for _, h := range c.EtcdHosts() {
+		err := rebuild.Room(ctx, v.Survey.Host(h.Name).Target, h, v.from.Size)
+		if err == nil {
+			return rebuild, h, nil
+		}
+		problems = append(problems, err)
+	}
+	return rebuild, nil, errors.Join(problems...)
+}

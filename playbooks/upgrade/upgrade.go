@@ -1,0 +1,389 @@
+// Package upgrade walks a cluster from version to version. Each hop is a graph, and all are checked before the first begins.
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/health"
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/run"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/roles"
+	"github.com/spray/spray/roles/certs"
+	"github.com/spray/spray/roles/controlplane"
+	"github.com/spray/spray/roles/dns"
+	"github.com/spray/spray/roles/download"
+	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/hooks"
+	"github.com/spray/spray/roles/kubelet"
+	"github.com/spray/spray/roles/kubeproxy"
+	"github.com/spray/spray/roles/leftovers"
+	"github.com/spray/spray/roles/node"
+	"github.com/spray/spray/roles/preflight"
+	"github.com/spray/spray/roles/preinstall"
+	"github.com/spray/spray/roles/runtime"
+	"github.com/spray/spray/roles/traffic"
+)
+
+// checkers lists the roles that have gates.
+var checkers = []graph.Checker{etcd.Role{}, controlplane.Role{}, node.Role{}, download.Role{}, kubelet.Role{}}
+
+// upgraders lists the roles of a hop, in the order of its stages.
+var upgraders = []graph.Upgrader{
+	preinstall.Role{},
+	download.Role{},
+	etcd.Role{},
+	controlplane.Role{},
+	node.Role{},
+	leftovers.Role{},
+	roles.Network,
+	dns.Role{},
+	roles.Addons,
+	kubeproxy.Role{},
+	traffic.Role{},
+}
+
+// hopGates returns the supplies' gates for all hops together.
+func hopGates(r *run.Run, hops []*graph.Hop) ([]engine.Node, error) {
+	first, last := hops[0], hops[len(hops)-1]
+	var nodes []engine.Node
+	r.Supplies.Remedy = fmt.Sprintf(" --from %s --to %s", first.From.Bare(), last.To.Bare())
+	for _, h := range hops {
+		if !slices.ContainsFunc(h.Cluster.Hosts, func(h *spec.Host) bool { return h.Downloads.Supply != nil }) {
+			continue
+		}
+		own, err := HopGraph(r, h)
+		if err != nil {
+			return nil, err
+		}
+		if nodes = append(nodes, own...); h != last && h.From != h.To {
+			r.Supplies.Remedy += " --via " + h.To.Bare()
+		}
+	}
+	var etcd, runtime release.Version
+	for _, v := range r.Versions {
+		etcd, runtime = release.Older(etcd, v.Etcd), release.Older(runtime, v.Containerd)
+	}
+	if !etcd.IsZero() {
+		r.Supplies.Remedy += " --from-etcd " + etcd.Bare()
+	}
+	if !runtime.IsZero() {
+		r.Supplies.Remedy += " --from-containerd " + runtime.Bare()
+	}
+	return r.SupplyGates(nodes), nil
+}
+
+// showUpgradeTakeover names what an upgrade changes besides versions. Its dry run ends with a list
+// of its own, to which this adds the static pods: only the next kubeadm could render those.
+func showUpgradeTakeover(ctx context.Context, r *run.Run) error {
+	changes, err := playbooks.TakeoverChanges(ctx, r)
+	if !r.DryRun {
+		r.UI.Outlook(changes)
+		return err
+	}
+	r.UI.Foresee(slices.DeleteFunc(changes, func(e engine.Event) bool {
+		return !slices.Contains([]graph.Milestone{graph.APIServerUp, graph.ControllerManagerUp, graph.SchedulerUp}, graph.Milestone(e.Step))
+	}))
+	return err
+}
+
+// checkHops runs every gate, for all hops, and reports all that fail at once. Nothing has changed by then.
+func checkHops(ctx context.Context, r *run.Run, hops []*graph.Hop) error {
+	gates, err := GateGraph(r, hops)
+	if err != nil {
+		return err
+	}
+	if err := r.Execute(ctx, gates, r.Options()); err != nil {
+		r.Info("The upgrade has not begun, and nothing was changed.")
+		return err
+	}
+	return nil
+}
+
+// pullAhead has one control plane pull the images of the later hops. Only a pull shows
+// that a registry, through the host's mirrors and logins, really gives an image. A supply's gate has asked already.
+func pullAhead(ctx context.Context, r *run.Run, hops []*graph.Hop) error {
+	var pull []string
+	host := r.Members(hops[0].Cluster.ControlPlanes())[0]
+	for _, h := range hops[1:] {
+		b, err := r.NewGraph(h.Cluster)
+		if err != nil {
+			return err
+		}
+		s := b.Supplies(h.Cluster.Host(host.Name))
+		pull = slices.Concat(pull, s.First, s.Managers, s.Daemons)
+		if dns.Of(h.Cluster).CoreDNS {
+			pull = append(pull, h.Cluster.Images.CoreDNS)
+		}
+	}
+	if len(pull) == 0 || r.Skips(graph.DownloadsGate) || !r.Selects(host.Name) || host.IsSentImages() {
+		return nil
+	}
+	slices.Sort(pull)
+	return r.Execute(ctx, []engine.Node{{Name: "upgrade/images", Host: host.Name, Steps: graph.Do(runtime.Pull(host, slices.Compact(pull)...))}}, r.Options())
+}
+
+// Run walks the cluster to a version, one minor at a time. Every hop is checked before the first begins.
+func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.Recap, error) {
+	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
+		if err := r.Whole("upgrade"); err != nil {
+			return err
+		}
+		err := r.OpenAll(ctx, r.Source.Machines())
+		r.ReportUnreachable()
+		if err := cmp.Or(err, r.RequireCluster(), r.RequireCore()); err != nil {
+			return err
+		}
+		if r.Recap.Err() != nil {
+			return errors.New("an upgrade needs every host; bring it back, leave it out with --limit, or take it out with `spray remove-node`")
+		}
+		if err := r.CheckEtcdDirectories(); err != nil {
+			return err
+		}
+		if err := playbooks.MendEtcd(ctx, r); err != nil {
+			return err
+		}
+		if err := recoverInterrupted(ctx, r.State); err != nil {
+			return err
+		}
+		r.WaitForStartingServices(ctx, !r.Skips(graph.NodesGate))
+		r.ReadVersions(ctx, true)
+		plan, err := release.Upgrade(StateOf(r.State), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit})
+		if err != nil {
+			return spec.Usage(err)
+		}
+		usedV2, err := etcd.UsedV2(ctx, r.State, plan)
+		if err != nil {
+			return err
+		}
+		hops, err := SpecifyHops(r, plan, usedV2)
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(preflight.CheckChanges(r.State, hops[0].Cluster), showPlan(r, plan, hops)); err != nil {
+			return err
+		}
+		if err := checkHops(ctx, r, hops); err != nil {
+			return err
+		}
+		if usedV2 {
+			r.Info("etcd's v2 API ends with this upgrade. Each member first restarts on its old version to clear v2 from its log.")
+		}
+		if takeover := playbooks.DescribeTakeover(r.State, r.Inherited(hops[0].Cluster)); len(plan.Hops) > 0 || len(takeover) > 0 {
+			if len(takeover) > 0 {
+				if err := showUpgradeTakeover(ctx, r); err != nil {
+					return err
+				}
+			}
+			if err := r.Confirm(false, append(takeover, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To))...); err != nil {
+				return err
+			}
+		}
+		if err := pullAhead(ctx, r, hops); err != nil {
+			return err
+		}
+		for _, h := range hops {
+			if err := takeHop(ctx, r, h); err != nil || r.DryRun { // later hops cannot be planned before this one is real
+				return err
+			}
+		}
+		if r.Source.Pins().Kubernetes != plan.To || versionFromCommandLine(r.State) {
+			r.Info(fmt.Sprintf("The control plane runs %s. Write `kube_version: %s` in the inventory.", plan.To, plan.To.Bare()))
+		}
+		return nil
+	})
+}
+
+// recoverInterrupted refuses a host that has yet to take one of its roles, and lets an API server come back that an interrupted run was replacing.
+func recoverInterrupted(ctx context.Context, r *survey.State) error {
+	for _, h := range r.Survey.Reachable(func(h *survey.Host) bool { return h.Joined || h.EtcdData }) {
+		if h.APIServer == nil && h.RanControlPlane() {
+			return certs.LostManifest(h)
+		}
+		if h.EtcdMember && !h.EtcdData || h.ControlPlane && h.APIServer == nil {
+			return fmt.Errorf("%s has not taken all of its roles; run `spray scale` first", h.Name)
+		}
+	}
+	if r.Live.APIErr == nil || r.DryRun {
+		return nil
+	}
+	for _, h := range r.Survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane }) {
+		if err := steps.RollBackUnconfirmed(ctx, h.Target); err != nil {
+			return err
+		}
+	}
+	// If it does not come, the gates say why.
+	_ = engine.Await(ctx, "the API", time.Minute, func(ctx context.Context) error { return r.LookAgain(ctx) })
+	return ctx.Err()
+}
+
+func versionFromCommandLine(r *survey.State) bool {
+	_, commandLine := r.Source.KubeVersionOrigin()
+	return commandLine
+}
+
+// StateOf is what really runs, for the planner. Nodes that were not surveyed count too: they bound the skew.
+func StateOf(r *survey.State) release.State {
+	state := release.State{KubeProxy: r.Live.KubeProxy, CoreDNS: r.Live.CoreDNS}
+	seen := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(r.Versions)) {
+		state.Hosts, seen[r.Survey.Host(name).NodeName] = append(state.Hosts, r.Versions[name]), true
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Live.Nodes)) {
+		if kubelet, err := release.ParseVersion(r.Live.Nodes[name].Status.NodeInfo.KubeletVersion); err == nil && !seen[name] {
+			state.Hosts = append(state.Hosts, release.Host{Name: name, Kubelet: kubelet})
+		}
+	}
+	return state
+}
+
+// SpecifyHops builds every spec of every hop, so that a setting which a later version rejects stops the plan.
+// With nothing to move there is still one hop: it finishes whatever an interrupted run left at its very end.
+func SpecifyHops(r *run.Run, plan release.Plan, usedV2 bool) ([]*graph.Hop, error) {
+	if len(plan.Hops) == 0 {
+		c, err := r.SteadySpec(nil)
+		if err != nil {
+			return nil, err
+		}
+		return []*graph.Hop{{Hop: release.Hop{From: plan.To, To: plan.To, Components: c.Release.Components}, Cluster: c}}, nil
+	}
+	var hops []*graph.Hop
+	for _, planned := range plan.Hops {
+		h := &graph.Hop{Hop: planned, AtEtcd: map[release.Version]*spec.Cluster{}, AtRuntime: map[release.Version]*spec.Cluster{}, Node: map[string]release.Node{}}
+		h.EtcdRuns = map[string]release.Version{}
+		for name, v := range r.Versions {
+			h.EtcdRuns[name] = v.Etcd
+		}
+		var err error
+		build := func(edit func(*release.Components)) *spec.Cluster {
+			components := h.Components
+			edit(&components)
+			c, problem := r.BuildSpec(r.Observed(components, nil))
+			err = cmp.Or(err, problem)
+			return c
+		}
+		h.Cluster = build(func(*release.Components) {})
+		// A member that runs the new version, but was never confirmed in it, takes its last step again. So does an inherited one.
+		unconfirmed := r.Survey.Reachable(func(has *survey.Host) bool { return has.EtcdData && r.AtWork(has, "etcd") || has.Inherited("etcd") })
+		if len(hops) == 0 && len(h.EtcdSteps) == 0 && len(unconfirmed) > 0 {
+			h.EtcdSteps = []release.Version{h.Components.Etcd}
+		}
+		if usedV2 {
+			etcd.PlanV2Clearing(r.State, h, hops)
+		}
+		for _, v := range h.EtcdSteps {
+			h.AtEtcd[v] = build(func(c *release.Components) { c.Etcd = v })
+		}
+		for _, n := range h.Nodes {
+			// A node that an interrupted run has left cordoned may not have passed its checks.
+			if has := r.Survey.Host(n.Name); len(hops) == 0 && has != nil && n.Kubelet == h.To && r.Selects(n.Name) {
+				node := r.Live.Nodes[has.NodeName]
+				n.KubeletMoves = n.KubeletMoves || node != nil && kube.CordonedBySpray(node)
+			}
+			h.Node[n.Name] = n
+			for _, v := range append(slices.Clone(n.ContainerdSteps), n.Containerd) {
+				if n.Moves() && !v.IsZero() && h.AtRuntime[v] == nil {
+					h.AtRuntime[v] = build(func(c *release.Components) { c.Containerd = v })
+				}
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("at %s: %w", h.To, err)
+		}
+		hops = append(hops, h)
+	}
+	return hops, nil
+}
+
+// takeHop runs a hop's graph, and then looks for itself whether everything runs the new version.
+func takeHop(ctx context.Context, r *run.Run, h *graph.Hop) error {
+	if h.From != h.To {
+		r.Info(fmt.Sprintf("Upgrading from %s to %s.", h.From, h.To))
+	}
+	if err := hooks.ReadMarks(ctx, r.State, h); err != nil {
+		return err
+	}
+	nodes, err := HopGraph(r, h)
+	if err != nil {
+		return err
+	}
+	if err := r.Perform(ctx, nodes, r.Options()); err != nil || r.DryRun {
+		return err
+	}
+	return engine.Await(ctx, "every component to run its new version", time.Minute, func(ctx context.Context) error {
+		return cmp.Or(r.LookAgain(ctx), Arrived(h, r))
+	})
+}
+
+// Arrived names whatever the hop was to move, and does not run the new version.
+func Arrived(h *graph.Hop, r *run.Run) error {
+	var behind []string
+	check := func(host, component string, runs, want release.Version) {
+		if runs != want {
+			behind = append(behind, fmt.Sprintf("the %s of %s runs %s, not %s", component, host, cmp.Or(health.VersionText(runs), "nothing"), want))
+		}
+	}
+	for _, host := range r.Members(h.Cluster.Hosts) {
+		v, n := r.Versions[host.Name], h.Node[host.Name]
+		if slices.Contains(h.ControlPlanes, host.Name) {
+			check(host.Name, "API server", r.Live.APIServers[host.Name], h.To)
+			check(host.Name, "controller manager", cmp.Or(v.ControllerManager, h.To), h.To)
+			check(host.Name, "scheduler", cmp.Or(v.Scheduler, h.To), h.To)
+		}
+		if host.EtcdMember && len(h.EtcdSteps) > 0 {
+			check(host.Name, "etcd", v.Etcd, h.Components.Etcd)
+		}
+		if n.KubeletMoves {
+			check(host.Name, "kubelet", v.Kubelet, n.Kubelet)
+		}
+		if len(n.ContainerdSteps) > 0 {
+			check(host.Name, "containerd", v.Containerd, n.Containerd)
+		}
+	}
+	if len(behind) > 0 {
+		return errors.New(strings.Join(behind, "; "))
+	}
+	return nil
+}
+
+// GateGraph returns the gates of all hops.
+func GateGraph(r *run.Run, hops []*graph.Hop) ([]engine.Node, error) {
+	last := hops[len(hops)-1].Cluster
+	g, err := r.NewGraph(last)
+	if err != nil {
+		return nil, err
+	}
+	for _, role := range checkers {
+		role.CheckUpgrade(g, hops)
+	}
+	// The host checks depend on the version only through limits that tighten, so the last hop's stand for all.
+	hosts := preflight.Nodes(last, preflight.Options{Hosts: g.Chosen(last.Hosts), Serving: preflight.Installed, Skip: r.Skips})
+	supplied, err := hopGates(r, hops)
+	return slices.Concat(g.Build(), hosts, supplied), err
+}
+
+// HopGraph returns the graph of one hop.
+func HopGraph(r *run.Run, h *graph.Hop) ([]engine.Node, error) {
+	g, err := r.NewGraph(h.Cluster)
+	if h.Before = nil; err == nil && dns.MustMountUpstreams(h.Cluster, r.Live.Settings) {
+		h.Before, err = r.SteadySpec(nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	g.Upgrade(h, upgraders...)
+	return g.Build(), nil
+}

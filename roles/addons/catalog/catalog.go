@@ -1,0 +1,40 @@
+// Package catalog has the add-ons that spray knows, each in a file of its own.
+package catalog
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// onControlPlanes lets a pod run on a control plane that takes no workloads.
+func onControlPlanes() []corev1.Toleration {
+	return []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
+}
+
+// amounts leaves out what is empty.
+func amounts(cpu, memory string) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	for name, amount := range map[corev1.ResourceName]string{corev1.ResourceCPU: cpu, corev1.ResourceMemory: memory} {
+		if q, err := resource.ParseQuantity(amount); err == nil {
+			list[name] = q
+		}
+	}
+	return list
+}
+
+// placement says where a workload's pods may run. What is nil stays as the publisher has it.
+type placement struct {
+	selector    map[string]string
+	tolerations []corev1.Toleration
+	affinity    *corev1.Affinity
+}
+
+func (p placement) apply(pod *corev1.PodSpec) {
+	if p.selector != nil {
+		pod.NodeSelector = p.selector
+	}
+	pod.Tolerations = append(pod.Tolerations, p.tolerations...)
+	pod.Affinity = cmp.Or(p.affinity, pod.Affinity)
+}

@@ -1,0 +1,159 @@
+package catalog
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
+)
+
+// Ingress is ingress-nginx.
+var Ingress = addons.Builtin{Publication: ingressFiles, On: ingressOn.Get, Describe: ingressNginx}
+
+var (
+	ingressOn    = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_enabled", "false", "Install ingress-nginx, which its makers have retired.")
+	ingressFiles = addons.Publish("ingress-nginx", "ingress_nginx", spec.RawGitHubURL, addons.Fits{31: "1.15.1", 29: "1.13.3", 26: "1.11.8", 25: "1.9.6", 23: "1.6.4"},
+		"kubernetes/ingress-nginx/controller-%s/deploy/static/provider/cloud/deploy.yaml")
+	ingressImage   = addons.DeclareImage("ingress_nginx_controller", spec.KubeRepo, "ingress-nginx/controller")
+	ingressCertgen = addons.DeclareImage("ingress_nginx_kube_webhook_certgen", spec.KubeRepo, "ingress-nginx/kube-webhook-certgen")
+
+	ingressNamespace   = vars.Declare(spec.AddonVars, vars.NamespaceName, "ingress_nginx_namespace", "ingress-nginx", "Where it runs.")
+	ingressSelector    = vars.Declare(spec.AddonVars, vars.Labels, "ingress_nginx_nodeselector", "", "It runs on each node that matches.")
+	ingressTolerations = vars.Declare(spec.AddonVars, vars.Tolerations, "ingress_nginx_tolerations", "", "Likewise.")
+	ingressHostNetwork = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_host_network", "false", "Run it on the hosts' network, with no Service.")
+	ingressHTTP        = vars.Declare(spec.AddonVars, vars.Port, "ingress_nginx_insecure_port", "80", "The port on each of those nodes.")
+	ingressHTTPS       = vars.Declare(spec.AddonVars, vars.Port, "ingress_nginx_secure_port", "443", "Likewise.")
+	ingressServiceType = vars.Declare(spec.AddonVars, vars.OneOf("LoadBalancer", "NodePort", "ClusterIP"), "ingress_nginx_service_type", "LoadBalancer", "Of the Service `ingress-nginx`.")
+	ingressAnnotations = vars.Declare(spec.AddonVars, textMap, "ingress_nginx_service_annotations", "", "Likewise.")
+	ingressNodeHTTP    = vars.Declare(spec.AddonVars, vars.Port, "ingress_nginx_service_nodeport_http", "", "Likewise.")
+	ingressNodeHTTPS   = vars.Declare(spec.AddonVars, vars.Port, "ingress_nginx_service_nodeport_https", "", "Likewise.")
+	ingressAddress     = vars.Declare(spec.AddonVars, vars.Argument, "ingress_publish_status_address", "", "The address that each Ingress shows. Else the Service's, or the nodes'.")
+	ingressClass       = vars.Declare(spec.AddonVars, vars.ObjectName, "ingress_nginx_class", "nginx", "The IngressClass's name.")
+	ingressDefault     = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_default", "false", "Make it the default class.")
+	ingressClassless   = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_without_class", "true", "Also serve an Ingress that names no class.")
+	ingressConfig      = vars.Declare(spec.AddonVars, textMap, "ingress_nginx_configmap", "", "nginx's settings.")
+	ingressTCP         = vars.Declare(spec.AddonVars, portMap, "ingress_nginx_configmap_tcp_services", "", "Further ports, each to `namespace/service:port`.")
+	ingressUDP         = vars.Declare(spec.AddonVars, portMap, "ingress_nginx_configmap_udp_services", "", "Likewise.")
+	ingressArgs        = vars.Declare(spec.AddonVars, vars.Arguments, "ingress_nginx_extra_args", "", "Of the controller.").OnCommandLine()
+	ingressGrace       = vars.Declare(spec.AddonVars, vars.Count, "ingress_nginx_termination_grace_period_seconds", "300", "How long a pod may drain its connections.")
+	ingressWebhook     = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_webhook_enabled", "false", "Have each Ingress checked before the API takes it.")
+
+	textMap = vars.MapOf("a map of text", vars.Text, vars.Verbatim)
+	portMap = vars.MapOf("a map of port to service", vars.Matching("a port", `[1-9]\d{0,4}`), vars.Word)
+)
+
+// ingressNginx turns the publisher's Deployment into what Kubespray's variables describe: a DaemonSet on the nodes' ports.
+func ingressNginx(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addon, bool) {
+	const name, controller = "ingress-nginx", "ingress-nginx-controller"
+	r.Warn("ingress-nginx was retired in March 2026, and gets no more security fixes", "plan a move to another controller", ingressOn)
+	namespace, class, isDefault, webhook := ingressNamespace.Get(r), ingressClass.Get(r), ingressDefault.Get(r), ingressWebhook.Get(r)
+	hostNetwork, grace, place := ingressHostNetwork.Get(r), int64(ingressGrace.Get(r)), placement{selector: ingressSelector.Get(r), tolerations: ingressTolerations.Get(r)}
+	configs := map[string]map[string]string{name: ingressConfig.Get(r), "tcp-services": ingressTCP.Get(r), "udp-services": ingressUDP.Get(r)}
+	certgen, certgenTag := addon.ImageName(ingressCertgen.Get(r, "none")), ingressCertgen.Tag.Get(r)
+	container, service := ingressContainer(r, v), ingressService(r)
+
+	return addon.Addon{Namespace: namespace, Signs: []string{name + "/controller", name + "/controller-chroot", "nginx-ingress-controller"}, Adjust: func(o *addon.Objects) {
+		o.Move(name, namespace)
+		o.Each(func(object *addon.Object) bool { return webhook || !strings.Contains(object.GetName(), "admission") })
+		o.Images("kube-webhook-certgen", func(published string) string {
+			published, _, _ = strings.Cut(published, "@")
+			return certgen + vars.If(certgenTag == "", published[len(addon.ImageName(published)):], ":"+certgenTag)
+		})
+		o.Remove("ConfigMap", controller)
+		for _, config := range []string{name, "tcp-services", "udp-services"} {
+			addon.Put(o, addon.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: config}, corev1.ConfigMap{Data: configs[config]})
+		}
+		addon.Set(o, "IngressClass", "nginx", strconv.FormatBool(isDefault), "metadata", "annotations", "ingressclass.kubernetes.io/is-default-class")
+		addon.Set(o, "IngressClass", "nginx", class, "metadata", "name")
+		if addon.Edit(o, "Service", controller, service); hostNetwork {
+			o.Remove("Service", name)
+		}
+
+		o.Container(controller, "controller", container)
+		o.Pod(controller, func(pod *corev1.PodSpec) {
+			place.apply(pod)
+			if pod.TerminationGracePeriodSeconds = &grace; hostNetwork {
+				pod.HostNetwork, pod.DNSPolicy = true, corev1.DNSClusterFirstWithHostNet
+			}
+			if !webhook { // its one volume holds the webhook's certificate
+				pod.Volumes, pod.Containers[0].VolumeMounts = nil, nil
+			}
+		})
+		addon.Edit(o, "Deployment", controller, func(d *appsv1.DaemonSet) { d.Kind = "DaemonSet" })
+	}}, true
+}
+
+// ingressPorts returns the further ports that nginx passes on.
+func ingressPorts(r *spec.Reader) (ports []corev1.ContainerPort) {
+	for _, v := range []*vars.Variable[map[string]string]{ingressTCP, ingressUDP} {
+		protocol := vars.If(v == ingressTCP, "tcp", "udp")
+		for _, written := range slices.Sorted(maps.Keys(v.Get(r))) {
+			n, _ := strconv.Atoi(written) // its kind has checked it
+			ports = append(ports, corev1.ContainerPort{Name: protocol + "-port-" + written, ContainerPort: int32(n), HostPort: int32(n), Protocol: corev1.Protocol(strings.ToUpper(protocol))})
+		}
+	}
+	return ports
+}
+
+func ingressContainer(r *spec.Reader, v release.Version) func(*corev1.Container) {
+	image, args, webhook, hostNetwork := ingressImage.Get(r, v.String()), ingressArgs.Get(r), ingressWebhook.Get(r), ingressHostNetwork.Get(r)
+	http, https := int32(ingressHTTP.Get(r)), int32(ingressHTTPS.Get(r))
+	ports := append([]corev1.ContainerPort{
+		{Name: "http", ContainerPort: vars.If(hostNetwork, http, 80), HostPort: http}, {Name: "https", ContainerPort: vars.If(hostNetwork, https, 443), HostPort: https},
+	}, ingressPorts(r)...)
+	flags := [][2]string{
+		{"configmap", "$(POD_NAMESPACE)/ingress-nginx"}, {"tcp-services-configmap", "$(POD_NAMESPACE)/tcp-services"}, {"udp-services-configmap", "$(POD_NAMESPACE)/udp-services"},
+		{"ingress-class", ingressClass.Get(r)}, {"watch-ingress-without-class", strconv.FormatBool(ingressClassless.Get(r))},
+		{"http-port", strconv.Itoa(int(ports[0].ContainerPort))}, {"https-port", strconv.Itoa(int(ports[1].ContainerPort))},
+	}
+	// It refuses to start with two sources of its address.
+	switch address := ingressAddress.Get(r); {
+	case address != "":
+		flags = append(flags, [2]string{"publish-status-address", address})
+	case strings.Contains(strings.Join(args, " "), "--publish-s"):
+	case hostNetwork || ingressServiceType.Get(r) != "LoadBalancer":
+		flags = append(flags, [2]string{"report-node-internal-ip-address", "true"})
+	default:
+		flags = append(flags, [2]string{"publish-service", "$(POD_NAMESPACE)/ingress-nginx"})
+	}
+	return func(c *corev1.Container) {
+		c.Image, c.Ports = image, slices.Clone(ports)
+		if addon.UnsetFlag(c, "publish-service"); webhook {
+			c.Ports = append(c.Ports, corev1.ContainerPort{Name: "webhook", ContainerPort: 8443})
+		} else {
+			for _, flag := range []string{"", "-certificate", "-key"} {
+				addon.UnsetFlag(c, "validating-webhook"+flag)
+			}
+		}
+		for _, flag := range flags {
+			addon.SetFlag(c, flag[0], flag[1])
+		}
+		c.Args = append(c.Args, args...)
+	}
+}
+
+// ingressService gives the Service Kubespray's name, so that adopting its copy keeps the address.
+func ingressService(r *spec.Reader) func(*corev1.Service) {
+	kind, annotations, more := ingressServiceType.Get(r), ingressAnnotations.Get(r), ingressPorts(r)
+	nodePorts := map[string]int{"http": ingressNodeHTTP.Get(r), "https": ingressNodeHTTPS.Get(r)}
+	return func(s *corev1.Service) {
+		s.Name, s.Annotations, s.Spec.Type = "ingress-nginx", annotations, corev1.ServiceType(kind)
+		s.Spec.ExternalTrafficPolicy = ""
+		for i, p := range s.Spec.Ports {
+			s.Spec.Ports[i].NodePort = vars.If(kind == "ClusterIP", 0, int32(nodePorts[p.Name]))
+		}
+		for _, p := range more {
+			s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: p.Name, Port: p.ContainerPort, TargetPort: intstr.FromString(p.Name), Protocol: p.Protocol})
+		}
+	}
+}

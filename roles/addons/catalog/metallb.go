@@ -1,0 +1,239 @@
+package catalog
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
+)
+
+// MetalLB is MetalLB.
+var MetalLB = addons.Builtin{Publication: metalLBFiles, On: metalLBOn.Get, Describe: metalLB}
+
+var (
+	metalLBOn    = vars.Declare(spec.AddonVars, vars.Boolean, "metallb_enabled", "false", "Install MetalLB, which gives addresses to Services of the type LoadBalancer.")
+	metalLBFiles = addons.Publish("metallb", "metallb", spec.RawGitHubURL, addons.Fits{29: "0.16.1", 22: "0.14.9"}, "metallb/metallb/%s/config/manifests/metallb-native.yaml")
+
+	metalLBController = addons.DeclareImage("metallb_controller", spec.QuayRepo, "metallb/controller")
+	metalLBSpeaker    = addons.DeclareImage("metallb_speaker", spec.QuayRepo, "metallb/speaker")
+	metalLBTag        = vars.Declare(spec.AddonVars, vars.ImageTag, "metallb_image_tag", "", "Of both images.")
+
+	metalLBNamespace = vars.Declare(spec.AddonVars, vars.NamespaceName, "metallb_namespace", "metallb-system", "Where it runs.")
+	metalLBSpeaks    = vars.Declare(spec.AddonVars, vars.Boolean, "metallb_speaker_enabled", "true", "Off, something else must announce the addresses.")
+	metalLBClass     = vars.Declare(spec.AddonVars, vars.Word, "metallb_loadbalancer_class", "", "Serve only the Services of this class.")
+	metalLBLog       = vars.Declare(spec.AddonVars, vars.OneOf("all", "debug", "info", "warn", "error", "none"), "metallb_log_level", "info", "How much it logs.")
+	metalLBSettings  = vars.Declare(spec.AddonVars, metalLBConfigs, "metallb_config", "", "See [add-ons](addons.md#metallb).").Hidden()
+
+	metalLBRange    = vars.Declare(spec.AddonVars, addressRanges, "metallb_ip_range", "", "The older way to give one pool.")
+	metalLBPoolName = vars.Declare(spec.AddonVars, vars.ObjectName, "metallb_pool_name", "loadbalanced", "Of that pool.")
+	metalLBProtocol = vars.Declare(spec.AddonVars, vars.OneOf("layer2", "bgp"), "metallb_protocol", "layer2", "Likewise.")
+	metalLBAssign   = vars.Declare(spec.AddonVars, vars.Boolean, "metallb_auto_assign", "true", "Likewise, and the default of every pool.")
+	metalLBAvoid    = vars.Declare(spec.AddonVars, vars.Boolean, "metallb_avoid_buggy_ips", "false", "Likewise.")
+)
+
+type metalLBConfig struct {
+	pools               map[string]metalLBPool
+	layer2              []string
+	layer3              metalLBRouting
+	speaker, controller metalLBPods
+}
+
+type metalLBPods struct {
+	placement
+	replicas int
+}
+
+type metalLBPool struct {
+	Addresses     []string `json:"addresses"`
+	AutoAssign    *bool    `json:"autoAssign"`
+	AvoidBuggyIPs *bool    `json:"avoidBuggyIPs"`
+}
+
+type metalLBRouting struct {
+	defaults    metalLBPeer
+	communities map[string]string
+	peers       map[string]metalLBPeer
+}
+
+type metalLBPeer struct {
+	MyASN     int    `json:"myASN"`
+	PeerASN   int    `json:"peerASN"`
+	Address   string `json:"peerAddress"`
+	Port      int    `json:"peerPort,omitempty"`
+	Password  string `json:"password,omitempty"`
+	RouterID  string `json:"routerID,omitempty"`
+	Source    string `json:"sourceAddress,omitempty"`
+	HoldTime  string `json:"holdTime,omitempty"`
+	MultiHop  bool   `json:"ebgpMultiHop,omitempty"`
+	announces metalLBAdvertisement
+}
+
+type metalLBAdvertisement struct {
+	Pools       []string `json:"ipAddressPools"`
+	Aggregation int      `json:"aggregationLength,omitempty"`
+	Communities []string `json:"communities,omitempty"`
+	LocalPref   int      `json:"localPref,omitempty"`
+}
+
+var (
+	addressRanges = vars.ListOf("a list of address ranges", vars.TextWhere("a range such as 10.0.0.0/24 or 10.0.0.10-10.0.0.20", func(s string) bool {
+		from, to, _ := strings.Cut(s, "-")
+		first, errFirst := netip.ParseAddr(strings.TrimSpace(from))
+		last, errLast := netip.ParseAddr(strings.TrimSpace(to))
+		_, err := netip.ParsePrefix(s)
+		return err == nil || errFirst == nil && errLast == nil && first.BitLen() == last.BitLen() && !last.Less(first)
+	}))
+	poolNames = vars.ListOf("a list of pools", vars.ObjectName)
+
+	metalLBPools = vars.MapOf("a map of name to pool", vars.ObjectName, vars.RecordOf("{ip_range, auto_assign, avoid_buggy_ips}", func(rec *vars.Record) metalLBPool {
+		return metalLBPool{vars.Need(rec, "ip_range", addressRanges), vars.Optional(rec, "auto_assign", vars.Boolean), vars.Optional(rec, "avoid_buggy_ips", vars.Boolean)}
+	}))
+	metalLBWorkload = vars.RecordOf("{nodeselector, tolerations, affinity}", func(rec *vars.Record) metalLBPods {
+		return metalLBPods{placement{vars.Take(rec, "nodeselector", vars.Labels), vars.Take(rec, "tolerations", vars.Tolerations), vars.Take(rec, "affinity", vars.Affinity)}, vars.Take(rec, "replicas", vars.Count)}
+	})
+	metalLBPeers = vars.MapOf("a map of name to peer", vars.ObjectName, vars.RecordOf("{peer_address, peer_asn, my_asn, address_pool, ...}", func(rec *vars.Record) metalLBPeer {
+		return metalLBPeer{
+			vars.Need(rec, "my_asn", vars.SystemNumber), vars.Need(rec, "peer_asn", vars.SystemNumber), vars.Need(rec, "peer_address", vars.AnyIP), vars.Take(rec, "peer_port", vars.Port),
+			vars.Take(rec, "password", vars.Password), vars.Take(rec, "router_id", vars.AnyIP), vars.Take(rec, "source_address", vars.AnyIP), vars.Take(rec, "hold_time", vars.Period), vars.Take(rec, "multihop", vars.Boolean),
+			metalLBAdvertisement{
+				vars.Need(rec, "address_pool", poolNames), vars.Take(rec, "aggregation_length", vars.Between("a prefix length", 1, 32)), vars.Take(rec, "communities", vars.Words), vars.Take(rec, "localpref", vars.Count),
+			},
+		}
+	}))
+	metalLBLayer3 = vars.RecordOf("{defaults, communities, metallb_peers}", func(rec *vars.Record) metalLBRouting {
+		defaults := vars.RecordOf("{peer_port, hold_time}", func(rec *vars.Record) metalLBPeer {
+			return metalLBPeer{Port: vars.Take(rec, "peer_port", vars.Port), HoldTime: vars.Take(rec, "hold_time", vars.Period)}
+		})
+		return metalLBRouting{vars.Take(rec, "defaults", defaults), vars.Take(rec, "communities", vars.MapOf("a map", vars.ObjectName, vars.Word)), vars.Take(rec, "metallb_peers", metalLBPeers)}
+	})
+	metalLBConfigs = vars.RecordOf("{address_pools, layer2, layer3, speaker, controller}", func(rec *vars.Record) metalLBConfig {
+		return metalLBConfig{
+			vars.Take(rec, "address_pools", metalLBPools), vars.Take(rec, "layer2", poolNames), vars.Take(rec, "layer3", metalLBLayer3),
+			vars.Take(rec, "speaker", metalLBWorkload), vars.Take(rec, "controller", metalLBWorkload),
+		}
+	})
+)
+
+func metalLB(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon, bool) {
+	config, namespace, speaks, class, log := readMetalLBConfig(r), metalLBNamespace.Get(r), metalLBSpeaks.Get(r), metalLBClass.Get(r), metalLBLog.Get(r)
+	tag := metalLBTag.Or(r, v.String())
+	images := map[string]string{"controller": metalLBController.Get(r, tag), "speaker": metalLBSpeaker.Get(r, tag)}
+	if speaks && config.layer2 != nil {
+		addons.NeedsStrictARP(r, c, metalLBOn)
+	}
+	if !v.IsZero() && !v.AtLeast(0, 13) {
+		r.Warn("is older than 0.13, whose settings have another form, so spray leaves MetalLB as it is", "remove it", metalLBFiles.Version)
+		return addon.Addon{}, false
+	}
+	// kubeadm's label keeps a control plane from announcing, and a small cluster may have no other node.
+	everywhere := !v.Before(release.Version{Minor: 14, Patch: 6}) && len(c.Nodes()) == len(c.ControlPlanes())
+
+	return addon.Addon{Namespace: namespace, Signs: []string{"metallb/controller", "metallb-controller"}, Adjust: func(o *addon.Objects) {
+		o.Move("metallb-system", namespace)
+		for name, pods := range map[string]metalLBPods{"controller": config.controller, "speaker": config.speaker} {
+			o.Pod(name, pods.apply)
+			o.Container(name, name, func(c *corev1.Container) {
+				c.Image = images[name]
+				if addon.SetFlag(c, "log-level", log); class != "" {
+					addon.SetFlag(c, "lb-class", class)
+				}
+				if name == "speaker" && everywhere {
+					addon.SetFlag(c, "ignore-exclude-lb", "true")
+				}
+			})
+		}
+		if !speaks {
+			o.Remove("DaemonSet", "speaker")
+		}
+		// Some versions have a placeholder where the controller puts its authority.
+		o.Each(func(object *addon.Object) bool {
+			unstructured.RemoveNestedField(object.Object, "spec", "conversion", "webhook", "clientConfig", "caBundle")
+			return true
+		})
+		config.addTo(o, namespace)
+	}}, true
+}
+
+// readMetalLBConfig adds the older variables to metallb_config, and checks what it refers to.
+func readMetalLBConfig(r *spec.Reader) metalLBConfig {
+	config, d := metalLBSettings.Get(r), metalLBSettings
+	pools, assign, avoid := map[string]metalLBPool{}, metalLBAssign.Get(r), metalLBAvoid.Get(r)
+	if ranges, name, protocol := metalLBRange.Get(r), metalLBPoolName.Get(r), metalLBProtocol.Get(r); ranges != nil && config.pools == nil {
+		config.pools = map[string]metalLBPool{name: {Addresses: ranges}}
+		if protocol == "layer2" && config.layer2 == nil {
+			config.layer2 = []string{name}
+		}
+	}
+	for name, pool := range config.pools {
+		pools[name] = metalLBPool{pool.Addresses, cmp.Or(pool.AutoAssign, &assign), cmp.Or(pool.AvoidBuggyIPs, &avoid)}
+	}
+	config.pools = pools
+
+	announced := config.layer2
+	for _, peer := range config.layer3.peers {
+		r.Hide(peer.Password)
+		announced = slices.Concat(announced, peer.announces.Pools)
+	}
+	for _, name := range announced {
+		if _, known := pools[name]; !known {
+			r.Warn("announces the pool "+name+", which it does not define", vars.Nearest(name, slices.Sorted(maps.Keys(pools)), "add it to address_pools"), d)
+		}
+	}
+	if config.controller.replicas > 1 || config.speaker.replicas > 0 {
+		r.Warn("sets replicas, but MetalLB runs one controller, and a speaker on each node", "remove that key", d)
+	}
+	return config
+}
+
+// addTo names the objects as Kubespray does, so that adopting its copy doubles none.
+func (m metalLBConfig) addTo(o *addon.Objects, namespace string) {
+	put := func(kind, name string, spec vars.Value) {
+		ref := addon.Ref{APIVersion: "metallb.io/" + vars.If(kind == "BGPPeer", "v1beta2", "v1beta1"), Kind: kind, Namespace: namespace, Name: name}
+		addon.Put(o, ref, map[string]vars.Value{"spec": spec})
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.pools)) {
+		put("IPAddressPool", name, vars.ValueOf(m.pools[name]))
+	}
+	for _, name := range m.layer2 {
+		put("L2Advertisement", name, vars.ValueOf(metalLBAdvertisement{Pools: []string{name}}))
+	}
+	communities := func(pairs ...string) vars.Value {
+		var list []map[string]string
+		for pair := range slices.Chunk(pairs, 2) {
+			list = append(list, map[string]string{"name": pair[0], "value": pair[1]})
+		}
+		return vars.ValueOf(map[string][]map[string]string{"communities": list})
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.layer3.communities)) {
+		put("Community", name, communities(name, m.layer3.communities[name]))
+	}
+	if m.layer3.peers != nil {
+		put("Community", "well-known", communities("no-export", "65535:65281", "no-advertise", "65535:65282", "local-as", "65535:65283", "nopeer", "65535:65284"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.layer3.peers)) {
+		peer := m.layer3.peers[name]
+		peer.Port, peer.HoldTime = cmp.Or(peer.Port, m.layer3.defaults.Port), cmp.Or(peer.HoldTime, m.layer3.defaults.HoldTime)
+		put("BGPPeer", name, vars.ValueOf(peer))
+		// With aggregation, the router also gets each address by itself, and keeps that to itself.
+		outside := peer.announces
+		if outside.Aggregation > 0 && outside.Aggregation <= 30 {
+			put("BGPAdvertisement", name+"-local", vars.ValueOf(metalLBAdvertisement{outside.Pools, 32, []string{"no-advertise"}, outside.LocalPref}))
+			outside.LocalPref = 0
+		}
+		put("BGPAdvertisement", name+"-external", vars.ValueOf(outside))
+	}
+}
+
+func init() {
+	vars.Ignored("metallb_peers metallb_additional_address_pools", "off", "spray does not read this older form", "use metallb_config")
+}

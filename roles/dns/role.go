@@ -1,0 +1,225 @@
+package dns
+
+import (
+	"net/netip"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/kubelet"
+	"github.com/spray/spray/roles/kubeproxy"
+	"github.com/spray/spray/roles/leftovers"
+	"github.com/spray/spray/roles/network"
+	"github.com/spray/spray/roles/runtime"
+)
+
+const (
+	prepared    graph.Milestone = "network/prepare"
+	cacheImage  graph.Milestone = "dns/cache-image"
+	cacheUp     graph.Milestone = "dns/cache"
+	cacheUsed   graph.Milestone = "dns/cache-kubelet"
+	resolverSet graph.Milestone = "dns/resolver"
+
+	cacheTags = "apps nodelocaldns"
+)
+
+// Install applies CoreDNS and its cache. It points the kubelets at the cache, and the hosts at the cluster's DNS, each only once that answers.
+// Both come last on a node, so a cache that never starts leaves a cluster that works without it.
+func (Role) Install(g *graph.Builder) {
+	d := Of(g.Cluster)
+	apply(g)
+	for _, h := range g.Nodes() {
+		if prepare := beforeKubelet(g, h); len(prepare) > 0 {
+			g.Add(h, prepared, prepare...).Tags("preinstall resolvconf").Before(graph.KubeletUp)
+		}
+		ready := []graph.Milestone{graph.NodeJoined}
+		if d.Cache != nil {
+			useCache(g, h)
+			ready = append(ready, cacheUsed)
+		}
+		if r := d.Nodes[h.Name].Resolver; r != nil {
+			g.Add(h, resolverSet, onceAnswered(g, h, r.Cluster, "its resolver", Steer(g.Cluster, r))...).Tags("resolvconf").After(ready...)
+		}
+	}
+	if running := liveCache(g); running.IsValid() && d.Cache == nil {
+		hosts := map[string]*survey.Host{}
+		for name := range g.Live.Nodes {
+			hosts[name] = nil
+		}
+		for _, h := range g.Cluster.Nodes() {
+			hosts[h.NodeName] = g.Survey.Host(h.Name)
+		}
+		g.AddOnce("dns/cache-removal", RemoveCache(g.API, running, hosts)).Tags(cacheTags).AfterAPI().AfterSettled(graph.KubeletUp, resolverSet)
+	}
+}
+
+// apply adds the objects of CoreDNS and of its cache. Their pods may mount what the nodes' preparation writes.
+func apply(g *graph.Builder) {
+	c, d := g.Cluster, Of(g.Cluster)
+	var objects []engine.Step
+	if d.CoreDNS {
+		objects = Install(c, g.API)
+		objects[0] = g.RetryCrashing(d.App, objects[0])
+	}
+	coreDNS := g.AddOnce(graph.DNSApplied, objects...).Tags("apps coredns").AfterAPI().AfterSettled(prepared)
+	if min(len(g.Live.Nodes), len(c.Nodes())) < d.Replicas && len(g.Inherited(c)) == 0 { // it has a replica per node, in a cluster of very few
+		coreDNS.Serves(graph.Resize)
+	}
+	if d.Cache == nil {
+		return
+	}
+	objects = graph.Do(InstallCache(c, g.API))
+	if !g.Skips(graph.NetworkGate) {
+		objects = append(objects, graph.WithSkipHint(CacheRolledOut(c, g.API))...)
+	}
+	// A pod that is replaced leaves its node without DNS, which must not last for a pull.
+	cache := g.AddOnce(cacheUp, objects...).Tags(cacheTags).AfterAPI().AfterSettled(prepared, cacheImage)
+	if !liveCache(g).IsValid() { // a new node would wait for a cache that is not there
+		cache.Serves(graph.Resize)
+	} else if g.Hop == nil { // pods depend on it, so it gets no image that a node cannot pull
+		cache.AfterAll(cacheImage)
+	}
+}
+
+// beforeKubelet returns what a node needs before its kubelet starts with these settings.
+func beforeKubelet(g *graph.Builder, h *spec.Host) []engine.Step {
+	node, prepare := Of(g.Cluster).Nodes[h.Name], network.Prepare(g, h)
+	if node.Resolver == nil && h.Facts.Resolver.Steered {
+		prepare = append(prepare, Release())
+	}
+	if file := node.Upstreams; file != nil {
+		prepare = append(prepare, steps.File{Path: file.Path, Content: file.Content, Link: file.Link})
+	}
+	return prepare
+}
+
+// useCache moves h's kubelet to the cache.
+func useCache(g *graph.Builder, h *spec.Host) {
+	const answers = "dns/cache-answers"
+	var pull, wait []engine.Step
+	if !g.Skips(graph.NetworkGate) {
+		pull = graph.WithSkipHint(runtime.Pull(h, cacheImages(g)...))
+	}
+	if awaitsDNS(g, h) {
+		wait = graph.WithSkipHint(CacheAnswers(g.Cluster, g.API, h))
+	}
+	g.Add(h, cacheImage, pull...).Tags(cacheTags + " download").After(graph.ImagesReady)
+	g.Add(h, answers, wait...).Tags(cacheTags).After(graph.NodeJoined, cacheImage).AfterAll(cacheUp)
+	move := g.Add(h, cacheUsed, onceAnswered(g, h, Of(g.Cluster).Cache.IP, "its kubelet", kubelet.Cached(g, h)...)...).Tags(cacheTags).After(answers)
+	if g.Survey.Host(h.Name).Joined { // a node that joins in this run has nothing yet that a roll would protect
+		move.Roll(g.NodeRoll(h))
+	}
+}
+
+// Upgrade has the DNS pods mount their upstream resolvers before a hop drains any node: one that was made anew
+// on a node that resolves through the cluster would else forward queries to itself. Their new version follows the nodes.
+func (Role) Upgrade(g *graph.Builder) {
+	var mount []engine.Step
+	if c := g.Hop.Before; c != nil && Of(c).CoreDNS {
+		mount = append(Install(c, g.API), RolledOut(c, g.API))
+	}
+	if c := g.Hop.Before; c != nil && Of(c).Cache != nil && liveCache(g).IsValid() {
+		mount = append(mount, InstallCache(c, g.API), CacheRolledOut(c, g.API))
+	}
+	g.AddOnce(graph.UpstreamsMounted, mount...).AfterAll(graph.EtcdUpgraded)
+	apply(g)
+}
+
+// MustMountUpstreams reports whether the DNS pods have yet to mount the nodes' upstream resolvers, as c has them do.
+func MustMountUpstreams(c *spec.Cluster, live *spec.Live) bool {
+	return Of(c).MountsUpstreams && !live.Network.MountsUpstreams
+}
+
+// Stage names the new images, and the node's preparation.
+func (Role) Stage(g *graph.Builder, hop *graph.Hop, h *spec.Host, s *graph.Staging) {
+	if !h.IsNode() {
+		return
+	}
+	if Of(hop.Cluster).CoreDNS && hop.Components.CoreDNS != g.Live.CoreDNS {
+		s.Images = append(s.Images, hop.Cluster.Images.CoreDNS)
+	}
+	s.Prepare, s.NetworkImages = append(s.Prepare, beforeKubelet(g, h)...), append(s.NetworkImages, cacheImages(g)...)
+}
+
+// UpgradeNode brings the cache of a drained node up to date.
+func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
+	if Of(g.Cluster).Cache == nil || !g.Hop.Moves(h) || !liveCache(g).IsValid() || !awaitsDNS(g, h) {
+		return
+	}
+	var first steps.Group
+	if h.ControlPlane { // its new kubelet may have restarted the leading controller manager
+		first = kubeproxy.WatchersBack(g)
+	}
+	u.Verify = append(u.Verify, graph.WithSkipHint(ReplaceSparedCache(g.Cluster, g.API, h, first), CacheAnswers(g.Cluster, g.API, h))...)
+}
+
+// Rollouts waits until none of CoreDNS's pods is left from older settings.
+func (Role) Rollouts(g *graph.Builder) []engine.Step {
+	return vars.If(Of(g.Cluster).CoreDNS, graph.Do(RolledOut(g.Cluster, g.API)), nil)
+}
+
+// Supply names the images of CoreDNS and of its cache.
+func (Role) Supply(g *graph.Builder, _ *spec.Host, s *graph.Supplies) {
+	if s.Others = append(s.Others, cacheImages(g)...); Of(g.Cluster).CoreDNS {
+		s.Others = append(s.Others, g.Cluster.Images.CoreDNS)
+	}
+}
+
+// Reset gives the host its own resolver back.
+func (Role) Reset(t *graph.Teardown) {
+	left := leftovers.On(t.State, t.Has)
+	t.Resolver = graph.Do(Release())
+	for _, step := range ReleaseKubespray(left.IsClusterDNS) {
+		t.Resolver = append(t.Resolver, left.IfKubespray(step))
+	}
+}
+
+// Resolves waits until the cluster's DNS answers a node.
+func Resolves(g *graph.Builder, h *spec.Host) []engine.Step {
+	if !Runs(g.Cluster) || g.Skips(graph.NetworkGate) {
+		return nil
+	}
+	return graph.WithSkipHint(Answers(g.Cluster, g.API, kubeproxy.Pod(g.Cluster, g.API, h)))
+}
+
+// Runs reports whether everything between a node and the cluster's DNS is spray's.
+func Runs(c *spec.Cluster) bool {
+	return c.Network.Managed && (c.KubeProxy.Enabled || c.Network.ReplacesProxy) && Of(c).CoreDNS
+}
+
+// cacheImages is the image of the DNS cache, if that is on.
+func cacheImages(g *graph.Builder) []string {
+	if Of(g.Cluster).Cache == nil {
+		return nil
+	}
+	return []string{Of(g.Cluster).Cache.Image}
+}
+
+func liveCache(g *graph.Builder) netip.Addr {
+	if g.Live.Settings == nil {
+		return netip.Addr{}
+	}
+	return g.Live.Settings.Network.Cache.IP
+}
+
+// awaitsDNS reports whether a wait on h for the cluster's DNS can end: all on the way is spray's, or is up already.
+func awaitsDNS(g *graph.Builder, h *spec.Host) bool {
+	node := g.Live.Nodes[h.NodeName]
+	return !g.Skips(graph.NetworkGate) && (Runs(g.Cluster) || Of(g.Cluster).CoreDNS && node != nil && kube.NodeReady(node) == nil)
+}
+
+// onceAnswered holds back steps that point what, on h, at a server, unless the run has waited for that.
+func onceAnswered(g *graph.Builder, h *spec.Host, server netip.Addr, what string, steps ...engine.Step) []engine.Step {
+	if awaitsDNS(g, h) && (Runs(g.Cluster) || Of(g.Cluster).Cache != nil) {
+		return steps
+	}
+	held := make([]engine.Step, len(steps))
+	for i, step := range steps {
+		held[i] = IfAnswered(g.Cluster, server, what, step)
+	}
+	return held
+}

@@ -1,0 +1,223 @@
+package download
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/supply"
+	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/addons"
+)
+
+// packer gathers a bundle's content in the cache.
+type packer struct {
+	*survey.State
+	interrupt <-chan struct{}
+	cache     *supply.Cache
+	// Listings read the add-ons' manifests, which name images.
+	Listings []engine.Step
+
+	mu     sync.Mutex
+	wanted map[string]want
+	index  bundle.Index
+}
+
+// want is one thing to fetch and enter in the index.
+type want func(context.Context) error
+
+// NewPacker notes what hosts of each architecture need at each stage, as far as that needs no download.
+func NewPacker(s *survey.State, interrupt <-chan struct{}, stages []release.Components, architectures []string) (*packer, error) {
+	p := &packer{State: s, interrupt: interrupt, cache: &supply.Cache{Refresh: true}, wanted: map[string]want{}}
+	p.index = bundle.Index{Architectures: architectures, Files: map[string]bundle.Blob{}}
+	for _, components := range stages {
+		if v := components.Kubernetes.Bare(); !slices.Contains(p.index.Kubernetes, v) {
+			p.index.Kubernetes = append(p.index.Kubernetes, v)
+		}
+		for _, arch := range architectures {
+			if err := p.list(components, arch); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return p, nil
+}
+
+// Wanted names all that it will pack, once Listings have been planned.
+func (p *packer) Wanted() []string { return slices.Sorted(maps.Keys(p.wanted)) }
+
+func (p *packer) want(name string, fetch want) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.wanted[name] == nil {
+		p.wanted[name] = fetch
+	}
+}
+
+func (p *packer) enter(key string, blob bundle.Blob) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.index.Files[key] = blob
+}
+
+// list notes what hosts of one architecture need for one set of versions.
+func (p *packer) list(components release.Components, arch string) error {
+	c, err := p.Source.Sketch(components, arch, false)
+	if err != nil {
+		return err
+	}
+	old, err := p.Source.Sketch(components, arch, true)
+	if err != nil {
+		return err
+	}
+	for _, secret := range c.Secrets {
+		p.Hide(secret)
+	}
+	p.cache.Dir = c.ControlPlanes()[0].Downloads.CacheDir
+	b := graph.New(p.State, c)
+	for _, h := range c.Hosts {
+		h.Downloads.Supply = p.cache
+		for _, d := range b.Supplies(h).Programs {
+			if d.URL != "" {
+				p.wantProgram(h, d, false)
+			}
+		}
+	}
+	for _, h := range old.Nodes() {
+		p.wantProgram(h, h.Downloads.Containerd, true)
+	}
+	for _, a := range addons.All(c) {
+		for _, f := range a.Sources() {
+			p.wantFile(c.ControlPlanes()[0], f)
+		}
+	}
+	p.Listings = append(p.Listings, engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
+		for _, h := range c.Nodes() {
+			images, err := allImages(ctx, b, h)
+			if err != nil {
+				return nil, err
+			}
+			for _, image := range images {
+				p.wantImage(h, bundle.Canonical(image))
+			}
+		}
+		return nil, nil
+	}))
+	return nil
+}
+
+// wantProgram takes a spare one only if it is to be had.
+func (p *packer) wantProgram(h *spec.Host, d spec.Download, spare bool) {
+	key := supply.Key(h, d)
+	p.want(key, func(ctx context.Context) error {
+		blob, err := p.cache.Program(ctx, h, d)
+		if err == nil {
+			p.enter(key, blob)
+		} else if spare && ctx.Err() == nil {
+			engine.Warn(ctx, fmt.Sprintf("the bundle goes without %s, which only hosts with an old C library need: %v", d.ChecksumName, err))
+			return nil
+		}
+		return err
+	})
+}
+
+func (p *packer) wantFile(h *spec.Host, f addon.File) {
+	if !f.Remote() {
+		return
+	}
+	p.want(f.Key(), func(ctx context.Context) error {
+		blob, err := addons.SuppliedFiles{H: h}.Blob(ctx, f)
+		p.enter(f.Key(), blob)
+		return err
+	})
+}
+
+func (p *packer) wantImage(h *spec.Host, name string) {
+	if h.Downloads.SkipImages {
+		return
+	}
+	p.want(fmt.Sprintf("%s (%s)", name, h.Facts.Arch), func(ctx context.Context) error {
+		image, err := p.cache.Image(ctx, h, name)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.index.Images = append(p.index.Images, image)
+		return err
+	})
+}
+
+// Graph fetches a few things at a time, reports all that fail, and writes the file only if none does.
+func (p *packer) Graph(file string) (nodes []engine.Node) {
+	const atOnce = 6
+	turns := make(chan struct{}, min(p.Forks, atOnce))
+	once := func(summary string, apply want) []engine.Step {
+		return graph.Do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
+			return []engine.Change{{Summary: summary, Apply: func(ctx context.Context, _ engine.Target) error {
+				// Nothing here is worth finishing after an interrupt.
+				ctx, cancel := context.WithCancel(ctx)
+				defer cancel()
+				go func() {
+					select {
+					case <-p.interrupt:
+						cancel()
+					case <-ctx.Done():
+					}
+				}()
+				turns <- struct{}{}
+				defer func() { <-turns }()
+				return apply(ctx)
+			}}}, nil
+		}))
+	}
+	write := engine.Node{Name: "bundle/write", Steps: once("write "+file, func(ctx context.Context) error { return p.write(ctx, file) })}
+	for i, name := range p.Wanted() {
+		node := engine.Node{Name: fmt.Sprintf("bundle/%d", i+1), Steps: once("pack "+name, p.wanted[name])}
+		nodes, write.Needs = append(nodes, node), append(write.Needs, engine.AfterAll(node.Name))
+	}
+	return append(nodes, write)
+}
+
+// write gives the file its name only once it has been read back and verified.
+func (p *packer) write(ctx context.Context, path string) (err error) {
+	archive, err := bundle.New(p.index, p.cache.Open)
+	if err != nil {
+		return err
+	}
+	content, err := archive.Open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }() // it was only read
+	defer context.AfterFunc(ctx, func() { _ = content.Close() })()
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(file.Name()) }() // gone already, unless something failed
+	metered, done := engine.Meter(ctx, "the bundle to be written", content, 0, archive.Size())
+	defer done()
+	_, err = io.Copy(file, metered)
+	if err := errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	written, err := bundle.Open(ctx, file.Name())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(written.Close(), os.Rename(file.Name(), path)); err != nil {
+		return err
+	}
+	p.Info(fmt.Sprintf("%s holds %d files and %d images, in %s.", path, len(p.index.Files), len(p.index.Images), engine.Megabytes(archive.Size())))
+	return nil
+}

@@ -1,0 +1,144 @@
+package etcd
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+)
+
+// For returns the steps for a graph's cluster.
+func For(g *graph.Builder) Steps {
+	return graph.Shared(g, func() Steps {
+		s := Steps{Cluster: g.Cluster, Client: g.Etcd, Authority: g.Survey.Keys.Etcd, Members: g.Live.Etcd, Hosts: g.Survey.EtcdHosts()}
+		if s.OldestAPIServer, _ = g.PlaneVersions(); g.Survey.Founding != nil {
+			s.Founders = g.Survey.Founding.Members
+		}
+		return s
+	})
+}
+
+// roll restarts one member at a time, and only while the others are healthy.
+func roll(g *graph.Builder, h *spec.Host) *engine.Roll {
+	return &engine.Roll{Budgets: []*engine.Budget{g.EtcdBudget}, Before: graph.Do(For(g).CanSpare(h))}
+}
+
+// Install founds etcd or converges its members. A takeover that comes with a change of members
+// leaves them alone: they learn of each other from etcd, and need not restart while their quorum changes.
+func (Role) Install(g *graph.Builder) {
+	e := For(g)
+	found(g)
+	for _, h := range g.EtcdHosts() {
+		g.Add(h, graph.EtcdDownloaded, Download(h)).Tags("etcd download").Serves(graph.Resume).After(graph.FetcherReady)
+		g.Add(h, graph.EtcdKeysReady, e.Keys(h)...).Tags("etcd etcd-secrets").Serves(graph.Resume).AfterAll(graph.FoundingRecorded)
+		service := g.Add(h, graph.EtcdUp, e.Service(h)...).Tags("etcd").Serves(graph.Resume).Roll(roll(g, h))
+		order(g, h, service.After(graph.EtcdDownloaded, graph.EtcdKeysReady, graph.SystemReady))
+		g.Add(h, "etcd/schedule", e.Schedule(h)...).Tags("etcd etcd-backup").Serves(graph.Resume).After(graph.EtcdUp).AfterSettled(graph.CAsReady)
+	}
+	g.AddOnce(graph.EtcdHealthy, e.FreeSpace(), e.Healthy()).Tags("etcd").AfterAll(graph.EtcdUp)
+	shareAddresses(g)
+	keepRecords(g)
+}
+
+// found stores the record of a new cluster before anything else, and deletes it before
+// any API server starts: so while it exists, etcd holds nothing that could be lost.
+func found(g *graph.Builder) {
+	for _, h := range g.ControlPlanes() {
+		if g.Survey.Founding == nil {
+			g.Add(h, graph.FoundingRecorded)
+			g.Add(h, graph.EtcdFounded).AfterSettled(graph.EtcdUp)
+			continue
+		}
+		record, _ := json.Marshal(g.Survey.Founding) // it holds only text and bytes
+		g.Add(h, graph.FoundingRecorded, Founding(record)).Tags("etcd")
+		g.Add(h, graph.EtcdFounded, Founded()).Tags("etcd").AfterQuorum(graph.EtcdUp).After(graph.CAsReady)
+	}
+}
+
+// order adds what the start of h's member waits for besides its own files.
+func order(g *graph.Builder, h *spec.Host, service *graph.Node) {
+	if h.Paths.StackedEtcd {
+		service.After(graph.KubeletUp)
+	}
+	if g.Survey.Founding != nil { // a founder cannot come up alone
+		service.AfterQuorum(graph.EtcdDownloaded)
+	}
+	if seed := g.Survey.Host(g.Recovery.Seed); seed.Reachable() && seed.EtcdMember && seed.EtcdData && seed.Name != h.Name {
+		service.AfterOn(graph.EtcdUp, seed.Name)
+	}
+	// etcd takes one learner at a time, so one that an interrupted run has added goes first.
+	learning := func(h *spec.Host) bool {
+		m := g.Live.Etcd.Member(h.Name, "")
+		return m != nil && m.Learner
+	}
+	for _, other := range g.EtcdHosts() {
+		if learning(other) && !learning(h) && !g.Survey.Host(h.Name).EtcdData {
+			service.AfterOn(graph.EtcdUp, other.Name)
+		}
+	}
+}
+
+// shareAddresses gives the running members' certificates the addresses of new ones, before an API server lists those.
+func shareAddresses(g *graph.Builder) {
+	if !g.Intends("", graph.Resize) || !release.ChecksFirstEtcdAddress(g.Cluster.Release.Kubernetes) {
+		return
+	}
+	for _, h := range g.Members(g.Cluster.EtcdHosts()) {
+		if !g.Intends(h.Name, graph.Converge) {
+			g.Add(h, "etcd/addresses", For(g).ShareAddresses(h)).Tags("etcd").Serves(graph.Resize).Precedes(graph.APIServerUp)
+		}
+	}
+}
+
+// keepRecords finishes a restore or recovery that was cut short at its end, and spreads the note of which data it has superseded.
+func keepRecords(g *graph.Builder) {
+	for _, h := range g.Survey.Reachable(func(h *survey.Host) bool { return h.Revival != nil && !g.Survey.Reviving }) {
+		g.AddOn(h.Name, "revival/done", ForgetRevival(h)...).AfterAll(graph.NodeJoined)
+	}
+	// Any host may be the only one left to know.
+	if last := g.Survey.Replacement(); last != nil && len(g.Survey.Reachable(func(h *survey.Host) bool { return h.EtcdCluster() == last.Cluster })) > 0 {
+		for _, h := range g.Hosts() {
+			g.Add(h, "revival/note", Storing(layout.ReplacementFile, *last))
+		}
+	}
+}
+
+// Supply names a member's program, or its image.
+func (Role) Supply(_ *graph.Builder, h *spec.Host, s *graph.Supplies) {
+	if s.Programs = append(s.Programs, h.Downloads.Etcd); Of(h).Image != "" {
+		s.First = append(s.First, Of(h).Image)
+	}
+}
+
+// HookedFiles returns the hooks' files that a member reads.
+func (Role) HookedFiles(g *graph.Builder, h *spec.Host) steps.Files {
+	if !h.EtcdMember {
+		return nil
+	}
+	return For(g).Inputs(h).Files
+}
+
+// Renew rolls the members. One that has not been taken over gets new certificates in its own files, and stays as it is otherwise.
+func (Role) Renew(g *graph.Builder) {
+	for _, h := range g.Chosen(g.Cluster.EtcdHosts()) {
+		e, has := For(g), g.Survey.Host(h.Name)
+		if served := g.AwaitCertificate(has, survey.EtcdListener); has.Inherited("etcd") {
+			g.Add(h, graph.EtcdRenewed, append(graph.Do(e.Reissue(h.Machine)), served...)...)
+		} else if has.EtcdData {
+			g.Add(h, graph.EtcdRenewed, slices.Concat(graph.Do(Download(h)), e.Keys(h), e.Service(h), served)...).Roll(roll(g, h))
+		}
+	}
+}
+
+// Reset removes the member, its timer and etcd's certificates.
+func (Role) Reset(t *graph.Teardown) {
+	if t.Etcd = append(graph.Do(Unschedule()), Teardown(t.Machine)...); t.Machine.IsCore() {
+		t.Last = append(t.Last, RemoveCertificates(t.Machine.Paths)...)
+	}
+}

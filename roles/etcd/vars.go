@@ -1,0 +1,58 @@
+package etcd
+
+import (
+	"math"
+
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
+)
+
+var (
+	etcdImageRepo = vars.Declare(spec.VersionVars, vars.ImageName, "etcd_image_repo", "", "The whole name of stacked etcd's image, without its tag.")
+	etcdImageTag  = vars.Declare(spec.VersionVars, vars.ImageTag, "etcd_image_tag", "", "Else from `etcd_version`, which it must name.")
+)
+
+var (
+	backupSchedule = vars.Declare(spec.BackupVars, vars.Matching("a systemd calendar event such as daily or *-*-* 00/6:00", `[\w*][\w*:,./~+ -]*`), "etcd_backup_schedule", "",
+		"When a timer on the etcd host writes a [backup](backup.md) into `etcd_backup_prefix`. Unset, there is no timer.")
+	backupsKept   = vars.Declare(spec.BackupVars, vars.Positive, "etcd_backup_schedule_count", "7", "How many of the timer's backups are kept.")
+	snapshotsKept = vars.Declare(spec.BackupVars, vars.Between("a number, or -1", -1, math.MaxInt), "etcd_backup_retention_count", "5",
+		"How many of the snapshots that spray takes before a change are kept; -1 is all. The newest always stays.")
+)
+
+var (
+	etcdMemberName = vars.Declare(spec.EtcdVars, vars.Matching("a name", `[\w.-]+`), "etcd_member_name", "", "Else the running member's name, else the node's.").ReadAnywhere()
+	etcdListenIP   = vars.Declare(spec.EtcdVars, vars.HostIP, "etcd_address", "", "Else `ip`.")
+	etcdAccessIP   = vars.Declare(spec.EtcdVars, vars.HostIP, "etcd_access_address", "", "Else `access_ip`, else `etcd_address`.")
+	etcdAltNames   = vars.Declare(spec.EtcdVars, vars.CertNames, "etcd_cert_alt_names", "", "More names for the member's certificate.")
+	etcdAltIPs     = vars.Declare(spec.EtcdVars, vars.ListOf("a list of addresses", vars.AnyIP), "etcd_cert_alt_ips", "", "More addresses for it.")
+	etcdHeartbeat  = vars.Declare(spec.EtcdVars, vars.Positive, "etcd_heartbeat_interval", "250", "In milliseconds.")
+	etcdElection   = vars.Declare(spec.EtcdVars, vars.Between("a number up to 50000", 1, 50000), "etcd_election_timeout", "5000", "In milliseconds; at least five heartbeats.")
+	etcdMetricsAt  = vars.Declare(spec.EtcdVars, vars.Port, "etcd_metrics_port", "", "Serve metrics over HTTP on the member's address and on loopback.")
+	etcdCorruption = vars.Declare(spec.EtcdVars, vars.Boolean, "etcd_experimental_initial_corrupt_check", "true", "Compare the data with the other members' at start.")
+	etcdProgress   = vars.Declare(spec.EtcdVars, vars.Period, "etcd_experimental_watch_progress_notify_interval", "5s", "How often idle watches hear of progress.")
+	etcdExtra      = vars.Declare(spec.EtcdVars, vars.MapOf("a map of setting to value", etcdSetting, vars.Argument), "etcd_extra_vars", "", "Environment variables, or flags by name. Those that place a member in its cluster are refused.")
+
+	etcdTuning = []vars.Binding{
+		vars.Bind("ETCD_SNAPSHOT_COUNT", spec.EtcdVars, vars.Positive, "etcd_snapshot_count", "100000", ""),
+		vars.Bind("ETCD_AUTO_COMPACTION_RETENTION", spec.EtcdVars, vars.Matching("hours, or a duration", `\d+|(\d+[hms])+`), "etcd_compaction_retention", "8", ""),
+		vars.Bind("ETCD_QUOTA_BACKEND_BYTES", spec.EtcdVars, vars.Count, "etcd_quota_backend_bytes", "2147483648", "A value below the size of the database is refused. While this is unset, a database that needs more keeps or gets a higher quota."),
+		vars.Bind("ETCD_MAX_REQUEST_BYTES", spec.EtcdVars, vars.Positive, "etcd_max_request_bytes", "1572864", ""),
+		vars.Bind("ETCD_MAX_SNAPSHOTS", spec.EtcdVars, vars.Count, "etcd_max_snapshots", "", ""),
+		vars.Bind("ETCD_MAX_WALS", spec.EtcdVars, vars.Count, "etcd_max_wals", "", ""),
+		vars.Bind("ETCD_METRICS", spec.EtcdVars, vars.OneOf("basic", "extensive"), "etcd_metrics", "basic", ""),
+		vars.Bind("ETCD_LISTEN_METRICS_URLS", spec.EtcdVars, vars.ListOf("a list of URLs", vars.WebURL), "etcd_listen_metrics_urls", "", "Beats `etcd_metrics_port`."),
+		vars.Bind("ETCD_LOG_LEVEL", spec.EtcdVars, vars.OneOf("debug", "info", "warn", "error", "panic", "fatal"), "etcd_log_level", "", ""),
+		vars.Bind("ETCD_CIPHER_SUITES", spec.EtcdVars, vars.CipherSuites, "etcd_tls_cipher_suites", "", ""),
+	}
+)
+
+func init() {
+	vars.Refused("etcd_events_cluster_enabled etcd_events_cluster_setup", "off", "spray builds no second etcd for Events", "remove it")
+	vars.Refused("etcd_secure_client etcd_peer_client_auth", "on", "etcd always uses mutual TLS", "remove it")
+	vars.Refused("etcd_cluster_setup=on etcd_hosts etcd_access_addresses etcd_peer_addresses etcd_client_url etcd_peer_url kube_apiserver_storage_backend=etcd3",
+		"", "the API servers use the etcd that spray runs, on the hosts of the group etcd", "remove it, and use etcd_address and etcd_access_address")
+	vars.Refused("etcd_config_dir=/etc/ssl/etcd etcd_cert_dir=/etc/ssl/etcd/ssl kube_etcd_cacert_file=ca.pem kube_etcd_cert_file kube_etcd_key_file",
+		"", "etcd's certificates have fixed names, in /etc/ssl/etcd/ssl", "remove it")
+	vars.Ignored("etcd_experimental_enable_distributed_tracing etcd_metrics_service_labels", "off", "spray does not set this up for etcd", "remove it, and see etcd_extra_vars")
+}

@@ -1,0 +1,201 @@
+package kubelet
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/internal/kubeletconfig"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/vars"
+)
+
+// kubeletResult is a checked kubelet file, and what follows from it together with the flags.
+type kubeletResult struct {
+	Settings
+	hasAddress               bool
+	maxPods                  int
+	staticPods, cgroupDriver string
+	faults                   []kubeletFault
+
+	// setBy has the variable behind each top-level field.
+	setBy map[string]vars.Var
+}
+
+type kubeletFault struct {
+	cause, fix string
+	by         []vars.Var
+	fatal      bool
+}
+
+// checkKubelet works once for all hosts with the same input. The rules across fields wait until it is complete.
+func (h kubeletReader) checkKubelet(in kubeletInput, complete bool) *kubeletResult {
+	var key strings.Builder
+	key.WriteString(h.Release.Kubernetes.String() + vars.If(complete, "", "?"))
+	for _, f := range in.fields {
+		key.WriteString("\x00" + f.name)
+		key.Write(f.value.JSON)
+		if f.by != nil {
+			key.WriteString(f.by.Decl().Name)
+		}
+	}
+	for _, f := range in.flags {
+		key.WriteString("\x00" + f.String() + f.by.Decl().Name)
+	}
+	result, known := h.results[key.String()]
+	if !known {
+		result = &kubeletResult{setBy: map[string]vars.Var{}}
+		result.assemble(in, h.Release, h.KnowsVersion(), complete)
+		h.results[key.String()] = result
+	}
+	return result
+}
+
+func (k *kubeletResult) assemble(in kubeletInput, rel release.Release, knowsVersion, complete bool) {
+	suit := func(found []release.Problem, by vars.Var) {
+		for _, p := range found {
+			if knowsVersion && by != nil {
+				k.faults = append(k.faults, kubeletFault{cause: p.Message, by: []vars.Var{by}, fatal: p.Fatal})
+			}
+		}
+	}
+	file := kubeletconfig.Document{}
+	for _, f := range in.fields {
+		if k.merge(file, kubeletconfig.Document{f.name: json.RawMessage(f.value.JSON)}, f.by) && f.by != nil && !f.value.Blank() {
+			suit(rel.CheckKubeletFields([]string{f.name}), f.by)
+		}
+	}
+	if c, err := file.Decode(); err == nil && len(c.FeatureGates) > 0 {
+		suit(rel.CheckFeatureGates(c.FeatureGates), k.setBy["featureGates"])
+	}
+
+	inForce := maps.Clone(file)
+	for _, f := range in.flags {
+		info, exists := release.KubeletFlag(f.name)
+		found := rel.CheckKubeletFlags([]string{strings.ReplaceAll(f.String(), " ", "")})
+		if !exists && !knowsVersion && len(found) > 0 { // a misspelling is one in every version
+			k.faults = append(k.faults, kubeletFault{cause: found[0].Message, by: []vars.Var{f.by}, fatal: found[0].Fatal})
+		}
+		suit(found, f.by)
+		// Flags beat the file, so the rules hold for the two together.
+		if same, ok := kubeletconfig.FromFlag(info.Field, vars.If(f.bare, "true", f.value)); ok {
+			k.merge(inForce, same, f.by)
+		}
+	}
+
+	k.yieldDefaults(file, inForce)
+	k.enforce(file, inForce)
+	_, k.hasAddress = file["address"]
+	var err error
+	if k.Config, err = file.YAML(); err != nil {
+		k.faults = append(k.faults, kubeletFault{cause: "the kubelet's settings cannot be written: " + err.Error(), fatal: true})
+	}
+	k.conclude(inForce, rel, complete)
+}
+
+// merge reports whether the setting was sound.
+func (k *kubeletResult) merge(file, setting kubeletconfig.Document, by vars.Var) bool {
+	found := file.Merge(setting)
+	for name := range maps.Keys(setting) {
+		k.setBy[name] = by
+	}
+	k.report(found)
+	return len(found) == 0
+}
+
+func (k *kubeletResult) report(found []kubeletconfig.Problem) {
+	for _, p := range found {
+		k.faults = append(k.faults, kubeletFault{p.Cause, p.Fix, k.sources(p.Fields...), true})
+	}
+}
+
+func (k *kubeletResult) sources(fields ...string) []vars.Var {
+	var by []vars.Var
+	for _, name := range fields {
+		if d := k.setBy[name]; d != nil {
+			by = append(by, d)
+		}
+	}
+	return by
+}
+
+// yieldDefaults drops those of spray's defaults that a kubelet refuses next to something that the operator chose.
+func (k *kubeletResult) yieldDefaults(file, inForce kubeletconfig.Document) {
+	c, err := inForce.Decode()
+	if err != nil {
+		return
+	}
+	drop := func(clashes bool, fields ...string) {
+		for _, name := range fields {
+			if clashes && k.setBy[name] == nil {
+				delete(file, name)
+				delete(inForce, name)
+			}
+		}
+	}
+	graceful, gated := c.FeatureGates["GracefulNodeShutdown"]
+	drop(len(c.ShutdownGracePeriodByPodPriority) > 0 || gated && !graceful, "shutdownGracePeriod", "shutdownGracePeriodCriticalPods")
+	drop(c.ShutdownGracePeriod.Duration < c.ShutdownGracePeriodCriticalPods.Duration, "shutdownGracePeriodCriticalPods")
+	drop(c.SerializeImagePulls != nil && *c.SerializeImagePulls, "maxParallelImagePulls")
+}
+
+var topSlice = regexp.MustCompile(`^/\w+\.slice/$`)
+
+// enforce notes the slices that the reservations are enforced on. Unless told otherwise, it puts the kubelet and the runtime into kube-reserved's.
+func (k *kubeletResult) enforce(file, inForce kubeletconfig.Document) {
+	c, err := inForce.Decode()
+	if err != nil {
+		return
+	}
+	for _, entry := range c.EnforceNodeAllocatable {
+		who, _, _ := strings.Cut(entry, "-")
+		cgroup := map[string]string{"kube": c.KubeReservedCgroup, "system": c.SystemReservedCgroup}[who]
+		if cgroup == "" {
+			continue
+		}
+		if cgroup = path.Clean(cgroup) + "/"; !topSlice.MatchString(cgroup) {
+			k.faults = append(k.faults, kubeletFault{by: k.sources(who+"ReservedCgroup", "enforceNodeAllocatable"),
+				cause: fmt.Sprintf("spray does not make the cgroup %s, and the kubelet does not start without it", path.Clean(cgroup)),
+				fix:   fmt.Sprintf("give a slice such as /%s.slice, or have the hosts make it at each boot", who)})
+			continue
+		}
+		k.Enforced = vars.SortedSet(append(k.Enforced, strings.Trim(cgroup, "/")))
+		if who == "kube" && k.setBy["kubeletCgroups"] == nil && c.KubeletCgroups == "/system.slice/kubelet.service" {
+			own := json.RawMessage(vars.ValueOf(cgroup + "kubelet.service").JSON)
+			file["kubeletCgroups"], inForce["kubeletCgroups"] = own, own
+		}
+	}
+}
+
+// conclude reads the settings in force, with the kubelet's own defaults for those that are absent.
+func (k *kubeletResult) conclude(inForce kubeletconfig.Document, rel release.Release, checkRules bool) {
+	c, err := inForce.Decode()
+	if err != nil {
+		k.faults = append(k.faults, kubeletFault{cause: "the kubelet's settings cannot be read back: " + err.Error(), fatal: true})
+		return
+	}
+	if checkRules {
+		k.report(kubeletconfig.Check(c))
+	}
+	k.HealthPort = int(*cmp.Or(c.HealthzPort, new(int32(10248))))
+	if local := slices.Contains([]string{"", "127.0.0.1", "0.0.0.0", "::"}, c.HealthzBindAddress); k.HealthPort == 0 || !local {
+		k.report([]kubeletconfig.Problem{{
+			Fields: []string{vars.If(local, "healthzPort", "healthzBindAddress")},
+			Cause:  fmt.Sprintf("spray could not ask the kubelet for its health, which is served on %s port %d", cmp.Or(c.HealthzBindAddress, "127.0.0.1"), k.HealthPort),
+			Fix:    "keep a port on 127.0.0.1",
+		}})
+	}
+	k.RotateCertificates, k.RotateServing, k.ProtectKernelDefaults = c.RotateCertificates, c.ServerTLSBootstrap, c.ProtectKernelDefaults
+	k.AllowCgroupV1 = !*cmp.Or(c.FailCgroupV1, &rel.RefusesCgroupV1)
+	k.ResolvConf = *cmp.Or(c.ResolverConfig, new(hostResolvConf))
+	if slice, unit := path.Split(c.KubeletCgroups); unit == "kubelet.service" && topSlice.MatchString(slice) && slice != "/system.slice/" {
+		k.Slice = strings.Trim(slice, "/")
+	}
+	k.FailOnSwap = *cmp.Or(c.FailSwapOn, new(true))
+	k.maxPods, k.staticPods, k.cgroupDriver = int(c.MaxPods), c.StaticPodPath, cmp.Or(c.CgroupDriver, "cgroupfs")
+}

@@ -1,0 +1,109 @@
+package kubelet
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
+)
+
+var (
+	kubeletExtra       = vars.Declare(spec.KubeletVars, vars.AnyMap, "kubelet_config_extra_args", "", "Any fields of a KubeletConfiguration. Beats the other variables.")
+	kubeletWorkerExtra = vars.Declare(spec.KubeletVars, vars.AnyMap, "kubelet_node_config_extra_args", "", "More of them, for hosts in `kube_node`.")
+	kubeletFile        = vars.Declare(spec.KubeletVars, vars.Text, "kubelet_config_file", "", "A KubeletConfiguration on this machine, relative to the inventory. It beats the defaults, but not variables that are set. Its fields that belong to one node are left out.")
+	kubeletFlags       = vars.Declare(spec.KubeletVars, commandLine, "kubelet_custom_flags", "", "More flags. They beat the configuration file.").OnCommandLine()
+	kubeletWorkerFlags = vars.Declare(spec.KubeletVars, commandLine, "kubelet_node_custom_flags", "", "More of them, for hosts in `kube_node`.").OnCommandLine()
+	kubeletVerbosity   = vars.Declare(spec.KubeletVars, vars.Count, "kube_log_level", "2", "Sets `--v`.")
+	kubeletPlugins     = vars.Declare(spec.KubeletVars, vars.AbsolutePath, "kubelet_flexvolumes_plugins_dir", "", "Sets `--volume-plugin-dir`.")
+	runtimeCgroups     = vars.Declare(spec.KubeletVars, vars.AbsolutePath, "kubelet_runtime_cgroups", "", "Sets `--runtime-cgroups`. Else that of the runtime's unit.")
+	kubeletAddress     = vars.Declare(spec.KubeletVars, vars.AnyIP, "kubelet_bind_address", "", "Else `ip`.")
+	kubeletGates       = vars.Declare(spec.KubeletVars, vars.FeatureGates, "kubelet_feature_gates", "", "Replaces `kube_feature_gates`.")
+	kubeletCgroupV1    = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_fail_cgroup_v1", "true", "From 1.35, false lets the kubelet run on cgroup v1.")
+	kubeletAuthn       = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_authentication_token_webhook", "true", "Accept bearer tokens.")
+	kubeletAuthz       = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_authorization_mode_webhook", "true", "false lets every authenticated client do anything.")
+	kubeletPulls       = vars.Declare(spec.KubeletVars, vars.Positive, "kubelet_max_parallel_image_pulls", "1", "How many images a kubelet pulls at once. Before 1.27 it is always one.")
+
+	kubeletFields = []vars.Binding{
+		vars.Bind("maxPods", spec.KubeletVars, vars.Positive, "kubelet_max_pods", "110", "They must fit a node's pod range."),
+		vars.Bind("podPidsLimit", spec.KubeletVars, vars.Integer, "kubelet_pod_pids_limit", "-1", ""),
+		vars.Bind("evictionHard", spec.KubeletVars, vars.MapOf("a map of signal to threshold", vars.Word, vars.Word), "eviction_hard", "", "Naming one signal drops the defaults of the others."),
+		vars.Bind("containerLogMaxFiles", spec.KubeletVars, vars.Count, "kubelet_logfiles_max_nr", "5", ""),
+		vars.Bind("containerLogMaxSize", spec.KubeletVars, vars.Quantity, "kubelet_logfiles_max_size", "10Mi", ""),
+		vars.Bind("failSwapOn", spec.KubeletVars, vars.Boolean, "kubelet_fail_swap_on", "true", "false also leaves swap on."),
+		vars.Bind("protectKernelDefaults", spec.KubeletVars, vars.Boolean, "kubelet_protect_kernel_defaults", "true", ""),
+		vars.Bind("rotateCertificates", spec.KubeletVars, vars.Boolean, "kubelet_rotate_certificates", "true", ""),
+		vars.Bind("serverTLSBootstrap", spec.KubeletVars, vars.Boolean, "kubelet_rotate_server_certificates", "", "See [serving certificates](changes.md#kubelets-serving-certificates)."),
+		vars.Bind("readOnlyPort", spec.KubeletVars, vars.OptionalPort, "kube_read_only_port", "0", ""),
+		vars.Bind("healthzPort", spec.KubeletVars, vars.Port, "kubelet_healthz_port", "10248", ""),
+		vars.Bind("healthzBindAddress", spec.KubeletVars, vars.EveryOrLoopback, "kubelet_healthz_bind_address", "127.0.0.1", ""),
+		vars.Bind("kubeletCgroups", spec.KubeletVars, vars.AbsolutePath, "kubelet_kubelet_cgroups", "/system.slice/kubelet.service", "With `/NAME.slice/kubelet.service`, the kubelet and containerd run in that slice."),
+		vars.Bind("nodeStatusUpdateFrequency", spec.KubeletVars, vars.Period, "kubelet_status_update_frequency", "10s", ""),
+		vars.Bind("eventRecordQPS", spec.KubeletVars, vars.Count, "kubelet_event_record_qps", "50", ""),
+		vars.Bind("shutdownGracePeriod", spec.KubeletVars, vars.Period, "kubelet_shutdown_grace_period", "60s", "By default only from 1.21."),
+		vars.Bind("shutdownGracePeriodCriticalPods", spec.KubeletVars, vars.Period, "kubelet_shutdown_grace_period_critical_pods", "20s", "Likewise."),
+		vars.Bind("enforceNodeAllocatable", spec.KubeletVars, vars.Words, "kubelet_enforce_node_allocatable", "", "With `kube-reserved`, the kubelet and containerd run in the slice `kube_reserved_cgroups`, within what is reserved."),
+		vars.Bind("cpuManagerPolicy", spec.KubeletVars, vars.Word, "kubelet_cpu_manager_policy", "", ""),
+		vars.Bind("cpuManagerPolicyOptions", spec.KubeletVars, vars.MapOf("a map", vars.Word, vars.Text), "kubelet_cpu_manager_policy_options", "", ""),
+		vars.Bind("topologyManagerPolicy", spec.KubeletVars, vars.Word, "kubelet_topology_manager_policy", "", ""),
+		vars.Bind("topologyManagerScope", spec.KubeletVars, vars.Word, "kubelet_topology_manager_scope", "", ""),
+		vars.Bind("imageGCHighThresholdPercent", spec.KubeletVars, vars.Count, "kubelet_image_gc_high_threshold", "", ""),
+		vars.Bind("imageGCLowThresholdPercent", spec.KubeletVars, vars.Count, "kubelet_image_gc_low_threshold", "", ""),
+		vars.Bind("imageMinimumGCAge", spec.KubeletVars, vars.Period, "kubelet_image_minimum_gc_age", "", ""),
+		vars.Bind("imageMaximumGCAge", spec.KubeletVars, vars.Period, "kubelet_image_maximum_gc_age", "", ""),
+		vars.Bind("seccompDefault", spec.KubeletVars, vars.Boolean, "kubelet_seccomp_default", "", ""),
+		vars.Bind("streamingConnectionIdleTimeout", spec.KubeletVars, vars.Period, "kubelet_streaming_connection_idle_timeout", "", ""),
+		vars.Bind("makeIPTablesUtilChains", spec.KubeletVars, vars.Boolean, "kubelet_make_iptables_util_chains", "", ""),
+	}
+
+	reservations = []reservation{
+		reserve("kube", "100m", "256Mi"),
+		reserve("system", "500m", "512Mi"),
+	}
+)
+
+// reservation holds the variables of kubeReserved or systemReserved.
+type reservation struct {
+	field   string
+	enabled *vars.Variable[bool]
+	cgroup  *vars.Variable[string]
+	amounts []reservedAmount
+}
+
+type reservedAmount struct {
+	resource             string
+	amount, controlPlane *vars.Variable[string]
+}
+
+func reserve(who, cpu, memory string) reservation {
+	r := reservation{field: who + "Reserved"}
+	r.enabled = vars.Declare(spec.KubeletVars, vars.Boolean, who+"_reserved", "false", "Sets `"+r.field+"Cgroup`. The amounts are reserved either way.")
+	r.cgroup = vars.Declare(spec.KubeletVars, vars.AbsolutePath, who+"_reserved_cgroups", "/"+who+".slice", "That cgroup.")
+	for _, a := range [][3]string{{"cpu", "cpu", cpu}, {"memory", "memory", memory}, {"ephemeral-storage", "ephemeral_storage", "500Mi"}, {"pid", "pid", "1000"}} {
+		r.amounts = append(r.amounts, reservedAmount{a[0],
+			vars.Declare(spec.KubeletVars, vars.Quantity, who+"_"+a[1]+"_reserved", a[2], "Sets `"+r.field+"."+a[0]+"`."),
+			vars.Declare(spec.KubeletVars, vars.Quantity, who+"_master_"+a[1]+"_reserved", "", "The same, on control planes."),
+		})
+	}
+	return r
+}
+
+// KeepKubeletFlag says which variable puts a flag, given as "--name=value", into kubelet.env.
+func KeepKubeletFlag(flag string) string {
+	if name, value, _ := strings.Cut(flag, "="); name == "--volume-plugin-dir" {
+		return fmt.Sprintf("`%s: %s`", kubeletPlugins.Name, value)
+	}
+	return fmt.Sprintf("`%s: [%q]`", kubeletFlags.Name, flag)
+}
+
+var approveServing = vars.Declare(spec.ControlVars, vars.Boolean, "kubelet_csr_approver_enabled", "true", "false leaves the requests of `kubelet_rotate_server_certificates` to an approver of yours.")
+
+func init() {
+	vars.Refused("kubelet_systemd_hardening", "off", "spray does not restrict the kubelet's addresses", "remove it, and use a firewall")
+	vars.Refused("kubelet_static_pod_path", "=kube_manifest_dir", "static pods have one directory", "use kube_manifest_dir")
+	vars.Ignored("eviction_hard_control_plane", "off", "has no effect", "set eviction_hard for the group kube_control_plane")
+	vars.Ignored("dynamic_kubelet_configuration", "off", "kubelets take their settings from the inventory", "use kubelet_config_extra_args")
+	vars.Ignored("kubelet_deployment_type", "host", "the kubelet is always a systemd service", "remove it")
+	vars.Ignored("kubelet_swap_behavior=LimitedSwap kubelet_tracing kubelet_systemd_wants_dependencies kubelet_config_extra_args_cgroupfs kubelet_kubelet_cgroups_cgroupfs=/system.slice/kubelet.service kubelet_runtime_cgroups_cgroupfs",
+		"off", "spray does not pass it on to the kubelet", "remove it, and see kubelet_config_extra_args")
+}

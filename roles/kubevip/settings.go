@@ -1,0 +1,177 @@
+// Package kubevip runs kube-vip, a static pod on each control plane that holds a virtual address.
+package kubevip
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
+)
+
+var (
+	vipOn       = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_enabled", "false", "Run kube-vip on the control planes.")
+	vipVersion  = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "kube_vip_version", "1.0.3", "Of its image."), nil)
+	vipImage    = addons.DeclareImage("kube_vip", spec.GitHubRepo, "kube-vip/kube-vip")
+	vipForAPI   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_controlplane_enabled", "false", "Hold `kube_vip_address` for the API. Nodes use it once `loadbalancer_apiserver` names it.")
+	vipAddress  = vars.Declare(spec.AddonVars, vars.HostIP, "kube_vip_address", "", "A free address in the control planes' network.")
+	vipServices = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_services_enabled", "false", "Also announce the addresses of Services of the type LoadBalancer.")
+	vipARP      = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_arp_enabled", "false", "Announce by ARP.")
+	vipBGP      = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_bgp_enabled", "false", "Announce by BGP.")
+	vipElects   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_leader_election_enabled", "", "One control plane at a time holds the address. Else on with ARP.")
+	vipPrefix   = vars.Declare(spec.AddonVars, vars.Between("a prefix length", 1, 32), "kube_vip_cidr", "32", "Of the address.")
+	vipPort     = vars.Declare(spec.AddonVars, vars.Port, "kube_vip_metrics_port", "2112", "Where it serves metrics. spray knows by this port that it runs.")
+	vipMetrics  = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_metrics_enabled", "false", "Serve them on every address, not only on the loopback one.")
+	vipPassword = vars.Declare(spec.AddonVars, vars.Password, "kube_vip_bgp_peerpass", "", "Sets `bgp_peerpass`.").Hidden()
+	vipPeers    = vars.Declare(spec.AddonVars, vars.Words, "kube_vip_bgppeers", "", "Each as `address:AS:password:multihop`.").Hidden()
+
+	vipSettings = []vars.Binding{
+		vars.Bind("vip_leasename", spec.AddonVars, vars.ObjectName, "kube_vip_leasename", "plndr-cp-lock", ""),
+		vars.Bind("vip_leaseduration", spec.AddonVars, vars.Positive, "kube_vip_leaseduration", "5", ""),
+		vars.Bind("vip_renewdeadline", spec.AddonVars, vars.Positive, "kube_vip_renewdeadline", "3", ""),
+		vars.Bind("vip_retryperiod", spec.AddonVars, vars.Positive, "kube_vip_retryperiod", "1", ""),
+		vars.Bind("svc_leasename", spec.AddonVars, vars.ObjectName, "kube_vip_svc_leasename", "plndr-svcs-lock", ""),
+		vars.Bind("svc_election", spec.AddonVars, vars.Boolean, "kube_vip_enableServicesElection", "", ""),
+		vars.Bind("enable_node_labeling", spec.AddonVars, vars.Boolean, "kube_vip_enable_node_labeling", "", ""),
+		vars.Bind("cp_detect", spec.AddonVars, vars.Boolean, "kube_vip_cp_detect", "", ""),
+		vars.Bind("dns_mode", spec.AddonVars, vars.Word, "kube_vip_dns_mode", "", ""),
+		vars.Bind("lb_enable", spec.AddonVars, vars.Boolean, "kube_vip_lb_enable", "", ""),
+		vars.Bind("bgp_as", spec.AddonVars, vars.SystemNumber, "kube_vip_local_as", "65000", ""),
+		vars.Bind("bgp_peeraddress", spec.AddonVars, vars.AnyIP, "kube_vip_bgp_peeraddress", "", ""),
+		vars.Bind("bgp_peeras", spec.AddonVars, vars.SystemNumber, "kube_vip_bgp_peeras", "65000", ""),
+	}
+	vipHostSettings = []vars.Binding{
+		vars.Bind("vip_interface", spec.HostVars, vars.Word, "kube_vip_interface", "", "Else the interface that has the host's `ip`."),
+		vars.Bind("vip_servicesinterface", spec.HostVars, vars.Word, "kube_vip_services_interface", "", ""),
+		vars.Bind("bgp_routerid", spec.HostVars, vars.AnyIP, "kube_vip_bgp_routerid", "", "Else the host's `ip`."),
+		vars.Bind("bgp_sourceip", spec.HostVars, vars.AnyIP, "kube_vip_bgp_sourceip", "", ""),
+		vars.Bind("bgp_sourceif", spec.HostVars, vars.Word, "kube_vip_bgp_sourceif", "", ""),
+	}
+)
+
+// Settings holds the settings of kube-vip, a static pod on each control plane.
+type Settings struct {
+	// Image is empty while it is off.
+	Image string
+	// Address is the API's; it is not valid where kube-vip serves only Services.
+	Address netip.Addr
+	Port    int
+	Env     map[string]map[string]string // by host
+	// Access is the add-on that gives it its rights.
+	Access addon.Addon
+}
+
+func readSettings(r *spec.Reader, c *spec.Cluster) Settings {
+	forAPI, services := vipForAPI.Get(r), vipServices.Get(r)
+	if !vipOn.Get(r) {
+		return Settings{}
+	}
+	v, arp, bgp := vipVersion.Get(r), vipARP.Get(r), vipBGP.Get(r)
+	vip := Settings{Image: vipImage.Get(r, v.String()), Port: vipPort.Get(r), Env: map[string]map[string]string{}, Access: vipAccess(services)}
+	vip.Access.Adopt = addons.Adopts(r, Name)
+	if forAPI {
+		vip.Address = virtualAddress(r, c)
+	}
+	switch {
+	case !forAPI && !services:
+		r.Warn("has no effect by itself", "set kube_vip_controlplane_enabled or kube_vip_services_enabled", vipOn)
+		return Settings{}
+	case arp == bgp:
+		r.RefuseRun("needs exactly one way to announce its addresses", "set kube_vip_arp_enabled or kube_vip_bgp_enabled", vipOn)
+	case arp && services:
+		addons.NeedsStrictARP(r, c, vipOn)
+	}
+
+	env := vars.Bound(r, vipSettings)
+	for name, on := range map[string]bool{"vip_arp": arp, "bgp_enable": bgp, "cp_enable": forAPI, "svc_enable": services, "vip_leaderelection": vipElects.Or(r, arp)} {
+		env[name] = strconv.FormatBool(on)
+	}
+	env["port"], env["cp_namespace"], env[vars.If(v.AtLeast(0, 9), "vip_subnet", "vip_cidr")] = strconv.Itoa(c.API.Port), "kube-system", strconv.Itoa(vipPrefix.Get(r))
+	env["prometheus_server"] = fmt.Sprintf("%s:%d", vars.If(vipMetrics.Get(r), "", "127.0.0.1"), vip.Port)
+	env["address"], env["bgp_peerpass"], env["bgp_peers"] = spec.AddressText(vip.Address), r.Hide(vipPassword.Get(r)), strings.Join(vipPeers.Get(r), ",")
+	for _, peer := range vipPeers.Get(r) {
+		if parts := strings.Split(peer, ":"); len(parts) > 2 {
+			r.Hide(parts[2])
+		}
+	}
+	for _, h := range r.Hosts(spec.Machine.IsControlPlane) {
+		own := map[string]string{"vip_nodename": h.NodeName, "bgp_routerid": spec.AddressText(h.IP), "vip_interface": vars.If(bgp, "lo", interfaceOfIP(h.Host))}
+		maps.Copy(own, env)
+		maps.Copy(own, vars.Bound(h, vipHostSettings))
+		maps.DeleteFunc(own, func(name, value string) bool { return value == "" || !bgp && strings.HasPrefix(name, "bgp_") })
+		vip.Env[h.Name] = own
+	}
+	return vip
+}
+
+func interfaceOfIP(h *spec.Host) string {
+	if h.Facts != nil {
+		for _, a := range h.Facts.Addresses {
+			if a.Prefix.Addr() == h.IP {
+				return a.Interface
+			}
+		}
+	}
+	return ""
+}
+
+// virtualAddress checks the API's address, and adds it to the serving certificates.
+func virtualAddress(r *spec.Reader, c *spec.Cluster) netip.Addr {
+	address, d := vipAddress.Get(r), vipAddress
+	if !address.IsValid() {
+		r.Refuse("is unset, so kube-vip has no address to hold", "set it", d, vipForAPI)
+		return address
+	}
+	for _, h := range c.Hosts {
+		if h.IP == address || h.AccessIP == address {
+			r.Refuse("is the address of "+h.Name, "give one that no host has", d)
+		}
+	}
+	if c.API.BalancerAddress == address && !strings.HasSuffix(c.API.Balancer, ":"+strconv.Itoa(c.API.Port)) {
+		r.Refuse(fmt.Sprintf("names kube-vip's address with another port than the API's, %d, but kube-vip only moves the address", c.API.Port), "give that port", spec.Balancer)
+	}
+	c.API.Names = vars.SortedSet(append(c.API.Names, address.String()))
+	return address
+}
+
+// vipAccess stays when kube-vip is turned off, since its pods may outlast that run.
+func vipAccess(services bool) addon.Addon {
+	read, write := []string{"get", "list", "watch"}, []string{"get", "list", "watch", "update", "patch"}
+	rules := []rbacv1.PolicyRule{
+		{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: append(write, "create")},
+		{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: write},
+		{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: read},
+		{APIGroups: []string{"", "discovery.k8s.io"}, Resources: []string{"services", "services/status", "endpoints", "endpointslices"}, Verbs: vars.If(services, write, read)},
+	}
+	return addon.Addon{Name: Name, Lasting: true, Signs: []string{Name, Name + "-iptables"}, Adjust: func(o *addon.Objects) {
+		const name, api = "spray:" + Name, rbacv1.GroupName + "/v1"
+		addon.Put(o, addon.Ref{APIVersion: api, Kind: "ClusterRole", Name: name}, rbacv1.ClusterRole{Rules: rules})
+		addon.Put(o, addon.Ref{APIVersion: api, Kind: "ClusterRoleBinding", Name: name}, rbacv1.ClusterRoleBinding{
+			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name},
+			Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: Name}},
+		})
+	}}
+}
+
+// Role runs kube-vip on the control planes.
+type Role struct{}
+
+// Configure reads its variables.
+func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
+	spec.SetPart(c, readSettings(r, c))
+}
+
+// Of returns the settings of c's kube-vip.
+func Of(c *spec.Cluster) *Settings { return spec.Part[Settings](c) }
+
+func init() {
+	vars.Refused("kube_vip_ddns_enabled", "off", "kube-vip's address must be a fixed one", "remove it, and set kube_vip_address")
+	vars.Ignored("kube_vip_lb_fwdmethod", "local", "kube-vip balances only with its default method", "remove it")
+}

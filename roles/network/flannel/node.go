@@ -1,0 +1,154 @@
+package flannel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/runtime"
+)
+
+const (
+	describeLinks = `grep -hs -e ^FLANNEL_SUBNET= -e '"subnet"' ` + leaseFile + " " + pluginFile + `
+ip -o -4 address show dev cni0 2>/dev/null; cat /sys/class/net/flannel.*/address 2>/dev/null || :`
+	backendMark = "flannel.alpha.coreos.com/backend-data"
+)
+
+var (
+	rangeText = regexp.MustCompile(`[\d.]+/\d+`)
+	macText   = regexp.MustCompile(`([0-9a-f]{2}:){5}[0-9a-f]{2}`)
+)
+
+// otherRanges returns the ranges in the output of describeLinks that are not the wanted one.
+func otherRanges(out string, want netip.Prefix) (others []string) {
+	for _, text := range rangeText.FindAllString(out, -1) {
+		if has, err := netip.ParsePrefix(text); err == nil && has.Masked() != want {
+			others = append(others, has.Masked().String())
+		}
+	}
+	slices.Sort(others)
+	return slices.Compact(others)
+}
+
+// announces reports whether the Node tells its peers the MAC address that is in the output of describeLinks, where both have one.
+func announces(node *corev1.Node, out string) bool {
+	announced, has := macText.FindString(node.Annotations[backendMark]), macText.FindAllString(out, -1)
+	return announced == "" || len(has) == 0 || slices.Contains(has, announced)
+}
+
+// followNode returns the steps that make a host that has run pods agree with its Node, in pod range and in MAC address.
+// They differ once the Node has been made anew, or restored from before that. surveyed is the Node that the run has found, or nil.
+func followNode(c *spec.Cluster, api *kube.API, h *spec.Host, surveyed *corev1.Node) []engine.Step {
+	look := func(ctx context.Context) (node *corev1.Node, want netip.Prefix, err error) {
+		if node = surveyed; node == nil || node.Spec.PodCIDR == "" {
+			if node, err = api.Node(ctx, h.NodeName); err != nil {
+				return nil, want, err
+			}
+		}
+		if want, err = netip.ParsePrefix(node.Spec.PodCIDR); err != nil {
+			err = errors.New("the controller manager has not given the node a pod range")
+		}
+		return node, want, err
+	}
+	allotted := engine.Until("the node's pod range", c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
+		_, _, err := look(ctx)
+		return err
+	})
+	return []engine.Step{allotted, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		node, want, err := look(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", engine.ErrPending, err)
+		}
+		out, err := host.Query(ctx, engine.Command{Script: describeLinks})
+		if err != nil {
+			return nil, err
+		}
+		if others := otherRanges(out, want); len(others) > 0 {
+			return []engine.Change{{
+				Summary: fmt.Sprintf("restart the node's pods in its range %s, in place of %s", want, strings.Join(others, " and ")),
+				Kind:    engine.Disruptive,
+				Apply:   func(ctx context.Context, host engine.Target) error { return moveToRange(ctx, host, c, api, h, want) },
+			}}, nil
+		}
+		if announces(node, out) {
+			return nil, nil
+		}
+		return []engine.Change{{
+			Summary: "restart flannel, since the Node has an old MAC address",
+			Apply:   func(ctx context.Context, host engine.Target) error { return announceAgain(ctx, host, c, api, h) },
+		}}, nil
+	})}
+}
+
+func announceAgain(ctx context.Context, host engine.Target, c *spec.Cluster, api *kube.API, h *spec.Host) error {
+	if err := restartFlannel(ctx, api, h); err != nil {
+		return err
+	}
+	return engine.Await(ctx, "flannel to announce its address", c.StartTimeout, func(ctx context.Context) error {
+		node, err := api.Node(ctx, h.NodeName)
+		if err != nil {
+			return err
+		}
+		out, err := host.Query(ctx, engine.Command{Script: describeLinks})
+		if err == nil && !announces(node, out) {
+			err = errors.New("the Node still has the old one")
+		}
+		return err
+	})
+}
+
+// restartFlannel deletes its pod on h. flanneld reads and writes its Node only when it starts.
+func restartFlannel(ctx context.Context, api *kube.API, h *spec.Host) error {
+	own := metav1.ListOptions{LabelSelector: "k8s-app=" + app, FieldSelector: "spec.nodeName=" + h.NodeName}
+	return api.CoreV1().Pods(metav1.NamespaceSystem).DeleteCollection(ctx, metav1.DeleteOptions{}, own)
+}
+
+func moveToRange(ctx context.Context, host engine.Target, c *spec.Cluster, api *kube.API, h *spec.Host, want netip.Prefix) error {
+	if err := restartFlannel(ctx, api, h); err != nil {
+		return err
+	}
+	var l lease
+	if err := engine.Await(ctx, "flannel to take the range", c.StartTimeout, func(ctx context.Context) (err error) {
+		if l, err = readLease(ctx, host); err == nil && l.Subnet != want {
+			err = fmt.Errorf("it still has %s", l.Subnet)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	// The other nodes' flanneld learns of a range only when this text, which is JSON, changes too.
+	if err := api.UpdateNode(ctx, h.NodeName, func(node *corev1.Node) {
+		if data, has := node.Annotations[backendMark]; has {
+			node.Annotations[backendMark] = data + " "
+		}
+	}); err != nil {
+		return err
+	}
+	if err := (steps.File{Path: pluginFile, Content: renderPlugin(l)}).Write(ctx, host); err != nil {
+		return err
+	}
+	_, err := host.Run(ctx, engine.Command{Script: fmt.Sprintf(leaveBridge,
+		netip.PrefixFrom(want.Addr().Next(), want.Bits()), engine.Quote("/var/lib/cni/networks/"+l.Network), runtime.Crictl(h, "60s"))})
+	return err
+}
+
+// leaveBridge stops the pods on a bridge that has another address, and deletes it. No pod can start until then.
+// Each address that a pod holds is a file that begins with the ID of its sandbox.
+const leaveBridge = `set -e
+ip -o -4 address show dev cni0 2>/dev/null | grep -qvF ' %s ' || exit 0
+for f in %s/[0-9]*; do
+	id=$(head -n 1 "$f" 2>/dev/null | tr -d '\r')
+	if [ -n "$id" ] && %[3]s inspectp "$id" >/dev/null 2>&1; then %[3]s stopp "$id" >/dev/null; fi
+done
+ip link delete cni0`

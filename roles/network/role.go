@@ -1,0 +1,127 @@
+package network
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/health"
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/addons"
+)
+
+// Install applies the plugin, and attaches each registered node.
+func (r Role) Install(g *graph.Builder) {
+	r.Upgrade(g)
+	for _, h := range g.Nodes() {
+		var attach []engine.Step
+		if own := named(g.Cluster.Network.Plugin).Own; own != nil {
+			attach = graph.WithSkipHint(own.Attach(g, h)...)
+		}
+		g.Add(h, graph.NodeAttached, attach...).Tags("network flannel").After(graph.NodeRegistered, graph.DaemonImagesReady).AfterAll(graph.NetworkApplied)
+	}
+}
+
+// Upgrade applies the plugin.
+func (Role) Upgrade(g *graph.Builder) {
+	var apply []engine.Step
+	if own := named(g.Cluster.Network.Plugin).Own; own != nil {
+		apply = own.Install(g)
+	}
+	for _, a := range awaited(g) {
+		apply = claimed(g.Cluster, g.API, addons.For(g).Apply(a))
+	}
+	n := g.AddOnce(graph.NetworkApplied, apply...).Tags("network policy-controller").Tags(strings.Join(g.Cluster.Network.Known, " ")).AfterAPI()
+	if g.Cluster.Network.Adopt { // the old pods must not wait for a pull
+		n.AfterSettled(graph.DaemonImagesReady)
+	}
+}
+
+// awaited returns the plugin if it is an add-on. Where the operator skips its gate, none of its pods is awaited.
+func awaited(g *graph.Builder) []addon.Addon {
+	list := slices.Clone(g.Cluster.Network.Addons)
+	if len(list) > 0 && g.Skips(graph.NetworkGate) {
+		list[0].Awaits = addon.Nothing
+	}
+	return list
+}
+
+// Rollouts waits until none of the plugin's pods is left from older settings.
+func (Role) Rollouts(g *graph.Builder) (waits []engine.Step) {
+	if own := named(g.Cluster.Network.Plugin).Own; own != nil && !g.Skips(graph.NetworkGate) {
+		waits = graph.Do(g.API.DaemonSetRolledOut(own.DaemonSet, g.Cluster.Network.Agent, spec.RolloutTimeout(g.Cluster)))
+	}
+	for _, a := range awaited(g) {
+		waits = addons.For(g).Settle(a)
+	}
+	return graph.WithSkipHint(waits...)
+}
+
+// Prepare returns what the plugins need on h before its kubelet starts.
+func Prepare(g *graph.Builder, h *spec.Host) (all []engine.Step) {
+	for _, p := range plugins {
+		if p.Prepare != nil {
+			all = append(all, p.Prepare(g, h)...)
+		}
+	}
+	return all
+}
+
+// Ready returns the wait for the plugin's pod on h, where spray knows which that is.
+func Ready(g *graph.Builder, h *spec.Host) []engine.Step {
+	// Until it has been applied, which in an upgrade comes last, another's copy may have other labels.
+	if n := g.Cluster.Network; n.Agent != "" && !n.Adopt {
+		return graph.Do((&kube.Pods{API: g.API, App: n.Agent, Node: h.NodeName}).Ready(g.Cluster.StartTimeout))
+	}
+	return nil
+}
+
+// Agents returns the k8s-app label of each plugin's pod on a node.
+func Agents() (labels []string) {
+	for _, p := range plugins {
+		if p.Agent != "" {
+			labels = append(labels, p.Agent)
+		}
+	}
+	return labels
+}
+
+// Supply names the images of a plugin that is no add-on. An add-on's are in its manifests.
+func (Role) Supply(g *graph.Builder, _ *spec.Host, s *graph.Supplies) {
+	if n := g.Cluster.Network; len(n.Addons) == 0 {
+		s.Daemons = append(s.Daemons, n.Images...)
+	}
+}
+
+// Stage names the images that an add-on runs on every node.
+func (Role) Stage(g *graph.Builder, _ *graph.Hop, _ *spec.Host, s *graph.Staging) {
+	if n := g.Cluster.Network; len(n.Addons) > 0 {
+		s.NetworkImages = append(s.NetworkImages, n.Images...)
+	}
+}
+
+// Workloads names the DaemonSet of a plugin that is no add-on, and those of plugins that spray did not install.
+func (Role) Workloads(ctx context.Context, w *health.Workloads) error {
+	for _, p := range plugins {
+		if p.Own != nil {
+			w.System("DaemonSet", p.Own.DaemonSet, graph.NetworkApplied, w.Own && w.Cluster.Network.Plugin == p.Name)
+		}
+	}
+	if len(w.Live.Settings.Network.Others) == 0 {
+		return nil
+	}
+	sets, err := w.Live.API.AppsV1().DaemonSets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
+	for i := range sets.Items {
+		if plugin := survey.PluginOf(&sets.Items[i]); plugin != "" {
+			w.List = append(w.List, health.Workload{Ref: kube.StandingOf(&sets.Items[i]).Ref, Component: plugin})
+		}
+	}
+	return err
+}

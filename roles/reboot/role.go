@@ -1,0 +1,177 @@
+package reboot
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/parallel"
+	"github.com/spray/spray/internal/probe"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/dns"
+	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/kubeproxy"
+	"github.com/spray/spray/roles/node"
+)
+
+// The stages of a reboot. Each begins once the one before has ended well.
+const (
+	stageDone    graph.Milestone = "reboot/done"    // by an interrupted run, which may not have seen them come up
+	stageDrained graph.Milestone = "reboot/drained" // by such a run
+	stageCore    graph.Milestone = "reboot/core"
+	stageWorker  graph.Milestone = "reboot/worker"
+)
+
+func chosen(g *graph.Builder) []*spec.Host {
+	return slices.DeleteFunc(g.Hosts(), func(h *spec.Host) bool { return !g.Selects(h.Name) })
+}
+
+// Add adds a unit for each chosen host. done names those that only have to be seen to work.
+func Add(g *graph.Builder, done []string, step func(*spec.Host) engine.Step) {
+	stages := map[graph.Milestone][]*spec.Host{}
+	for _, h := range chosen(g) {
+		stage := stageWorker
+		switch n := g.Live.Nodes[h.NodeName]; {
+		case slices.Contains(done, h.Name):
+			stage = stageDone
+		case n != nil && kube.CordonedBySpray(n):
+			stage = stageDrained
+		case h.IsCore():
+			stage = stageCore
+		}
+		stages[stage] = append(stages[stage], h)
+	}
+	// A member that is down goes first: no healthy one can be spared until it is back.
+	down := func(h *spec.Host) bool {
+		member := g.MemberOf(h.Machine)
+		_, answers := g.Live.APIServers[h.Name]
+		return member != nil && !member.Healthy() || h.ControlPlane && !answers
+	}
+	core := stages[stageCore]
+	stages[stageCore] = slices.Concat(slices.DeleteFunc(slices.Clone(core), func(h *spec.Host) bool { return !down(h) }), slices.DeleteFunc(core, down))
+
+	var after []graph.Milestone
+	for _, stage := range []graph.Milestone{stageDone, stageDrained, stageCore, stageWorker} {
+		if len(stages[stage]) == 0 {
+			continue
+		}
+		if stage == stageWorker && slices.ContainsFunc(chosen(g), (*spec.Host).IsControlPlane) {
+			const watchers = "reboot/watchers"
+			g.AddOnce(watchers, kubeproxy.WatchersBack(g)...).AfterAll(after...)
+			after = []graph.Milestone{watchers}
+		}
+		for _, h := range stages[stage] {
+			all, roll := unit(g, h, step(h))
+			g.Add(h, stage, all...).AfterAll(after...).Roll(roll)
+		}
+		after = []graph.Milestone{stage}
+	}
+	for _, h := range chosen(g) {
+		g.Add(h, "reboot/finish", Finish()).AfterAll(after...)
+	}
+}
+
+// unit returns the steps that reboot h and wait for each of its roles, and the roll around them.
+func unit(g *graph.Builder, h *spec.Host, restart engine.Step) ([]engine.Step, *engine.Roll) {
+	has, roll, all := g.Survey.Host(h.Name), &engine.Roll{}, graph.Do(restart)
+	member := h.EtcdMember && has.EtcdData
+	if h.IsNode() || !member {
+		roll = g.NodeRoll(h)
+	}
+	gates := roll.Before
+	if member {
+		roll.Budgets, gates = append(roll.Budgets, g.EtcdBudget), append(slices.Clone(gates), etcd.For(g).CanSpare(h))
+		// With fewer than three the gate refuses nothing, and takes a snapshot.
+		if voters, _ := g.Live.Etcd.Voters(); voters >= 3 {
+			roll.Before = gates
+		}
+		all = append(all, engine.Until("etcd", g.Cluster.StartTimeout, func(ctx context.Context, _ engine.Observer) error { return g.Etcd.Serves(ctx, h.Name) }))
+	}
+	if has.APIServer != nil {
+		all = append(all, planeServes(g, h))
+	}
+	if !has.Joined || g.Live.Nodes[h.NodeName] == nil {
+		roll.Before = gates
+		return all, roll
+	}
+	policy := g.Cluster.Rollout
+	drain, uncordon := node.DrainAround(g, h)
+	// The gates come before the drain, which is in vain if they refuse; and again after it, since it may take minutes.
+	roll.Before = slices.Concat(roll.Before, graph.Do(node.Hold(g, "reboot "+h.Name, policy.ConfirmBefore, policy.PauseBefore), drain), gates)
+	// The DNS is asked after the uncordon, since it may have had no other node to run on.
+	var back atomic.Bool
+	isBack := graph.Always(engine.Change{Kind: engine.Wait, Apply: func(context.Context, engine.Target) error { back.Store(true); return nil }})
+	roll.After = graph.Do(uncordon)
+	for _, resolves := range dns.Resolves(g, h) {
+		roll.After = append(roll.After, graph.When(func(context.Context, engine.Observer) (bool, error) { return back.Load(), nil }, resolves))
+	}
+	return slices.Concat(all, graph.Do(Reported(g.API, h.NodeName, g.Cluster.StartTimeout)), node.AwaitReady(g, h), graph.Do(isBack)), roll
+}
+
+// Rebooted names the chosen hosts that an unfinished command has rebooted already.
+func Rebooted(ctx context.Context, g *graph.Builder) (done []string, _ error) {
+	type answer struct {
+		State
+		err error
+	}
+	hosts := chosen(g)
+	for i, a := range parallel.Map(g.Forks, hosts, func(h *spec.Host) (a answer) { a.State, a.err = Observe(ctx, g.Survey.Host(h.Name).Target); return a }) {
+		if a.err != nil {
+			return nil, a.err
+		} else if a.Done {
+			done = append(done, hosts[i].Name)
+		}
+	}
+	if len(done) > 0 {
+		g.Info("Carrying on from an unfinished run, which has rebooted " + strings.Join(done, ", ") + ".")
+	}
+	return done, nil
+}
+
+// CheckReboot runs the gates that can be judged before the first host goes down.
+func CheckReboot(ctx context.Context, g *graph.Builder, done []string) error {
+	own, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it, and only Linux can be a host
+	drained := map[string]bool{}
+	for _, h := range chosen(g) {
+		if len(own) > 0 && strings.TrimSpace(string(own)) == g.Survey.Host(h.Name).BootID {
+			return spec.Usage(fmt.Errorf("spray is running on %s, and would not outlive its reboot; run it elsewhere, or use the pattern 'all:!%[1]s'", h.Name))
+		}
+		drained[h.NodeName] = !slices.Contains(done, h.Name)
+	}
+	for _, m := range g.Source.Machines() {
+		if node := g.Live.Nodes[m.NodeName]; node != nil && kube.CordonedBySpray(node) && !g.Selects(m.Name) {
+			g.Warn(m.Name + " is still cordoned by an earlier run; finish that command, or reboot it too")
+		}
+	}
+	policy := g.Cluster.Rollout.Drain
+	if !policy.Enabled || policy.Fallback || !policy.FailOnFailure || g.Skips(node.GateBudgets) {
+		return nil
+	}
+	problems, err := g.API.BlockingBudgets(ctx, g.Cluster.Release.PolicyAPI, policy.PodSelector, func(node string) bool { return drained[node] })
+	if err != nil || len(problems) == 0 {
+		return err
+	}
+	return fmt.Errorf("%s\nadd replicas, loosen the budget, or override it with -e drain_fallback_enabled=true\n(to go on regardless: --skip-gate %s)",
+		strings.Join(problems, "\n"), node.GateBudgets)
+}
+
+// planeServes waits for a control plane's three pods.
+func planeServes(g *graph.Builder, h *spec.Host) engine.Step {
+	c, _ := g.Plane(h)
+	runs := c.Release
+	return engine.Until("the control plane", g.Cluster.StartTimeout, func(ctx context.Context, host engine.Observer) error {
+		if err := g.API.Ready(ctx, h.Name, runs); err != nil {
+			return err
+		}
+		if err := probe.Health(ctx, host, runs.ControllerManagerHealth.URL()); err != nil {
+			return err
+		}
+		return probe.Health(ctx, host, runs.SchedulerHealth.URL())
+	})
+}

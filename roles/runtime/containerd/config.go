@@ -1,0 +1,218 @@
+package containerd
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/settings"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/runtime"
+)
+
+// table is a TOML table. Its keys vary with the schema, and the operator adds more.
+type table = map[string]any
+
+const header = "# Written by spray, which undoes changes made here.\n"
+
+// configFiles returns containerd's configuration, and the record of what that keeps from an earlier installer.
+func configFiles(h *spec.Host) (config, record steps.File, err error) {
+	own, err := ownConfig(h)
+	if err != nil {
+		return config, record, err
+	}
+	kept, err := keptConfig(h, own)
+	if err != nil {
+		return config, record, err
+	}
+	record = steps.File{Path: layout.KeptContainerd, Secret: hasLogin(kept), View: withoutLogins, MayHoldSecrets: true}
+	if len(kept) > 1 { // its version alone says nothing
+		if record.Content, err = toml.Marshal(kept); err != nil {
+			return config, record, err
+		}
+	}
+	merge(own, kept)
+	content, err := toml.Marshal(own)
+	config = steps.File{Path: configFile, Content: append([]byte(header), content...), Mode: 0o640, Effects: func(old []byte) []string {
+		return settings.Changes("containerd", configSettings(old), configSettings(content))
+	}}
+	if config.Secret = hasLogin(own); config.Secret {
+		config.Mode = 0o600
+	}
+	config.View, config.MayHoldSecrets = withoutLogins, true
+	return config, record, err
+}
+
+// ownConfig returns what differs from containerd's defaults, or must not follow them.
+func ownConfig(h *spec.Host) (table, error) {
+	traits, want := release.ContainerdTraits(h.Release.Containerd), *Of(h)
+	runc := path.Join(h.Paths.Bin, "runc")
+
+	cni := table{"bin_dir": runtime.CNIDir, "conf_dir": "/etc/cni/net.d"}
+	if traits.BinDirs {
+		cni = table{"bin_dirs": []string{runtime.CNIDir}, "conf_dir": "/etc/cni/net.d"}
+	}
+	engines := table{"default_runtime_name": defaultRuntime, "runtimes": table{"runc": table{
+		"runtime_type": "io.containerd.runc.v2",
+		"options":      table{"BinaryName": runc, "SystemdCgroup": h.Runtime.SystemdCgroup},
+	}}}
+	runtime := table{"cni": cni, "containerd": engines}
+	if h.Release.Containerd.AtLeast(1, 6) {
+		runtime["enable_unprivileged_ports"], runtime["enable_unprivileged_icmp"] = want.UnprivilegedPorts, want.UnprivilegedICMP
+	}
+	config := table{"version": traits.ConfigVersion, "root": h.Paths.ContainerdRoot, "state": h.Paths.ContainerdState}
+	registry := registryTable(h, traits)
+
+	switch traits.ConfigVersion {
+	case 1:
+		delete(config, "version")
+		merge(runtime, table{"sandbox_image": h.Runtime.Pause, "systemd_cgroup": h.Runtime.SystemdCgroup, "registry": registry})
+		runtime["containerd"] = table{"snapshotter": want.Snapshotter}
+		config["plugins"] = table{"cri": runtime, "linux": table{"runtime": runc}}
+	case 2:
+		merge(runtime, table{"sandbox_image": h.Runtime.Pause, "registry": registry, "containerd": table{"snapshotter": want.Snapshotter}})
+		config["plugins"] = table{criPlugin: runtime}
+	default:
+		images := table{"snapshotter": want.Snapshotter, "pinned_images": table{"sandbox": h.Runtime.Pause}, "registry": registry}
+		if h.Release.Containerd.AtLeast(2, 1) {
+			// The transfer service, the default from here on, takes no logins and needs settings for other snapshotters.
+			images["use_local_image_pull"] = true
+		}
+		config["plugins"] = table{runtimePlugin: runtime, imagesPlugin: images}
+	}
+
+	for _, key := range slices.Sorted(maps.Keys(want.RuntimeArgs)) {
+		var extra table
+		if err := toml.Unmarshal([]byte(key+" = "+want.RuntimeArgs[key]), &extra); err != nil {
+			return nil, fmt.Errorf("the containerd setting %s = %s is not TOML (a string needs quotes): %w", key, want.RuntimeArgs[key], err)
+		}
+		merge(runtime, extra)
+	}
+	return config, nil
+}
+
+func merge(into, from table) {
+	for key, value := range from {
+		old, wasTable := into[key].(table)
+		if add, isTable := value.(table); wasTable && isTable {
+			merge(old, add)
+		} else {
+			into[key] = value
+		}
+	}
+}
+
+func registryTable(h *spec.Host, traits release.Containerd) table {
+	registry := table{}
+	if traits.ConfigPath {
+		registry["config_path"] = registryDir
+	} else {
+		inlineMirrors(registry, h.Registries, traits)
+	}
+	for _, l := range h.Logins {
+		auth := table{"username": l.Username, "password": l.Password}
+		if l.Auth != "" {
+			auth = table{"auth": l.Auth}
+		}
+		if traits.ConfigVersion == 1 {
+			merge(registry, table{"auths": table{"https://" + hostOf(l.Registry): auth}})
+			continue
+		}
+		host := hostOf(l.Registry)
+		if host == "docker.io" || host == "index.docker.io" {
+			host = "registry-1.docker.io" // logins go by the host that is dialled
+		}
+		merge(registry, table{"configs": table{host: table{"auth": auth}}})
+	}
+	return registry
+}
+
+// inlineMirrors is for a containerd that reads no hosts.toml.
+func inlineMirrors(registry table, registries []spec.Registry, traits release.Containerd) {
+	for _, r := range registries {
+		endpoints := []string{}
+		for _, m := range r.Mirrors {
+			endpoints = append(endpoints, m.Host)
+			tls := table{}
+			if m.SkipVerify {
+				tls["insecure_skip_verify"] = true
+			}
+			if len(m.CA) > 0 {
+				tls["ca_file"] = m.CA[0]
+			}
+			if len(m.Client) > 0 && len(m.Client[0]) == 2 {
+				tls["cert_file"], tls["key_file"] = m.Client[0][0], m.Client[0][1]
+			}
+			if len(tls) > 0 && traits.ConfigVersion > 1 {
+				merge(registry, table{"configs": table{hostOf(m.Host): table{"tls": tls}}})
+			}
+		}
+		merge(registry, table{"mirrors": table{strings.Replace(r.Prefix, "_default", "*", 1): table{"endpoint": endpoints}}})
+	}
+}
+
+func hostOf(address string) string {
+	if _, rest, hasScheme := strings.Cut(address, "://"); hasScheme {
+		address = rest
+	}
+	host, _, _ := strings.Cut(address, "/")
+	return host
+}
+
+type hostsFile struct {
+	Server string               `toml:"server,omitempty"`
+	Host   map[string]hostEntry `toml:"host,omitempty"`
+}
+
+type hostEntry struct {
+	Capabilities []string            `toml:"capabilities,omitempty"`
+	SkipVerify   bool                `toml:"skip_verify,omitempty"`
+	OverridePath bool                `toml:"override_path,omitempty"`
+	CA           []string            `toml:"ca,omitempty"`
+	Client       [][]string          `toml:"client,omitempty"`
+	Header       map[string][]string `toml:"header,omitempty"`
+}
+
+// registryFiles returns a hosts.toml for each registry.
+func registryFiles(h *spec.Host) (steps.Files, error) {
+	if !release.ContainerdTraits(h.Release.Containerd).ConfigPath {
+		return nil, nil
+	}
+	var files steps.Files
+	for _, r := range h.Registries {
+		if r.Prefix == "" || strings.Contains(r.Prefix, "/") || strings.HasPrefix(r.Prefix, ".") {
+			return nil, fmt.Errorf("the registry prefix %q must be a host, with or without a port; a path belongs in its mirror's address", r.Prefix)
+		}
+		file := steps.File{Path: path.Join(registryDir, r.Prefix, "hosts.toml"), Content: []byte(header), Mode: 0o640, MayHoldSecrets: true, View: withoutLogins}
+		// Mirrors are tried in the file's order, and the library sorts keys, so each is written by itself.
+		parts := []hostsFile{{Server: r.Server}}
+		for _, m := range r.Mirrors {
+			entry := hostEntry{m.Capabilities, m.SkipVerify, m.OverridePath, m.CA, m.Client, m.Header}
+			parts = append(parts, hostsFile{Host: map[string]hostEntry{m.Host: entry}})
+			file.Secret = file.Secret || len(m.Header) > 0 || strings.Contains(m.Host, "@")
+		}
+		for _, part := range parts {
+			text, err := toml.Marshal(part)
+			if err != nil {
+				return nil, err
+			}
+			file.Content = append(file.Content, bytes.Replace(text, []byte("[host]\n"), []byte("\n"), 1)...)
+		}
+		if file.Secret {
+			file.Mode = 0o600
+		}
+		file.Effects = func(old []byte) []string {
+			return settings.Changes("registry "+r.Prefix, mirrorSettings(old), mirrorSettings(file.Content))
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}

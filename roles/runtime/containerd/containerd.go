@@ -1,0 +1,121 @@
+// Package containerd installs and removes the container runtime: containerd, runc, crictl and the CNI plugins.
+package containerd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/artifact"
+	"github.com/spray/spray/internal/drift"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/runtime"
+)
+
+// Runtime is containerd.
+var Runtime = &runtime.Runtime{
+	Names: []string{spec.ContainerdRuntime}, Endpoint: spec.ContainerdEndpoint,
+	Configure: func(h spec.HostReader, c *spec.Cluster) { spec.SetPart(h.Host, readSettings(h, c)) },
+	Downloads: Downloads, Service: ServiceSteps, Inputs: Inputs, Fixed: fixed, Import: newImport, Unpin: Unpin,
+	Teardown: func(m spec.Machine, _ spec.Runtime) []engine.Step { return Teardown(m) },
+}
+
+// socket is where containerd serves the CRI.
+const socket = "/var/run/containerd/containerd.sock"
+
+const (
+	unit         steps.Unit = "containerd.service"
+	unitFile                = layout.ContainerdUnit
+	proxyFile               = unitFile + ".d/http-proxy.conf"
+	configDir               = "/etc/containerd"
+	configFile              = layout.ContainerdConfig
+	registryDir             = configDir + "/certs.d"
+	crictlConfig            = "/etc/crictl.yaml"
+)
+
+// Downloads returns the steps that stage the runtime's programs, containerd's own first.
+func Downloads(h *spec.Host) []steps.Download {
+	return []steps.Download{
+		artifact.Download(h, h.Downloads.Containerd, h.Paths.Bin),
+		artifact.Download(h, h.Downloads.Runc, h.Paths.Bin),
+		artifact.Download(h, h.Downloads.Crictl, h.Paths.Bin),
+		artifact.Download(h, h.Downloads.CNI, runtime.CNIDir),
+	}
+}
+
+// ServiceSteps returns the steps of the Service node. Downloads must have run.
+func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
+	config, kept, err := configFiles(h)
+	registries, registriesErr := registryFiles(h)
+	if err = errors.Join(err, registriesErr); err != nil {
+		return []engine.Step{engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) { return nil, err })}
+	}
+	files := append(unitFiles(h), config)
+	downloads := Downloads(h)
+	dropDropIn, dropLogin := dropProxyFiles(h.Proxy)
+
+	// All of these are read at each use, so none needs a restart.
+	live := steps.Group{
+		survey.Keep(kept), survey.Keep(steps.File{Path: layout.KeptLimits, Content: unitLines(Of(h).KeptLimits)}),
+		dropStale(slices.Concat(files, registries)), dropDropIn,
+		append(registries, steps.File{Path: crictlConfig, Content: fmt.Appendf(nil,
+			"runtime-endpoint: unix://%[1]s\nimage-endpoint: unix://%[1]s\ntimeout: 30\n", socket)}),
+	}
+	for _, d := range downloads[1:] {
+		live = append(live, d.Install())
+	}
+	return []engine.Step{live, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		inputs := Inputs(c, h).Except(files)
+		return steps.Service{
+			Name: "containerd", Process: unit, Files: files, Programs: downloads[:1], Timeout: c.StartTimeout,
+			Inputs: inputs, Outdated: drift.Process{Unit: unit, Inputs: inputs}.Outdated,
+			Healthy: func(ctx context.Context, host engine.Observer) error { return healthy(ctx, host, h) },
+			Confirm: func(ctx context.Context) func(context.Context) error { return keepsPods(ctx, host, h) },
+		}.Plan(ctx, host)
+	}), dropLogin}
+}
+
+// Inputs returns the drop-ins that the inventory's hooks give containerd on h.
+func Inputs(c *spec.Cluster, h *spec.Host) steps.Inputs {
+	return drift.UnitInputs(c, h, unit, nil)
+}
+
+// dropStale takes back the registry files that an earlier run wrote and the inventory no longer asks for.
+func dropStale(wanted steps.Files) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		ledger, err := steps.ReadLedger(ctx, host)
+		var stale []string
+		for _, file := range slices.Concat(ledger.Created, ledger.Replaced) {
+			switch {
+			case slices.ContainsFunc(wanted, func(f steps.File) bool { return f.Path == file }):
+			case path.Base(file) == "hosts.toml" && path.Dir(path.Dir(file)) == registryDir:
+				stale = append(stale, path.Dir(file))
+			}
+		}
+		if len(stale) == 0 {
+			return nil, err
+		}
+		return steps.Restore{Paths: stale}.Plan(ctx, host)
+	})
+}
+
+// healthy asks the CRI, because containerd runs on happily when that plugin has failed to load.
+func healthy(ctx context.Context, host engine.Observer, h *spec.Host) error {
+	_, err := host.Query(ctx, engine.Command{Script: runtime.Crictl(h, "3s") + " version"})
+	failed := new(engine.ExitError)
+	switch {
+	case !errors.As(err, &failed):
+		return err
+	case strings.Contains(failed.Stderr, "unknown service"):
+		said, _ := host.Query(ctx, engine.Sh("journalctl --unit %s --lines 300 --output cat | grep 'failed to load plugin' | tail -n 3", string(unit)))
+		return engine.Permanent(fmt.Errorf("it runs without its CRI plugin\n%s", strings.TrimSpace(said)))
+	}
+	return errors.New(runtime.CrictlReason(failed))
+}

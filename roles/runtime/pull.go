@@ -1,0 +1,169 @@
+package runtime
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/spec"
+)
+
+// Pull returns the step that pulls those of the images that h lacks, all at once.
+// It goes through the CRI, so that mirrors and logins apply as they do for the kubelet. A host with a supply is sent them instead.
+func Pull(h *spec.Host, images ...string) engine.Step {
+	switch {
+	case h.Downloads.SkipImages:
+		return steps.Group{}
+	case h.IsSentImages():
+		return Of(h).Import(h, images...)
+	}
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		present, err := ListImages(ctx, host, h)
+		if err != nil {
+			return nil, err
+		}
+		var missing []string
+		for _, image := range images {
+			if name := bundle.Canonical(image); !present[name] {
+				missing, present[name] = append(missing, image), true
+			}
+		}
+		if len(missing) == 0 {
+			return nil, nil
+		}
+		if h.Downloads.Supply != nil {
+			engine.Warn(ctx, "spray sends no images to "+h.Runtime.Name+", so the host pulls them; without a registry, load them there first")
+		}
+		return []engine.Change{{Summary: "pull " + strings.Join(missing, ", "), Apply: func(ctx context.Context, host engine.Target) error {
+			failures := make([]error, len(missing))
+			var pulls sync.WaitGroup
+			for i, image := range missing {
+				pulls.Go(func() { failures[i] = pull(ctx, host, h, image) })
+			}
+			pulls.Wait()
+			return errors.Join(failures...)
+		}}}, nil
+	})
+}
+
+func ListImages(ctx context.Context, host engine.Observer, h *spec.Host) (map[string]bool, error) {
+	if h.Runtime.Dockershim() {
+		return dockerImages(ctx, host)
+	}
+	out, err := host.Query(ctx, engine.Command{Script: "[ -S " + engine.Quote(strings.TrimPrefix(h.Runtime.Socket(), "unix://")) + " ] || { echo it has no socket >&2; exit 1; }\n" +
+		Crictl(h, "20s") + " images --output json"})
+	if failed := new(engine.ExitError); errors.As(err, &failed) {
+		return nil, fmt.Errorf("%w: the runtime does not answer: %s", engine.ErrPending, CrictlReason(failed))
+	} else if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Images []struct{ RepoTags, RepoDigests []string }
+	}
+	if err := json.Unmarshal([]byte(out), &list); err != nil {
+		return nil, fmt.Errorf("read crictl's list of images: %w", err)
+	}
+	present := map[string]bool{}
+	for _, image := range list.Images {
+		for _, name := range slices.Concat(image.RepoTags, image.RepoDigests) {
+			present[name] = true
+		}
+	}
+	return present, nil
+}
+
+var (
+	transient = regexp.MustCompile(`: (408|429|50[0-4]) |toomanyrequests|timeout|timed out|connection reset|\bEOF\b|` +
+		`stream error|GOAWAY|server misbehaving|[Tt]emporary failure|no progress|unexpected commit`)
+	retryDelays = []time.Duration{300 * time.Millisecond, 2 * time.Second, 8 * time.Second}
+)
+
+func pull(ctx context.Context, host engine.Target, h *spec.Host, image string) error {
+	for attempt := 0; ; attempt++ {
+		_, err := host.Run(ctx, pullCommand(h, image))
+		failed := new(engine.ExitError)
+		if !errors.As(err, &failed) {
+			return err
+		}
+		reason := CrictlReason(failed)
+		if attempt == len(retryDelays) || !transient.MatchString(reason) {
+			return fmt.Errorf("pull %s: %s; %s", image, reason, pullAdvice(reason))
+		}
+		select {
+		case <-time.After(retryDelays[attempt]):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func pullAdvice(reason string) string {
+	says := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(reason, part) })
+	}
+	switch {
+	case says("x509", "HTTP response to HTTPS"):
+		return "give the registry's scheme or authority in containerd_registries_mirrors"
+	case says("401 Unauthorized", "403 Forbidden", "denied", "no basic auth"):
+		return "check the image's name, and the login in containerd_registry_auth"
+	case says("not found"):
+		return "check the image's repository and version"
+	case says("no space left"):
+		return "free some disk space"
+	}
+	return "check that the host can reach the registry, or set a proxy or a mirror"
+}
+
+var (
+	logMessage = regexp.MustCompile(`msg=("(?:[^"\\]|\\.)*")`)
+	rpcPrefix  = regexp.MustCompile(`^.*?rpc error: code = \w+ desc = (failed to pull and unpack image "[^"]*": )?`)
+)
+
+// CrictlReason takes the cause out of crictl's log, whose last line has it.
+func CrictlReason(failed *engine.ExitError) string {
+	text := failed.Error()
+	line := text[strings.LastIndexByte(text, '\n')+1:]
+	if m := logMessage.FindStringSubmatch(line); m != nil {
+		if message, err := strconv.Unquote(m[1]); err == nil {
+			line = message
+		}
+	}
+	return rpcPrefix.ReplaceAllString(line, "")
+}
+
+// Crictl starts a command line that depends on no configuration file.
+func Crictl(h *spec.Host, timeout string) string {
+	return engine.QuoteAll([]string{path.Join(h.Paths.Bin, "crictl"),
+		"--runtime-endpoint", h.Runtime.Socket(), "--image-endpoint", h.Runtime.Socket(), "--timeout", timeout})
+}
+
+// dockerImages is listImages for a Docker without a CRI of its own.
+func dockerImages(ctx context.Context, host engine.Observer) (map[string]bool, error) {
+	out, err := host.Query(ctx, engine.Command{Script: `timeout 60 docker images --digests --format '{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}'`})
+	present := map[string]bool{}
+	for _, name := range strings.Fields(out) {
+		present[bundle.Canonical(name)] = true
+	}
+	return present, err
+}
+
+// pullCommand makes the runtime pull an image, with its own mirrors and logins.
+func pullCommand(h *spec.Host, image string) engine.Command {
+	if h.Runtime.Dockershim() {
+		return engine.Sh("docker pull %s", image)
+	}
+	return engine.Command{Script: Crictl(h, "30s") + " pull " + engine.Quote(image)}
+}
+
+const CNIDir = "/opt/cni/bin"

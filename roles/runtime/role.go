@@ -1,0 +1,116 @@
+package runtime
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/health"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
+)
+
+// Role runs each node's runtime.
+type Role struct{}
+
+// Configure chooses each node's runtime, and has every runtime read its variables.
+func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
+	for _, h := range r.Nodes() {
+		h.Runtime = choose(h)
+		h.Runtime.Pause, h.Runtime.SystemdCgroup = c.Images.PauseRepo+":"+h.Release.Pause, systemdCgroups(h)
+		for _, runtime := range runtimes {
+			if runtime.Configure != nil {
+				runtime.Configure(h, c)
+			}
+		}
+	}
+}
+
+// Install downloads the programs, each in a node of its own, and starts the runtime.
+func (Role) Install(g *graph.Builder) {
+	const tags = "container-engine containerd"
+	canary := g.Canary()
+	for _, h := range g.Nodes() {
+		var downloads []graph.Milestone
+		for i, d := range Of(h).Downloads(h) {
+			program, _, _ := strings.Cut(d.ID, " ")
+			downloads = append(downloads, graph.RuntimeDownloaded+graph.Milestone("-"+program))
+			g.Add(h, downloads[i], d).Tags("download " + tags).After(graph.FetcherReady)
+		}
+		g.Add(h, graph.RuntimeDownloaded).Tags("download " + tags).After(downloads...)
+		roll := g.NodeRoll(h)
+		roll.Budgets = append(roll.Budgets, canary)
+		// containerd looks for apparmor_parser only once, so the packages come first.
+		g.Add(h, graph.RuntimeUp, Of(h).Service(g.Cluster, h)...).Tags(tags).After(graph.RuntimeDownloaded, graph.PackagesReady, graph.SystemReady).Roll(roll)
+	}
+}
+
+// Supply names its programs, and the sandbox's image.
+func (Role) Supply(_ *graph.Builder, h *spec.Host, s *graph.Supplies) {
+	if d := h.Downloads; h.IsNode() {
+		s.Programs, s.First = append(s.Programs, d.Containerd, d.Runc, d.CNI, d.Crictl), append(s.First, h.Runtime.Pause)
+	}
+}
+
+// Stage names the programs of each version that h runs in the hop.
+func (Role) Stage(_ *graph.Builder, hop *graph.Hop, h *spec.Host, s *graph.Staging) {
+	for _, at := range versionsIn(hop, h.Name) {
+		s.Downloads = append(s.Downloads, Of(at).Downloads(at)...)
+	}
+}
+
+// UpgradeNode takes the runtime through those versions.
+func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
+	for _, at := range versionsIn(g.Hop, h.Name) {
+		u.Programs = append(u.Programs, Of(at).Service(g.Cluster, at)...)
+	}
+}
+
+// versionsIn returns the host as it is at each containerd that it runs in the hop, the last being where it ends.
+func versionsIn(h *graph.Hop, name string) (hosts []*spec.Host) {
+	n := h.Node[name]
+	if host := h.Cluster.Host(name); host.Runtime.Foreign() && n.Moves() {
+		return []*spec.Host{host}
+	}
+	versions := n.ContainerdSteps
+	if len(versions) == 0 && n.Moves() && !n.Containerd.IsZero() {
+		versions = append(versions, n.Containerd) // its pause image and tools move with the kubelet
+	}
+	for _, v := range versions {
+		hosts = append(hosts, h.AtRuntime[v].Host(name))
+	}
+	return hosts
+}
+
+// HookedFiles returns the runtime's drop-ins.
+func (Role) HookedFiles(g *graph.Builder, h *spec.Host) steps.Files {
+	if !h.IsNode() || h.Runtime.Foreign() {
+		return nil
+	}
+	return Of(h).Inputs(g.Cluster, h).Files
+}
+
+// Fixed returns the runtime's settings that pods depend on.
+func (Role) Fixed(ctx context.Context, has *survey.Host, h *spec.Host) ([]survey.FixedSetting, error) {
+	if h.Runtime.Foreign() {
+		return nil, nil
+	}
+	return Of(h).Fixed(ctx, has.Target, h)
+}
+
+// Examine checks the runtime's unit.
+func (Role) Examine(e *health.Exam) {
+	if e.Has.Joined {
+		e.Service(health.ComponentRuntime, e.RuntimeUnit(), !e.Has.Inherited("kubelet") && !e.Has.Runtime().Foreign())
+	}
+}
+
+// Reset ends the node's pods, and then removes what the cluster has of its runtime.
+func (Role) Reset(t *graph.Teardown) {
+	found := installed("")
+	if t.Has.Runtime().InUse {
+		found = t.Has.Runtime()
+	}
+	t.Pods, t.Runtime = append(t.Pods, StopPods(t.Machine)...), named(found.Name).Teardown(t.Machine, found)
+}

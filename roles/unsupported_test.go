@@ -1,0 +1,84 @@
+package roles
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/spray/spray/internal/sharedtest"
+	"github.com/spray/spray/internal/spec"
+)
+
+func TestWhatBearsOnSecurityIsAnError(t *testing.T) {
+	for _, written := range []string{
+		"containerd_enable_selinux: true", "kube_pod_security_default_enforce: restricted", "certificates_key_size: 4096",
+		"etcd_access_addresses: https://192.0.2.1:2379", "etcd_cert_dir: /etc/etcd/ssl", "kube_apiserver_endpoint: https://api.example.com",
+	} {
+		_, err := Open(load(t, groupVars(written)), spec.CommandLine{})
+		name, _, _ := strings.Cut(written, ":")
+		refused(t, err, name)
+	}
+	_, err := attempt(open(t, groupVars(`containerd_enable_selinux: "{{ ansible_os_family == 'Debian' }}"`)))
+	refused(t, err, "containerd_enable_selinux")
+}
+
+func TestAnotherPluginsVariablesWhileNoneIsChosen(t *testing.T) {
+	for written, plugin := range map[string]string{
+		"calico_wireguard_enabled: true": "calico", "calico_bpf_enabled: true": "calico", "cilium_encryption_enabled: true": "cilium", "weave_password: a-long-secret": "weave",
+	} {
+		t.Run(written, func(t *testing.T) {
+			s := open(t, groupVars(written))
+			name, _, _ := strings.Cut(written, ":")
+			refused(t, s.Check(), name, "set kube_network_plugin: "+plugin)
+			_, err := attempt(s)
+			refused(t, err, name)
+			if _, err := attempt(s, others(plugin)); err != nil {
+				t.Errorf("a plugin that is left alone: %v", err)
+			}
+			for _, chosen := range []string{plugin, "flannel"} {
+				if err := open(t, groupVars(written+"\nkube_network_plugin: "+chosen)).Check(); err != nil {
+					t.Errorf("with %s: %v", chosen, err)
+				}
+			}
+		})
+	}
+	s := open(t, groupVars("calico_mtu: 1400\ncalico_pool_blocksize: 26\ncalico_wireguard_enabled: false\ncalico_network_backend: vxlan\ncilium_mtu: 1400"))
+	same(t, s.Warnings(), []string{"without kube_network_plugin a new cluster gets flannel, which does not read calico_mtu; name the plugin"})
+	same(t, s.Check(), nil)
+}
+
+func TestDefaultsAndIdleSettingsAreQuiet(t *testing.T) {
+	const idle = `kube_network_plugin: calico
+containerd_enable_selinux: false
+containerd_debug_level: info
+kube_pod_security_default_enforce: baseline
+kube_pod_security_default_audit: baseline
+etcd_cert_dir: "{{ etcd_config_dir }}/ssl"
+kube_owner: root
+calico_node_memory_limit: 500M
+typha_replicas: 3
+registry_port: 5001
+docker_daemon_graph: /data/docker
+dns_nodes_per_replica: 16
+`
+	same(t, open(t, groupVars(idle)).Warnings(), nil)
+	warnings := open(t, groupVars(idle+"registry_enabled: true\ntypha_enabled: true\ncalico_felix_prometheusgometricsenabled: false")).Warnings()
+	same(t, len(warnings), 5)
+	says(t, strings.Join(warnings, "\n"), "go with registry_enabled, spray does not read registry_port", "typha_replicas: spray does not pass it on", "prometheusgometricsenabled")
+}
+
+func TestKubespraysSampleIsAccepted(t *testing.T) {
+	hosts := t.TempDir() + "/hosts.ini"
+	if err := os.WriteFile(hosts, []byte(threeAndTwo), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Symlink(sharedtest.Path(t, "kubespray/sample/group_vars"), strings.TrimSuffix(hosts, "hosts.ini")+"group_vars"); err != nil {
+		t.Fatal(err)
+	}
+	s, _ := openPath(t, hosts)
+	same(t, s.Check(), nil)
+	same(t, s.Warnings(), nil)
+	if _, err := attempt(s); err != nil || len(s.Report()) < 50 {
+		t.Errorf("%d variables: %v", len(s.Report()), err)
+	}
+}
