@@ -3,6 +3,7 @@ package inventory
 import (
 	"strings"
 
+	"github.com/spray/spray/internal/localfile"
 	"github.com/spray/spray/inventory/internal/py"
 )
 
@@ -13,7 +14,7 @@ func (inv *Inventory) readExtraVars(arg string) error {
 	case arg == "@":
 		return commandLine.errorf("@ needs a file name right after it")
 	case arg[0] == '@':
-		return inv.readVarFile(inv.extra, expandHome(arg[1:]))
+		return inv.readVarFile(inv.extra, localfile.ExpandHome(arg[1:]))
 	case arg[0] == '{' || arg[0] == '[':
 		return inv.readVarDocument(inv.extra, document{file: commandLine.File, text: arg})
 	case arg[0] == '/' || arg[0] == '.':

@@ -158,7 +158,6 @@ func TestEncodingsGiveTheSameResult(t *testing.T) {
 			"Latin-1 comment": func(s string) string { return "# caf\xe9\n" + s },
 			"UTF-16LE":        utf16(unicode.LittleEndian, unicode.UseBOM),
 			"UTF-16BE":        utf16(unicode.BigEndian, unicode.UseBOM),
-			"UTF-16, no BOM":  utf16(unicode.LittleEndian, unicode.IgnoreBOM),
 		} {
 			equal(t, name, decode[any](t)(files{"hosts": change(hosts), "group_vars/g": change("d: e\n")}.load(t).List()), want)
 		}
@@ -192,6 +191,8 @@ func TestBrokenInventoriesNameFileLineAndCause(t *testing.T) {
 		{"hosts", "h a=1 ; note\n", 1, "starts with #"},
 		{"hosts", "h a=1\u00a0b=2\n", 1, "no-break space"},
 		{"hosts", "h\u200b\n", 1, "U+200B"},
+		{"hosts", "h\x00\n\x00", 1, "save it as UTF-8"},
+		{"hosts", "\xff\xfe\x00\x00h\x00\x00\x00", 1, "save it as UTF-8"},
 		{"hosts", "h a=caf\xe9\n", 1, "not valid UTF-8"},
 		{"hosts", "[all:vars]\na: 1\n", 2, "name=value"},
 		{"hosts", "n[1:999999999]\n", 1, "more than 200000 hosts"},

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/spray/spray/internal/localfile"
 	"github.com/spray/spray/inventory/internal/jinja"
 	"github.com/spray/spray/inventory/internal/py"
 	"github.com/spray/spray/inventory/internal/vault"
@@ -92,7 +93,7 @@ func (c lookupCall) hostnames(pattern string) ([]any, error) {
 // locate finds a relative path. Ansible starts from the playbook; the working directory
 // stands in for that, and the inventory's directory comes after it.
 func (c lookupCall) locate(path, subdirectory string) string {
-	if path = expandHome(path); filepath.IsAbs(path) {
+	if path = localfile.ExpandHome(path); filepath.IsAbs(path) {
 		return path
 	}
 	for _, dir := range []string{subdirectory, ".", filepath.Join(c.scope.inv.Dir(), subdirectory), c.scope.inv.Dir()} {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/spray/spray/internal/localfile"
 	"github.com/spray/spray/inventory/internal/py"
 	"github.com/spray/spray/inventory/internal/vault"
 )
@@ -62,7 +63,7 @@ func (c lookupCall) password(term string) ([]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	inv, path := c.scope.inv, absolute(expandHome(strings.TrimSpace(passwordOption.ReplaceAllString(term, ""))))
+	inv, path := c.scope.inv, absolute(localfile.ExpandHome(strings.TrimSpace(passwordOption.ReplaceAllString(term, ""))))
 	if path == os.DevNull {
 		c.result.personal = true
 	} else if fresh, err = inv.storedPassword(path, fresh, c.scope.world.env.WriteFiles); err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spray/spray/internal/localfile"
 )
 
 // Match returns the hosts that an Ansible host pattern selects: terms joined by commas or colons,
@@ -65,7 +67,7 @@ func (inv *Inventory) patternTerms(pattern string) (terms []string, err error) {
 		switch bare := strings.TrimLeft(part, "!&"); {
 		case part == "":
 		case part[0] == '@':
-			doc, err := inv.readDocument(expandHome(part[1:]))
+			doc, err := inv.readDocument(localfile.ExpandHome(part[1:]))
 			if err != nil {
 				return nil, err
 			}

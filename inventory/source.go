@@ -9,13 +9,15 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/spray/spray/internal/localfile"
 )
 
 func (inv *Inventory) readSource(ctx context.Context, source string) error {
 	if source == "" {
 		return errors.New("-i is empty; name an inventory file")
 	}
-	path := expandHome(source)
+	path := localfile.ExpandHome(source)
 	info, err := os.Stat(path)
 	switch {
 	case err != nil && strings.Contains(source, ","):

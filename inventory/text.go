@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -10,9 +9,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 
 	"github.com/spray/spray/inventory/internal/vault"
 	"github.com/spray/spray/inventory/internal/yamldoc"
@@ -81,33 +79,14 @@ func (inv *Inventory) parseYAML(doc document) (*yamldoc.Node, error) {
 	return root, err
 }
 
-// wideEncoding recognises UTF-16 and UTF-32 by a byte-order mark, or by the zero bytes of ASCII.
-func wideEncoding(data []byte) encoding.Encoding {
-	has := func(prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }
-	switch {
-	case len(data) < 2:
-		return nil
-	case has("\xff\xfe\x00\x00"):
-		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)
-	case has("\x00\x00\xfe\xff"):
-		return utf32.UTF32(utf32.BigEndian, utf32.UseBOM)
-	case has("\xff\xfe"), data[0] != 0 && data[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case has("\xfe\xff"), data[0] == 0 && data[1] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	}
-	return nil
-}
-
 // A byte-order mark also turns up at the start of a line, where files were joined.
 var lineEnds = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
+// decodeText returns the text of UTF-8, or of UTF-16 with a byte-order mark, with plain line ends.
 func decodeText(file string, data []byte) (string, error) {
-	if wide := wideEncoding(data); wide != nil {
-		var err error
-		if data, err = wide.NewDecoder().Bytes(data); err != nil {
-			return "", Origin{File: file, Line: 1}.errorf("cannot decode the text: %w; save it as UTF-8", err)
-		}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", Origin{File: file, Line: 1}.errorf("cannot decode the text: %w; save it as UTF-8", err)
 	}
 	// Ctrl-Z is the end-of-file mark of DOS tools.
 	text := strings.TrimSuffix(strings.TrimLeft(string(data), "\ufeff"), "\x1a")
@@ -115,7 +94,7 @@ func decodeText(file string, data []byte) (string, error) {
 	for i, line := range lines {
 		at := Origin{File: file, Line: i + 1}
 		if strings.Contains(line, "\x00") {
-			return "", at.errorf("this is not a text file: it has a zero byte")
+			return "", at.errorf("this is not a text file: it has a zero byte; if it is UTF-16 or UTF-32, save it as UTF-8")
 		}
 		if utf8.ValidString(line) {
 			continue
@@ -131,16 +110,6 @@ func decodeText(file string, data []byte) (string, error) {
 func absolute(path string) string {
 	if abs, err := filepath.Abs(path); err == nil {
 		return abs
-	}
-	return path
-}
-
-// expandHome does what the shell does not do after = or @.
-func expandHome(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
 	}
 	return path
 }

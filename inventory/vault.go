@@ -1,6 +1,9 @@
 package inventory
 
 import (
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"bytes"
 	"context"
 	"errors"
@@ -8,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 
+	"github.com/spray/spray/internal/localfile"
 	"github.com/spray/spray/inventory/internal/vault"
 )
 
@@ -17,7 +21,7 @@ var ErrNeedsVaultPassword = errors.New("it is encrypted with Ansible Vault; pass
 // VaultPasswordFile returns an Options.VaultPassword that reads path or, if it is a program, runs it.
 func VaultPasswordFile(ctx context.Context, path string) func() ([]byte, error) {
 	return func() ([]byte, error) {
-		password, err := readPasswordFile(ctx, expandHome(path))
+		password, err := readPasswordFile(ctx, localfile.ExpandHome(path))
 		if err == nil && len(password) == 0 {
 			err = errors.New("the password is empty")
 		}
@@ -36,10 +40,10 @@ func readPasswordFile(ctx context.Context, path string) ([]byte, error) {
 		return bytes.Trim(out, "\r\n"), err
 	}
 	data, err := readFile(path)
-	if wide := wideEncoding(data); wide != nil {
-		data, err = wide.NewDecoder().Bytes(data)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
-	return bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))), err
+	return bytes.TrimSpace(data), err
 }
 
 func (inv *Inventory) decrypt(text string) ([]byte, error) {

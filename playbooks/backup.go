@@ -49,11 +49,11 @@ func backUp(ctx context.Context, r *run.Run, file string) error {
 			r.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
 		}
 	}
-	if older != nil && len(r.Survey.Keys.Cluster.Cert) > 0 && !survey.SameAuthority(pki.Pair{Cert: older}, r.Survey.Keys.Cluster) {
+	if older != nil && len(r.Survey.Keys.Cluster.Cert) > 0 && !survey.SameCA(pki.Pair{Cert: older}, r.Survey.Keys.Cluster) {
 		return spec.Usage(fmt.Errorf("%s is a backup of another cluster; choose another name", file))
 	}
 	if len(r.Survey.Keys.Etcd.Key) == 0 {
-		return errors.New("no reachable host has the key of an etcd authority, so there is no etcd to back up")
+		return errors.New("no reachable host has the key of an etcd CA, so there is no etcd to back up")
 	}
 	if missing := r.Survey.MissingKeys(); len(missing) > 0 {
 		if older != nil {

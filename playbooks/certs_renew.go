@@ -24,7 +24,7 @@ import (
 // since a cluster that has lost a member for good needs its other certificates all the more.
 var renewers = []graph.Renewer{etcd.Role{}, controlplane.Role{}, kubelet.Role{}, client.Role{}}
 
-// RenewCerts issues the cluster's certificates again from its authorities, over SSH alone. It spares
+// RenewCerts issues the cluster's certificates again from its CAs, over SSH alone. It spares
 // those that a new one would not outlast by a day, unless force is set; so a killed run carries on.
 func RenewCerts(ctx context.Context, s *run.Session, force bool) (*engine.Recap, error) {
 	var renewal pki.Renewal
@@ -37,7 +37,7 @@ func RenewCerts(ctx context.Context, s *run.Session, force bool) (*engine.Recap,
 		}
 		err := r.Open(ctx, r.Machines(r.Selected))
 		r.ReportUnreachable()
-		if err := cmp.Or(err, r.RequireCluster(), r.RequireCore(), certs.CheckAuthorities(r.State), certs.CheckRestartable(r.State)); err != nil {
+		if err := cmp.Or(err, r.RequireCluster(), r.RequireCore(), certs.CheckCAs(r.State), certs.CheckRestartable(r.State)); err != nil {
 			return err
 		}
 		revived, err := revive(ctx, r, renewal)

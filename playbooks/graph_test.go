@@ -99,7 +99,7 @@ func TestGraphsAreValid(t *testing.T) {
 		"all roles on three": {roster{"n1 n2 n3", "n1 n2 n3", "n1 n2 n3", ""}, "n2"},
 		"separate etcd":      {roster{"cp1 cp2", "e1 e2 e3", "w1", ""}, "cp2 e1 w1"},
 		"etcd on workers":    {roster{"cp1", "cp1 w1 w2", "w1 w2", ""}, "w1"},
-		"a balancer":         {usual("loadbalancer_apiserver: {address: 10.0.0.100, port: 8443}"), "cp3 w1"},
+		"a load balancer":    {usual("loadbalancer_apiserver: {address: 10.0.0.100, port: 8443}"), "cp3 w1"},
 		"no add-ons":         {usual("kube_network_plugin: cni\nkube_proxy_remove: true\ndns_mode: none"), "w1"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -166,7 +166,7 @@ func recognise(ctx context.Context, r *run.Run, leavers []*leaver) error {
 }
 
 // isItself reports whether the machine holds a certificate that this cluster issued to that very name.
-// One with none left, but with this cluster's authority, is what an interrupted run leaves.
+// One with none left, but with this cluster's CA, is what an interrupted run leaves.
 func isItself(r *survey.State, h *survey.Host) bool {
 	keys := r.Survey.Keys
 	switch {

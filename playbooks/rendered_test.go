@@ -14,10 +14,10 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
-	"github.com/spray/spray/internal/kubeadm"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/controlplane"
+	"github.com/spray/spray/roles/controlplane/kubeadm"
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"

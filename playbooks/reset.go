@@ -148,7 +148,7 @@ func erasedData(h *survey.Host) (all []string) {
 		all = append(all, "etcd's data in "+path.Join(m.Paths.EtcdData, "member"))
 	}
 	if len(h.Keys.Etcd.Key) > 0 {
-		all = append(all, "etcd's CA and keys in "+path.Dir(layout.EtcdAuthority(m.Paths).Key))
+		all = append(all, "etcd's CA and keys in "+path.Dir(layout.EtcdCA(m.Paths).Key))
 	}
 	if len(h.Keys.Cluster.Key) > 0 {
 		all = append(all, "the cluster's CA and keys, with any encryption key, in "+m.Paths.Certs)

@@ -43,7 +43,7 @@ func TestResetSparesWhatTheClusterNeeds(t *testing.T) {
 	delete(w.Live.Nodes, "cp2") // it was removed while it was down
 	fails(t, w.resetting("cp2"))
 	w.lose("cp1")
-	fails(t, w.resetting("cp2"), "no other reachable host has the key of the cluster authority")
+	fails(t, w.resetting("cp2"), "no other reachable host has the key of the cluster CA")
 }
 
 func TestResetGoesByWhatAHostIs(t *testing.T) {

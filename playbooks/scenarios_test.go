@@ -136,7 +136,7 @@ func (w world) renewing() []engine.Node {
 
 // restoring returns the graph that starts a restored cluster, or the one that then converges it. nodes is what it does with those that have joined.
 func (w world) restoring(nodes graph.Intent, converge bool) []engine.Node {
-	w.Survey.Reviving = true
+	w.Survey.Recovering = true
 	g := must(w.SteadyGraph(w.spec(), nil))
 	g.Intents, g.Recovery = map[string]graph.Intent{"": graph.Converge}, graph.Recovery{Seed: g.EtcdHosts()[0].Name}
 	if converge {

@@ -20,7 +20,7 @@ import (
 func recovered(t *testing.T, l roster, dead ...string) world {
 	w := running(t, l, "1.33.1")
 	for _, h := range w.Survey.Hosts() {
-		h.Etcd.Replacement = &survey.Replacement{ID: "1", Cluster: "2e3", Authority: survey.Fingerprint(keys().Etcd.Cert), Dead: dead}
+		h.Etcd.Replacement = &survey.Replacement{ID: "1", Cluster: "2e3", CA: survey.Fingerprint(keys().Etcd.Cert), Dead: dead}
 		if h.EtcdMember {
 			h.Etcd.Clusters = map[string]survey.EtcdClusterID{layout.MemberDir: "2e3"}
 		}
@@ -68,7 +68,7 @@ func TestNothingIsPointedAtTwoEtcdClusters(t *testing.T) {
 	_, err := playbooks.ClusterGraph(w.Run, w.spec())
 	fails(t, err, "cp1, cp2 of 01d, but cp3 of 2e3")
 
-	survivor.Etcd.Replacement = &survey.Replacement{ID: "1", Cluster: "2e3", Authority: survey.Fingerprint(keys().Etcd.Cert)}
+	survivor.Etcd.Replacement = &survey.Replacement{ID: "1", Cluster: "2e3", CA: survey.Fingerprint(keys().Etcd.Cert)}
 	w.Survey.FindSuperseded()
 	w.wantEndpoints(1, 1)
 	valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))

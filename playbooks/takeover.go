@@ -81,7 +81,7 @@ func DescribeTakeover(r *survey.State, hosts []*spec.Host) []string {
 	}
 	lines := []string{
 		"spray did not build it. It takes over " + prose.Some(names, 12) + ": it rewrites their settings from the inventory,",
-		"and restarts each service in a roll. Authorities, keys and data stay, and so do the settings that the inventory",
+		"and restarts each service in a roll. CAs, keys and data stay, and so do the settings that the inventory",
 		"does not give. --dry-run shows every difference.",
 	}
 	for _, name := range slices.Sorted(maps.Keys(runtimes)) {

@@ -59,14 +59,14 @@ func TestCommandLineTextConverts(t *testing.T) {
 
 func TestBalancer(t *testing.T) {
 	for written, want := range map[string]spec.API{
-		"loadbalancer_apiserver: {address: 192.0.2.9, port: 443}":                                                                      {Balancer: "192.0.2.9:443", BalancerAddress: addr("192.0.2.9")},
-		"loadbalancer_apiserver: {address: lb.example.com}":                                                                            {Balancer: "lb.example.com:6443"},
-		"loadbalancer_apiserver: {address: 192.0.2.9}\napiserver_loadbalancer_domain_name: API.example.com":                            {Balancer: "api.example.com:6443", BalancerAddress: addr("192.0.2.9")},
-		"loadbalancer_apiserver: {address: lb}\nloadbalancer_apiserver_localhost: true\nloadbalancer_apiserver_healthcheck_port: 8081": {Balancer: "lb:6443", Proxy: true, ProxyHealthPort: 8081},
+		"loadbalancer_apiserver: {address: 192.0.2.9, port: 443}":                                                                      {LoadBalancer: "192.0.2.9:443", LoadBalancerAddress: addr("192.0.2.9")},
+		"loadbalancer_apiserver: {address: lb.example.com}":                                                                            {LoadBalancer: "lb.example.com:6443"},
+		"loadbalancer_apiserver: {address: 192.0.2.9}\napiserver_loadbalancer_domain_name: API.example.com":                            {LoadBalancer: "api.example.com:6443", LoadBalancerAddress: addr("192.0.2.9")},
+		"loadbalancer_apiserver: {address: lb}\nloadbalancer_apiserver_localhost: true\nloadbalancer_apiserver_healthcheck_port: 8081": {LoadBalancer: "lb:6443", Proxy: true, ProxyHealthPort: 8081},
 	} {
 		got := build(t, groupVars(written)).API
-		name, _, _ := strings.Cut(want.Balancer, ":")
-		says(t, strings.Join(got.Names, " "), name, spec.AddressText(want.BalancerAddress))
+		name, _, _ := strings.Cut(want.LoadBalancer, ":")
+		says(t, strings.Join(got.Names, " "), name, spec.AddressText(want.LoadBalancerAddress))
 		want.Port, want.ServiceIP, want.Names = 6443, got.ServiceIP, got.Names
 		same(t, got, want)
 	}

@@ -85,12 +85,12 @@ func TestOIDC(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 
-	s := controlplane.Of(build(t, groupVars(on+"kube_oidc_ca_cert: "+base64.StdEncoding.EncodeToString(authority)))).APIServer
+	s := controlplane.Of(build(t, groupVars(on+"kube_oidc_ca_cert: "+base64.StdEncoding.EncodeToString(ca)))).APIServer
 	hasArgs(t, s.Args, map[string]string{"oidc-issuer-url": "https://id.example.com", "oidc-client-id": "1234", "oidc-groups-prefix": "oidc:",
 		"oidc-username-claim": "-", "oidc-ca-file": "/etc/kubernetes/ssl/openid-ca.pem"})
-	same(t, s.Files, []spec.File{{Path: "/etc/kubernetes/ssl/openid-ca.pem", Content: authority}})
+	same(t, s.Files, []spec.File{{Path: "/etc/kubernetes/ssl/openid-ca.pem", Content: ca}})
 	same(t, s.Volumes, nil)
 
 	s = controlplane.Of(build(t, groupVars(on+"kube_oidc_ca_file: /srv/id/ca.pem"))).APIServer

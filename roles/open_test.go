@@ -33,7 +33,7 @@ func TestOpenRefusesAValue(t *testing.T) {
 		"cluster_name: My_Cluster":                                               "is no DNS name",
 		"dns_mode: manual":                                                       "manual_dns_server is unset",
 		"upstream_dns_servers: [127.0.0.53]":                                     "forward queries to itself",
-		"loadbalancer_apiserver_localhost: false":                                "no balancer",
+		"loadbalancer_apiserver_localhost: false":                                "no load balancer",
 		"loadbalancer_apiserver: {port: 443}":                                    "lacks address",
 		"loadbalancer_apiserver: {adress: 10.1.1.1}":                             "did you mean address?",
 		"loadbalancer_apiserver: {address: 10.1.1.300}":                          "a DNS name or an IP address",

@@ -136,7 +136,7 @@ func TestUsesHaveAllThatTheirCommandsRead(t *testing.T) {
 	}{
 		{"ForSurvey", spec.ForSurvey, func(c *spec.Cluster) []any { return perHost(c, surveyOf) }},
 		{"ForKubeconfig", spec.ForKubeconfig, func(c *spec.Cluster) []any {
-			return append(perHost(c, func(h *spec.Host) []any { return []any{h.AccessIP} }), c.Name, c.API.Port, c.API.Balancer, c.API.BalancerAddress, client.Of(c).UseSSHHost, c.CertValidity)
+			return append(perHost(c, func(h *spec.Host) []any { return []any{h.AccessIP} }), c.Name, c.API.Port, c.API.LoadBalancer, c.API.LoadBalancerAddress, client.Of(c).UseSSHHost, c.CertValidity)
 		}},
 		{"ForEtcd", spec.ForEtcd, etcdOf},
 		{"ForEtcdHost", spec.ForEtcdHost, func(c *spec.Cluster) []any {
@@ -148,7 +148,7 @@ func TestUsesHaveAllThatTheirCommandsRead(t *testing.T) {
 			a, i, l := c.API, c.Images, *client.Of(c)
 			return slices.Concat(etcdOf(c), perHost(c, func(h *spec.Host) []any {
 				return []any{h.Downloads.Kubeadm, h.Downloads.Kubectl, h.APIOnOwnIP, h.Nginx}
-			}), []any{*controlplane.Of(c), a.Names, a.ServiceIP, a.Balancer, a.Proxy, i.Repository, i.APIServer, i.PullPolicy, c.Rollout.Serial, l.Kubeconfig, l.ArtifactsDir})
+			}), []any{*controlplane.Of(c), a.Names, a.ServiceIP, a.LoadBalancer, a.Proxy, i.Repository, i.APIServer, i.PullPolicy, c.Rollout.Serial, l.Kubeconfig, l.ArtifactsDir})
 		}},
 		{"ForHosts", spec.ForHosts, func(c *spec.Cluster) []any {
 			return append(perHost(c, func(h *spec.Host) []any { return []any{h} }),

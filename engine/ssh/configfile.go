@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/spray/spray/internal/localfile"
 )
 
 // settings are a host's options. As in OpenSSH the first value wins, except
@@ -108,7 +110,7 @@ func readConfig(path, dir string, depth int) ([]directive, error) {
 func readIncludes(patterns []string, dir string, depth int) ([][]directive, error) {
 	var files [][]directive
 	for _, pattern := range patterns {
-		if pattern = expandHome(pattern); !filepath.IsAbs(pattern) {
+		if pattern = localfile.ExpandHome(pattern); !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(dir, pattern)
 		}
 		paths, err := filepath.Glob(pattern)

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/spray/spray/internal/localfile"
 )
 
 // target is an SSH server with all its settings worked out.
@@ -102,12 +104,12 @@ func (p *Pool) gather(c Config, cl commandLine, alias string) (settings, error) 
 	}
 	bastionWins := c.Jump != nil && !s.proxied()
 
-	userDir := expandHome("~/.ssh")
+	userDir := localfile.ExpandHome("~/.ssh")
 	files := [][2]string{{filepath.Join(userDir, "config"), userDir}, {filepath.Join(p.tune.systemDir, "ssh_config"), p.tune.systemDir}}
 	if cl.file == "none" {
 		files = nil
 	} else if cl.file != "" {
-		files = [][2]string{{expandHome(cl.file), userDir}}
+		files = [][2]string{{localfile.ExpandHome(cl.file), userDir}}
 	}
 	for _, file := range files {
 		lines, err := p.configs.load(file[0], file[1])
@@ -179,7 +181,7 @@ func (t *target) expand(s string) string {
 		return s
 	}
 	return strings.NewReplacer("%%", "%", "%h", t.host, "%n", t.alias, "%p", strconv.Itoa(t.port), "%r", t.user,
-		"%k", cmp.Or(t.settings.get("hostkeyalias"), t.alias), "%u", localUser(), "%d", expandHome("~"),
+		"%k", cmp.Or(t.settings.get("hostkeyalias"), t.alias), "%u", localUser(), "%d", localfile.ExpandHome("~"),
 		"%i", strconv.Itoa(os.Getuid())).Replace(s)
 }
 
@@ -194,26 +196,10 @@ func (t *target) paths(key string, defaults ...string) []string {
 	var paths []string
 	for _, name := range names {
 		if !strings.EqualFold(name, "none") {
-			paths = append(paths, expandHome(envReference.ReplaceAllStringFunc(t.expand(name), os.ExpandEnv)))
+			paths = append(paths, localfile.ExpandHome(envReference.ReplaceAllStringFunc(t.expand(name), os.ExpandEnv)))
 		}
 	}
 	return paths
-}
-
-func expandHome(path string) string {
-	rest, ok := strings.CutPrefix(path, "~")
-	if !ok {
-		return path
-	}
-	name, rest, _ := strings.Cut(rest, "/")
-	if home := os.Getenv("HOME"); name == "" && home != "" {
-		return filepath.Join(home, rest)
-	}
-	u, err := user.Lookup(cmp.Or(name, localUser()))
-	if err != nil {
-		return path
-	}
-	return filepath.Join(u.HomeDir, rest)
 }
 
 var localUser = sync.OnceValue(func() string {

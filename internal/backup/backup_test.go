@@ -59,7 +59,7 @@ func snapshot(t *testing.T) []byte {
 		{"/registry/configmaps/kube-system/kubeadm-config", stored("ClusterConfiguration", "kubernetesVersion: v1.33.1")},
 		{"/registry/configmaps/kube-system/kubeadm-config", stored("ClusterConfiguration",
 			"clusterName: prod\nkubernetesVersion: v1.34.3\nnetworking: {dnsDomain: k8s.test, podSubnet: 10.1.0.0/16, serviceSubnet: 10.2.0.0/16}")},
-		{"/registry/configmaps/kube-system/extension-apiserver-authentication", stored("client-ca-file", "the authority")},
+		{"/registry/configmaps/kube-system/extension-apiserver-authentication", stored("client-ca-file", "the CA")},
 		{"/registry/secrets/a/rewritten", "k8s:enc:aescbc:v1:old:\xff\xfe"},
 		{"/registry/secrets/a/deleted", "k8s:enc:aescbc:v1:older:\xff"},
 		{"/registry/secrets/a/rewritten", "k8s:enc:secretbox:v1:key1:\xff:"},
@@ -136,8 +136,8 @@ func TestASnapshotTellsOfItsCluster(t *testing.T) {
 	b := must(opened(t, snapshot(t)))
 	same(t, []bool{b.Plain, b.Hashed, b.HasObjects}, []bool{true, true, true})
 	same(t, b.Revision, 10)
-	same(t, []string{b.Etcd.Line(), b.Kubernetes.String(), b.Name, b.DNSDomain, b.Pods.String(), b.Services.String(), string(b.Authorities)},
-		[]string{"3.6", "v1.34.3", "prod", "k8s.test", "10.1.0.0/16", "10.2.0.0/16", "the authority"})
+	same(t, []string{b.Etcd.Line(), b.Kubernetes.String(), b.Name, b.DNSDomain, b.Pods.String(), b.Services.String(), string(b.CAs)},
+		[]string{"3.6", "v1.34.3", "prod", "k8s.test", "10.1.0.0/16", "10.2.0.0/16", "the CA"})
 	same(t, b.Undecryptable(nil), []string{"kms:vault", "secretbox:key1"})
 	same(t, b.Undecryptable([]byte("resources: [{providers: [{aescbc: {keys: [{name: key1}]}}, {kms: {name: vault}}, {identity: {}}]}]")), []string{"secretbox:key1"})
 	same(t, b.Undecryptable([]byte("resources: [{providers: [{secretbox: {keys: [{name: key0}, {name: key1}]}}]}]")), []string{"kms:vault"})

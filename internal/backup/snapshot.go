@@ -39,8 +39,8 @@ type Snapshot struct {
 	HasObjects      bool
 	Name, DNSDomain string
 	Services, Pods  netip.Prefix
-	// Authorities are those whose clients the API servers accepted, in PEM.
-	Authorities []byte
+	// CAs are those whose clients the API servers accepted, in PEM.
+	CAs []byte
 	// EncryptedWith names the keys that its objects need, as in "secretbox:key1".
 	EncryptedWith []string
 
@@ -173,7 +173,7 @@ func (s *Snapshot) readKeys(history *bolt.Bucket) error {
 		return nil
 	})
 	s.EncryptedWith = slices.Compact(slices.Sorted(maps.Values(needs)))
-	s.Authorities = []byte(configMap(authentication)["client-ca-file"])
+	s.CAs = []byte(configMap(authentication)["client-ca-file"])
 	s.readSettings(configMap(settings)["ClusterConfiguration"])
 	return err
 }

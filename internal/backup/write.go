@@ -17,10 +17,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/spray/spray/internal/localfile"
 )
 
-// Replaceable says why path must not be written, or returns the authority of the backup that is there, if any.
-func Replaceable(path string) (authority []byte, err error) {
+// Replaceable says why path must not be written, or returns the CA of the backup that is there, if any.
+func Replaceable(path string) (ca []byte, err error) {
 	info, err := os.Lstat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -48,27 +50,12 @@ func Replaceable(path string) (authority []byte, err error) {
 
 // Write gives the file its name only once it is on the disk, and has been read back. Its mode is 0600.
 func (b *Backup) Write(path string) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".spray-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name()) //nolint:errcheck // it is gone unless something failed
-	if err = b.pack(file); err == nil {
-		err = file.Sync()
-	}
-	if err == nil {
-		err = b.verify(file)
-	}
-	if err = cmp.Or(err, file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = dir.Sync(), dir.Close() // some file systems cannot
-	}
-	return nil
+	return localfile.Write(path, 0o600, func(file *os.File) error {
+		if err := b.pack(file); err != nil {
+			return err
+		}
+		return b.verify(file)
+	})
 }
 
 func (b *Backup) pack(file io.Writer) error {

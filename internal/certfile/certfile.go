@@ -13,9 +13,9 @@ import (
 
 // Certificate is one that a host should have.
 type Certificate struct {
-	Files     layout.PairFiles
-	Authority pki.Pair
-	Request   pki.Request
+	Files   layout.PairFiles
+	CA      pki.Pair
+	Request pki.Request
 }
 
 // CertificateFiles returns the files of certs: as the host has them where they are fit, else newly issued.
@@ -30,7 +30,7 @@ func CertificateFiles(ctx context.Context, host engine.Observer, certs ...Certif
 	}
 	var files steps.Files
 	for _, c := range certs {
-		pair, err := c.Authority.Keep(From(c.Files, live), c.Request)
+		pair, err := c.CA.Keep(From(c.Files, live), c.Request)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.Files.Cert, err)
 		}

@@ -16,11 +16,11 @@ import (
 )
 
 // Reissue renews certificates that another installer has made. Each keeps its file, mode, subject and names.
-// One that is not due, or is from none of the authorities, stays.
+// One that is not due, or is from none of the CAs, stays.
 type Reissue struct {
-	Authorities []pki.Pair
-	Validity    time.Duration
-	Pairs       []layout.PairFiles
+	CAs      []pki.Pair
+	Validity time.Duration
+	Pairs    []layout.PairFiles
 	// Kubeconfigs have their certificates embedded. Those that hold the same one get the same new one.
 	Kubeconfigs []string
 }
@@ -69,7 +69,7 @@ func (r Reissue) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 // renewed returns the certificate's successor, or nil if it needs none.
 func (r Reissue) renewed(certificate []byte) (*pki.Pair, error) {
 	leaf, _ := pki.Leaf(certificate) // not every host has every file
-	for _, a := range r.Authorities {
+	for _, a := range r.CAs {
 		if leaf != nil && a.Signed(leaf) && (time.Now().After(leaf.NotAfter) || a.Renews.Chooses(leaf, r.Validity)) {
 			issued, err := a.Issue(pki.Like(leaf, r.Validity))
 			return &issued, err

@@ -19,7 +19,7 @@ func certsCommands() []*command {
 		sections: asking(own(limitFlag())), uses: spec.ForSurvey, reaches: limitedHosts, run: (*call).checkCerts,
 	}, {
 		name: "certs renew", summary: "Renew the certificates, also after they have expired",
-		about: "It needs neither the API nor etcd, keeps the authorities, and reloads one host at a time. " +
+		about: "It needs neither the API nor etcd, keeps the CAs, and reloads one host at a time. " +
 			"After an interruption the same command carries on.",
 		examples: []string{"spray certs renew", "spray certs renew --force --limit cp1"},
 		sections: changing(own(toggle("force", "also renew those that would gain less than a day"))),

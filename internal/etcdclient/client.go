@@ -40,8 +40,8 @@ type Host struct {
 }
 
 // New returns a client of the members that run on hosts, and of those that these can reach.
-func New(authority pki.Pair, hosts []*Host) (*Client, error) {
-	config, err := authority.ClientTLS("localhost")
+func New(ca pki.Pair, hosts []*Host) (*Client, error) {
+	config, err := ca.ClientTLS("localhost")
 	return &Client{config, hosts}, err
 }
 

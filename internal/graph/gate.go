@@ -47,18 +47,11 @@ func (g *Builder) HostGate(host, name string, check func(context.Context, engine
 // WithSkipHint adds the flag that skips NetworkGate to each step's error.
 func WithSkipHint(steps ...engine.Step) (hinted []engine.Step) {
 	for _, step := range steps {
-		hinted = append(hinted, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-			changes, err := step.Plan(ctx, host)
-			for i, change := range changes {
-				changes[i].Apply = func(ctx context.Context, host engine.Target) error {
-					err := change.Apply(ctx, host)
-					if err != nil && ctx.Err() == nil {
-						err = fmt.Errorf("%w\n(to go on without these pods: --skip-gate %s)", err, NetworkGate)
-					}
-					return err
-				}
+		hinted = append(hinted, OnError(step, func(ctx context.Context, _ engine.Target, err error) error {
+			if ctx.Err() != nil {
+				return err
 			}
-			return changes, err
+			return fmt.Errorf("%w\n(to go on without these pods: --skip-gate %s)", err, NetworkGate)
 		}))
 	}
 	return hinted

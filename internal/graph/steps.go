@@ -19,13 +19,32 @@ func (g *Builder) AwaitCertificate(h *survey.Host, service string) (steps []engi
 	return steps
 }
 
-func Bookkeeping(step engine.Step) engine.Step {
+// Edit returns a step that plans the given one, and lets edit alter each of its changes.
+func Edit(step engine.Step, edit func(*engine.Change)) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		changes, err := step.Plan(ctx, host)
 		for i := range changes {
-			changes[i].Kind = engine.Bookkeeping
+			edit(&changes[i])
 		}
 		return changes, err
+	})
+}
+
+// OfKind gives each change of the step that kind.
+func OfKind(kind engine.Kind, step engine.Step) engine.Step {
+	return Edit(step, func(c *engine.Change) { c.Kind = kind })
+}
+
+// OnError lets handle replace the error of each change of the step that fails.
+func OnError(step engine.Step, handle func(context.Context, engine.Target, error) error) engine.Step {
+	return Edit(step, func(c *engine.Change) {
+		apply := c.Apply
+		c.Apply = func(ctx context.Context, host engine.Target) error {
+			if err := apply(ctx, host); err != nil {
+				return handle(ctx, host, err)
+			}
+			return nil
+		}
 	})
 }
 

@@ -42,8 +42,8 @@ type apiServer struct {
 const apiURL = "https://kubernetes"
 
 // New returns a client, with all rights, of the API servers that listen on port on hosts. It connects on first use.
-func New(authority pki.Pair, hosts []engine.Target, port int) (*API, error) {
-	config, err := authority.ClientTLS("kubernetes", "system:masters")
+func New(ca pki.Pair, hosts []engine.Target, port int) (*API, error) {
+	config, err := ca.ClientTLS("kubernetes", "system:masters")
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (d desired) wasApplied(live *unstructured.Unstructured) bool {
 
 func (d desired) patch(ctx context.Context, live *unstructured.Unstructured, dryRun ...string) (*unstructured.Unstructured, error) {
 	want := d.object.DeepCopy()
-	// A patch replaces a list whole, and would lose the authority that a controller has put in it.
+	// A patch replaces a list whole, and would lose the CA that a controller has put in it.
 	for _, hook := range addon.Items(want, "webhooks") {
 		for _, old := range addon.Items(live, "webhooks") {
 			config, ok := hook["clientConfig"].(map[string]any)

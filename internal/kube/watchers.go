@@ -32,7 +32,7 @@ func (a *API) RunsWorkloads(ctx context.Context, node string) (bool, error) {
 // AwaitWatchers waits until a change of a Service's pods reaches each of the nodes, as a drain's must. It makes a
 // new Service of the API servers' pods, and calls it from each node. An answer shows that the controller manager
 // has written its endpoints, and that the node's proxy has heard of both them and the Service, all just now.
-func (a *API) AwaitWatchers(ctx context.Context, nodes []engine.Target, authority pki.Pair, port, forks int, timeout time.Duration) (err error) {
+func (a *API) AwaitWatchers(ctx context.Context, nodes []engine.Target, ca pki.Pair, port, forks int, timeout time.Duration) (err error) {
 	services := a.CoreV1().Services(metav1.NamespaceSystem)
 	remove := func(ctx context.Context) error {
 		return IgnoreNotFound(services.Delete(ctx, probeService, metav1.DeleteOptions{}))
@@ -61,7 +61,7 @@ func (a *API) AwaitWatchers(ctx context.Context, nodes []engine.Target, authorit
 			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 			defer cancel()
 			leaf, err := probe.Certificate(ctx, h, address)
-			return err != nil || !authority.Signed(leaf)
+			return err != nil || !ca.Signed(leaf)
 		})
 		if len(nodes) == 0 {
 			return nil

@@ -39,8 +39,8 @@ func EtcdPair(name string) PairFiles {
 	return PairFiles{path.Join(EtcdCertDir, name+".pem"), path.Join(EtcdCertDir, name+"-key.pem")}
 }
 
-// EtcdAuthority names etcd's authority. A stacked etcd has kubeadm's names, here and below.
-func EtcdAuthority(p Paths) PairFiles { return EtcdPairIn(p, "ca", "etcd/ca") }
+// EtcdCA names etcd's CA. A stacked etcd has kubeadm's names, here and below.
+func EtcdCA(p Paths) PairFiles { return EtcdPairIn(p, "ca", "etcd/ca") }
 
 // EtcdClientPair names the API server's, which is called the same on every control plane.
 func EtcdClientPair(p Paths) PairFiles {
@@ -107,7 +107,7 @@ func EtcdDatabase(p Paths) string { return path.Join(p.EtcdData, "member/snap/db
 // KubeletServingCert is the one that a kubelet signs for itself at its first start, and never renews.
 const KubeletServingCert = KubeletDir + "/pki/kubelet.crt"
 
-// KubeletSignedServingCert is a link to the one that the cluster's authority signs instead, for a kubelet that rotates it.
+// KubeletSignedServingCert is a link to the one that the cluster's CA signs instead, for a kubelet that rotates it.
 const KubeletSignedServingCert = KubeletDir + "/pki/kubelet-server-current.pem"
 
 // KeptNamesFile lists the names that an API server's certificate had when spray took it over, and
@@ -142,8 +142,8 @@ const (
 	PluginRecord = "spray-network-v1"
 )
 
-// RevivalFile holds a host's Revival.
-const RevivalFile = steps.StateDir + "/revival.json"
+// RecoveryFile holds a host's Revival.
+const RecoveryFile = steps.StateDir + "/revival.json"
 
 // HaltedDir holds the manifests of a control plane that is among a Revival's Resumed.
 const HaltedDir = steps.StateDir + "/halted"

@@ -27,15 +27,15 @@ const rsaBits = 2048
 func Generate(validity time.Duration) (Keys, error) {
 	var k Keys
 	var g errgroup.Group
-	g.Go(func() (err error) { k.Cluster, err = newAuthority("kubernetes", validity); return err })
-	g.Go(func() (err error) { k.FrontProxy, err = newAuthority("front-proxy-ca", validity); return err })
-	g.Go(func() (err error) { k.Etcd, err = newAuthority("etcd-ca", validity); return err })
+	g.Go(func() (err error) { k.Cluster, err = newCA("kubernetes", validity); return err })
+	g.Go(func() (err error) { k.FrontProxy, err = newCA("front-proxy-ca", validity); return err })
+	g.Go(func() (err error) { k.Etcd, err = newCA("etcd-ca", validity); return err })
 	g.Go(func() (err error) { k.ServiceAccount, err = newSigningKey(); return err })
 	err := g.Wait()
 	return k, err
 }
 
-func newAuthority(name string, validity time.Duration) (Pair, error) {
+func newCA(name string, validity time.Duration) (Pair, error) {
 	key, err := rsa.GenerateKey(rand.Reader, rsaBits)
 	if err != nil {
 		return Pair{}, err

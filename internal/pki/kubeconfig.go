@@ -10,7 +10,7 @@ type Kubeconfig struct {
 	Cluster, Server, User string
 	// ServerName is the name to expect in the server's certificate, if not Server's.
 	ServerName string
-	Authority  []byte
+	CA         []byte
 	// The client's certificate and key are either embedded or both in ClientFile.
 	Client     Pair
 	ClientFile string
@@ -20,7 +20,7 @@ type Kubeconfig struct {
 func (k Kubeconfig) Marshal() ([]byte, error) {
 	context := k.User + "@" + k.Cluster
 	return clientcmd.Write(api.Config{
-		Clusters: map[string]*api.Cluster{k.Cluster: {Server: k.Server, TLSServerName: k.ServerName, CertificateAuthorityData: k.Authority}},
+		Clusters: map[string]*api.Cluster{k.Cluster: {Server: k.Server, TLSServerName: k.ServerName, CertificateAuthorityData: k.CA}},
 		AuthInfos: map[string]*api.AuthInfo{k.User: {
 			ClientCertificateData: k.Client.Cert, ClientKeyData: k.Client.Key,
 			ClientCertificate: k.ClientFile, ClientKey: k.ClientFile,

@@ -27,7 +27,7 @@ const clockSlack = time.Hour
 type Pair struct {
 	Cert []byte `json:"cert"`
 	Key  []byte `json:"key"`
-	// Renews, on an authority, makes more of its certificates unfit than their requests do.
+	// Renews, on a CA, makes more of its certificates unfit than their requests do.
 	Renews Renewal `json:"-"`
 }
 
@@ -62,14 +62,14 @@ func Leaf(file []byte) (*x509.Certificate, error) {
 	return certs[0], nil
 }
 
-// Issue returns a new certificate from the authority a. Its key is ECDSA, which takes no time to make.
+// Issue returns a new certificate from the CA a. Its key is ECDSA, which takes no time to make.
 func (a Pair) Issue(r Request) (Pair, error) {
 	if len(a.Key) == 0 {
-		return Pair{}, fmt.Errorf("cannot issue a certificate for %s: no reachable host has the authority's key", r.CommonName)
+		return Pair{}, fmt.Errorf("cannot issue a certificate for %s: no reachable host has the CA's key", r.CommonName)
 	}
-	authority, err := tls.X509KeyPair(a.Cert, a.Key)
+	ca, err := tls.X509KeyPair(a.Cert, a.Key)
 	if err != nil {
-		return Pair{}, fmt.Errorf("the authority for %s is damaged: %w", r.CommonName, err)
+		return Pair{}, fmt.Errorf("the CA for %s is damaged: %w", r.CommonName, err)
 	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -93,7 +93,7 @@ func (a Pair) Issue(r Request) (Pair, error) {
 			template.DNSNames = append(template.DNSNames, name)
 		}
 	}
-	issued, err := sign(template, authority.Leaf, key, authority.PrivateKey)
+	issued, err := sign(template, ca.Leaf, key, ca.PrivateKey)
 	a.Renews.note(issued)
 	return issued, err
 }
@@ -122,13 +122,13 @@ func sign(template, parent *x509.Certificate, key crypto.Signer, parentKey crypt
 	return Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), Key: keyPEM}, err
 }
 
-// Signed reports whether the authority a issued leaf.
+// Signed reports whether the CA a issued leaf.
 func (a Pair) Signed(leaf *x509.Certificate) bool {
-	authorities, err := cert.ParseCertsPEM(a.Cert)
-	return err == nil && slices.ContainsFunc(authorities, func(c *x509.Certificate) bool { return leaf.CheckSignatureFrom(c) == nil })
+	cas, err := cert.ParseCertsPEM(a.Cert)
+	return err == nil && slices.ContainsFunc(cas, func(c *x509.Certificate) bool { return leaf.CheckSignatureFrom(c) == nil })
 }
 
-// Check says why p is not what the authority a would issue for r, or returns nil.
+// Check says why p is not what the CA a would issue for r, or returns nil.
 func (a Pair) Check(p Pair, r Request) error {
 	pair, err := tls.X509KeyPair(p.Cert, p.Key)
 	if err != nil {
@@ -137,7 +137,7 @@ func (a Pair) Check(p Pair, r Request) error {
 	leaf, has := pair.Leaf, Like(pair.Leaf, r.Validity)
 	switch {
 	case !a.Signed(leaf):
-		return errors.New("another authority issued it")
+		return errors.New("another CA issued it")
 	case time.Until(leaf.NotAfter) <= r.RenewBefore || a.Renews.Chooses(leaf, r.Validity):
 		return errors.New("it is due for renewal")
 	case has.CommonName != r.CommonName || !slices.Equal(canonical(has.Groups), canonical(r.Groups)):

@@ -46,10 +46,10 @@ func TestGenerate(t *testing.T) {
 	for name, a := range map[string]Pair{"kubernetes": k.Cluster, "front-proxy-ca": k.FrontProxy, "etcd-ca": k.Etcd} {
 		c := must(Leaf(a.Cert))
 		if !c.IsCA || c.Subject.CommonName != name || time.Until(c.NotAfter).Round(day) != 3650*day {
-			t.Errorf("%s: authority %t, named %s, until %s", name, c.IsCA, c.Subject.CommonName, c.NotAfter)
+			t.Errorf("%s: CA %t, named %s, until %s", name, c.IsCA, c.Subject.CommonName, c.NotAfter)
 		}
 		if signed := k.Cluster.Signed(must(Leaf(must(a.Issue(serving())).Cert))); signed != (name == "kubernetes") {
-			t.Errorf("the cluster's authority takes a certificate of %s for its own: %t", name, signed)
+			t.Errorf("the cluster's CA takes a certificate of %s for its own: %t", name, signed)
 		}
 	}
 	public := must(keyutil.ParsePublicKeysPEM(k.ServiceAccount.Cert))[0].(*rsa.PublicKey)
@@ -87,10 +87,10 @@ func TestIssue(t *testing.T) {
 	}
 }
 
-func TestIssueNeedsAWholeAuthority(t *testing.T) {
+func TestIssueNeedsAWholeCA(t *testing.T) {
 	for want, a := range map[string]Pair{
-		"no reachable host has the authority's key": {Cert: keys().Cluster.Cert},
-		"is damaged": {Cert: keys().Cluster.Cert, Key: keys().Etcd.Key},
+		"no reachable host has the CA's key": {Cert: keys().Cluster.Cert},
+		"is damaged":                         {Cert: keys().Cluster.Cert, Key: keys().Etcd.Key},
 	} {
 		if _, err := a.Issue(serving()); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "cp1") {
 			t.Errorf("error = %v, want one that names cp1 and says %q", err, want)
@@ -120,7 +120,7 @@ func TestKeep(t *testing.T) {
 		"a name too many":         {issued(func(r *Request) { r.Names = append(r.Names, "10.0.0.9") }), "names differ"},
 		"another user":            {issued(func(r *Request) { r.CommonName = "cp2" }), "subject differs"},
 		"another group":           {issued(func(r *Request) { r.Groups = []string{"a"} }), "subject differs"},
-		"another authority":       {must(keys().Etcd.Issue(serving())), "another authority"},
+		"another CA":              {must(keys().Etcd.Issue(serving())), "another CA"},
 		"another's key":           {Pair{Cert: fit.Cert, Key: issued(func(*Request) {}).Key}, "does not match"},
 		"cut short":               {Pair{Cert: fit.Cert[:100], Key: fit.Key}, "PEM"},
 		"absent":                  {Pair{}, "PEM"},
@@ -137,7 +137,7 @@ func TestKeep(t *testing.T) {
 		t.Errorf("keeping a certificate needs no key: %v", err)
 	}
 	if err := (Pair{Cert: slices.Concat(keys().Etcd.Cert, a.Cert)}).Check(fit, serving()); err != nil {
-		t.Errorf("the second authority of a bundle counts: %v", err)
+		t.Errorf("the second CA of a bundle counts: %v", err)
 	}
 }
 
@@ -145,7 +145,7 @@ func TestKubeconfig(t *testing.T) {
 	a := keys().Cluster
 	k := Kubeconfig{
 		Cluster: "prod: #1", Server: "https://127.0.0.1:6443", ServerName: "kubernetes", User: "system:node:w1",
-		Authority: a.Cert, Client: must(a.Issue(serving())),
+		CA: a.Cert, Client: must(a.Issue(serving())),
 	}
 	file := must(k.Marshal())
 	got := must(clientcmd.RESTConfigFromKubeConfig(file))

@@ -40,7 +40,7 @@ func (r Renewal) note(issued Pair) {
 	}
 }
 
-// Renewing returns the keys with authorities that carry out the renewal.
+// Renewing returns the keys with CAs that carry out the renewal.
 func (k Keys) Renewing(r Renewal) Keys {
 	k.Cluster.Renews, k.FrontProxy.Renews, k.Etcd.Renews = r, r, r
 	return k

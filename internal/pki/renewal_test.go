@@ -22,9 +22,9 @@ func TestARenewalSparesOnlyWhatWouldNotGain(t *testing.T) {
 		"short-lived, and half used":    {Renewal{Lasting: time.Hour}, time.Hour / 2, time.Hour, true},
 		"forced, and issued since then": {Renewal{Force: &Issued{}}, year, year, false},
 	} {
-		authority := keys().Renewing(c.renewal).Etcd
-		pair := must(authority.Issue(Request{CommonName: "a", Validity: c.left}))
-		if err := authority.Check(pair, Request{CommonName: "a", Validity: c.validity}); (err != nil) != c.renewed {
+		ca := keys().Renewing(c.renewal).Etcd
+		pair := must(ca.Issue(Request{CommonName: "a", Validity: c.left}))
+		if err := ca.Check(pair, Request{CommonName: "a", Validity: c.validity}); (err != nil) != c.renewed {
 			t.Errorf("%s: %v, want it renewed: %t", name, err, c.renewed)
 		}
 	}
@@ -34,9 +34,9 @@ func TestARenewalSparesOnlyWhatWouldNotGain(t *testing.T) {
 func TestAForcedRenewalTakesEvenWhatAnotherHasJustIssued(t *testing.T) {
 	request := Request{CommonName: "a", Validity: 365 * day}
 	for _, backdate := range []time.Duration{0, 5*time.Minute - clockSlack, -clockSlack} {
-		authority := keys().Renewing(Renewal{Force: &Issued{}}).Cluster
+		ca := keys().Renewing(Renewal{Force: &Issued{}}).Cluster
 		request.Backdate = backdate
-		if authority.Check(must(keys().Cluster.Issue(request)), request) == nil {
+		if ca.Check(must(keys().Cluster.Issue(request)), request) == nil {
 			t.Errorf("one that is backdated by %s is spared", backdate+clockSlack)
 		}
 	}

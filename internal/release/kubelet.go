@@ -2,8 +2,11 @@ package release
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/spray/spray/internal/suggest"
 )
 
 // KubeletFlagInfo describes one of the kubelet's flags.
@@ -70,7 +73,7 @@ func (r Release) checkKubeletFlag(name, value string) []Problem {
 	flag := "--" + name
 	info, known := kubeletFlags[name]
 	if !known {
-		if meant := nearest(name, kubeletFlags); meant != "" {
+		if meant := suggest.Nearest(name, maps.Keys(kubeletFlags)); meant != "" {
 			return []Problem{{flag, fmt.Sprintf("the kubelet has no flag %s: did you mean --%s?", flag, meant), true}}
 		}
 		// The kubelet hides some flags from its help, so the table may lack one.
@@ -126,7 +129,7 @@ func (r Release) CheckKubeletFields(fields []string) []Problem {
 		if known {
 			message = fmt.Sprintf("Kubernetes %s lacks the kubelet field %s, which came with 1.%d: %s",
 				r.Kubernetes.Line(), field, span.Added, replaceWith(r.kubeletFlagFor(field)))
-		} else if meant := nearest(field, kubeletFieldAdded); meant != "" {
+		} else if meant := suggest.Nearest(field, maps.Keys(kubeletFieldAdded)); meant != "" {
 			message = fmt.Sprintf("the kubelet has no field %s: did you mean %s?", field, meant)
 		} else if flag, isFlag := KubeletFlag(field); isFlag && flag.Field != "" {
 			message = fmt.Sprintf("the kubelet has no field %s: did you mean %s?", field, flag.Field)

@@ -2,11 +2,7 @@ package release
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-
-	"github.com/xrash/smetrics"
 )
 
 // Problem is a setting that does not suit a version.
@@ -57,19 +53,6 @@ func minorsByName(lists map[int]string) map[string]int {
 		}
 	}
 	return minors
-}
-
-// nearest returns the known name that name is most likely a slip for, or "".
-func nearest[V any](name string, known map[string]V) string {
-	plain := strings.NewReplacer("-", "", "_", "")
-	best, limit := "", min(3, 1+len(name)/3)
-	for _, candidate := range slices.Sorted(maps.Keys(known)) {
-		distance := smetrics.WagnerFischer(strings.ToLower(plain.Replace(name)), strings.ToLower(plain.Replace(candidate)), 1, 1, 1)
-		if distance < limit {
-			best, limit = candidate, distance
-		}
-	}
-	return best
 }
 
 // flagName reduces "--a_b=c" to "a-b"; Kubernetes' programs read underscores as dashes.

@@ -105,7 +105,7 @@ var table = []entry{
 	}},
 	{Version{1, 22, 17}, day(2022, 10, 28), func(r *Release) {
 		r.Etcd, r.etcdLines = Version{3, 5, 33}, []Version{{3, 4, 0}, {3, 5, 6}}
-		// This API server's etcd client sends a malformed :authority, which later builds of etcd refuse.
+		// This API server's etcd client sends a malformed :CA, which later builds of etcd refuse.
 		r.etcdCeiling = Version{3, 5, 34}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 22, 0}, Version{1, 8, 4}, "3.5"
 		r.KubeadmAPI = "v1beta3"

@@ -57,7 +57,13 @@ func Word(arg string) string {
 	return `'` + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(arg) + `'`
 }
 
-// UnitPath quotes a path for a unit's command line.
-func UnitPath(path string) string {
-	return strings.ReplaceAll(Word(path), "%", "%%")
+// UnitWord quotes one word of a unit file: a path, an argument or an assignment.
+func UnitWord(s string) string {
+	if strings.ContainsAny(s, " \t\n\"'\\") {
+		s = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(s) + `"`
+	}
+	return UnitText(s)
 }
+
+// UnitText escapes the % that would start a specifier. It is for a setting that takes no quotes, such as EnvironmentFile.
+func UnitText(s string) string { return strings.ReplaceAll(s, "%", "%%") }

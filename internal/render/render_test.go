@@ -121,8 +121,8 @@ func TestOnlyWhatNeedsQuotesGetsThem(t *testing.T) {
 	for _, c := range [][2]string{
 		{EnvLine("A", "https://10.0.0.1:2379,https://b"), "A=https://10.0.0.1:2379,https://b\n"},
 		{Word("--node-labels=a/b=c"), "--node-labels=a/b=c"},
-		{UnitPath("/usr/local/bin/etcd"), "/usr/local/bin/etcd"},
-		{UnitPath("/opt/100% k8s/etcd"), "'/opt/100%% k8s/etcd'"},
+		{UnitWord("/usr/local/bin/etcd"), "/usr/local/bin/etcd"},
+		{UnitWord("/opt/100% k8s/etcd"), `"/opt/100%% k8s/etcd"`},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])

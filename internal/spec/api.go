@@ -16,10 +16,10 @@ import (
 type API struct {
 	Port      int
 	ServiceIP netip.Addr
-	// Balancer is the external balancer as host:port, or empty.
-	Balancer string
-	// BalancerAddress is what Balancer's name stands for; hosts get it in /etc/hosts where the two differ.
-	BalancerAddress netip.Addr
+	// LoadBalancer is the external load balancer as host:port, or empty.
+	LoadBalancer string
+	// LoadBalancerAddress is what Balancer's name stands for; hosts get it in /etc/hosts where the two differ.
+	LoadBalancerAddress netip.Addr
 	// Proxy is whether each worker runs nginx on 127.0.0.1:Port. There is always a Proxy or a Balancer.
 	Proxy           bool
 	ProxyHealthPort int // 0 for none
@@ -36,20 +36,20 @@ func (r *Reader) api(c *Cluster) API {
 	names := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + dnsDomain.Get(r),
 		a.ServiceIP.String(), "localhost", "127.0.0.1", "::1"}
 
-	external, hasBalancer := Balancer.Lookup(r)
-	name := balancerName.Get(r)
-	if hasBalancer {
+	external, hasLoadBalancer := LoadBalancer.Lookup(r)
+	name := loadBalancerName.Get(r)
+	if hasLoadBalancer {
 		if name = cmp.Or(name, external.host); name == "" {
-			r.Refuse("lacks address", "add it, or set apiserver_loadbalancer_domain_name", Balancer, balancerName)
+			r.Refuse("lacks address", "add it, or set apiserver_loadbalancer_domain_name", LoadBalancer, loadBalancerName)
 		}
-		a.Balancer = net.JoinHostPort(name, strconv.Itoa(cmp.Or(external.port, a.Port)))
-		a.BalancerAddress, _ = netip.ParseAddr(external.host) // a name is left to DNS
+		a.LoadBalancer = net.JoinHostPort(name, strconv.Itoa(cmp.Or(external.port, a.Port)))
+		a.LoadBalancerAddress, _ = netip.ParseAddr(external.host) // a name is left to DNS
 	}
 	a.Names = vars.SortedSet(append(append(names, name, external.host), vars.Union(r, apiNames)...))
 
-	if a.Proxy = localProxy.Or(r, !hasBalancer); !a.Proxy && !hasBalancer {
-		r.Refuse("is false and there is no balancer, so every node would depend on one control plane",
-			"remove it, or set loadbalancer_apiserver", localProxy, Balancer)
+	if a.Proxy = localProxy.Or(r, !hasLoadBalancer); !a.Proxy && !hasLoadBalancer {
+		r.Refuse("is false and there is no load balancer, so every node would depend on one control plane",
+			"remove it, or set loadbalancer_apiserver", localProxy, LoadBalancer)
 	}
 	if !a.Proxy {
 		a.ProxyHealthPort = 0
@@ -64,21 +64,21 @@ func (r *Reader) api(c *Cluster) API {
 	return a
 }
 
-// NodeEndpoint is the address at which every node finds the API: its own proxy or API server, else the balancer.
+// NodeEndpoint is the address at which every node finds the API: its own proxy or API server, else the load balancer.
 func NodeEndpoint(c *Cluster) string {
 	if c.API.Proxy {
 		return layout.Loopback(c.API.Port)
 	}
-	return c.API.Balancer
+	return c.API.LoadBalancer
 }
 
 // Endpoint is the address that the cluster records for its API. It names no control plane.
-func Endpoint(c *Cluster) string { return cmp.Or(c.API.Balancer, layout.Loopback(c.API.Port)) }
+func Endpoint(c *Cluster) string { return cmp.Or(c.API.LoadBalancer, layout.Loopback(c.API.Port)) }
 
 // validities returns how long new certificates and new CAs last.
 func (r *Reader) validities() (certificate, ca time.Duration) {
 	if certificate, ca = certValidity.Get(r), caValidity.Get(r); certificate > ca {
-		r.Refuse("certificates would outlast their authority", "keep kube_cert_validity_period below kube_ca_cert_validity_period", certValidity, caValidity)
+		r.Refuse("certificates would outlast their CA", "keep kube_cert_validity_period below kube_ca_cert_validity_period", certValidity, caValidity)
 	}
 	return certificate, ca
 }

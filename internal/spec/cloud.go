@@ -23,13 +23,13 @@ type Cloud struct {
 	// Fault says why the hosts cannot be given the provider's files. Commands that change nothing work without them.
 	Fault error
 
-	config, authority []byte
+	config, ca []byte
 }
 
 const (
-	cloudConfigName    = "cloud_config"
-	cloudAuthorityName = "openstack-cacert.pem"
-	useExternal        = "set external, and run that cloud's controller manager"
+	cloudConfigName = "cloud_config"
+	cloudCAName     = "openstack-cacert.pem"
+	useExternal     = "set external, and run that cloud's controller manager"
 )
 
 // Files returns what the provider reads on a host.
@@ -38,16 +38,16 @@ func (c Cloud) Files(p layout.Paths) []File {
 		return nil
 	}
 	config := File{Path: path.Join(p.Config, cloudConfigName), Content: c.config, Secret: true}
-	if c.authority == nil {
+	if c.ca == nil {
 		return []File{config}
 	}
-	authority := File{Path: path.Join(p.Config, cloudAuthorityName), Content: c.authority}
-	config.Content = slices.Concat(c.config, []byte(cloudLine("ca-file", authority.Path))) // [Global] comes last
-	return []File{authority, config}
+	ca := File{Path: path.Join(p.Config, cloudCAName), Content: c.ca}
+	config.Content = slices.Concat(c.config, []byte(cloudLine("ca-file", ca.Path))) // [Global] comes last
+	return []File{ca, config}
 }
 
 // CloudFileNames are those of Files, in the configuration directory.
-var CloudFileNames = []string{cloudConfigName, cloudAuthorityName}
+var CloudFileNames = []string{cloudConfigName, cloudCAName}
 
 func (r *Reader) cloud(c *Cluster) Cloud {
 	provider := CloudProvider.Get(r)
@@ -108,7 +108,7 @@ func (r *Reader) inTreeOpenStack() Cloud {
 		}
 	}
 
-	cloud := Cloud{Provider: "openstack", config: []byte(config.String()), authority: r.openStackAuthority()}
+	cloud := Cloud{Provider: "openstack", config: []byte(config.String()), ca: r.openStackCA()}
 	if len(lacking) > 0 {
 		cause, fix := "openstack lacks "+strings.Join(lacking, ", ")+", without which spray changes no host", "source the project's openrc file, or set the openstack_* variables"
 		r.Warn(cause, fix, CloudProvider)
@@ -118,8 +118,8 @@ func (r *Reader) inTreeOpenStack() Cloud {
 	return cloud
 }
 
-// openStackAuthority takes a file on this machine, or a certificate in base64.
-func (r *Reader) openStackAuthority() []byte {
+// openStackCA takes a file on this machine, or a certificate in base64.
+func (r *Reader) openStackCA() []byte {
 	given, name := openStackCACert.Get(r), os.Getenv("OS_CACERT")
 	if given != "" {
 		name = r.Source.LocalPath(given)
@@ -135,7 +135,7 @@ func (r *Reader) openStackAuthority() []byte {
 		}
 	}
 	if err != nil {
-		r.Refuse("OpenStack's authority cannot be read: "+err.Error(), "name a PEM file on this machine in OS_CACERT or openstack_cacert", openStackCACert, CloudProvider)
+		r.Refuse("OpenStack's CA cannot be read: "+err.Error(), "name a PEM file on this machine in OS_CACERT or openstack_cacert", openStackCACert, CloudProvider)
 	}
 	return content
 }

@@ -15,8 +15,8 @@ import (
 // unproxied returns what every host reaches without its HTTP proxy.
 func unproxied(c *Cluster) []string {
 	all := []string{"localhost", "127.0.0.1", "::1", c.Network.Services.String(), c.Network.Pods.String(), c.API.ServiceIP.String(), ".svc", "." + c.DNS.Domain}
-	if name, _, err := net.SplitHostPort(c.API.Balancer); err == nil {
-		all = append(all, name, AddressText(c.API.BalancerAddress))
+	if name, _, err := net.SplitHostPort(c.API.LoadBalancer); err == nil {
+		all = append(all, name, AddressText(c.API.LoadBalancerAddress))
 	}
 	for _, h := range c.ControlPlanes() {
 		all = append(all, h.NodeName, AddressText(h.IP), AddressText(h.AccessIP))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/localfile"
 	"github.com/spray/spray/internal/vars"
 )
 
@@ -119,7 +120,7 @@ func (r *Reader) login() ssh.Config {
 		Address:        sshHost.Get(r),
 		Port:           sshPort.Get(r),
 		User:           sshUser.Or(r, flags.User),
-		KeyFile:        expandHome(sshKey.Or(r, flags.KeyFile)),
+		KeyFile:        localfile.ExpandHome(sshKey.Or(r, flags.KeyFile)),
 		Password:       r.Hide(sshPassword.Or(r, flags.Password)),
 		BecomePassword: r.Hide(sudoPassword.Or(r, flags.BecomePassword)),
 		Local:          strings.HasSuffix(connection.Get(r), "local"),

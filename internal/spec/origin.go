@@ -1,9 +1,9 @@
 package spec
 
 import (
-	"os"
 	"path/filepath"
-	"strings"
+
+	"github.com/spray/spray/internal/localfile"
 )
 
 // Path returns the absolute path of the inventory file that lists the first control plane. It tells clusters of one name apart.
@@ -20,17 +20,8 @@ func (s *Source) Path() string {
 
 // LocalPath resolves a path on the operator's machine against the inventory's directory.
 func (s *Source) LocalPath(name string) string {
-	if name = expandHome(name); filepath.IsAbs(name) {
+	if name = localfile.ExpandHome(name); filepath.IsAbs(name) {
 		return name
 	}
 	return filepath.Join(s.Dir, name)
-}
-
-func expandHome(name string) string {
-	if rest, ok := strings.CutPrefix(name, "~/"); ok {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
-	}
-	return name
 }

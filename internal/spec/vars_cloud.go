@@ -44,7 +44,7 @@ var (
 		vars.Bind("node-volume-attach-limit", ControlVars, vars.Positive, "node_volume_attach_limit", "", ""),
 	}
 
-	openStackBalancers = vars.Declare(ControlVars, vars.Boolean, "openstack_lbaas_enabled", "false", "Give Services balancers, with the settings below.")
+	openStackBalancers = vars.Declare(ControlVars, vars.Boolean, "openstack_lbaas_enabled", "false", "Give Services load balancers, with the settings below.")
 	openStackBalancer  = []vars.Binding{
 		vars.Bind("subnet-id", ControlVars, vars.Text, "openstack_lbaas_subnet_id", "", ""),
 		vars.Bind("floating-network-id", ControlVars, vars.Text, "openstack_lbaas_floating_network_id", "", ""),

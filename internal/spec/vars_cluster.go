@@ -6,14 +6,14 @@ var (
 	clusterName = vars.Declare(NetworkVars, vars.Matching("a name", `[\w.-]+`), "cluster_name", "cluster.local", "Fixed once the cluster exists.")
 	dnsDomain   = vars.Declare(NetworkVars, vars.DNSName, "dns_domain", "{{ cluster_name }}", "Fixed once the cluster exists.")
 
-	APIPort      = vars.Declare(NetworkVars, vars.Port, "kube_apiserver_port", "6443", "Fixed once the cluster exists.")
-	apiServiceIP = vars.Declare(NetworkVars, vars.IPv4, "kube_apiserver_ip", "", "Always the first address of the service range; another is refused.")
-	apiNames     = vars.Declare(NetworkVars, vars.CertNames, "supplementary_addresses_in_ssl_keys", "", "More names for the API servers' certificates. Those of all control planes are joined.")
-	Balancer     = vars.Declare(NetworkVars, endpoint, "loadbalancer_apiserver", "", "An external balancer in front of the API servers.")
-	balancerName = vars.Declare(NetworkVars, vars.NameOrIP, "apiserver_loadbalancer_domain_name", "", "The balancer's name; else its address.")
-	localProxy   = vars.Declare(NetworkVars, vars.Boolean, "loadbalancer_apiserver_localhost", "", "Run nginx on each worker as its way to the API servers. On unless there is a balancer.")
-	localPort    = vars.Declare(NetworkVars, vars.Port, "loadbalancer_apiserver_port nginx_kube_apiserver_port", "{{ kube_apiserver_port }}", "nginx listens on the API servers' port; another value warns.")
-	localHealth  = vars.Declare(NetworkVars, vars.OptionalPort, "loadbalancer_apiserver_healthcheck_port", "", "Where nginx answers `/healthz`; else nowhere.")
+	APIPort          = vars.Declare(NetworkVars, vars.Port, "kube_apiserver_port", "6443", "Fixed once the cluster exists.")
+	apiServiceIP     = vars.Declare(NetworkVars, vars.IPv4, "kube_apiserver_ip", "", "Always the first address of the service range; another is refused.")
+	apiNames         = vars.Declare(NetworkVars, vars.CertNames, "supplementary_addresses_in_ssl_keys", "", "More names for the API servers' certificates. Those of all control planes are joined.")
+	LoadBalancer     = vars.Declare(NetworkVars, endpoint, "loadbalancer_apiserver", "", "An external load balancer in front of the API servers.")
+	loadBalancerName = vars.Declare(NetworkVars, vars.NameOrIP, "apiserver_loadbalancer_domain_name", "", "The load balancer's name; else its address.")
+	localProxy       = vars.Declare(NetworkVars, vars.Boolean, "loadbalancer_apiserver_localhost", "", "Run nginx on each worker as its way to the API servers. On unless there is a load balancer.")
+	localPort        = vars.Declare(NetworkVars, vars.Port, "loadbalancer_apiserver_port nginx_kube_apiserver_port", "{{ kube_apiserver_port }}", "nginx listens on the API servers' port; another value warns.")
+	localHealth      = vars.Declare(NetworkVars, vars.OptionalPort, "loadbalancer_apiserver_healthcheck_port", "", "Where nginx answers `/healthz`; else nowhere.")
 )
 
 var (

@@ -19,7 +19,7 @@ var (
 var (
 	NodeIP       = vars.Declare(HostVars, vars.HostIP, "ip", "", "The address that services bind. Else the one that the node already has, else that of the default route.")
 	nodeAccessIP = vars.Declare(HostVars, vars.HostIP, "access_ip", "", "The address that other hosts dial; else `ip`.")
-	APIBind      = vars.Declare(HostVars, vars.AnyIP, "kube_apiserver_bind_address", "0.0.0.0", "Every address, or the host's `ip`, which frees the port on a balancer's address. The API server's pod then also runs nginx, on 127.0.0.1.")
+	APIBind      = vars.Declare(HostVars, vars.AnyIP, "kube_apiserver_bind_address", "0.0.0.0", "Every address, or the host's `ip`, which frees the port on a load balancer's address. The API server's pod then also runs nginx, on 127.0.0.1.")
 	nodeName     = vars.Declare(HostVars, vars.Text, "kube_override_hostname", "", "The Node's name; else the inventory name. Either is put in lower case.")
 
 	binDir      = vars.Declare(HostVars, vars.PlainDir, "bin_dir", "/usr/local/bin", "Where programs go.")
@@ -31,7 +31,7 @@ var (
 var (
 	httpProxy    = vars.Declare(SystemVars, vars.ProxyURL, "http_proxy", "", "For downloads, packages and image pulls.")
 	httpsProxy   = vars.Declare(SystemVars, vars.ProxyURL, "https_proxy", "", "Likewise.")
-	proxyCA      = vars.Declare(SystemVars, vars.AbsolutePath, "https_proxy_cert_file", "", "A file on the hosts with the authority of a proxy that intercepts TLS. Downloads and containerd trust it; apt and dnf need it in the host's own store.")
-	noProxy      = vars.Declare(SystemVars, vars.Words, "no_proxy", "", "What to reach directly. The cluster's ranges and domain, the balancer, the control planes and the host itself are always added; other workers never are.")
+	proxyCA      = vars.Declare(SystemVars, vars.AbsolutePath, "https_proxy_cert_file", "", "A file on the hosts with the CA of a proxy that intercepts TLS. Downloads and containerd trust it; apt and dnf need it in the host's own store.")
+	noProxy      = vars.Declare(SystemVars, vars.Words, "no_proxy", "", "What to reach directly. The cluster's ranges and domain, the load balancer, the control planes and the host itself are always added; other workers never are.")
 	extraNoProxy = vars.Declare(SystemVars, vars.Words, "additional_no_proxy", "", "More of the same.")
 )

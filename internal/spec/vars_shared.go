@@ -10,7 +10,7 @@ var (
 	TLSCiphers    = vars.Declare(ControlVars, vars.CipherSuites, "tls_cipher_suites", "", "Likewise.").ReadAnywhere()
 	AuditLogDir   = vars.Declare(ControlVars, vars.AbsolutePath, "audit_log_hostpath", "/var/log/kubernetes/audit", "The log's directory on the host.")
 	certValidity  = vars.Declare(ControlVars, vars.Lifetime, "kube_cert_validity_period", "8760h", "Of new certificates.")
-	caValidity    = vars.Declare(ControlVars, vars.Lifetime, "kube_ca_cert_validity_period", "87600h", "Of new authorities.")
+	caValidity    = vars.Declare(ControlVars, vars.Lifetime, "kube_ca_cert_validity_period", "87600h", "Of new CAs.")
 	DNSServiceIP  = vars.Declare(NetworkVars, vars.IPv4, "skydns_server", "", "Else the third address of the service range. Fixed once the cluster exists.")
 	DNSUpstreams  = vars.Declare(NetworkVars, vars.ListOf("a list of addresses", vars.IPAndPort), "upstream_dns_servers", "", "Where CoreDNS and its cache forward; else to the nodes' resolvers.")
 	CacheIP       = vars.Declare(NetworkVars, vars.HostIP, "nodelocaldns_ip", "169.254.25.10", "Fixed while the cache runs.")

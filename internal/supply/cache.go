@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/localfile"
 )
 
 // Cache is a spec.Supply that fetches each thing once, however many hosts ask. Runs may share its directory.
@@ -72,18 +72,7 @@ func (c *Cache) write(dir string, fill func(io.Writer) (name string, err error))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("%w; set download_cache_dir to a directory that you can write", err)
 	}
-	file, err := os.CreateTemp(dir, ".partial-")
-	if err != nil {
-		return err
-	}
-	name, err := fill(file)
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), filepath.Join(dir, name))
-	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // the first error is the one to report
-	}
-	return err
+	return localfile.Stage(dir, func(f *os.File) (string, error) { return fill(f) })
 }
 
 // store keeps content as a blob, unless accept refuses it.

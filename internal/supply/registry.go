@@ -170,9 +170,9 @@ func (c *Cache) security(ctx context.Context, h *spec.Host, m spec.Mirror) (*tls
 		m.CA = append(slices.Clone(m.CA), h.Proxy.CAFile)
 	}
 	for _, path := range m.CA {
-		authority, err := read(path)
+		ca, err := read(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			engine.Warn(ctx, "there is no "+path+" on this machine, so only its own authorities vouch for the mirror")
+			engine.Warn(ctx, "there is no "+path+" on this machine, so only its own CAs vouch for the mirror")
 			continue
 		}
 		if config.RootCAs == nil && err == nil {
@@ -181,7 +181,7 @@ func (c *Cache) security(ctx context.Context, h *spec.Host, m spec.Mirror) (*tls
 		if err != nil {
 			return nil, err
 		}
-		config.RootCAs.AppendCertsFromPEM(authority)
+		config.RootCAs.AppendCertsFromPEM(ca)
 	}
 	for _, paths := range m.Client {
 		if len(paths) == 0 {

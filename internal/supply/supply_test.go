@@ -112,14 +112,14 @@ func TestImagesComeThroughMirrorsAndLogins(t *testing.T) {
 		store.ServeHTTP(w, r)
 	}))
 	defer mirror.Close()
-	authority := filepath.Join(t.TempDir(), "ca.pem")
-	must(0, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mirror.Certificate().Raw}), 0o600))
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	must(0, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mirror.Certificate().Raw}), 0o600))
 	both := []string{"pull", "resolve"}
 	h := &spec.Host{Facts: &facts.Facts{Arch: "arm64"},
 		Logins: []spec.Login{{Registry: strings.TrimPrefix(mirror.URL, "https://"), Username: "me", Password: "secret"}},
 		Registries: []spec.Registry{{Prefix: "r.example", Server: plain.URL, Mirrors: []spec.Mirror{
 			{Host: plain.URL, Capabilities: both}, // which lacks the image under that name
-			{Host: mirror.URL + "/v2/proxy", OverridePath: true, Capabilities: both, CA: []string{authority}, Header: map[string][]string{"X-Site": {"a"}}},
+			{Host: mirror.URL + "/v2/proxy", OverridePath: true, Capabilities: both, CA: []string{ca}, Header: map[string][]string{"X-Site": {"a"}}},
 		}}},
 	}
 

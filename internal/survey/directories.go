@@ -69,7 +69,7 @@ func (h *Host) namedDirectories(files map[string]engine.File) (d directories) {
 	kubelet := settings.From(kubeletconfig.InForce(files[path.Join(h.Paths.Config, "kubelet-config.yaml")].Content, flags))
 	d.Manifests = kubelet["staticPodPath"]
 	// The kubelet may trust a bundle that lies elsewhere, or reach the directory through a link.
-	if authority := (pki.Pair{Cert: files[layout.KubePair(h.Paths, "ca").Cert].Content}); h.KubeletCert == nil || !authority.Signed(h.KubeletCert) {
+	if ca := (pki.Pair{Cert: files[layout.KubePair(h.Paths, "ca").Cert].Content}); h.KubeletCert == nil || !ca.Signed(h.KubeletCert) {
 		d.Certs = directoryOf(kubelet["authentication.x509.clientCAFile"], "ca.crt")
 	}
 
@@ -116,7 +116,7 @@ func (h *Host) RecordDirectories() engine.Step {
 
 // OwnsEtcdData reports whether the etcd directory is a cluster's. Another program's etcd may have its data at the same path.
 func (h *Host) OwnsEtcdData() bool {
-	return h.etcdDataNamed || h.EtcdCert != nil || h.Revival != nil || len(h.Keys.Etcd.Key) > 0
+	return h.etcdDataNamed || h.EtcdCert != nil || h.Recovery != nil || len(h.Keys.Etcd.Key) > 0
 }
 
 // Move is a directory that a host uses, and that the inventory has elsewhere.

@@ -42,11 +42,11 @@ func TestReissueChangesOnlyWhatIsDue(t *testing.T) {
 		return pair
 	}
 	expired, fresh, foreign := issue(keys.Etcd, -time.Minute), issue(keys.Etcd, time.Hour), issue(keys.FrontProxy, -time.Minute)
-	config, err := pki.Kubeconfig{Cluster: "c", User: "u", Server: "https://balancer", Client: expired}.Marshal()
+	config, err := pki.Kubeconfig{Cluster: "c", User: "u", Server: "https://load balancer", Client: expired}.Marshal()
 	if err != nil {
 		t.Fatal(err)
 	}
-	host, step := stepstest.New(t), certfile.Reissue{Authorities: []pki.Pair{keys.Cluster, keys.Etcd}, Validity: time.Hour, Kubeconfigs: []string{"/etc/admin", "/etc/copy", "/etc/absent"}}
+	host, step := stepstest.New(t), certfile.Reissue{CAs: []pki.Pair{keys.Cluster, keys.Etcd}, Validity: time.Hour, Kubeconfigs: []string{"/etc/admin", "/etc/copy", "/etc/absent"}}
 	host.Write(map[string]string{"/etc/admin": string(config), "/etc/copy": string(config)})
 	for name, pair := range map[string]pki.Pair{"/etc/expired": expired, "/etc/fresh": fresh, "/etc/foreign": foreign} {
 		host.Write(map[string]string{name + ".crt": string(pair.Cert), name + ".key": string(pair.Key)})
@@ -59,7 +59,7 @@ func TestReissueChangesOnlyWhatIsDue(t *testing.T) {
 
 	renewed := []byte(host.Sh("cat /etc/admin"))
 	request := pki.Request{CommonName: "name", Groups: []string{"group"}, Names: []string{"etcd.kube-system.svc"}}
-	if err := keys.Etcd.Check(pki.Client(renewed), request); err != nil || !bytes.Contains(renewed, []byte("https://balancer")) {
+	if err := keys.Etcd.Check(pki.Client(renewed), request); err != nil || !bytes.Contains(renewed, []byte("https://load balancer")) {
 		t.Errorf("the kubeconfig is not the same with a new certificate: %v", err)
 	}
 	if !slices.Equal(renewed, []byte(host.Sh("cat /etc/copy"))) {

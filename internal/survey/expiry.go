@@ -19,7 +19,7 @@ type Use string
 
 // The uses.
 const (
-	UseAuthority      Use = "authority"
+	UseCA             Use = "authority"
 	UseControlPlane   Use = "control-plane"
 	UseEtcd           Use = "etcd"
 	UseKubelet        Use = "kubelet"
@@ -40,8 +40,8 @@ type Held struct {
 func (h *Host) uses() map[string]Use {
 	p := h.Paths
 	uses := map[string]Use{layout.KubeletCert: UseKubelet, path.Join(p.Config, "kubelet.conf"): UseKubelet}
-	for _, files := range []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdAuthority(p)} {
-		uses[files.Cert] = UseAuthority
+	for _, files := range []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdCA(p)} {
+		uses[files.Cert] = UseCA
 	}
 	if file := h.kubeletListener().File; file == layout.KubeletServingCert || file == layout.KubeletSignedServingCert {
 		uses[file] = UseKubeletServing

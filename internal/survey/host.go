@@ -41,7 +41,7 @@ type Host struct {
 	Started  map[string]bool
 	Keys     pki.Keys // the parts that it has
 	Founding *Founding
-	Revival  *Revival
+	Recovery *Recovery
 	EtcdData bool
 	// EtcdPod is the container of its stacked member, or nil. EtcdService says that it has one outside a pod.
 	EtcdPod     *corev1.Container
@@ -119,9 +119,9 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 	paths := slices.Concat(keptSources(), directorySources, h.installerSigns(), []string{
 		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), layout.KubeadmConfigFile(p), proxyConfig,
 		spec.EtcdMemberPair(h.Machine).Cert, layout.KubePair(p, "apiserver").Cert, steps.Original(path.Join(p.Config, "kubelet.env")), steps.Original(layout.EtcdEnvFile),
-		layout.FoundingFile, layout.RevivalFile, layout.KeptFlagsFile, layout.KeptNamesFile, inventoryFile,
+		layout.FoundingFile, layout.RecoveryFile, layout.KeptFlagsFile, layout.KeptNamesFile, inventoryFile,
 	})
-	for _, pair := range []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdAuthority(p), layout.ServiceAccountPair(p)} {
+	for _, pair := range []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdCA(p), layout.ServiceAccountPair(p)} {
 		paths = append(paths, pair.Cert, pair.Key)
 	}
 	for _, pod := range []string{release.APIServer, release.ControllerManager, release.Scheduler, "etcd"} {
@@ -141,7 +141,7 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 // interpret fills in what follows from the files.
 func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err error) {
 	p := h.Paths
-	authority, frontProxy, etcd, tokens := layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdAuthority(p), layout.ServiceAccountPair(p)
+	ca, frontProxy, etcd, tokens := layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdCA(p), layout.ServiceAccountPair(p)
 	apiServer, manager, scheduler := layout.ManifestFile(p, release.APIServer), layout.ManifestFile(p, release.ControllerManager), layout.ManifestFile(p, release.Scheduler)
 	kubeletConfig, kubeletEnv := path.Join(p.Config, "kubelet-config.yaml"), path.Join(p.Config, "kubelet.env")
 	member, etcdPod := spec.EtcdMemberPair(h.Machine), layout.ManifestFile(p, "etcd")
@@ -153,7 +153,7 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 		return err
 	}
 	h.installerFiles, h.kubeadm = slices.ContainsFunc(h.installerSigns(), has), kubeadmSettings(files[layout.KubeadmConfigFile(p)].Content)
-	h.Keys = pki.Keys{Cluster: certfile.From(authority, files), FrontProxy: certfile.From(frontProxy, files), Etcd: certfile.From(etcd, files), ServiceAccount: certfile.From(tokens, files)}
+	h.Keys = pki.Keys{Cluster: certfile.From(ca, files), FrontProxy: certfile.From(frontProxy, files), Etcd: certfile.From(etcd, files), ServiceAccount: certfile.From(tokens, files)}
 	h.TakenOver = len(files[steps.Original(kubeletEnv)].Content)+len(files[steps.Original(layout.EtcdEnvFile)].Content) > 0
 	h.kubeletConfig = files[kubeletConfig].Content
 	needed := []string{path.Join(p.Config, "kubelet.conf")}
@@ -170,9 +170,9 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 	h.APIServer, h.ControllerManager, h.Scheduler = container(files, apiServer), container(files, manager), container(files, scheduler)
 	h.EtcdPod, h.EtcdService = container(files, etcdPod), len(files[layout.EtcdEnvFile].Content) > 0
 	h.kept, h.Origin = h.keptNames(files), h.readOrigin(files)
-	if record, ok := files[layout.RevivalFile]; ok {
-		if err := json.Unmarshal(record.Content, &h.Revival); err != nil {
-			return fmt.Errorf("%s is damaged (%w); delete it, and run `spray etcd restore` or `spray etcd recover` again", layout.RevivalFile, err)
+	if record, ok := files[layout.RecoveryFile]; ok {
+		if err := json.Unmarshal(record.Content, &h.Recovery); err != nil {
+			return fmt.Errorf("%s is damaged (%w); delete it, and run `spray etcd restore` or `spray etcd recover` again", layout.RecoveryFile, err)
 		}
 	}
 	if record, ok := files[layout.FoundingFile]; ok {

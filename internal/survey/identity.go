@@ -13,14 +13,14 @@ import (
 	"github.com/spray/spray/internal/pki"
 )
 
-// authorities lists the parts of a cluster's keys.
-var authorities = []struct {
+// CAs lists the parts of a cluster's keys.
+var cas = []struct {
 	name string
 	of   func(*pki.Keys) *pki.Pair
 }{
-	{"cluster authority", func(k *pki.Keys) *pki.Pair { return &k.Cluster }},
-	{"front proxy authority", func(k *pki.Keys) *pki.Pair { return &k.FrontProxy }},
-	{"etcd authority", func(k *pki.Keys) *pki.Pair { return &k.Etcd }},
+	{"cluster CA", func(k *pki.Keys) *pki.Pair { return &k.Cluster }},
+	{"front proxy CA", func(k *pki.Keys) *pki.Pair { return &k.FrontProxy }},
+	{"etcd CA", func(k *pki.Keys) *pki.Pair { return &k.Etcd }},
 	{"service account key", func(k *pki.Keys) *pki.Pair { return &k.ServiceAccount }},
 }
 
@@ -48,8 +48,8 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 			s.Founding = h.Founding
 		}
 	}
-	problems := []error{s.unfinishedRevival()}
-	for _, a := range authorities {
+	problems := []error{s.unfinishedRecovery()}
+	for _, a := range cas {
 		problems = append(problems, s.gather(hosts, a.name, a.of))
 	}
 	machines := map[string]string{}
@@ -142,15 +142,15 @@ func Fingerprint(file []byte) string {
 	return fmt.Sprintf("sha256:%x", sum[:8])
 }
 
-// SameAuthority reports whether both are certificates of one key, however their files differ.
-func SameAuthority(a, b pki.Pair) bool {
+// SameCA reports whether both are certificates of one key, however their files differ.
+func SameCA(a, b pki.Pair) bool {
 	return len(a.Cert) > 0 && Fingerprint(a.Cert) == Fingerprint(b.Cert)
 }
 
 // MissingKeys names the parts of the cluster's keys that no reachable host has.
 func (s *Survey) MissingKeys() []string {
 	var missing []string
-	for _, a := range authorities {
+	for _, a := range cas {
 		if len(a.of(&s.Keys).Key) == 0 {
 			missing = append(missing, a.name)
 		}
@@ -160,9 +160,9 @@ func (s *Survey) MissingKeys() []string {
 
 // KeysOnlyOn names the parts of the cluster's keys that the chosen hosts have, and no other reachable one.
 func (s *Survey) KeysOnlyOn(chosen func(*Host) bool) (last []string) {
-	for _, a := range authorities {
+	for _, a := range cas {
 		holders := s.Reachable(func(h *Host) bool {
-			return len(a.of(&h.Keys).Key) > 0 && SameAuthority(*a.of(&h.Keys), *a.of(&s.Keys))
+			return len(a.of(&h.Keys).Key) > 0 && SameCA(*a.of(&h.Keys), *a.of(&s.Keys))
 		})
 		if len(holders) > 0 && !slices.ContainsFunc(holders, func(h *Host) bool { return !chosen(h) }) {
 			last = append(last, a.name)

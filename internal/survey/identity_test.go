@@ -43,15 +43,15 @@ func TestIdentifyGathersKeysFromAnyHost(t *testing.T) {
 	cp2.Err = engine.ErrUnreachable
 	testkit.Fails(t, s.Identify())
 	testkit.Same(t, s.Exists(), true)
-	testkit.Same(t, s.MissingKeys(), []string{"cluster authority", "front proxy authority", "service account key"})
+	testkit.Same(t, s.MissingKeys(), []string{"cluster CA", "front proxy CA", "service account key"})
 }
 
 func TestIdentifyRefusesTwoClusters(t *testing.T) {
 	other := testkit.Keys().FrontProxy
-	for _, a := range authorities {
+	for _, a := range cas {
 		s, cp1, cp2, _, w1 := blank()
 		cp1.Keys, cp2.Keys, w1.Keys = testkit.Keys(), testkit.Keys(), testkit.Keys()
-		if a.name == "front proxy authority" {
+		if a.name == "front proxy CA" {
 			*a.of(&cp1.Keys) = testkit.Keys().Etcd
 		} else {
 			*a.of(&cp1.Keys) = other

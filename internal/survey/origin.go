@@ -132,7 +132,7 @@ func (h *Host) installerSigns() []string {
 // StrangerTo reports whether the host belongs to another cluster than the one with these keys. One that has lost its files does not.
 func (h *Host) StrangerTo(keys pki.Keys) bool {
 	differs := func(has, clusters pki.Pair) bool {
-		return sound(has.Cert) && sound(clusters.Cert) && !SameAuthority(has, clusters)
+		return sound(has.Cert) && sound(clusters.Cert) && !SameCA(has, clusters)
 	}
 	// With kubeadm's own layout, the kubelet's certificate is all that the survey finds.
 	issuedElsewhere := !sound(h.Keys.Cluster.Cert) && h.KubeletCert != nil && sound(keys.Cluster.Cert) && !keys.Cluster.Signed(h.KubeletCert)
@@ -183,7 +183,7 @@ func (r *State) Describe() string {
 	if planes := slices.DeleteFunc(slices.Clone(own), func(h *Host) bool { return !h.RanControlPlane() }); len(planes) > 0 {
 		own = planes
 	}
-	text += describeEndpoints(own...) + ", with the authority " + authorityOf(r.Survey.Keys.Cluster.Cert, r.Survey.Keys.Etcd.Cert)
+	text += describeEndpoints(own...) + ", with the CA " + caOf(r.Survey.Keys.Cluster.Cert, r.Survey.Keys.Etcd.Cert)
 	if oldest, _ := r.PlaneVersions(); !oldest.IsZero() {
 		text += ", at " + oldest.String()
 	}
@@ -201,7 +201,7 @@ func DescribeOrigin(h *Host) string {
 	}
 	text += describeEndpoints(h)
 	if len(h.Keys.Cluster.Cert)+len(h.Keys.Etcd.Cert) > 0 {
-		text += ", with the authority " + authorityOf(h.Keys.Cluster.Cert, h.Keys.Etcd.Cert)
+		text += ", with the CA " + caOf(h.Keys.Cluster.Cert, h.Keys.Etcd.Cert)
 	}
 	return text
 }
@@ -217,6 +217,6 @@ func describeEndpoints(hosts ...*Host) string {
 	return " at " + prose.Some(slices.Compact(slices.Sorted(slices.Values(all))), 3)
 }
 
-func authorityOf(kubernetes, etcd []byte) string {
+func caOf(kubernetes, etcd []byte) string {
 	return Fingerprint([]byte(cmp.Or(string(kubernetes), string(etcd))))
 }

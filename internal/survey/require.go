@@ -116,7 +116,7 @@ func (r *State) RequireAPI() error {
 
 // RequireOneEtcd keeps any graph from listing members of two etcd clusters. A restore or recovery replaces them all.
 func (r *State) RequireOneEtcd(c *spec.Cluster) error {
-	if r.Survey.Reviving {
+	if r.Survey.Recovering {
 		return nil
 	}
 	var names []string

@@ -19,9 +19,9 @@ type Replacement struct {
 	// ID is that of the Revival. A later one sorts after an earlier one.
 	ID      string        `json:"id"`
 	Cluster EtcdClusterID `json:"cluster"`
-	// Authority is the fingerprint of etcd's. The record says nothing of data under another.
-	Authority string   `json:"authority"`
-	Dead      []string `json:"dead,omitempty"`
+	// CA is the fingerprint of etcd's. The record says nothing of data under another.
+	CA   string   `json:"authority"`
+	Dead []string `json:"dead,omitempty"`
 }
 
 func (h *Host) observeReplacement(ctx context.Context) error {
@@ -61,7 +61,7 @@ func (s *Survey) FindSuperseded() {
 		if h.Superseded() || !replacement.supersedes(h) && (replacement != nil || !setAsideElsewhere(h, members)) {
 			continue
 		}
-		if h.Etcd.superseded = true; !s.Reviving {
+		if h.Etcd.superseded = true; !s.Recovering {
 			h.Err = fmt.Errorf("%s has come back with etcd data from before a restore or recovery, which is another etcd cluster (%s); "+
 				"`spray cluster` stops that, sets the data aside and joins the host again", h.Name, h.EtcdCluster())
 		}
@@ -69,7 +69,7 @@ func (s *Survey) FindSuperseded() {
 }
 
 func (r *Replacement) supersedes(h *Host) bool {
-	return r != nil && h.EtcdCluster() != r.Cluster && Fingerprint(h.Keys.Etcd.Cert) == r.Authority
+	return r != nil && h.EtcdCluster() != r.Cluster && Fingerprint(h.Keys.Etcd.Cert) == r.CA
 }
 
 // setAsideElsewhere reports whether another member has set the data of h's cluster aside for its own, and no member of
@@ -77,7 +77,7 @@ func (r *Replacement) supersedes(h *Host) bool {
 func setAsideElsewhere(h *Host, members []*Host) bool {
 	replaced := func(old, by EtcdClusterID) bool {
 		return slices.ContainsFunc(members, func(m *Host) bool {
-			return m.EtcdCluster() == by && SameAuthority(m.Keys.Etcd, h.Keys.Etcd) && slices.Contains(slices.Collect(maps.Values(m.Etcd.Clusters)), old)
+			return m.EtcdCluster() == by && SameCA(m.Keys.Etcd, h.Keys.Etcd) && slices.Contains(slices.Collect(maps.Values(m.Etcd.Clusters)), old)
 		})
 	}
 	return slices.ContainsFunc(members, func(other *Host) bool {
@@ -104,7 +104,7 @@ func (s *Survey) Superseded() []*Host {
 // onlySuperseded keeps commands from going on where no other data answers.
 func (s *Survey) onlySuperseded() error {
 	old := s.Superseded()
-	if s.Reviving || len(old) == 0 || len(slices.DeleteFunc(s.Reachable(func(h *Host) bool { return h.EtcdData }), (*Host).Superseded)) > 0 {
+	if s.Recovering || len(old) == 0 || len(slices.DeleteFunc(s.Reachable(func(h *Host) bool { return h.EtcdData }), (*Host).Superseded)) > 0 {
 		return nil
 	}
 	return fmt.Errorf("the etcd data on %s is from before a restore or recovery, and no host with the newer data answers; bring one back. "+

@@ -45,7 +45,7 @@ func holding(hosts map[string]EtcdFiles) *Survey {
 func TestFindSuperseded(t *testing.T) {
 	type dirs = map[string]EtcdClusterID
 	record := func(id string, made EtcdClusterID) *Replacement {
-		return &Replacement{ID: id, Cluster: made, Authority: Fingerprint(testkit.Keys().Etcd.Cert)}
+		return &Replacement{ID: id, Cluster: made, CA: Fingerprint(testkit.Keys().Etcd.Cert)}
 	}
 	old, recovered := EtcdFiles{Clusters: dirs{"member": "01d"}}, EtcdFiles{Clusters: dirs{"member": "2e3"}, Replacement: record("1", "2e3")}
 	for name, c := range map[string]struct {
@@ -65,14 +65,14 @@ func TestFindSuperseded(t *testing.T) {
 		"no record, but data that was set aside": {hosts: map[string]EtcdFiles{"a": old, "b": old, "c": {Clusters: dirs{"member": "2e3", "member.aside-1": "01d"}}},
 			superseded: []string{"a", "b"}},
 		"all data was replaced by hand": {hosts: map[string]EtcdFiles{"a": {Clusters: old.Clusters, Replacement: recovered.Replacement}, "b": old}},
-		"a record of another cluster":   {hosts: map[string]EtcdFiles{"a": old, "w": {Replacement: &Replacement{ID: "1", Cluster: "2e3", Authority: "other"}}}},
+		"a record of another cluster":   {hosts: map[string]EtcdFiles{"a": old, "w": {Replacement: &Replacement{ID: "1", Cluster: "2e3", CA: "other"}}}},
 		"nothing tells":                 {hosts: map[string]EtcdFiles{"a": old, "b": {Clusters: recovered.Clusters}}, mixed: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := holding(c.hosts)
 			s.FindSuperseded()
 			testkit.Same(t, hostNames(s.Superseded()), c.superseded)
-			testkit.Fails(t, s.unfinishedRevival(), c.refusal...)
+			testkit.Fails(t, s.unfinishedRecovery(), c.refusal...)
 			testkit.Same(t, s.OneEtcd([]string{"a", "b", "c"}) != nil, c.mixed)
 			for _, h := range s.Superseded() {
 				testkit.Fails(t, h.Err, h.Name+" has come back", "`spray cluster`")
@@ -89,9 +89,9 @@ func TestFindSuperseded(t *testing.T) {
 func TestAnUndoIsOfferedOnlyWhereTheOldDataIs(t *testing.T) {
 	type dirs = map[string]EtcdClusterID
 	const again, undo = "run `spray etcd restore FILE` again", ", or undo it with `spray etcd recover`, which goes on from the data that the cluster had before"
-	current := Revival{ID: "2", Snapshot: "digest", Cluster: "bac", LastResort: []EtcdClusterID{"bac"}}
+	current := Recovery{ID: "2", Snapshot: "digest", Cluster: "bac", LastResort: []EtcdClusterID{"bac"}}
 	for name, c := range map[string]struct {
-		record     Revival
+		record     Recovery
 		has        dirs
 		lastResort []EtcdClusterID
 		want       string
@@ -100,15 +100,15 @@ func TestAnUndoIsOfferedOnlyWhereTheOldDataIs(t *testing.T) {
 		"placed":                  {current, dirs{"member": "bac", "member.aside-2": "01d"}, current.LastResort, again + undo},
 		"on a blank host":         {current, dirs{"member": "bac"}, current.LastResort, again},
 		"with data from long ago": {current, dirs{"member": "bac", "member.aside-1": "01d"}, current.LastResort, again},
-		"stopped, without its ID": {Revival{ID: "2", Snapshot: "digest"}, dirs{"member": "01d"}, nil, again + undo},
-		"placed, without its ID":  {Revival{ID: "2", Snapshot: "digest"}, dirs{"member": "bac", "member.aside-2": "01d"}, current.LastResort, again + undo},
-		"blank, without its ID":   {Revival{ID: "2", Snapshot: "digest", Seed: "a"}, dirs{"member": "bac"}, current.LastResort, again},
+		"stopped, without its ID": {Recovery{ID: "2", Snapshot: "digest"}, dirs{"member": "01d"}, nil, again + undo},
+		"placed, without its ID":  {Recovery{ID: "2", Snapshot: "digest"}, dirs{"member": "bac", "member.aside-2": "01d"}, current.LastResort, again + undo},
+		"blank, without its ID":   {Recovery{ID: "2", Snapshot: "digest", Seed: "a"}, dirs{"member": "bac"}, current.LastResort, again},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := holding(map[string]EtcdFiles{"a": {Clusters: c.has}})
-			s.Host("a").Revival = &c.record
+			s.Host("a").Recovery = &c.record
 			testkit.Same(t, s.LastResort(&c.record), c.lastResort)
-			testkit.Same(t, s.unfinishedRevival().Error(), "a restore of etcd is unfinished; "+c.want)
+			testkit.Same(t, s.unfinishedRecovery().Error(), "a restore of etcd is unfinished; "+c.want)
 		})
 	}
 }

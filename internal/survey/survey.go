@@ -22,8 +22,8 @@ type Survey struct {
 	Keys pki.Keys
 	// Founding is set while a cluster is being made.
 	Founding *Founding
-	// Reviving is set by the commands that finish a Revival. For all others, an unfinished one is an error.
-	Reviving bool
+	// Recovering is set by the commands that finish a Revival. For all others, an unfinished one is an error.
+	Recovering bool
 }
 
 // Add surveys the machines that it has not seen yet. One that cannot be surveyed is kept, with its error.

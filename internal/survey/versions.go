@@ -93,7 +93,7 @@ func (r *State) Current(without []string) (spec.Observed, error) {
 
 // requireKnownCluster fails if a cluster has served, but no file tells its version and settings any more. The inventory's could be stale.
 func (r *State) requireKnownCluster() error {
-	if oldest, _ := r.PlaneVersions(); !oldest.IsZero() || r.Survey.Reviving || r.Survey.Founding != nil || len(r.Survey.MissingKeys()) > 0 {
+	if oldest, _ := r.PlaneVersions(); !oldest.IsZero() || r.Survey.Recovering || r.Survey.Founding != nil || len(r.Survey.MissingKeys()) > 0 {
 		return nil
 	}
 	// Only an API server writes to etcd, whose first revision is 1.

@@ -50,12 +50,12 @@ func Fails(t testing.TB, err error, parts ...string) {
 
 var Keys = sync.OnceValue(func() pki.Keys { return Must(pki.Generate(time.Hour)) })
 
-// ServerTLS admits only the authority's clients.
-func ServerTLS(authority pki.Pair, name string) *tls.Config {
-	p := Must(authority.Issue(pki.Request{CommonName: name, Names: []string{name}, Validity: time.Hour}))
+// ServerTLS admits only the CA's clients.
+func ServerTLS(ca pki.Pair, name string) *tls.Config {
+	p := Must(ca.Issue(pki.Request{CommonName: name, Names: []string{name}, Validity: time.Hour}))
 	return &tls.Config{
 		Certificates: []tls.Certificate{Must(tls.X509KeyPair(p.Cert, p.Key))},
-		ClientAuth:   tls.RequireAndVerifyClientCert, ClientCAs: Must(cert.NewPoolFromBytes(authority.Cert)),
+		ClientAuth:   tls.RequireAndVerifyClientCert, ClientCAs: Must(cert.NewPoolFromBytes(ca.Cert)),
 	}
 }
 

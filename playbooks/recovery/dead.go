@@ -86,7 +86,7 @@ func (v *recovery) moveOffDead(ctx context.Context, c *spec.Cluster) error {
 		marks, moves = append(marks, b.API.DeclareDead(name)), append(moves, b.API.MoveDeployments(name, own))
 	}
 	// All marks come first, or a pod could move from one dead node to the next.
-	return v.Execute(ctx, []engine.Node{{Name: revivalDead, Steps: append(marks, moves...)}}, v.Options())
+	return v.Execute(ctx, []engine.Node{{Name: nodeDead, Steps: append(marks, moves...)}}, v.Options())
 }
 
 // isReachable reports whether the address is that of a control plane or etcd host that answers.

@@ -19,10 +19,10 @@ import (
 	"github.com/spray/spray/roles/node"
 )
 
-// A revival is no time for a takeover. Where a control plane has not been taken over, it takes over only etcd, whose members
+// A recovery is no time for a takeover. Where a control plane has not been taken over, it takes over only etcd, whose members
 // it must join anew. The control planes start again from the files that they had, and all else stays as it is.
 
-const revivalReconnect = "revival/reconnect"
+const nodeReconnect = "revival/reconnect"
 
 // planesToResume returns the control planes that are to start from their own files: all that run, if any is inherited.
 func (v *recovery) planesToResume() (names []string) {
@@ -43,7 +43,7 @@ func (v *recovery) resumes(host string) bool {
 	return slices.Contains(v.record.Resumed, host) && v.Survey.Host(host).Reachable() && v.Survey.Host(host).Joined
 }
 
-// spares reports whether the host is a node of which the revival changes nothing but etcd.
+// spares reports whether the host is a node of which the recovery changes nothing but etcd.
 func (v *recovery) spares(h *survey.Host) bool {
 	if !h.Reachable() || h.ControlPlane {
 		return h.Reachable() && v.resumes(h.Name)
@@ -66,7 +66,7 @@ func (v *recovery) reconnectInherited(ctx context.Context, b *graph.Builder) err
 				}))
 			}
 			rel, _ := release.For(v.Versions[h.Name].Kubelet) // where it is unknown, the Node's own status tells
-			nodes = append(nodes, engine.Node{Name: revivalReconnect, Host: h.Name, Steps: append(all, node.Reports(b, h.NodeName, rel.NodeLeases, v.record.Placed))})
+			nodes = append(nodes, engine.Node{Name: nodeReconnect, Host: h.Name, Steps: append(all, node.Reports(b, h.NodeName, rel.NodeLeases, v.record.Placed))})
 		}
 	}
 	if len(unfinished) > 0 {
@@ -115,10 +115,10 @@ func (v *recovery) checkV2Keys(ctx context.Context, c *spec.Cluster) error {
 	return nil
 }
 
-// A faulty variable stops a revival only where a host cannot come back without it. A control plane that has its manifests
+// A faulty variable stops a recovery only where a host cannot come back without it. A control plane that has its manifests
 // can: it starts again from those, as one that has not been taken over does, and the nodes stay as they are.
 
-// usableSpec is steadySpec without the dead hosts. It fails if the revival would write something that depends on a faulty variable.
+// usableSpec is steadySpec without the dead hosts. It fails if the recovery would write something that depends on a faulty variable.
 func (v *recovery) usableSpec() (*spec.Cluster, error) {
 	c, err := v.SteadySpec(v.dead)
 	if err != nil {
@@ -171,7 +171,7 @@ func (v *recovery) whyResumed() string {
 	return "spray has not taken over this cluster. It takes over only etcd, and starts the control planes again as they are."
 }
 
-// warnOfFaults says what the revival leaves out because of the inventory's faults.
+// warnOfFaults says what the recovery leaves out because of the inventory's faults.
 func (v *recovery) warnOfFaults(c *spec.Cluster) {
 	const advice = " stay as they are because of errors in the inventory; correct those that `spray check` lists, and run `spray cluster`"
 	switch {

@@ -114,7 +114,7 @@ func (v *recovery) requireNoQuorum(ctx context.Context, patience time.Duration) 
 	if e := v.earlier; healthy > 0 && e != nil && e.GoesBack() {
 		advice := fmt.Sprintf("a restore is unfinished, and the cluster has begun to run on its data; finish it with `%s`", e.Command())
 		if aside := v.replacedBy(e); aside != "" {
-			advice += fmt.Sprintf(", or go back to the data from before with `%s`", (&survey.Revival{From: aside, Dead: v.dead}).Command())
+			advice += fmt.Sprintf(", or go back to the data from before with `%s`", (&survey.Recovery{From: aside, Dead: v.dead}).Command())
 		}
 		return errors.New(advice)
 	}
@@ -179,7 +179,7 @@ func (v *recovery) setAside() (dirs []string) {
 }
 
 // replacedBy returns the name under which the cluster's last data was set aside by an attempt or by those that it follows, or "".
-func (v *recovery) replacedBy(r *survey.Revival) string {
+func (v *recovery) replacedBy(r *survey.Recovery) string {
 	for _, id := range slices.Backward(append(slices.Clone(r.Earlier), r.ID)) {
 		for _, h := range v.Survey.EtcdHosts() {
 			if of, has := h.Etcd.Clusters[layout.AsidePrefix+id]; has && !slices.Contains(r.LastResort, of) {
@@ -195,7 +195,7 @@ func (v *recovery) salvage(ctx context.Context, rebuild etcd.Rebuild, survivors 
 	var nodes []engine.Node
 	for _, s := range survivors {
 		if len(nodes) == 0 || nodes[len(nodes)-1].Host != s.Host.Name {
-			nodes = append(nodes, engine.Node{Name: revivalSalvage, Host: s.Host.Name})
+			nodes = append(nodes, engine.Node{Name: nodeSalvage, Host: s.Host.Name})
 		}
 		nodes[len(nodes)-1].Steps = append(nodes[len(nodes)-1].Steps, rebuild.Salvage(s))
 	}

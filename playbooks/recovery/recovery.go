@@ -34,8 +34,8 @@ type recovery struct {
 	// encryption, if set, has the keys that the new data is encrypted with.
 	encryption []byte
 	// earlier is the unfinished attempt that the hosts know of, or nil.
-	earlier *survey.Revival
-	record  survey.Revival
+	earlier *survey.Recovery
+	record  survey.Recovery
 }
 
 // revive calls replace unless the new data serves already, and then brings up the cluster.
@@ -92,7 +92,7 @@ func revive(ctx context.Context, s *run.Session, command string, request recover
 
 // begin surveys the hosts, and drafts the record of a new attempt.
 func (v *recovery) begin(ctx context.Context) error {
-	v.Survey.Reviving = true
+	v.Survey.Recovering = true
 	if err := v.Open(ctx, v.Machines(v.Selected)); err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func (v *recovery) begin(ctx context.Context) error {
 	if err := v.completeKeys(); err != nil {
 		return err
 	}
-	if v.earlier = v.Survey.Revival(); v.earlier != nil && v.Survey.Revived(v.earlier) {
+	if v.earlier = v.Survey.Recovery(); v.earlier != nil && v.Survey.Revived(v.earlier) {
 		v.WaitForStartingServices(ctx, false) // its data may have taken writes, and must not be replaced because a host is just booting
 	}
 	resumed := v.planesToResume()
@@ -118,7 +118,7 @@ func (v *recovery) begin(ctx context.Context) error {
 		return err
 	}
 
-	v.record = survey.Revival{ID: v.newID(), From: v.aside, Dead: v.dead, Resumed: resumed}
+	v.record = survey.Recovery{ID: v.newID(), From: v.aside, Dead: v.dead, Resumed: resumed}
 	for _, h := range v.Survey.Superseded() {
 		v.record.LastResort = append(v.record.LastResort, h.EtcdCluster())
 	}
@@ -149,8 +149,8 @@ func (v *recovery) newID() string {
 		}
 	}
 	for _, h := range v.Survey.Reachable(nil) {
-		if h.Revival != nil {
-			follow(h.Revival.ID)
+		if h.Recovery != nil {
+			follow(h.Recovery.ID)
 		}
 		if h.Etcd.Replacement != nil {
 			follow(h.Etcd.Replacement.ID)
@@ -213,7 +213,7 @@ func carryOn(ctx context.Context, v *recovery) error {
 		if m := v.Live.Etcd.Member(h.Name, ""); m == nil || !m.Healthy() {
 			steps = slices.Concat(controlplane.Stopping(h.Machine, v.resumes(h.Name)), v.clearing(h), controlplane.PlaceEncryption(h.Machine, keys))
 		}
-		nodes = append(nodes, engine.Node{Name: revivalClear, Host: h.Name, Steps: append(steps, v.recording())})
+		nodes = append(nodes, engine.Node{Name: nodeClear, Host: h.Name, Steps: append(steps, v.recording())})
 	}
 	return v.Execute(ctx, nodes, v.Options())
 }
@@ -259,5 +259,5 @@ func (v *recovery) spec() (*spec.Cluster, error) {
 }
 
 func (v *recovery) rebuild(c *spec.Cluster) etcd.Rebuild {
-	return etcd.Rebuild{Steps: etcd.Steps{Cluster: c, Authority: v.Survey.Keys.Etcd, Members: v.Live.Etcd, Hosts: v.Survey.EtcdHosts()}, ID: v.record.ID}
+	return etcd.Rebuild{Steps: etcd.Steps{Cluster: c, CA: v.Survey.Keys.Etcd, Members: v.Live.Etcd, Hosts: v.Survey.EtcdHosts()}, ID: v.record.ID}
 }

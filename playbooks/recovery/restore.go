@@ -95,7 +95,7 @@ func (v *recovery) restoreSpec(ctx context.Context, file string) (*spec.Cluster,
 	return c, nil
 }
 
-// checkOrigin refuses a snapshot that was written under another authority.
+// checkOrigin refuses a snapshot that was written under another CA.
 func (v *recovery) checkOrigin() error {
 	if v.Skips(gateOrigin) {
 		return nil
@@ -103,10 +103,10 @@ func (v *recovery) checkOrigin() error {
 	if !v.from.HasObjects {
 		return fmt.Errorf("it holds no Kubernetes cluster (to go on regardless: --skip-gate %s)", gateOrigin)
 	}
-	written, _ := cert.ParseCertsPEM(v.from.Authorities) // none, if they are unknown
+	written, _ := cert.ParseCertsPEM(v.from.CAs) // none, if they are unknown
 	own, _ := cert.ParseCertsPEM(v.Survey.Keys.Cluster.Cert)
-	for _, authority := range written {
-		if len(own) > 0 && slices.Equal(authority.RawSubjectPublicKeyInfo, own[0].RawSubjectPublicKeyInfo) {
+	for _, ca := range written {
+		if len(own) > 0 && slices.Equal(ca.RawSubjectPublicKeyInfo, own[0].RawSubjectPublicKeyInfo) {
 			return nil
 		}
 	}
@@ -114,7 +114,7 @@ func (v *recovery) checkOrigin() error {
 	if len(written) == 0 || len(v.from.Keys.Cluster.Cert) > 0 {
 		return nil
 	}
-	return fmt.Errorf("it is of a cluster with another authority, whose service account tokens will not work here (to go on regardless: --skip-gate %s)", gateOrigin)
+	return fmt.Errorf("it is of a cluster with another CA, whose service account tokens will not work here (to go on regardless: --skip-gate %s)", gateOrigin)
 }
 
 func (v *recovery) checkEncryption(ctx context.Context) (err error) {

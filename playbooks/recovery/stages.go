@@ -27,16 +27,16 @@ import (
 
 // The nodes of a restore and of a recovery, in their order.
 const (
-	revivalTools   = "revival/tools"
-	revivalRecord  = "revival/record"
-	revivalStop    = "revival/stop"
-	revivalSalvage = "revival/salvage"
-	revivalBuild   = "revival/build"
-	revivalClear   = "revival/set-aside"
-	revivalPlace   = "revival/place"
-	revivalPlaced  = "revival/placed"
-	revivalDead    = "revival/dead"
-	revivalDone    = "revival/done"
+	nodeTools   = "revival/tools"
+	nodeRecord  = "revival/record"
+	nodeStop    = "revival/stop"
+	nodeSalvage = "revival/salvage"
+	nodeBuild   = "revival/build"
+	nodeClear   = "revival/set-aside"
+	nodePlace   = "revival/place"
+	nodePlaced  = "revival/placed"
+	nodeDead    = "revival/dead"
+	nodeDone    = "revival/done"
 )
 
 // installGraph returns that of `spray cluster`. On the nodes that the recovery spares, it changes only etcd.
@@ -104,12 +104,12 @@ func (v *recovery) prepare(ctx context.Context, c *spec.Cluster, what ...string)
 		return err
 	}
 	for _, h := range c.EtcdHosts() {
-		b.Add(h, revivalTools, etcd.For(b).Keep(h), etcd.Download(h).Install(), etcd.ClearScratch(h.Machine)).Serves(graph.Resume).After(graph.EtcdDownloaded)
+		b.Add(h, nodeTools, etcd.For(b).Keep(h), etcd.Download(h).Install(), etcd.ClearScratch(h.Machine)).Serves(graph.Resume).After(graph.EtcdDownloaded)
 	}
-	return v.executePart(ctx, b, revivalTools, graph.KubeletDownloaded, graph.ToolsReady, graph.ImagesReady, graph.ManagerImagesReady)
+	return v.executePart(ctx, b, nodeTools, graph.KubeletDownloaded, graph.ToolsReady, graph.ImagesReady, graph.ManagerImagesReady)
 }
 
-// checkInventory is checkChanges, but for what a revival replaces: the members, and the Nodes of earlier machines.
+// checkInventory is checkChanges, but for what a recovery replaces: the members, and the Nodes of earlier machines.
 func (v *recovery) checkInventory(c *spec.Cluster) error {
 	live := *v.Live
 	defer func() { *v.Live = live }()
@@ -124,7 +124,7 @@ func (v *recovery) checkInventory(c *spec.Cluster) error {
 
 // buildData runs the step that makes the new data on the seed, and adds what it has built to the record.
 func (v *recovery) buildData(ctx context.Context, seed *spec.Host, step engine.Step, built *etcd.Built) error {
-	if err := v.Execute(ctx, []engine.Node{{Name: revivalBuild, Host: seed.Name, Steps: graph.Do(step)}}, v.Options()); err != nil {
+	if err := v.Execute(ctx, []engine.Node{{Name: nodeBuild, Host: seed.Name, Steps: graph.Do(step)}}, v.Options()); err != nil {
 		return err
 	}
 	if v.record.Cluster, v.record.Bumped = built.Cluster, built.Bumped; v.record.GoesBack() {
@@ -133,7 +133,7 @@ func (v *recovery) buildData(ctx context.Context, seed *spec.Host, step engine.S
 	return nil
 }
 
-func (v *recovery) recording() engine.Step { return etcd.Storing(layout.RevivalFile, v.record) }
+func (v *recovery) recording() engine.Step { return etcd.Storing(layout.RecoveryFile, v.record) }
 
 // noting returns the step that tells a host for good which etcd cluster is the cluster's from now on.
 func (v *recovery) noting() engine.Step {
@@ -141,7 +141,7 @@ func (v *recovery) noting() engine.Step {
 		return steps.Group{}
 	}
 	return etcd.Storing(layout.ReplacementFile, survey.Replacement{
-		ID: v.record.ID, Cluster: v.record.Cluster, Authority: survey.Fingerprint(v.Survey.Keys.Etcd.Cert), Dead: v.record.Dead,
+		ID: v.record.ID, Cluster: v.record.Cluster, CA: survey.Fingerprint(v.Survey.Keys.Etcd.Cert), Dead: v.record.Dead,
 	})
 }
 
@@ -156,8 +156,8 @@ func (v *recovery) halt(ctx context.Context, c *spec.Cluster) error {
 func (v *recovery) haltGraph(c *spec.Cluster) (nodes []engine.Node) {
 	for _, h := range spec.Core(c) {
 		nodes = append(nodes,
-			engine.Node{Name: revivalRecord, Host: h.Name, Steps: graph.Do(v.recording())},
-			engine.Node{Name: revivalStop, Host: h.Name, Steps: controlplane.Stopping(h.Machine, v.resumes(h.Name)), Needs: []engine.Need{engine.AfterAll(revivalRecord)}})
+			engine.Node{Name: nodeRecord, Host: h.Name, Steps: graph.Do(v.recording())},
+			engine.Node{Name: nodeStop, Host: h.Name, Steps: controlplane.Stopping(h.Machine, v.resumes(h.Name)), Needs: []engine.Need{engine.AfterAll(nodeRecord)}})
 	}
 	return nodes
 }
@@ -180,12 +180,12 @@ func (v *recovery) replace(ctx context.Context, c *spec.Cluster, rebuild etcd.Re
 }
 
 func (v *recovery) replaceGraph(c *spec.Cluster, rebuild etcd.Rebuild, seed *spec.Host) []engine.Node {
-	nodes := []engine.Node{{Name: revivalPlace, Host: seed.Name, Steps: graph.Do(rebuild.Place(seed)), Needs: []engine.Need{engine.AfterAll(revivalClear)}}}
+	nodes := []engine.Node{{Name: nodePlace, Host: seed.Name, Steps: graph.Do(rebuild.Place(seed)), Needs: []engine.Need{engine.AfterAll(nodeClear)}}}
 	for _, h := range spec.Core(c) {
 		placed := append(controlplane.PlaceEncryption(h.Machine, v.encryption), v.recording(), v.noting(), etcd.ClearScratch(h.Machine))
 		nodes = append(nodes,
-			engine.Node{Name: revivalClear, Host: h.Name, Steps: v.clearing(h)},
-			engine.Node{Name: revivalPlaced, Host: h.Name, Steps: placed, Needs: []engine.Need{engine.AfterAll(revivalPlace)}})
+			engine.Node{Name: nodeClear, Host: h.Name, Steps: v.clearing(h)},
+			engine.Node{Name: nodePlaced, Host: h.Name, Steps: placed, Needs: []engine.Need{engine.AfterAll(nodePlace)}})
 	}
 	return nodes
 }
@@ -279,7 +279,7 @@ func (v *recovery) finish(ctx context.Context) error {
 	for _, h := range v.Survey.Hosts() {
 		switch {
 		case h.Reachable() && h.IsCore():
-			nodes = append(nodes, engine.Node{Name: revivalDone, Host: h.Name, Steps: etcd.ForgetRevival(h)})
+			nodes = append(nodes, engine.Node{Name: nodeDone, Host: h.Name, Steps: etcd.ForgetRecovery(h)})
 		case !h.Reachable() && !slices.Contains(v.dead, h.Name):
 			v.Warn(fmt.Sprintf("%s was left out (%v); run `spray cluster` when it is back", h.Name, h.Err))
 		}
@@ -292,7 +292,7 @@ func (v *recovery) finish(ctx context.Context) error {
 			"If one does start, run `spray cluster` at once", strings.Join(v.dead, ", ")))
 	}
 	if aside := v.replacedBy(&v.record); v.record.GoesBack() && aside != "" {
-		v.Info(fmt.Sprintf("The data from before is set aside, and `%s` brings it back.", (&survey.Revival{From: aside, Dead: v.dead}).Command()))
+		v.Info(fmt.Sprintf("The data from before is set aside, and `%s` brings it back.", (&survey.Recovery{From: aside, Dead: v.dead}).Command()))
 	}
 	if !v.record.Placed.IsZero() && !v.record.Bumped {
 		v.Warn(fmt.Sprintf("etcd %s cannot bump its revision, so a pod that watches the API may go on seeing objects as they were. The kubelets have been restarted; "+

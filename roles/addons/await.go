@@ -18,6 +18,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/spec"
 )
@@ -36,25 +37,17 @@ func (in *Installer) await(ctx context.Context, a addon.Addon) ([]engine.Change,
 		return nil, err
 	}
 	w := &watch{Installer: in, restarts: map[types.UID]int32{}}
-	changes, err := engine.Until(a.Name, spec.RolloutTimeout(in.Cluster), func(ctx context.Context, _ engine.Observer) error {
+	wait := engine.Until(a.Name, spec.RolloutTimeout(in.Cluster), func(ctx context.Context, _ engine.Observer) error {
 		return w.check(ctx, objects)
+	})
+	changes, err := graph.OnError(wait, func(ctx context.Context, _ engine.Target, err error) error {
+		return fmt.Errorf("%w%s", err, w.lastWords(ctx))
 	}).Plan(ctx, nil)
-	if err != nil {
-		return nil, err
+	if err == nil && len(changes) > 0 && in.hasNoNetwork(ctx) {
+		engine.Warn(ctx, a.Name+" is not awaited, since no node is Ready until you install a network plugin")
+		return nil, nil
 	}
-	for i, wait := range changes {
-		if in.hasNoNetwork(ctx) {
-			engine.Warn(ctx, a.Name+" is not awaited, since no node is Ready until you install a network plugin")
-			return nil, nil
-		}
-		changes[i].Apply = func(ctx context.Context, host engine.Target) error {
-			if err := wait.Apply(ctx, host); err != nil {
-				return fmt.Errorf("%w%s", err, w.lastWords(ctx))
-			}
-			return nil
-		}
-	}
-	return changes, nil
+	return changes, err
 }
 
 func isJob(o *addon.Object) bool { return o.GetKind() == "Job" && !addon.Custom(o) }

@@ -81,12 +81,12 @@ func applyAll(ctx context.Context, host engine.Target, changes []engine.Change) 
 // command runs helm in a directory in memory that holds files, with a kubeconfig that lasts an hour.
 // Values may be secret, so they travel on the standard input. then is shell text to run there after it.
 func (p *helm) command(release string, files map[string][]byte, then string, args ...string) (engine.Command, error) {
-	client, err := p.Authority.Issue(pki.Request{CommonName: "spray", Groups: []string{"system:masters"}, Validity: time.Hour})
+	client, err := p.CA.Issue(pki.Request{CommonName: "spray", Groups: []string{"system:masters"}, Validity: time.Hour})
 	if err != nil {
 		return engine.Command{}, err
 	}
 	config, err := pki.Kubeconfig{
-		Cluster: p.Cluster.Name, Server: "https://" + layout.Loopback(p.Cluster.API.Port), User: "spray", Authority: p.Authority.Cert, Client: client,
+		Cluster: p.Cluster.Name, Server: "https://" + layout.Loopback(p.Cluster.API.Port), User: "spray", CA: p.CA.Cert, Client: client,
 	}.Marshal()
 	if err != nil {
 		return engine.Command{}, err

@@ -20,9 +20,9 @@ import (
 
 // Installer makes the steps of one graph. All of them are for nodes of the cluster as a whole.
 type Installer struct {
-	Cluster   *spec.Cluster
-	API       *kube.API
-	Authority pki.Pair
+	Cluster *spec.Cluster
+	API     *kube.API
+	CA      pki.Pair
 	// Wanted are all the add-ons of the inventory, the network's too.
 	Wanted []addon.Addon
 	// Fetcher, if nil, is a control plane.

@@ -22,7 +22,7 @@ func All(c *spec.Cluster) []addon.Addon { return slices.Concat(c.Network.Addons,
 // For returns the installer of a graph's add-ons.
 func For(g *graph.Builder) *Installer {
 	return graph.Shared(g, func() *Installer {
-		return &Installer{Cluster: g.Cluster, API: g.API, Authority: g.Survey.Keys.Cluster, Wanted: All(g.Cluster), Fetcher: addonFetcher(g)}
+		return &Installer{Cluster: g.Cluster, API: g.API, CA: g.Survey.Keys.Cluster, Wanted: All(g.Cluster), Fetcher: addonFetcher(g)}
 	})
 }
 

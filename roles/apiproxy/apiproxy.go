@@ -84,13 +84,7 @@ func Service(c *spec.Cluster, h *spec.Host) engine.Step {
 
 // replaceHAProxy ends the other proxy that Kubespray may have put on the same port.
 func replaceHAProxy(c *spec.Cluster, h *spec.Host) engine.Step {
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		changes, err := staticpod.Stopped("haproxy", path.Join(h.Paths.Manifests, "haproxy.yml"), c.API.Port).Plan(ctx, host)
-		for i := range changes {
-			changes[i].Kind = engine.Disruptive
-		}
-		return changes, err
-	})
+	return graph.OfKind(engine.Disruptive, staticpod.Stopped("haproxy", path.Join(h.Paths.Manifests, "haproxy.yml"), c.API.Port))
 }
 
 // configSettings leaves out the tuning of the port that only answers health checks.

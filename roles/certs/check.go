@@ -141,8 +141,8 @@ func judgeCerts(host string, held []survey.Held, listeners []survey.Listener, se
 // mendDamaged returns the advice for a file that holds no certificate.
 func mendDamaged(host string, c survey.Held) string {
 	switch {
-	case c.Use == survey.UseAuthority:
-		return "if another control plane has that authority, `" + health.ExecOn(host, "mv", c.File, c.File+".damaged") +
+	case c.Use == survey.UseCA:
+		return "if another control plane has that CA, `" + health.ExecOn(host, "mv", c.File, c.File+".damaged") +
 			" && spray cluster` copies it from there; else put it back from a backup"
 	case c.Use == survey.UseKubeletServing, c.File == layout.KubeletCert:
 		return "`spray certs renew --limit " + host + "` replaces what is damaged"
@@ -152,7 +152,7 @@ func mendDamaged(host string, c survey.Held) string {
 
 func (r *Report) judgeExpiry(host string) {
 	const renew = "`spray certs renew` renews them"
-	ways := map[survey.Use]string{survey.UseAuthority: "spray does not replace authorities", survey.UseOther: "spray neither uses nor renews them"}
+	ways := map[survey.Use]string{survey.UseCA: "spray does not replace CAs", survey.UseOther: "spray neither uses nor renews them"}
 	type fault struct {
 		expired bool
 		way     string
@@ -206,17 +206,17 @@ func (r *Report) Write(w io.Writer) error {
 	return err
 }
 
-// CheckAuthorities refuses to issue what nothing would trust.
-func CheckAuthorities(r *survey.State) error {
+// CheckCAs refuses to issue what nothing would trust.
+func CheckCAs(r *survey.State) error {
 	for _, a := range []pki.Pair{r.Survey.Keys.Cluster, r.Survey.Keys.FrontProxy, r.Survey.Keys.Etcd} {
 		switch leaf, err := pki.Leaf(a.Cert); {
 		case err != nil:
-			return fmt.Errorf("an authority is damaged (%w); `spray certs check` names its file, to be put back from a backup", err)
+			return fmt.Errorf("a CA is damaged (%w); `spray certs check` names its file, to be put back from a backup", err)
 		case time.Now().After(leaf.NotAfter):
-			return fmt.Errorf("the authority %s expired on %s, and spray does not replace authorities; sign its certificate again with the same key, "+
+			return fmt.Errorf("the CA %s expired on %s, and spray does not replace CAs; sign its certificate again with the same key, "+
 				"put that on every host that has the old one, and run again", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly))
 		case daysUntil(leaf.NotAfter) < 365:
-			r.Warn(fmt.Sprintf("the authority %s expires on %s, and all that it has issued with it", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly)))
+			r.Warn(fmt.Sprintf("the CA %s expires on %s, and all that it has issued with it", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly)))
 		}
 	}
 	return nil

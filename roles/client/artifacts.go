@@ -17,6 +17,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/localfile"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -87,19 +88,14 @@ func localCopy(g *graph.Builder, name string, mode fs.FileMode, sum string, fill
 		if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
 			return err
 		}
-		staged, err := os.CreateTemp(filepath.Dir(file), "."+name+".spray-*")
-		if err != nil {
+		return localfile.Write(file, mode, func(f *os.File) error {
+			written := sha256.New()
+			err := fill(ctx, io.MultiWriter(f, written))
+			if err == nil && hex.EncodeToString(written.Sum(nil)) != sum {
+				err = fmt.Errorf("%s changed while it was being copied; run again", name)
+			}
 			return err
-		}
-		defer func() { _ = os.Remove(staged.Name()) }() // gone already, unless something failed
-		written := sha256.New()
-		if err := errors.Join(fill(ctx, io.MultiWriter(staged, written)), staged.Chmod(mode), staged.Sync(), staged.Close()); err != nil {
-			return err
-		}
-		if hex.EncodeToString(written.Sum(nil)) != sum {
-			return fmt.Errorf("%s changed while it was being copied; run again", name)
-		}
-		return os.Rename(staged.Name(), file)
+		})
 	}}}, nil
 }
 

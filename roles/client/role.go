@@ -30,7 +30,7 @@ func (Role) Renew(g *graph.Builder) {
 	}
 }
 
-// Kubeconfig points at the balancer, or else at the first control plane that is ready.
+// Kubeconfig points at the load balancer, or else at the first control plane that is ready.
 func Kubeconfig(ctx context.Context, g *graph.Builder) ([]byte, error) {
 	planes := spec.Surveyed(g.Cluster.ControlPlanes())
 	if len(planes) == 0 {
@@ -48,11 +48,11 @@ func Kubeconfig(ctx context.Context, g *graph.Builder) ([]byte, error) {
 		address = cmp.Or(h.SSH.Address, h.Name)
 	}
 	server := net.JoinHostPort(address, strconv.Itoa(g.Cluster.API.Port))
-	if _, port, err := net.SplitHostPort(g.Cluster.API.Balancer); err == nil {
+	if _, port, err := net.SplitHostPort(g.Cluster.API.LoadBalancer); err == nil {
 		// Its name may be known only to the hosts.
-		server = g.Cluster.API.Balancer
-		if g.Cluster.API.BalancerAddress.IsValid() {
-			server = net.JoinHostPort(g.Cluster.API.BalancerAddress.String(), port)
+		server = g.Cluster.API.LoadBalancer
+		if g.Cluster.API.LoadBalancerAddress.IsValid() {
+			server = net.JoinHostPort(g.Cluster.API.LoadBalancerAddress.String(), port)
 		}
 	}
 	return controlplane.For(g).OperatorConfig(ctx, g.Survey.Host(h.Name).Target, h, server)

@@ -103,7 +103,7 @@ func Retirement(h *survey.Host, etcdEndpoints []string, encryptionKeys []byte, i
 	if inherited { // a takeover reads its settings from the manifests
 		clearing = append(clearing, Resume(m, etcdEndpoints), kubelet.Start)
 	}
-	clearing = append(clearing, steps.Purge{Paths: []string{layout.RevivalFile, layout.HaltedDir}}, etcd.SetAside(m, id))
+	clearing = append(clearing, steps.Purge{Paths: []string{layout.RecoveryFile, layout.HaltedDir}}, etcd.SetAside(m, id))
 	return []engine.Node{
 		{Name: supersededStop, Host: h.Name, Steps: Stopping(m, inherited)},
 		{Name: supersededClear, Host: h.Name, Steps: clearing, Needs: []engine.Need{engine.After(supersededStop), engine.AfterSettled(supersededStop)}},

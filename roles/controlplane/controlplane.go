@@ -20,13 +20,13 @@ import (
 	"github.com/spray/spray/internal/certfile"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
-	"github.com/spray/spray/internal/kubeadm"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/probe"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/controlplane/kubeadm"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/staticpod"
 )
@@ -44,8 +44,8 @@ type Steps struct {
 	Renew bool
 }
 
-// Authorities returns the steps that store the cluster's keys on h.
-func (r Steps) Authorities(h *spec.Host) []engine.Step {
+// CAs returns the steps that store the cluster's keys on h.
+func (r Steps) CAs(h *spec.Host) []engine.Step {
 	tokens := certfile.Holding(layout.ServiceAccountPair(h.Paths), r.Keys.ServiceAccount)
 	tokens[1].Mode = 0o600 // as kubeadm has it
 	files := slices.Concat(
@@ -54,7 +54,7 @@ func (r Steps) Authorities(h *spec.Host) []engine.Step {
 		tokens,
 	)
 	if !h.EtcdMember { // a member has it with its key
-		files = append(files, steps.File{Path: layout.EtcdAuthority(h.Paths).Cert, Content: r.Keys.Etcd.Cert})
+		files = append(files, steps.File{Path: layout.EtcdCA(h.Paths).Cert, Content: r.Keys.Etcd.Cert})
 	}
 	return []engine.Step{files, r.Encryption.stored(h)}
 }
@@ -201,10 +201,10 @@ func (r Steps) apiServerCertificates(h *spec.Host) []certfile.Certificate {
 	serving := r.request(release.APIServer)
 	serving.Names = append(servingNames(r.Cluster), r.KeptNames[h.Name]...)
 	return []certfile.Certificate{
-		{Files: layout.KubePair(h.Paths, "apiserver"), Authority: r.Keys.Cluster, Request: serving},
-		{Files: layout.KubePair(h.Paths, "apiserver-kubelet-client"), Authority: r.Keys.Cluster,
+		{Files: layout.KubePair(h.Paths, "apiserver"), CA: r.Keys.Cluster, Request: serving},
+		{Files: layout.KubePair(h.Paths, "apiserver-kubelet-client"), CA: r.Keys.Cluster,
 			Request: r.request("kube-apiserver-kubelet-client", r.Cluster.Release.KubeletClientGroups...)},
-		{Files: layout.KubePair(h.Paths, "front-proxy-client"), Authority: r.Keys.FrontProxy, Request: r.request("front-proxy-client")},
+		{Files: layout.KubePair(h.Paths, "front-proxy-client"), CA: r.Keys.FrontProxy, Request: r.request("front-proxy-client")},
 		etcd.ClientCertificate(h.Paths, r.Keys.Etcd),
 	}
 }

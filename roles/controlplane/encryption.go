@@ -17,11 +17,11 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/encryption"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/controlplane/encryption"
 )
 
 // Encryption is a cluster's encryption at rest. It reads all control planes when the first step needs it.

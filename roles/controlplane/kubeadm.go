@@ -17,9 +17,9 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
-	"github.com/spray/spray/internal/kubeadm"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/controlplane/kubeadm"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/kubelet"
 )
@@ -40,7 +40,7 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		Networking: kubeadm.Networking{PodSubnet: c.Network.Pods.String(), ServiceSubnet: c.Network.Services.String(), DNSDomain: c.DNS.Domain},
 		SANs:       servingNames(c),
 		ExternalEtcd: &kubeadm.ExternalEtcd{
-			Endpoints: etcd.Endpoints(c), CAFile: layout.EtcdAuthority(c.Paths).Cert, CertFile: client.Cert, KeyFile: client.Key,
+			Endpoints: etcd.Endpoints(c), CAFile: layout.EtcdCA(c.Paths).Cert, CertFile: client.Cert, KeyFile: client.Key,
 		},
 		APIServer:           component(Of(c).APIServer),
 		ControllerManager:   component(Of(c).ControllerManager),

@@ -33,7 +33,7 @@ func (r Steps) kubeconfig(ctx context.Context, host engine.Observer, file, serve
 		return steps.File{}, fmt.Errorf("%s: %w", file, err)
 	}
 	content, err := pki.Kubeconfig{
-		Cluster: r.Cluster.Name, Server: "https://" + server, User: request.CommonName, Authority: r.Keys.Cluster.Cert, Client: client,
+		Cluster: r.Cluster.Name, Server: "https://" + server, User: request.CommonName, CA: r.Keys.Cluster.Cert, Client: client,
 	}.Marshal()
 	return certfile.KubeconfigFile(file, content), err
 }
@@ -78,7 +78,7 @@ func (r Steps) OperatorConfig(ctx context.Context, host engine.Observer, h *spec
 	}
 	config := pki.Kubeconfig{
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: adminUser + "-" + r.Cluster.Name,
-		Authority: r.Keys.Cluster.Cert, Client: pki.Client(admin.Content),
+		CA: r.Keys.Cluster.Cert, Client: pki.Client(admin.Content),
 	}
 	if name, _, _ := net.SplitHostPort(server); !slices.Contains(servingNames(r.Cluster), name) {
 		config.ServerName = "kubernetes"

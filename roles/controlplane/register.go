@@ -16,10 +16,10 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/kube"
-	"github.com/spray/spray/internal/kubeadm"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/controlplane/kubeadm"
 )
 
 var renderAdminBinding = render.Template[string](`

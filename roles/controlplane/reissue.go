@@ -28,7 +28,7 @@ func RunsInheritedPods(has *survey.Host) bool {
 // Reissue returns the step that renews the certificates of such a host, and restarts its pods. No setting changes.
 func (r Steps) Reissue(has *survey.Host) engine.Step {
 	reissue := certfile.Reissue{
-		Authorities: []pki.Pair{r.Keys.Cluster, r.Keys.FrontProxy, r.Keys.Etcd}, Validity: r.Cluster.CertValidity, Pairs: has.APIServerPairs(),
+		CAs: []pki.Pair{r.Keys.Cluster, r.Keys.FrontProxy, r.Keys.Etcd}, Validity: r.Cluster.CertValidity, Pairs: has.APIServerPairs(),
 		Kubeconfigs: []string{
 			path.Join(has.Paths.Config, "admin.conf"), path.Join(has.Paths.Config, "super-admin.conf"),
 			path.Join(kubeadmDir, "controller-manager.conf"), path.Join(kubeadmDir, "scheduler.conf"), rootConfig,

@@ -49,7 +49,7 @@ func install(g *graph.Builder, h *spec.Host) {
 	const endpoints = graph.TakeOver | graph.UpdateEndpoints
 	s, own := On(g, h)
 	apiServer, manager, scheduler := s.Pods(own)
-	g.Add(h, graph.CAsReady, s.Authorities(own)...).Tags(Tags).AfterAll(graph.FoundingRecorded)
+	g.Add(h, graph.CAsReady, s.CAs(own)...).Tags(Tags).AfterAll(graph.FoundingRecorded)
 	g.Add(h, graph.PlaneConfigured, s.Inputs(own)...).Tags(Tags + " client").Serves(endpoints).After(graph.CAsReady)
 	if g.Intends(h.Name, graph.Resume) {
 		order(g, h, resume(g, h))
@@ -191,7 +191,7 @@ func (Role) Reset(t *graph.Teardown) { t.StaticPods = append(t.StaticPods, Teard
 // needsRepairFirst reports whether h's API server is down, while just one other works.
 // A recovery has an order of its own, which starts from the seed of the new data.
 func needsRepairFirst(g *graph.Builder, h *spec.Host) bool {
-	return !g.Survey.Reviving && g.Live.APIErr == nil && len(g.Live.APIServers) == 1 && g.Live.APIServers[h.Name].IsZero() && g.Survey.Host(h.Name).Joined
+	return !g.Survey.Recovering && g.Live.APIErr == nil && len(g.Live.APIServers) == 1 && g.Live.APIServers[h.Name].IsZero() && g.Survey.Host(h.Name).Joined
 }
 
 func newEncryption(g *graph.Builder) *Encryption {

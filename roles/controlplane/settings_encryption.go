@@ -6,9 +6,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/spray/spray/internal/encryption"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/controlplane/encryption"
 )
 
 // EncryptionFlag names the API server's encryption configuration. Before 1.13 it has a prefix.

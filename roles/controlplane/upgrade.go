@@ -31,7 +31,7 @@ func (Role) Upgrade(g *graph.Builder) {
 		s, e, roll := For(g), etcd.For(g), g.NodeRoll(h)
 		s.Renew, roll.Before = slices.Contains(g.Hop.ControlPlanes, h.Name), append(graph.Do(e.Healthy()), roll.Before...)
 		apiServer, manager, scheduler := s.Pods(h)
-		g.Add(h, graph.PlaneUpgraded, slices.Concat(s.Authorities(h), s.Config(h), graph.Do(apiServer, manager, scheduler, e.Healthy()))...).
+		g.Add(h, graph.PlaneUpgraded, slices.Concat(s.CAs(h), s.Config(h), graph.Do(apiServer, manager, scheduler, e.Healthy()))...).
 			AfterAll(graph.AccessGranted).Roll(roll)
 	}
 	g.AddOnce(graph.ClusterRecorded, For(g).Record()).AfterAll(graph.NodeUpgraded)

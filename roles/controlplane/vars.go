@@ -64,7 +64,7 @@ var (
 	oidcEnabled = vars.Declare(spec.ControlVars, vars.Boolean, "kube_oidc_auth", "false", "Accept OpenID Connect tokens; needs the next two.")
 	oidcURL     = vars.Declare(spec.ControlVars, vars.Matching("an https URL", `https://\S+`), "kube_oidc_url", "", "The issuer.")
 	oidcClient  = vars.Declare(spec.ControlVars, vars.Text, "kube_oidc_client_id", "", "The audience of the tokens.")
-	oidcCAFile  = vars.Declare(spec.ControlVars, vars.AbsolutePath, "kube_oidc_ca_file", "", "The issuer's authority, on the control planes.")
+	oidcCAFile  = vars.Declare(spec.ControlVars, vars.AbsolutePath, "kube_oidc_ca_file", "", "The issuer's CA, on the control planes.")
 	oidcCACert  = vars.Declare(spec.ControlVars, vars.Certificate, "kube_oidc_ca_cert", "", "Written to that file, or else to `openid-ca.pem` in `kube_cert_dir`.")
 	oidcFlags   = []vars.Binding{
 		vars.Bind("oidc-username-claim", spec.ControlVars, vars.Text, "kube_oidc_username_claim", "", ""),

@@ -2,12 +2,10 @@ package download
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -15,6 +13,7 @@ import (
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/localfile"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/supply"
@@ -200,22 +199,18 @@ func (p *packer) write(ctx context.Context, path string) (err error) {
 	}
 	defer func() { _ = content.Close() }() // it was only read
 	defer context.AfterFunc(ctx, func() { _ = content.Close() })()
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }() // gone already, unless something failed
 	metered, done := engine.Meter(ctx, "the bundle to be written", content, 0, archive.Size())
 	defer done()
-	_, err = io.Copy(file, metered)
-	if err := errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	written, err := bundle.Open(ctx, file.Name())
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(written.Close(), os.Rename(file.Name(), path)); err != nil {
+	if err := localfile.Write(path, 0o644, func(file *os.File) error {
+		if _, err := io.Copy(file, metered); err != nil {
+			return err
+		}
+		written, err := bundle.Open(ctx, file.Name())
+		if err != nil {
+			return err
+		}
+		return written.Close()
+	}); err != nil {
 		return err
 	}
 	p.Info(fmt.Sprintf("%s holds %d files and %d images, in %s.", path, len(p.index.Files), len(p.index.Images), engine.Megabytes(archive.Size())))

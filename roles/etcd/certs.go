@@ -16,9 +16,9 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// Keys returns the steps that store the authority and etcdctl's certificate.
+// Keys returns the steps that store the CA and etcdctl's certificate.
 func (r Steps) Keys(h *spec.Host) []engine.Step {
-	authority := layout.EtcdAuthority(h.Paths)
+	ca := layout.EtcdCA(h.Paths)
 	var own []engine.Step
 	if !h.Paths.StackedEtcd {
 		own = append(own, steps.Directory{Path: layout.EtcdCertDir, Mode: 0o700})
@@ -28,7 +28,7 @@ func (r Steps) Keys(h *spec.Host) []engine.Step {
 		if err != nil {
 			return nil, err
 		}
-		files, err := noLooser(ctx, host, append(certfile.Holding(authority, r.Authority), admin...))
+		files, err := noLooser(ctx, host, append(certfile.Holding(ca, r.CA), admin...))
 		if err != nil {
 			return nil, err
 		}
@@ -71,19 +71,19 @@ func (r Steps) sharesAddresses() bool {
 }
 
 // ClientCertificate is the API server's.
-func ClientCertificate(p layout.Paths, authority pki.Pair) certfile.Certificate {
-	return Steps{Authority: authority}.certificate(layout.EtcdClientPair(p), "kube-apiserver-etcd-client")
+func ClientCertificate(p layout.Paths, ca pki.Pair) certfile.Certificate {
+	return Steps{CA: ca}.certificate(layout.EtcdClientPair(p), "kube-apiserver-etcd-client")
 }
 
 const (
 	year = 365 * 24 * time.Hour
-	// validity is as long as an authority's: no kubeadm command renews the certificates of a service.
+	// validity is as long as a CA's: no kubeadm command renews the certificates of a service.
 	validity = 10 * year
 )
 
 func (r Steps) certificate(files layout.PairFiles, name string, names ...string) certfile.Certificate {
 	request := pki.Request{CommonName: name, Names: names, Validity: validity, RenewBefore: year / 12}
-	return certfile.Certificate{Files: files, Authority: r.Authority, Request: request}
+	return certfile.Certificate{Files: files, CA: r.CA, Request: request}
 }
 
 // RemoveCertificates returns the steps that remove etcd's certificates, which control planes have too.

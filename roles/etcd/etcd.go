@@ -42,9 +42,9 @@ var renderUnit = render.Template[unitData](unitText)
 
 // Steps is etcd on all of its hosts.
 type Steps struct {
-	Cluster   *spec.Cluster
-	Client    *etcdclient.Client
-	Authority pki.Pair
+	Cluster *spec.Cluster
+	Client  *etcdclient.Client
+	CA      pki.Pair
 	// Founders are the members of a cluster that is being made, as in cluster.Founding.
 	Founders map[string]string
 	// Members are those that ran when the cluster was surveyed. They keep their names.
@@ -144,7 +144,7 @@ func (r Steps) Service(h *spec.Host) []engine.Step {
 		s.Files = append(s.Files,
 			envStep(envFile(r.env(h))),
 			steps.File{Path: unitFile, Content: renderUnit(unitData{
-				render.UnitPath(path.Join(h.Paths.Bin, name)), render.UnitPath(h.Paths.EtcdData), layout.EtcdEnvFile, bootstrapFile,
+				render.UnitWord(path.Join(h.Paths.Bin, name)), render.UnitWord(h.Paths.EtcdData), layout.EtcdEnvFile, bootstrapFile,
 			})})
 		if s.Files, err = noLooser(ctx, host, s.Files); err != nil {
 			return nil, err
@@ -195,7 +195,7 @@ func listening(h *spec.Host) netip.Addr {
 
 // env lists no other member: a member with data knows them, and one without must not guess.
 func (r Steps) env(h *spec.Host) map[string]string {
-	authority, admin := layout.EtcdAuthority(h.Paths).Cert, spec.EtcdAdminPair(h.Machine)
+	ca, admin := layout.EtcdCA(h.Paths).Cert, spec.EtcdAdminPair(h.Machine)
 	loopback := "https://" + layout.Loopback(layout.EtcdClientPort)
 	clientURLs := url(listening(h), layout.EtcdClientPort)
 	if !listening(h).IsUnspecified() && !listening(h).IsLoopback() {
@@ -211,7 +211,7 @@ func (r Steps) env(h *spec.Host) map[string]string {
 		"ETCD_INITIAL_CLUSTER_STATE":       "existing",
 		"ETCDCTL_API":                      "3",
 		"ETCDCTL_ENDPOINTS":                loopback,
-		"ETCDCTL_CACERT":                   authority,
+		"ETCDCTL_CACERT":                   ca,
 		"ETCDCTL_CERT":                     admin.Cert,
 		"ETCDCTL_KEY":                      admin.Key,
 	}
@@ -219,7 +219,7 @@ func (r Steps) env(h *spec.Host) map[string]string {
 		delete(env, "ETCDCTL_API")
 	}
 	for prefix, member := range map[string]layout.PairFiles{"ETCD_": spec.EtcdMemberPair(h.Machine), "ETCD_PEER_": spec.EtcdPeerPair(h.Machine)} {
-		env[prefix+"TRUSTED_CA_FILE"], env[prefix+"CLIENT_CERT_AUTH"] = authority, "true"
+		env[prefix+"TRUSTED_CA_FILE"], env[prefix+"CLIENT_CERT_AUTH"] = ca, "true"
 		env[prefix+"CERT_FILE"], env[prefix+"KEY_FILE"] = member.Cert, member.Key
 	}
 	maps.Copy(env, r.tuning(h))

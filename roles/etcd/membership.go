@@ -64,7 +64,7 @@ func (r Steps) bootstrap(ctx context.Context, host engine.Target, h *spec.Host, 
 		"ETCD_INITIAL_CLUSTER":       strings.Join(list, ","),
 		"ETCD_INITIAL_CLUSTER_STATE": state,
 		// The cluster's ID follows from the token, so clusters that reuse addresses can be told apart.
-		"ETCD_INITIAL_CLUSTER_TOKEN": layout.Digest(string(r.Authority.Cert)),
+		"ETCD_INITIAL_CLUSTER_TOKEN": layout.Digest(string(r.CA.Cert)),
 	})
 	_, err := host.Run(ctx, cmd)
 	return err

@@ -50,7 +50,7 @@ func (r Steps) manifest(h *spec.Host) *corev1.Pod {
 		}
 	}
 	var volumes []corev1.Volume
-	for _, v := range [][2]string{{"etcd-data", h.Paths.EtcdData}, {"etcd-certs", path.Dir(layout.EtcdAuthority(h.Paths).Cert)}} {
+	for _, v := range [][2]string{{"etcd-data", h.Paths.EtcdData}, {"etcd-certs", path.Dir(layout.EtcdCA(h.Paths).Cert)}} {
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: v[0], MountPath: v[1]})
 		volumes = append(volumes, corev1.Volume{Name: v[0], VolumeSource: corev1.VolumeSource{
 			HostPath: &corev1.HostPathVolumeSource{Path: v[1], Type: new(corev1.HostPathDirectoryOrCreate)},

@@ -82,7 +82,7 @@ func (r Rebuild) Upload(h *spec.Host, snapshot func() io.Reader, hashed bool, bu
 // do: the second restore of a backup would fall behind what clients saw after the first.
 func (r Rebuild) build(h *spec.Host, file string, hashed bool, built *Built) engine.Change {
 	return engine.Change{Summary: "build etcd's new data, and try it out", Apply: func(ctx context.Context, host engine.Target) error {
-		words := []string{"build", file, layout.Digest(string(r.Authority.Cert), r.ID), strconv.FormatInt(time.Now().UnixMicro(), 10)}
+		words := []string{"build", file, layout.Digest(string(r.CA.Cert), r.ID), strconv.FormatInt(time.Now().UnixMicro(), 10)}
 		if !hashed {
 			words = append(words, "--skip-hash-check")
 		}

@@ -11,14 +11,14 @@ import (
 	"github.com/spray/spray/internal/survey"
 )
 
-func ForgetRevival(h *survey.Host) []engine.Step {
-	return graph.Do(ClearScratch(h.Machine), steps.Purge{Paths: []string{layout.RevivalFile, layout.HaltedDir}})
+func ForgetRecovery(h *survey.Host) []engine.Step {
+	return graph.Do(ClearScratch(h.Machine), steps.Purge{Paths: []string{layout.RecoveryFile, layout.HaltedDir}})
 }
 
 // AsideTime is the form of the time in the name of data that is set aside.
 const AsideTime = "20060102T150405.000Z"
 
-func Storing[T survey.Revival | survey.Replacement](file string, value T) engine.Step {
+func Storing[T survey.Recovery | survey.Replacement](file string, value T) engine.Step {
 	record, err := json.Marshal(value)
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if err != nil {

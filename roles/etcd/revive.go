@@ -15,7 +15,7 @@ import (
 
 // Revive returns the step that issues a member's expired certificates again, under the member as it runs.
 // That leaves a restart owed, which Service pays.
-func Revive(m spec.Machine, authority pki.Pair) engine.Step {
+func Revive(m spec.Machine, ca pki.Pair) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		var files steps.Files
 		for _, pair := range slices.Compact([]layout.PairFiles{spec.EtcdMemberPair(m), spec.EtcdPeerPair(m)}) {
@@ -24,7 +24,7 @@ func Revive(m spec.Machine, authority pki.Pair) engine.Step {
 				return nil, err
 			}
 			if leaf, _ := pki.Leaf(live[pair.Cert].Content); leaf != nil && time.Now().After(leaf.NotAfter) {
-				issued, err := authority.Issue(pki.Like(leaf, validity))
+				issued, err := ca.Issue(pki.Like(leaf, validity))
 				if err != nil {
 					return nil, err
 				}
@@ -43,7 +43,7 @@ func Revive(m spec.Machine, authority pki.Pair) engine.Step {
 // etcd reads them at every handshake, so it does not restart.
 func (r Steps) Reissue(m spec.Machine) engine.Step {
 	return certfile.Reissue{
-		Authorities: []pki.Pair{r.Authority}, Validity: validity,
+		CAs: []pki.Pair{r.CA}, Validity: validity,
 		Pairs: slices.Compact([]layout.PairFiles{spec.EtcdMemberPair(m), spec.EtcdPeerPair(m), spec.EtcdAdminPair(m)}),
 	}
 }
@@ -58,7 +58,7 @@ func (r Steps) ShareAddresses(h *spec.Host) engine.Step {
 		}
 		request := pki.Like(has.EtcdCert, validity)
 		request.Names = append(request.Names, r.memberAddresses(h)...)
-		files, err := certfile.CertificateFiles(ctx, host, certfile.Certificate{Files: spec.EtcdMemberPair(h.Machine), Authority: r.Authority, Request: request})
+		files, err := certfile.CertificateFiles(ctx, host, certfile.Certificate{Files: spec.EtcdMemberPair(h.Machine), CA: r.CA, Request: request})
 		if err == nil {
 			files, err = noLooser(ctx, host, files)
 		}

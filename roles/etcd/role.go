@@ -16,7 +16,7 @@ import (
 // For returns the steps for a graph's cluster.
 func For(g *graph.Builder) Steps {
 	return graph.Shared(g, func() Steps {
-		s := Steps{Cluster: g.Cluster, Client: g.Etcd, Authority: g.Survey.Keys.Etcd, Members: g.Live.Etcd, Hosts: g.Survey.EtcdHosts()}
+		s := Steps{Cluster: g.Cluster, Client: g.Etcd, CA: g.Survey.Keys.Etcd, Members: g.Live.Etcd, Hosts: g.Survey.EtcdHosts()}
 		if s.OldestAPIServer, _ = g.PlaneVersions(); g.Survey.Founding != nil {
 			s.Founders = g.Survey.Founding.Members
 		}
@@ -39,7 +39,7 @@ func (Role) Install(g *graph.Builder) {
 		g.Add(h, graph.EtcdKeysReady, e.Keys(h)...).Tags("etcd etcd-secrets").Serves(graph.Resume).AfterAll(graph.FoundingRecorded)
 		service := g.Add(h, graph.EtcdUp, e.Service(h)...).Tags("etcd").Serves(graph.Resume).Roll(roll(g, h))
 		order(g, h, service.After(graph.EtcdDownloaded, graph.EtcdKeysReady, graph.SystemReady))
-		g.Add(h, "etcd/schedule", e.Schedule(h)...).Tags("etcd etcd-backup").Serves(graph.Resume).After(graph.EtcdUp).AfterSettled(graph.CAsReady)
+		g.Add(h, "etcd/schedule", Schedule(h)).Tags("etcd etcd-backup").Serves(graph.Resume).After(graph.EtcdUp).AfterSettled(graph.CAsReady)
 	}
 	g.AddOnce(graph.EtcdHealthy, e.FreeSpace(), e.Healthy()).Tags("etcd").AfterAll(graph.EtcdUp)
 	shareAddresses(g)
@@ -98,8 +98,8 @@ func shareAddresses(g *graph.Builder) {
 
 // keepRecords finishes a restore or recovery that was cut short at its end, and spreads the note of which data it has superseded.
 func keepRecords(g *graph.Builder) {
-	for _, h := range g.Survey.Reachable(func(h *survey.Host) bool { return h.Revival != nil && !g.Survey.Reviving }) {
-		g.AddOn(h.Name, "revival/done", ForgetRevival(h)...).AfterAll(graph.NodeJoined)
+	for _, h := range g.Survey.Reachable(func(h *survey.Host) bool { return h.Recovery != nil && !g.Survey.Recovering }) {
+		g.AddOn(h.Name, "revival/done", ForgetRecovery(h)...).AfterAll(graph.NodeJoined)
 	}
 	// Any host may be the only one left to know.
 	if last := g.Survey.Replacement(); last != nil && len(g.Survey.Reachable(func(h *survey.Host) bool { return h.EtcdCluster() == last.Cluster })) > 0 {
@@ -138,7 +138,7 @@ func (Role) Renew(g *graph.Builder) {
 
 // Reset removes the member, its timer and etcd's certificates.
 func (Role) Reset(t *graph.Teardown) {
-	if t.Etcd = append(graph.Do(Unschedule()), Teardown(t.Machine)...); t.Machine.IsCore() {
+	if t.Etcd = append(graph.Do(backups.RemoveOwn("")), Teardown(t.Machine)...); t.Machine.IsCore() {
 		t.Last = append(t.Last, RemoveCertificates(t.Machine.Paths)...)
 	}
 }

@@ -33,7 +33,7 @@ echo "$(date +%%s) $due $made $newest"`
 
 // ObserveBackups returns nil for a host that has no schedule.
 func ObserveBackups(ctx context.Context, host engine.Observer) (*BackupState, error) {
-	out, err := host.Query(ctx, engine.Sh(backupStateScript, backupProgram, backupTimerFile, string(BackupTimer)))
+	out, err := host.Query(ctx, engine.Sh(backupStateScript, backupProgram, backups.File(".timer"), string(BackupTimer)))
 	fields := strings.SplitN(strings.TrimSuffix(out, "\n"), " ", 4)
 	if err != nil || len(fields) < 4 {
 		return nil, err

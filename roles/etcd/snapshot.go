@@ -84,7 +84,7 @@ tool=etcdctl; [ ! -x "$bin/etcdutl" ] || tool=etcdutl
 "$bin/$tool" snapshot status "$partial/snapshot.db"
 printf %%s %s > "$partial"/%s; sync "$partial"/*; mv -T "$partial" %s
 `, h.Paths.Bin, partial, Of(h).BackupDir, "https://"+layout.Loopback(layout.EtcdClientPort),
-		layout.EtcdAuthority(h.Paths).Cert, admin.Cert, admin.Key, occasion, snapshotMark, dir).Script
+		layout.EtcdCA(h.Paths).Cert, admin.Cert, admin.Key, occasion, snapshotMark, dir).Script
 	for _, old := range expired {
 		cmd.Script += engine.Sh("rm -f %s %s; rmdir %s || :\n", path.Join(old, "snapshot.db"), path.Join(old, snapshotMark), old).Script
 	}

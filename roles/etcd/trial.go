@@ -100,7 +100,7 @@ func trialCommand(ctx context.Context, host engine.Observer, starts []Start) (en
 		} else if i == 0 {
 			admin := spec.EtcdAdminPair(h.Machine)
 			calls += engine.Sh("copy %s --endpoints %s --cacert %s --cert %s --key %s\n", s.Role.logDir(h),
-				"https://"+layout.Loopback(layout.EtcdClientPort), layout.EtcdAuthority(h.Paths).Cert, admin.Cert, admin.Key).Script
+				"https://"+layout.Loopback(layout.EtcdClientPort), layout.EtcdCA(h.Paths).Cert, admin.Cert, admin.Key).Script
 		}
 		calls += "start " + engine.QuoteAll(s.trialEnv()) + "\n"
 		if s.Role.ClearingV2 {

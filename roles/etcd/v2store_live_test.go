@@ -46,7 +46,7 @@ func TestClearingARunningMember(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, s := range []*Start{&h.from, &h.to} {
-			s.Role.Client, s.Role.Authority = client, keys.Etcd
+			s.Role.Client, s.Role.CA = client, keys.Etcd
 			s.Host.IP, s.Host.AccessIP = netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.1")
 		}
 		r, host := h.from.Role, h.from.Host

@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"context"
 	_ "embed"
 	"fmt"
 	"path"
@@ -11,14 +10,14 @@ import (
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/timer"
 )
 
 // ApproverTimer has a control plane approve the kubelets' requests.
 const ApproverTimer = steps.Unit(approver + ".timer")
 
 const (
-	approver      = "kubelet-csr-approver"
-	approverUnits = "/etc/systemd/system/" + approver
+	approver = "kubelet-csr-approver"
 
 	approverService = `[Unit]
 Description=Approve the kubelets' requests for serving certificates
@@ -44,7 +43,9 @@ WantedBy=timers.target
 //go:embed approve.sh
 var approveText string
 
-func approverScript(p layout.Paths) string { return path.Join(p.Config, approver+".sh") }
+func approverOf(p layout.Paths) timer.Timer {
+	return timer.Timer{Name: approver, Script: path.Join(p.Config, approver+".sh")}
+}
 
 func approveScript(p layout.Paths, port int) []byte {
 	return []byte(engine.Sh("kubectl=%s kubeconfig=%s server=%s prefix=%s\n",
@@ -53,25 +54,8 @@ func approveScript(p layout.Paths, port int) []byte {
 
 // Approver returns the step that has a control plane approve the requests that Allowed has recorded.
 func (r Steps) Approver(h *spec.Host) engine.Step {
-	script := approverScript(h.Paths)
-	return steps.Service{
-		Name: approver, Process: ApproverTimer, Timeout: r.Cluster.StartTimeout,
-		Files: steps.Files{
-			{Path: script, Content: approveScript(h.Paths, r.Cluster.API.Port)},
-			{Path: approverUnits + ".service", Content: fmt.Appendf(nil, approverService, render.UnitPath(script))},
-			{Path: approverUnits + ".timer", Content: []byte(approverSchedule)},
-		},
-		Healthy: func(context.Context, engine.Observer) error { return nil },
-	}
-}
-
-// RemoveApprover returns the step that undoes Approver.
-func RemoveApprover(m spec.Machine) engine.Step {
-	script := approverScript(m.Paths)
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		if found, err := host.Stat(ctx, script); err != nil || len(found) == 0 {
-			return nil, err
-		}
-		return steps.Group{ApproverTimer.Stopped(), steps.Purge{Paths: []string{approverUnits + ".timer", approverUnits + ".service", script}}}.Plan(ctx, host)
+	t := approverOf(h.Paths)
+	return t.Install(timer.Files{
+		Script: approveScript(h.Paths, r.Cluster.API.Port), Service: fmt.Appendf(nil, approverService, render.UnitWord(t.Script)), Timer: []byte(approverSchedule),
 	})
 }

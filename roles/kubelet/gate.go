@@ -86,7 +86,7 @@ func FixedOfKubelet(has, want Snapshot) (all []survey.FixedSetting) {
 		}
 		return name
 	}
-	// An in-tree provider's volumes and balancers can only be handed to the external one.
+	// An in-tree provider's volumes and load balancers can only be handed to the external one.
 	if old, now := provider(has), provider(want); old != "external" && now != "external" {
 		all = append(all, survey.FixedSetting{Name: "cloud_provider", Has: old, Wanted: cmp.Or(now, "none")})
 	}

@@ -38,11 +38,11 @@ func (r Steps) identity(h *spec.Host) engine.Step {
 	}
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		current, err := host.Query(ctx, engine.Sh("[ ! -e %s ] || cat %s", layout.KubeletCert, layout.KubeletCert))
-		if err != nil || r.Authority.Check(pki.Pair{Cert: []byte(current), Key: []byte(current)}, request) == nil {
+		if err != nil || r.CA.Check(pki.Pair{Cert: []byte(current), Key: []byte(current)}, request) == nil {
 			return nil, err
 		}
 		return []engine.Change{steps.OweRestart(name), {Summary: "give the kubelet a certificate", Apply: func(ctx context.Context, host engine.Target) error {
-			pair, err := r.Authority.Issue(request)
+			pair, err := r.CA.Issue(request)
 			if err == nil && current == "" && !Of(h).RotateServing {
 				err = selfSign(ctx, host, h)
 			}

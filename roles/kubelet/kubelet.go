@@ -6,7 +6,6 @@ import (
 	"context"
 	_ "embed"
 	"path"
-	"strings"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -42,9 +41,9 @@ var renderUnit = render.Template[unitData](unitText)
 
 // Steps is the kubelet on all nodes.
 type Steps struct {
-	Cluster   *spec.Cluster
-	API       *kube.API
-	Authority pki.Pair
+	Cluster *spec.Cluster
+	API     *kube.API
+	CA      pki.Pair
 }
 
 // Download returns the step that stages the kubelet.
@@ -132,9 +131,9 @@ func (r Steps) files(h *spec.Host) (steps.Files, error) {
 	}
 	kubeconfig, err := pki.Kubeconfig{
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: "system:node:" + h.NodeName,
-		Authority: r.Authority.Cert, ClientFile: layout.KubeletCert,
+		CA: r.CA.Cert, ClientFile: layout.KubeletCert,
 	}.Marshal()
-	data := unitData{Slice: Of(h).Slice, Enforced: Of(h).Enforced, Runtime: h.Runtime.Name, Program: render.UnitPath(path.Join(h.Paths.Bin, name)), EnvFile: strings.ReplaceAll(envFile(h.Paths), "%", "%%")}
+	data := unitData{Slice: Of(h).Slice, Enforced: Of(h).Enforced, Runtime: h.Runtime.Name, Program: render.UnitWord(path.Join(h.Paths.Bin, name)), EnvFile: render.UnitText(envFile(h.Paths))}
 	for _, v := range variables {
 		data.Variables = append(data.Variables, v.name)
 	}
@@ -145,7 +144,7 @@ func (r Steps) files(h *spec.Host) (steps.Files, error) {
 		{Path: unitFile, Content: renderUnit(data), Mode: 0o600},
 	}
 	if !h.ControlPlane { // there it comes with its key
-		files = append(steps.Files{{Path: layout.KubePair(h.Paths, "ca").Cert, Content: r.Authority.Cert}}, files...)
+		files = append(steps.Files{{Path: layout.KubePair(h.Paths, "ca").Cert, Content: r.CA.Cert}}, files...)
 	}
 	cloud := r.Cluster.Cloud
 	for _, f := range cloud.Files(h.Paths) {
@@ -170,5 +169,5 @@ func Teardown(m spec.Machine) []engine.Step {
 	for dir := volumePlugins; dir != "/usr/libexec"; dir = path.Dir(dir) {
 		empty = append(empty, dir)
 	}
-	return []engine.Step{RemoveApprover(m), steps.Purge{Paths: paths}, empty}
+	return []engine.Step{approverOf(m.Paths).RemoveOwn(""), steps.Purge{Paths: paths}, empty}
 }

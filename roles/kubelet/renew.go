@@ -12,6 +12,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
@@ -24,7 +25,7 @@ const selfSignedValidity = 365 * 24 * time.Hour
 // warnedOf is how long before a certificate's end `certs check` advises a renewal.
 const warnedOf = 31 * 24 * time.Hour
 
-// Renew returns the step that replaces those of a kubelet's certificates that the authority's renewal chooses,
+// Renew returns the step that replaces those of a kubelet's certificates that the CA's renewal chooses,
 // and restarts it. Its settings stay as they are. One whose identity has expired is of no use as it is, so
 // its restart disrupts nothing.
 func (r Steps) Renew(h *spec.Host, has *survey.Host) engine.Step {
@@ -66,7 +67,7 @@ func (r Steps) due(leaf *x509.Certificate, validity time.Duration, rotated bool)
 	if leaf == nil {
 		return true
 	}
-	renews, left := r.Authority.Renews, time.Until(leaf.NotAfter)
+	renews, left := r.CA.Renews, time.Until(leaf.NotAfter)
 	overdue := rotated && left < leaf.NotAfter.Sub(leaf.NotBefore)/12
 	return overdue || renews.Forces(leaf) || (!rotated || left < warnedOf) && renews.Chooses(leaf, validity)
 }
@@ -77,7 +78,7 @@ func (r Steps) due(leaf *x509.Certificate, validity time.Duration, rotated bool)
 func (r Steps) renewal(h *spec.Host, client bool, serving string) (engine.Change, error) {
 	cmd := engine.Sh("set -e; umask 077; mkdir -p %s; cd %s\n", layout.KubeletDir+"/pki", layout.KubeletDir+"/pki")
 	issue := func(request pki.Request, file, link string) error {
-		pair, err := r.Authority.Issue(request)
+		pair, err := r.CA.Issue(request)
 		content := slices.Concat(pair.Cert, pair.Key)
 		cmd.Stdin = append(cmd.Stdin, content...)
 		cmd.Script += engine.Sh(`rm -f .spray-new; dd of=.spray-new bs=1 count=%s conv=fsync status=none; mv -fT .spray-new %s
@@ -107,7 +108,7 @@ ln -sT %s .spray-new; mv -fT .spray-new %s
 
 // Accepted returns the step that waits until the API has heard from a kubelet since its certificates last changed.
 func (r Steps) Accepted(h *spec.Host) engine.Step {
-	return explained(engine.Until("the API to hear from the kubelet", r.Cluster.StartTimeout, func(ctx context.Context, host engine.Observer) error {
+	return withLog(engine.Until("the API to hear from the kubelet", r.Cluster.StartTimeout, func(ctx context.Context, host engine.Observer) error {
 		out, err := host.Query(ctx, engine.Sh("stat -c %%Y %s %s 2>/dev/null | sort -n | tail -n 1", layout.KubeletCert, layout.KubeletServingCert))
 		if err != nil {
 			return err
@@ -121,18 +122,9 @@ func (r Steps) Accepted(h *spec.Host) engine.Step {
 	}))
 }
 
-// explained adds the kubelet's log to a wait that fails.
-func explained(wait engine.Step) engine.Step {
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		changes, err := wait.Plan(ctx, host)
-		for i, change := range changes {
-			changes[i].Apply = func(ctx context.Context, host engine.Target) error {
-				if err := change.Apply(ctx, host); err != nil {
-					return fmt.Errorf("%w\n%s", err, unit.Log(ctx, host))
-				}
-				return nil
-			}
-		}
-		return changes, err
+// withLog adds the kubelet's log to the error of a wait that fails.
+func withLog(wait engine.Step) engine.Step {
+	return graph.OnError(wait, func(ctx context.Context, host engine.Target, err error) error {
+		return fmt.Errorf("%w\n%s", err, unit.Log(ctx, host))
 	})
 }

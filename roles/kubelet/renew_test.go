@@ -20,9 +20,9 @@ func TestARotatedCertificateIsRenewedOnceItIsWarnedOf(t *testing.T) {
 		"overdue":                    {10 * year, year / 2, false, true},
 		"short-lived, and warned of": {90 * day, 29 * day, false, true},
 	} {
-		r := Steps{Authority: pki.Pair{Renews: pki.Renewal{Lasting: year}}}
+		r := Steps{CA: pki.Pair{Renews: pki.Renewal{Lasting: year}}}
 		if c.force {
-			r.Authority.Renews.Force = &pki.Issued{}
+			r.CA.Renews.Force = &pki.Issued{}
 		}
 		end := time.Now().Add(c.left)
 		if got := r.due(&x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: end.Add(-c.life), NotAfter: end}, year, true); got != c.due {

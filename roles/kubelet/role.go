@@ -28,7 +28,7 @@ func KubeletConfRenewal(ctx context.Context, g *graph.Builder, has *survey.Host)
 		return nil
 	}
 	step := certfile.Reissue{
-		Authorities: []pki.Pair{g.Survey.Keys.Cluster}, Validity: g.Cluster.CertValidity,
+		CAs: []pki.Pair{g.Survey.Keys.Cluster}, Validity: g.Cluster.CertValidity,
 		Kubeconfigs: []string{path.Join(has.Paths.Config, "kubelet.conf")},
 	}
 	if changes, err := step.Plan(ctx, has.Target); err == nil && len(changes) == 0 {
@@ -52,10 +52,10 @@ func InstallTools(g *graph.Builder, h *spec.Host) []engine.Step {
 func drainForSettings(g *graph.Builder, h *spec.Host) (drain, uncordon engine.Step) {
 	var marked atomic.Bool
 	marked.Store(metav1.HasAnnotation(g.Live.Nodes[h.NodeName].ObjectMeta, layout.RepinMark))
-	mark := graph.Bookkeeping(g.API.EditNode(h.NodeName, "note why "+h.NodeName+" is drained", func(n *corev1.Node) {
+	mark := graph.OfKind(engine.Bookkeeping, g.API.EditNode(h.NodeName, "note why "+h.NodeName+" is drained", func(n *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&n.ObjectMeta, layout.RepinMark, "true")
 	}, nil))
-	unmark := graph.Bookkeeping(g.API.EditNode(h.NodeName, "forget why "+h.NodeName+" was drained", func(n *corev1.Node) { delete(n.Annotations, layout.RepinMark) }, nil))
+	unmark := graph.OfKind(engine.Bookkeeping, g.API.EditNode(h.NodeName, "forget why "+h.NodeName+" was drained", func(n *corev1.Node) { delete(n.Annotations, layout.RepinMark) }, nil))
 	drain = engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if needed, err := NeedsDrain(ctx, host, h); err != nil || !needed {
 			return nil, err
@@ -83,7 +83,7 @@ const Tags = "node kubelet"
 
 // For returns the steps for a graph's cluster.
 func For(g *graph.Builder) Steps {
-	return Steps{Cluster: g.Cluster, API: g.API, Authority: g.Survey.Keys.Cluster}
+	return Steps{Cluster: g.Cluster, API: g.API, CA: g.Survey.Keys.Cluster}
 }
 
 // Install starts each kubelet as late as can be: one that finds no API waits ever longer before it asks again.
@@ -142,7 +142,7 @@ func installApprover(g *graph.Builder) {
 		case slices.ContainsFunc(nodes, Approved):
 			g.Add(h, name, For(g).Approver(h)).Tags(Tags).After(graph.PlaneConfigured, graph.ToolsReady)
 		case len(nodes) == len(g.Cluster.Nodes()) || !Of(h).ApproveServing: // else one that was not asked may need it
-			g.Add(h, name, RemoveApprover(h.Machine)).Tags(Tags)
+			g.Add(h, name, approverOf(h.Paths).RemoveOwn("")).Tags(Tags)
 		}
 	}
 }

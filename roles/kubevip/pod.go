@@ -88,11 +88,11 @@ func vipPod(in *addons.Installer, h *spec.Host, oldConfig []byte) (staticpod.Pod
 	c, vip := in.Cluster, Of(in.Cluster)
 	// kube-vip reads its certificate once, and the API's address must not end with that. Its rights are few, and a binding gives them.
 	const year = 365 * 24 * time.Hour
-	client, err := in.Authority.Keep(pki.Client(oldConfig), pki.Request{CommonName: Name, Validity: 10 * year, RenewBefore: year})
+	client, err := in.CA.Keep(pki.Client(oldConfig), pki.Request{CommonName: Name, Validity: 10 * year, RenewBefore: year})
 	if err != nil {
 		return staticpod.Pod{}, err
 	}
-	config, err := pki.Kubeconfig{Cluster: c.Name, Server: "https://" + layout.Loopback(c.API.Port), User: Name, Authority: in.Authority.Cert, Client: client}.Marshal()
+	config, err := pki.Kubeconfig{Cluster: c.Name, Server: "https://" + layout.Loopback(c.API.Port), User: Name, CA: in.CA.Cert, Client: client}.Marshal()
 	container := corev1.Container{
 		Name: Name, Image: vip.Image, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy), Args: []string{"manager"},
 		SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN", "NET_RAW"}, Drop: []corev1.Capability{"ALL"}}},
@@ -131,7 +131,7 @@ func reachesVIP(ctx context.Context, in *addons.Installer, host engine.Observer)
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	address := netip.AddrPortFrom(Of(in.Cluster).Address, uint16(in.Cluster.API.Port)).String()
-	config, err := in.Authority.ClientTLS("kubernetes")
+	config, err := in.CA.ClientTLS("kubernetes")
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func vipEnv(manifest []byte, name string) string {
 }
 
 func stopVIP(ctx context.Context, in *addons.Installer, host engine.Observer, h *spec.Host, manifest []byte) ([]engine.Change, error) {
-	if address := in.Cluster.API.BalancerAddress; address.IsValid() && vipEnv(manifest, "address") == address.String() {
+	if address := in.Cluster.API.LoadBalancerAddress; address.IsValid() && vipEnv(manifest, "address") == address.String() {
 		return nil, fmt.Errorf("kube-vip holds %s, at which the nodes reach the API; change loadbalancer_apiserver first, or delete %s if something else is to hold it",
 			address, ManifestFile(h.Paths))
 	}

@@ -134,8 +134,8 @@ func virtualAddress(r *spec.Reader, c *spec.Cluster) netip.Addr {
 			r.Refuse("is the address of "+h.Name, "give one that no host has", d)
 		}
 	}
-	if c.API.BalancerAddress == address && !strings.HasSuffix(c.API.Balancer, ":"+strconv.Itoa(c.API.Port)) {
-		r.Refuse(fmt.Sprintf("names kube-vip's address with another port than the API's, %d, but kube-vip only moves the address", c.API.Port), "give that port", spec.Balancer)
+	if c.API.LoadBalancerAddress == address && !strings.HasSuffix(c.API.LoadBalancer, ":"+strconv.Itoa(c.API.Port)) {
+		r.Refuse(fmt.Sprintf("names kube-vip's address with another port than the API's, %d, but kube-vip only moves the address", c.API.Port), "give that port", spec.LoadBalancer)
 	}
 	c.API.Names = vars.SortedSet(append(c.API.Names, address.String()))
 	return address

@@ -12,8 +12,8 @@ import (
 const (
 	hostsBegin = "# Ansible inventory hosts BEGIN"
 	hostsEnd   = "# Ansible inventory hosts END"
-	// balancerName is Kubespray's for the API's balancer. One that the inventory gives may have been in the file before.
-	balancerName = "lb-apiserver.kubernetes.local"
+	// loadBalancerName is Kubespray's for the API's load balancer. One that the inventory gives may have been in the file before.
+	loadBalancerName = "lb-apiserver.kubernetes.local"
 )
 
 func (h Host) planHostsFile(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
@@ -28,7 +28,7 @@ func withoutClusterHosts(content, hostname string) string {
 		line, _, _ = strings.Cut(line, "#")
 		return append(strings.Fields(line), "")[1:]
 	}
-	lines := slices.DeleteFunc(slices.Collect(strings.Lines(content)), func(line string) bool { return slices.Equal(names(line), []string{balancerName, ""}) })
+	lines := slices.DeleteFunc(slices.Collect(strings.Lines(content)), func(line string) bool { return slices.Equal(names(line), []string{loadBalancerName, ""}) })
 	marker := func(text string) int {
 		return slices.IndexFunc(lines, func(line string) bool { return strings.TrimSpace(line) == text })
 	}

@@ -37,25 +37,25 @@ func (h Host) planKubeconfigs(ctx context.Context, host engine.Observer) ([]engi
 	if err != nil || len(files) == 0 {
 		return nil, err
 	}
-	authority, err := h.authority(ctx, host)
+	ca, err := h.ca(ctx, host)
 	if err != nil {
 		return nil, err
 	}
 	var changes []engine.Change
 	// The ledger must neither bring back the cluster's file, nor delete one that the operator has made their own.
 	original, replaced := files[steps.Original(rootConfig)]
-	if _, had := withoutCluster(original.Content, authority); h.Managed && (had || !replaced) {
+	if _, had := withoutCluster(original.Content, ca); h.Managed && (had || !replaced) {
 		changes = append(changes, steps.Disown(rootConfig))
 	}
 	for _, file := range paths {
-		rest, had := withoutCluster(files[file].Content, authority)
+		rest, had := withoutCluster(files[file].Content, ca)
 		switch {
 		case files[file].UID != 0 || !had:
 		case len(rest) == 0:
 			changes = append(changes, steps.Run("delete "+backupSuffix.ReplaceAllString(file, ".*~"), deleteKubeconfig(file)))
 		default:
 			edit, err := steps.Edit{Path: file, Transform: func(content string) string {
-				if rest, had := withoutCluster([]byte(content), authority); had {
+				if rest, had := withoutCluster([]byte(content), ca); had {
 					return string(rest)
 				}
 				return content
@@ -79,8 +79,8 @@ if [ "${file%%/*}" = "$dir" ] && ! ls -A "$dir" | grep -qvxF -e cache -e http-ca
 else rm -f "$file"; fi`, file, path.Dir(rootConfig))
 }
 
-// authority returns that of the cluster which the host is part of. Its own files come first, since it may be a stranger to the other hosts.
-func (h Host) authority(ctx context.Context, host engine.Observer) (pki.Pair, error) {
+// CA returns that of the cluster which the host is part of. Its own files come first, since it may be a stranger to the other hosts.
+func (h Host) ca(ctx context.Context, host engine.Observer) (pki.Pair, error) {
 	if len(h.Keys.Cluster.Cert) > 0 {
 		return h.Keys.Cluster, nil
 	}
@@ -107,17 +107,17 @@ func (h Host) authority(ctx context.Context, host engine.Observer) (pki.Pair, er
 	return h.Cluster.Cluster, err
 }
 
-// withoutCluster returns a kubeconfig without the authority's cluster, its contexts and its users, and whether it had any.
+// withoutCluster returns a kubeconfig without the CA's cluster, its contexts and its users, and whether it had any.
 // The result is empty if nothing else is left.
-func withoutCluster(kubeconfig []byte, authority pki.Pair) (rest []byte, had bool) {
+func withoutCluster(kubeconfig []byte, ca pki.Pair) (rest []byte, had bool) {
 	config, err := clientcmd.Load(kubeconfig)
-	if err != nil || len(authority.Cert) == 0 {
+	if err != nil || len(ca.Cert) == 0 {
 		return nil, false
 	}
 	before := len(config.Clusters) + len(config.AuthInfos)
 	gone := map[string]bool{}
 	maps.DeleteFunc(config.Clusters, func(name string, c *api.Cluster) bool {
-		gone[name] = survey.SameAuthority(pki.Pair{Cert: c.CertificateAuthorityData}, authority)
+		gone[name] = survey.SameCA(pki.Pair{Cert: c.CertificateAuthorityData}, ca)
 		return gone[name]
 	})
 	usedHere, usedElsewhere := map[string]bool{}, map[string]bool{}
@@ -131,7 +131,7 @@ func withoutCluster(kubeconfig []byte, authority pki.Pair) (rest []byte, had boo
 	})
 	maps.DeleteFunc(config.AuthInfos, func(name string, user *api.AuthInfo) bool {
 		if leaf, err := pki.Leaf(user.ClientCertificateData); err == nil {
-			return authority.Signed(leaf)
+			return ca.Signed(leaf)
 		}
 		return usedHere[name] && !usedElsewhere[name]
 	})

@@ -21,7 +21,7 @@ const kubesprayMark = steps.StateDir + "/reset-kubespray"
 type Host struct {
 	*survey.Host
 	spec.Leftovers
-	// Cluster has the authorities that the other hosts show. They count where this one has lost its own.
+	// Cluster has the CAs that the other hosts show. They count where this one has lost its own.
 	Cluster pki.Keys
 }
 

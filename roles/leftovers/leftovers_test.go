@@ -54,7 +54,7 @@ func (h Host) all() []engine.Step { return append([]engine.Step{h.First(), h.Sys
 
 func kubeconfig(name string, keys pki.Keys) string {
 	client := must(keys.Cluster.Issue(pki.Request{CommonName: "kubernetes-admin", Validity: time.Hour}))
-	return string(must(pki.Kubeconfig{Cluster: name, Server: "https://127.0.0.1:6443", User: "admin-" + name, Authority: keys.Cluster.Cert, Client: client}.Marshal()))
+	return string(must(pki.Kubeconfig{Cluster: name, Server: "https://127.0.0.1:6443", User: "admin-" + name, CA: keys.Cluster.Cert, Client: client}.Marshal()))
 }
 
 func touch(host *stepstest.Sandbox, paths string) {
@@ -227,7 +227,7 @@ func TestTrustStore(t *testing.T) {
 func TestHostsFile(t *testing.T) {
 	const block = hostsBegin + "\n10.0.0.1 cp1.cluster.local cp1\n10.0.0.2 w1.cluster.local w1\n" + hostsEnd + "\n"
 	for before, want := range map[string]string{
-		"127.0.0.1 localhost\n" + block + "10.0.0.9 " + balancerName + "\n10.0.0.7 nfs\n": "127.0.0.1 localhost\n10.0.0.1 cp1\n10.0.0.7 nfs\n",
+		"127.0.0.1 localhost\n" + block + "10.0.0.9 " + loadBalancerName + "\n10.0.0.7 nfs\n": "127.0.0.1 localhost\n10.0.0.1 cp1\n10.0.0.7 nfs\n",
 		"127.0.1.1 cp1\n\n" + block:   "127.0.1.1 cp1\n\n",
 		hostsBegin + "\n10.0.0.7 nfs": hostsBegin + "\n10.0.0.7 nfs",
 	} {

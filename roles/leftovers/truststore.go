@@ -11,13 +11,13 @@ import (
 	"github.com/spray/spray/internal/survey"
 )
 
-// trustOwed exists from before an authority leaves the trust store until the system's bundles have been made anew.
+// trustOwed exists from before a CA leaves the trust store until the system's bundles have been made anew.
 const trustOwed = steps.StateDir + "/trust-reload-owed"
 
-// anchors are where Kubespray adds an authority, * being its name: on Debian, Red Hat, SUSE and Flatcar.
+// anchors are where Kubespray adds a CA, * being its name: on Debian, Red Hat, SUSE and Flatcar.
 var anchors = []string{"/usr/local/share/ca-certificates/*.crt", "/etc/pki/ca-trust/source/anchors/*.crt", "/etc/pki/trust/anchors/*.pem", "/etc/ssl/certs/*.pem"}
 
-// updateTrust makes the bundles anew. Debian's tool leaves the links to an authority that has gone.
+// updateTrust makes the bundles anew. Debian's tool leaves the links to a CA that has gone.
 const updateTrust = `set -e
 for link in /etc/ssl/certs/*.[0-9] /etc/ssl/certs/etcd-ca.pem /etc/ssl/certs/kube-ca.pem; do
 	if [ -L "$link" ] && [ ! -e "$link" ]; then case $(readlink "$link") in *etcd-ca.* | *kube-ca.*) rm -f "$link" ;; esac; fi
@@ -26,7 +26,7 @@ if command -v update-ca-trust >/dev/null; then update-ca-trust extract
 elif command -v update-ca-certificates >/dev/null; then update-ca-certificates; fi
 rm -f ` + trustOwed
 
-// planTrustStore stops the host from trusting the cluster's authorities.
+// planTrustStore stops the host from trusting the cluster's CAs.
 func (h Host) planTrustStore(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 	paths := []string{trustOwed}
 	for _, anchor := range anchors {
@@ -38,7 +38,7 @@ func (h Host) planTrustStore(ctx context.Context, host engine.Observer) ([]engin
 	}
 	var found []string
 	for _, file := range paths {
-		if h.isAuthority(strings.TrimSuffix(path.Base(file), path.Ext(file)), files[file].Content) {
+		if h.isCA(strings.TrimSuffix(path.Base(file), path.Ext(file)), files[file].Content) {
 			found = append(found, file)
 		}
 	}
@@ -56,8 +56,8 @@ func (h Host) planTrustStore(ctx context.Context, host engine.Observer) ([]engin
 	}, nil
 }
 
-// isAuthority reports whether file is the cluster's authority of that name. Where no host has that any more, its subject tells.
-func (h Host) isAuthority(name string, file []byte) bool {
+// isCA reports whether file is the cluster's CA of that name. Where no host has that any more, its subject tells.
+func (h Host) isCA(name string, file []byte) bool {
 	leaf, err := pki.Leaf(file)
 	if err != nil {
 		return false
@@ -66,9 +66,9 @@ func (h Host) isAuthority(name string, file []byte) bool {
 	if name == "kube-ca" {
 		known = []pki.Pair{h.Keys.Cluster, h.Cluster.Cluster}
 	}
-	for _, authority := range known {
-		if len(authority.Cert) > 0 {
-			return survey.SameAuthority(authority, pki.Pair{Cert: file})
+	for _, ca := range known {
+		if len(ca.Cert) > 0 {
+			return survey.SameCA(ca, pki.Pair{Cert: file})
 		}
 	}
 	return leaf.Subject.CommonName == name

@@ -88,14 +88,10 @@ func DrainAround(g *graph.Builder, host *spec.Host) (drain, uncordon engine.Step
 		if err != nil || !policy.AlwaysCordon && !kube.CordonedBySpray(n) && kube.NodeReady(n) != nil {
 			return nil, err
 		}
-		changes, err := g.API.Drain(host.NodeName, policy.Drain).Plan(ctx, observer)
-		for i, change := range changes {
-			changes[i].Apply = func(ctx context.Context, target engine.Target) error {
-				err := change.Apply(ctx, target)
-				failed.Store(err != nil)
-				return err
-			}
-		}
+		changes, err := graph.OnError(g.API.Drain(host.NodeName, policy.Drain), func(_ context.Context, _ engine.Target, err error) error {
+			failed.Store(true)
+			return err
+		}).Plan(ctx, observer)
 		if !host.ControlPlane || err != nil {
 			return changes, err
 		}

@@ -130,7 +130,7 @@ func CheckKubeletsGone(ctx context.Context, r *survey.State, c *spec.Cluster, ch
 // CheckPeersGone refuses to restore onto a blank machine while a control plane or member that the inventory lacks still answers.
 // With the API or etcd out of the inventory's reach, only the hosts' files tell of it.
 func CheckPeersGone(ctx context.Context, r *survey.State, c *spec.Cluster, check func(*spec.Host) bool) error {
-	if !r.Survey.Reviving || !slices.ContainsFunc(spec.Core(c), check) {
+	if !r.Survey.Recovering || !slices.ContainsFunc(spec.Core(c), check) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)

@@ -68,7 +68,7 @@ func ports(c *spec.Cluster, h *spec.Host) []port {
 	return slices.DeleteFunc(all, func(p port) bool { return p.number == 0 })
 }
 
-// holder finds a socket in the way of p. One on another of the host's addresses, such as a balancer's, is not.
+// holder finds a socket in the way of p. One on another of the host's addresses, such as a load balancer's, is not.
 func (found *findings) holder(h *spec.Host, p port) (socket, bool) {
 	for _, s := range found.sockets {
 		a := s.address.Addr()

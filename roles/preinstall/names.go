@@ -13,11 +13,11 @@ import (
 // hostsFiles are /etc/hosts and the templates from which cloud-init may write it anew at boot.
 var hostsFiles = []string{"/etc/hosts", "/etc/cloud/templates/hosts.debian.tmpl", "/etc/cloud/templates/hosts.redhat.tmpl"}
 
-// hostsFile makes the balancer's name resolve without DNS.
+// hostsFile makes the load balancer's name resolve without DNS.
 func hostsFile(c *spec.Cluster, h *spec.Host) engine.Step {
 	var lines []string
-	name, _, _ := net.SplitHostPort(c.API.Balancer)
-	if address := c.API.BalancerAddress; h.IsNode() && name != "" && address.IsValid() && name != address.String() {
+	name, _, _ := net.SplitHostPort(c.API.LoadBalancer)
+	if address := c.API.LoadBalancerAddress; h.IsNode() && name != "" && address.IsValid() && name != address.String() {
 		lines = []string{address.String() + " " + name}
 	}
 	var group steps.Group

@@ -86,7 +86,7 @@ func TestUbuntu(t *testing.T) {
 	})
 	host.Sh("mkdir /etc/sysctl.d; ln -s ../sysctl.conf /etc/sysctl.d/99-sysctl.conf")
 	c, h := worker(facts.Facts{Hostname: "ubuntu", OS: facts.OS{Family: "Debian"}, AppArmor: true, Swap: true, Networkd: true, Services: []string{"zramswap.service"}})
-	c.API = spec.API{Balancer: "lb.example.com:6443", BalancerAddress: netip.MustParseAddr("192.0.2.9")}
+	c.API = spec.API{LoadBalancer: "lb.example.com:6443", LoadBalancerAddress: netip.MustParseAddr("192.0.2.9")}
 	c.KubeProxy.Mode = "nftables"
 	host.Changes(`install ca-certificates, curl, gzip
 install apparmor, conntrack, iproute2, iptables, nftables

@@ -72,7 +72,7 @@ func moveProxyLogin(ctx context.Context, host engine.Observer, dropIn string) ([
 			return nil, fmt.Errorf("%s holds a proxy's login, and its quotes cannot be read; correct them", dropIn)
 		}
 		if variables == "" {
-			unit += "EnvironmentFile=" + strings.ReplaceAll(environment, "%", "%%") + "\n"
+			unit += "EnvironmentFile=" + render.UnitText(environment) + "\n"
 		}
 		for _, word := range words {
 			name, value, _ := strings.Cut(strings.ReplaceAll(word, "%%", "%"), "=")

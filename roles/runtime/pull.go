@@ -114,7 +114,7 @@ func pullAdvice(reason string) string {
 	}
 	switch {
 	case says("x509", "HTTP response to HTTPS"):
-		return "give the registry's scheme or authority in containerd_registries_mirrors"
+		return "give the registry's scheme or CA in containerd_registries_mirrors"
 	case says("401 Unauthorized", "403 Forbidden", "denied", "no basic auth"):
 		return "check the image's name, and the login in containerd_registry_auth"
 	case says("not found"):

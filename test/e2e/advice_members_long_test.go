@@ -46,7 +46,7 @@ func TestAdviceOnMembers(t *testing.T) {
 	})
 	p.mend("last_that_works", func(t *testing.T) {
 		l.sh(t, "cp2", "echo damaged >/etc/kubernetes/ssl/front-proxy-ca.crt")
-		l.followCertsAdvice(t, "front-proxy-ca.crt").advises(t, "if another control plane has that authority")
+		l.followCertsAdvice(t, "front-proxy-ca.crt").advises(t, "if another control plane has that CA")
 
 		l.observe(t, "rm "+apiServerManifest+"; kill -9 $(pgrep -x kube-apiserver)", "cp1", "cp2")
 		l.follow(t, l.refused(t, "remove-node cp3").advises(t, "the last control plane that works"), "cluster")

@@ -101,7 +101,7 @@ func (r certReport) served() (all []string) {
 }
 
 // expire signs every leaf certificate on a host again, with dates in the past.
-func (l *lab) expire(t *testing.T, host string, authorities []tls.Certificate) {
+func (l *lab) expire(t *testing.T, host string, cas []tls.Certificate) {
 	t.Helper()
 	age := func(text string) string {
 		block, rest := pem.Decode([]byte(text))
@@ -111,7 +111,7 @@ func (l *lab) expire(t *testing.T, host string, authorities []tls.Certificate) {
 			return text
 		}
 		// The issuer of a kubelet's own serving certificate has kept no key; nobody checks that signature.
-		issuer := authorities[max(0, slices.IndexFunc(authorities, func(a tls.Certificate) bool { return leaf.CheckSignatureFrom(a.Leaf) == nil }))]
+		issuer := cas[max(0, slices.IndexFunc(cas, func(a tls.Certificate) bool { return leaf.CheckSignatureFrom(a.Leaf) == nil }))]
 		leaf.NotBefore, leaf.NotAfter = time.Now().AddDate(-1, 0, -2), time.Now().AddDate(0, 0, -2)
 		leaf.SignatureAlgorithm = x509.UnknownSignatureAlgorithm // whichever suits the issuer
 		block.Bytes, err = x509.CreateCertificate(rand.Reader, leaf, issuer.Leaf, leaf.PublicKey, issuer.PrivateKey)
@@ -140,15 +140,15 @@ done`), "\n== ")[1:] {
 func (l *lab) renewExpired(t *testing.T, members, nodes []string) {
 	before := l.checkCerts(t, exitDone)
 	equal(t, "what is served", before.served(), []string{"cp1 etcd", "cp1 kube-apiserver", "cp1 kubelet", "cp2 etcd", "cp2 kube-apiserver", "cp2 kubelet", "etcd1 etcd", "worker1 kubelet"})
-	var authorities []tls.Certificate
+	var cas []tls.Certificate
 	for _, files := range []string{"/etc/kubernetes/ssl/ca.*", "/etc/kubernetes/ssl/front-proxy-ca.*", "/etc/ssl/etcd/ssl/ca.pem /etc/ssl/etcd/ssl/ca-key.pem"} {
 		both := []byte(l.sh(t, "cp1", "cat "+files) + "\n")
 		pair, err := tls.X509KeyPair(both, both)
 		must(t, err)
-		authorities = append(authorities, pair)
+		cas = append(cas, pair)
 	}
 	for _, host := range l.hosts() {
-		l.expire(t, host, authorities)
+		l.expire(t, host, cas)
 	}
 	l.do(t, append([]string{"stop"}, l.hosts()...)...)
 	l.do(t, append([]string{"start"}, l.hosts()...)...)
@@ -169,7 +169,7 @@ func (l *lab) renewExpired(t *testing.T, members, nodes []string) {
 	l.spray(t, exitDone, "certs", "renew")
 
 	after := l.checkCerts(t, exitDone)
-	equal(t, "the authorities", after.serials("authority"), before.serials("authority"))
+	equal(t, "the CAs", after.serials("authority"), before.serials("authority"))
 	equal(t, "what is served", after.served(), before.served())
 	equal(t, "how many certificates", len(after.Certificates), len(before.Certificates))
 	for _, c := range after.Certificates {

@@ -170,7 +170,7 @@ func (l *lab) lessRoomDrains(t *testing.T) {
 	equal(t, "drains for more room", l.spray(t, exitDone, "cluster").changed("drain"), nil)
 }
 
-// keepAsking reads from the API until the returned check. Like a balancer, it gives a request a second server.
+// keepAsking reads from the API until the returned check. Like a load balancer, it gives a request a second server.
 func (l *lab) keepAsking(t *testing.T) (check func()) {
 	var servers []func() error
 	for _, host := range numbered("cp", l.controlPlanes) {

@@ -66,7 +66,7 @@ func (l *lab) keepWriting(t *testing.T) (check func(t *testing.T)) {
 	}
 }
 
-// keepCalling calls a Service until the returned check. Like a balancer in front of the NodePort,
+// keepCalling calls a Service until the returned check. Like a load balancer in front of the NodePort,
 // it tries a second node when one fails; the Service is down when that fails too.
 func (l *lab) keepCalling(t *testing.T, service string, nodes []string) (check func(t *testing.T)) {
 	t.Helper()

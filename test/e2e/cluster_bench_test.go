@@ -66,7 +66,7 @@ func TestBenchCluster(t *testing.T) {
 }
 
 // bareNodes has workers run no pod: two cores can keep 70 kubelets alive, but not their 210 pods as well.
-// They reach the API at cp1, in place of a balancer of their own. The usual pod range ends at 64 nodes.
+// They reach the API at cp1, in place of a load balancer of their own. The usual pod range ends at 64 nodes.
 const bareNodes = `kube_network_plugin: cni
 dns_mode: none
 kube_proxy_remove: true

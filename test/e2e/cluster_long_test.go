@@ -25,9 +25,9 @@ func TestAnyControlPlaneOff(t *testing.T) {
 }
 
 func TestExternalBalancer(t *testing.T) {
-	l := newLab(t, shape{name: "balancer", controlPlanes: 3, workers: 1})
-	l.setVars(t, "balancer", "apiserver_loadbalancer_domain_name: api.example.test\nloadbalancer_apiserver: {address: "+bridge+", port: 8443}\n")
-	clients := l.serveBalancer(t, "8443")
+	l := newLab(t, shape{name: "load balancer", controlPlanes: 3, workers: 1})
+	l.setVars(t, "load balancer", "apiserver_loadbalancer_domain_name: api.example.test\nloadbalancer_apiserver: {address: "+bridge+", port: 8443}\n")
+	clients := l.serveLoadBalancer(t, "8443")
 	l.step("install", func(t *testing.T) {
 		l.spray(t, exitDone, "cluster")
 		l.wantNodes(t, l.hosts()...)
@@ -37,7 +37,7 @@ func TestExternalBalancer(t *testing.T) {
 		contains(t, "kubelet.conf", l.sh(t, "worker1", "grep server: /etc/kubernetes/kubelet.conf"), "https://api.example.test:8443")
 		equal(t, "static pods of the worker", l.sh(t, "worker1", "ls /etc/kubernetes/manifests"), "")
 		if _, used := clients.Load(address("worker1")); !used {
-			t.Error("worker1 never connected to the balancer")
+			t.Error("worker1 never connected to the load balancer")
 		}
 		contains(t, "the kubeconfig's server", serverLine(l.start(t, "kubeconfig").wait(t, exitDone).stdout.String()), ":8443")
 	})
@@ -45,7 +45,7 @@ func TestExternalBalancer(t *testing.T) {
 	l.step("reset", func(t *testing.T) {
 		l.spray(t, exitDone, "reset", "--yes")
 		l.wantBlank(t, l.hosts()...)
-		equal(t, "the balancer in /etc/hosts", l.sh(t, "worker1", "grep example.test /etc/hosts || :"), "")
+		equal(t, "the load balancer in /etc/hosts", l.sh(t, "worker1", "grep example.test /etc/hosts || :"), "")
 	})
 }
 
@@ -55,8 +55,8 @@ func serverLine(kubeconfig string) string {
 	return line
 }
 
-// serveBalancer passes connections to the first API server that takes them, and notes the clients' addresses.
-func (l *lab) serveBalancer(t *testing.T, port string) *sync.Map {
+// serveLoadBalancer passes connections to the first API server that takes them, and notes the clients' addresses.
+func (l *lab) serveLoadBalancer(t *testing.T, port string) *sync.Map {
 	listener, clients := l.listen(t, port), new(sync.Map)
 	pass := func(to, from net.Conn) {
 		_, _ = io.Copy(to, from) // however it ends, both sides are closed

@@ -184,7 +184,7 @@ func (l *lab) restoreOntoBlankHosts(t *testing.T) {
 	l.do(t, "wipe", "cp1", "cp2", "cp3")
 	began := time.Now()
 	l.spray(t, exitFailed, "cluster").says(t, "spray etcd restore")
-	l.spray(t, exitFailed, "etcd", "restore", l.file("plain.db"), "--yes").says(t, "has the key of the cluster authority")
+	l.spray(t, exitFailed, "etcd", "restore", l.file("plain.db"), "--yes").says(t, "has the key of the cluster CA")
 	l.spray(t, exitDone, "etcd", "restore", l.file("backup.tar.gz"), "--yes")
 	l.wantRevived(t, began, seen, threePlanes, "kept")
 	worker()

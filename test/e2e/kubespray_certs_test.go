@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-// etcdCertificates returns shell text that writes what Kubespray gives every member of etcd: the authority
+// etcdCertificates returns shell text that writes what Kubespray gives every member of etcd: the CA
 // with its key, three pairs for each member and one for any other host, all with one list of names.
 func etcdCertificates(t *testing.T, v variant) string {
 	t.Helper()
@@ -26,8 +26,8 @@ func etcdCertificates(t *testing.T, v variant) string {
 		fmt.Fprintf(&script, "put 644 $certs/%s.pem <<END\n%sEND\n", name, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}
 	var (
-		authority    *x509.Certificate
-		authorityKey *rsa.PrivateKey
+		ca    *x509.Certificate
+		caKey *rsa.PrivateKey
 	)
 	// The first that it issues signs itself, and then the others.
 	issue := func(name string, c x509.Certificate) {
@@ -35,10 +35,10 @@ func etcdCertificates(t *testing.T, v variant) string {
 		must(t, err)
 		c.Subject, c.BasicConstraintsValid = pkix.Name{CommonName: "etcd-" + name}, true
 		c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(0, 0, 36500)
-		if authority == nil {
-			authority, authorityKey = &c, key
+		if ca == nil {
+			ca, caKey = &c, key
 		}
-		der, err := x509.CreateCertificate(rand.Reader, &c, authority, key.Public(), authorityKey)
+		der, err := x509.CreateCertificate(rand.Reader, &c, ca, key.Public(), caKey)
 		must(t, err)
 		put(name, "CERTIFICATE", der)
 		// OpenSSL 3 changed the form of the keys that it writes.

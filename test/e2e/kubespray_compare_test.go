@@ -206,7 +206,7 @@ done`
 		}
 		for file, end := range ends {
 			years := math.Round(end.Sub(ends["/etc/kubernetes/ssl/ca.crt"]).Hours() / 24 / 365)
-			into.add(host, file, "ends", fmt.Sprint(int(years)), "years after the cluster's authority")
+			into.add(host, file, "ends", fmt.Sprint(int(years)), "years after the cluster's CA")
 		}
 	})
 }

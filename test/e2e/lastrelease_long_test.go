@@ -17,7 +17,7 @@ import (
 // lastRelease is the tag or commit whose clusters, backups and bundles today's spray must work with. Each release moves it.
 const lastRelease = "f989861"
 
-// clusterKeys prints the checksums of a control plane's authorities and keys.
+// clusterKeys prints the checksums of a control plane's CAs and keys.
 const clusterKeys = `cd /etc/kubernetes/ssl; sha256sum ca.crt ca.key front-proxy-ca.crt front-proxy-ca.key sa.key sa.pub /etc/ssl/etcd/ssl/ca.pem /etc/ssl/etcd/ssl/ca-key.pem
 grep -o 'secret.*' secrets_encryption.yaml | sha256sum`
 

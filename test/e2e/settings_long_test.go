@@ -23,7 +23,7 @@ kubeadm_patches:
   patch: {spec: {containers: [{name: kube-scheduler, env: [{name: PATCHED, value: by-inventory}]}]}}
 `
 
-// verified returns the certificate of a server, if the cluster's authority has issued it for that name.
+// verified returns the certificate of a server, if the cluster's CA has issued it for that name.
 func (l *lab) verified(t *testing.T, server, name string) func(context.Context) (*x509.Certificate, error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(l.sh(t, "cp1", "cat /etc/kubernetes/ssl/ca.crt")))

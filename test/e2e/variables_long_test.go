@@ -15,12 +15,12 @@ import (
 	"testing"
 )
 
-const proxyAuthority = "/etc/operator-proxy-ca.pem"
+const proxyCA = "/etc/operator-proxy-ca.pem"
 
 // The two example.com names are in the certificate of the test's own TLS server, and resolve nowhere in the lab.
 const effectiveVars = `
 https_proxy: http://` + bridge + `:3128
-https_proxy_cert_file: ` + proxyAuthority + `
+https_proxy_cert_file: ` + proxyCA + `
 dl_k8s_io_url: https://files.example.com/dl.k8s.io
 containerd_registries_mirrors:
   - {prefix: registry.k8s.io, server: "https://images.example.com", mirrors: [{host: "https://images.example.com"}]}
@@ -89,7 +89,7 @@ func TestVariablesTakeEffect(t *testing.T) {
 	})
 }
 
-// serveInterceptingProxy answers every CONNECT itself, from the lab's mirror, and gives the host its authority.
+// serveInterceptingProxy answers every CONNECT itself, from the lab's mirror, and gives the host its CA.
 // It notes the addresses that were asked for.
 func (l *lab) serveInterceptingProxy(t *testing.T, port, host string) *sync.Map {
 	mirror := httptest.NewTLSServer(&httputil.ReverseProxy{
@@ -102,7 +102,7 @@ func (l *lab) serveInterceptingProxy(t *testing.T, port, host string) *sync.Map 
 		},
 	})
 	t.Cleanup(func() { mirror.CloseClientConnections(); mirror.Close() })
-	l.put(t, host, proxyAuthority, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mirror.Certificate().Raw})))
+	l.put(t, host, proxyCA, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mirror.Certificate().Raw})))
 
 	asked := new(sync.Map)
 	pass := func(to, from net.Conn) {

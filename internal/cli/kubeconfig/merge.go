@@ -33,13 +33,13 @@ func parseEntry(data []byte) (entry, error) {
 		e.cluster, e.user = config.Clusters[e.context.Cluster], config.AuthInfos[e.context.AuthInfo]
 	}
 	if e.cluster == nil || e.user == nil || len(e.cluster.CertificateAuthorityData) == 0 {
-		return entry{}, errors.New("the cluster's kubeconfig has no current context with an authority and a user")
+		return entry{}, errors.New("the cluster's kubeconfig has no current context with a CA and a user")
 	}
 	return e, nil
 }
 
 // addTo puts the entry into config and returns its context's name. Most clusters have the same
-// names, so only the authority tells whether an entry is this cluster's, and may be renewed.
+// names, so only the CA tells whether an entry is this cluster's, and may be renewed.
 // Names in others are avoided too, since kubectl lets one file's entries hide another's.
 func (e entry) addTo(config *api.Config, others []*api.Config) string {
 	clusters, users, contexts := namesInUse(append(others, config))
@@ -74,11 +74,11 @@ func (e entry) addTo(config *api.Config, others []*api.Config) string {
 func (e entry) renews(user *api.AuthInfo) bool {
 	old, errOld := cert.ParseCertsPEM(user.ClientCertificateData)
 	fresh, errFresh := cert.ParseCertsPEM(e.user.ClientCertificateData)
-	authorities, errCA := cert.ParseCertsPEM(e.cluster.CertificateAuthorityData)
+	cas, errCA := cert.ParseCertsPEM(e.cluster.CertificateAuthorityData)
 	if errors.Join(errOld, errFresh, errCA) != nil || old[0].Subject.CommonName != fresh[0].Subject.CommonName {
 		return false
 	}
-	return slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool { return old[0].CheckSignatureFrom(ca) == nil })
+	return slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return old[0].CheckSignatureFrom(ca) == nil })
 }
 
 // namesInUse includes names that are only referred to: to define one would give an old context a new meaning.

@@ -37,10 +37,10 @@ func newCluster(server string) func() []byte {
 	sign := func(c *x509.Certificate) []byte {
 		return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, c, ca, public, key))})
 	}
-	authority := sign(ca)
+	signed := sign(ca)
 	return func() []byte {
 		return must(clientcmd.Write(api.Config{
-			Clusters:       map[string]*api.Cluster{"k": {Server: server, CertificateAuthorityData: authority}},
+			Clusters:       map[string]*api.Cluster{"k": {Server: server, CertificateAuthorityData: signed}},
 			AuthInfos:      map[string]*api.AuthInfo{"admin": {ClientCertificateData: sign(&x509.Certificate{Subject: pkix.Name{CommonName: "admin"}})}},
 			Contexts:       map[string]*api.Context{"admin@k": {Cluster: "k", AuthInfo: "admin"}},
 			CurrentContext: "admin@k",

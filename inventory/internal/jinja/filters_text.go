@@ -19,6 +19,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/spray/spray/internal/localfile"
 	"github.com/spray/spray/inventory/internal/py"
 )
 
@@ -82,12 +83,7 @@ func init() {
 		"dirname":    textFilter(dirname),
 		"normpath":   textFilter(filepath.Clean),
 		"expandvars": textFilter(os.ExpandEnv),
-		"expanduser": textFilter(func(s string) string {
-			if s == "~" || strings.HasPrefix(s, "~/") {
-				return must(os.UserHomeDir()) + s[1:]
-			}
-			return s
-		}),
+		"expanduser": textFilter(localfile.ExpandHome),
 		"realpath": textFilter(func(s string) string {
 			if real, err := filepath.EvalSymlinks(s); err == nil {
 				s = real

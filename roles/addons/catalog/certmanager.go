@@ -69,5 +69,5 @@ func certManager(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addo
 }
 
 func init() {
-	vars.Ignored("cert_manager_trusted_internal_ca", "off", "spray adds no authority to cert-manager's pods", "set caBundle in the issuer")
+	vars.Ignored("cert_manager_trusted_internal_ca", "off", "spray adds no CA to cert-manager's pods", "set caBundle in the issuer")
 }

@@ -155,7 +155,7 @@ func metalLB(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon, b
 		if !speaks {
 			o.Remove("DaemonSet", "speaker")
 		}
-		// Some versions have a placeholder where the controller puts its authority.
+		// Some versions have a placeholder where the controller puts its CA.
 		o.Each(func(object *addon.Object) bool {
 			unstructured.RemoveNestedField(object.Object, "spec", "conversion", "webhook", "clientConfig", "caBundle")
 			return true

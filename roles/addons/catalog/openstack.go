@@ -24,7 +24,7 @@ var (
 		openStackDir+"cloud-controller-manager-roles.yaml", openStackDir+"cloud-controller-manager-role-bindings.yaml", openStackDir+"openstack-cloud-controller-manager-ds.yaml")
 	openStackImage = addons.DeclareImage("external_openstack_cloud_controller", spec.KubeRepo, "provider-os/openstack-cloud-controller-manager")
 	openStackArgs  = vars.Declare(spec.AddonVars, vars.MapOf("a map of flag to value", vars.FlagName, vars.Argument), "external_openstack_cloud_controller_extra_args", "", "Of the controller.").OnCommandLine()
-	openStackCA    = vars.Declare(spec.AddonVars, vars.Text, "external_openstack_cacert", "", "A file on this machine with the cloud's authority. Else `OS_CACERT`.")
+	openStackCA    = vars.Declare(spec.AddonVars, vars.Text, "external_openstack_cacert", "", "A file on this machine with the cloud's CA. Else `OS_CACERT`.")
 
 	cloudConf = []cloudSetting{
 		cloudLogin("auth_url", "auth-url", "OS_AUTH_URL"),
@@ -137,11 +137,11 @@ func cloudConfig(r *spec.Reader) map[string]string {
 	files, has, section := map[string]string{}, map[string]bool{}, "Global"
 	conf.WriteString("[Global]\n")
 	if name := openStackCA.Or(r, os.Getenv("OS_CACERT")); name != "" {
-		authority, err := os.ReadFile(r.Source.LocalPath(name))
+		ca, err := os.ReadFile(r.Source.LocalPath(name))
 		if err != nil {
 			r.RefuseRun(err.Error(), "give a file on this machine", openStackCA)
 		}
-		files["ca.pem"] = string(authority)
+		files["ca.pem"] = string(ca)
 		conf.WriteString("ca-file=\"/etc/config/ca.pem\"\n")
 	}
 	all := readCloudSettings(r)

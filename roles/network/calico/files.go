@@ -41,8 +41,8 @@ type CalicoFiles struct {
 	// Peers are the nodes to copy from.
 	Peers []*survey.Host
 	API   *kube.API
-	// EtcdAuthority issues the node's certificate, where Calico keeps its data in etcd.
-	EtcdAuthority pki.Pair
+	// EtcdCA issues the node's certificate, where Calico keeps its data in etcd.
+	EtcdCA pki.Pair
 }
 
 // For returns the step for h. It leaves a node that has a configuration of Calico's as it is.
@@ -114,16 +114,16 @@ func jsonText(config []byte, field string) string {
 
 // etcdAccess returns the steps that write a certificate for etcd where the configuration names one, and where Calico's pod looks for it.
 func (c CalicoFiles) etcdAccess(ctx context.Context, h *spec.Host, config []byte) (steps.Group, error) {
-	named, authority := layout.PairFiles{Cert: jsonText(config, "etcd_cert_file"), Key: jsonText(config, "etcd_key_file")}, jsonText(config, "etcd_ca_cert_file")
-	if !path.IsAbs(named.Cert) || !path.IsAbs(named.Key) || !path.IsAbs(authority) {
+	named, ca := layout.PairFiles{Cert: jsonText(config, "etcd_cert_file"), Key: jsonText(config, "etcd_key_file")}, jsonText(config, "etcd_ca_cert_file")
+	if !path.IsAbs(named.Cert) || !path.IsAbs(named.Key) || !path.IsAbs(ca) {
 		return nil, nil
 	}
-	leaf, err := pki.Leaf(c.EtcdAuthority.Cert)
+	leaf, err := pki.Leaf(c.EtcdCA.Cert)
 	if err != nil {
-		return nil, fmt.Errorf("etcd's authority cannot be read: %w", err)
+		return nil, fmt.Errorf("etcd's CA cannot be read: %w", err)
 	}
-	// Nothing renews it, so like Kubespray's it lasts as long as the authority.
-	pair, err := c.EtcdAuthority.Issue(pki.Request{CommonName: "etcd-node-" + h.Name, Validity: time.Until(leaf.NotAfter)})
+	// Nothing renews it, so like Kubespray's it lasts as long as the CA.
+	pair, err := c.EtcdCA.Issue(pki.Request{CommonName: "etcd-node-" + h.Name, Validity: time.Until(leaf.NotAfter)})
 	if err != nil {
 		return nil, err
 	}
@@ -131,11 +131,11 @@ func (c CalicoFiles) etcdAccess(ctx context.Context, h *spec.Host, config []byte
 	if err := kube.IgnoreNotFound(err); err != nil {
 		return nil, kube.Pending(err)
 	}
-	files := append(certfile.Holding(named, pair), steps.File{Path: authority, Content: c.EtcdAuthority.Cert})
+	files := append(certfile.Holding(named, pair), steps.File{Path: ca, Content: c.EtcdCA.Cert})
 	for _, v := range set.Spec.Template.Spec.Volumes {
 		if v.Name == "etcd-certs" && v.HostPath != nil && path.Clean(v.HostPath.Path) != path.Dir(named.Key) {
 			mounted := layout.PairFiles{Cert: path.Join(v.HostPath.Path, "cert.crt"), Key: path.Join(v.HostPath.Path, "key.pem")}
-			files = append(append(files, certfile.Holding(mounted, pair)...), steps.File{Path: path.Join(v.HostPath.Path, "ca_cert.crt"), Content: c.EtcdAuthority.Cert})
+			files = append(append(files, certfile.Holding(mounted, pair)...), steps.File{Path: path.Join(v.HostPath.Path, "ca_cert.crt"), Content: c.EtcdCA.Cert})
 		}
 	}
 	return steps.Group{files}, nil
@@ -167,5 +167,5 @@ func joinInherited(g *graph.Builder, h *spec.Host) []engine.Step {
 		return nil
 	}
 	peers := g.Survey.Reachable(func(peer *survey.Host) bool { return peer.Joined && peer.Name != h.Name })
-	return []engine.Step{CalicoFiles{Peers: peers, API: g.API, EtcdAuthority: g.Survey.Keys.Etcd}.For(h)}
+	return []engine.Step{CalicoFiles{Peers: peers, API: g.API, EtcdCA: g.Survey.Keys.Etcd}.For(h)}
 }

@@ -109,7 +109,7 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 	// Every node reaches the API there without a Service, for which Cilium itself may be needed.
 	host, port := "127.0.0.1", strconv.Itoa(c.API.Port)
 	if !c.API.Proxy {
-		host, port, _ = net.SplitHostPort(c.API.Balancer) // checked with the API
+		host, port, _ = net.SplitHostPort(c.API.LoadBalancer) // checked with the API
 	}
 	v.set("k8sServiceHost", vars.ValueOf(host))
 	v.set("k8sServicePort", vars.ValueOf(port))

@@ -26,10 +26,10 @@ func proxyFiles(p spec.HTTPProxy) (files steps.Files) {
 		lines = fmt.Appendf(lines, "EnvironmentFile=%s\n", proxyLoginFile)
 	case p.HTTP != "" || p.HTTPS != "":
 		lines = fmt.Appendf(lines, "Environment=%s\nEnvironment=%s\nEnvironment=%s\n",
-			unitWord("HTTP_PROXY="+p.HTTP), unitWord("HTTPS_PROXY="+p.HTTPS), unitWord("NO_PROXY="+p.NoProxy))
+			render.UnitWord("HTTP_PROXY="+p.HTTP), render.UnitWord("HTTPS_PROXY="+p.HTTPS), render.UnitWord("NO_PROXY="+p.NoProxy))
 	}
-	if p.CAFile != "" { // Go reads the system's directories of authorities as well
-		lines = fmt.Appendf(lines, "Environment=%s\n", unitWord("SSL_CERT_FILE="+p.CAFile))
+	if p.CAFile != "" { // Go reads the system's directories of CAs as well
+		lines = fmt.Appendf(lines, "Environment=%s\n", render.UnitWord("SSL_CERT_FILE="+p.CAFile))
 	}
 	if lines == nil {
 		return nil

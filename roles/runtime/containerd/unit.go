@@ -5,9 +5,9 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/kubelet"
@@ -44,7 +44,7 @@ func unitFiles(h *spec.Host) steps.Files {
 		resources = append(resources, "Slice="+kubelet.Of(h).Slice+"\n"...)
 	}
 	content := fmt.Appendf(nil, unitTemplate,
-		unitWord(h.Paths.ContainerdRoot), unitWord(search), unitWord(path.Join(h.Paths.Bin, "containerd")), resources)
+		render.UnitWord(h.Paths.ContainerdRoot), render.UnitWord(search), render.UnitWord(path.Join(h.Paths.Bin, "containerd")), resources)
 	files := steps.Files{{Path: unitFile, Content: content, Effects: func(old []byte) []string {
 		return settings.Changes(string(unit), unitSettings(old), unitSettings(content))
 	}}}
@@ -61,13 +61,4 @@ func unitLines(values map[string]string) (lines []byte) {
 // unitSettings returns those that bear on containers. Environment may hold a proxy's password.
 func unitSettings(content []byte) settings.Map {
 	return settings.FromLines(content).Without("Description", "Documentation", "Environment", "ExecStartPre", "RequiresMountsFor", "RestartSec", "TimeoutStopSec")
-}
-
-// unitWord makes s one word of a unit file, where the % of an escaped password would start a specifier.
-func unitWord(s string) string {
-	s = strings.ReplaceAll(s, "%", "%%")
-	if !strings.ContainsAny(s, " \t\n\"'\\") {
-		return s
-	}
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(s) + `"`
 }

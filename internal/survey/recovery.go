@@ -14,9 +14,9 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// Revival is the record of one attempt to replace etcd's data, by a restore or a recovery. Every
+// Recovery is the record of one attempt to replace etcd's data, by a restore or a recovery. Every
 // control plane and etcd host holds it from before anything is stopped until the cluster is whole again.
-type Revival struct {
+type Recovery struct {
 	// ID is the time at which it began. It is in the name of the data that it sets aside.
 	ID string `json:"id"`
 	// Earlier are the unfinished attempts that it follows.
@@ -77,41 +77,41 @@ func (s *Survey) Recall(stored Settings) *spec.Live {
 	}
 }
 
-// Revival returns the attempt that is under way, or nil. A record that a member with data lacks, although
+// Recovery returns the attempt that is under way, or nil. A record that a member with data lacks, although
 // it was not dead, is none: either nothing has been stopped yet, or the others have since finished.
-func (s *Survey) Revival() *Revival {
-	var records []*Revival
-	for _, h := range s.Reachable(func(h *Host) bool { return h.Revival != nil }) {
+func (s *Survey) Recovery() *Recovery {
+	var records []*Recovery
+	for _, h := range s.Reachable(func(h *Host) bool { return h.Recovery != nil }) {
 		if len(s.Reachable(func(other *Host) bool {
-			return other.EtcdMember && other.EtcdData && other.Revival == nil && !slices.Contains(h.Revival.Dead, other.Name)
+			return other.EtcdMember && other.EtcdData && other.Recovery == nil && !slices.Contains(h.Recovery.Dead, other.Name)
 		})) == 0 {
-			records = append(records, h.Revival)
+			records = append(records, h.Recovery)
 		}
 	}
-	records = slices.DeleteFunc(slices.Clone(records), func(r *Revival) bool {
-		return slices.ContainsFunc(records, func(later *Revival) bool { return slices.Contains(later.Earlier, r.ID) })
+	records = slices.DeleteFunc(slices.Clone(records), func(r *Recovery) bool {
+		return slices.ContainsFunc(records, func(later *Recovery) bool { return slices.Contains(later.Earlier, r.ID) })
 	})
 	if len(records) == 0 {
 		return nil
 	}
-	return slices.MaxFunc(records, func(a, b *Revival) int { return cmp.Or(strings.Compare(a.ID, b.ID), a.Placed.Compare(b.Placed)) })
+	return slices.MaxFunc(records, func(a, b *Recovery) int { return cmp.Or(strings.Compare(a.ID, b.ID), a.Placed.Compare(b.Placed)) })
 }
 
 // Takes reports whether the host has the record of that attempt.
-func (h *Host) Takes(r *Revival) bool {
-	return h.Reachable() && h.Revival != nil && h.Revival.ID == r.ID
+func (h *Host) Takes(r *Recovery) bool {
+	return h.Reachable() && h.Recovery != nil && h.Recovery.ID == r.ID
 }
 
 // Revived reports whether the attempt has got as far as an API server. Any command can go on from there.
-func (s *Survey) Revived(r *Revival) bool {
+func (s *Survey) Revived(r *Recovery) bool {
 	return !r.Placed.IsZero() && len(s.Reachable(func(h *Host) bool { return h.Takes(r) && h.APIServer != nil })) > 0
 }
 
 // GoesBack reports whether the attempt puts older data in the place of the cluster's.
-func (r *Revival) GoesBack() bool { return r.Snapshot != "" || r.From != "" }
+func (r *Recovery) GoesBack() bool { return r.Snapshot != "" || r.From != "" }
 
 // Command is the one that finishes the attempt.
-func (r *Revival) Command() string {
+func (r *Recovery) Command() string {
 	command := "spray etcd recover"
 	switch {
 	case r.Snapshot != "":
@@ -127,7 +127,7 @@ func (r *Revival) Command() string {
 
 // LastResort returns that of an unfinished attempt. Where the record does not name the cluster that it has restored,
 // that is found in the place of the data which it has set aside.
-func (s *Survey) LastResort(r *Revival) []EtcdClusterID {
+func (s *Survey) LastResort(r *Recovery) []EtcdClusterID {
 	clusters := slices.Clone(r.LastResort)
 	for _, h := range s.Reachable(func(h *Host) bool { return r.GoesBack() && r.Cluster == "" && h.EtcdCluster() != "" }) {
 		if _, replaced := h.Etcd.Clusters[layout.AsidePrefix+r.ID]; replaced || h.Name == r.Seed {
@@ -138,7 +138,7 @@ func (s *Survey) LastResort(r *Revival) []EtcdClusterID {
 }
 
 // canUndo reports whether a reachable host has the data that an unfinished attempt was about to replace.
-func (s *Survey) canUndo(r *Revival) bool {
+func (s *Survey) canUndo(r *Recovery) bool {
 	lastResort := s.LastResort(r)
 	for _, h := range s.Reachable(nil) {
 		for dir, id := range h.Etcd.Clusters {
@@ -151,11 +151,11 @@ func (s *Survey) canUndo(r *Revival) bool {
 	return false
 }
 
-// unfinishedRevival keeps other commands from starting members, of which some may have old data and some new.
-func (s *Survey) unfinishedRevival() error {
-	r := s.Revival()
+// unfinishedRecovery keeps other commands from starting members, of which some may have old data and some new.
+func (s *Survey) unfinishedRecovery() error {
+	r := s.Recovery()
 	switch {
-	case s.Reviving || r == nil || s.Revived(r):
+	case s.Recovering || r == nil || s.Revived(r):
 		return s.onlySuperseded()
 	case !r.GoesBack():
 		return fmt.Errorf("a recovery of etcd is unfinished; run `%s` again", r.Command())
@@ -163,15 +163,15 @@ func (s *Survey) unfinishedRevival() error {
 		return fmt.Errorf("a restore of etcd is unfinished; run `%s` again", r.Command())
 	}
 	return fmt.Errorf("a restore of etcd is unfinished; run `%s` again, or undo it with `%s`, which goes on from the data that the cluster had before",
-		r.Command(), (&Revival{Dead: r.Dead}).Command())
+		r.Command(), (&Recovery{Dead: r.Dead}).Command())
 }
 
 // Supply adds a backup's keys to those of the hosts. It fails if they are another cluster's.
 func (s *Survey) Supply(keys pki.Keys) error {
-	for _, a := range authorities {
+	for _, a := range cas {
 		switch has, offered := a.of(&s.Keys), a.of(&keys); {
 		case len(offered.Cert) == 0:
-		case len(has.Cert) > 0 && !SameAuthority(*has, *offered):
+		case len(has.Cert) > 0 && !SameCA(*has, *offered):
 			return fmt.Errorf("its %s is %s, but that of the hosts is %s", a.name, Fingerprint(offered.Cert), Fingerprint(has.Cert))
 		case len(has.Key) == 0:
 			*has = *offered

@@ -13,8 +13,8 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/spray/spray/internal/kubeadm"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/roles/controlplane/kubeadm"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
