@@ -20,7 +20,7 @@ for platform in $PLATFORMS; do
 	cp -r $common "dist/$name"
 	(
 		export GOOS=${platform%/*} GOARCH=${platform#*/}
-		go build -buildvcs=false -trimpath -ldflags "-s -w $LDFLAGS" -o "dist/$name/spray" ./cmd/spray
+		go build -buildvcs=false -trimpath -ldflags "$LDFLAGS" -o "dist/$name/spray" ./cmd/spray
 		cd "dist/$name"
 		if [[ $GOOS == linux ]]; then
 			for format in deb rpm; do "$NFPM" package --config "$root/packaging/nfpm.yaml" --packager $format --target .. >/dev/null; done
