@@ -94,24 +94,12 @@ func backUp(ctx context.Context, r *run.Run, file string) error {
 			engine.Warn(ctx, fmt.Sprintf("objects are encrypted with %s, which %s lacks; keep a copy of your own encryption configuration with the backup",
 				strings.Join(lacking, ", "), backup.EncryptionName))
 		}
-		written = DescribeBackup(file, b)
+		written = run.DescribeBackup(file, b)
 		return b.Write(file)
 	}}
-	step := engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) { return []engine.Change{save}, nil })
-	if err := r.Execute(ctx, []engine.Node{{Name: "etcd/backup", Steps: graph.Do(step)}}, r.Options()); err != nil || r.DryRun {
+	if err := r.Execute(ctx, []engine.Node{{Name: "etcd/backup", Steps: graph.Do(graph.Always(save))}}, r.Options()); err != nil || r.DryRun {
 		return err
 	}
 	r.Info(written + ". It holds the cluster's keys: keep it secret.")
 	return nil
-}
-
-func DescribeBackup(file string, b *backup.Backup) string {
-	text := fmt.Sprintf("%s has revision %d, %.1f MB", file, b.Revision, float64(b.Size)/(1<<20))
-	if !b.Kubernetes.IsZero() {
-		text += fmt.Sprintf(", of the cluster %s at %s", b.Name, b.Kubernetes)
-	}
-	if !b.Plain {
-		text += ", from " + b.Taken.UTC().Format("2006-01-02 15:04:05 UTC")
-	}
-	return text
 }

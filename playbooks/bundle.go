@@ -99,7 +99,7 @@ func stages(s *survey.Request, request BundleRequest) (all []release.Components,
 	return all, nil
 }
 
-// checkDestination lets a bundle replace only another, since FILE is easily taken for the inventory's place.
+// checkDestination fails unless the path is free or holds a bundle, since FILE is easily mistaken for the inventory argument.
 func checkDestination(path string) error {
 	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
 		return fmt.Errorf("there is no directory %s to write the bundle in", filepath.Dir(path))

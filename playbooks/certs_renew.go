@@ -37,27 +37,30 @@ func RenewCerts(ctx context.Context, s *run.Session, force bool) (*engine.Recap,
 		}
 		err := r.Open(ctx, r.Machines(r.Selected))
 		r.ReportUnreachable()
-		if err := cmp.Or(err, r.RequireCluster(), r.RequireCore(), certs.CheckCAs(r.State), certs.CheckRestartable(r.State)); err != nil {
-			return err
-		}
-		revived, err := revive(ctx, r, renewal)
 		if err != nil {
 			return err
 		}
-		b, err := renewalBuilder(r, renewal)
+		if err := cmp.Or(r.RequireCluster(), r.RequireCore(), certs.CheckCAs(r.State), certs.CheckRestartable(r.State)); err != nil {
+			return err
+		}
+		replaced, err := replaceExpired(ctx, r, renewal)
+		if err != nil {
+			return err
+		}
+		g, err := renewalGraph(r, renewal)
 		if err != nil {
 			return err
 		}
 		for _, role := range renewers {
-			role.Renew(b)
+			role.Renew(g)
 		}
-		if err := checkSettings(ctx, r, b.Build(), revived); err != nil {
+		if err := checkSettings(ctx, r, g.Build(), replaced); err != nil {
 			return err
 		}
-		if err := r.ConfirmRestarts(ctx, b.Build()); err != nil {
+		if err := r.ConfirmRestarts(ctx, g.Build()); err != nil {
 			return err
 		}
-		err = r.Execute(ctx, b.Build(), r.Options())
+		err = r.Execute(ctx, g.Build(), r.Options())
 		switch {
 		case err != nil || r.DryRun || r.Recap.Err() != nil && r.Recap.Changed == 0:
 		case r.Recap.Changed == 0 && force:
@@ -71,7 +74,8 @@ func RenewCerts(ctx context.Context, s *run.Session, force bool) (*engine.Recap,
 	})
 }
 
-func renewalBuilder(r *run.Run, renewal pki.Renewal) (*graph.Builder, error) {
+// renewalGraph returns an empty graph, and sets the survey's keys to renew the certificates that they issue.
+func renewalGraph(r *run.Run, renewal pki.Renewal) (*graph.Builder, error) {
 	c, err := r.SteadySpec(nil)
 	if err != nil {
 		return nil, err
@@ -81,45 +85,45 @@ func renewalBuilder(r *run.Run, renewal pki.Renewal) (*graph.Builder, error) {
 	return r.SteadyGraph(c, nil)
 }
 
-// revive replaces, everywhere at once, the expired certificates that a roll could not wait for: no etcd member
+// replaceExpired replaces, everywhere at once, the expired certificates that a roll could not wait for: no etcd member
 // is healthy until a quorum trusts each other again, and static pods need their kubelets. etcd reads its
 // files at every handshake, so no member stops; one that still has its old connections keeps serving.
-func revive(ctx context.Context, r *run.Run, renewal pki.Renewal) (revived bool, _ error) {
-	b, err := renewalBuilder(r, renewal)
+func replaceExpired(ctx context.Context, r *run.Run, renewal pki.Renewal) (replaced bool, _ error) {
+	g, err := renewalGraph(r, renewal)
 	if err != nil {
 		return false, err
 	}
 	var members bool
-	for _, h := range b.Chosen(b.Cluster.Hosts) {
+	for _, h := range g.Chosen(g.Cluster.Hosts) {
 		has := r.Survey.Host(h.Name)
 		var steps []engine.Step
 		if has.EtcdData && h.EtcdMember && (has.EtcdCert == nil || time.Now().After(has.EtcdCert.NotAfter) || !r.Live.Etcd.HasQuorum()) {
 			steps, members = graph.Do(etcd.Revive(h.Machine, r.Survey.Keys.Etcd)), true
 		}
-		if step := kubelet.KubeletConfRenewal(ctx, b, has); step != nil {
+		if step := kubelet.KubeletConfRenewal(ctx, g, has); step != nil {
 			steps = append(steps, step)
 		}
 		if has.Joined && (has.KubeletCert == nil || time.Now().After(has.KubeletCert.NotAfter)) {
-			steps = append(steps, kubelet.For(b).Renew(h, has))
+			steps = append(steps, kubelet.For(g).Renew(h, has))
 		}
 		if len(steps) > 0 {
-			b.Add(h, "certs/revive", steps...)
+			g.Add(h, "certs/revive", steps...)
 		}
 	}
-	if len(b.Build()) == 0 {
+	if len(g.Build()) == 0 {
 		return false, nil
 	}
 	if r.DryRun { // the rolls that follow show the same certificates
 		return true, nil
 	}
 	// A host that fails here fails again in its roll, and holds up no other.
-	if err := r.Execute(ctx, b.Build(), r.Options()); err != nil && (!errors.Is(err, run.ErrStopped) || r.Recap.Interrupted) {
+	if err := r.Execute(ctx, g.Build(), r.Options()); err != nil && (!errors.Is(err, run.ErrStopped) || r.Recap.Interrupted) {
 		return true, err
 	}
 	if members {
 		// The members' names and versions go into the spec. Those that are stopped start in the next graph.
 		_ = engine.Await(ctx, "etcd", 15*time.Second, func(ctx context.Context) error {
-			if r.Live.Etcd = b.Etcd.State(ctx); !r.Live.Etcd.HasQuorum() {
+			if r.Live.Etcd = g.Etcd.State(ctx); !r.Live.Etcd.HasQuorum() {
 				return errors.New("it has no quorum")
 			}
 			return nil
@@ -129,15 +133,16 @@ func revive(ctx context.Context, r *run.Run, renewal pki.Renewal) (revived bool,
 	return true, ctx.Err()
 }
 
-// gateOtherChanges keeps a renewal from applying, by the way, what else the inventory has changed.
+// gateOtherChanges keeps a renewal from also applying other changes of the inventory.
 var gateOtherChanges = graph.NewGate("other-changes")
 
-// checkSettings is that gate. It only warns where the cluster is down, which a renewal may be about to repair.
-func checkSettings(ctx context.Context, b *run.Run, nodes []engine.Node, revived bool) error {
-	if b.Skips(gateOtherChanges) {
+// checkSettings fails if the nodes would change more than certificates. It only warns where the cluster is down,
+// which a renewal may be about to repair.
+func checkSettings(ctx context.Context, r *run.Run, nodes []engine.Node, replaced bool) error {
+	if r.Skips(gateOtherChanges) {
 		return nil
 	}
-	changes, err := b.Preview(ctx, nodes, b.Options())
+	changes, err := r.Preview(ctx, nodes, r.Options())
 	var others []string
 	for _, change := range changes {
 		if changesSettings(change.Diff) {
@@ -149,8 +154,8 @@ func checkSettings(ctx context.Context, b *run.Run, nodes []engine.Node, revived
 	}
 	slices.Sort(others)
 	text := "besides certificates, the inventory asks to " + strings.Join(others, ", ")
-	if revived || b.Live.APIErr != nil || b.DryRun {
-		b.Warn(text)
+	if replaced || r.Live.APIErr != nil || r.DryRun {
+		r.Warn(text)
 		return nil
 	}
 	return fmt.Errorf("%s; apply that with `spray cluster` first, or along with the renewal by --skip-gate %s", text, gateOtherChanges)

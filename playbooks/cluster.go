@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -79,7 +78,7 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		}
 		whole := len(r.Tags)+len(r.SkipTags) == 0
 		if whole {
-			if err := MendEtcd(ctx, r); err != nil {
+			if err := RepairEtcd(ctx, r); err != nil {
 				return err
 			}
 		}
@@ -87,12 +86,12 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if err != nil {
 			return err
 		}
-		warnOf(r.State, c)
+		showWarnings(r.State, c)
 		if err := errors.Join(r.RequireCore(), preflight.CheckChanges(r.State, c), prepareNewCluster(r.State, c)); err != nil {
 			return err
 		}
 		showAddresses(r.State, c)
-		if err := Preflight(ctx, r, c, func(*spec.Host) bool { return true }); err != nil {
+		if err := Preflight(ctx, r, c, everyHost); err != nil {
 			return err
 		}
 		if err := takeOver(ctx, r, c, r.Inherited(c), true); err != nil {
@@ -114,6 +113,8 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 	})
 }
 
+func everyHost(*spec.Host) bool { return true }
+
 // mustStartAPI reports whether the cluster's API is down, and the run has one of its control planes to work on.
 func mustStartAPI(r *survey.State) bool {
 	planes := r.Survey.Reachable(func(h *survey.Host) bool { return h.RanControlPlane() && r.Selects(h.Name) })
@@ -129,7 +130,7 @@ func startAPIFirst(ctx context.Context, r *run.Run, nodes []engine.Node) ([]engi
 	if err := r.ExecutePart(ctx, nodes, r.Narrowed(), ran); err != nil {
 		return nil, err
 	}
-	if err := engine.Await(ctx, "the API", time.Minute, r.LookAgain); err != nil {
+	if err := r.AwaitAPI(ctx); err != nil {
 		return nil, err
 	}
 	r.CountNodes()
@@ -138,12 +139,13 @@ func startAPIFirst(ctx context.Context, r *run.Run, nodes []engine.Node) ([]engi
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(preflight.CheckChanges(r.State, c), preflight.CheckKubeletsGone(ctx, r.State, c, func(*spec.Host) bool { return true })); err != nil {
+	if err := errors.Join(preflight.CheckChanges(r.State, c), preflight.CheckKubeletsGone(ctx, r.State, c, everyHost)); err != nil {
 		return nil, err
 	}
 	return clusterGraph(r, c)
 }
 
+// clusterGraph returns the graph of `spray cluster`.
 func clusterGraph(r *run.Run, c *spec.Cluster) ([]engine.Node, error) {
 	g, err := r.SteadyGraph(c, nil)
 	if err != nil {
@@ -190,8 +192,8 @@ func prepareNewCluster(r *survey.State, c *spec.Cluster) error {
 	return err
 }
 
-// warnOf passes on what the operator should know of the inventory and of the cluster.
-func warnOf(r *survey.State, c *spec.Cluster) {
+// showWarnings shows the warnings about the inventory and the cluster.
+func showWarnings(r *survey.State, c *spec.Cluster) {
 	for _, warning := range c.Warnings {
 		r.Warn(warning)
 	}

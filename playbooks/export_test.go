@@ -13,12 +13,11 @@ import (
 var (
 	ChangesSettings   = changesSettings
 	ClusterGraph      = clusterGraph
-	DescribeReset     = describeReset
 	InstallTags       = installTags
 	HostsToTakeOver   = hostsToTakeOver
 	IsNew             = isNew
 	PrepareNewCluster = prepareNewCluster
-	RenewalBuilder    = renewalBuilder
+	RenewalGraph      = renewalGraph
 	Renewers          = renewers
 	Resize            = resize
 	Stages            = stages

@@ -49,11 +49,11 @@ func Kubeconfig(ctx context.Context, s *run.Session) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := r.NewGraph(c)
+	g, err := r.NewGraph(c)
 	if err != nil {
 		return nil, err
 	}
-	return client.Kubeconfig(ctx, b)
+	return client.Kubeconfig(ctx, g)
 }
 
 // KubeletConfig returns the configuration that a host's kubelet is running with, as YAML.

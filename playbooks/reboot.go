@@ -28,25 +28,25 @@ func Reboot(ctx context.Context, s *run.Session, wait time.Duration) (*engine.Re
 		if err != nil {
 			return err
 		}
-		b, err := r.SteadyGraph(c, nil)
+		g, err := r.SteadyGraph(c, nil)
 		if err != nil {
 			return err
 		}
-		done, err := reboot.Rebooted(ctx, b)
+		done, err := reboot.Rebooted(ctx, g)
 		if err != nil {
 			return err
 		}
-		if err := reboot.CheckReboot(ctx, b, done); err != nil {
+		if err := reboot.CheckReboot(ctx, g, done); err != nil {
 			return err
 		}
-		reboot.Add(b, done, func(h *spec.Host) engine.Step { return reboot.Step{Link: links(h.Machine), Timeout: wait} })
+		reboot.Add(g, done, func(h *spec.Host) engine.Step { return reboot.Step{Link: links(h.Machine), Timeout: wait} })
 		if err := confirmFirstChange(r, "It drains and reboots the chosen hosts in turn, and takes nothing over."); err != nil {
 			return err
 		}
-		if err := r.ConfirmRestarts(ctx, b.Build()); err != nil {
+		if err := r.ConfirmRestarts(ctx, g.Build()); err != nil {
 			return err
 		}
-		return r.Execute(ctx, b.Build(), r.Options())
+		return r.Execute(ctx, g.Build(), r.Options())
 	})
 }
 
@@ -79,8 +79,7 @@ func openForReboot(ctx context.Context, r *run.Run, links func(spec.Machine) run
 	if err := cmp.Or(r.RequireCluster(), r.RequireCore()); err != nil || r.Live.APIErr == nil {
 		return err
 	}
-	err := r.UnlessInterrupted(ctx, func(ctx context.Context) error { return engine.Await(ctx, "the API", time.Minute, r.LookAgain) })
-	if err != nil {
+	if err := r.UnlessInterrupted(ctx, r.AwaitAPI); err != nil {
 		return fmt.Errorf("%w\nno node can be drained without it; `spray cluster` repairs it, and `spray exec HOST -- systemctl reboot` asks nothing", err)
 	}
 	return nil

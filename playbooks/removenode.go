@@ -22,7 +22,7 @@ import (
 	"github.com/spray/spray/roles/preflight"
 )
 
-// leaver is a host on its way out.
+// leaver is a host that is being removed.
 type leaver struct {
 	spec.Machine
 	node   bool // the cluster has its Node
@@ -45,7 +45,7 @@ func RemoveNode(ctx context.Context, s *run.Session, names []string) (*engine.Re
 		if err := cmp.Or(err, r.Whole("remove-node")); err != nil {
 			return err
 		}
-		// A stranger at a leaver's address is no reason to stop: it is told apart below.
+		// Another machine at a leaver's address is no reason to stop, so findLeavers surveys the leavers.
 		if err := r.Open(ctx, r.Machines(func(m spec.Machine) bool { return m.IsCore() && !slices.Contains(names, m.Name) })); err != nil {
 			return err
 		}
@@ -54,20 +54,20 @@ func RemoveNode(ctx context.Context, s *run.Session, names []string) (*engine.Re
 		if err != nil {
 			return err
 		}
-		if err := mayLeave(r, leavers); err != nil {
+		if err := checkRemoval(r, leavers); err != nil {
 			return err
 		}
 		if err := stopOtherEtcd(ctx, r, leavers, removal); err != nil {
 			return err
 		}
-		b, err := removalGraph(ctx, r, leavers, removal)
+		g, err := removalGraph(ctx, r, leavers, removal)
 		if err != nil {
 			return err
 		}
 		if err := r.Confirm(removal.RemoveConfirmed, describeLeavers(r, leavers)...); err != nil {
 			return err
 		}
-		if err := r.Execute(ctx, b.Build(), r.Options()); err != nil || r.DryRun {
+		if err := r.Execute(ctx, g.Build(), r.Options()); err != nil || r.DryRun {
 			return err
 		}
 		var erased []string
@@ -82,7 +82,7 @@ func RemoveNode(ctx context.Context, s *run.Session, names []string) (*engine.Re
 	})
 }
 
-// inventoryNames takes a host by its node's name too, and each host once.
+// inventoryNames replaces node names with inventory names, and returns them sorted, without duplicates.
 func inventoryNames(r *run.Run, names []string) []string {
 	for _, m := range r.Source.Machines() {
 		for i, name := range names {
@@ -126,7 +126,7 @@ func findLeavers(ctx context.Context, r *run.Run, names []string, reset bool) ([
 		if err := r.Visit(ctx, machines); err != nil {
 			return nil, err
 		}
-		if err := recognise(ctx, r, leavers); err != nil {
+		if err := chooseResets(ctx, r, leavers); err != nil {
 			return nil, err
 		}
 	}
@@ -140,17 +140,17 @@ func findLeavers(ctx context.Context, r *run.Run, names []string, reset bool) ([
 	return leavers, nil
 }
 
-// recognise decides which machines are reset, and drops the others from the survey.
-func recognise(ctx context.Context, r *run.Run, leavers []*leaver) error {
+// chooseResets decides which machines are reset, and drops the others from the survey.
+func chooseResets(ctx context.Context, r *run.Run, leavers []*leaver) error {
 	for _, l := range leavers {
 		h := r.Survey.Host(l.Name)
 		h.Admit()
-		if l.reset = h.Reachable() && isItself(r.State, h); l.reset {
+		if l.reset = h.Reachable() && isSameNode(r.State, h); l.reset {
 			l.member = cmp.Or(l.member, r.Live.Etcd.MemberOn(h.Name, h.Facts))
 			continue
 		}
 		if h.Reachable() {
-			if err := leadsElsewhere(ctx, r.State, l, h); err != nil {
+			if err := checkAddress(ctx, r.State, l, h); err != nil {
 				return err
 			}
 		}
@@ -165,9 +165,9 @@ func recognise(ctx context.Context, r *run.Run, leavers []*leaver) error {
 	return nil
 }
 
-// isItself reports whether the machine holds a certificate that this cluster issued to that very name.
+// isSameNode reports whether the machine holds a certificate that this cluster issued to that very name.
 // One with none left, but with this cluster's CA, is what an interrupted run leaves.
-func isItself(r *survey.State, h *survey.Host) bool {
+func isSameNode(r *survey.State, h *survey.Host) bool {
 	keys := r.Survey.Keys
 	switch {
 	case slices.ContainsFunc(r.Survey.Reachable(nil), func(other *survey.Host) bool { return other != h && other.Facts.Identity == h.Facts.Identity }):
@@ -180,8 +180,8 @@ func isItself(r *survey.State, h *survey.Host) bool {
 	return h.Managed && !h.EtcdData && !h.Joined && !h.StrangerTo(keys)
 }
 
-// mayLeave refuses what would cost the quorum or the last working control plane. No flag passes it.
-func mayLeave(r *run.Run, leavers []*leaver) error {
+// checkRemoval refuses a removal that would cost the quorum or the last working control plane. No flag passes it.
+func checkRemoval(r *run.Run, leavers []*leaver) error {
 	if err := r.RequireCluster(); err != nil {
 		return err
 	}
@@ -238,7 +238,7 @@ func stopOtherEtcd(ctx context.Context, r *run.Run, leavers []*leaver, removal s
 	return nil
 }
 
-// removalGraph drains the leavers, then has every other host forget them, and only then stops them.
+// removalGraph returns a graph that drains the leavers, then has every other host forget them, and only then stops them.
 func removalGraph(ctx context.Context, r *run.Run, leavers []*leaver, removal spec.Removal) (*graph.Builder, error) {
 	const drain, leave, retire, gone = "remove/drain", "remove/etcd", "remove/apiserver", "remove/node"
 	var names []string
@@ -262,44 +262,45 @@ func removalGraph(ctx context.Context, r *run.Run, leavers []*leaver, removal sp
 	if r.Live.API, err = r.Survey.APIClient(c.API.Port); err != nil {
 		return nil, err
 	}
-	b, err := r.SteadyGraph(c, names)
+	g, err := r.SteadyGraph(c, names)
 	if err != nil {
 		return nil, err
 	}
-	along := hostsToTakeOver(r.State, c, slices.ContainsFunc(leavers, func(l *leaver) bool { return l.IsCore() }))
-	if err := takeOver(ctx, r, c, along, false, describeLeavers(r, leavers)...); err != nil {
+	inherited := hostsToTakeOver(r.State, c, slices.ContainsFunc(leavers, func(l *leaver) bool { return l.IsCore() }))
+	if err := takeOver(ctx, r, c, inherited, false, describeLeavers(r, leavers)...); err != nil {
 		return nil, err
 	}
-	resize(b, func(*spec.Host) bool { return false }, along)
+	resize(g, func(*spec.Host) bool { return false }, inherited)
 	// Dead members go first: that is the order in which each removal keeps the quorum.
 	slices.SortStableFunc(leavers, func(a, b *leaver) int { return cmp.Compare(a.rank(), b.rank()) })
 	var cordons, drains, leaves, deletions []engine.Step
 	for _, l := range leavers {
 		if l.node {
-			cordons, drains = append(cordons, b.API.Drain(l.NodeName, spec.DrainPolicy{})), append(drains, drainToRemove(b, l, removal)...)
-			deletions = append(deletions, node.Delete(b.API, l.NodeName))
+			cordons, drains = append(cordons, g.API.Drain(l.NodeName, spec.DrainPolicy{})), append(drains, drainToRemove(g, l, removal)...)
+			deletions = append(deletions, node.Delete(g.API, l.NodeName))
 		}
 		if l.member != nil {
-			leaves = append(leaves, etcd.For(b).Leave(l.member))
+			leaves = append(leaves, etcd.For(g).Leave(l.member))
 		}
 	}
 	if len(cordons) < 2 { // else pods would move from one leaver to the next
 		cordons = nil
 	}
-	b.AddOnce(drain, slices.Concat(cordons, drains)...).Serves(graph.Resize).First()
-	b.AddOnce(leave, leaves...).Serves(graph.Resize).AfterAll(graph.APIServerUp).AfterSettled(graph.PlaneSettled, graph.ProxyUp)
-	deletion := b.AddOnce(gone, deletions...).Serves(graph.Resize).AfterAll(leave)
+	g.AddOnce(drain, slices.Concat(cordons, drains)...).Serves(graph.Resize).First()
+	g.AddOnce(leave, leaves...).Serves(graph.Resize).AfterAll(graph.APIServerUp).AfterSettled(graph.PlaneSettled, graph.ProxyUp)
+	deletion := g.AddOnce(gone, deletions...).Serves(graph.Resize).AfterAll(leave)
 	for _, l := range leavers {
 		if has := r.Survey.Host(l.Name); l.reset {
-			b.Intents[l.Name] = graph.Converge
-			b.AddOn(l.Name, retire, controlplane.Retire(has.Machine, c.API.Port)).AfterAll(leave)
-			b.Reset(has, teardown...).After(retire)
+			g.Intents[l.Name] = graph.Converge
+			g.AddOn(l.Name, retire, controlplane.Retire(has.Machine, c.API.Port)).AfterAll(leave)
+			g.Reset(has, teardown...).After(retire)
 			deletion.AfterOn(graph.Erased, l.Name)
 		}
 	}
-	return b, nil
+	return g, nil
 }
 
+// rank sorts dead members first.
 func (l *leaver) rank() int {
 	if l.member != nil && !l.member.Healthy() {
 		return 0
@@ -307,16 +308,18 @@ func (l *leaver) rank() int {
 	return 1
 }
 
-func drainToRemove(b *graph.Builder, l *leaver, removal spec.Removal) []engine.Step {
-	d := b.Cluster.Rollout.Drain
+// drainToRemove returns the steps that drain a leaver, and wait for its volumes to detach.
+func drainToRemove(g *graph.Builder, l *leaver, removal spec.Removal) []engine.Step {
+	d := g.Cluster.Rollout.Drain
 	// The kubelet of a superseded host listens to its own API server, so no eviction would end.
-	d.Enabled, d.FailOnFailure = !b.Survey.Host(l.Name).Superseded(), !removal.Ungraceful
+	d.Enabled, d.FailOnFailure = !g.Survey.Host(l.Name).Superseded(), !removal.Ungraceful
 	if removal.Ungraceful || !d.Enabled {
-		return graph.Do(b.API.Drain(l.NodeName, d))
+		return graph.Do(g.API.Drain(l.NodeName, d))
 	}
-	return graph.Do(b.API.Drain(l.NodeName, d), node.VolumesDetached(b.API, l.NodeName, d.Timeout))
+	return graph.Do(g.API.Drain(l.NodeName, d), node.VolumesDetached(g.API, l.NodeName, d.Timeout))
 }
 
+// describeLeavers returns the lines that tell the operator what the removal will do.
 func describeLeavers(r *run.Run, leavers []*leaver) []string {
 	var lines []string
 	var erased []*survey.Host
@@ -333,12 +336,12 @@ func describeLeavers(r *run.Run, leavers []*leaver) []string {
 		}
 		lines = append(lines, fmt.Sprintf("Remove %s: %s.", l.Name, cmp.Or(strings.Join(what, ", "), "the cluster has nothing of it")))
 	}
-	return append(lines, describeErasure(erased)...)
+	return append(lines, run.DescribeErasure(erased)...)
 }
 
-// leadsElsewhere refuses to remove a node or member that is at work, when the inventory's address for it is another machine's.
+// checkAddress refuses to remove a running node or member whose address in the inventory is another machine's.
 // It would leave the cluster, and go on running.
-func leadsElsewhere(ctx context.Context, r *survey.State, l *leaver, h *survey.Host) error {
+func checkAddress(ctx context.Context, r *survey.State, l *leaver, h *survey.Host) error {
 	const refusal = "%s is running at %s, but the inventory leads to another machine; correct its address"
 	if l.node {
 		if address := kube.NodeAddress(r.Live.Nodes[l.NodeName]); !h.HasAddress(address) && preflight.KubeletRuns(ctx, r, l.NodeName) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spray/spray/internal/etcdclient"
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/survey"
-	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/preflight"
 )
 
@@ -67,7 +67,7 @@ func TestResetSparesAnotherClustersKeys(t *testing.T) {
 	}
 	w.SkipGates = []string{"other-cluster"}
 	fails(t, w.resetting("w1"))
-	question := w.Describe() + strings.Join(playbooks.DescribeReset(w.State, []*survey.Host{stranger}, true), "\n")
+	question := w.Describe() + strings.Join(run.DescribeReset(w.State, []*survey.Host{stranger}, true), "\n")
 	for _, part := range []string{"hosts.ini", "w1 belongs to another cluster", "/srv/prod/hosts.yaml", "/var/lib/containerd"} {
 		same(t, strings.Contains(question, part), true)
 	}

@@ -28,7 +28,7 @@ func Scale(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if err := r.StaleVersion(); err != nil {
 			r.Warn(err.Error())
 		}
-		warnOf(r.State, c)
+		showWarnings(r.State, c)
 		if err := preflight.CheckChanges(r.State, c); err != nil {
 			return err
 		}
@@ -36,8 +36,8 @@ func Scale(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if err := Preflight(ctx, r, c, joins); err != nil {
 			return err
 		}
-		along := hostsToTakeOver(r.State, c, false)
-		if err := takeOver(ctx, r, c, along, false); err != nil {
+		inherited := hostsToTakeOver(r.State, c, false)
+		if err := takeOver(ctx, r, c, inherited, false); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(spec.Surveyed(c.Hosts), joins) {
@@ -49,7 +49,7 @@ func Scale(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if err != nil {
 			return err
 		}
-		resize(g, joins, along)
+		resize(g, joins, inherited)
 		return r.Execute(ctx, g.Build(), r.Narrowed())
 	})
 }

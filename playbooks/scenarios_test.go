@@ -127,7 +127,7 @@ func (w world) resetGraph() []engine.Node {
 }
 
 func (w world) renewing() []engine.Node {
-	b := must(playbooks.RenewalBuilder(w.Run, pki.Renewal{}))
+	b := must(playbooks.RenewalGraph(w.Run, pki.Renewal{}))
 	for _, role := range playbooks.Renewers {
 		role.Renew(b)
 	}

@@ -53,7 +53,7 @@ func Status(ctx context.Context, s *run.Session, wait time.Duration) (*health.Re
 	}
 }
 
-// examine returns a nil spec where the inventory does not fit the cluster.
+// examine surveys the hosts once, and returns the report and the spec. The spec is nil if the inventory does not fit the cluster.
 func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, error) {
 	report := &health.Report{Findings: []health.Finding{}, Strays: []string{}}
 	if err := r.Open(ctx, r.Machines(r.Selected)); ctx.Err() != nil {
@@ -72,17 +72,18 @@ func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, er
 
 	hosts := r.Survey.Hosts()
 	var workloads, space []health.Finding
-	var beside sync.WaitGroup
-	beside.Go(func() { workloads = health.WorkloadFindings(ctx, r.State, c) })
-	beside.Go(func() { space = etcd.EtcdSpace(ctx, r.State) })
+	var background sync.WaitGroup
+	background.Go(func() { workloads = health.WorkloadFindings(ctx, r.State, c) })
+	background.Go(func() { space = etcd.EtcdSpace(ctx, r.State) })
 	report.Hosts = parallel.Map(r.Forks, hosts, func(h *survey.Host) health.HostReport { return health.Examine(ctx, r.State, c, h) })
-	beside.Wait()
+	background.Wait()
 
 	var onHosts []health.Finding
 	for _, h := range report.Hosts {
 		onHosts = append(onHosts, h.Findings...)
 	}
-	if r.Live.API == nil && len(r.Live.Etcd.Members) == 0 && len(r.Survey.Reachable(hasBegun)) == 0 {
+	installed := r.Survey.Reachable(func(h *survey.Host) bool { return h.Joined || h.EtcdData })
+	if r.Live.API == nil && len(r.Live.Etcd.Members) == 0 && len(installed) == 0 {
 		report.Add(health.Problem("", "", "the reachable hosts run no cluster", health.Runs(health.ClusterCommand, "%s installs one")))
 	} else {
 		report.Add(slices.Concat(apiDown(r.State, onHosts), etcd.EtcdFindings(r.State, onHosts), space)...)
@@ -103,7 +104,7 @@ func apiDown(r *survey.State, onHosts []health.Finding) []health.Finding {
 	}
 	text := "the API is down, so the state of the nodes and pods is unknown: "
 	f := health.Problem("", health.ComponentAPI, text+r.Live.APIErr.Error(), health.Remedy{})
-	if len(r.Survey.Reachable(isPlane)) > 0 && !r.Live.Etcd.HasQuorum() {
+	if len(r.Survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane })) > 0 && !r.Live.Etcd.HasQuorum() {
 		f.Text = text + "etcd does not serve"
 		return []health.Finding{f}
 	}
@@ -119,7 +120,7 @@ func apiDown(r *survey.State, onHosts []health.Finding) []health.Finding {
 	return []health.Finding{f}
 }
 
-// withoutSymptoms leaves out each node's complaint of the DNS where the pods that it takes have a problem.
+// withoutSymptoms drops the nodes' DNS findings if a workload other than an add-on has a problem, which explains them.
 func withoutSymptoms(onHosts, workloads []health.Finding) []health.Finding {
 	explained := slices.ContainsFunc(workloads, func(f health.Finding) bool {
 		return f.IsProblem() && !strings.HasPrefix(f.Component, health.AddonComponent)
@@ -164,8 +165,3 @@ func findUpdates(ctx context.Context, r *run.Run, c *spec.Cluster, report *healt
 		report.Add(health.Warning("", "inventory", "the cluster's own objects need an update; `spray cluster --dry-run` shows it", health.Remedy{}))
 	}
 }
-
-func isPlane(h *survey.Host) bool { return h.ControlPlane }
-
-// hasBegun reports whether the host has been given any part of a cluster to run.
-func hasBegun(h *survey.Host) bool { return h.Joined || h.EtcdData }

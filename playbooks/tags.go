@@ -51,7 +51,7 @@ func CheckTags(source *spec.Source, tags []string) error {
 	return errors.Join(faults...)
 }
 
-// installTags builds, and does not run, the graph that would install the inventory on blank hosts.
+// installTags returns the tags of the graph that would install the inventory on blank hosts.
 func installTags(source *spec.Source) (_ []string, err error) {
 	s := &run.Session{Request: survey.Request{Source: source}, Console: run.Console{UI: ui.New(io.Discard, io.Discard, ui.Options{}), Redactor: &ui.Redactor{}}}
 	defer func() { err = errors.Join(err, s.UI.Close()) }()

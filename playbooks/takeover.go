@@ -20,8 +20,8 @@ import (
 	"github.com/spray/spray/roles/preflight"
 )
 
-// takeOver checks that the hosts lose no setting when their files become spray's, and asks: about that, and about all else that the command does.
-// Only with whole does it take over etcd and the DNS too.
+// takeOver checks that the hosts lose no setting when spray rewrites their files, and asks the operator to confirm.
+// besides describes what else the command does. etcd and the DNS are taken over only with whole.
 func takeOver(ctx context.Context, r *run.Run, c *spec.Cluster, hosts []*spec.Host, whole bool, besides ...string) error {
 	if len(hosts) == 0 {
 		return nil
@@ -68,6 +68,7 @@ func TakeoverChanges(ctx context.Context, r *run.Run) ([]engine.Event, error) {
 	return r.Preview(ctx, nodes, r.Narrowed())
 }
 
+// DescribeTakeover returns the lines that tell the operator what a takeover of the hosts does.
 func DescribeTakeover(r *survey.State, hosts []*spec.Host) []string {
 	if len(hosts) == 0 {
 		return nil

@@ -76,13 +76,13 @@ func TestAHopIsOverOnlyWhenEverythingRunsIt(t *testing.T) {
 		v.Containerd = h.Node[name].Containerd
 		w.Versions[name] = v
 	}
-	fails(t, upgrade.Arrived(h, w.Run))
+	fails(t, upgrade.CheckVersions(h, w.Run))
 
 	w.Live.APIServers["cp2"] = version("1.33.1") // though its manifest is the new one
 	delete(w.Live.APIServers, "cp3")
 	w.runs("w2", func(v *release.Host) { v.Kubelet = version("1.33.1") })
 	w.runs("cp1", func(v *release.Host) { v.Etcd = version("3.5.21") })
-	fails(t, upgrade.Arrived(h, w.Run), "the API server of cp2 runs v1.33.1, not v1.34.3", "the API server of cp3 runs nothing",
+	fails(t, upgrade.CheckVersions(h, w.Run), "the API server of cp2 runs v1.33.1, not v1.34.3", "the API server of cp3 runs nothing",
 		"the kubelet of w2 runs v1.33.1", "the etcd of cp1 runs v3.5.21")
 }
 

@@ -1,4 +1,4 @@
-// Package graph is where roles meet. Each adds its own nodes to a Builder, and orders them by milestones.
+// Package graph builds the graph of a command. Each role adds its own nodes to a Builder, and orders them by milestones.
 // No code changes a node that other code has added.
 package graph
 
@@ -50,7 +50,7 @@ const (
 	UpdateEndpoints
 	// Resume changes nothing but etcd, and starts a control plane from the files that it had.
 	Resume
-	// Resize is that of the cluster and of every host, when hosts join or leave.
+	// Resize is the intent of the cluster and of every host, when hosts join or leave.
 	Resize
 )
 
@@ -58,12 +58,42 @@ const (
 type Recovery struct {
 	// Seed is the member that has the new data, and so starts first.
 	Seed string
-	// Reconnect has each node wait for a word from its kubelet after Since: a Node's status is only what the data remembers.
+	// Reconnect has each node wait until its kubelet has reported after Since. Until then, a Node's status is from the restored data.
 	Reconnect bool
 	Since     time.Time
 	// Restart names the hosts whose kubelets must restart for that.
 	Restart []string
 }
+
+// Hop is a release.Hop with its specs.
+type Hop struct {
+	release.Hop
+	// Cluster is the cluster once the hop is over.
+	Cluster *spec.Cluster
+	// Before is the cluster as the hop begins. It is set only where a role has work to do at those versions.
+	Before *spec.Cluster
+	// AtEtcd and AtRuntime have the cluster at each version that these take on the way.
+	AtEtcd, AtRuntime map[release.Version]*spec.Cluster
+	// EtcdRuns has the version of each member as the upgrade begins.
+	EtcdRuns map[string]release.Version
+	// ClearsV2 is the step of etcd at which the members turn v2 off and clear it from their logs, or zero.
+	ClearsV2 release.Version
+	// Node has the plan of each node, by host.
+	Node map[string]release.Node
+	// Parts holds what roles have read of the hosts as the hop begins.
+	spec.Parts
+}
+
+// TakesEtcd reports whether the host's member takes the step. One that is ahead of it does not.
+func (h *Hop) TakesEtcd(host string, v release.Version) bool { return !v.Before(h.EtcdRuns[host]) }
+
+// Ahead reports whether a host's API server is already past the hop. An API server is never downgraded.
+func (g *Builder) Ahead(h *Hop, host *spec.Host) bool {
+	return h.To.Before(g.Versions[host.Name].APIServer)
+}
+
+// Moves reports whether the hop changes a program of the host's node.
+func (h *Hop) Moves(host *spec.Host) bool { return h.Node[host.Name].Moves() }
 
 // New returns an empty graph, without clients. c may be nil for a graph that only resets hosts.
 func New(s *survey.State, c *spec.Cluster) *Builder {
@@ -89,7 +119,7 @@ func (g *Builder) Intends(host string, intents Intent) bool {
 	return g.Intents[host]&intents != 0
 }
 
-// Hosts returns those that the graph can have nodes on: the surveyed ones.
+// Hosts returns the surveyed hosts, which are those that the graph can have nodes on.
 func (g *Builder) Hosts() []*spec.Host { return spec.Surveyed(g.Cluster.Hosts) }
 
 // Nodes returns those of Hosts that run a kubelet.
@@ -137,5 +167,5 @@ func (g *Builder) AddOnce(name Milestone, steps ...engine.Step) *Node {
 	return g.AddOn("", name, steps...)
 }
 
-// Do returns its arguments as a list.
+// Do returns the steps as a slice.
 func Do(steps ...engine.Step) []engine.Step { return steps }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/internal/survey"
 )
 
 var gates []string
@@ -22,10 +21,10 @@ func NewGate(name string) string {
 	return name
 }
 
-// Gates returns the names of all that can be skipped, sorted.
+// Gates returns the sorted names of the gates that can be skipped.
 func Gates() []string { return slices.Sorted(slices.Values(gates)) }
 
-// These are the gates that several roles heed.
+// These gates are shared by several roles.
 var (
 	// NetworkGate is skipped to go on without the pods of the network plugin and of the DNS cache, and without all that needs them.
 	NetworkGate   = NewGate("network-pods")
@@ -39,29 +38,11 @@ func (g *Builder) ClusterGate(name string, check func(context.Context) ([]string
 	g.HostGate("", name, func(ctx context.Context, _ engine.Observer) ([]string, error) { return check(ctx) })
 }
 
-// HostGate adds a gate on a host.
+// HostGate adds a gate on a host. check returns the problems that it finds, and the gate fails if there are any.
 func (g *Builder) HostGate(host, name string, check func(context.Context, engine.Observer) ([]string, error)) {
-	g.AddOn(host, Milestone("gate/"+name), gate(g.State, name, check))
-}
-
-// WithSkipHint adds the flag that skips NetworkGate to each step's error.
-func WithSkipHint(steps ...engine.Step) (hinted []engine.Step) {
-	for _, step := range steps {
-		hinted = append(hinted, OnError(step, func(ctx context.Context, _ engine.Target, err error) error {
-			if ctx.Err() != nil {
-				return err
-			}
-			return fmt.Errorf("%w\n(to go on without these pods: --skip-gate %s)", err, NetworkGate)
-		}))
-	}
-	return hinted
-}
-
-// gate makes a step of a check that returns what is wrong.
-func gate(r *survey.State, name string, check func(context.Context, engine.Observer) ([]string, error)) engine.Step {
 	var verdict atomic.Pointer[error] // a plan that fails is made again, and need not wait for the same answer twice
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		if r.Skips(name) {
+	g.AddOn(host, Milestone("gate/"+name), engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if g.Skips(name) {
 			return nil, nil
 		}
 		if err := verdict.Load(); err != nil {
@@ -77,10 +58,23 @@ func gate(r *survey.State, name string, check func(context.Context, engine.Obser
 		err = errors.New(strings.Join(problems, "\n"))
 		verdict.Store(&err)
 		return nil, err
-	})
+	}))
 }
 
-// Patiently lets a service that an interrupted run left restarting, or rolling back, come up.
+// WithSkipHint adds the flag that skips NetworkGate to each step's error.
+func WithSkipHint(steps ...engine.Step) (hinted []engine.Step) {
+	for _, step := range steps {
+		hinted = append(hinted, OnError(step, func(ctx context.Context, _ engine.Target, err error) error {
+			if ctx.Err() != nil {
+				return err
+			}
+			return fmt.Errorf("%w\n(to go on without these pods: --skip-gate %s)", err, NetworkGate)
+		}))
+	}
+	return hinted
+}
+
+// Patiently retries a check for 20 seconds, so that a service which an interrupted run left restarting or rolling back can come up.
 func Patiently(ctx context.Context, what string, check func(context.Context) error) error {
 	return engine.Await(ctx, what, 20*time.Second, check)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spray/spray/engine"
 )
 
-// Node is a node of the graph, in the hands of the role that has added it.
+// Node is a node of the graph. Only the role that has added it sets its tags and its place in the order.
 type Node struct {
 	g      *Builder
 	node   engine.Node
@@ -33,7 +33,7 @@ func (n *Node) Tags(words string) *Node {
 	return n
 }
 
-// Roll governs the node whenever it would interrupt something that runs.
+// Roll sets the budgets and gates that apply whenever the node would interrupt something that runs.
 func (n *Node) Roll(roll *engine.Roll) *Node {
 	n.node.Roll = roll
 	return n

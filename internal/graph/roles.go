@@ -15,7 +15,7 @@ import (
 type (
 	// Installer adds the nodes that bring the hosts and the cluster in line with the inventory.
 	Installer interface{ Install(*Builder) }
-	// Upgrader adds those of Builder.Hop.
+	// Upgrader adds the nodes of the hop in Builder.Hop.
 	Upgrader interface{ Upgrade(*Builder) }
 	// Checker adds the gates of an upgrade, for all of its hops. Builder.Cluster is the last one's.
 	Checker interface{ CheckUpgrade(*Builder, []*Hop) }
@@ -88,7 +88,7 @@ type Unit struct {
 	Verify, Finish []engine.Step
 }
 
-// Install adds the roles' nodes. Hosts get their turns one after the other, so that the first are done early.
+// Install adds the roles' nodes. It sorts them by host, so that the first hosts are done early.
 func (g *Builder) Install(roles ...Installer) {
 	for _, role := range roles {
 		role.Install(g)
@@ -112,7 +112,7 @@ func (g *Builder) Supplies(h *spec.Host) (s Supplies) {
 	return s
 }
 
-// NodeRoll takes one control plane at a time, while another serves; and one worker first, then `serial` of them.
+// NodeRoll returns the roll for h's node: one control plane at a time, while another serves; or one worker first, then `serial` of them.
 func (g *Builder) NodeRoll(h *spec.Host) *engine.Roll {
 	roll := &engine.Roll{Budgets: []*engine.Budget{g.NodeBudget}}
 	if h.ControlPlane {
@@ -124,12 +124,13 @@ func (g *Builder) NodeRoll(h *spec.Host) *engine.Roll {
 	return roll
 }
 
-// PlaneRoll takes one control plane at a time, without a gate. It is for what the API serves without.
+// PlaneRoll returns a roll of one control plane at a time, without a gate. It is for components that the API can serve without.
 func (g *Builder) PlaneRoll() *engine.Roll {
 	return &engine.Roll{Budgets: []*engine.Budget{g.PlaneBudget}}
 }
 
-// Canary returns a budget that has a change tried on one node of all, and stops all when it fails. Control planes and workers share no other.
+// Canary returns a budget that tries a change on one node first, and stops all if it fails there.
+// It is the only budget that control planes and workers share.
 func (g *Builder) Canary() *engine.Budget {
 	return &engine.Budget{Size: len(g.Cluster.Hosts), Canary: true}
 }

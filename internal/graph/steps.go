@@ -9,7 +9,7 @@ import (
 	"github.com/spray/spray/internal/survey"
 )
 
-// AwaitCertificate waits until a service presents the certificate that is in its file.
+// AwaitCertificate returns the steps that wait until a service presents the certificate that is in its file.
 func (g *Builder) AwaitCertificate(h *survey.Host, service string) (steps []engine.Step) {
 	for _, l := range h.Listeners() {
 		if l.Name == service {
@@ -60,12 +60,12 @@ func OnHost(host *survey.Host, step engine.Step) engine.Step {
 	})
 }
 
-// Fetching is a step that brings something to a host, and can tell beforehand whether that is to be had.
+// Fetching is a step that brings something to a host, and can check beforehand that it is available.
 type Fetching interface {
 	Available(context.Context, engine.Observer) error
 }
 
-// RetryCrashing has the pods of an app start anew at once, where they crash and the step puts their objects back.
+// RetryCrashing wraps a step that applies an app's objects, so that the app's crashing pods restart at once when it changes them.
 func (g *Builder) RetryCrashing(app string, step engine.Step) engine.Step {
 	if g.Live.API == nil || g.Hop != nil {
 		return step

@@ -4,17 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/parallel"
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/spec"
 )
 
 const (
-	// A command starts again while that gets it further, within these bounds.
-	maxAttempts, maxIdleAttempts = 10, 3
+	// A command gets at most maxAttempts, of which at most maxUnchangedAttempts may change nothing.
+	maxAttempts, maxUnchangedAttempts = 10, 3
 	// linkPatience is how long a host may be away, and the run still go on with it.
 	linkPatience = 90 * time.Second
 )
@@ -26,18 +26,18 @@ func (s *Session) Change(ctx context.Context, command func(context.Context, *Run
 		s.Source.KeepPasswords()
 	}
 	total, agreed, began := &engine.Recap{DryRun: s.DryRun}, false, time.Now()
-	for attempt, idle := 1, 0; ; attempt++ {
+	for attempt, unchanged := 1, 0; ; attempt++ {
 		r := s.NewRun()
 		r.Agreed = &agreed
 		err := r.attempt(ctx, command)
 		if r.Recap.Changed == 0 {
-			idle++
+			unchanged++
 		}
 		// A step may fail of another host's link, and in any words.
 		failed := err != nil || r.Recap.Err() != nil || r.Recap.Interrupted
 		away := s.Machines(func(m spec.Machine) bool { return s.Pool.Conn(m.SSH).Broke() })
 		broken := failed && len(away) > 0 || r.Recap.Interrupted || errors.Is(r.Recap.Err(), engine.ErrConnectionLost)
-		again := broken && attempt < maxAttempts && idle < maxIdleAttempts
+		again := broken && attempt < maxAttempts && unchanged < maxUnchangedAttempts
 		if again && !s.interrupted() {
 			s.redial(ctx, away)
 		}
@@ -78,36 +78,18 @@ func (s *Session) redial(ctx context.Context, machines []spec.Machine) {
 		names = append(names, m.Name)
 	}
 	s.Warn(fmt.Sprintf("the link to %s broke; waiting up to %s for it, and then looking at the hosts again", prose.Some(names, 5), linkPatience))
-	var waits sync.WaitGroup
-	for _, m := range machines {
-		waits.Go(func() {
-			_ = s.UnlessInterrupted(ctx, func(ctx context.Context) error {
-				return engine.Await(ctx, m.Name, linkPatience, s.Pool.Conn(m.SSH).Connect)
-			})
+	parallel.Each(0, machines, func(m spec.Machine) {
+		_ = s.UnlessInterrupted(ctx, func(ctx context.Context) error {
+			return engine.Await(ctx, m.Name, linkPatience, s.Pool.Conn(m.SSH).Connect)
 		})
-	}
-	waits.Wait()
+	})
 }
 
-// changesOf keeps what an abandoned attempt did. What failed in it is tried again.
+// changesOf returns only the counts of changes of an abandoned attempt, since what failed in it is tried again.
 func changesOf(recap *engine.Recap) *engine.Recap {
 	kept := &engine.Recap{Hosts: map[string]engine.Counts{}, Cluster: engine.Counts{Changed: recap.Cluster.Changed}}
 	for host, counts := range recap.Hosts {
 		kept.Hosts[host] = engine.Counts{Changed: counts.Changed}
 	}
 	return kept
-}
-
-// UnlessInterrupted ends a wait outside any graph at the first interrupt.
-func (s *Console) UnlessInterrupted(ctx context.Context, wait func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-s.Interrupt:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return wait(ctx)
 }

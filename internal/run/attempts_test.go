@@ -23,7 +23,7 @@ func TestAttempts(t *testing.T) {
 		changes, attempts int
 	}{
 		"another failure is final":      {errors.New("boom"), 1, 1},
-		"a link that breaks at once":    {engine.ErrConnectionLost, 0, maxIdleAttempts},
+		"a link that breaks at once":    {engine.ErrConnectionLost, 0, maxUnchangedAttempts},
 		"a link that lets some through": {engine.ErrConnectionLost, 1, maxAttempts},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,63 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/user"
-	"sync"
-	"time"
+	"slices"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/engine/ssh"
-	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
-	"github.com/spray/spray/internal/ui"
 )
-
-// Narrowed are the options with the operator's tags and limit.
-func (r *Run) Narrowed() engine.Options {
-	o := r.Options()
-	o.Tags, o.SkipTags, o.Limit = r.Tags, r.SkipTags, r.Limit
-	return o
-}
 
 // Session is what every command is given.
 type Session struct {
 	survey.Request
 	Console
-}
-
-// Console is the way to the operator and to the hosts.
-type Console struct {
-	Pool     *ssh.Pool
-	UI       *ui.Printer
-	Redactor *ui.Redactor
-	Stdin    io.Reader
-	// Interrupt is closed at the first Ctrl-C.
-	Interrupt <-chan struct{}
-	// Yes answers every question beforehand.
-	Yes bool
-	// Bundle, if set, has all that the hosts are given.
-	Bundle *bundle.Bundle
-
-	asking sync.Mutex
-}
-
-// Info tells the operator what is going on.
-func (c *Console) Info(text string) { c.UI.Info(text) }
-
-// Warn tells the operator of something that stops nothing.
-func (c *Console) Warn(text string) { c.UI.Warn(text) }
-
-// Hide keeps a secret out of all output.
-func (c *Console) Hide(secret string) { c.Redactor.Add(secret) }
-
-// Ask puts a question, one at a time.
-func (c *Console) Ask(question string) (bool, error) {
-	c.asking.Lock()
-	defer c.asking.Unlock()
-	return c.UI.Confirm(c.Stdin, question)
 }
 
 // Run is one attempt at a command.
@@ -86,16 +41,7 @@ func (s *Session) NewRun() *Run {
 // ErrStopped ends a command whose recap has the reason.
 var ErrStopped = errors.New("stopped")
 
-func (s *Console) interrupted() bool {
-	select {
-	case <-s.Interrupt:
-		return true
-	default:
-		return false
-	}
-}
-
-// Options are those of a graph that changes hosts, and is shown.
+// Options returns the engine's options for a graph that changes hosts and shows its progress.
 func (r *Run) Options() engine.Options {
 	warned := map[[2]string]bool{}
 	show := func(e engine.Event) {
@@ -114,15 +60,24 @@ func (r *Run) Options() engine.Options {
 	}
 }
 
-// Execute runs the nodes, and adds the outcome to the recap. It returns errStopped unless all went well.
+// Narrowed returns Options with the operator's tags and limit.
+func (r *Run) Narrowed() engine.Options {
+	o := r.Options()
+	o.Tags, o.SkipTags, o.Limit = r.Tags, r.SkipTags, r.Limit
+	return o
+}
+
+// Execute runs the nodes, and adds the outcome to the recap. It returns ErrStopped if a node fails or the run is interrupted.
 func (r *Run) Execute(ctx context.Context, nodes []engine.Node, o engine.Options) error {
-	if err := r.checkSupply(ctx, nodes); err != nil {
-		return err
+	if gates := r.SupplyGates(nodes); len(gates) > 0 {
+		if err := r.Perform(ctx, gates, r.Options()); err != nil {
+			return err
+		}
 	}
 	return r.Perform(ctx, nodes, o)
 }
 
-// Perform is execute without the supplies' gates.
+// Perform is Execute without the gates of SupplyGates.
 func (r *Run) Perform(ctx context.Context, nodes []engine.Node, o engine.Options) error {
 	if o.DryRun {
 		ctx = r.Live.Impatient(ctx)
@@ -135,13 +90,14 @@ func (r *Run) Perform(ctx context.Context, nodes []engine.Node, o engine.Options
 	return err
 }
 
+// Graph runs the nodes as one graph, and returns its recap.
 func Graph(ctx context.Context, nodes []engine.Node, o engine.Options) (*engine.Recap, error) {
 	var g engine.Graph
 	g.Add(nodes...)
 	return engine.Run(ctx, &g, o)
 }
 
-// Preview plans the nodes without a word, and returns the changes that they would make.
+// Preview plans the nodes without any output, and returns the changes that they would make.
 func (r *Run) Preview(ctx context.Context, nodes []engine.Node, o engine.Options) (changes []engine.Event, err error) {
 	o.DryRun = true
 	o.Events = func(e engine.Event) {
@@ -153,11 +109,52 @@ func (r *Run) Preview(ctx context.Context, nodes []engine.Node, o engine.Options
 	return changes, err
 }
 
-func holder() string {
-	name := "someone"
-	if u, err := user.Current(); err == nil {
-		name = u.Username
+// NewGraph returns an empty graph for the spec, with its clients.
+func (r *Run) NewGraph(c *spec.Cluster) (g *graph.Builder, err error) {
+	if err := r.RequireOneEtcd(c); err != nil {
+		return nil, err
 	}
-	machine, _ := os.Hostname() // only a courtesy to whoever finds the lock taken
-	return fmt.Sprintf("%s@%s, process %d, since %s", name, machine, os.Getpid(), time.Now().UTC().Format(time.RFC3339))
+	g = graph.New(r.State, c)
+	if g.Etcd, err = r.Survey.EtcdClient(); err != nil {
+		return nil, err
+	}
+	if g.API = r.Live.API; g.API == nil {
+		g.API, err = r.Survey.APIClient(c.API.Port)
+	}
+	return g, err
+}
+
+// SteadyGraph is NewGraph for a command that moves no version. without are the hosts that c leaves out.
+func (r *Run) SteadyGraph(c *spec.Cluster, without []string) (*graph.Builder, error) {
+	g, err := r.NewGraph(c)
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range c.ControlPlanes() {
+		version := g.PlaneVersion(h)
+		if own, host := g.Plane(h); own.Release.Kubernetes == version && host.Release.Kubernetes == version {
+			continue
+		}
+		// The host's kubelet, or the other control planes, are at another version than its API server.
+		components, err := r.Components(version)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", h.Name, err)
+		}
+		if g.Planes[version], err = r.BuildSpec(r.Observed(components, without)); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+// ExecutePart runs the nodes that keep selects, with all that they need. has is nil for a node of the cluster.
+func (r *Run) ExecutePart(ctx context.Context, nodes []engine.Node, o engine.Options, keep func(name graph.Milestone, has *survey.Host) bool) error {
+	const tag = "part"
+	nodes, o.Tags = slices.Clone(nodes), []string{tag}
+	for i, n := range nodes {
+		if keep(graph.Milestone(n.Name), r.Survey.Host(n.Host)) {
+			nodes[i].Tags = append(slices.Clone(n.Tags), tag)
+		}
+	}
+	return r.Execute(ctx, nodes, o)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/parallel"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/supply"
 	"github.com/spray/spray/internal/survey"
@@ -85,7 +86,7 @@ func (r *Run) newCache(key cacheKey) *supply.Cache {
 	return cache
 }
 
-// Flatten opens the groups among the steps.
+// Flatten returns the steps with each group replaced by its members.
 func Flatten(list []engine.Step) (all []engine.Step) {
 	for _, step := range list {
 		if group, ok := step.(steps.Group); ok {
@@ -136,23 +137,9 @@ func (r *Run) SupplyGates(nodes []engine.Node) []engine.Node {
 	return g.Build()
 }
 
-// checkSupply runs those gates.
-func (r *Run) checkSupply(ctx context.Context, nodes []engine.Node) error {
-	gates := r.SupplyGates(nodes)
-	if len(gates) == 0 {
-		return nil
-	}
-	return r.Perform(ctx, gates, r.Options())
-}
-
+// unavailable returns a line for each download that the host cannot get.
 func (r *Run) unavailable(ctx context.Context, host engine.Observer, list []graph.Fetching) (problems []string, _ error) {
-	failures := make([]error, len(list))
-	var checks sync.WaitGroup
-	for i, step := range list {
-		checks.Go(func() { failures[i] = step.Available(ctx, host) })
-	}
-	checks.Wait()
-	err := errors.Join(failures...)
+	err := errors.Join(parallel.Map(0, list, func(step graph.Fetching) error { return step.Available(ctx, host) })...)
 	if err == nil || errors.Is(err, engine.ErrConnectionLost) || errors.Is(err, engine.ErrUnreachable) {
 		return nil, err
 	}
@@ -168,7 +155,7 @@ func (r *Run) unavailable(ctx context.Context, host engine.Observer, list []grap
 	return problems, nil
 }
 
-// bundleCommand is the one that packs what this run needs.
+// bundleCommand returns the `spray bundle` command that packs what this run needs.
 func (r *Run) bundleCommand() string {
 	var archs []string
 	for _, h := range r.Survey.Reachable(nil) {

@@ -2,12 +2,8 @@ package run
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
@@ -24,60 +20,6 @@ func (r *Run) Visit(ctx context.Context, machines []spec.Machine) error {
 	return ctx.Err()
 }
 
-// lock connects, and asks for all the locks at once. Of two runs that get some each, the one
-// that has the first asks again, and the other gives up.
-func (r *Run) lock(ctx context.Context, machines []spec.Machine) error {
-	const tries = 4
-	failures := make([]error, len(machines))
-	refused := func(err error) bool { return errors.As(err, new(*engine.LockedError)) }
-	for try := range tries {
-		var g errgroup.Group
-		g.SetLimit(r.Forks)
-		for i, m := range machines {
-			if try == 0 || refused(failures[i]) {
-				g.Go(func() error { failures[i] = r.lockOne(ctx, m); return nil })
-			}
-		}
-		_ = g.Wait() // each has its own error
-		i := slices.IndexFunc(failures, refused)
-		if i < 0 {
-			break
-		}
-		hasFirst := false
-		for j, m := range machines[:i] {
-			hasFirst = hasFirst || m.IsCore() && failures[j] == nil
-		}
-		if !hasFirst || try == tries-1 {
-			return failures[i]
-		}
-	}
-	for i, m := range machines {
-		if failures[i] != nil {
-			r.Survey.AddFailed(m, failures[i])
-		}
-	}
-	return nil
-}
-
-func (r *Run) lockOne(ctx context.Context, m spec.Machine) error {
-	if !m.IsCore() {
-		return r.Pool.Conn(m.SSH).Connect(ctx)
-	}
-	lost, err := r.Pool.Conn(m.SSH).Lock(ctx, holder())
-	if err == nil {
-		go r.watchLock(lost)
-	}
-	return err
-}
-
-func (r *Run) watchLock(lost <-chan struct{}) {
-	select {
-	case <-lost:
-		r.lockLost()
-	case <-r.stop:
-	}
-}
-
 // Open surveys the machines, and asks the cluster that they run.
 func (r *Run) Open(ctx context.Context, machines []spec.Machine) error {
 	if err := r.Visit(ctx, machines); err != nil {
@@ -89,7 +31,7 @@ func (r *Run) Open(ctx context.Context, machines []spec.Machine) error {
 	return err
 }
 
-// OpenAll is open for a command that converges each host that it surveys.
+// OpenAll is Open for a command that converges each host that it surveys.
 func (r *Run) OpenAll(ctx context.Context, machines []spec.Machine) error {
 	if err := r.Open(ctx, machines); err != nil {
 		return err
@@ -111,6 +53,7 @@ func (r *Run) ReportUnreachable() {
 	}
 }
 
+// BuildSpec builds the spec, hides its secrets from the output, and gives its hosts their supplies.
 func (r *Run) BuildSpec(o spec.Observed) (*spec.Cluster, error) {
 	if err := r.CheckKubernetesDirectories(o.Without); err != nil {
 		return nil, err
@@ -168,4 +111,9 @@ func (r *Run) WaitForStartingServices(ctx context.Context, nodes bool) {
 			return r.Starting(ctx, nodes)
 		})
 	})
+}
+
+// AwaitAPI surveys the core hosts and the cluster again until the API answers, for up to a minute.
+func (r *Run) AwaitAPI(ctx context.Context) error {
+	return engine.Await(ctx, "the API", time.Minute, r.LookAgain)
 }

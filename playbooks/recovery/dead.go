@@ -60,15 +60,18 @@ func (v *recovery) requireDead(ctx context.Context) error {
 			return spec.Usage(fmt.Errorf("--dead names %s, which is neither in the inventory nor known to the cluster", name))
 		}
 	}
-	return cmp.Or(errors.Join(problems...), v.findAlive(ctx, absent))
+	if len(problems) > 0 {
+		return errors.Join(problems...)
+	}
+	return v.requireSilent(ctx, absent)
 }
 
-// moveOffDead has what spray runs leave the dead hosts now. Kubernetes would take six minutes over that.
+// moveOffDead moves the pods of CoreDNS and the add-ons off the dead hosts now. Kubernetes would take six minutes over that.
 func (v *recovery) moveOffDead(ctx context.Context, c *spec.Cluster) error {
 	if len(v.dead) == 0 {
 		return nil
 	}
-	b, err := v.NewGraph(c)
+	g, err := v.NewGraph(c)
 	if err != nil {
 		return err
 	}
@@ -76,14 +79,14 @@ func (v *recovery) moveOffDead(ctx context.Context, c *spec.Cluster) error {
 		if d.Namespace == metav1.NamespaceSystem && d.Name == "coredns" {
 			return true, nil
 		}
-		return addons.For(b).Owns(ctx, d)
+		return addons.For(g).Owns(ctx, d)
 	}
 	var marks, moves []engine.Step
 	for _, name := range v.dead {
 		if known := v.Machines(func(m spec.Machine) bool { return m.Name == name }); len(known) > 0 {
 			name = known[0].NodeName
 		}
-		marks, moves = append(marks, b.API.DeclareDead(name)), append(moves, b.API.MoveDeployments(name, own))
+		marks, moves = append(marks, g.API.DeclareDead(name)), append(moves, g.API.MoveDeployments(name, own))
 	}
 	// All marks come first, or a pod could move from one dead node to the next.
 	return v.Execute(ctx, []engine.Node{{Name: nodeDead, Steps: append(marks, moves...)}}, v.Options())
@@ -121,8 +124,8 @@ func (v *recovery) addressesOf(m spec.Machine) (addresses []string) {
 	return addresses
 }
 
-// findAlive knocks at the absent hosts from every control plane and etcd host, and from a few workers.
-func (v *recovery) findAlive(ctx context.Context, absent map[string][]string) error {
+// requireSilent fails if an absent host accepts a connection from a control plane, an etcd host or one of a few workers.
+func (v *recovery) requireSilent(ctx context.Context, absent map[string][]string) error {
 	const workers, patience = 3, 3 * time.Second
 	from := v.Survey.Reachable(func(h *survey.Host) bool { return !h.IsCore() })
 	from = append(from[:min(len(from), workers)], v.Survey.Reachable(func(h *survey.Host) bool { return h.IsCore() })...)
@@ -132,7 +135,7 @@ func (v *recovery) findAlive(ctx context.Context, absent map[string][]string) er
 	} else if declared, err := v.Declared(); err == nil {
 		ports = append(ports, declared.API.Port)
 	}
-	knocking, cancel := context.WithTimeout(ctx, patience)
+	dialCtx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var g errgroup.Group
 	for name, addresses := range absent {
@@ -140,13 +143,13 @@ func (v *recovery) findAlive(ctx context.Context, absent map[string][]string) er
 			for _, port := range ports {
 				for _, h := range from {
 					g.Go(func() error {
-						door := net.JoinHostPort(address, strconv.Itoa(port))
-						conn, err := h.Target.Dial(knocking, door)
+						endpoint := net.JoinHostPort(address, strconv.Itoa(port))
+						conn, err := h.Target.Dial(dialCtx, endpoint)
 						if err != nil {
 							return nil
 						}
-						_ = conn.Close() // it was only a knock
-						return fmt.Errorf("%s is not dead: %s reaches it at %s, and going on would make two clusters; mend its SSH, or power it off", name, h.Name, door)
+						_ = conn.Close() // nothing was sent
+						return fmt.Errorf("%s is not dead: %s reaches it at %s, and going on would make two clusters; mend its SSH, or power it off", name, h.Name, endpoint)
 					})
 				}
 			}

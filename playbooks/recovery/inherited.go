@@ -11,6 +11,7 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/addons"
@@ -22,29 +23,32 @@ import (
 // A recovery is no time for a takeover. Where a control plane has not been taken over, it takes over only etcd, whose members
 // it must join anew. The control planes start again from the files that they had, and all else stays as it is.
 
-const nodeReconnect = "revival/reconnect"
-
 // planesToResume returns the control planes that are to start from their own files: all that run, if any is inherited.
 func (v *recovery) planesToResume() (names []string) {
 	if v.earlier != nil {
 		names = slices.Clone(v.earlier.Resumed)
 	}
-	planes := v.Survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane && h.Joined && h.APIServer != nil })
-	if len(names) > 0 || slices.ContainsFunc(planes, func(h *survey.Host) bool { return h.Inherited("kubelet") || controlplane.RunsInheritedPods(h) }) {
-		for _, h := range planes {
-			names = append(names, h.Name)
-		}
+	if planes := v.Survey.Reachable(canResume); len(names) > 0 || slices.ContainsFunc(planes, isInheritedPlane) {
+		names = append(names, run.HostNames(planes)...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
+// canResume reports whether the host is a control plane that has its own files to start from.
+func canResume(h *survey.Host) bool { return h.ControlPlane && h.Joined && h.APIServer != nil }
+
+func isInheritedPlane(h *survey.Host) bool {
+	return h.ControlPlane && (h.Inherited("kubelet") || controlplane.RunsInheritedPods(h))
+}
+
+// resumes reports whether the host's control plane starts again from its own files.
 func (v *recovery) resumes(host string) bool {
 	return slices.Contains(v.record.Resumed, host) && v.Survey.Host(host).Reachable() && v.Survey.Host(host).Joined
 }
 
-// spares reports whether the host is a node of which the recovery changes nothing but etcd.
-func (v *recovery) spares(h *survey.Host) bool {
+// leavesAlone reports whether the host is a node of which the recovery changes nothing but etcd.
+func (v *recovery) leavesAlone(h *survey.Host) bool {
 	if !h.Reachable() || h.ControlPlane {
 		return h.Reachable() && v.resumes(h.Name)
 	}
@@ -52,31 +56,29 @@ func (v *recovery) spares(h *survey.Host) bool {
 }
 
 // reconnectInherited waits for the kubelets that the install graph has left alone, and restarts those that need it.
-func (v *recovery) reconnectInherited(ctx context.Context, b *graph.Builder) error {
+func (v *recovery) reconnectInherited(ctx context.Context, g *graph.Builder) error {
 	var nodes []engine.Node
 	var unfinished []string
 	for _, h := range v.Survey.Reachable(nil) {
-		if len(v.record.Resumed) > 0 && h.IsNode() && !v.spares(h) {
+		if len(v.record.Resumed) > 0 && h.IsNode() && !v.leavesAlone(h) {
 			unfinished = append(unfinished, h.Name)
-		} else if v.spares(h) {
+		} else if v.leavesAlone(h) {
 			var all []engine.Step
 			if v.kubeletMustRestart(h) {
-				all = graph.Do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
-					return []engine.Change{steps.Run("restart the kubelet", engine.Sh("systemctl restart kubelet"))}, nil
-				}))
+				all = graph.Do(graph.Always(steps.Run("restart the kubelet", engine.Sh("systemctl restart kubelet"))))
 			}
 			rel, _ := release.For(v.Versions[h.Name].Kubelet) // where it is unknown, the Node's own status tells
-			nodes = append(nodes, engine.Node{Name: nodeReconnect, Host: h.Name, Steps: append(all, node.Reports(b, h.NodeName, rel.NodeLeases, v.record.Placed))})
+			nodes = append(nodes, engine.Node{Name: nodeReconnect, Host: h.Name, Steps: append(all, node.Reports(g, h.NodeName, rel.NodeLeases, v.record.Placed))})
 		}
 	}
 	if len(unfinished) > 0 {
 		v.Warn(fmt.Sprintf("run `spray scale` to finish installing %s", prose.Some(unfinished, 12)))
 	}
-	return v.Execute(ctx, append(nodes, engine.Node{Name: string(graph.EtcdHealthy), Steps: graph.Do(etcd.For(b).Healthy())}), v.Options())
+	return v.Execute(ctx, append(nodes, engine.Node{Name: string(graph.EtcdHealthy), Steps: graph.Do(etcd.For(g).Healthy())}), v.Options())
 }
 
-// settleEtcdVersions gives each member a version of the line that its data is at, where its program is unknown or may be ahead of that.
-func (v *recovery) settleEtcdVersions(ctx context.Context) error {
+// alignEtcdVersions gives each member a version of the line that its data is at, where its program is unknown or may be ahead of that.
+func (v *recovery) alignEtcdVersions(ctx context.Context) error {
 	members := v.Survey.Reachable(func(h *survey.Host) bool { return h.EtcdMember && h.EtcdData })
 	if len(v.SilentMembers()) == 0 && !slices.ContainsFunc(members, func(h *survey.Host) bool {
 		return !v.Versions[h.Name].Etcd.SameLine(v.Versions[members[0].Name].Etcd)
@@ -84,7 +86,7 @@ func (v *recovery) settleEtcdVersions(ctx context.Context) error {
 		return nil
 	}
 	for _, h := range members {
-		agreed, err := etcd.AgreedEtcd(ctx, v.Run.State, h)
+		agreed, err := etcd.AgreedEtcd(ctx, v.State, h)
 		if err != nil {
 			return err
 		}
@@ -118,7 +120,7 @@ func (v *recovery) checkV2Keys(ctx context.Context, c *spec.Cluster) error {
 // A faulty variable stops a recovery only where a host cannot come back without it. A control plane that has its manifests
 // can: it starts again from those, as one that has not been taken over does, and the nodes stay as they are.
 
-// usableSpec is steadySpec without the dead hosts. It fails if the recovery would write something that depends on a faulty variable.
+// usableSpec is SteadySpec without the dead hosts. It fails if the recovery would write something that depends on a faulty variable.
 func (v *recovery) usableSpec() (*spec.Cluster, error) {
 	c, err := v.SteadySpec(v.dead)
 	if err != nil {
@@ -136,16 +138,14 @@ func (v *recovery) usableSpec() (*spec.Cluster, error) {
 		return c, nil
 	}
 	if len(v.record.Resumed) == 0 {
-		for _, h := range v.Survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane && h.Joined && h.APIServer != nil }) {
-			v.record.Resumed = append(v.record.Resumed, h.Name)
-		}
+		v.record.Resumed = append(v.record.Resumed, run.HostNames(v.Survey.Reachable(canResume))...)
 	}
 	if len(v.record.Resumed) == 0 {
 		return nil, faults
 	}
 	for _, h := range spec.Core(c) {
 		needs := spec.ForHosts
-		if v.spares(v.Survey.Host(h.Name)) {
+		if v.leavesAlone(v.Survey.Host(h.Name)) {
 			needs = spec.ForEtcd
 		} else if !h.IsNode() {
 			needs = spec.ForEtcdHost
@@ -159,9 +159,7 @@ func (v *recovery) usableSpec() (*spec.Cluster, error) {
 
 // resumesForFaults reports whether the control planes start from their own files only because of the inventory's faults.
 func (v *recovery) resumesForFaults() bool {
-	return len(v.record.Resumed) > 0 && len(v.Survey.Reachable(func(h *survey.Host) bool {
-		return h.ControlPlane && (h.Inherited("kubelet") || controlplane.RunsInheritedPods(h))
-	})) == 0
+	return len(v.record.Resumed) > 0 && len(v.Survey.Reachable(isInheritedPlane)) == 0
 }
 
 func (v *recovery) whyResumed() string {

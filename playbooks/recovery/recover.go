@@ -23,7 +23,7 @@ import (
 // Recover restarts an etcd that has lost its quorum from the newest data on its hosts. dead are hosts that the
 // operator has made sure are off. from, if set, names data that was set aside, which then replaces the cluster's.
 func Recover(ctx context.Context, s *run.Session, dead []string, from string) (*engine.Recap, error) {
-	return revive(ctx, s, "etcd recover", recovery{dead: dead, aside: from}, func(ctx context.Context, v *recovery) error {
+	return runRecovery(ctx, s, "etcd recover", recovery{dead: dead, aside: from}, func(ctx context.Context, v *recovery) error {
 		c, err := v.firstSpec(release.Version{})
 		if err != nil {
 			return err
@@ -87,8 +87,8 @@ func (v *recovery) describeRecovery(c *spec.Cluster, survivors []*etcd.Survivor)
 	return what
 }
 
-// requireNoQuorum also waits out an election, where enough members answer to hold one.
-// After an unfinished attempt it asks nothing: a recovery is then the way on.
+// requireNoQuorum fails if etcd has a quorum. It waits out an election, where enough members answer to hold one.
+// After an unfinished attempt it checks nothing: a recovery is then the way on.
 func (v *recovery) requireNoQuorum(ctx context.Context, patience time.Duration) error {
 	if v.record.GoesBack() || v.earlier != nil && !v.Survey.Revived(v.earlier) {
 		return nil
@@ -164,6 +164,7 @@ func (v *recovery) survivors(ctx context.Context, c *spec.Cluster, rebuild etcd.
 	return all, err
 }
 
+// isLastResort reports whether the data is from a backup, or from before a restore or recovery.
 func (v *recovery) isLastResort(s *etcd.Survivor) bool {
 	id := v.Survey.Host(s.Host.Name).Etcd.Clusters[s.Dir]
 	return id != "" && slices.Contains(v.record.LastResort, id)

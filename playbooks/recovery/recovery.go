@@ -21,7 +21,7 @@ import (
 	"github.com/spray/spray/roles/etcd"
 )
 
-// recovery is what a restore and a recovery share: prepare, halt, replace the data, start, converge.
+// recovery is one attempt at a restore or a recovery. Both have the same stages: prepare, halt, replace the data, start, converge.
 //
 // Until the new data serves, a run that follows a killed one begins anew, which is safe because data is
 // only ever set aside. From then on the cluster may have taken writes, so it only starts and converges.
@@ -38,15 +38,15 @@ type recovery struct {
 	record  survey.Recovery
 }
 
-// revive calls replace unless the new data serves already, and then brings up the cluster.
-func revive(ctx context.Context, s *run.Session, command string, request recovery, replace func(context.Context, *recovery) error) (*engine.Recap, error) {
+// runRecovery calls replace unless the new data serves already, and then brings up the cluster.
+func runRecovery(ctx context.Context, s *run.Session, command string, request recovery, replace func(context.Context, *recovery) error) (*engine.Recap, error) {
 	if s.Limit != nil {
 		for _, m := range s.Machines(spec.Machine.IsCore) {
 			s.Limit = append(s.Limit, m.Name)
 		}
 	}
 	// A link that breaks while the records are deleted must not make for a second restore.
-	whole := false
+	converged := false
 	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
 		v := new(request)
 		v.Run = r
@@ -56,12 +56,12 @@ func revive(ctx context.Context, s *run.Session, command string, request recover
 		if err := v.begin(ctx); err != nil {
 			return err
 		}
-		if whole {
+		if converged {
 			return v.finish(ctx)
 		}
 		next := replace
-		if v.carriesOn() {
-			next = carryOn
+		if v.canContinue() {
+			next = continueEarlier
 		} else if err := v.requireNoQuorum(ctx, 15*time.Second); err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ func revive(ctx context.Context, s *run.Session, command string, request recover
 		if err := v.converge(ctx); err != nil {
 			return err
 		}
-		whole = true
+		converged = true
 		return v.finish(ctx)
 	})
 }
@@ -114,7 +114,7 @@ func (v *recovery) begin(ctx context.Context) error {
 			v.Warn(h.Name + " has not been taken over, and keeps its settings")
 		}
 	}
-	if err := v.settleEtcdVersions(ctx); err != nil {
+	if err := v.alignEtcdVersions(ctx); err != nil {
 		return err
 	}
 
@@ -177,8 +177,8 @@ func (v *recovery) completeKeys() error {
 		"If they are lost, install a new cluster, and restore onto that with --skip-gate %s", missing, gateOrigin)
 }
 
-// carriesOn reports whether an earlier attempt at the same thing has data that serves.
-func (v *recovery) carriesOn() bool {
+// canContinue reports whether an earlier attempt at the same thing has data that serves.
+func (v *recovery) canContinue() bool {
 	e := v.earlier
 	if e == nil || e.Placed.IsZero() || v.record.Snapshot != e.Snapshot || v.record.From != e.From {
 		return false
@@ -188,8 +188,8 @@ func (v *recovery) carriesOn() bool {
 	})
 }
 
-// carryOn brings in the hosts that the earlier attempt has missed, since they were dead or have been wiped.
-func carryOn(ctx context.Context, v *recovery) error {
+// continueEarlier brings in the hosts that the earlier attempt has missed, since they were dead or have been wiped.
+func continueEarlier(ctx context.Context, v *recovery) error {
 	resumed := v.record.Resumed
 	v.record = *v.earlier
 	v.record.Dead, v.record.Resumed = v.dead, resumed
@@ -200,7 +200,7 @@ func carryOn(ctx context.Context, v *recovery) error {
 	if err := v.Confirm(false, fmt.Sprintf("etcd has run on its new data since %s, and keeps it. This finishes that run.", v.record.Placed.UTC().Format("2006-01-02 15:04:05 UTC"))); err != nil {
 		return err
 	}
-	keys, err := controlplane.CurrentEncryption(ctx, v.Run.State, func(h *survey.Host) bool { return h.Takes(&v.record) })
+	keys, err := controlplane.CurrentEncryption(ctx, v.State, func(h *survey.Host) bool { return h.Takes(&v.record) })
 	if err != nil {
 		return err
 	}
@@ -211,14 +211,14 @@ func carryOn(ctx context.Context, v *recovery) error {
 		}
 		var steps []engine.Step
 		if m := v.Live.Etcd.Member(h.Name, ""); m == nil || !m.Healthy() {
-			steps = slices.Concat(controlplane.Stopping(h.Machine, v.resumes(h.Name)), v.clearing(h), controlplane.PlaceEncryption(h.Machine, keys))
+			steps = slices.Concat(controlplane.Stopping(h.Machine, v.resumes(h.Name)), v.clearSteps(h), controlplane.PlaceEncryption(h.Machine, keys))
 		}
-		nodes = append(nodes, engine.Node{Name: nodeClear, Host: h.Name, Steps: append(steps, v.recording())})
+		nodes = append(nodes, engine.Node{Name: nodeClear, Host: h.Name, Steps: append(steps, v.storeRecord())})
 	}
 	return v.Execute(ctx, nodes, v.Options())
 }
 
-// firstSpec settles the versions of a new attempt. Hosts keep theirs; blank ones get the
+// firstSpec chooses the versions of a new attempt, and returns its spec. Hosts keep their versions; blank ones get the
 // inventory's, or else the newer of the data's and the kubelets'.
 func (v *recovery) firstSpec(data release.Version) (*spec.Cluster, error) {
 	for _, has := range v.Versions {
@@ -241,7 +241,7 @@ func (v *recovery) firstSpec(data release.Version) (*spec.Cluster, error) {
 	return v.spec()
 }
 
-// spec has all control planes and members at the record's versions, and is without the dead
+// spec returns a spec with all control planes and members at the record's versions, and without the dead
 // hosts: should those come back, no API server and no node knows of them.
 func (v *recovery) spec() (*spec.Cluster, error) {
 	v.Live.Settings = v.Survey.Recall(v.record.Settings)

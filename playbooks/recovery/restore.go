@@ -16,7 +16,6 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
-	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 )
@@ -38,7 +37,7 @@ func Restore(ctx context.Context, s *run.Session, file string, dead []string) (*
 		return &engine.Recap{DryRun: s.DryRun}, spec.Usage(fmt.Errorf("%s does not end with a hash: it is cut short, or a copy of a member's own database, "+
 			"in which damage can go unseen (to go on regardless: --skip-gate %s)", file, gateHash))
 	}
-	return revive(ctx, s, "etcd restore", recovery{dead: dead, from: from, encryption: from.Encryption}, func(ctx context.Context, v *recovery) error {
+	return runRecovery(ctx, s, "etcd restore", recovery{dead: dead, from: from, encryption: from.Encryption}, func(ctx context.Context, v *recovery) error {
 		c, err := v.restoreSpec(ctx, file)
 		if err != nil {
 			return err
@@ -47,7 +46,7 @@ func Restore(ctx context.Context, s *run.Session, file string, dead []string) (*
 		if err != nil {
 			return err
 		}
-		what := []string{playbooks.DescribeBackup(file, from) + ".", "Restoring it undoes every change to the cluster since then."}
+		what := []string{run.DescribeBackup(file, from) + ".", "Restoring it undoes every change to the cluster since then."}
 		if err := v.prepare(ctx, c, what...); err != nil {
 			return err
 		}
@@ -117,10 +116,11 @@ func (v *recovery) checkOrigin() error {
 	return fmt.Errorf("it is of a cluster with another CA, whose service account tokens will not work here (to go on regardless: --skip-gate %s)", gateOrigin)
 }
 
+// checkEncryption refuses a snapshot whose objects are encrypted with a key that neither the backup nor a control plane has.
 func (v *recovery) checkEncryption(ctx context.Context) (err error) {
 	configuration := v.from.Encryption
 	if configuration == nil {
-		configuration, err = controlplane.EncryptionFor(ctx, v.Run.State, v.from.Snapshot)
+		configuration, err = controlplane.EncryptionFor(ctx, v.State, v.from.Snapshot)
 	}
 	if lacking := v.from.Undecryptable(configuration); err == nil && len(lacking) > 0 && !v.Skips(gateEncryption) {
 		return fmt.Errorf("its objects are encrypted with %s, which neither it nor a control plane has; put that cluster's %s in a control plane's certificate directory "+

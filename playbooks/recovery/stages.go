@@ -27,19 +27,20 @@ import (
 
 // The nodes of a restore and of a recovery, in their order.
 const (
-	nodeTools   = "revival/tools"
-	nodeRecord  = "revival/record"
-	nodeStop    = "revival/stop"
-	nodeSalvage = "revival/salvage"
-	nodeBuild   = "revival/build"
-	nodeClear   = "revival/set-aside"
-	nodePlace   = "revival/place"
-	nodePlaced  = "revival/placed"
-	nodeDead    = "revival/dead"
-	nodeDone    = "revival/done"
+	nodeTools     = "revival/tools"
+	nodeRecord    = "revival/record"
+	nodeStop      = "revival/stop"
+	nodeSalvage   = "revival/salvage"
+	nodeBuild     = "revival/build"
+	nodeClear     = "revival/set-aside"
+	nodePlace     = "revival/place"
+	nodePlaced    = "revival/placed"
+	nodeDead      = "revival/dead"
+	nodeReconnect = "revival/reconnect"
+	nodeDone      = "revival/done"
 )
 
-// installGraph returns that of `spray cluster`. On the nodes that the recovery spares, it changes only etcd.
+// installGraph returns the graph of `spray cluster`. On the nodes that the recovery leaves alone, it changes only etcd.
 func (v *recovery) installGraph(c *spec.Cluster, r graph.Recovery) (*graph.Builder, error) {
 	g, err := v.SteadyGraph(c, v.dead)
 	if err != nil {
@@ -47,7 +48,7 @@ func (v *recovery) installGraph(c *spec.Cluster, r graph.Recovery) (*graph.Build
 	}
 	g.Recovery, g.Intents = r, map[string]graph.Intent{"": graph.Converge}
 	for _, h := range v.Survey.Hosts() {
-		g.Intents[h.Name] = vars.If(v.spares(h), graph.Resume, graph.Converge)
+		g.Intents[h.Name] = vars.If(v.leavesAlone(h), graph.Resume, graph.Converge)
 	}
 	g.Install(playbooks.Install...)
 	return g, nil
@@ -58,7 +59,7 @@ func (v *recovery) executePart(ctx context.Context, g *graph.Builder, names ...g
 	return v.ExecutePart(ctx, g.Build(), v.Options(), func(name graph.Milestone, has *survey.Host) bool { return slices.Contains(names, name) && has.IsCore() })
 }
 
-// reconnecting returns what has each node wait for its kubelet's own word.
+// reconnecting returns the settings that make each node wait for a fresh report from its kubelet.
 func (v *recovery) reconnecting(c *spec.Cluster) graph.Recovery {
 	r := graph.Recovery{Reconnect: true, Since: v.record.Placed}
 	for _, h := range spec.Surveyed(c.Nodes()) {
@@ -93,23 +94,24 @@ func (v *recovery) prepare(ctx context.Context, c *spec.Cluster, what ...string)
 		has := v.Survey.Host(h.Name)
 		return h.IsCore() && !has.Managed && !has.Foreign()
 	}
-	if err := cmp.Or(preflight.CheckFixed(ctx, v.Run.State, c, func(h *spec.Host) bool { return h.IsCore() }), playbooks.Preflight(ctx, v.Run, c, blank)); err != nil {
+	// Preflight runs, and reports its failures, even if CheckFixed fails.
+	if err := cmp.Or(preflight.CheckFixed(ctx, v.State, c, func(h *spec.Host) bool { return h.IsCore() }), playbooks.Preflight(ctx, v.Run, c, blank)); err != nil {
 		return err
 	}
 	if err := v.Confirm(false, what...); err != nil {
 		return err
 	}
-	b, err := v.installGraph(c, graph.Recovery{})
+	g, err := v.installGraph(c, graph.Recovery{})
 	if err != nil {
 		return err
 	}
 	for _, h := range c.EtcdHosts() {
-		b.Add(h, nodeTools, etcd.For(b).Keep(h), etcd.Download(h).Install(), etcd.ClearScratch(h.Machine)).Serves(graph.Resume).After(graph.EtcdDownloaded)
+		g.Add(h, nodeTools, etcd.For(g).Keep(h), etcd.Download(h).Install(), etcd.ClearScratch(h.Machine)).Serves(graph.Resume).After(graph.EtcdDownloaded)
 	}
-	return v.executePart(ctx, b, nodeTools, graph.KubeletDownloaded, graph.ToolsReady, graph.ImagesReady, graph.ManagerImagesReady)
+	return v.executePart(ctx, g, nodeTools, graph.KubeletDownloaded, graph.ToolsReady, graph.ImagesReady, graph.ManagerImagesReady)
 }
 
-// checkInventory is checkChanges, but for what a recovery replaces: the members, and the Nodes of earlier machines.
+// checkInventory is preflight.CheckChanges, except for what a recovery replaces: the members, and the Nodes of earlier machines.
 func (v *recovery) checkInventory(c *spec.Cluster) error {
 	live := *v.Live
 	defer func() { *v.Live = live }()
@@ -119,7 +121,7 @@ func (v *recovery) checkInventory(c *spec.Cluster) error {
 			delete(v.Live.Nodes, h.NodeName)
 		}
 	}
-	return preflight.CheckChanges(v.Run.State, c)
+	return preflight.CheckChanges(v.State, c)
 }
 
 // buildData runs the step that makes the new data on the seed, and adds what it has built to the record.
@@ -133,10 +135,11 @@ func (v *recovery) buildData(ctx context.Context, seed *spec.Host, step engine.S
 	return nil
 }
 
-func (v *recovery) recording() engine.Step { return etcd.Storing(layout.RecoveryFile, v.record) }
+// storeRecord returns the step that writes the attempt's record to a host.
+func (v *recovery) storeRecord() engine.Step { return etcd.Storing(layout.RecoveryFile, v.record) }
 
-// noting returns the step that tells a host for good which etcd cluster is the cluster's from now on.
-func (v *recovery) noting() engine.Step {
+// storeReplacement returns the step that records on a host, for good, which etcd cluster is the cluster's from now on.
+func (v *recovery) storeReplacement() engine.Step {
 	if v.record.Cluster == "" {
 		return steps.Group{}
 	}
@@ -147,23 +150,23 @@ func (v *recovery) noting() engine.Step {
 
 // halt stores the record everywhere, and only then stops every host. Minutes may have passed since the gates, so it repeats them.
 func (v *recovery) halt(ctx context.Context, c *spec.Cluster) error {
-	if err := cmp.Or(v.requireNoQuorum(ctx, time.Millisecond), v.requireDead(ctx)); err != nil {
+	if err := v.requireNoQuorum(ctx, time.Millisecond); err != nil {
 		return err
 	}
-	return v.Execute(ctx, v.haltGraph(c), v.Options())
-}
-
-func (v *recovery) haltGraph(c *spec.Cluster) (nodes []engine.Node) {
+	if err := v.requireDead(ctx); err != nil {
+		return err
+	}
+	var nodes []engine.Node
 	for _, h := range spec.Core(c) {
 		nodes = append(nodes,
-			engine.Node{Name: nodeRecord, Host: h.Name, Steps: graph.Do(v.recording())},
+			engine.Node{Name: nodeRecord, Host: h.Name, Steps: graph.Do(v.storeRecord())},
 			engine.Node{Name: nodeStop, Host: h.Name, Steps: controlplane.Stopping(h.Machine, v.resumes(h.Name)), Needs: []engine.Need{engine.AfterAll(nodeRecord)}})
 	}
-	return nodes
+	return v.Execute(ctx, nodes, v.Options())
 }
 
-// clearing readies a stopped host for the new data.
-func (v *recovery) clearing(h *spec.Host) (all []engine.Step) {
+// clearSteps returns the steps that prepare a stopped host for the new data.
+func (v *recovery) clearSteps(h *spec.Host) (all []engine.Step) {
 	if h.ControlPlane { // again, for a container that was just being started
 		all = append(controlplane.Halt(h.Machine), controlplane.KeepEncryption(h.Machine, v.record.ID))
 	}
@@ -176,18 +179,14 @@ func (v *recovery) clearing(h *spec.Host) (all []engine.Step) {
 // replace sets all old data aside, and only then gives the seed the new.
 func (v *recovery) replace(ctx context.Context, c *spec.Cluster, rebuild etcd.Rebuild, seed *spec.Host) error {
 	v.record.Seed, v.record.Placed = seed.Name, time.Now()
-	return v.Execute(ctx, v.replaceGraph(c, rebuild, seed), v.Options())
-}
-
-func (v *recovery) replaceGraph(c *spec.Cluster, rebuild etcd.Rebuild, seed *spec.Host) []engine.Node {
 	nodes := []engine.Node{{Name: nodePlace, Host: seed.Name, Steps: graph.Do(rebuild.Place(seed)), Needs: []engine.Need{engine.AfterAll(nodeClear)}}}
 	for _, h := range spec.Core(c) {
-		placed := append(controlplane.PlaceEncryption(h.Machine, v.encryption), v.recording(), v.noting(), etcd.ClearScratch(h.Machine))
+		placed := append(controlplane.PlaceEncryption(h.Machine, v.encryption), v.storeRecord(), v.storeReplacement(), etcd.ClearScratch(h.Machine))
 		nodes = append(nodes,
-			engine.Node{Name: nodeClear, Host: h.Name, Steps: v.clearing(h)},
+			engine.Node{Name: nodeClear, Host: h.Name, Steps: v.clearSteps(h)},
 			engine.Node{Name: nodePlaced, Host: h.Name, Steps: placed, Needs: []engine.Need{engine.AfterAll(nodePlace)}})
 	}
-	return nodes
+	return v.Execute(ctx, nodes, v.Options())
 }
 
 // lookAgain surveys the control planes and etcd hosts after a stage, in which none may have been lost.
@@ -199,7 +198,10 @@ func (v *recovery) lookAgain(ctx context.Context) error {
 			return run.ErrStopped
 		}
 	}
-	if err := cmp.Or(v.Identify(), v.completeKeys()); err != nil {
+	if err := v.Identify(); err != nil {
+		return err
+	}
+	if err := v.completeKeys(); err != nil {
 		return err
 	}
 	v.Live = v.Survey.Look(ctx)
@@ -216,55 +218,54 @@ func (v *recovery) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b, err := v.installGraph(c, graph.Recovery{Seed: v.record.Seed})
+	g, err := v.installGraph(c, graph.Recovery{Seed: v.record.Seed})
 	if err != nil {
 		return err
 	}
-	return v.executePart(ctx, b, graph.EtcdUp, graph.APIServerUp, graph.ControllerManagerUp, graph.SchedulerUp)
+	return v.executePart(ctx, g, graph.EtcdUp, graph.APIServerUp, graph.ControllerManagerUp, graph.SchedulerUp)
 }
 
-// converge is `spray cluster`, now that the API can tell what the cluster has.
+// converge runs the graph of `spray cluster`, now that the API can tell what the cluster has.
 func (v *recovery) converge(ctx context.Context) error {
-	const patience = time.Minute
-	if err := engine.Await(ctx, "the API", patience, func(ctx context.Context) error {
+	if err := engine.Await(ctx, "the API", time.Minute, func(ctx context.Context) error {
 		return cmp.Or(engine.Permanent(v.lookAgain(ctx)), v.Live.APIErr)
 	}); err != nil {
 		return err
 	}
 	v.Info("etcd and the API are back.")
 	c, err := v.usableSpec()
-	if err == nil {
-		v.warnOfFaults(c)
-		err = v.moveOffDead(ctx, c)
+	if err != nil {
+		return err
 	}
-	if err == nil && len(v.record.Resumed) > 0 {
-		b, err := v.NewGraph(c)
+	v.warnOfFaults(c)
+	if err := v.moveOffDead(ctx, c); err != nil {
+		return err
+	}
+	if len(v.record.Resumed) > 0 {
+		g, err := v.NewGraph(c)
 		if err != nil {
 			return err
 		}
-		return v.reconnectInherited(ctx, b)
+		return v.reconnectInherited(ctx, g)
 	}
-	if err == nil {
-		err = v.checkInventory(c)
+	if err := v.checkInventory(c); err != nil {
+		return err
 	}
-	if err == nil {
-		err = playbooks.Preflight(ctx, v.Run, c, func(h *spec.Host) bool { return !h.IsCore() })
+	if err := playbooks.Preflight(ctx, v.Run, c, func(h *spec.Host) bool { return !h.IsCore() }); err != nil {
+		return err
 	}
+	g, err := v.installGraph(c, v.reconnecting(c))
 	if err != nil {
 		return err
 	}
-	b, err := v.installGraph(c, v.reconnecting(c))
-	if err != nil {
-		return err
-	}
-	if err := v.Execute(ctx, b.Build(), v.Narrowed()); err != nil || v.Recap.Err() != nil {
+	if err := v.Execute(ctx, g.Build(), v.Narrowed()); err != nil || v.Recap.Err() != nil {
 		return cmp.Or(err, run.ErrStopped)
 	}
-	return v.reconnectInherited(ctx, b)
+	return v.reconnectInherited(ctx, g)
 }
 
-// kubeletMustRestart reports that, and warns of a worker that the data does not know. A kubelet registers
-// only when it starts; and without a bump, its caches may be ahead of the data.
+// kubeletMustRestart reports whether a host's kubelet must restart, and warns of a worker that the data does not know.
+// A kubelet registers only when it starts; and without a bump, its caches may be ahead of the data.
 func (v *recovery) kubeletMustRestart(h *survey.Host) bool {
 	unknown := v.Live.Nodes[h.NodeName] == nil
 	if h.Joined && unknown && !h.ControlPlane {
@@ -311,7 +312,7 @@ func (v *recovery) encryptionOf(ctx context.Context, s *etcd.Survivor) ([]byte, 
 	case len(v.record.Earlier) > 0: // one of them may have been a restore
 		return v.encryptionAt(ctx, v.record.Earlier[0], s.Host.Name)
 	case len(v.Survey.Superseded()) > 0:
-		return controlplane.CurrentEncryption(ctx, v.Run.State, func(*survey.Host) bool { return true })
+		return controlplane.CurrentEncryption(ctx, v.State, func(*survey.Host) bool { return true })
 	}
 	return nil, nil
 }

@@ -2,58 +2,85 @@ package upgrade
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kubeletconfig"
-	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
+	"github.com/spray/spray/internal/upgradeplan"
 	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/kubelet"
 )
 
-// Plan is an upgrade as it is shown.
-type Plan struct {
-	From     release.Version `json:"from"`
-	To       release.Version `json:"to"`
-	Hops     []PlannedHop    `json:"hops"`
-	Warnings []string        `json:"warnings"`
-	// Unknown is what a plan cannot tell without the hosts.
-	Unknown []string `json:"unknown,omitempty"`
+// PlanOffline plans from a version, without contacting a host. With no source, the settings are the defaults.
+func PlanOffline(source *spec.Source, from release.Version, request release.Request) (*upgradeplan.Plan, error) {
+	var pins release.Pins
+	if source != nil {
+		pins = release.Pins(source.Pins())
+	}
+	state, err := release.Uniform(from, pins)
+	if err != nil {
+		return nil, spec.Usage(err)
+	}
+	var start *spec.Cluster
+	if source != nil {
+		start = source.AssumedHosts(from)
+		state.Hosts = assumedHosts(start, state.Hosts[0])
+	}
+	plan, err := release.Upgrade(state, release.Request{To: request.To, Via: request.Via, Pins: pins})
+	if err != nil {
+		return nil, spec.Usage(err)
+	}
+	clusters := make([]*spec.Cluster, len(plan.Hops))
+	for i, h := range plan.Hops {
+		if source == nil {
+			break
+		}
+		if clusters[i], err = source.Assume(h.Components); err != nil {
+			return nil, spec.Usage(fmt.Errorf("at %s: %w", h.To, err))
+		}
+	}
+	shown, err := describePlan(plan, pins, clusters)
+	if err != nil || len(plan.Hops) == 0 {
+		return shown, err
+	}
+	shown.Unknown = upgradeplan.UnknownOffline(source != nil)
+	if source != nil {
+		shown.Assume(source, start, clusters)
+	}
+	return shown, nil
 }
 
-// PlannedHop is one hop of an UpgradePlan.
-type PlannedHop struct {
-	release.Hop
-	// KubeletEnv is how the flags in kubelet.env change.
-	KubeletEnv FlagChanges `json:"kubeletEnv"`
-	// Ends is what works before the hop and not after it.
-	Ends []release.Ending `json:"ends"`
-	// Network is the plugin after the hop.
-	Network string `json:"network,omitempty"`
-	// Runtimes are the nodes' container runtimes, and Addons what else the hop applies.
-	Runtimes []string `json:"runtimes"`
-	Addons   []string `json:"addons,omitempty"`
-	// TakesOver describes the files of another installer that the hop replaces.
-	TakesOver []string `json:"takesOver,omitempty"`
+// assumedHosts gives each of the inventory's hosts the versions of a host that has every role.
+func assumedHosts(c *spec.Cluster, all release.Host) (hosts []release.Host) {
+	for _, h := range c.Hosts {
+		has := release.Host{Name: h.Name}
+		if h.ControlPlane {
+			has.APIServer = all.APIServer
+		}
+		if h.EtcdMember {
+			has.Etcd = all.Etcd
+		}
+		if h.IsNode() {
+			has.Kubelet = all.Kubelet
+		}
+		if h.IsNode() && !h.Runtime.Foreign() {
+			has.Containerd = all.Containerd
+		}
+		hosts = append(hosts, has)
+	}
+	return hosts
 }
 
-// FlagChanges lists flags with their values. One whose value changes is in both.
-type FlagChanges struct {
-	Added   []string `json:"added"`
-	Removed []string `json:"removed"`
-}
-
-// describePlan shows a plan with the cluster after each hop. Where those are nil, the settings are the defaults.
-func describePlan(plan release.Plan, pins release.Pins, clusters []*spec.Cluster) (*Plan, error) {
-	shown := &Plan{From: plan.From, To: plan.To, Hops: []PlannedHop{}, Warnings: append([]string{}, plan.Warnings...)}
+// describePlan returns a plan as it is shown. clusters has the cluster after each hop; where those are nil, the settings are the defaults.
+func describePlan(plan release.Plan, pins release.Pins, clusters []*spec.Cluster) (*upgradeplan.Plan, error) {
+	shown := &upgradeplan.Plan{From: plan.From, To: plan.To, Hops: []upgradeplan.Hop{}, Warnings: append([]string{}, plan.Warnings...)}
 	for i, h := range plan.Hops {
 		from, err := release.For(h.From)
 		if err != nil {
@@ -64,11 +91,11 @@ func describePlan(plan release.Plan, pins release.Pins, clusters []*spec.Cluster
 		if err != nil {
 			return nil, err
 		}
-		hop := PlannedHop{Hop: h, Ends: []release.Ending{}}
+		hop := upgradeplan.Hop{Hop: h, Ends: []release.Ending{}}
 		if !h.From.SameLine(h.To) {
 			hop.Ends = append(hop.Ends, to.Ends()...)
 		}
-		hop.describe(from, to, clusters[i])
+		describeHop(&hop, from, to, clusters[i])
 		shown.Hops = append(shown.Hops, hop)
 	}
 	if target, err := release.For(plan.To); err == nil && target.EndOfLifeWarning(time.Now()) != "" {
@@ -80,8 +107,8 @@ func describePlan(plan release.Plan, pins release.Pins, clusters []*spec.Cluster
 	return shown, nil
 }
 
-// describe fills in what depends on the cluster's settings. c may be nil.
-func (h *PlannedHop) describe(from, to release.Release, c *spec.Cluster) {
+// describeHop fills in what depends on the cluster's settings. c may be nil.
+func describeHop(h *upgradeplan.Hop, from, to release.Release, c *spec.Cluster) {
 	runtimes, pauseRepo := []spec.Runtime{{Name: spec.ContainerdRuntime, Endpoint: spec.ContainerdEndpoint}}, release.DefaultKubeRepo+"/pause"
 	h.Addons = []string{"CoreDNS " + to.CoreDNS.Bare(), "kube-proxy " + h.To.Bare(), "nginx " + to.Nginx}
 	h.Network = "flannel " + to.Flannel.Bare()
@@ -92,7 +119,7 @@ func (h *PlannedHop) describe(from, to release.Release, c *spec.Cluster) {
 				runtimes = append(runtimes, runtime)
 			}
 		}
-		h.Addons, h.Network = describeAddons(c), describeNetwork(c.Network)
+		h.Addons, h.Network = describeAddons(c), upgradeplan.DescribeNetwork(c.Network)
 	}
 	var before, after []string
 	for _, runtime := range runtimes {
@@ -101,7 +128,7 @@ func (h *PlannedHop) describe(from, to release.Release, c *spec.Cluster) {
 		after = append(after, kubeletconfig.Without(kubelet.VersionedFlags(to, runtime, pauseRepo), after)...)
 	}
 	h.Runtimes = slices.Compact(slices.Sorted(slices.Values(h.Runtimes)))
-	h.KubeletEnv = FlagChanges{kubeletconfig.Without(after, before), kubeletconfig.Without(before, after)}
+	h.KubeletEnv = upgradeplan.FlagChanges{Added: kubeletconfig.Without(after, before), Removed: kubeletconfig.Without(before, after)}
 }
 
 // surveyedOrAll returns the hosts whose settings are complete. Without a survey, all are as complete as they can be.
@@ -133,135 +160,6 @@ func describeAddons(c *spec.Cluster) (list []string) {
 	return list
 }
 
-// describeTakeover adds to each hop the files that it takes over from another installer.
-// inherited says whether a host runs a service from such files.
-func (p *Plan) describeTakeover(c *spec.Cluster, etcdInDocker bool, inherited func(host, service string) bool) {
-	var taken []string
-	for i := range p.Hops {
-		h := &p.Hops[i]
-		add := func(format string, hosts []string) {
-			if len(hosts) > 0 {
-				h.TakesOver = append(h.TakesOver, fmt.Sprintf(format, prose.Some(hosts, 4)))
-			}
-		}
-		var members, planes, nodes []string
-		for _, host := range c.Hosts {
-			if i == 0 && host.EtcdMember && inherited(host.Name, "etcd") {
-				members = append(members, host.Name)
-			}
-			if i == 0 && host.ControlPlane && inherited(host.Name, release.APIServer) {
-				planes = append(planes, host.Name)
-			}
-		}
-		if etcdInDocker {
-			add("etcd moves out of Docker, to a systemd service, on %s", members)
-		} else {
-			add("etcd's settings are rewritten on %s", members)
-		}
-		add("the control plane's manifests are rewritten on %s", planes)
-		for _, n := range h.Nodes {
-			if n.Moves() && inherited(n.Name, "kubelet") && !slices.Contains(taken, n.Name) {
-				nodes, taken = append(nodes, n.Name), append(taken, n.Name)
-			}
-		}
-		add(kubelet.EnvName+" and the kubelet's configuration are rewritten on %s", nodes)
-	}
-}
-
-// Write prints the plan for people.
-func (p *Plan) Write(w io.Writer) error {
-	var lines []string
-	if len(p.Hops) == 0 {
-		lines = append(lines, fmt.Sprintf("The cluster is at %s already.", p.To))
-	}
-	for i, h := range p.Hops {
-		lines = append(lines, fmt.Sprintf("Hop %d of %d: %s -> %s", i+1, len(p.Hops), h.From, h.To))
-		lines = append(lines, h.lines()...)
-	}
-	if len(p.Unknown) > 0 {
-		lines = append(lines, "Without the hosts, this plan cannot know:")
-	}
-	for _, unknown := range p.Unknown {
-		lines = append(lines, "  - "+unknown)
-	}
-	for _, warning := range p.Warnings {
-		lines = append(lines, "warning: "+warning)
-	}
-	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
-	return err
-}
-
-func (h PlannedHop) lines() []string {
-	var lines []string
-	line := func(label string, items []string, separator string) {
-		const shown = 8
-		if len(items) > shown {
-			items = append(items[:shown:shown], fmt.Sprintf("%d more", len(items)-shown))
-		}
-		if len(items) > 0 {
-			lines = append(lines, fmt.Sprintf("  %-12s %s", label, strings.Join(items, separator)))
-		}
-	}
-	var etcd, drained, waiting, env []string
-	for _, v := range h.EtcdSteps {
-		etcd = append(etcd, v.Bare())
-	}
-	for _, n := range h.Nodes {
-		if n.Moves() {
-			drained = append(drained, n.Name)
-		} else {
-			waiting = append(waiting, n.Name)
-		}
-	}
-	for _, flag := range h.KubeletEnv.Removed {
-		env = append(env, "- "+flag)
-	}
-	for _, flag := range h.KubeletEnv.Added {
-		env = append(env, "+ "+flag)
-	}
-	const indent = "\n               "
-	line("components", h.programs(), ", ")
-	for _, runtime := range h.Runtimes {
-		line("runtime", []string{h.describeRuntime(runtime)}, "")
-	}
-	line("network", []string{h.Network}, "")
-	for addons := range slices.Chunk(h.Addons, 4) {
-		line("add-ons", addons, ", ")
-	}
-	line("takes over", h.TakesOver, indent)
-	line("etcd takes", etcd, ", then ")
-	line("drained", drained, ", ")
-	line("not drained", waiting, ", ")
-	line(kubelet.EnvName, env, indent)
-	for _, ending := range h.Ends {
-		line("ends", []string{ending.Message}, "")
-	}
-	return lines
-}
-
-func (h PlannedHop) programs() []string {
-	return []string{"etcd " + h.Components.Etcd.Bare(), "CNI plugins " + h.Components.CNI.Bare(), "pause " + h.Components.Pause}
-}
-
-func (h PlannedHop) describeRuntime(name string) string {
-	if c := h.Components; name == spec.ContainerdRuntime {
-		return fmt.Sprintf("containerd %s, runc %s, crictl %s", c.Containerd.Bare(), c.Runc.Bare(), c.Crictl.Bare())
-	}
-	return name + " is left as it is"
-}
-
-func describeNetwork(n spec.Network) string {
-	switch {
-	case !n.Managed:
-		return "the plugin is not spray's, and is left alone"
-	case n.Version.IsZero():
-		return n.Plugin
-	case n.Adopt:
-		return n.Plugin + " " + n.Version.Bare() + ", adopted"
-	}
-	return n.Plugin + " " + n.Version.Bare()
-}
-
 // showPlan prints the plan of a real cluster, and what else the operator should know of it.
 func showPlan(r *run.Run, plan release.Plan, hops []*graph.Hop) error {
 	var clusters []*spec.Cluster
@@ -272,7 +170,7 @@ func showPlan(r *run.Run, plan release.Plan, hops []*graph.Hop) error {
 	if err != nil {
 		return err
 	}
-	shown.describeTakeover(hops[0].Cluster, r.Source.EtcdInDocker(), func(name, service string) bool {
+	shown.DescribeTakeover(hops[0].Cluster, r.Source.EtcdInDocker(), func(name, service string) bool {
 		has := r.Survey.Host(name)
 		return has.Reachable() && r.Selects(name) && has.Inherited(service)
 	})
@@ -280,7 +178,7 @@ func showPlan(r *run.Run, plan release.Plan, hops []*graph.Hop) error {
 	err = shown.Write(&text)
 	ui.Announce(r.UI, struct {
 		Event string `json:"event"`
-		*Plan
+		*upgradeplan.Plan
 	}{"plan", shown}, text.String())
 	return err
 }

@@ -56,86 +56,6 @@ var upgraders = []graph.Upgrader{
 	traffic.Role{},
 }
 
-// hopGates returns the supplies' gates for all hops together.
-func hopGates(r *run.Run, hops []*graph.Hop) ([]engine.Node, error) {
-	first, last := hops[0], hops[len(hops)-1]
-	var nodes []engine.Node
-	r.Supplies.Remedy = fmt.Sprintf(" --from %s --to %s", first.From.Bare(), last.To.Bare())
-	for _, h := range hops {
-		if !slices.ContainsFunc(h.Cluster.Hosts, func(h *spec.Host) bool { return h.Downloads.Supply != nil }) {
-			continue
-		}
-		own, err := HopGraph(r, h)
-		if err != nil {
-			return nil, err
-		}
-		if nodes = append(nodes, own...); h != last && h.From != h.To {
-			r.Supplies.Remedy += " --via " + h.To.Bare()
-		}
-	}
-	var etcd, runtime release.Version
-	for _, v := range r.Versions {
-		etcd, runtime = release.Older(etcd, v.Etcd), release.Older(runtime, v.Containerd)
-	}
-	if !etcd.IsZero() {
-		r.Supplies.Remedy += " --from-etcd " + etcd.Bare()
-	}
-	if !runtime.IsZero() {
-		r.Supplies.Remedy += " --from-containerd " + runtime.Bare()
-	}
-	return r.SupplyGates(nodes), nil
-}
-
-// showUpgradeTakeover names what an upgrade changes besides versions. Its dry run ends with a list
-// of its own, to which this adds the static pods: only the next kubeadm could render those.
-func showUpgradeTakeover(ctx context.Context, r *run.Run) error {
-	changes, err := playbooks.TakeoverChanges(ctx, r)
-	if !r.DryRun {
-		r.UI.Outlook(changes)
-		return err
-	}
-	r.UI.Foresee(slices.DeleteFunc(changes, func(e engine.Event) bool {
-		return !slices.Contains([]graph.Milestone{graph.APIServerUp, graph.ControllerManagerUp, graph.SchedulerUp}, graph.Milestone(e.Step))
-	}))
-	return err
-}
-
-// checkHops runs every gate, for all hops, and reports all that fail at once. Nothing has changed by then.
-func checkHops(ctx context.Context, r *run.Run, hops []*graph.Hop) error {
-	gates, err := GateGraph(r, hops)
-	if err != nil {
-		return err
-	}
-	if err := r.Execute(ctx, gates, r.Options()); err != nil {
-		r.Info("The upgrade has not begun, and nothing was changed.")
-		return err
-	}
-	return nil
-}
-
-// pullAhead has one control plane pull the images of the later hops. Only a pull shows
-// that a registry, through the host's mirrors and logins, really gives an image. A supply's gate has asked already.
-func pullAhead(ctx context.Context, r *run.Run, hops []*graph.Hop) error {
-	var pull []string
-	host := r.Members(hops[0].Cluster.ControlPlanes())[0]
-	for _, h := range hops[1:] {
-		b, err := r.NewGraph(h.Cluster)
-		if err != nil {
-			return err
-		}
-		s := b.Supplies(h.Cluster.Host(host.Name))
-		pull = slices.Concat(pull, s.First, s.Managers, s.Daemons)
-		if dns.Of(h.Cluster).CoreDNS {
-			pull = append(pull, h.Cluster.Images.CoreDNS)
-		}
-	}
-	if len(pull) == 0 || r.Skips(graph.DownloadsGate) || !r.Selects(host.Name) || host.IsSentImages() {
-		return nil
-	}
-	slices.Sort(pull)
-	return r.Execute(ctx, []engine.Node{{Name: "upgrade/images", Host: host.Name, Steps: graph.Do(runtime.Pull(host, slices.Compact(pull)...))}}, r.Options())
-}
-
 // Run walks the cluster to a version, one minor at a time. Every hop is checked before the first begins.
 func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.Recap, error) {
 	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
@@ -153,10 +73,10 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		if err := r.CheckEtcdDirectories(); err != nil {
 			return err
 		}
-		if err := playbooks.MendEtcd(ctx, r); err != nil {
+		if err := playbooks.RepairEtcd(ctx, r); err != nil {
 			return err
 		}
-		if err := recoverInterrupted(ctx, r.State); err != nil {
+		if err := recoverInterrupted(ctx, r); err != nil {
 			return err
 		}
 		r.WaitForStartingServices(ctx, !r.Skips(graph.NodesGate))
@@ -173,6 +93,7 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		if err != nil {
 			return err
 		}
+		// The plan is shown even if the inventory is refused.
 		if err := cmp.Or(preflight.CheckChanges(r.State, hops[0].Cluster), showPlan(r, plan, hops)); err != nil {
 			return err
 		}
@@ -182,12 +103,13 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		if usedV2 {
 			r.Info("etcd's v2 API ends with this upgrade. Each member first restarts on its old version to clear v2 from its log.")
 		}
-		if takeover := playbooks.DescribeTakeover(r.State, r.Inherited(hops[0].Cluster)); len(plan.Hops) > 0 || len(takeover) > 0 {
-			if len(takeover) > 0 {
-				if err := showUpgradeTakeover(ctx, r); err != nil {
-					return err
-				}
+		takeover := playbooks.DescribeTakeover(r.State, r.Inherited(hops[0].Cluster))
+		if len(takeover) > 0 {
+			if err := showTakeover(ctx, r); err != nil {
+				return err
 			}
+		}
+		if len(plan.Hops) > 0 || len(takeover) > 0 {
 			if err := r.Confirm(false, append(takeover, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To))...); err != nil {
 				return err
 			}
@@ -200,7 +122,7 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 				return err
 			}
 		}
-		if r.Source.Pins().Kubernetes != plan.To || versionFromCommandLine(r.State) {
+		if _, commandLine := r.Source.KubeVersionOrigin(); r.Source.Pins().Kubernetes != plan.To || commandLine {
 			r.Info(fmt.Sprintf("The control plane runs %s. Write `kube_version: %s` in the inventory.", plan.To, plan.To.Bare()))
 		}
 		return nil
@@ -208,7 +130,7 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 }
 
 // recoverInterrupted refuses a host that has yet to take one of its roles, and lets an API server come back that an interrupted run was replacing.
-func recoverInterrupted(ctx context.Context, r *survey.State) error {
+func recoverInterrupted(ctx context.Context, r *run.Run) error {
 	for _, h := range r.Survey.Reachable(func(h *survey.Host) bool { return h.Joined || h.EtcdData }) {
 		if h.APIServer == nil && h.RanControlPlane() {
 			return certs.LostManifest(h)
@@ -226,16 +148,11 @@ func recoverInterrupted(ctx context.Context, r *survey.State) error {
 		}
 	}
 	// If it does not come, the gates say why.
-	_ = engine.Await(ctx, "the API", time.Minute, func(ctx context.Context) error { return r.LookAgain(ctx) })
+	_ = r.AwaitAPI(ctx)
 	return ctx.Err()
 }
 
-func versionFromCommandLine(r *survey.State) bool {
-	_, commandLine := r.Source.KubeVersionOrigin()
-	return commandLine
-}
-
-// StateOf is what really runs, for the planner. Nodes that were not surveyed count too: they bound the skew.
+// StateOf returns the running versions, for the planner. Nodes that were not surveyed count too: they bound the skew.
 func StateOf(r *survey.State) release.State {
 	state := release.State{KubeProxy: r.Live.KubeProxy, CoreDNS: r.Live.CoreDNS}
 	seen := map[string]bool{}
@@ -308,7 +225,7 @@ func SpecifyHops(r *run.Run, plan release.Plan, usedV2 bool) ([]*graph.Hop, erro
 	return hops, nil
 }
 
-// takeHop runs a hop's graph, and then looks for itself whether everything runs the new version.
+// takeHop runs a hop's graph, and then checks that everything runs the new version.
 func takeHop(ctx context.Context, r *run.Run, h *graph.Hop) error {
 	if h.From != h.To {
 		r.Info(fmt.Sprintf("Upgrading from %s to %s.", h.From, h.To))
@@ -324,12 +241,12 @@ func takeHop(ctx context.Context, r *run.Run, h *graph.Hop) error {
 		return err
 	}
 	return engine.Await(ctx, "every component to run its new version", time.Minute, func(ctx context.Context) error {
-		return cmp.Or(r.LookAgain(ctx), Arrived(h, r))
+		return cmp.Or(r.LookAgain(ctx), CheckVersions(h, r))
 	})
 }
 
-// Arrived names whatever the hop was to move, and does not run the new version.
-func Arrived(h *graph.Hop, r *run.Run) error {
+// CheckVersions returns an error that names each component which the hop was to upgrade, and which does not run the new version.
+func CheckVersions(h *graph.Hop, r *run.Run) error {
 	var behind []string
 	check := func(host, component string, runs, want release.Version) {
 		if runs != want {
@@ -359,6 +276,31 @@ func Arrived(h *graph.Hop, r *run.Run) error {
 	return nil
 }
 
+// HopGraph returns the graph of one hop.
+func HopGraph(r *run.Run, h *graph.Hop) ([]engine.Node, error) {
+	g, err := r.NewGraph(h.Cluster)
+	if h.Before = nil; err == nil && dns.MustMountUpstreams(h.Cluster, r.Live.Settings) {
+		h.Before, err = r.SteadySpec(nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	g.Upgrade(h, upgraders...)
+	return g.Build(), nil
+}
+
+// checkHops runs every gate, for all hops, and reports all that fail at once. Nothing has changed by then.
+func checkHops(ctx context.Context, r *run.Run, hops []*graph.Hop) error {
+	gates, err := GateGraph(r, hops)
+	if err != nil {
+		return err
+	}
+	if err = r.Execute(ctx, gates, r.Options()); err != nil {
+		r.Info("The upgrade has not begun, and nothing was changed.")
+	}
+	return err
+}
+
 // GateGraph returns the gates of all hops.
 func GateGraph(r *run.Run, hops []*graph.Hop) ([]engine.Node, error) {
 	last := hops[len(hops)-1].Cluster
@@ -371,19 +313,73 @@ func GateGraph(r *run.Run, hops []*graph.Hop) ([]engine.Node, error) {
 	}
 	// The host checks depend on the version only through limits that tighten, so the last hop's stand for all.
 	hosts := preflight.Nodes(last, preflight.Options{Hosts: g.Chosen(last.Hosts), Serving: preflight.Installed, Skip: r.Skips})
-	supplied, err := hopGates(r, hops)
+	supplied, err := supplyGates(r, hops)
 	return slices.Concat(g.Build(), hosts, supplied), err
 }
 
-// HopGraph returns the graph of one hop.
-func HopGraph(r *run.Run, h *graph.Hop) ([]engine.Node, error) {
-	g, err := r.NewGraph(h.Cluster)
-	if h.Before = nil; err == nil && dns.MustMountUpstreams(h.Cluster, r.Live.Settings) {
-		h.Before, err = r.SteadySpec(nil)
+// supplyGates returns the supplies' gates for all hops together.
+func supplyGates(r *run.Run, hops []*graph.Hop) ([]engine.Node, error) {
+	first, last := hops[0], hops[len(hops)-1]
+	var nodes []engine.Node
+	r.Supplies.Remedy = fmt.Sprintf(" --from %s --to %s", first.From.Bare(), last.To.Bare())
+	for _, h := range hops {
+		if !slices.ContainsFunc(h.Cluster.Hosts, func(h *spec.Host) bool { return h.Downloads.Supply != nil }) {
+			continue
+		}
+		own, err := HopGraph(r, h)
+		if err != nil {
+			return nil, err
+		}
+		if nodes = append(nodes, own...); h != last && h.From != h.To {
+			r.Supplies.Remedy += " --via " + h.To.Bare()
+		}
 	}
-	if err != nil {
-		return nil, err
+	var etcd, runtime release.Version
+	for _, v := range r.Versions {
+		etcd, runtime = release.Older(etcd, v.Etcd), release.Older(runtime, v.Containerd)
 	}
-	g.Upgrade(h, upgraders...)
-	return g.Build(), nil
+	if !etcd.IsZero() {
+		r.Supplies.Remedy += " --from-etcd " + etcd.Bare()
+	}
+	if !runtime.IsZero() {
+		r.Supplies.Remedy += " --from-containerd " + runtime.Bare()
+	}
+	return r.SupplyGates(nodes), nil
+}
+
+// pullAhead has one control plane pull the images of the later hops. Only a pull shows
+// that a registry, through the host's mirrors and logins, really gives an image. A supply's gate has asked already.
+func pullAhead(ctx context.Context, r *run.Run, hops []*graph.Hop) error {
+	var pull []string
+	host := r.Members(hops[0].Cluster.ControlPlanes())[0]
+	for _, h := range hops[1:] {
+		g, err := r.NewGraph(h.Cluster)
+		if err != nil {
+			return err
+		}
+		s := g.Supplies(h.Cluster.Host(host.Name))
+		pull = slices.Concat(pull, s.First, s.Managers, s.Daemons)
+		if dns.Of(h.Cluster).CoreDNS {
+			pull = append(pull, h.Cluster.Images.CoreDNS)
+		}
+	}
+	if len(pull) == 0 || r.Skips(graph.DownloadsGate) || !r.Selects(host.Name) || host.IsSentImages() {
+		return nil
+	}
+	slices.Sort(pull)
+	return r.Execute(ctx, []engine.Node{{Name: "upgrade/images", Host: host.Name, Steps: graph.Do(runtime.Pull(host, slices.Compact(pull)...))}}, r.Options())
+}
+
+// showTakeover shows what an upgrade changes besides versions. Its dry run ends with a list
+// of its own, to which this adds the static pods: only the next kubeadm could render those.
+func showTakeover(ctx context.Context, r *run.Run) error {
+	changes, err := playbooks.TakeoverChanges(ctx, r)
+	if !r.DryRun {
+		r.UI.Outlook(changes)
+		return err
+	}
+	r.UI.Foresee(slices.DeleteFunc(changes, func(e engine.Event) bool {
+		return !slices.Contains([]graph.Milestone{graph.APIServerUp, graph.ControllerManagerUp, graph.SchedulerUp}, graph.Milestone(e.Step))
+	}))
+	return err
 }

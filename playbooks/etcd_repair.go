@@ -6,25 +6,29 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/preflight"
 )
 
-// MendEtcd brings back the members that a change of version has left unable to start. It comes before all gates.
+// RepairEtcd brings back the members that a change of version has left unable to start. It comes before all gates.
 // One whose program is of another line than the cluster gets that line. One whose data etcd
 // cannot start on joins anew, if the others have a quorum.
-func MendEtcd(ctx context.Context, r *run.Run) error {
+func RepairEtcd(ctx context.Context, r *run.Run) error {
 	if r.Survey.Founding != nil || len(r.Survey.MissingKeys()) > 0 {
 		return nil
 	}
-	letMembersStart(ctx, r)
+	awaitRestartingMembers(ctx, r)
 	moved, replaced, err := findStuck(ctx, r)
 	if err != nil || len(moved)+len(replaced) == 0 {
 		return err
@@ -34,29 +38,30 @@ func MendEtcd(ctx context.Context, r *run.Run) error {
 		has.Etcd = v
 		r.Versions[name] = has
 	}
-	b, err := etcdBuilder(r)
+	g, err := etcdGraph(r)
 	if err != nil {
 		return err
 	}
-	for _, h := range b.Members(b.Cluster.EtcdHosts()) {
-		steps := slices.Concat(graph.Do(etcd.Download(h)), etcd.For(b).Keys(h))
+	for _, h := range g.Members(g.Cluster.EtcdHosts()) {
+		steps := slices.Concat(graph.Do(etcd.Download(h)), etcd.For(g).Keys(h))
 		if slices.Contains(replaced, h.Name) {
 			aside := etcd.SetAside(h.Machine, time.Now().UTC().Format(etcd.AsideTime))
 			steps = slices.Concat(steps, etcd.Stop(h.Machine), graph.Do(aside))
 		} else if moved[h.Name].IsZero() {
 			continue
 		}
-		b.Add(h, "etcd/mend", append(steps, etcd.For(b).Service(h)...)...)
+		g.Add(h, "etcd/mend", append(steps, etcd.For(g).Service(h)...)...)
 	}
-	if err := r.Execute(ctx, b.Build(), r.Options()); err != nil || r.DryRun {
+	if err := r.Execute(ctx, g.Build(), r.Options()); err != nil || r.DryRun {
 		return err
 	}
 	// An API server that stays down is for the command itself to repair, or to refuse.
-	_ = engine.Await(ctx, "the API", time.Minute, r.LookAgain)
+	_ = r.AwaitAPI(ctx)
 	return ctx.Err()
 }
 
-func etcdBuilder(r *run.Run) (*graph.Builder, error) {
+// etcdGraph returns an empty graph at the running versions, unless the inventory asks for a change that cannot be made in place.
+func etcdGraph(r *run.Run) (*graph.Builder, error) {
 	c, err := r.SteadySpec(nil)
 	if err == nil {
 		err = preflight.CheckChanges(r.State, c)
@@ -67,8 +72,8 @@ func etcdBuilder(r *run.Run) (*graph.Builder, error) {
 	return r.NewGraph(c)
 }
 
-// letMembersStart gives a moment to those that an interrupted run was just restarting.
-func letMembersStart(ctx context.Context, r *run.Run) {
+// awaitRestartingMembers waits briefly for the members that an interrupted run was restarting.
+func awaitRestartingMembers(ctx context.Context, r *run.Run) {
 	restarting := func() bool {
 		return slices.ContainsFunc(r.SilentMembers(), func(h *survey.Host) bool { return r.AtWork(h, "etcd") })
 	}
@@ -121,11 +126,58 @@ func findStuck(ctx context.Context, r *run.Run) (moved map[string]release.Versio
 
 // cannotStart reports whether the etcd that the host has fails on a copy of its data. A dry run makes no copy.
 func cannotStart(ctx context.Context, r *run.Run, host string) (cannot bool, _ error) {
-	b, err := etcdBuilder(r)
+	g, err := etcdGraph(r)
 	if err != nil {
 		return false, err
 	}
-	b.AddOn(host, "etcd/stuck-trial", etcd.For(b).Diagnose(b.Cluster.Host(host), &cannot))
-	err = r.Execute(ctx, b.Build(), r.Options())
+	g.AddOn(host, "etcd/stuck-trial", etcd.For(g).Diagnose(g.Cluster.Host(host), &cannot))
+	err = r.Execute(ctx, g.Build(), r.Options())
 	return cannot, cmp.Or(err, ctx.Err())
+}
+
+// retireSuperseded stops the member and the control plane of each host that has come back with superseded data, and sets
+// that data aside. The command then finds a member that has lost its data, and joins it. A dry run ends here.
+func retireSuperseded(ctx context.Context, r *run.Run) error {
+	hosts := slices.DeleteFunc(r.Survey.Superseded(), func(h *survey.Host) bool { return !r.Selects(h.Name) })
+	if len(hosts) == 0 || len(r.Tags)+len(r.SkipTags) > 0 {
+		return nil
+	}
+	if err := r.StaleVersion(); err != nil {
+		return spec.Usage(err)
+	}
+	c, err := r.SteadySpec(nil)
+	if err != nil {
+		return err
+	}
+	keys, err := controlplane.CurrentEncryption(ctx, r.State, func(h *survey.Host) bool { return h.APIServer != nil })
+	if err != nil {
+		return err
+	}
+	names := run.HostNames(hosts)
+	var nodes []engine.Node
+	id := time.Now().UTC().Format(etcd.AsideTime)
+	for _, h := range hosts {
+		h.Admit()
+		nodes = append(nodes, controlplane.Retirement(h, etcd.Endpoints(c), keys, id)...)
+	}
+	if err := errors.Join(r.Identify(), r.CheckEtcdDirectories()); err != nil {
+		return err
+	}
+	what := fmt.Sprintf("The etcd data on %s is from before a restore or recovery. This stops etcd and the control plane there, sets the data aside as %s, "+
+		"and joins each host again. What was written only to that data is not in the cluster.", strings.Join(names, ", "), layout.AsidePrefix+id)
+	// Like a roll, it asks only where it can. The answer does not stand for what the run asks later.
+	agreed := *r.Agreed
+	if err := r.Confirm(!r.UI.Interactive(), what); err != nil {
+		return err
+	}
+	*r.Agreed = agreed
+	if err := r.Execute(ctx, nodes, r.Options()); err != nil {
+		return err
+	}
+	if r.DryRun {
+		r.Info("It would then join them, and bring all nodes in line with the inventory.")
+		return run.ErrStopped
+	}
+	r.Survey.Refresh(ctx, func(h *survey.Host) bool { return slices.Contains(names, h.Name) })
+	return r.OpenAll(ctx, nil)
 }

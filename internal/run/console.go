@@ -4,13 +4,73 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/ssh"
+	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/ui"
 )
+
+// Console holds the operator's terminal and the connections to the hosts.
+type Console struct {
+	Pool     *ssh.Pool
+	UI       *ui.Printer
+	Redactor *ui.Redactor
+	Stdin    io.Reader
+	// Interrupt is closed at the first Ctrl-C.
+	Interrupt <-chan struct{}
+	// Yes answers every question beforehand.
+	Yes bool
+	// Bundle, if set, has all that the hosts are given.
+	Bundle *bundle.Bundle
+
+	asking sync.Mutex
+}
+
+// Info tells the operator what is going on.
+func (c *Console) Info(text string) { c.UI.Info(text) }
+
+// Warn shows the operator a warning.
+func (c *Console) Warn(text string) { c.UI.Warn(text) }
+
+// Hide keeps a secret out of all output.
+func (c *Console) Hide(secret string) { c.Redactor.Add(secret) }
+
+// Ask asks the operator a yes-or-no question. Concurrent calls take turns.
+func (c *Console) Ask(question string) (bool, error) {
+	c.asking.Lock()
+	defer c.asking.Unlock()
+	return c.UI.Confirm(c.Stdin, question)
+}
+
+func (c *Console) interrupted() bool {
+	select {
+	case <-c.Interrupt:
+		return true
+	default:
+		return false
+	}
+}
+
+// UnlessInterrupted calls wait with a context that the first interrupt cancels. It is for waits outside any graph.
+func (c *Console) UnlessInterrupted(ctx context.Context, wait func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-c.Interrupt:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return wait(ctx)
+}
 
 // ConfirmRestarts asks, on a terminal, before anything that runs is restarted.
 func (r *Run) ConfirmRestarts(ctx context.Context, nodes []engine.Node) error {
