@@ -4,6 +4,7 @@ package addon
 import (
 	"crypto/sha256"
 	"crypto/sha512"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -20,7 +21,7 @@ type Addon struct {
 	// Adjust edits the objects of Files. It may be called more than once.
 	Adjust func(*Objects)
 	Chart  *Chart
-	// Images are those that no pod template of Files shows.
+	// Images are the images that no pod template of Files shows.
 	Images []string
 
 	// RollOnConfig replaces a workload's pods when one of the add-on's ConfigMaps or Secrets that they use changes.
@@ -48,7 +49,7 @@ func (a Addon) Sources() []File {
 	return a.Files
 }
 
-// Nothing is an Addon.Awaits.
+// Nothing is the Addon.Awaits that waits for no object.
 func Nothing(_, _ string) bool { return false }
 
 // Chart is what a Helm release is made from.
@@ -86,6 +87,14 @@ func (f File) Key() string {
 	return withoutLogin(f.URL)
 }
 
+// String names the file in a message.
+func (f File) String() string {
+	if f.Remote() {
+		return f.Key()
+	}
+	return f.Name
+}
+
 func withoutLogin(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
@@ -116,7 +125,7 @@ func (a Addon) Build(contents [][]byte) ([]*Object, error) {
 	for i, content := range contents {
 		list, err := Parse(content)
 		if err == nil && len(list) == 0 && a.Files[i].Remote() {
-			err = errEmpty
+			err = errors.New("it holds no objects")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", a.Files[i], err)
@@ -139,16 +148,8 @@ func (a Addon) Build(contents [][]byte) ([]*Object, error) {
 	return o.list, nil
 }
 
-// String names the file in a message.
-func (f File) String() string {
-	if f.Remote() {
-		return f.Key()
-	}
-	return f.Name
-}
-
-// Marks reports whether an image shows a copy of the add-on.
-func (a Addon) Marks(image string) bool {
+// MatchesImage reports whether an image belongs to a copy of the add-on.
+func (a Addon) MatchesImage(image string) bool {
 	return slices.ContainsFunc(a.Signs, func(sign string) bool { return named(image, sign) })
 }
 

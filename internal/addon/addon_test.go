@@ -119,8 +119,8 @@ func TestACopyIsKnownByItsImage(t *testing.T) {
 		"quay.io/metallb/controller:v0.13.9": true, "metallb/controller": true, "mirror:5000/quay.io_metallb_controller:v1@sha256:00": true,
 		"quay.io/notmetallb/controller:v1": false, "quay.io/metallb/controller-tools:v1": false, "controller": false,
 	} {
-		if a.Marks(image) != want {
-			t.Errorf("Marks(%s) = %t", image, !want)
+		if a.MatchesImage(image) != want {
+			t.Errorf("MatchesImage(%s) = %t", image, !want)
 		}
 	}
 }

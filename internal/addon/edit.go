@@ -64,9 +64,6 @@ func is(kind, name string) func(*Object) bool {
 	return func(object *Object) bool { return object.GetKind() == kind && object.GetName() == name }
 }
 
-// Has reports whether there is such an object.
-func (o *Objects) Has(kind, name string) bool { return slices.ContainsFunc(o.list, is(kind, name)) }
-
 // Remove takes an object out, if it is there.
 func (o *Objects) Remove(kind, name string) { o.list = slices.DeleteFunc(o.list, is(kind, name)) }
 
@@ -75,7 +72,7 @@ func (o *Objects) Each(edit func(*Object) (keep bool)) {
 	o.list = slices.DeleteFunc(o.list, func(object *Object) bool { return !edit(object) })
 }
 
-// find returns a blank object in place of one that is missing.
+// find returns the first object that matches. If none does, it fails the add-on and returns a blank one.
 func (o *Objects) find(what string, match func(*Object) bool) *Object {
 	if i := slices.IndexFunc(o.list, match); i >= 0 {
 		return o.list[i]
@@ -140,12 +137,12 @@ func (o *Objects) Container(workload, name string, edit func(*corev1.Container))
 	})
 }
 
-// Image gives image to every container whose own has that ending to its name.
+// Image sets the image of every container whose image's name has that ending.
 func (o *Objects) Image(ending, image string) {
 	o.Images(ending, func(string) string { return image })
 }
 
-// Images is Image for one that follows from the publisher's.
+// Images is like Image, but derives each new image from the published one.
 func (o *Objects) Images(ending string, replace func(published string) string) {
 	for _, object := range o.list {
 		for _, c := range containers(object) {

@@ -32,13 +32,13 @@ type Ref struct {
 // RefOf returns an object's name.
 func RefOf(o *Object) Ref { return Ref{o.GetAPIVersion(), o.GetKind(), o.GetNamespace(), o.GetName()} }
 
-// String leaves out the API version, which changes while the object stays.
+// String returns the kind, namespace and name. It leaves out the API version, which changes while the object stays.
 func (r Ref) String() string { return r.Kind + " " + path.Join(r.Namespace, r.Name) }
 
 const definitionKind = "CustomResourceDefinition"
 
-// Precious reports whether deleting such an object would take data with it. None is ever pruned.
-func Precious(kind string) bool {
+// HoldsData reports whether deleting such an object would take data with it. None is ever pruned.
+func HoldsData(kind string) bool {
 	return slices.Contains([]string{definitionKind, "Namespace", "Node", "PersistentVolume", "PersistentVolumeClaim", "VolumeSnapshot", "VolumeSnapshotContent"}, kind)
 }
 
@@ -64,7 +64,7 @@ func text(o *Object, path ...string) string {
 	return s
 }
 
-// rank puts what a pod reads before the pod, and the pod before what calls it.
+// rank returns an object's place in the order of applying: what a pod reads, then the pod, then what calls it.
 func rank(o *Object) int {
 	switch {
 	case Foundation(o):
@@ -81,7 +81,7 @@ func rank(o *Object) int {
 	return 1
 }
 
-// podPath leads to the pod's spec, in the kinds that have one.
+// podPath returns the path to the pod's spec, or nil for a kind that has none.
 func podPath(o *Object) []string {
 	switch kind := o.GetKind(); {
 	case Custom(o):
@@ -119,7 +119,7 @@ func Items(o *Object, path ...string) (items []map[string]any) {
 	return items
 }
 
-// Images returns those of the objects' pods.
+// Images returns the images of the objects' pods.
 func Images(objects ...*Object) (images []string) {
 	for _, o := range objects {
 		for _, c := range containers(o) {
@@ -130,8 +130,6 @@ func Images(objects ...*Object) (images []string) {
 	}
 	return images
 }
-
-var errEmpty = errors.New("it holds no objects")
 
 // Parse reads a manifest in YAML or JSON. Its errors quote none of it, since it may hold secrets.
 func Parse(manifest []byte) ([]*Object, error) {

@@ -17,7 +17,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// Web says how h fetches from the web.
+// Web returns the proxy and TLS settings with which h downloads.
 func Web(h *spec.Host) steps.HTTP {
 	p := h.Proxy
 	return steps.HTTP{Proxy: p.HTTP, SecureProxy: p.HTTPS, NoProxy: p.NoProxy, CAFile: p.CAFile, SkipTLSVerify: h.Downloads.SkipTLSVerify}
@@ -74,7 +74,7 @@ func (s sender) Parcel(ctx context.Context) (steps.Parcel, string, error) {
 	return steps.Parcel{Name: ID(s.h, s.d), Key: s.d.Name + "-" + blob.Hex(), Size: blob.Size, Open: open}, cmp.Or(s.d.Checksum, blob.Digest), err
 }
 
-// FindChecksum takes the first checksum file that exists and lists the download.
+// FindChecksum returns d's checksum from the first of its checksum files that exists and lists it.
 func FindChecksum(ctx context.Context, d spec.Download, get func(address string) ([]byte, error)) (string, error) {
 	var reasons []string
 	for _, address := range d.ChecksumURLs {

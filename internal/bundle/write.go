@@ -27,7 +27,7 @@ type text struct {
 
 // New returns the archive of a bundle.
 func New(index Index, open Opener) (*Archive, error) {
-	index.Format = Format
+	index.Format = formatVersion
 	index.Images = slices.SortedFunc(slices.Values(index.Images), func(a, b Image) int { return strings.Compare(a.Name+" "+a.Arch, b.Name+" "+b.Arch) })
 	content, err := json.MarshalIndent(index, "", "  ")
 	return &Archive{[]text{{indexName, content}, {checksumName, checksumLine(content)}}, index.blobs(), open}, err
@@ -37,7 +37,7 @@ func checksumLine(index []byte) []byte {
 	return fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(index), indexName)
 }
 
-// blobs lists each once.
+// blobs returns the blobs of all files and images, each once.
 func (index Index) blobs() []Blob {
 	all := slices.Collect(maps.Values(index.Files))
 	for _, image := range index.Images {
@@ -68,7 +68,7 @@ func ForImport(images []Image, has map[string]bool, open Opener) (*Archive, erro
 
 const block = 512
 
-// Size is the number of bytes that Open gives.
+// Size returns the number of bytes that Open gives.
 func (a *Archive) Size() int64 {
 	member := func(size int64) int64 { return block + (size+block-1)/block*block }
 	size := int64(2 * block)
@@ -81,7 +81,7 @@ func (a *Archive) Size() int64 {
 	return size
 }
 
-// Key changes whenever the content does.
+// Key returns a hash that changes whenever the content does.
 func (a *Archive) Key() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, a.texts, a.blobs)))
 }

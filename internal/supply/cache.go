@@ -3,19 +3,26 @@
 package supply
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
+	"crypto/sha512"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/localfile"
+	"github.com/spray/spray/internal/spec"
 )
 
 // Cache is a spec.Supply that fetches each thing once, however many hosts ask. Runs may share its directory.
@@ -35,7 +42,7 @@ type Cache struct {
 	clients memo[*web]
 }
 
-// root carries the version of the layout.
+// root returns the cache's directory, whose name has the version of the layout.
 func (c *Cache) root() (string, error) {
 	if c.Dir != "" {
 		return filepath.Join(c.Dir, "v1"), nil
@@ -59,10 +66,10 @@ func (c *Cache) Open(blob bundle.Blob) (io.ReadCloser, error) {
 	return os.Open(filepath.Join(root, "blobs", blob.Hex()))
 }
 
-// holds reports whether the blob is there and sound. One that is not is simply fetched again.
+// holds reports whether the blob is there and intact. One that is not is fetched again.
 func (c *Cache) holds(blob bundle.Blob) bool { return bundle.Verify(blob, c.Open) == nil }
 
-// write gives a file its name, which fill returns, only once it is whole. It does not sync: every reader verifies.
+// write writes a file, and gives it the name that fill returns only once it is whole. It does not sync: every reader verifies.
 func (c *Cache) write(dir string, fill func(io.Writer) (name string, err error)) error {
 	root, err := c.root()
 	if err != nil {
@@ -92,11 +99,11 @@ func (c *Cache) store(ctx context.Context, what string, content io.Reader, size 
 	return blob, err
 }
 
-// recordName hides the key, which may hold a password.
+// recordName returns the name of a key's record file. It is a hash, since the key may hold a password.
 func recordName(key string) string { return fmt.Sprintf("%x.json", sha256.Sum256([]byte(key))) }
 
-// recall returns what remember stored.
-func recall[T bundle.Blob | bundle.Image](c *Cache, key string) (value T, found bool) {
+// loadRecord returns what saveRecord stored.
+func loadRecord[T bundle.Blob | bundle.Image](c *Cache, key string) (value T, found bool) {
 	root, err := c.root()
 	if err != nil {
 		return value, false
@@ -105,11 +112,11 @@ func recall[T bundle.Blob | bundle.Image](c *Cache, key string) (value T, found 
 	return value, err == nil && json.Unmarshal(text, &value) == nil
 }
 
-func remember[T bundle.Blob | bundle.Image](c *Cache, key string, value T) error {
+func saveRecord[T bundle.Blob | bundle.Image](c *Cache, key string, value T) error {
 	return c.write("records", func(w io.Writer) (string, error) { return recordName(key), json.NewEncoder(w).Encode(value) })
 }
 
-// memo does a piece of work once for all who ask. A failure stands too, so that 250 hosts do not each wait for it.
+// memo does a piece of work once for all callers. It keeps a failure too, so that 250 hosts do not each wait for it.
 type memo[T any] struct {
 	mu      sync.Mutex
 	entries map[string]*outcome[T]
@@ -141,7 +148,96 @@ func (m *memo[T]) do(ctx context.Context, key string, work func() (T, error)) (n
 	}
 	if !o.known {
 		o.value, o.err = work()
-		o.known = o.err == nil || ctx.Err() == nil // one who gave up speaks for nobody else
+		o.known = o.err == nil || ctx.Err() == nil // one caller's cancellation must not fail the others
 	}
 	return o.value, o.err
+}
+
+// connectionLost reports whether the link to the host that relays has broken, after which the command starts again.
+func connectionLost(err error) bool { return errors.Is(err, engine.ErrConnectionLost) }
+
+// programKey returns a program's key in the cache. It has the URL, since two inventories may name different builds of one version.
+func programKey(h *spec.Host, d spec.Download) string {
+	return strings.Join([]string{artifact.ID(h, d), d.URL, d.Checksum}, " ")
+}
+
+// Program implements spec.Supply.
+func (c *Cache) Program(ctx context.Context, h *spec.Host, d spec.Download) (bundle.Blob, error) {
+	key := programKey(h, d)
+	return c.blobs.do(ctx, key, func() (blob bundle.Blob, _ error) {
+		if blob, found := loadRecord[bundle.Blob](c, key); found && c.holds(blob) {
+			return blob, nil
+		}
+		client, checksum, err := c.prepare(ctx, h, d)
+		if err != nil {
+			return blob, err
+		}
+		err = client.get(ctx, d.URL, func(r *http.Response) (err error) {
+			content, long := io.Reader(r.Body), sha512.New()
+			if strings.HasPrefix(checksum, "sha512:") {
+				content = io.TeeReader(content, long)
+			}
+			blob, err = c.store(ctx, artifact.ID(h, d), content, r.ContentLength, func(got bundle.Blob) error {
+				if got.Digest != checksum && fmt.Sprintf("sha512:%x", long.Sum(nil)) != checksum {
+					return fmt.Errorf("it is damaged, or not the file that was published: its checksum should be %s", checksum)
+				}
+				return nil
+			})
+			return err
+		})
+		if err != nil {
+			return blob, fmt.Errorf("%s: %w", artifact.ID(h, d), err)
+		}
+		return blob, saveRecord(c, key, blob)
+	})
+}
+
+func (c *Cache) prepare(ctx context.Context, h *spec.Host, d spec.Download) (client *web, checksum string, err error) {
+	if client, err = c.webOf(ctx, h); err != nil || d.Checksum != "" {
+		return client, d.Checksum, err
+	}
+	checksum, err = artifact.FindChecksum(ctx, d, func(address string) ([]byte, error) { return c.Get(ctx, h, address) })
+	return client, checksum, err
+}
+
+// HasProgram implements spec.Supply.
+func (c *Cache) HasProgram(ctx context.Context, h *spec.Host, d spec.Download) error {
+	_, err := c.checks.do(ctx, programKey(h, d), func() (none struct{}, _ error) {
+		if blob, found := loadRecord[bundle.Blob](c, programKey(h, d)); found && c.holds(blob) {
+			return none, nil
+		}
+		client, _, err := c.prepare(ctx, h, d)
+		if err != nil {
+			return none, err
+		}
+		return none, client.get(ctx, d.URL, func(*http.Response) error { return nil })
+	})
+	return err
+}
+
+// Document caches what fetch returns. Unless it is fixed, by a version or a checksum, each run fetches it anew.
+func (c *Cache) Document(ctx context.Context, key string, fixed bool, fetch func() ([]byte, error)) (bundle.Blob, error) {
+	return c.blobs.do(ctx, key, func() (blob bundle.Blob, _ error) {
+		if blob, found := loadRecord[bundle.Blob](c, key); fixed && !c.Refresh && found && c.holds(blob) {
+			return blob, nil
+		}
+		text, err := fetch()
+		if err != nil {
+			return blob, err
+		}
+		if blob, err = c.store(ctx, "a document", bytes.NewReader(text), -1, nil); err != nil {
+			return blob, err
+		}
+		return blob, saveRecord(c, key, blob)
+	})
+}
+
+// Read returns a small blob's content.
+func Read(from spec.Supply, blob bundle.Blob) ([]byte, error) {
+	content, err := from.Open(blob)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = content.Close() }() // it was only read
+	return readDocument(content)
 }

@@ -2,16 +2,26 @@ package supply
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
 	"slices"
+	"strings"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/spec"
 )
@@ -20,8 +30,8 @@ func imageKey(h *spec.Host, image string) string {
 	return fmt.Sprint(image, " ", h.Facts.Arch, " ", sources(h, split(image)))
 }
 
-func (c *Cache) recallImage(key string) (bundle.Image, bool) {
-	image, found := recall[bundle.Image](c, key)
+func (c *Cache) cachedImage(key string) (bundle.Image, bool) {
+	image, found := loadRecord[bundle.Image](c, key)
 	return image, found && !c.Refresh && len(image.Blobs) > 0 && !slices.ContainsFunc(image.Blobs, func(b bundle.Blob) bool { return !c.holds(b) })
 }
 
@@ -29,18 +39,18 @@ func (c *Cache) recallImage(key string) (bundle.Image, bool) {
 func (c *Cache) Image(ctx context.Context, h *spec.Host, reference string) (bundle.Image, error) {
 	key := imageKey(h, reference)
 	return c.images.do(ctx, key, func() (bundle.Image, error) {
-		image, found := c.recallImage(key)
+		image, found := c.cachedImage(key)
 		if found {
 			return image, nil
 		}
-		err := c.ask(ctx, h, reference, func(from repository, ref name.Reference) error {
+		err := c.trySources(ctx, h, reference, func(from repository, ref name.Reference) error {
 			image = bundle.Image{Name: reference, Arch: h.Facts.Arch}
 			return c.pull(ctx, from, ref, &image)
 		})
 		if err != nil {
 			return image, err
 		}
-		return image, remember(c, key, image)
+		return image, saveRecord(c, key, image)
 	})
 }
 
@@ -48,10 +58,10 @@ func (c *Cache) Image(ctx context.Context, h *spec.Host, reference string) (bund
 func (c *Cache) HasImage(ctx context.Context, h *spec.Host, reference string) error {
 	key := imageKey(h, reference)
 	_, err := c.checks.do(ctx, key, func() (none struct{}, _ error) {
-		if _, found := c.recallImage(key); found {
+		if _, found := c.cachedImage(key); found {
 			return none, nil
 		}
-		return none, c.ask(ctx, h, reference, func(from repository, ref name.Reference) error {
+		return none, c.trySources(ctx, h, reference, func(from repository, ref name.Reference) error {
 			_, err := from.resolve(ctx, ref, h.Facts.Arch)
 			return err
 		})
@@ -59,16 +69,16 @@ func (c *Cache) HasImage(ctx context.Context, h *spec.Host, reference string) er
 	return err
 }
 
-// resolve returns the way from what the name stands for, through any lists, to the architecture's manifest.
-func (from repository) resolve(ctx context.Context, ref name.Reference, arch string) (way []*remote.Descriptor, _ error) {
+// resolve returns the descriptors from what the name stands for, through any lists, to the architecture's manifest.
+func (from repository) resolve(ctx context.Context, ref name.Reference, arch string) (chain []*remote.Descriptor, _ error) {
 	const deepest = 4
 	for range deepest {
 		found, err := from.Get(ctx, ref)
 		if err != nil {
 			return nil, err
 		}
-		if way = append(way, found); found.MediaType.IsImage() {
-			return way, nil
+		if chain = append(chain, found); found.MediaType.IsImage() {
+			return chain, nil
 		}
 		list, err := v1.ParseIndexManifest(bytes.NewReader(found.Manifest))
 		if err != nil || !found.MediaType.IsIndex() {
@@ -89,20 +99,20 @@ func (from repository) resolve(ctx context.Context, ref name.Reference, arch str
 
 // pull stores an image's blobs unchanged, so that every digest holds.
 func (c *Cache) pull(ctx context.Context, from repository, ref name.Reference, image *bundle.Image) error {
-	way, err := from.resolve(ctx, ref, image.Arch)
+	chain, err := from.resolve(ctx, ref, image.Arch)
 	if err != nil {
 		return err
 	}
-	manifest, err := v1.ParseManifest(bytes.NewReader(way[len(way)-1].Manifest))
+	manifest, err := v1.ParseManifest(bytes.NewReader(chain[len(chain)-1].Manifest))
 	if err != nil {
 		return err
 	}
 	// Only a digest needs the list. Older containerds refuse one whose other manifests are absent.
 	if !split(image.Name).byDigest {
-		way = way[len(way)-1:]
+		chain = chain[len(chain)-1:]
 	}
-	image.MediaType = string(way[0].MediaType)
-	for _, step := range way {
+	image.MediaType = string(chain[0].MediaType)
+	for _, step := range chain {
 		blob, err := c.store(ctx, image.Name, bytes.NewReader(step.Manifest), -1, nil)
 		if err != nil {
 			return err
@@ -151,7 +161,7 @@ func (c *Cache) layer(ctx context.Context, from repository, what string, d v1.De
 		if c.holds(want) {
 			return want, nil
 		}
-		return want, persistently(ctx, func() error {
+		return want, withRetries(ctx, func() error {
 			layer, err := from.Layer(ctx, from.Digest(want.Digest))
 			if err != nil {
 				return err
@@ -175,7 +185,7 @@ func (c *Cache) layer(ctx context.Context, from repository, what string, d v1.De
 // Chart returns the Helm chart that a registry holds as "host/path:tag".
 func (c *Cache) Chart(ctx context.Context, h *spec.Host, reference string) (chart []byte, _ error) {
 	const chartType = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
-	err := c.ask(ctx, h, bundle.Canonical(reference), func(from repository, ref name.Reference) error {
+	err := c.trySources(ctx, h, bundle.Canonical(reference), func(from repository, ref name.Reference) error {
 		found, err := from.Get(ctx, ref)
 		if err != nil {
 			return err
@@ -195,4 +205,180 @@ func (c *Cache) Chart(ctx context.Context, h *spec.Host, reference string) (char
 		return err
 	})
 	return chart, err
+}
+
+// reference is a canonical image name, in parts.
+type reference struct {
+	domain, path, id string
+	byDigest         bool
+}
+
+func split(image string) (r reference) {
+	r.domain, r.path, _ = strings.Cut(image, "/")
+	if r.path, r.id, r.byDigest = strings.Cut(r.path, "@"); !r.byDigest {
+		r.path, r.id, _ = strings.Cut(r.path, ":")
+	}
+	return r
+}
+
+// sources returns where containerd on h would look for an image, in order: the mirrors, and then the registry.
+func sources(h *spec.Host, r reference) []spec.Mirror {
+	var registry spec.Registry
+	for _, prefix := range []string{"_default", r.domain} {
+		if i := slices.IndexFunc(h.Registries, func(r spec.Registry) bool { return r.Prefix == prefix }); i >= 0 {
+			registry = h.Registries[i]
+		}
+	}
+	mirrors := slices.DeleteFunc(slices.Clone(registry.Mirrors), func(m spec.Mirror) bool {
+		return !slices.Contains(m.Capabilities, "pull") || !r.byDigest && !slices.Contains(m.Capabilities, "resolve")
+	})
+	server := "https://" + r.domain
+	if r.domain == "docker.io" {
+		server = "https://registry-1.docker.io"
+	}
+	if server = cmp.Or(registry.Server, server); slices.ContainsFunc(mirrors, func(m spec.Mirror) bool { return m.Host == server }) {
+		return mirrors
+	}
+	return append(mirrors, spec.Mirror{Host: server})
+}
+
+// repository is one image's place on one source.
+type repository struct {
+	name.Repository
+	*remote.Puller
+}
+
+// trySources calls use with each of the image's sources in turn, until one serves.
+func (c *Cache) trySources(ctx context.Context, h *spec.Host, image string, use func(repository, name.Reference) error) error {
+	r := split(image)
+	var reasons []string
+	for _, m := range sources(h, r) {
+		address, err := url.Parse(m.Host)
+		if err != nil {
+			return errors.New("a registry's address is malformed")
+		}
+		from, err := c.repository(ctx, h, m, address, r)
+		if err == nil && r.byDigest {
+			err = use(from, from.Digest(r.id))
+		} else if err == nil {
+			err = use(from, from.Tag(r.id))
+		}
+		if err == nil || ctx.Err() != nil || connectionLost(err) {
+			return err
+		}
+		reasons = append(reasons, address.Host+": "+err.Error())
+	}
+	return fmt.Errorf("fetch %s: check its name, the mirrors in containerd_registries_mirrors and the logins in containerd_registry_auth\n%s", image, strings.Join(reasons, "\n"))
+}
+
+func (c *Cache) repository(ctx context.Context, h *spec.Host, m spec.Mirror, address *url.URL, r reference) (repository, error) {
+	client, err := c.clients.do(ctx, fmt.Sprint(h.Proxy, m), func() (*web, error) {
+		tlsConfig, err := c.tlsConfig(ctx, h, m)
+		return c.newWeb(h, tlsConfig), err
+	})
+	if err != nil {
+		return repository{}, err
+	}
+	var options []name.Option
+	if address.Scheme == "http" {
+		options = append(options, name.Insecure)
+	}
+	registry, err := name.NewRegistry(address.Host, options...)
+	if err != nil {
+		return repository{}, err
+	}
+	// A mirror such as https://harbor.example/v2/proxy holds the repository under another name, which its tokens go by.
+	base, prefix := strings.TrimSuffix(address.Path, "/"), ""
+	if before, after, found := strings.Cut(base+"/", "/v2/"); found && (m.OverridePath || after == "") {
+		base, prefix = before+"/v2", after
+	} else if !m.OverridePath {
+		base += "/v2"
+	}
+	place := registry.Repo(prefix + r.path)
+	puller, err := remote.NewPuller(remote.WithAuth(login(h, address)), remote.WithUserAgent("spray"),
+		remote.WithTransport(mirrored{client, m, address, base, place.RepositoryStr(), r.domain}))
+	return repository{place, puller}, err
+}
+
+// login returns the credentials for a registry. They go by the host that is dialled, as containerd's do.
+func login(h *spec.Host, address *url.URL) authn.Authenticator {
+	if password, ok := address.User.Password(); ok {
+		return &authn.Basic{Username: address.User.Username(), Password: password}
+	}
+	for _, l := range h.Logins {
+		if l.Registry == address.Host || address.Host == "registry-1.docker.io" && (l.Registry == "docker.io" || l.Registry == "index.docker.io") {
+			return authn.FromConfig(authn.AuthConfig{Username: l.Username, Password: l.Password, Auth: l.Auth})
+		}
+	}
+	return authn.Anonymous
+}
+
+// mirrored makes the library's requests those that containerd would send to a mirror.
+type mirrored struct {
+	next                     http.RoundTripper
+	mirror                   spec.Mirror
+	address                  *url.URL
+	base, repository, domain string
+}
+
+func (m mirrored) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Host != m.address.Host {
+		return m.next.RoundTrip(r)
+	}
+	r = r.Clone(r.Context())
+	// The library would try plain HTTP on any private address, with the login.
+	r.URL.Scheme = m.address.Scheme
+	for header, values := range m.mirror.Header {
+		r.Header[http.CanonicalHeaderKey(header)] = values
+	}
+	own := strings.HasPrefix(r.URL.Path, "/v2/"+m.repository+"/")
+	if redirected := r.Response != nil; !redirected && (own || r.URL.Path == "/v2/") {
+		r.URL.Path = m.base + strings.TrimPrefix(r.URL.Path, "/v2")
+		if own && m.domain != r.URL.Host && r.URL.Host != "registry-1.docker.io" {
+			r.URL.RawQuery = url.Values{"ns": {m.domain}}.Encode()
+		}
+	}
+	return m.next.RoundTrip(r)
+}
+
+// tlsConfig returns the TLS settings for a mirror and h's proxy. Their certificates' paths are the hosts', so this machine may lack them.
+func (c *Cache) tlsConfig(ctx context.Context, h *spec.Host, m spec.Mirror) (*tls.Config, error) {
+	read := func(path string) ([]byte, error) {
+		content, err := os.ReadFile(path)
+		if err != nil && c.ReadFile != nil {
+			return c.ReadFile(ctx, path)
+		}
+		return content, err
+	}
+	config := &tls.Config{InsecureSkipVerify: m.SkipVerify}
+	if h.Proxy.CAFile != "" {
+		m.CA = append(slices.Clone(m.CA), h.Proxy.CAFile)
+	}
+	for _, path := range m.CA {
+		ca, err := read(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			engine.Warn(ctx, "there is no "+path+" on this machine, so only its own CAs vouch for the mirror")
+			continue
+		}
+		if config.RootCAs == nil && err == nil {
+			config.RootCAs, err = x509.SystemCertPool()
+		}
+		if err != nil {
+			return nil, err
+		}
+		config.RootCAs.AppendCertsFromPEM(ca)
+	}
+	for _, paths := range m.Client {
+		if len(paths) == 0 {
+			continue
+		}
+		certificate, certificateErr := read(paths[0])
+		key, keyErr := read(paths[len(paths)-1]) // one file may hold both
+		pair, err := tls.X509KeyPair(certificate, key)
+		if err = cmp.Or(certificateErr, keyErr, err); err != nil {
+			return nil, fmt.Errorf("the mirror's client certificate: %w", err)
+		}
+		config.Certificates = append(config.Certificates, pair)
+	}
+	return config, nil
 }

@@ -20,17 +20,17 @@ import (
 )
 
 var (
-	// silence ends a transfer in which nothing has arrived for that long.
-	silence     = time.Minute
-	retryDelays = []time.Duration{200 * time.Millisecond, time.Second, 3 * time.Second, 8 * time.Second}
-	errSilent   = errors.New("the server has stopped sending")
+	// stallTimeout ends a transfer in which nothing has arrived for that long.
+	stallTimeout = time.Minute
+	retryDelays  = []time.Duration{200 * time.Millisecond, time.Second, 3 * time.Second, 8 * time.Second}
+	errStalled   = errors.New("the server has stopped sending")
 )
 
 // web is an HTTP client.
 type web struct{ transport *http.Transport }
 
-// newWeb takes this machine's proxy if it has one, and else the host's.
-func (c *Cache) newWeb(h *spec.Host, security *tls.Config) *web {
+// newWeb returns a client that uses this machine's proxy if it has one, and else the host's.
+func (c *Cache) newWeb(h *spec.Host, tlsConfig *tls.Config) *web {
 	proxy := httpproxy.FromEnvironment()
 	if c.Dial != nil || proxy.HTTPProxy+proxy.HTTPSProxy == "" {
 		proxy = &httpproxy.Config{HTTPProxy: h.Proxy.HTTP, HTTPSProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy}
@@ -39,7 +39,7 @@ func (c *Cache) newWeb(h *spec.Host, security *tls.Config) *web {
 	transport := &http.Transport{
 		Proxy:           func(r *http.Request) (*url.URL, error) { return proxyFor(r.URL) },
 		DialContext:     (&net.Dialer{Timeout: 15 * time.Second}).DialContext,
-		TLSClientConfig: security, TLSHandshakeTimeout: 15 * time.Second, IdleConnTimeout: 30 * time.Second,
+		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: 15 * time.Second, IdleConnTimeout: 30 * time.Second,
 		DisableCompression: true, // a checksum is of the bytes as they were published
 	}
 	if c.Dial != nil {
@@ -51,15 +51,15 @@ func (c *Cache) newWeb(h *spec.Host, security *tls.Config) *web {
 // webOf returns the client for h's files.
 func (c *Cache) webOf(ctx context.Context, h *spec.Host) (*web, error) {
 	return c.clients.do(ctx, fmt.Sprint(h.Proxy, h.Downloads.SkipTLSVerify), func() (*web, error) {
-		security, err := c.security(ctx, h, spec.Mirror{SkipVerify: h.Downloads.SkipTLSVerify})
-		return c.newWeb(h, security), err
+		tlsConfig, err := c.tlsConfig(ctx, h, spec.Mirror{SkipVerify: h.Downloads.SkipTLSVerify})
+		return c.newWeb(h, tlsConfig), err
 	})
 }
 
-// RoundTrip bounds silence, not the whole transfer, which may take hours on a thin line.
+// RoundTrip sends a request, and cancels it when nothing arrives. The whole transfer has no limit: it may take hours on a slow link.
 func (w *web) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(r.Context())
-	body := &watched{ctx: ctx, cancel: cancel, timer: time.AfterFunc(silence, func() { cancel(errSilent) })}
+	body := &watched{ctx: ctx, cancel: cancel, timer: time.AfterFunc(stallTimeout, func() { cancel(errStalled) })}
 	response, err := w.transport.RoundTrip(r.WithContext(ctx))
 	if err != nil {
 		defer body.end()
@@ -77,7 +77,7 @@ type watched struct {
 }
 
 func (b *watched) Read(p []byte) (int, error) {
-	b.timer.Reset(silence)
+	b.timer.Reset(stallTimeout)
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && err != io.EOF {
 		err = cmp.Or(context.Cause(b.ctx), err)
@@ -95,13 +95,13 @@ func (b *watched) end() {
 	b.cancel(nil)
 }
 
-// persistently tries again after a transfer that was cut or a server that is busy, but after no answer that would only be repeated.
-func persistently(ctx context.Context, try func() error) error {
+// withRetries calls try, and again after a transfer that was cut or a server that is busy. Any other failure would only be repeated.
+func withRetries(ctx context.Context, try func() error) error {
 	for attempt := 0; ; attempt++ {
 		err := try()
 		failed, answered := errors.AsType[*steps.FetchError](err)
 		busy := answered && (failed.Status == http.StatusRequestTimeout || failed.Status == http.StatusTooManyRequests || failed.Status >= 500)
-		cut := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, errSilent)
+		cut := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, errStalled)
 		if !busy && !cut || attempt == len(retryDelays) {
 			return err
 		}
@@ -120,7 +120,7 @@ func (w *web) get(ctx context.Context, address string, read func(*http.Response)
 		return errors.New("fetch a malformed address") // which may hold a password
 	}
 	shown := request.URL.Redacted()
-	err = persistently(ctx, func() error {
+	err = withRetries(ctx, func() error {
 		response, err := (&http.Client{Transport: w}).Do(request)
 		if err != nil {
 			return err
@@ -131,7 +131,7 @@ func (w *web) get(ctx context.Context, address string, read func(*http.Response)
 		}
 		return read(response)
 	})
-	if failed, ok := errors.AsType[*url.Error](err); ok && ctx.Err() == nil && !linkBroke(err) {
+	if failed, ok := errors.AsType[*url.Error](err); ok && ctx.Err() == nil && !connectionLost(err) {
 		return &steps.FetchError{URL: shown, Reason: failed.Err.Error()}
 	}
 	return err

@@ -28,14 +28,14 @@ func object(t *testing.T, text string) *addon.Object {
 }
 
 // site serves files by their whole address, login included.
-func site(files map[string]string) Web {
+func site(files map[string]string) webFetcher {
 	get := func(_ context.Context, address string) ([]byte, error) {
 		if content, ok := files[address]; ok {
 			return []byte(content), nil
 		}
 		return nil, errors.New("not found")
 	}
-	return Web{Get: get, OCI: get}
+	return webFetcher{Get: get, OCI: get}
 }
 
 func TestChartsAreFoundAndVerified(t *testing.T) {
@@ -72,7 +72,7 @@ func TestChartsAreFoundAndVerified(t *testing.T) {
 
 func TestImagesAreKnownWithoutACluster(t *testing.T) {
 	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{image: 'upstream/a:1'}]}}"
-	images, err := Images(t.Context(), site(map[string]string{"https://me:pw@a.test/a.yaml": pod, "b.test/b:1.0.0": "chart"}), []addon.Addon{
+	images, err := imagesOf(t.Context(), site(map[string]string{"https://me:pw@a.test/a.yaml": pod, "b.test/b:1.0.0": "chart"}), []addon.Addon{
 		{Files: []addon.File{{URL: "https://me:pw@a.test/a.yaml"}}, Adjust: func(o *addon.Objects) { o.Image("a", "mirror/a:1") }},
 		{Files: []addon.File{{Content: pod}}},
 		{Chart: &addon.Chart{File: addon.File{URL: "oci://b.test/b", Version: "1.0.0"}}, Images: []string{"b:1", "mirror/a:1"}},

@@ -23,10 +23,10 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// await waits for an add-on's workloads, Jobs and APIs.
+// await waits for an add-on's workloads, Jobs and APIServices.
 func (in *Installer) await(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 	awaited := func(o *addon.Object) bool {
-		return (rolls(o) || isJob(o) || o.GetKind() == "APIService") && awaits(a, o)
+		return (isWorkload(o) || isJob(o) || o.GetKind() == "APIService") && awaits(a, o)
 	}
 	choose := in.chosen
 	if a.Chart != nil {
@@ -41,7 +41,7 @@ func (in *Installer) await(ctx context.Context, a addon.Addon) ([]engine.Change,
 		return w.check(ctx, objects)
 	})
 	changes, err := graph.OnError(wait, func(ctx context.Context, _ engine.Target, err error) error {
-		return fmt.Errorf("%w%s", err, w.lastWords(ctx))
+		return fmt.Errorf("%w%s", err, w.logTail(ctx))
 	}).Plan(ctx, nil)
 	if err == nil && len(changes) > 0 && in.hasNoNetwork(ctx) {
 		engine.Warn(ctx, a.Name+" is not awaited, since no node is Ready until you install a network plugin")
@@ -84,7 +84,7 @@ func readiness(node *corev1.Node) corev1.ConditionStatus {
 	return corev1.ConditionFalse
 }
 
-// watch is one wait for an add-on.
+// watch is the state of one wait for an add-on.
 type watch struct {
 	*Installer
 	restarts map[types.UID]int32 // as first seen
@@ -103,16 +103,16 @@ func (w *watch) check(ctx context.Context, objects []placed) error {
 		case live == nil && isJob(objects[i].Object): // it has cleaned up after itself
 		case live == nil:
 			err = errors.New("it does not exist")
-		case rolls(live):
+		case isWorkload(live):
 			err = w.checkWorkload(ctx, live)
-		case isJob(live) && holds(live, "Failed") == nil:
+		case isJob(live) && checkCondition(live, "Failed") == nil:
 			err = engine.Permanent(errors.New("it has failed; delete it to have it run again"))
 		case isJob(live):
-			if err = holds(live, "Complete"); err != nil {
+			if err = checkCondition(live, "Complete"); err != nil {
 				err = cmp.Or(w.checkPods(ctx, live), err)
 			}
 		default:
-			err = holds(live, "Available")
+			err = checkCondition(live, "Available")
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", addon.RefOf(objects[i].Object), err)
@@ -121,7 +121,8 @@ func (w *watch) check(ctx context.Context, objects []placed) error {
 	return nil
 }
 
-func holds(live *addon.Object, condition string) error {
+// checkCondition returns nil if the object's condition is true, and otherwise why it is not.
+func checkCondition(live *addon.Object, condition string) error {
 	for _, c := range addon.Items(live, "status", "conditions") {
 		if message, _ := c["message"].(string); c["type"] == condition && c["status"] == "True" {
 			return nil
@@ -132,7 +133,7 @@ func holds(live *addon.Object, condition string) error {
 	return fmt.Errorf("it is not %s yet", condition)
 }
 
-// workload has the fields by which the three kinds tell how far they are.
+// workload has the fields in which a Deployment, DaemonSet or StatefulSet reports its progress.
 type workload struct {
 	Spec struct {
 		Replicas       *int32                           `json:"replicas"`
@@ -218,7 +219,7 @@ func (w *watch) podsOn(ctx context.Context, namespace string, selector *metav1.L
 	return names, err
 }
 
-// checkPods says why a pod is not ready. Once one has crashed three times under its eyes, its error is permanent.
+// checkPods returns why a pod is not ready. The error is permanent once a pod has restarted three times during the wait.
 func (w *watch) checkPods(ctx context.Context, live *addon.Object) (problem error) {
 	load, err := workloadOf(live)
 	if err != nil {
@@ -250,7 +251,7 @@ func (w *watch) checkPods(ctx context.Context, live *addon.Object) (problem erro
 	return problem
 }
 
-func (w *watch) lastWords(ctx context.Context) string {
+func (w *watch) logTail(ctx context.Context) string {
 	if w.container == "" {
 		return ""
 	}

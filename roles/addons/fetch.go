@@ -14,22 +14,26 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/artifact"
+	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/supply"
 )
 
-// Fetcher is the one way by which a manifest or a chart arrives. Its caller verifies the file's Checksum.
-type Fetcher interface {
+// fetcher downloads a manifest or a chart. Its caller verifies the file's Checksum.
+type fetcher interface {
 	Fetch(ctx context.Context, f addon.File) ([]byte, error)
 }
 
-// Web is the Fetcher that goes to a file's source.
-type Web struct {
+// webFetcher is the fetcher that goes to a file's source.
+type webFetcher struct {
 	Get func(ctx context.Context, url string) ([]byte, error)
 	// OCI returns the chart at host/path:tag.
 	OCI func(ctx context.Context, ref string) ([]byte, error)
 }
 
-// Fetch implements Fetcher.
-func (w Web) Fetch(ctx context.Context, f addon.File) ([]byte, error) {
+// Fetch implements fetcher.
+func (w webFetcher) Fetch(ctx context.Context, f addon.File) ([]byte, error) {
 	if name, ok := strings.CutPrefix(f.URL, "oci://"); ok {
 		return w.OCI(ctx, name+":"+strings.ReplaceAll(f.Version, "+", "_")) // a tag cannot hold a plus
 	}
@@ -48,7 +52,7 @@ func (w Web) Fetch(ctx context.Context, f addon.File) ([]byte, error) {
 }
 
 // locate finds a chart's address and checksum in its repository's index.
-func (w Web) locate(ctx context.Context, f addon.File) (addon.File, error) {
+func (w webFetcher) locate(ctx context.Context, f addon.File) (addon.File, error) {
 	repo, err := url.Parse(f.Repo)
 	if err != nil {
 		return f, errors.New("the repository's address is malformed")
@@ -94,7 +98,8 @@ func (w Web) locate(ctx context.Context, f addon.File) (addon.File, error) {
 	return f, fmt.Errorf("%s has no version %s of %s; its newest are %s", name, f.Version, f.Chart, strings.Join(others[:min(5, len(others))], ", "))
 }
 
-func fetch(ctx context.Context, from Fetcher, f addon.File) ([]byte, error) {
+// fetch returns a file's content. It downloads and verifies a remote one.
+func fetch(ctx context.Context, from fetcher, f addon.File) ([]byte, error) {
 	if !f.Remote() {
 		return []byte(f.Content), nil
 	}
@@ -105,8 +110,8 @@ func fetch(ctx context.Context, from Fetcher, f addon.File) ([]byte, error) {
 	return content, f.Verify(content)
 }
 
-// Images returns those that the add-ons run. It fetches all their files, and needs no cluster.
-func Images(ctx context.Context, from Fetcher, list []addon.Addon) (images []string, _ error) {
+// imagesOf returns the images that the add-ons run. It fetches all their files, and needs no cluster.
+func imagesOf(ctx context.Context, from fetcher, list []addon.Addon) (images []string, _ error) {
 	for _, a := range list {
 		contents, err := each(a.Sources(), func(f addon.File) ([]byte, error) { return fetch(ctx, from, f) })
 		var objects []*addon.Object
@@ -137,9 +142,9 @@ func (in *Installer) file(ctx context.Context, a addon.Addon, f addon.File) ([]b
 				return []byte(kept.Content), nil
 			}
 		}
-		from := in.Fetcher
+		from := in.fetcher
 		if from == nil {
-			from = Web{Get: in.curl, OCI: in.pull}
+			from = webFetcher{Get: in.curl, OCI: in.pull}
 			if f.Checksum == "" && strings.HasPrefix(cmp.Or(f.Repo, f.URL), "http://") {
 				engine.Warn(ctx, fmt.Sprintf("%s comes over plain HTTP, unverified; use HTTPS, or set %s", f, f.ChecksumVar))
 			}
@@ -178,11 +183,54 @@ func (in *Installer) keep(ctx context.Context, a addon.Addon, old []keptFile) (f
 	return files, err
 }
 
-// curl has a control plane fetch, as it fetches everything else: the operator's machine may reach no mirror.
+// curl downloads a file on a control plane, since the operator's machine may reach no mirror.
 func (in *Installer) curl(ctx context.Context, address string) ([]byte, error) {
 	h, host, err := in.plane(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return artifact.Web(h).Get(ctx, host, address)
+}
+
+// SuppliedFiles is the fetcher that takes manifests and charts from a host's supply.
+type SuppliedFiles struct{ H *spec.Host }
+
+// Fetch implements fetcher.
+func (s SuppliedFiles) Fetch(ctx context.Context, f addon.File) ([]byte, error) {
+	blob, err := s.Blob(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	return supply.Read(s.H.Downloads.Supply, blob)
+}
+
+// Blob returns a remote file's blob in the supply. A cache downloads it if need be.
+func (s SuppliedFiles) Blob(ctx context.Context, f addon.File) (bundle.Blob, error) {
+	cache, cached := s.H.Downloads.Supply.(*supply.Cache)
+	if !cached {
+		return s.H.Downloads.Supply.(supply.Packed).File(f.Key(), f.String())
+	}
+	web := webFetcher{
+		Get: func(ctx context.Context, address string) ([]byte, error) { return cache.Get(ctx, s.H, address) },
+		OCI: func(ctx context.Context, ref string) ([]byte, error) { return cache.Chart(ctx, s.H, ref) },
+	}
+	fixed := f.Version != "" || f.Checksum != ""
+	return cache.Document(ctx, f.Key()+" "+f.Checksum, fixed, func() ([]byte, error) { return fetch(ctx, web, f) })
+}
+
+// addonFetcher returns the supply of the first control plane that has one, or nil if they download for themselves.
+func addonFetcher(g *graph.Builder) fetcher {
+	for _, h := range g.Cluster.ControlPlanes() {
+		if h.Downloads.Supply != nil {
+			return SuppliedFiles{h}
+		}
+	}
+	return nil
+}
+
+// ManifestImages returns the images that the add-ons run. It reads their manifests once for all hosts, from h's supply.
+func ManifestImages(ctx context.Context, g *graph.Builder, h *spec.Host) ([]string, error) {
+	type images struct{ memo[struct{}, []string] }
+	once := graph.Shared(g, func() *images { return &images{} })
+	return once.get(struct{}{}, func() ([]string, error) { return imagesOf(ctx, SuppliedFiles{h}, All(g.Cluster)) })
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,14 +20,10 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
-// Helm returns a control plane's download of helm, if the inventory asks for it or one of the add-ons may need it.
-func Helm(c *spec.Cluster, h *spec.Host, list []addon.Addon) (spec.Download, bool) {
-	d, ok := Of(c).Helm.Downloads[h.Name]
-	return d, ok && (Of(c).Helm.Enabled || slices.ContainsFunc(list, func(a addon.Addon) bool { return a.Chart != nil }))
-}
+func hasChart(a addon.Addon) bool { return a.Chart != nil }
 
-// InstallHelm returns the steps that give a control plane helm.
-func InstallHelm(c *spec.Cluster, h *spec.Host) []engine.Step {
+// installHelm returns the steps that give a control plane helm.
+func installHelm(c *spec.Cluster, h *spec.Host) []engine.Step {
 	d := artifact.Download(h, Of(c).Helm.Downloads[h.Name], h.Paths.Bin)
 	return []engine.Step{d, d.Install()}
 }
@@ -42,13 +37,13 @@ type helm struct {
 	install []engine.Change
 }
 
-// helm picks a control plane. Every one is locked by the run.
+// helm returns helm on a control plane that is ready. Any will do, since the run has locked them all.
 func (in *Installer) helm(ctx context.Context) (*helm, error) {
 	h, host, err := in.plane(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p, steps := &helm{Installer: in, h: h, host: host}, InstallHelm(in.Cluster, h)
+	p, steps := &helm{Installer: in, h: h, host: host}, installHelm(in.Cluster, h)
 	if missing, err := steps[len(steps)-1].Plan(ctx, host); err != nil || len(missing) == 0 {
 		return p, err
 	}
@@ -78,7 +73,7 @@ func applyAll(ctx context.Context, host engine.Target, changes []engine.Change) 
 	return nil
 }
 
-// command runs helm in a directory in memory that holds files, with a kubeconfig that lasts an hour.
+// command returns the command that runs helm in a directory in memory, with files and a kubeconfig that lasts an hour.
 // Values may be secret, so they travel on the standard input. then is shell text to run there after it.
 func (p *helm) command(release string, files map[string][]byte, then string, args ...string) (engine.Command, error) {
 	client, err := p.CA.Issue(pki.Request{CommonName: "spray", Groups: []string{"system:masters"}, Validity: time.Hour})
@@ -96,10 +91,7 @@ func (p *helm) command(release string, files map[string][]byte, then string, arg
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
 	for name, content := range all {
-		if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(content))}); err != nil {
-			return engine.Command{}, err
-		}
-		if _, err := w.Write(content); err != nil {
+		if err := addFile(w, name, 0o600, content); err != nil {
 			return engine.Command{}, err
 		}
 	}
@@ -112,10 +104,18 @@ http_proxy=%s https_proxy=%s no_proxy=%s KUBECONFIG=$d/kubeconfig HELM_CACHE_HOM
 	return cmd, err
 }
 
+func addFile(archive *tar.Writer, name string, mode int64, content []byte) error {
+	err := archive.WriteHeader(&tar.Header{Name: name, Mode: mode, Size: int64(len(content))})
+	if err == nil {
+		_, err = archive.Write(content)
+	}
+	return err
+}
+
 func workPrefix(release string) string { return "/run/spray-helm." + release + "." }
 
-// idle waits for a helm that a killed run left at work on a release, and clears up after it.
-func (p *helm) idle(ctx context.Context, release string) error {
+// awaitEarlierRun waits for a helm that a killed run left at work on a release, and removes its directory.
+func (p *helm) awaitEarlierRun(ctx context.Context, release string) error {
 	cmd := engine.Sh(`for d in %s*; do [ ! -d "$d" ] || flock -n "$d" rm -rf "$d" || { echo it is still running; exit 1; }; done`, workPrefix(release))
 	return engine.Await(ctx, "an earlier run's helm to end", spec.RolloutTimeout(p.Cluster), func(ctx context.Context) error {
 		_, err := p.host.Run(ctx, cmd)
@@ -149,13 +149,15 @@ func (in *Installer) pull(ctx context.Context, ref string) ([]byte, error) {
 }
 
 var (
-	helmOn      = vars.Declare(spec.AddonVars, vars.Boolean, "helm_enabled", "false", "Install `helm` on the control planes. Releases do not need this.")
-	helmVersion = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "helm_version", "3.18.4", "Of the program that installs releases."), nil)
-	helmURL     = vars.Declare(spec.DownloadVars, vars.WebURL, "get_helm_url", "https://get.helm.sh", "The base for helm.")
-	helmFile    = spec.Published(spec.Pin{Variable: helmVersion}, "helm", "helm_archive_checksum", "helm_archive_checksums")
+	helmOn = vars.Declare(spec.AddonVars, vars.Boolean, "helm_enabled", "false",
+		"Install `helm` on the control planes. `helm_releases` works without this.")
+	helmVersion = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "helm_version", "3.18.4",
+		"The version of `helm` that installs Helm releases."), nil)
+	helmURL  = vars.Declare(spec.DownloadVars, vars.WebURL, "get_helm_url", "https://get.helm.sh", "The base URL of helm's download.")
+	helmFile = spec.Published(spec.Pin{Variable: helmVersion}, "helm", "helm_archive_checksum", "helm_archive_checksums")
 )
 
-// HelmSettings is the program on the control planes.
+// HelmSettings describes helm on the control planes.
 type HelmSettings struct {
 	// Enabled installs it on all of them. Otherwise one gets it when a release first needs it.
 	Enabled bool

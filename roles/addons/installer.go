@@ -1,4 +1,3 @@
-// Package addons installs, changes and prunes add-ons: manifests and Helm releases.
 package addons
 
 import (
@@ -23,21 +22,22 @@ type Installer struct {
 	Cluster *spec.Cluster
 	API     *kube.API
 	CA      pki.Pair
-	// Wanted are all the add-ons of the inventory, the network's too.
-	Wanted []addon.Addon
-	// Fetcher, if nil, is a control plane.
-	Fetcher Fetcher
 
-	kinds   memo[struct{}, *kube.Kinds]
-	records memo[struct{}, *records]
-	files   memo[addon.File, []byte]
-	built   memo[string, []*addon.Object]
-	rivals  memo[string, []*addon.Object]
+	// wanted are all the add-ons of the inventory, the network's too.
+	wanted []addon.Addon
+	// fetcher is nil where a control plane downloads the files.
+	fetcher fetcher
+
+	kinds     *kube.Kinds
+	records   memo[struct{}, *records]
+	files     memo[addon.File, []byte]
+	built     memo[string, []*addon.Object]
+	unmanaged memo[string, []*addon.Object]
 	// installing lets one release at a time fetch helm.
 	installing sync.Mutex
 }
 
-// memo keeps what has been worked out once. A failure is not kept: a step's first plan may come too early.
+// memo caches results by key. A failure is not kept: a step's first plan may come too early.
 type memo[K comparable, V any] struct{ entries sync.Map }
 
 type entry[V any] struct {
@@ -61,9 +61,9 @@ func (m *memo[K, V]) get(key K, work func() (V, error)) (value V, err error) {
 // Apply returns the steps that put an add-on in the cluster. They wait for no pod.
 func (in *Installer) Apply(a addon.Addon) []engine.Step {
 	if a.Chart != nil {
-		return in.steps(a, in.pruneObjects, in.leaveRelease, in.planRelease)
+		return in.steps(a, in.pruneObjects, in.planUninstall, in.planRelease)
 	}
-	return in.steps(a, in.leaveRelease, in.planFoundations, in.awaitKinds, in.planBody)
+	return in.steps(a, in.planUninstall, in.planFoundations, in.awaitKinds, in.planBody)
 }
 
 // Settle returns the steps that wait for an add-on to come up, give it the objects
@@ -75,8 +75,8 @@ func (in *Installer) Settle(a addon.Addon) []engine.Step {
 	return in.steps(a, in.await, in.noteJobs, in.planLate, in.pruneObjects, in.pruneReplaced)
 }
 
-// Fetch returns the step that makes sure, ahead of an upgrade, that an add-on's files can be had.
-func (in *Installer) Fetch(a addon.Addon) engine.Step {
+// prefetch returns the step that checks, ahead of an upgrade, that an add-on's files can be downloaded.
+func (in *Installer) prefetch(a addon.Addon) engine.Step {
 	return in.steps(a, func(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 		if a.Chart == nil {
 			_, err := in.objects(ctx, a)
@@ -113,12 +113,12 @@ func (in *Installer) steps(a addon.Addon, planners ...planner) (steps []engine.S
 	return steps
 }
 
-func (in *Installer) kind() *kube.Kinds {
-	kinds, _ := in.kinds.get(struct{}{}, func() (*kube.Kinds, error) { return &kube.Kinds{API: in.API}, nil })
-	return kinds
+// index returns an add-on's position among the wanted ones, or -1.
+func (in *Installer) index(name string) int {
+	return slices.IndexFunc(in.wanted, func(a addon.Addon) bool { return a.Name == name })
 }
 
-// objects returns an add-on's objects as it has built them. They are shared, so nothing may edit them.
+// objects returns an add-on's adjusted objects. They are shared, so nothing may edit them.
 func (in *Installer) objects(ctx context.Context, a addon.Addon) ([]*addon.Object, error) {
 	if len(a.Files) == 0 && a.Adjust == nil {
 		return nil, nil
@@ -151,7 +151,7 @@ func each[T, R any](items []T, work func(T) (R, error)) ([]R, error) {
 // plane returns a control plane whose API server is up.
 func (in *Installer) plane(ctx context.Context) (*spec.Host, engine.Target, error) {
 	var errs []error
-	for _, h := range slices.DeleteFunc(in.Cluster.ControlPlanes(), func(h *spec.Host) bool { return h.Facts == nil }) {
+	for _, h := range spec.Surveyed(in.Cluster.ControlPlanes()) {
 		err := in.API.Ready(ctx, h.Name, in.Cluster.Release)
 		if err == nil {
 			return h, in.API.Target(h.Name), nil

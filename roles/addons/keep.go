@@ -41,7 +41,7 @@ func (in *Installer) planDefinitions(ctx context.Context, chart []byte, live *he
 	return slices.Concat(changes...), err
 }
 
-// recordDefinitions applies those that helm has just made once more, so that the next upgrade can tell whether they differ.
+// recordDefinitions applies the CRDs that helm has just made once more, so that the next upgrade can tell whether they differ.
 func (p *helm) recordDefinitions(ctx context.Context, a addon.Addon, made *helmRelease) error {
 	chart, err := p.file(ctx, a, a.Chart.File)
 	if err != nil {
@@ -54,6 +54,7 @@ func (p *helm) recordDefinitions(ctx context.Context, a addon.Addon, made *helmR
 	return applyAll(ctx, p.host, changes)
 }
 
+// definitions returns the CRDs and namespaces in a packed chart's crds directory.
 func definitions(chart []byte) ([]*addon.Object, error) {
 	unpacked, err := gzip.NewReader(bytes.NewReader(chart))
 	if err != nil {
@@ -80,7 +81,7 @@ func definitions(chart []byte) ([]*addon.Object, error) {
 	}
 }
 
-// protect comes before an upgrade, which deletes what the new revision lacks unless the live object says keep.
+// protect saves the data of the objects that the next revision lacks. An upgrade deletes those, unless they are marked to be kept.
 func (p *helm) protect(ctx context.Context, a addon.Addon, live *helmRelease) error {
 	next, err := p.render(ctx, a)
 	if err != nil {
@@ -101,24 +102,25 @@ func (p *helm) protect(ctx context.Context, a addon.Addon, live *helmRelease) er
 	if err != nil {
 		return err
 	}
-	return p.spare(ctx, slices.DeleteFunc(leaving, func(ref addon.Ref) bool { return slices.Contains(staying, ref) }))
+	return p.keepData(ctx, slices.DeleteFunc(leaving, func(ref addon.Ref) bool { return slices.Contains(staying, ref) }))
 }
 
-func (in *Installer) spare(ctx context.Context, leaving []addon.Ref) error {
+// keepData marks the objects that hold data for helm to keep, and detaches the volume claims of the others.
+func (in *Installer) keepData(ctx context.Context, leaving []addon.Ref) error {
 	const keep = `{"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}`
 	found, err := in.existing(ctx, leaving)
 	for _, o := range found {
-		if err == nil && addon.Precious(o.GetKind()) {
+		if err == nil && addon.HoldsData(o.GetKind()) {
 			_, err = o.client.Patch(ctx, o.GetName(), types.MergePatchType, []byte(keep), metav1.PatchOptions{})
 		} else if err == nil {
-			err = in.freeVolumes(ctx, o.Object)
+			err = in.detachClaims(ctx, o.Object)
 		}
 	}
 	return err
 }
 
-// leaveRelease uninstalls the release in an add-on's record, unless that is the one that it still wants.
-func (in *Installer) leaveRelease(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
+// planUninstall uninstalls the release in an add-on's record, unless that is the one that it still wants.
+func (in *Installer) planUninstall(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 	r, err := in.record(ctx, a.Name)
 	if err != nil || r.Release == nil || a.Chart != nil && a.Namespace == r.Release.Namespace {
 		return nil, err
@@ -143,9 +145,9 @@ func (in *Installer) leaveRelease(ctx context.Context, a addon.Addon) ([]engine.
 	return slices.Concat(p.install, []engine.Change{change}, noted), err
 }
 
-// uninstall first strikes what must stay from the release, since here helm looks only at that.
+// uninstall removes a release. It first takes what must stay out of the stored manifest, since here helm looks only at that.
 func (p *helm) uninstall(ctx context.Context, namespace, name string) error {
-	if err := p.idle(ctx, name); err != nil {
+	if err := p.awaitEarlierRun(ctx, name); err != nil {
 		return err
 	}
 	live, err := p.release(ctx, namespace, name)
@@ -154,7 +156,7 @@ func (p *helm) uninstall(ctx context.Context, namespace, name string) error {
 	}
 	all, err := refs(live.Manifest, namespace)
 	if err == nil {
-		err = p.spare(ctx, all)
+		err = p.keepData(ctx, all)
 	}
 	if err != nil {
 		return err
@@ -162,7 +164,7 @@ func (p *helm) uninstall(ctx context.Context, namespace, name string) error {
 	objects, _ := addon.Parse([]byte(live.Manifest)) // refs has read it
 	var rest strings.Builder
 	for _, o := range objects {
-		if text, _ := yaml.Marshal(o.Object); !addon.Precious(o.GetKind()) {
+		if text, _ := yaml.Marshal(o.Object); !addon.HoldsData(o.GetKind()) {
 			fmt.Fprintf(&rest, "---\n%s", text)
 		}
 	}

@@ -24,13 +24,13 @@ type placed struct {
 	undefined bool
 }
 
-// place looks the objects' kinds up. beside are the objects that may define them.
+// place looks up the objects' kinds, and gives each its namespace and client. beside are the objects that may define the kinds.
 func (in *Installer) place(ctx context.Context, namespace string, objects, beside []*addon.Object) ([]placed, error) {
 	return each(objects, func(o *addon.Object) (p placed, err error) {
-		kind, err := in.kind().Find(ctx, o.GetAPIVersion(), o.GetKind())
+		kind, err := in.kinds.Find(ctx, o.GetAPIVersion(), o.GetKind())
 		for _, definition := range beside {
 			if defines, namespaced := addon.Defines(definition, o); defines && errors.Is(err, kube.ErrUnknownKind) {
-				kind, p.undefined, err = in.kind().Guess(o.GroupVersionKind(), namespaced), true, nil
+				kind, p.undefined, err = in.kinds.Guess(o.GroupVersionKind(), namespaced), true, nil
 			}
 		}
 		if errors.Is(err, kube.ErrUnknownKind) {
@@ -49,7 +49,7 @@ func (in *Installer) place(ctx context.Context, namespace string, objects, besid
 	})
 }
 
-// chosen returns some of an add-on's objects.
+// chosen returns the add-on's objects that choose selects, placed.
 func (in *Installer) chosen(ctx context.Context, a addon.Addon, choose func(*addon.Object) bool) ([]placed, error) {
 	all, err := in.objects(ctx, a)
 	if err != nil {
@@ -57,8 +57,6 @@ func (in *Installer) chosen(ctx context.Context, a addon.Addon, choose func(*add
 	}
 	return in.place(ctx, a.Namespace, slices.DeleteFunc(slices.Clone(all), func(o *addon.Object) bool { return !choose(o) }), all)
 }
-
-func every(*addon.Object) bool { return true }
 
 func (p placed) live(ctx context.Context) (*addon.Object, error) {
 	if p.undefined {
@@ -75,44 +73,43 @@ func (in *Installer) planFoundations(ctx context.Context, a addon.Addon) ([]engi
 	return in.planSome(ctx, a, addon.Foundation)
 }
 
-// awaitKinds also allows for definitions that an earlier add-on's pods make when they start.
+// awaitKinds waits until the API serves the kinds of an add-on's custom resources. An earlier add-on's pods may define them.
 func (in *Installer) awaitKinds(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 	objects, err := in.objects(ctx, a)
 	if err != nil {
 		return nil, err
 	}
 	custom := slices.DeleteFunc(slices.Clone(objects), func(o *addon.Object) bool { return !addon.Custom(o) })
-	return in.served(ctx, a, custom)
-}
-
-func (in *Installer) served(ctx context.Context, a addon.Addon, objects []*addon.Object) ([]engine.Change, error) {
 	return engine.Until("the kinds of "+a.Name, 30*time.Second, func(ctx context.Context, _ engine.Observer) error {
-		_, err := in.place(ctx, a.Namespace, objects, nil)
+		_, err := in.place(ctx, a.Namespace, custom, nil)
 		return err
 	}).Plan(ctx, nil)
 }
 
-// guarded reports whether an add-on's custom resources are to wait for its webhook. Where no pod is awaited, they go in before it.
-func guarded(a addon.Addon, objects []*addon.Object) bool {
-	return slices.ContainsFunc(objects, addon.Webhook) && slices.ContainsFunc(objects, func(o *addon.Object) bool { return rolls(o) && awaits(a, o) })
+// waitsForWebhook reports whether an add-on's custom resources are to wait for its webhook. Where no pod is awaited, they go in before it.
+func waitsForWebhook(a addon.Addon, objects []*addon.Object) bool {
+	return slices.ContainsFunc(objects, addon.Webhook) &&
+		slices.ContainsFunc(objects, func(o *addon.Object) bool { return isWorkload(o) && awaits(a, o) })
 }
 
 func awaits(a addon.Addon, o *addon.Object) bool {
 	return a.Awaits == nil || a.Awaits(o.GetKind(), o.GetName())
 }
 
+// planBody applies all but the namespaces, the CRDs and what must wait for the add-on's webhook.
 func (in *Installer) planBody(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 	all, err := in.objects(ctx, a)
 	if err != nil {
 		return nil, err
 	}
-	late := guarded(a, all)
+	late := waitsForWebhook(a, all)
 	return in.planSome(ctx, a, func(o *addon.Object) bool { return !addon.Foundation(o) && (!late || !addon.Custom(o)) })
 }
 
+// planLate applies the custom resources that had to wait for the add-on's webhook.
 func (in *Installer) planLate(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
 	all, err := in.objects(ctx, a)
-	if err != nil || !guarded(a, all) {
+	if err != nil || !waitsForWebhook(a, all) {
 		return nil, err
 	}
 	changes, err := in.planSome(ctx, a, addon.Custom)
@@ -140,7 +137,7 @@ func (in *Installer) planSome(ctx context.Context, a addon.Addon, choose func(*a
 	changes, err := in.note(ctx, a, func(r *record) {
 		r.Files = files
 		for _, p := range objects {
-			if ref := addon.RefOf(p.Object); !addon.Precious(ref.Kind) && !slices.Contains(r.Objects, ref) {
+			if ref := addon.RefOf(p.Object); !addon.HoldsData(ref.Kind) && !slices.Contains(r.Objects, ref) {
 				r.Objects = append(r.Objects, ref)
 			}
 		}
@@ -177,11 +174,11 @@ func digest(o *addon.Object) string {
 
 // claim marks an object as the add-on's, which lets it be pruned. One that was there before is only changed, unless it is adopted.
 func (in *Installer) claim(ctx context.Context, a addon.Addon, want, live *addon.Object) error {
-	if addon.Precious(want.GetKind()) || live != nil && owner(live) == "" && !a.Adopt {
+	if addon.HoldsData(want.GetKind()) || live != nil && owner(live) == "" && !a.Adopt {
 		return nil
 	}
 	if live != nil && owner(live) != a.Name {
-		others := slices.DeleteFunc(slices.Clone(in.Wanted), func(other addon.Addon) bool { return other.Name != owner(live) })
+		others := slices.DeleteFunc(slices.Clone(in.wanted), func(other addon.Addon) bool { return other.Name != owner(live) })
 		if shared, err := in.wantedBy(ctx, others, live); err != nil {
 			return err
 		} else if shared {
@@ -195,7 +192,7 @@ func owner(live *addon.Object) string { return live.GetAnnotations()[ownerMark] 
 
 // keepSelector leaves a workload the selector that it was made with, which cannot be changed.
 func keepSelector(want, live *addon.Object) error {
-	if live == nil || !rolls(want) {
+	if live == nil || !isWorkload(want) {
 		return nil
 	}
 	selector, _, _ := unstructured.NestedMap(live.Object, "spec", "selector")
@@ -214,7 +211,7 @@ func keepSelector(want, live *addon.Object) error {
 
 var workloadKinds = []string{"Deployment", "DaemonSet", "StatefulSet"}
 
-// rolls reports whether o keeps pods running.
-func rolls(o *addon.Object) bool {
+// isWorkload reports whether o keeps pods running.
+func isWorkload(o *addon.Object) bool {
 	return slices.Contains(workloadKinds, o.GetKind()) && !addon.Custom(o)
 }

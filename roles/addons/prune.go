@@ -15,21 +15,21 @@ import (
 	"github.com/spray/spray/internal/kube"
 )
 
-// Remove returns the step that removes the add-ons that the cluster has from spray, and the inventory no longer has.
-func (in *Installer) Remove() engine.Step {
+// removeUnwanted returns the step that removes the add-ons that spray has installed, and the inventory no longer has.
+func (in *Installer) removeUnwanted() engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, err error) {
 		all, err := in.allRecords(ctx)
 		if err != nil {
 			return nil, kube.Pending(err)
 		}
 		gone := slices.DeleteFunc(all.list(), func(r record) bool {
-			return r.Lasting || slices.Contains(Of(in.Cluster).Held, r.Name) || slices.ContainsFunc(in.Wanted, func(a addon.Addon) bool { return a.Name == r.Name })
+			return r.Lasting || slices.Contains(Of(in.Cluster).Held, r.Name) || in.index(r.Name) >= 0
 		})
 		slices.SortFunc(gone, func(a, b record) int { return cmp.Or(b.Place-a.Place, cmp.Compare(a.Name, b.Name)) })
 		for _, r := range gone {
 			a := addon.Addon{Name: r.Name}
 			objects, errObjects := in.pruneObjects(ctx, a)
-			release, errRelease := in.leaveRelease(ctx, a)
+			release, errRelease := in.planUninstall(ctx, a)
 			if err := cmp.Or(errObjects, errRelease); err != nil {
 				return nil, kube.Pending(fmt.Errorf("remove %s: %w", r.Name, err))
 			}
@@ -48,7 +48,7 @@ func (in *Installer) pruneObjects(ctx context.Context, a addon.Addon) ([]engine.
 	if err != nil {
 		return nil, err
 	}
-	own, err := in.chosen(ctx, a, every)
+	own, err := in.chosen(ctx, a, func(*addon.Object) bool { return true })
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (in *Installer) pruneObjects(ctx context.Context, a addon.Addon) ([]engine.
 			return false, nil
 		}
 		// It may only have another API version now, or have moved to another add-on.
-		wanted, err := in.wantedBy(ctx, in.Wanted, live)
+		wanted, err := in.wantedBy(ctx, in.wanted, live)
 		return !wanted, err
 	})
 	if err != nil {
@@ -87,7 +87,7 @@ func (in *Installer) pruneReplaced(ctx context.Context, a addon.Addon) ([]engine
 		return nil, nil
 	}
 	return in.planDeletes(ctx, a.Replaces, func(live *addon.Object) (bool, error) {
-		wanted, err := in.wantedBy(ctx, in.Wanted, live)
+		wanted, err := in.wantedBy(ctx, in.wanted, live)
 		return !wanted && owner(live) == "", err
 	})
 }
@@ -112,7 +112,7 @@ func (in *Installer) wantedBy(ctx context.Context, list []addon.Addon, live *add
 // existing returns the objects that refs name, leaving out those that are gone or going.
 func (in *Installer) existing(ctx context.Context, refs []addon.Ref) ([]placed, error) {
 	found, err := each(refs, func(ref addon.Ref) (p placed, err error) {
-		kind, err := in.kind().FindAny(ctx, ref.APIVersion, ref.Kind)
+		kind, err := in.kinds.FindAny(ctx, ref.APIVersion, ref.Kind)
 		if errors.Is(err, kube.ErrUnknownKind) {
 			return p, nil
 		}
@@ -133,12 +133,12 @@ func (in *Installer) planDeletes(ctx context.Context, refs []addon.Ref, unwanted
 	for i, p := range found {
 		if goes, err := unwanted(p.Object); err != nil {
 			return nil, err
-		} else if !goes || addon.Precious(p.GetKind()) || slices.ContainsFunc(found[:i], func(other placed) bool { return other.GetUID() == p.GetUID() }) {
+		} else if !goes || addon.HoldsData(p.GetKind()) || slices.ContainsFunc(found[:i], func(other placed) bool { return other.GetUID() == p.GetUID() }) {
 			continue
 		}
 		name := addon.RefOf(p.Object).String()
 		changes = append(changes, engine.Change{Summary: "delete " + name, Apply: func(ctx context.Context, _ engine.Target) error {
-			if err := in.freeVolumes(ctx, p.Object); err != nil {
+			if err := in.detachClaims(ctx, p.Object); err != nil {
 				return err
 			}
 			return kube.Retry(ctx, "the deletion of "+name, func(ctx context.Context) error { return kube.Delete(ctx, p.client, p.Object) })
@@ -147,8 +147,8 @@ func (in *Installer) planDeletes(ctx context.Context, refs []addon.Ref, unwanted
 	return changes, nil
 }
 
-// freeVolumes keeps the claims that an object owns from being collected with it.
-func (in *Installer) freeVolumes(ctx context.Context, o *addon.Object) error {
+// detachClaims keeps the claims that an object owns from being collected with it.
+func (in *Installer) detachClaims(ctx context.Context, o *addon.Object) error {
 	if o.GetKind() != "StatefulSet" && !addon.Custom(o) {
 		return nil
 	}

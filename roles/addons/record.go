@@ -38,18 +38,18 @@ const (
 type record struct {
 	Name    string `json:"name"`
 	Lasting bool   `json:"lasting,omitempty"`
-	// Place is the add-on's among those of the inventory. They are removed from the last to the first.
+	// Place is the add-on's position among those of the inventory. They are removed from the last to the first.
 	Place   int         `json:"place"`
 	Objects []addon.Ref `json:"objects,omitempty"`
 	// Jobs has a digest of each Job that has completed. One that cleans up after itself is not run again.
 	Jobs    map[string]string `json:"jobs,omitempty"`
 	Files   []keptFile        `json:"files,omitempty"`
 	Release *keptRelease      `json:"release,omitempty"`
-	// Marks has those of the secrets in the release's manifest, under the number of its revision.
+	// Marks identifies the secrets in the release's manifest, under the number of its revision.
 	Marks map[int]secret.Marks `json:"marks,omitempty"`
 }
 
-// keptFile spares a rerun the download, and keeps a file that has changed at its source from being applied unasked.
+// keptFile is a remote file in a record. It saves a rerun the download, and keeps a change at its source from being applied unasked.
 type keptFile struct {
 	Key     string `json:"key"`
 	Name    string `json:"name"`
@@ -70,7 +70,7 @@ type records struct {
 	byName map[string]record
 }
 
-// allRecords reads them once: the run's lock keeps others from writing.
+// allRecords returns the records of all add-ons. It reads them once: the run's lock keeps others from writing.
 func (in *Installer) allRecords(ctx context.Context) (*records, error) {
 	return in.records.get(struct{}{}, func() (*records, error) {
 		secrets, err := in.API.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
@@ -99,7 +99,7 @@ func (all *records) list() []record {
 	return slices.Collect(maps.Values(all.byName))
 }
 
-// record returns a copy, which has no name if the add-on has no record.
+// record returns a copy of an add-on's record, which has no name if there is none.
 func (in *Installer) record(ctx context.Context, name string) (record, error) {
 	all, err := in.allRecords(ctx)
 	if err != nil {
@@ -126,7 +126,7 @@ func (in *Installer) note(ctx context.Context, a addon.Addon, edit func(*record)
 
 func (in *Installer) revise(r *record, a addon.Addon, edit func(*record)) {
 	r.Name, r.Lasting = a.Name, a.Lasting
-	if place := slices.IndexFunc(in.Wanted, func(other addon.Addon) bool { return other.Name == a.Name }); place >= 0 {
+	if place := in.index(a.Name); place >= 0 {
 		r.Place = place
 	}
 	edit(r)

@@ -13,12 +13,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // helmRelease is one revision of a Helm release, as helm stores it in a Secret.
@@ -33,7 +36,7 @@ type helmRelease struct {
 	fields map[string]json.RawMessage
 }
 
-// release returns the newest revision, or nil. Reading it here spares a rerun helm.
+// release returns a release's newest revision, or nil. It reads the Secret itself, so that a rerun needs no helm.
 func (in *Installer) release(ctx context.Context, namespace, name string) (*helmRelease, error) {
 	return in.revision(ctx, namespace, name, "status notin (superseded,uninstalled)")
 }
@@ -50,7 +53,10 @@ func (in *Installer) revision(ctx context.Context, namespace, name, selector str
 	secret := slices.MaxFunc(secrets.Items, func(a, b corev1.Secret) int { return revision(a) - revision(b) })
 	r := &helmRelease{secret: &secret}
 	packed, err := base64.StdEncoding.DecodeString(string(secret.Data["release"]))
-	if err = cmp.Or(err, unpack(packed, r), unpack(packed, &r.fields)); err != nil {
+	if err == nil {
+		err = cmp.Or(unpack(packed, r), unpack(packed, &r.fields))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the Secret %s/%s: %w", namespace, secret.Name, err)
 	}
 	return r, nil
@@ -93,7 +99,7 @@ func refs(manifest, namespace string) (all []addon.Ref, err error) {
 	return all, err
 }
 
-// inputs leaves out where a chart of one name and version comes from, so that a change of mirror restarts nothing.
+// inputs returns a digest of a release's chart and values. It leaves out the repository, so that a change of mirror restarts nothing.
 func inputs(a addon.Addon) string {
 	f := a.Chart.File
 	source := f.Key()
@@ -167,6 +173,7 @@ func (in *Installer) planRelease(ctx context.Context, a addon.Addon) ([]engine.C
 
 func (r *helmRelease) busy() bool { return strings.HasPrefix(r.Info.Status, "pending-") }
 
+// deploy returns the command that installs or upgrades an add-on's release.
 func (p *helm) deploy(ctx context.Context, a addon.Addon, more ...string) (engine.Command, error) {
 	chart, err := p.file(ctx, a, a.Chart.File)
 	if err != nil {
@@ -177,8 +184,8 @@ func (p *helm) deploy(ctx context.Context, a addon.Addon, more ...string) (engin
 	return p.command(a.Name, map[string][]byte{"chart.tgz": chart, "values.yaml": a.Chart.Values}, "", append(args, more...)...)
 }
 
-// answer reads the release that helm prints.
-func answer(out string, err error) (*helmRelease, error) {
+// parseRelease parses the release that helm prints.
+func parseRelease(out string, err error) (*helmRelease, error) {
 	// What helm prints on its standard output holds the values.
 	if exit := new(engine.ExitError); errors.As(err, &exit) {
 		exit.Stdout = ""
@@ -194,19 +201,15 @@ func answer(out string, err error) (*helmRelease, error) {
 }
 
 func (p *helm) render(ctx context.Context, a addon.Addon) (*helmRelease, error) {
-	flag := "--dry-run=server"
-	if !Of(p.Cluster).Helm.Version.AtLeast(3, 13) {
-		flag = "--dry-run"
-	}
-	cmd, err := p.deploy(ctx, a, flag)
+	cmd, err := p.deploy(ctx, a, vars.If(Of(p.Cluster).Helm.Version.AtLeast(3, 13), "--dry-run=server", "--dry-run"))
 	if err != nil {
 		return nil, err
 	}
-	return answer(p.host.Query(ctx, cmd))
+	return parseRelease(p.host.Query(ctx, cmd))
 }
 
 func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
-	if err := p.idle(ctx, a.Name); err != nil {
+	if err := p.awaitEarlierRun(ctx, a.Name); err != nil {
 		return err
 	}
 	live, err := p.release(ctx, a.Namespace, a.Name)
@@ -219,7 +222,7 @@ func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
 	}
 	// helm refuses a release on which an earlier run of spray was cut short.
 	if err == nil && live != nil && live.busy() {
-		err = p.abandon(ctx, live)
+		err = p.markFailed(ctx, live)
 	}
 	if err == nil && live != nil {
 		err = p.protect(ctx, a, live)
@@ -227,7 +230,7 @@ func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
 	if err != nil {
 		return err
 	}
-	made, err := answer(p.host.Run(ctx, cmd))
+	made, err := parseRelease(p.host.Run(ctx, cmd))
 	if err == nil && live == nil {
 		err = p.recordDefinitions(ctx, a, made)
 	}
@@ -240,11 +243,71 @@ func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
 	})
 }
 
-func (p *helm) abandon(ctx context.Context, r *helmRelease) error {
+// markFailed marks a pending revision as failed.
+func (p *helm) markFailed(ctx context.Context, r *helmRelease) error {
 	var info map[string]json.RawMessage
 	if err := json.Unmarshal(r.fields["info"], &info); err != nil {
 		return err
 	}
 	info["status"], r.secret.Labels["status"] = []byte(`"failed"`), "failed"
 	return rewrite(ctx, p.API, r, "info", info)
+}
+
+// mark notes the secrets of a revision that spray has just made.
+func (r *record) mark(ctx context.Context, made *helmRelease) {
+	r.Marks = map[int]secret.Marks{made.Revision: secret.From(ctx).Mark([]byte(made.Manifest))}
+}
+
+// markNew notes the secrets of the current revision, if it has some that are not noted yet.
+func (r *record) markNew(ctx context.Context, live *helmRelease) {
+	secret.From(ctx).Recall([]byte(live.Manifest), r.Marks[live.Revision])
+	if !r.Marks[live.Revision].Include(secret.From(ctx).Mark([]byte(live.Manifest))) {
+		r.mark(ctx, live)
+	}
+}
+
+// manifestDiff compares two revisions object by object. Of a Secret it tells only that it changes.
+func manifestDiff(ctx context.Context, r record, old, next *helmRelease) (string, error) {
+	comparing := secret.From(ctx).ComparingUnmarked
+	if old != nil {
+		if marks, marked := r.Marks[old.Revision]; marked {
+			secret.From(ctx).Recall([]byte(old.Manifest), marks)
+			comparing = secret.From(ctx).Comparing
+		}
+	}
+	var names []string
+	texts := map[string][2]string{}
+	for side, revision := range []*helmRelease{old, next} {
+		if revision == nil {
+			continue
+		}
+		objects, err := addon.Parse([]byte(revision.Manifest))
+		if err != nil {
+			return "", err
+		}
+		for _, o := range objects {
+			text, _ := yaml.Marshal(o.Object) // it came from YAML
+			name := addon.RefOf(o).String()
+			pair, seen := texts[name]
+			if pair[side] = string(text); !seen {
+				names = append(names, name)
+			}
+			texts[name] = pair
+		}
+	}
+	var diff strings.Builder
+	for _, name := range names {
+		before, after := texts[name][0], texts[name][1]
+		switch kind, _, _ := strings.Cut(name, " "); {
+		case before == after:
+		case after == "" && addon.HoldsData(kind):
+			fmt.Fprintf(&diff, "%s leaves the release, and is kept\n", name)
+		case kind == "Secret" || kind == "CustomResourceDefinition":
+			fmt.Fprintf(&diff, "%s changes\n", name)
+		default:
+			secrets := comparing("object.yaml", []byte(before), []byte(after))
+			diff.WriteString(secrets.Diff(strings.ReplaceAll(name, " ", "/"), []byte(before), []byte(after)))
+		}
+	}
+	return diff.String(), nil
 }

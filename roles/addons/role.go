@@ -1,3 +1,4 @@
+// Package addons installs, changes and prunes add-ons: manifests and Helm releases.
 package addons
 
 import (
@@ -10,9 +11,13 @@ import (
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/health"
+	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
 )
+
+// Role installs the add-ons of its catalog, and the operator's own.
+type Role struct{ Catalog []Builtin }
 
 const tags = "apps addons"
 
@@ -22,15 +27,19 @@ func All(c *spec.Cluster) []addon.Addon { return slices.Concat(c.Network.Addons,
 // For returns the installer of a graph's add-ons.
 func For(g *graph.Builder) *Installer {
 	return graph.Shared(g, func() *Installer {
-		return &Installer{Cluster: g.Cluster, API: g.API, CA: g.Survey.Keys.Cluster, Wanted: All(g.Cluster), Fetcher: addonFetcher(g)}
+		return &Installer{
+			Cluster: g.Cluster, API: g.API, CA: g.Survey.Keys.Cluster,
+			wanted: All(g.Cluster), fetcher: addonFetcher(g), kinds: &kube.Kinds{API: g.API},
+		}
 	})
 }
 
-// Install first removes the add-ons that go, since a successor may need their names. All but the early ones wait for the nodes.
+// Install removes the add-ons that go, and then installs the others, which may need their names.
+// All but the early ones wait for the nodes.
 func (Role) Install(g *graph.Builder) {
 	const remove = "addons/remove"
 	// None is removed while it is in doubt which are wanted.
-	g.AddOnce(remove, vars.If(g.Cluster.Faults.Of(spec.ForAddons) == nil, graph.Do(For(g).Remove()), nil)...).Tags(tags).AfterAPI()
+	g.AddOnce(remove, vars.If(g.Cluster.Faults.Of(spec.ForAddons) == nil, graph.Do(For(g).removeUnwanted()), nil)...).Tags(tags).AfterAPI()
 	apply(g, func(a addon.Addon, n *graph.Node) {
 		if n.AfterSettled(remove, graph.KubeProxyApplied); !a.Early {
 			n.AfterSettled(graph.NodeReady)
@@ -38,25 +47,25 @@ func (Role) Install(g *graph.Builder) {
 	})
 	enabled := Of(g.Cluster).Helm.Enabled
 	for _, h := range g.ControlPlanes() {
-		helm := g.Add(h, "download/helm", vars.If(enabled, InstallHelm(g.Cluster, h), nil)...).Tags(tags + " helm download").After(graph.FetcherReady).Before(graph.NodeJoined)
+		helm := g.Add(h, "download/helm", vars.If(enabled, installHelm(g.Cluster, h), nil)...).Tags(tags + " helm download").After(graph.FetcherReady).Before(graph.NodeJoined)
 		if enabled { // two at once would share one download's files
 			helm.Precedes(graph.NetworkApplied).Precedes(remove)
 		}
 	}
 }
 
-// Upgrade stops a hop, before it stops anything, if an add-on's next version cannot be had. The add-ons follow the network and the DNS.
+// Upgrade fetches the add-ons' next versions before the hop stops anything, and applies them after the network and the DNS.
 func (Role) Upgrade(g *graph.Builder) {
 	var fetch []engine.Step
 	for _, a := range All(g.Cluster) {
-		fetch = append(fetch, For(g).Fetch(a))
+		fetch = append(fetch, For(g).prefetch(a))
 	}
 	g.AddOnce("addons/fetch", fetch...).BeforeAll(graph.SnapshotTaken)
 	apply(g, func(_ addon.Addon, n *graph.Node) { n.AfterSettled(graph.NetworkApplied, graph.DNSApplied) })
 }
 
-// apply installs the add-ons that spray knows all at once, and then the operator's one by one. order adds what else each waits for.
-// It also waits for the pods of the other roles.
+// apply adds the nodes that install the built-in add-ons all at once, then the operator's one by one, and the node that waits
+// for the pods of the other roles. order adds what else each add-on waits for.
 func apply(g *graph.Builder, order func(addon.Addon, *graph.Node)) {
 	in, s := For(g), Of(g.Cluster)
 	var earlier []graph.Milestone
@@ -81,18 +90,20 @@ func apply(g *graph.Builder, order func(addon.Addon, *graph.Node)) {
 
 // Supply names helm, where a control plane may need it.
 func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
-	if helm, needed := Helm(g.Cluster, h, All(g.Cluster)); needed {
-		s.Programs = append(s.Programs, helm)
+	helm := Of(g.Cluster).Helm
+	if d, ok := helm.Downloads[h.Name]; ok && (helm.Enabled || slices.ContainsFunc(All(g.Cluster), hasChart)) {
+		s.Programs = append(s.Programs, d)
 	}
 }
 
-// Workloads names those of each installed add-on. One that no run waits for is checked all the same; only a plugin has parts that need not be up.
+// Workloads lists the workloads of each installed add-on for the health check, even if no run waits for them.
+// Only a network plugin has parts that need not be up.
 func (Role) Workloads(ctx context.Context, w *health.Workloads) error {
 	var plugins []addon.Addon
 	if w.Cluster != nil {
 		plugins = w.Cluster.Network.Addons
 	}
-	installed, err := (&Installer{API: w.Live.API, Wanted: plugins}).Workloads(ctx)
+	installed, err := (&Installer{API: w.Live.API, wanted: plugins}).workloads(ctx)
 	for _, name := range slices.Sorted(maps.Keys(installed)) {
 		own := health.Workload{Component: health.AddonComponent + name, Node: graph.Milestone(health.AddonComponent + name), Required: true, MayIdle: true}
 		if len(plugins) > 0 && plugins[0].Name == name {
@@ -103,4 +114,41 @@ func (Role) Workloads(ctx context.Context, w *health.Workloads) error {
 		}
 	}
 	return err
+}
+
+// workloads returns the DaemonSets, Deployments and StatefulSets of each installed add-on, by its name.
+// It goes by the cluster's records, and fetches no manifest. Of a wanted add-on it has only those that are awaited.
+func (in *Installer) workloads(ctx context.Context) (map[string][]addon.Ref, error) {
+	all, err := in.allRecords(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records := all.list()
+	lists, err := each(records, func(r record) ([]addon.Ref, error) {
+		if r.Release == nil {
+			return slices.Clone(r.Objects), nil
+		}
+		live, err := in.release(ctx, r.Release.Namespace, r.Name)
+		if err != nil || live == nil {
+			return nil, err
+		}
+		return refs(live.Manifest, r.Release.Namespace)
+	})
+	workloads := map[string][]addon.Ref{}
+	for i, r := range records {
+		var a addon.Addon
+		if j := in.index(r.Name); j >= 0 {
+			a = in.wanted[j]
+		}
+		for _, ref := range lists[i] {
+			o := &addon.Object{}
+			o.SetAPIVersion(ref.APIVersion)
+			o.SetKind(ref.Kind)
+			o.SetName(ref.Name)
+			if isWorkload(o) && awaits(a, o) {
+				workloads[r.Name] = append(workloads[r.Name], ref)
+			}
+		}
+	}
+	return workloads, err
 }

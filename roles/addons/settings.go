@@ -13,15 +13,31 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
+var (
+	addonsAdopt = vars.Declare(spec.AddonVars, vars.Words, "addons_adopt", "", "The add-ons to take over where Kubespray or you installed them. Otherwise such a copy is left alone.")
+	addonsWait  = vars.Declare(spec.AddonVars, vars.Boolean, "addons_wait", "true", "Wait until each add-on's pods are ready.")
+)
+
+func init() {
+	vars.Ignored(`krew_enabled local_volume_provisioner_enabled registry_enabled gateway_api_enabled ingress_alb_enabled ingress_ambassador_enabled dashboard_enabled argocd_enabled deploy_netchecker
+		node_feature_discovery_enabled prometheus_operator_crds_enabled cephfs_provisioner_enabled rbd_provisioner_enabled persistent_volumes_enabled efk_enabled istio_enabled
+		aws_ebs_csi_enabled azure_csi_enabled cinder_csi_enabled gcp_pd_csi_enabled upcloud_csi_enabled vsphere_csi_enabled csi_snapshot_controller_enabled
+		nvidia_accelerator_enabled scheduler_plugins_enabled`,
+		"off", "spray does not install this add-on, and leaves it alone if it runs", "list it in helm_releases or addon_manifests")
+}
+
 // Settings are what runs in the cluster besides its network and DNS.
 type Settings struct {
-	// List has those that spray knows, and from Own on the operator's, in the order in which they are installed.
+	// List has the built-in add-ons, and from Own on the operator's, in the order in which they are installed.
 	List []addon.Addon
 	Own  int
 	// Held names those that are on, but that this run can neither install nor change.
 	Held []string
 	Helm HelmSettings
 }
+
+// Of returns the settings of c's add-ons.
+func Of(c *spec.Cluster) *Settings { return spec.Part[Settings](c) }
 
 // Builtin is an add-on that spray knows.
 type Builtin struct {
@@ -31,17 +47,6 @@ type Builtin struct {
 	// Describe returns the add-on, but for its name and files. With false, it is neither installed nor changed.
 	Describe func(*spec.Reader, *spec.Cluster, release.Version) (addon.Addon, bool)
 }
-
-// Role installs the add-ons of its catalog, and the operator's own.
-type Role struct{ Catalog []Builtin }
-
-// Configure reads its variables.
-func (role Role) Configure(r *spec.Reader, c *spec.Cluster) {
-	spec.SetPart(c, readSettings(r, c, role.Catalog))
-}
-
-// vipName is that of kube-vip's add-on, which is a role of its own.
-const vipName = "kube-vip"
 
 // Publication says where an add-on's manifests are published, and which version suits which Kubernetes.
 type Publication struct {
@@ -54,17 +59,20 @@ type Publication struct {
 	sums    *vars.Variable[[]string]
 }
 
-// Fits has the version of an add-on for each minor of Kubernetes from which on it has another.
+// Fits maps a minor of Kubernetes to the add-on's version from that minor on.
 type Fits map[int]string
 
 // Publish declares an add-on's PREFIX_version, PREFIX_manifest_url and PREFIX_manifest_checksum.
 func Publish(name, prefix string, base *vars.Variable[string], fits Fits, paths ...string) *Publication {
 	newest := slices.Max(slices.Collect(maps.Keys(fits)))
-	each := vars.If(len(paths) > 1, fmt.Sprintf(" One for each of its %d files.", len(paths)), "")
+	each := vars.If(len(paths) > 1, fmt.Sprintf(" Give one for each of its %d files.", len(paths)), "")
 	p := &Publication{name, base, paths, fits,
-		vars.Declare(spec.AddonVars, vars.Version, prefix+"_version", "", fmt.Sprintf("Else what suits the Kubernetes version; %s from 1.%d.", fits[newest], newest)),
-		vars.Declare(spec.AddonVars, vars.ListOf(vars.WebURL.Name, vars.WebURL), prefix+"_manifest_url", "", "Else the publisher's path under `"+base.Name+"`."+each),
-		vars.Declare(spec.AddonVars, vars.ListOf(vars.Checksum.Name, vars.Checksum), prefix+"_manifest_checksum", "", "Needs `"+prefix+"_version`."+each),
+		vars.Declare(spec.AddonVars, vars.Version, prefix+"_version", "",
+			fmt.Sprintf("The version of %s. The default suits the Kubernetes version: %s from 1.%d.", name, fits[newest], newest)),
+		vars.Declare(spec.AddonVars, vars.ListOf(vars.WebURL.Name, vars.WebURL), prefix+"_manifest_url", "",
+			"The URL of the "+name+" manifest. The default is the publisher's path under `"+base.Name+"`."+each),
+		vars.Declare(spec.AddonVars, vars.ListOf(vars.Checksum.Name, vars.Checksum), prefix+"_manifest_checksum", "",
+			"The checksum of the "+name+" manifest. It needs `"+prefix+"_version` or `"+prefix+"_manifest_url`."+each),
 	}
 	spec.DefaultVersion(p.Version, p.Suiting)
 	return p
@@ -78,7 +86,7 @@ func (p *Publication) Suiting(kubernetes release.Version) (v release.Version) {
 	return v
 }
 
-func addonFiles(r *spec.Reader, p *Publication, v release.Version) (files []addon.File) {
+func (p *Publication) files(r *spec.Reader, v release.Version) (files []addon.File) {
 	urls, sums := p.urls.Get(r), p.sums.Get(r)
 	for _, d := range []*vars.Variable[[]string]{p.urls, p.sums} {
 		if given := len(d.Get(r)); given > 0 && given != len(p.paths) {
@@ -104,12 +112,17 @@ func addonFiles(r *spec.Reader, p *Publication, v release.Version) (files []addo
 	return files
 }
 
-func readSettings(r *spec.Reader, c *spec.Cluster, catalog []Builtin) (all Settings) {
+// vipName is the name of kube-vip's add-on, which is a role of its own.
+const vipName = "kube-vip"
+
+// Configure reads which add-ons the inventory asks for, and their settings.
+func (role Role) Configure(r *spec.Reader, c *spec.Cluster) {
+	var all Settings
 	names := append([]string{vipName, c.Network.Plugin, "custom-cni", layout.CacheName}, c.Network.Known...)
 	if cloud := spec.ExternalCloud.Get(r); cloud != "" && cloud != "openstack" && cloud != "manual" {
 		r.Warn("names a cloud whose controller spray does not install", "list it in helm_releases or addon_manifests, and set manual", spec.ExternalCloud)
 	}
-	for _, b := range catalog {
+	for _, b := range role.Catalog {
 		if names = append(names, b.name); !b.On(r) {
 			continue
 		}
@@ -118,7 +131,7 @@ func readSettings(r *spec.Reader, c *spec.Cluster, catalog []Builtin) (all Setti
 		if v.IsZero() && r.KnowsVersion() {
 			r.Warn(fmt.Sprintf("spray knows no %s for Kubernetes %s, so it leaves it as it is", b.name, c.Release.Kubernetes.Line()), "set a version that suits", b.Version)
 		}
-		if a.Name, a.Files = b.name, addonFiles(r, b.Publication, v); !ok || v.IsZero() {
+		if a.Name, a.Files = b.name, b.files(r, v); !ok || v.IsZero() {
 			all.Held = append(all.Held, b.name)
 			continue
 		}
@@ -146,8 +159,8 @@ func readSettings(r *spec.Reader, c *spec.Cluster, catalog []Builtin) (all Setti
 			r.Refuse(fmt.Sprintf("names %s, which is no add-on", name), vars.Nearest(name, names, "give names such as metrics-server"), addonsAdopt)
 		}
 	}
-	all.Helm = readHelm(r, slices.ContainsFunc(all.List, func(a addon.Addon) bool { return a.Chart != nil }))
-	return all
+	all.Helm = readHelm(r, slices.ContainsFunc(all.List, hasChart))
+	spec.SetPart(c, all)
 }
 
 // Adopts reports whether a copy of the add-on that spray did not install is to become spray's.
@@ -163,8 +176,10 @@ type addonImage struct {
 // DeclareImage declares KEY_image_repo and KEY_image_tag.
 func DeclareImage(key string, prefix *vars.Variable[string], path string) addonImage {
 	return addonImage{prefix, path,
-		vars.Declare(spec.AddonVars, vars.ImageName, key+"_image_repo", "", "Else `"+path+"` under `"+prefix.Name+"`."),
-		vars.Declare(spec.AddonVars, vars.ImageTag, key+"_image_tag", "", "Else that of the add-on's version."),
+		vars.Declare(spec.AddonVars, vars.ImageName, key+"_image_repo", "",
+			"The repository of the `"+path+"` image. The default is that path under `"+prefix.Name+"`."),
+		vars.Declare(spec.AddonVars, vars.ImageTag, key+"_image_tag", "",
+			"The tag of the `"+path+"` image. The default is the one that goes with the add-on's version."),
 	}
 }
 
@@ -179,6 +194,3 @@ func NeedsStrictARP(r *spec.Reader, c *spec.Cluster, d vars.Var) {
 		r.RefuseRun("announces addresses by ARP, and with IPVS every node would answer for them", "set kube_proxy_strict_arp: true", d)
 	}
 }
-
-// Of returns the settings of c's add-ons.
-func Of(c *spec.Cluster) *Settings { return spec.Part[Settings](c) }

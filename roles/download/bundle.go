@@ -21,8 +21,8 @@ import (
 	"github.com/spray/spray/roles/addons"
 )
 
-// packer gathers a bundle's content in the cache.
-type packer struct {
+// Packer gathers a bundle's content in the cache.
+type Packer struct {
 	*survey.State
 	interrupt <-chan struct{}
 	cache     *supply.Cache
@@ -37,9 +37,9 @@ type packer struct {
 // want is one thing to fetch and enter in the index.
 type want func(context.Context) error
 
-// NewPacker notes what hosts of each architecture need at each stage, as far as that needs no download.
-func NewPacker(s *survey.State, interrupt <-chan struct{}, stages []release.Components, architectures []string) (*packer, error) {
-	p := &packer{State: s, interrupt: interrupt, cache: &supply.Cache{Refresh: true}, wanted: map[string]want{}}
+// NewPacker returns a Packer that has queued what each architecture needs at each stage, as far as that is known without a download.
+func NewPacker(s *survey.State, interrupt <-chan struct{}, stages []release.Components, architectures []string) (*Packer, error) {
+	p := &Packer{State: s, interrupt: interrupt, cache: &supply.Cache{Refresh: true}, wanted: map[string]want{}}
 	p.index = bundle.Index{Architectures: architectures, Files: map[string]bundle.Blob{}}
 	for _, components := range stages {
 		if v := components.Kubernetes.Bare(); !slices.Contains(p.index.Kubernetes, v) {
@@ -54,10 +54,10 @@ func NewPacker(s *survey.State, interrupt <-chan struct{}, stages []release.Comp
 	return p, nil
 }
 
-// Wanted names all that it will pack, once Listings have been planned.
-func (p *packer) Wanted() []string { return slices.Sorted(maps.Keys(p.wanted)) }
+// Wanted returns the names of all that it will pack. It is complete once Listings have been planned.
+func (p *Packer) Wanted() []string { return slices.Sorted(maps.Keys(p.wanted)) }
 
-func (p *packer) want(name string, fetch want) {
+func (p *Packer) want(name string, fetch want) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.wanted[name] == nil {
@@ -65,14 +65,14 @@ func (p *packer) want(name string, fetch want) {
 	}
 }
 
-func (p *packer) enter(key string, blob bundle.Blob) {
+func (p *Packer) enter(key string, blob bundle.Blob) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.index.Files[key] = blob
 }
 
-// list notes what hosts of one architecture need for one set of versions.
-func (p *packer) list(components release.Components, arch string) error {
+// list queues what hosts of one architecture need for one set of versions.
+func (p *Packer) list(components release.Components, arch string) error {
 	c, err := p.Source.Sketch(components, arch, false)
 	if err != nil {
 		return err
@@ -85,10 +85,10 @@ func (p *packer) list(components release.Components, arch string) error {
 		p.Hide(secret)
 	}
 	p.cache.Dir = c.ControlPlanes()[0].Downloads.CacheDir
-	b := graph.New(p.State, c)
+	g := graph.New(p.State, c)
 	for _, h := range c.Hosts {
 		h.Downloads.Supply = p.cache
-		for _, d := range b.Supplies(h).Programs {
+		for _, d := range g.Supplies(h).Programs {
 			if d.URL != "" {
 				p.wantProgram(h, d, false)
 			}
@@ -104,7 +104,7 @@ func (p *packer) list(components release.Components, arch string) error {
 	}
 	p.Listings = append(p.Listings, engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		for _, h := range c.Nodes() {
-			images, err := allImages(ctx, b, h)
+			images, err := allImages(ctx, g, h)
 			if err != nil {
 				return nil, err
 			}
@@ -117,14 +117,14 @@ func (p *packer) list(components release.Components, arch string) error {
 	return nil
 }
 
-// wantProgram takes a spare one only if it is to be had.
-func (p *packer) wantProgram(h *spec.Host, d spec.Download, spare bool) {
+// wantProgram queues a download. If an optional one fails, it warns.
+func (p *Packer) wantProgram(h *spec.Host, d spec.Download, optional bool) {
 	key := supply.Key(h, d)
 	p.want(key, func(ctx context.Context) error {
 		blob, err := p.cache.Program(ctx, h, d)
 		if err == nil {
 			p.enter(key, blob)
-		} else if spare && ctx.Err() == nil {
+		} else if optional && ctx.Err() == nil {
 			engine.Warn(ctx, fmt.Sprintf("the bundle goes without %s, which only hosts with an old C library need: %v", d.ChecksumName, err))
 			return nil
 		}
@@ -132,7 +132,7 @@ func (p *packer) wantProgram(h *spec.Host, d spec.Download, spare bool) {
 	})
 }
 
-func (p *packer) wantFile(h *spec.Host, f addon.File) {
+func (p *Packer) wantFile(h *spec.Host, f addon.File) {
 	if !f.Remote() {
 		return
 	}
@@ -143,7 +143,7 @@ func (p *packer) wantFile(h *spec.Host, f addon.File) {
 	})
 }
 
-func (p *packer) wantImage(h *spec.Host, name string) {
+func (p *Packer) wantImage(h *spec.Host, name string) {
 	if h.Downloads.SkipImages {
 		return
 	}
@@ -156,28 +156,26 @@ func (p *packer) wantImage(h *spec.Host, name string) {
 	})
 }
 
-// Graph fetches a few things at a time, reports all that fail, and writes the file only if none does.
-func (p *packer) Graph(file string) (nodes []engine.Node) {
+// Graph returns the nodes that fetch a few things at a time, report all that fail, and write the file only if none does.
+func (p *Packer) Graph(file string) (nodes []engine.Node) {
 	const atOnce = 6
 	turns := make(chan struct{}, min(p.Forks, atOnce))
 	once := func(summary string, apply want) []engine.Step {
-		return graph.Do(engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
-			return []engine.Change{{Summary: summary, Apply: func(ctx context.Context, _ engine.Target) error {
-				// Nothing here is worth finishing after an interrupt.
-				ctx, cancel := context.WithCancel(ctx)
-				defer cancel()
-				go func() {
-					select {
-					case <-p.interrupt:
-						cancel()
-					case <-ctx.Done():
-					}
-				}()
-				turns <- struct{}{}
-				defer func() { <-turns }()
-				return apply(ctx)
-			}}}, nil
-		}))
+		return graph.Do(graph.Always(engine.Change{Summary: summary, Apply: func(ctx context.Context, _ engine.Target) error {
+			// Nothing here is worth finishing after an interrupt.
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			go func() {
+				select {
+				case <-p.interrupt:
+					cancel()
+				case <-ctx.Done():
+				}
+			}()
+			turns <- struct{}{}
+			defer func() { <-turns }()
+			return apply(ctx)
+		}}))
 	}
 	write := engine.Node{Name: "bundle/write", Steps: once("write "+file, func(ctx context.Context) error { return p.write(ctx, file) })}
 	for i, name := range p.Wanted() {
@@ -187,8 +185,8 @@ func (p *packer) Graph(file string) (nodes []engine.Node) {
 	return append(nodes, write)
 }
 
-// write gives the file its name only once it has been read back and verified.
-func (p *packer) write(ctx context.Context, path string) (err error) {
+// write writes the bundle. The file gets its name only once it has been read back and verified.
+func (p *Packer) write(ctx context.Context, path string) error {
 	archive, err := bundle.New(p.index, p.cache.Open)
 	if err != nil {
 		return err

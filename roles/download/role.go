@@ -3,22 +3,26 @@ package download
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/parallel"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/runtime"
 )
 
-// Role brings them.
+// Role downloads programs and images.
 type Role struct{ spec.NoVariables }
 
-// Install pulls each node's images. What is needed first gets the line first.
+// Install pulls each node's images, in the order in which they are needed.
 func (Role) Install(g *graph.Builder) {
 	for _, h := range g.Nodes() {
 		s, last := g.Supplies(h), graph.ImagesReady
@@ -64,6 +68,7 @@ func staging(g *graph.Builder, hop *graph.Hop, h *spec.Host) (s graph.Staging) {
 	return s
 }
 
+// stage returns the steps that bring h the programs and images of a hop.
 func stage(g *graph.Builder, h *spec.Host) []engine.Step {
 	s := staging(g, g.Hop, h)
 	var fetch steps.Group
@@ -86,6 +91,7 @@ func stage(g *graph.Builder, h *spec.Host) []engine.Step {
 	return all
 }
 
+// unpin returns the step that lets the kubelet collect the images that h no longer needs.
 func unpin(g *graph.Builder, h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		current, err := allImages(ctx, g, h)
@@ -96,7 +102,7 @@ func unpin(g *graph.Builder, h *spec.Host) engine.Step {
 	})
 }
 
-// allImages returns those that a node needs if it can pull none: any pod of an add-on may come to it.
+// allImages returns the images that a node needs if it can pull none: any pod of an add-on may come to it.
 func allImages(ctx context.Context, g *graph.Builder, h *spec.Host) ([]string, error) {
 	list, err := addons.ManifestImages(ctx, g, h)
 	s := g.Supplies(h)
@@ -111,15 +117,15 @@ func pull(g *graph.Builder, h *spec.Host, images ...string) engine.Step {
 	return sendImages{g, h, images}
 }
 
-// sendImages learns its images only when it is planned, since manifests name some.
+// sendImages is the step that sends a host all its images. It lists them only when it is planned, since manifests name some.
 type sendImages struct {
-	b     *graph.Builder
+	g     *graph.Builder
 	h     *spec.Host
 	named []string
 }
 
 func (s sendImages) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-	list, err := allImages(ctx, s.b, s.h)
+	list, err := allImages(ctx, s.g, s.h)
 	if err != nil {
 		return nil, err
 	}
@@ -127,9 +133,74 @@ func (s sendImages) Plan(ctx context.Context, host engine.Observer) ([]engine.Ch
 }
 
 func (s sendImages) Available(ctx context.Context, host engine.Observer) error {
-	list, err := allImages(ctx, s.b, s.h)
+	list, err := allImages(ctx, s.g, s.h)
 	if step, ok := runtime.Pull(s.h, append(list, s.named...)...).(graph.Fetching); ok && err == nil {
 		return step.Available(ctx, host)
 	}
 	return err
+}
+
+// CheckUpgrade adds the gates that every hop's programs can be downloaded, and that each host has room. A supply has its own gate.
+func (Role) CheckUpgrade(g *graph.Builder, hops []*graph.Hop) {
+	for _, h := range g.Chosen(g.Cluster.Hosts) {
+		if h.Downloads.Supply == nil {
+			g.HostGate(h.Name, graph.DownloadsGate, func(ctx context.Context, host engine.Observer) ([]string, error) {
+				return checkDownloads(ctx, g, host, h.Name, hops)
+			})
+		}
+		g.HostGate(h.Name, graph.DiskGate, func(ctx context.Context, host engine.Observer) ([]string, error) {
+			return checkRoom(ctx, host, h.Name, hops)
+		})
+	}
+}
+
+func checkDownloads(ctx context.Context, g *graph.Builder, host engine.Observer, name string, hops []*graph.Hop) (problems []string, _ error) {
+	all := map[string]steps.Download{}
+	for _, hop := range hops {
+		for _, d := range staging(g, hop, hop.Cluster.Host(name)).Downloads {
+			all[d.ID] = d
+		}
+	}
+	ids := slices.Sorted(maps.Keys(all))
+	for i, err := range parallel.Map(4, ids, func(id string) error { return all[id].Available(ctx, host) }) {
+		if errors.Is(err, engine.ErrConnectionLost) {
+			return nil, err
+		} else if err != nil {
+			problems = append(problems, fmt.Sprintf("%s is not to be had: %v", ids[i], err))
+		}
+	}
+	return problems, nil
+}
+
+// checkRoom checks the space for one hop's programs beside the running ones, every hop's images, a snapshot and a copy of etcd's data.
+func checkRoom(ctx context.Context, host engine.Observer, name string, hops []*graph.Hop) (problems []string, _ error) {
+	const programsMB, imagesMB = 600, 400
+	h := hops[0].Cluster.Host(name)
+	needs := map[string]int{h.Paths.Bin: programsMB}
+	if h.IsNode() {
+		needs[h.Paths.ContainerdRoot] = imagesMB * len(hops)
+	}
+	for _, dir := range slices.Sorted(maps.Keys(needs)) {
+		free, err := steps.FreeMB(ctx, host, dir)
+		if err != nil {
+			return nil, err
+		}
+		if free < needs[dir] {
+			problems = append(problems, fmt.Sprintf("the disk of %s has %d MB free, and the upgrade needs %d MB; make room", dir, free, needs[dir]))
+		}
+	}
+	if !h.EtcdMember {
+		return problems, nil
+	}
+	err := etcd.SnapshotRoom(ctx, host, h)
+	if exit := new(engine.ExitError); errors.As(err, &exit) {
+		return append(problems, exit.Error()), nil
+	}
+	if err == nil && slices.ContainsFunc(hops, func(h *graph.Hop) bool { return len(h.EtcdSteps) > 0 }) {
+		err = etcd.TrialRoom(ctx, host, h)
+	}
+	if errors.As(err, new(*etcd.RoomError)) {
+		return append(problems, err.Error()), nil
+	}
+	return problems, err
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// Role reports them.
+// Role reports drop-ins that are not from the inventory.
 type Role struct{ spec.NoVariables }
 
-// Install warns of each. No run removes one, but a dry run counts it: what runs is not what the inventory says.
+// Install warns of each such drop-in. No run removes one, but a dry run counts it: what runs is not what the inventory says.
 func (Role) Install(g *graph.Builder) {
 	for _, h := range g.Hosts() {
 		g.Add(h, "drift/drop-ins", engine.StepFunc(func(ctx context.Context, host engine.Observer) (changes []engine.Change, _ error) {
@@ -30,7 +30,7 @@ func (Role) Install(g *graph.Builder) {
 	}
 }
 
-// Examine warns of each, and lists them in the report.
+// Examine warns of each such drop-in, and lists them in the report.
 func (Role) Examine(e *health.Exam) {
 	e.Check(health.ComponentDropIn, func(context.Context) (found []health.Finding, _ error) {
 		dropIns, err := e.DropIns()

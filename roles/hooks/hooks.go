@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -22,8 +24,52 @@ const (
 	lockFile = stateDir + "/lock"
 )
 
-// Install returns the steps of hooks that every run meets.
-func Install(h *spec.Host, hooks []spec.Hook) []engine.Step {
+// Role runs the operator's own steps.
+type Role struct{}
+
+// Install adds the operator's steps before all else on a host, and after its roles. A node is marked
+// as joined only after its hooks, so that `scale` comes back for those that a killed run left out.
+func (Role) Install(g *graph.Builder) {
+	for _, h := range g.Hosts() {
+		add := func(name graph.Milestone, list []spec.Hook) *graph.Node {
+			return g.Add(h, name, leaveToServices(g, h, list, installSteps(h, list))...).Tags("hooks")
+		}
+		own := g.Cluster.Hooks[h.Name]
+		if len(own.BeforeInstall) > 0 {
+			add("hooks/before-install", own.BeforeInstall).First()
+		}
+		if len(own.AfterInstall) == 0 {
+			continue
+		}
+		if after := add("hooks/after-install", own.AfterInstall); h.IsNode() {
+			after.AfterSettled(graph.RolledOut).JustBefore(graph.NodeJoined)
+		} else {
+			after.After(graph.EtcdUp)
+		}
+	}
+}
+
+// leaveToServices makes the hooks only create a file that a service reads. The service changes it, in a roll and with a rollback.
+func leaveToServices(g *graph.Builder, h *spec.Host, hooks []spec.Hook, hookSteps []engine.Step) []engine.Step {
+	var read steps.Files
+	for _, role := range spec.RolesWith[graph.Consumer](g.Source) {
+		read = append(read, role.HookedFiles(g, h)...)
+	}
+	for i, hook := range hooks {
+		file := path.Clean(hook.File.Path)
+		if !slices.ContainsFunc(read, func(f steps.File) bool { return f.Path == file }) {
+			continue
+		}
+		hookSteps[i] = graph.When(func(ctx context.Context, host engine.Observer) (bool, error) {
+			found, err := host.Stat(ctx, file)
+			return len(found) == 0, err
+		}, hookSteps[i])
+	}
+	return hookSteps
+}
+
+// installSteps returns the steps of hooks that every run checks.
+func installSteps(h *spec.Host, hooks []spec.Hook) []engine.Step {
 	return stepsOf(h, hooks, func(hook spec.Hook) command {
 		return command{Hook: hook, env: environment(h, h.Release.Kubernetes.Bare())}
 	})
@@ -53,7 +99,7 @@ func stepsOf(h *spec.Host, hooks []spec.Hook, commandOf func(spec.Hook) command)
 	return all
 }
 
-// command runs the operator's script unless it is guarded.
+// command is the step that runs the operator's script, unless a guard says that its work is done.
 type command struct {
 	spec.Hook
 	bin string
@@ -68,7 +114,7 @@ type once struct{ heading, line string }
 // guardTimeout bounds a guard, which even a dry run waits for.
 const guardTimeout = time.Minute
 
-// prelude defines run, which runs a script that no argument list shows, and settled, which tries the guards.
+// prelude returns shell text that defines run, which runs a script that no argument list shows, and settled, which tries the guards.
 func (c command) prelude() string {
 	var s strings.Builder
 	line := func(format string, args ...string) { s.WriteString(engine.Sh(format, args...).Script + "\n") }

@@ -23,17 +23,17 @@ func TestGuards(t *testing.T) {
 	host := stepstest.New(t)
 	creates, unless := script("a", `echo "$SPRAY_NODE" 'it'"'"'s' >> /tmp/a`), script("b", "echo b >> /tmp/b")
 	creates.Creates, unless.Unless = "/tmp/a", "true\ngrep -q b /tmp/b"
-	host.Changes("run the hook a\nrun the hook b", Install(node, []spec.Hook{creates, unless})...)
+	host.Changes("run the hook a\nrun the hook b", installSteps(node, []spec.Hook{creates, unless})...)
 	host.Want("cat /tmp/a /tmp/b", "node-1 it's\nb")
 }
 
 func TestFailures(t *testing.T) {
 	host := stepstest.New(t)
-	host.Fails(Install(node, []spec.Hook{script("a", "echo why; (exit 3); : > /tmp/went-on")})[0], "status 3", "why")
+	host.Fails(installSteps(node, []spec.Hook{script("a", "echo why; (exit 3); : > /tmp/went-on")})[0], "status 3", "why")
 	host.Want("ls /tmp", "")
 	slow := script("a", "sleep 60")
 	slow.Timeout = 100 * time.Millisecond
-	host.Fails(Install(node, []spec.Hook{slow})[0], "more than 100ms")
+	host.Fails(installSteps(node, []spec.Hook{slow})[0], "more than 100ms")
 }
 
 func TestTheScriptIsInNoArgumentList(t *testing.T) {
@@ -41,7 +41,7 @@ func TestTheScriptIsInNoArgumentList(t *testing.T) {
 	// The sandbox's own shells do take their scripts as arguments, so this looks only at those that the hook starts.
 	hook := script("a", "cat /proc/$$/cmdline /proc/$PPID/cmdline > /tmp/a; env >> /tmp/a # hunter2")
 	hook.Creates = "/tmp/a"
-	host.Converge(Install(node, []spec.Hook{hook})...)
+	host.Converge(installSteps(node, []spec.Hook{hook})...)
 	host.Want("grep -ac hunter2 /tmp/a || :", "0")
 }
 
@@ -55,11 +55,13 @@ func TestUpgradeHooksFireOnceAndStayOwed(t *testing.T) {
 		BeforeUpgrade: []spec.Hook{script("a", "echo before $SPRAY_KUBE_VERSION_FROM >> /tmp/log")},
 		AfterUpgrade:  []spec.Hook{script("a", "echo after $SPRAY_KUBE_VERSION >> /tmp/log"), script("b", "[ -e /tmp/mended ]")},
 	}
-	all := func(u Upgrade) []engine.Step { return slices.Concat(u.Before(node, hooks), u.After(node, hooks)) }
+	all := func(u Upgrade) []engine.Step {
+		return slices.Concat(u.beforeSteps(node, hooks), u.afterSteps(node, hooks))
+	}
 	latest := func(want Upgrade, wantOwed bool) {
 		t.Helper()
-		if got, owed, err := Latest(t.Context(), host); err != nil || got != want || owed != wantOwed {
-			t.Errorf("Latest = %v, %t, %v; want %v, %t", got, owed, err, want, wantOwed)
+		if got, owed, err := latestUpgrade(t.Context(), host); err != nil || got != want || owed != wantOwed {
+			t.Errorf("latestUpgrade = %v, %t, %v; want %v, %t", got, owed, err, want, wantOwed)
 		}
 	}
 	latest(Upgrade{}, false)
@@ -78,7 +80,7 @@ func TestUpgradeHooksFireOnceAndStayOwed(t *testing.T) {
 
 func TestACommandOutlivesItsRunAndIsNotRepeated(t *testing.T) {
 	host := stepstest.New(t)
-	steps := upgradeTo(33).Before(node, spec.HostHooks{BeforeUpgrade: []spec.Hook{script("a", "echo began >> /tmp/log; until [ -e /tmp/go ]; do sleep 0.05; done")}})
+	steps := upgradeTo(33).beforeSteps(node, spec.HostHooks{BeforeUpgrade: []spec.Hook{script("a", "echo began >> /tmp/log; until [ -e /tmp/go ]; do sleep 0.05; done")}})
 	host.Converge(steps[0])
 	changes, err := steps[1].Plan(t.Context(), host)
 	if err != nil || len(changes) != 1 {

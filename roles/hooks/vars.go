@@ -15,10 +15,14 @@ import (
 )
 
 var (
-	beforeInstall = vars.Declare(spec.HookVars, hookList(true), "hooks_before_install", "", "[Files, packages and commands](hooks.md) that come before all else on the host.")
-	afterInstall  = vars.Declare(spec.HookVars, hookList(true), "hooks_after_install", "", "Those that come once the host has taken its roles.")
-	beforeUpgrade = vars.Declare(spec.HookVars, hookList(false), "hooks_before_node_upgrade", "", "Those that come before the node is drained for an upgrade.")
-	afterUpgrade  = vars.Declare(spec.HookVars, hookList(false), "hooks_after_node_upgrade", "", "Those that come once it is upgraded and Ready, before it is uncordoned.")
+	beforeInstall = vars.Declare(spec.HookVars, hookList(true), "hooks_before_install", "",
+		"[Files, packages and commands](hooks.md) that come before all else on the host.")
+	afterInstall = vars.Declare(spec.HookVars, hookList(true), "hooks_after_install", "",
+		"[Files, packages and commands](hooks.md) that come once the host has taken its roles.")
+	beforeUpgrade = vars.Declare(spec.HookVars, hookList(false), "hooks_before_node_upgrade", "",
+		"[Files, packages and commands](hooks.md) that come before the node is drained for an upgrade.")
+	afterUpgrade = vars.Declare(spec.HookVars, hookList(false), "hooks_after_node_upgrade", "",
+		"[Files, packages and commands](hooks.md) that come once the node is upgraded and Ready, before it is uncordoned.")
 )
 
 // declaredHook is a Hook as the inventory gives it.
@@ -46,7 +50,7 @@ var (
 	packageName = vars.Matching("a package's name, without a version", `[A-Za-z0-9][\w.+-]*`)
 )
 
-// hookList reads a point's hooks. Where every run comes by, a command must say when it is not needed.
+// hookList returns the kind of a list of hooks. If guarded, every run checks them, so a command must say when it is not needed.
 func hookList(guarded bool) vars.Kind[[]declaredHook] {
 	return vars.ListOf("a list of files, packages and commands", vars.RecordOf(hookShape, func(rec *vars.Record) declaredHook {
 		h := declaredHook{hosts: vars.Take(rec, "hosts", vars.Text), src: vars.Take(rec, "src", vars.Text), Hook: spec.Hook{
@@ -84,15 +88,12 @@ type hookReader struct {
 	patterns map[string]map[string]bool
 }
 
-// Role runs the operator's own steps.
-type Role struct{}
-
 // Configure reads its variables.
 func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	c.Hooks = spec.Hooks{}
 	k := hookReader{files: map[string][]byte{}, patterns: map[string]map[string]bool{}}
 	for _, k.HostReader = range r.Hosts(nil) {
-		// Both points of an install are met by every run, so two hooks for one file would never settle.
+		// Both points of an install are met by every run, so two hooks for one file would keep overwriting each other.
 		installed := map[string]bool{}
 		own := spec.HostHooks{
 			BeforeInstall: k.point(beforeInstall, installed), AfterInstall: k.point(afterInstall, installed),

@@ -1,4 +1,4 @@
-// Package traffic makes a hop keep what worked of pods' traffic and DNS, where those are not all spray's and so not awaited.
+// Package traffic checks that a hop breaks neither pods' traffic nor DNS, where spray does not manage them all and so cannot await them.
 package traffic
 
 import (
@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
@@ -37,10 +39,10 @@ var gateTraffic = graph.NewGate("traffic")
 // Role checks each node before a hop, after its own upgrade, and at the end.
 type Role struct{ spec.NoVariables }
 
-// checks returns those of the hop's nodes that are checked, by host.
-func checks(g *graph.Builder) map[string]*trafficCheck {
-	return graph.Shared(g, func() map[string]*trafficCheck {
-		all, moves := map[string]*trafficCheck{}, g.Hop.ControlPlaneMoves || slices.ContainsFunc(g.Cluster.Nodes(), g.Hop.Moves)
+// checks returns the check of each node that the hop checks, by host.
+func checks(g *graph.Builder) map[string]*nodeCheck {
+	return graph.Shared(g, func() map[string]*nodeCheck {
+		all, moves := map[string]*nodeCheck{}, g.Hop.ControlPlaneMoves || slices.ContainsFunc(g.Cluster.Nodes(), g.Hop.Moves)
 		nodes := slices.DeleteFunc(g.Members(g.Cluster.Nodes()), func(h *spec.Host) bool { return g.Live.Nodes[h.NodeName] == nil })
 		for i, h := range nodes {
 			node := g.Live.Nodes[h.NodeName]
@@ -48,7 +50,7 @@ func checks(g *graph.Builder) map[string]*trafficCheck {
 			if !g.Selects(h.Name) || !begun && (!moves || dns.Runs(g.Cluster) || g.Skips(gateTraffic) || kube.NodeReady(node) != nil) {
 				continue
 			}
-			c := &trafficCheck{Builder: g, host: h, worked: strings.Fields(recorded)}
+			c := &nodeCheck{Builder: g, host: h, worked: strings.Fields(recorded)}
 			// Several, since one may be in the middle of its own upgrade.
 			for next := 1; next < min(len(nodes), 4); next++ {
 				c.peers = append(c.peers, g.Survey.Host(nodes[(i+next)%len(nodes)].Name))
@@ -66,12 +68,16 @@ func (Role) Upgrade(g *graph.Builder) {
 		var before []engine.Step
 		switch node := g.Live.Nodes[c.host.NodeName]; {
 		case !metav1.HasAnnotation(node.ObjectMeta, workedMark):
-			before = graph.Do(c.step("note whether pods' traffic and DNS work", c.measure), c.record())
+			record := c.editNode("note on the Node what works", func(n *corev1.Node) {
+				metav1.SetMetaDataAnnotation(&n.ObjectMeta, workedMark, strings.Join(c.worked, " "))
+			})
+			before = graph.Do(bookkeeping("note whether pods' traffic and DNS work", c.measure), record)
 		case !kube.CordonedBySpray(node) && !g.AtWork(g.Survey.Host(name), "kubelet", "containerd"):
 			before = graph.Do(c.verify(true))
 		}
 		g.Add(c.host, "upgrade/traffic-before", before...).After(graph.Staged).BeforeAll(graph.SnapshotTaken)
-		g.Add(c.host, "upgrade/traffic-after", c.verify(true), c.forget()).AfterAll(graph.RolledOut)
+		forget := c.editNode("forget what worked before the hop", func(n *corev1.Node) { delete(n.Annotations, workedMark) })
+		g.Add(c.host, "upgrade/traffic-after", c.verify(true), forget).AfterAll(graph.RolledOut)
 	}
 }
 
@@ -82,28 +88,28 @@ func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 	}
 }
 
-// trafficCheck holds what worked on one node before a hop.
-type trafficCheck struct {
+// nodeCheck holds what worked on one node before a hop.
+type nodeCheck struct {
 	*graph.Builder
 	host   *spec.Host
 	peers  []*survey.Host
 	worked []string
 }
 
-func (t *trafficCheck) step(summary string, apply func(context.Context, engine.Target) error) engine.Step {
+func bookkeeping(summary string, apply func(context.Context, engine.Target) error) engine.Step {
 	return graph.Always(engine.Change{Summary: summary, Kind: engine.Bookkeeping, Apply: apply})
 }
 
 // measure finds out which checks pass. One that fails is no reason to stop: the upgrade may be its cure.
-func (t *trafficCheck) measure(ctx context.Context, host engine.Target) error {
-	const podPatience, answerPatience = 45 * time.Second, 10 * time.Second
+func (t *nodeCheck) measure(ctx context.Context, host engine.Target) error {
+	const podTimeout, answerTimeout = 45 * time.Second, 10 * time.Second
 	t.worked = nil
-	err := TestPod(ctx, t.API, t.host, podPatience, func(address string) error {
+	err := withTestPod(ctx, t.API, t.host, podTimeout, func(address string) error {
 		t.worked = append(t.worked, checkAddress)
 		if len(t.peers) == 0 {
 			return nil
 		}
-		err := t.awaitReach(ctx, address, answerPatience)
+		err := t.awaitReach(ctx, address, answerTimeout)
 		if err == nil {
 			t.worked = append(t.worked, checkReach)
 		}
@@ -118,13 +124,13 @@ func (t *trafficCheck) measure(ctx context.Context, host engine.Target) error {
 	return ctx.Err()
 }
 
-func (t *trafficCheck) awaitReach(ctx context.Context, address string, timeout time.Duration) error {
-	return engine.Await(ctx, "another node to reach a new pod", timeout, func(ctx context.Context) error { return ReachesPod(ctx, t.peers, address) })
+func (t *nodeCheck) awaitReach(ctx context.Context, address string, timeout time.Duration) error {
+	return engine.Await(ctx, "another node to reach a new pod", timeout, func(ctx context.Context) error { return reachesPod(ctx, t.peers, address) })
 }
 
 // verify returns the step that fails unless all that worked works now. Without needsServer it asks the DNS only while that has a ready pod.
-func (t *trafficCheck) verify(needsServer bool) engine.Step {
-	return t.step("check pods' traffic and DNS", func(ctx context.Context, host engine.Target) error {
+func (t *nodeCheck) verify(needsServer bool) engine.Step {
+	return bookkeeping("check pods' traffic and DNS", func(ctx context.Context, host engine.Target) error {
 		if t.Skips(gateTraffic) {
 			return nil
 		}
@@ -140,17 +146,17 @@ func (t *trafficCheck) verify(needsServer bool) engine.Step {
 	})
 }
 
-func (t *trafficCheck) verifyPods(ctx context.Context) error {
+func (t *nodeCheck) verifyPods(ctx context.Context) error {
 	if !slices.Contains(t.worked, checkAddress) {
 		return nil
 	}
-	err := TestPod(ctx, t.API, t.host, t.Cluster.StartTimeout, func(address string) error {
+	err := withTestPod(ctx, t.API, t.host, t.Cluster.StartTimeout, func(address string) error {
 		if !slices.Contains(t.worked, checkReach) || len(t.peers) == 0 {
 			return nil
 		}
 		return t.awaitReach(ctx, address, t.Cluster.StartTimeout)
 	})
-	if errors.Is(err, ErrNoTestPod) && ctx.Err() == nil {
+	if errors.Is(err, errNoTestPod) && ctx.Err() == nil {
 		engine.Warn(ctx, fmt.Sprintf("pods' traffic is not checked: %v", err))
 		return nil
 	}
@@ -158,7 +164,7 @@ func (t *trafficCheck) verifyPods(ctx context.Context) error {
 }
 
 // dnsHasPods reports whether the DNS's Service has a ready pod. It says yes where it cannot tell.
-func (t *trafficCheck) dnsHasPods(ctx context.Context) bool {
+func (t *nodeCheck) dnsHasPods(ctx context.Context) bool {
 	for _, name := range []string{"coredns", "kube-dns"} {
 		if endpoints, err := t.API.CoreV1().Endpoints(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{}); err == nil {
 			return len(endpoints.Subsets) > 0 && len(endpoints.Subsets[0].Addresses) > 0
@@ -167,17 +173,105 @@ func (t *trafficCheck) dnsHasPods(ctx context.Context) bool {
 	return true
 }
 
-func (t *trafficCheck) record() engine.Step {
-	return t.editNode("note on the Node what works", func(n *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&n.ObjectMeta, workedMark, strings.Join(t.worked, " "))
+// editNode returns a step that edits the Node. It does so only when it is applied, since the edit depends on earlier steps.
+func (t *nodeCheck) editNode(summary string, edit func(*corev1.Node)) engine.Step {
+	return bookkeeping(summary, func(ctx context.Context, _ engine.Target) error { return t.API.UpdateNode(ctx, t.host.NodeName, edit) })
+}
+
+// probeLabel is on the pods that withTestPod makes.
+const probeLabel = layout.MarkPrefix + "probe"
+
+// errNoTestPod says that the API or the kubelet does not admit the pod, as on a full node. That tells nothing of the network.
+var errNoTestPod = errors.New("a test pod is not admitted")
+
+// withTestPod makes a pod on h, waits until it has an address, calls use with that, and deletes the pod.
+// A pod gets its address before its container starts, so no image is pulled for it.
+func withTestPod(ctx context.Context, api *kube.API, h *spec.Host, timeout time.Duration, use func(address string) error) (err error) {
+	pods := api.CoreV1().Pods(metav1.NamespaceSystem)
+	// It also takes those that an interrupted run has left, which would stop a drain.
+	remove := func(ctx context.Context) error {
+		return pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{
+			LabelSelector: probeLabel, FieldSelector: fields.OneTermEqualSelector("spec.nodeName", h.NodeName).String(),
+		})
+	}
+	var pod *corev1.Pod
+	err = kube.Retry(ctx, "a test pod", func(ctx context.Context) (err error) {
+		if err = remove(ctx); err == nil {
+			pod, err = pods.Create(ctx, testPod(h), metav1.CreateOptions{})
+		}
+		return err
 	})
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNoTestPod, err)
+	}
+	defer func() {
+		if failed := kube.Retry(context.WithoutCancel(ctx), "the deletion of a test pod", remove); failed != nil {
+			err = errors.Join(err, failed)
+		}
+	}()
+	var address string
+	err = engine.Await(ctx, "a new pod to get an address", timeout, func(ctx context.Context) error {
+		live, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
+		switch {
+		case err != nil:
+			return err
+		case live.Status.Phase == corev1.PodFailed:
+			return engine.Permanent(fmt.Errorf("%w: %s", errNoTestPod, live.Status.Message))
+		case live.Status.PodIP == "":
+			return errors.New(lastWarning(ctx, api, live))
+		}
+		address = live.Status.PodIP
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return use(address)
 }
 
-func (t *trafficCheck) forget() engine.Step {
-	return t.editNode("forget what worked before the hop", func(n *corev1.Node) { delete(n.Annotations, workedMark) })
+func testPod(h *spec.Host) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "spray-v1-probe-", Labels: map[string]string{probeLabel: "true"}},
+		Spec: corev1.PodSpec{
+			NodeName: h.NodeName, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}, AutomountServiceAccountToken: new(false),
+			Containers: []corev1.Container{{
+				Name: "pause", Image: h.Runtime.Pause, ImagePullPolicy: corev1.PullNever,
+				SecurityContext: &corev1.SecurityContext{
+					RunAsUser: new(int64(65535)), RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+					Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+				},
+			}},
+		},
+	}
 }
 
-// editNode plans the edit only when its turn has come, since it depends on the steps before it.
-func (t *trafficCheck) editNode(summary string, edit func(*corev1.Node)) engine.Step {
-	return t.step(summary, func(ctx context.Context, _ engine.Target) error { return t.API.UpdateNode(ctx, t.host.NodeName, edit) })
+// lastWarning returns why a pod has no address, as far as its events tell.
+func lastWarning(ctx context.Context, api *kube.API, pod *corev1.Pod) string {
+	events, err := api.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{
+		FieldSelector: fields.Set{"involvedObject.name": pod.Name, "type": corev1.EventTypeWarning}.String(),
+	})
+	if err != nil || len(events.Items) == 0 {
+		return "it has none yet"
+	}
+	return events.Items[len(events.Items)-1].Message
+}
+
+// reachesPod returns nil if one of the hosts gets an answer from a test pod's address. Nothing listens there, so the answer is a refusal.
+func reachesPod(ctx context.Context, hosts []*survey.Host, address string) error {
+	var failures []string
+	for _, h := range hosts {
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		conn, err := h.Target.Dial(ctx, net.JoinHostPort(address, "9"))
+		cancel()
+		if err == nil {
+			_ = conn.Close() // nothing was sent
+			return nil
+		}
+		// The error is the words of the host's sshd.
+		if strings.Contains(strings.ToLower(err.Error()), "connection refused") {
+			return nil
+		}
+		failures = append(failures, err.Error())
+	}
+	return errors.New(strings.Join(failures, "; "))
 }

@@ -6,14 +6,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
-// onControlPlanes lets a pod run on a control plane that takes no workloads.
-func onControlPlanes() []corev1.Toleration {
-	return []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
+// declare declares a variable in the add-ons' section.
+func declare[T any](kind vars.Kind[T], name, fallback, help string) *vars.Variable[T] {
+	return vars.Declare(spec.AddonVars, kind, name, fallback, help)
 }
 
-// amounts leaves out what is empty.
+// amounts returns a list of CPU and memory, without those that are empty.
 func amounts(cpu, memory string) corev1.ResourceList {
 	list := corev1.ResourceList{}
 	for name, amount := range map[corev1.ResourceName]string{corev1.ResourceCPU: cpu, corev1.ResourceMemory: memory} {

@@ -12,11 +12,11 @@ import (
 	"github.com/spray/spray/roles/addons"
 )
 
-// CertManager is cert-manager.
+// CertManager is the add-on that issues certificates in the cluster.
 var CertManager = addons.Builtin{Publication: certManagerFiles, On: certManagerOn.Get, Describe: certManager}
 
 var (
-	certManagerOn    = vars.Declare(spec.AddonVars, vars.Boolean, "cert_manager_enabled", "false", "Install cert-manager.")
+	certManagerOn    = declare(vars.Boolean, "cert_manager_enabled", "false", "Install cert-manager.")
 	certManagerFiles = addons.Publish("cert-manager", "cert_manager", spec.GitHubURL, addons.Fits{35: "1.21.3", 34: "1.20.2", 31: "1.19.6", 29: "1.18.5", 25: "1.16.5", 22: "1.12.17"},
 		"cert-manager/cert-manager/releases/download/%s/cert-manager.yaml")
 
@@ -25,14 +25,18 @@ var (
 	certManagerWebhook    = addons.DeclareImage("cert_manager_webhook", spec.QuayRepo, "jetstack/cert-manager-webhook")
 	certManagerSolver     = addons.DeclareImage("cert_manager_acmesolver", spec.QuayRepo, "jetstack/cert-manager-acmesolver")
 
-	certManagerNamespace   = vars.Declare(spec.AddonVars, vars.NamespaceName, "cert_manager_namespace", "cert-manager", "Where it runs.")
-	certManagerLeases      = vars.Declare(spec.AddonVars, vars.NamespaceName, "cert_manager_leader_election_namespace", "kube-system", "Where it keeps its Leases.")
-	certManagerSelector    = vars.Declare(spec.AddonVars, vars.Labels, "cert_manager_nodeselector", "", "Where its pods run.")
-	certManagerTolerations = vars.Declare(spec.AddonVars, vars.Tolerations, "cert_manager_tolerations", "", "Likewise.")
-	certManagerAffinity    = vars.Declare(spec.AddonVars, vars.Affinity, "cert_manager_affinity", "", "Likewise.")
-	certManagerArgs        = vars.Declare(spec.AddonVars, vars.Arguments, "cert_manager_controller_extra_args", "", "Of the controller.").OnCommandLine()
-	certManagerDNSPolicy   = vars.Declare(spec.AddonVars, vars.OneOf("ClusterFirst", "Default", "None"), "cert_manager_dns_policy", "ClusterFirst", "Likewise.")
-	certManagerDNS         = vars.Declare(spec.AddonVars, vars.KubernetesType[*corev1.PodDNSConfig]("a pod's dnsConfig"), "cert_manager_dns_config", "", "Likewise.")
+	certManagerNamespace = declare(vars.NamespaceName, "cert_manager_namespace", "cert-manager", "The namespace of cert-manager.")
+	certManagerLeases    = declare(vars.NamespaceName, "cert_manager_leader_election_namespace", "kube-system",
+		"The namespace of cert-manager's Leases.")
+	certManagerSelector    = declare(vars.Labels, "cert_manager_nodeselector", "", "The node selector of cert-manager's pods.")
+	certManagerTolerations = declare(vars.Tolerations, "cert_manager_tolerations", "", "Tolerations to add to cert-manager's pods.")
+	certManagerAffinity    = declare(vars.Affinity, "cert_manager_affinity", "", "The affinity of cert-manager's pods.")
+	certManagerArgs        = declare(vars.Arguments, "cert_manager_controller_extra_args", "",
+		"Further arguments for cert-manager's controller.").OnCommandLine()
+	certManagerDNSPolicy = declare(vars.OneOf("ClusterFirst", "Default", "None"), "cert_manager_dns_policy", "ClusterFirst",
+		"The `dnsPolicy` of cert-manager's controller pod.")
+	certManagerDNS = declare(vars.KubernetesType[*corev1.PodDNSConfig]("a pod's dnsConfig"), "cert_manager_dns_config", "",
+		"The `dnsConfig` of cert-manager's controller pod.")
 )
 
 func certManager(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addon, bool) {

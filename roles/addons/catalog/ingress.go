@@ -17,36 +17,43 @@ import (
 	"github.com/spray/spray/roles/addons"
 )
 
-// Ingress is ingress-nginx.
+// Ingress is the ingress-nginx controller.
 var Ingress = addons.Builtin{Publication: ingressFiles, On: ingressOn.Get, Describe: ingressNginx}
 
 var (
-	ingressOn    = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_enabled", "false", "Install ingress-nginx, which its makers have retired.")
+	ingressOn    = declare(vars.Boolean, "ingress_nginx_enabled", "false", "Install ingress-nginx, which its makers have retired.")
 	ingressFiles = addons.Publish("ingress-nginx", "ingress_nginx", spec.RawGitHubURL, addons.Fits{31: "1.15.1", 29: "1.13.3", 26: "1.11.8", 25: "1.9.6", 23: "1.6.4"},
 		"kubernetes/ingress-nginx/controller-%s/deploy/static/provider/cloud/deploy.yaml")
 	ingressImage   = addons.DeclareImage("ingress_nginx_controller", spec.KubeRepo, "ingress-nginx/controller")
 	ingressCertgen = addons.DeclareImage("ingress_nginx_kube_webhook_certgen", spec.KubeRepo, "ingress-nginx/kube-webhook-certgen")
 
-	ingressNamespace   = vars.Declare(spec.AddonVars, vars.NamespaceName, "ingress_nginx_namespace", "ingress-nginx", "Where it runs.")
-	ingressSelector    = vars.Declare(spec.AddonVars, vars.Labels, "ingress_nginx_nodeselector", "", "It runs on each node that matches.")
-	ingressTolerations = vars.Declare(spec.AddonVars, vars.Tolerations, "ingress_nginx_tolerations", "", "Likewise.")
-	ingressHostNetwork = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_host_network", "false", "Run it on the hosts' network, with no Service.")
-	ingressHTTP        = vars.Declare(spec.AddonVars, vars.Port, "ingress_nginx_insecure_port", "80", "The port on each of those nodes.")
-	ingressHTTPS       = vars.Declare(spec.AddonVars, vars.Port, "ingress_nginx_secure_port", "443", "Likewise.")
-	ingressServiceType = vars.Declare(spec.AddonVars, vars.OneOf("LoadBalancer", "NodePort", "ClusterIP"), "ingress_nginx_service_type", "LoadBalancer", "Of the Service `ingress-nginx`.")
-	ingressAnnotations = vars.Declare(spec.AddonVars, textMap, "ingress_nginx_service_annotations", "", "Likewise.")
-	ingressNodeHTTP    = vars.Declare(spec.AddonVars, vars.Port, "ingress_nginx_service_nodeport_http", "", "Likewise.")
-	ingressNodeHTTPS   = vars.Declare(spec.AddonVars, vars.Port, "ingress_nginx_service_nodeport_https", "", "Likewise.")
-	ingressAddress     = vars.Declare(spec.AddonVars, vars.Argument, "ingress_publish_status_address", "", "The address that each Ingress shows. Else the Service's, or the nodes'.")
-	ingressClass       = vars.Declare(spec.AddonVars, vars.ObjectName, "ingress_nginx_class", "nginx", "The IngressClass's name.")
-	ingressDefault     = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_default", "false", "Make it the default class.")
-	ingressClassless   = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_without_class", "true", "Also serve an Ingress that names no class.")
-	ingressConfig      = vars.Declare(spec.AddonVars, textMap, "ingress_nginx_configmap", "", "nginx's settings.")
-	ingressTCP         = vars.Declare(spec.AddonVars, portMap, "ingress_nginx_configmap_tcp_services", "", "Further ports, each to `namespace/service:port`.")
-	ingressUDP         = vars.Declare(spec.AddonVars, portMap, "ingress_nginx_configmap_udp_services", "", "Likewise.")
-	ingressArgs        = vars.Declare(spec.AddonVars, vars.Arguments, "ingress_nginx_extra_args", "", "Of the controller.").OnCommandLine()
-	ingressGrace       = vars.Declare(spec.AddonVars, vars.Count, "ingress_nginx_termination_grace_period_seconds", "300", "How long a pod may drain its connections.")
-	ingressWebhook     = vars.Declare(spec.AddonVars, vars.Boolean, "ingress_nginx_webhook_enabled", "false", "Have each Ingress checked before the API takes it.")
+	ingressNamespace   = declare(vars.NamespaceName, "ingress_nginx_namespace", "ingress-nginx", "The namespace of ingress-nginx.")
+	ingressSelector    = declare(vars.Labels, "ingress_nginx_nodeselector", "", "ingress-nginx runs on each node with these labels.")
+	ingressTolerations = declare(vars.Tolerations, "ingress_nginx_tolerations", "", "Tolerations to add to ingress-nginx's pods.")
+	ingressHostNetwork = declare(vars.Boolean, "ingress_nginx_host_network", "false", "Run ingress-nginx on the hosts' network, with no Service.")
+	ingressHTTP        = declare(vars.Port, "ingress_nginx_insecure_port", "80", "The HTTP port on each node that runs ingress-nginx.")
+	ingressHTTPS       = declare(vars.Port, "ingress_nginx_secure_port", "443", "The HTTPS port on each node that runs ingress-nginx.")
+	ingressServiceType = declare(vars.OneOf("LoadBalancer", "NodePort", "ClusterIP"), "ingress_nginx_service_type", "LoadBalancer",
+		"The type of the Service `ingress-nginx`.")
+	ingressAnnotations = declare(textMap, "ingress_nginx_service_annotations", "", "The annotations of the Service `ingress-nginx`.")
+	ingressNodeHTTP    = declare(vars.Port, "ingress_nginx_service_nodeport_http", "", "The HTTP node port of the Service `ingress-nginx`.")
+	ingressNodeHTTPS   = declare(vars.Port, "ingress_nginx_service_nodeport_https", "", "The HTTPS node port of the Service `ingress-nginx`.")
+	ingressAddress     = declare(vars.Argument, "ingress_publish_status_address", "",
+		"The address that each Ingress shows. The default is that of the Service `ingress-nginx`, or of the nodes.")
+	ingressClass     = declare(vars.ObjectName, "ingress_nginx_class", "nginx", "The name of ingress-nginx's IngressClass.")
+	ingressDefault   = declare(vars.Boolean, "ingress_nginx_default", "false", "Make ingress-nginx the default IngressClass.")
+	ingressClassless = declare(vars.Boolean, "ingress_nginx_without_class", "true",
+		"Have ingress-nginx also serve an Ingress that names no class.")
+	ingressConfig = declare(textMap, "ingress_nginx_configmap", "", "The settings in ingress-nginx's ConfigMap.")
+	ingressTCP    = declare(portMap, "ingress_nginx_configmap_tcp_services", "",
+		"Further TCP ports that ingress-nginx forwards, each to `namespace/service:port`.")
+	ingressUDP = declare(portMap, "ingress_nginx_configmap_udp_services", "",
+		"UDP ports that ingress-nginx forwards, each to `namespace/service:port`.")
+	ingressArgs  = declare(vars.Arguments, "ingress_nginx_extra_args", "", "Further arguments for ingress-nginx.").OnCommandLine()
+	ingressGrace = declare(vars.Count, "ingress_nginx_termination_grace_period_seconds", "300",
+		"How long an ingress-nginx pod may drain its connections.")
+	ingressWebhook = declare(vars.Boolean, "ingress_nginx_webhook_enabled", "false",
+		"Have ingress-nginx check each Ingress before the API takes it.")
 
 	textMap = vars.MapOf("a map of text", vars.Text, vars.Verbatim)
 	portMap = vars.MapOf("a map of port to service", vars.Matching("a port", `[1-9]\d{0,4}`), vars.Word)
@@ -142,7 +149,7 @@ func ingressContainer(r *spec.Reader, v release.Version) func(*corev1.Container)
 	}
 }
 
-// ingressService gives the Service Kubespray's name, so that adopting its copy keeps the address.
+// ingressService returns the edit of the controller's Service. It takes Kubespray's name, so that adopting its copy keeps the address.
 func ingressService(r *spec.Reader) func(*corev1.Service) {
 	kind, annotations, more := ingressServiceType.Get(r), ingressAnnotations.Get(r), ingressPorts(r)
 	nodePorts := map[string]int{"http": ingressNodeHTTP.Get(r), "https": ingressNodeHTTPS.Get(r)}

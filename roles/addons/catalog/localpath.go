@@ -19,17 +19,22 @@ import (
 var LocalPath = addons.Builtin{Publication: localPathFiles, On: localPathOn.Get, Describe: localPathProvisioner}
 
 var (
-	localPathOn    = vars.Declare(spec.AddonVars, vars.Boolean, "local_path_provisioner_enabled", "false", "Install local-path storage, which makes volumes of directories on the nodes.")
+	localPathOn = declare(vars.Boolean, "local_path_provisioner_enabled", "false",
+		"Install local-path storage, which makes volumes of directories on the nodes.")
 	localPathFiles = addons.Publish("local-path-provisioner", "local_path_provisioner", spec.RawGitHubURL, addons.Fits{18: "0.0.37"},
 		"rancher/local-path-provisioner/%s/deploy/local-path-storage.yaml")
 	localPathImage  = addons.DeclareImage("local_path_provisioner", spec.DockerRepo, "rancher/local-path-provisioner")
 	localPathHelper = addons.DeclareImage("local_path_provisioner_helper", spec.DockerRepo, "library/busybox")
 
-	localPathNamespace = vars.Declare(spec.AddonVars, vars.NamespaceName, "local_path_provisioner_namespace", "local-path-storage", "Where it runs.")
-	localPathClass     = vars.Declare(spec.AddonVars, vars.ObjectName, "local_path_provisioner_storage_class", "local-path", "The StorageClass's name.")
-	localPathDefault   = vars.Declare(spec.AddonVars, vars.Boolean, "local_path_provisioner_is_default_storageclass", "true", "Give it to claims that name no class.")
-	localPathReclaim   = vars.Declare(spec.AddonVars, vars.OneOf("Delete", "Retain"), "local_path_provisioner_reclaim_policy", "Delete", "What becomes of a new volume when its claim is deleted.")
-	localPathDebug     = vars.Declare(spec.AddonVars, vars.Boolean, "local_path_provisioner_debug", "false", "Log more.")
+	localPathNamespace = declare(vars.NamespaceName, "local_path_provisioner_namespace", "local-path-storage",
+		"The namespace of the local path provisioner.")
+	localPathClass = declare(vars.ObjectName, "local_path_provisioner_storage_class", "local-path",
+		"The name of the local path provisioner's StorageClass.")
+	localPathDefault = declare(vars.Boolean, "local_path_provisioner_is_default_storageclass", "true",
+		"Use local-path storage for claims that name no class.")
+	localPathReclaim = declare(vars.OneOf("Delete", "Retain"), "local_path_provisioner_reclaim_policy", "Delete",
+		"What becomes of a new local-path volume when its claim is deleted.")
+	localPathDebug = declare(vars.Boolean, "local_path_provisioner_debug", "false", "Turn on the local path provisioner's debug log.")
 )
 
 func localPathProvisioner(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addon, bool) {

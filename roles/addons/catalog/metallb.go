@@ -17,28 +17,34 @@ import (
 	"github.com/spray/spray/roles/addons"
 )
 
-// MetalLB is MetalLB.
+// MetalLB is the load balancer for Services on bare metal.
 var MetalLB = addons.Builtin{Publication: metalLBFiles, On: metalLBOn.Get, Describe: metalLB}
 
 var (
-	metalLBOn    = vars.Declare(spec.AddonVars, vars.Boolean, "metallb_enabled", "false", "Install MetalLB, which gives addresses to Services of the type LoadBalancer.")
+	metalLBOn = declare(vars.Boolean, "metallb_enabled", "false",
+		"Install MetalLB, which gives addresses to Services of the type LoadBalancer.")
 	metalLBFiles = addons.Publish("metallb", "metallb", spec.RawGitHubURL, addons.Fits{29: "0.16.1", 22: "0.14.9"}, "metallb/metallb/%s/config/manifests/metallb-native.yaml")
 
 	metalLBController = addons.DeclareImage("metallb_controller", spec.QuayRepo, "metallb/controller")
 	metalLBSpeaker    = addons.DeclareImage("metallb_speaker", spec.QuayRepo, "metallb/speaker")
-	metalLBTag        = vars.Declare(spec.AddonVars, vars.ImageTag, "metallb_image_tag", "", "Of both images.")
+	metalLBTag        = declare(vars.ImageTag, "metallb_image_tag", "", "The default tag of MetalLB's controller and speaker images.")
 
-	metalLBNamespace = vars.Declare(spec.AddonVars, vars.NamespaceName, "metallb_namespace", "metallb-system", "Where it runs.")
-	metalLBSpeaks    = vars.Declare(spec.AddonVars, vars.Boolean, "metallb_speaker_enabled", "true", "Off, something else must announce the addresses.")
-	metalLBClass     = vars.Declare(spec.AddonVars, vars.Word, "metallb_loadbalancer_class", "", "Serve only the Services of this class.")
-	metalLBLog       = vars.Declare(spec.AddonVars, vars.OneOf("all", "debug", "info", "warn", "error", "none"), "metallb_log_level", "info", "How much it logs.")
-	metalLBSettings  = vars.Declare(spec.AddonVars, metalLBConfigs, "metallb_config", "", "See [add-ons](addons.md#metallb).").Hidden()
+	metalLBNamespace = declare(vars.NamespaceName, "metallb_namespace", "metallb-system", "The namespace of MetalLB.")
+	metalLBSpeaks    = declare(vars.Boolean, "metallb_speaker_enabled", "true",
+		"Run MetalLB's speakers. Without them, something else must announce the addresses.")
+	metalLBClass = declare(vars.Word, "metallb_loadbalancer_class", "", "Have MetalLB serve only the Services of this class.")
+	metalLBLog   = declare(vars.OneOf("all", "debug", "info", "warn", "error", "none"), "metallb_log_level", "info",
+		"The log level of MetalLB's controller and speakers.")
+	metalLBSettings = declare(metalLBConfigs, "metallb_config", "",
+		"MetalLB's pools, announcements and pod placement; see [add-ons](addons.md#metallb).").Hidden()
 
-	metalLBRange    = vars.Declare(spec.AddonVars, addressRanges, "metallb_ip_range", "", "The older way to give one pool.")
-	metalLBPoolName = vars.Declare(spec.AddonVars, vars.ObjectName, "metallb_pool_name", "loadbalanced", "Of that pool.")
-	metalLBProtocol = vars.Declare(spec.AddonVars, vars.OneOf("layer2", "bgp"), "metallb_protocol", "layer2", "Likewise.")
-	metalLBAssign   = vars.Declare(spec.AddonVars, vars.Boolean, "metallb_auto_assign", "true", "Likewise, and the default of every pool.")
-	metalLBAvoid    = vars.Declare(spec.AddonVars, vars.Boolean, "metallb_avoid_buggy_ips", "false", "Likewise.")
+	metalLBRange = declare(addressRanges, "metallb_ip_range", "",
+		"The addresses of one MetalLB pool. This older form applies only if `metallb_config` has no pools.")
+	metalLBPoolName = declare(vars.ObjectName, "metallb_pool_name", "loadbalanced", "The name of the pool that `metallb_ip_range` gives.")
+	metalLBProtocol = declare(vars.OneOf("layer2", "bgp"), "metallb_protocol", "layer2",
+		"How the pool of `metallb_ip_range` is announced. `bgp` needs peers in `metallb_config`.")
+	metalLBAssign = declare(vars.Boolean, "metallb_auto_assign", "true", "The default of `auto_assign` in each MetalLB pool.")
+	metalLBAvoid  = declare(vars.Boolean, "metallb_avoid_buggy_ips", "false", "The default of `avoid_buggy_ips` in each MetalLB pool.")
 )
 
 type metalLBConfig struct {
@@ -195,7 +201,7 @@ func readMetalLBConfig(r *spec.Reader) metalLBConfig {
 	return config
 }
 
-// addTo names the objects as Kubespray does, so that adopting its copy doubles none.
+// addTo adds the pools, peers and advertisements. They have Kubespray's names, so that adopting its copy doubles none.
 func (m metalLBConfig) addTo(o *addon.Objects, namespace string) {
 	put := func(kind, name string, spec vars.Value) {
 		ref := addon.Ref{APIVersion: "metallb.io/" + vars.If(kind == "BGPPeer", "v1beta2", "v1beta1"), Kind: kind, Namespace: namespace, Name: name}

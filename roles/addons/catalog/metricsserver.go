@@ -12,28 +12,31 @@ import (
 	"github.com/spray/spray/roles/addons"
 )
 
-// MetricsServer is metrics-server.
+// MetricsServer is the add-on that serves the metrics API.
 var MetricsServer = addons.Builtin{Publication: metricsServerFiles, On: metricsServerOn.Get, Describe: metricsServer}
 
 var (
-	metricsServerOn    = vars.Declare(spec.AddonVars, vars.Boolean, "metrics_server_enabled", "false", "Install metrics-server, which answers `kubectl top`.")
+	metricsServerOn    = declare(vars.Boolean, "metrics_server_enabled", "false", "Install metrics-server, which answers `kubectl top`.")
 	metricsServerFiles = addons.Publish("metrics-server", "metrics_server", spec.GitHubURL, addons.Fits{31: "0.8.1", 27: "0.7.2", 25: "0.6.4"},
 		"kubernetes-sigs/metrics-server/releases/download/%s/components.yaml")
 	metricsServerImage = addons.DeclareImage("metrics_server", spec.KubeRepo, "metrics-server/metrics-server")
 
-	metricsInsecure    = vars.Declare(spec.AddonVars, vars.Boolean, "metrics_server_kubelet_insecure_tls", "true", "Accept the kubelets' self-signed certificates.")
-	metricsAddresses   = vars.Declare(spec.AddonVars, vars.Argument, "metrics_server_kubelet_preferred_address_types", "InternalIP,ExternalIP,Hostname", "How it reaches a kubelet.")
-	metricsResolution  = vars.Declare(spec.AddonVars, vars.Period, "metrics_server_metric_resolution", "15s", "How often it asks.")
-	metricsPort        = vars.Declare(spec.AddonVars, vars.Port, "metrics_server_container_port", "10250", "On the hosts' network, the kubelet has this one.")
-	metricsHostNetwork = vars.Declare(spec.AddonVars, vars.Boolean, "metrics_server_host_network", "false", "Run it on the hosts' network.")
-	metricsReplicas    = vars.Declare(spec.AddonVars, vars.Positive, "metrics_server_replicas", "1", "How many pods.")
-	metricsSelector    = vars.Declare(spec.AddonVars, vars.Labels, "metrics_server_nodeselector", "", "Where they run.")
-	metricsTolerations = vars.Declare(spec.AddonVars, vars.Tolerations, "metrics_server_extra_tolerations", "", "Likewise.")
-	metricsAffinity    = vars.Declare(spec.AddonVars, vars.Affinity, "metrics_server_extra_affinity", "", "Likewise.")
-	metricsCPU         = vars.Declare(spec.AddonVars, vars.Quantity, "metrics_server_requests_cpu", "100m", "What each is given.")
-	metricsMemory      = vars.Declare(spec.AddonVars, vars.Quantity, "metrics_server_requests_memory", "200Mi", "Likewise.")
-	metricsCPULimit    = vars.Declare(spec.AddonVars, vars.Quantity, "metrics_server_limits_cpu", "", "Likewise.")
-	metricsMemoryLimit = vars.Declare(spec.AddonVars, vars.Quantity, "metrics_server_limits_memory", "", "Likewise.")
+	metricsInsecure = declare(vars.Boolean, "metrics_server_kubelet_insecure_tls", "true",
+		"Have metrics-server accept the kubelets' self-signed certificates.")
+	metricsAddresses = declare(vars.Argument, "metrics_server_kubelet_preferred_address_types", "InternalIP,ExternalIP,Hostname",
+		"The types of node address by which metrics-server reaches a kubelet, in order.")
+	metricsResolution = declare(vars.Period, "metrics_server_metric_resolution", "15s", "How often metrics-server asks the kubelets.")
+	metricsPort       = declare(vars.Port, "metrics_server_container_port", "10250",
+		"The port that metrics-server listens on. On the hosts' network, the kubelet has 10250.")
+	metricsHostNetwork = declare(vars.Boolean, "metrics_server_host_network", "false", "Run metrics-server on the hosts' network.")
+	metricsReplicas    = declare(vars.Positive, "metrics_server_replicas", "1", "The number of metrics-server pods.")
+	metricsSelector    = declare(vars.Labels, "metrics_server_nodeselector", "", "The node selector of the metrics-server pods.")
+	metricsTolerations = declare(vars.Tolerations, "metrics_server_extra_tolerations", "", "Tolerations to add to the metrics-server pods.")
+	metricsAffinity    = declare(vars.Affinity, "metrics_server_extra_affinity", "", "The affinity of the metrics-server pods.")
+	metricsCPU         = declare(vars.Quantity, "metrics_server_requests_cpu", "100m", "The CPU request of each metrics-server pod.")
+	metricsMemory      = declare(vars.Quantity, "metrics_server_requests_memory", "200Mi", "The memory request of each metrics-server pod.")
+	metricsCPULimit    = declare(vars.Quantity, "metrics_server_limits_cpu", "", "The CPU limit of each metrics-server pod.")
+	metricsMemoryLimit = declare(vars.Quantity, "metrics_server_limits_memory", "", "The memory limit of each metrics-server pod.")
 )
 
 func metricsServer(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addon, bool) {
@@ -46,7 +49,10 @@ func metricsServer(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Ad
 		{"secure-port", strconv.Itoa(listen)}, {"kubelet-insecure-tls", strconv.FormatBool(metricsInsecure.Get(r))},
 		{"kubelet-preferred-address-types", metricsAddresses.Get(r)}, {"metric-resolution", metricsResolution.Get(r)},
 	}
-	place := placement{metricsSelector.Get(r), append(onControlPlanes(), metricsTolerations.Get(r)...), metricsAffinity.Get(r)}
+	onControlPlanes := []corev1.Toleration{
+		{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+	}
+	place := placement{metricsSelector.Get(r), append(onControlPlanes, metricsTolerations.Get(r)...), metricsAffinity.Get(r)}
 	resources := corev1.ResourceRequirements{Requests: amounts(metricsCPU.Get(r), metricsMemory.Get(r)), Limits: amounts(metricsCPULimit.Get(r), metricsMemoryLimit.Get(r))}
 
 	return addon.Addon{Signs: []string{name, name + "-amd64"}, Adjust: func(o *addon.Objects) {

@@ -23,8 +23,10 @@ var (
 	openStackFiles = addons.Publish("openstack-cloud-controller", "external_openstack_cloud_controller", spec.RawGitHubURL, openStackFits(),
 		openStackDir+"cloud-controller-manager-roles.yaml", openStackDir+"cloud-controller-manager-role-bindings.yaml", openStackDir+"openstack-cloud-controller-manager-ds.yaml")
 	openStackImage = addons.DeclareImage("external_openstack_cloud_controller", spec.KubeRepo, "provider-os/openstack-cloud-controller-manager")
-	openStackArgs  = vars.Declare(spec.AddonVars, vars.MapOf("a map of flag to value", vars.FlagName, vars.Argument), "external_openstack_cloud_controller_extra_args", "", "Of the controller.").OnCommandLine()
-	openStackCA    = vars.Declare(spec.AddonVars, vars.Text, "external_openstack_cacert", "", "A file on this machine with the cloud's CA. Else `OS_CACERT`.")
+	openStackArgs  = declare(vars.MapOf("a map of flag to value", vars.FlagName, vars.Argument),
+		"external_openstack_cloud_controller_extra_args", "", "Further flags for OpenStack's cloud controller.").OnCommandLine()
+	openStackCA = declare(vars.Text, "external_openstack_cacert", "",
+		"A file on this machine with the CA of the OpenStack cloud. The default is $OS_CACERT of the environment.")
 
 	cloudConf = []cloudSetting{
 		cloudLogin("auth_url", "auth-url", "OS_AUTH_URL"),
@@ -64,7 +66,7 @@ var (
 
 const openStackDir = "kubernetes/cloud-provider-openstack/%s/manifests/controller-manager/"
 
-// openStackFits follows Kubernetes minor for minor.
+// openStackFits returns the controller's versions, which follow Kubernetes minor for minor.
 func openStackFits() addons.Fits {
 	fits := addons.Fits{37: "1.37.1"}
 	for minor := 36; minor >= 27; minor-- {
@@ -89,7 +91,8 @@ var cloudValues = vars.Kind[[]string]{Name: "text, or a list", Parse: func(v var
 }}
 
 func cloudOption(section, name, key string) cloudSetting {
-	return cloudSetting{vars.Declare(spec.AddonVars, cloudValues, "external_openstack_"+name, "", "Sets `"+key+"` in `["+section+"]`."), section, key, nil}
+	help := "Sets `" + key + "` in `[" + section + "]` of OpenStack's `cloud.conf`."
+	return cloudSetting{declare(cloudValues, "external_openstack_"+name, "", help), section, key, nil}
 }
 
 func cloudLogin(name, key string, environment ...string) cloudSetting {

@@ -1,10 +1,15 @@
 package addons
 
 import (
+	"archive/tar"
 	"cmp"
+	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,16 +23,16 @@ import (
 
 var (
 	ownManifests = vars.Declare(spec.AddonVars, vars.ListOf("a list of {name, and url, path or content}", ownManifest), "addon_manifests", "",
-		"Your own manifests; see [add-ons](addons.md#your-own).").Hidden()
+		"Your own manifests to apply; see [add-ons](addons.md#your-own).").Hidden()
 	ownReleases = vars.Declare(spec.AddonVars, vars.ListOf("a list of {name, namespace, chart, repo, version, values}", ownRelease), "helm_releases", "",
-		"Your own Helm releases; likewise.").Hidden()
+		"Your own Helm releases to install; see [add-ons](addons.md#your-own).").Hidden()
 )
 
 // ownAddon is an entry of either list, before its files are read.
 type ownAddon struct {
 	name, namespace string
 	images          []string
-	impatient       bool
+	noWait          bool
 	file            addon.File
 	path            string // on this machine, in place of file
 
@@ -87,20 +92,19 @@ var (
 func ownEntry(rec *vars.Record) ownAddon {
 	a := ownAddon{name: vars.Need(rec, "name", addonName), namespace: vars.Take(rec, "namespace", vars.NamespaceName), images: vars.Take(rec, "images", vars.Words)}
 	a.file = addon.File{Name: a.name, Checksum: vars.Take(rec, "checksum", vars.Checksum), ChecksumVar: "the checksum of " + a.name}
-	a.impatient = !vars.Take(rec, "wait", vars.Boolean) && rec.Has("wait")
+	a.noWait = !vars.Take(rec, "wait", vars.Boolean) && rec.Has("wait")
 	return a
 }
 
-// ownAddons returns the operator's. taken are the names that spray uses.
+// ownAddons returns the operator's add-ons, in the order in which they are installed. taken are the names that spray uses.
 func ownAddons(r *spec.Reader, taken []string) []addon.Addon {
 	var early, releases, late []addon.Addon
-	var seen []string
 	for _, list := range []*vars.Variable[[]ownAddon]{ownReleases, ownManifests} {
 		for _, entry := range list.Get(r) {
-			if slices.Contains(seen, entry.name) || slices.Contains(taken, entry.name) {
+			if slices.Contains(taken, entry.name) {
 				r.Refuse("has the name "+entry.name+", which another add-on has", "give each a name of its own", list)
 			}
-			seen = append(seen, entry.name)
+			taken = append(taken, entry.name)
 			a, err := readOwnAddon(r, entry, list == ownReleases)
 			switch {
 			case err != nil:
@@ -119,7 +123,7 @@ func ownAddons(r *spec.Reader, taken []string) []addon.Addon {
 
 func readOwnAddon(r *spec.Reader, entry ownAddon, isRelease bool) (a addon.Addon, err error) {
 	a = addon.Addon{Name: entry.name, Namespace: entry.namespace, Images: entry.images}
-	if entry.impatient {
+	if entry.noWait {
 		a.Awaits = addon.Nothing
 	}
 	r.HideLogin(cmp.Or(entry.file.URL, entry.file.Repo))
@@ -164,4 +168,96 @@ func chartValues(r *spec.Reader, entry ownAddon) ([]byte, error) {
 		}
 	}
 	return yaml.JSONToYAML(merged)
+}
+
+// LocalManifests reads a manifest on this machine, or all those of a directory in the order of their names.
+func LocalManifests(r *spec.Reader, name string) (addon.File, error) {
+	at := r.Source.LocalPath(name)
+	files := []string{at}
+	if entries, err := os.ReadDir(at); err == nil {
+		files = nil
+		for _, entry := range entries {
+			if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) && !strings.HasPrefix(entry.Name(), ".") {
+				files = append(files, filepath.Join(at, entry.Name()))
+			}
+		}
+	}
+	var joined strings.Builder
+	var count int
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		if err != nil {
+			return addon.File{}, err
+		}
+		objects, err := addon.Parse(content)
+		if err != nil {
+			return addon.File{}, fmt.Errorf("%s: %w", file, err)
+		}
+		count += len(objects)
+		fmt.Fprintf(&joined, "---\n%s\n", content)
+	}
+	// Taken at its word, a file that was emptied by mistake would have everything pruned.
+	if count == 0 {
+		return addon.File{}, fmt.Errorf("%s holds no objects", at)
+	}
+	return addon.File{Name: name, Content: joined.String()}, nil
+}
+
+// LocalChart reads a packed chart on this machine, or packs a chart's directory. The same files give the same bytes.
+func LocalChart(r *spec.Reader, name string) (addon.File, error) {
+	at := r.Source.LocalPath(name)
+	if info, err := os.Stat(at); err != nil || !info.IsDir() {
+		content, err := os.ReadFile(at)
+		if err == nil && !strings.HasPrefix(string(content), "\x1f\x8b") {
+			err = fmt.Errorf("%s is not a packed chart", at)
+		}
+		return addon.File{Name: name, Content: string(content)}, err
+	}
+	if _, err := os.Stat(filepath.Join(at, "Chart.yaml")); err != nil {
+		return addon.File{}, err
+	}
+	ignore, _ := os.ReadFile(filepath.Join(at, ".helmignore")) // most have none
+	var packed strings.Builder
+	compressed, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression) // the level is valid
+	archive := tar.NewWriter(compressed)
+	err := packChart(archive, at, "", append(strings.Split(string(ignore), "\n"), ".git", "templates/.?*"))
+	err = errors.Join(err, archive.Close(), compressed.Close())
+	return addon.File{Name: name, Content: packed.String()}, err
+}
+
+// packChart adds a chart's directory to the archive. It follows symbolic links, as helm does.
+func packChart(archive *tar.Writer, root, dir string, ignore []string) error {
+	entries, err := os.ReadDir(filepath.Join(root, dir))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		info, err := os.Stat(filepath.Join(root, name))
+		switch {
+		case ignored(name, err == nil && info.IsDir(), ignore):
+			continue
+		case err != nil:
+		case info.IsDir():
+			err = packChart(archive, root, name, ignore)
+		default:
+			var content []byte
+			if content, err = os.ReadFile(filepath.Join(root, name)); err == nil {
+				err = addFile(archive, "chart/"+name, 0o644, content)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ignored reports whether the lines of a .helmignore match a file. A pattern without a slash is for a name at any depth.
+func ignored(name string, isDir bool, patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		pattern, onlyDirs := strings.CutSuffix(strings.TrimSpace(pattern), "/")
+		matches, _ := path.Match(strings.TrimPrefix(pattern, "/"), vars.If(strings.Contains(pattern, "/"), name, path.Base(name))) // a bad one matches nothing
+		return matches && (isDir || !onlyDirs)
+	})
 }
