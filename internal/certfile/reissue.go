@@ -69,9 +69,9 @@ func (r Reissue) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 // renewed returns the certificate's successor, or nil if it needs none.
 func (r Reissue) renewed(certificate []byte) (*pki.Pair, error) {
 	leaf, _ := pki.Leaf(certificate) // not every host has every file
-	for _, a := range r.CAs {
-		if leaf != nil && a.Signed(leaf) && (time.Now().After(leaf.NotAfter) || a.Renews.Chooses(leaf, r.Validity)) {
-			issued, err := a.Issue(pki.Like(leaf, r.Validity))
+	for _, ca := range r.CAs {
+		if leaf != nil && ca.Signed(leaf) && (time.Now().After(leaf.NotAfter) || ca.Renews.Chooses(leaf, r.Validity)) {
+			issued, err := ca.Issue(pki.Like(leaf, r.Validity))
 			return &issued, err
 		}
 	}

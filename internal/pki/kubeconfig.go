@@ -16,7 +16,7 @@ type Kubeconfig struct {
 	ClientFile string
 }
 
-// Marshal returns the file.
+// Marshal returns the kubeconfig as YAML.
 func (k Kubeconfig) Marshal() ([]byte, error) {
 	context := k.User + "@" + k.Cluster
 	return clientcmd.Write(api.Config{

@@ -6,6 +6,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -16,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
@@ -27,7 +29,7 @@ const clockSlack = time.Hour
 type Pair struct {
 	Cert []byte `json:"cert"`
 	Key  []byte `json:"key"`
-	// Renews, on a CA, makes more of its certificates unfit than their requests do.
+	// Renews, on a CA, chooses certificates to issue again even though they meet their requests.
 	Renews Renewal `json:"-"`
 }
 
@@ -40,7 +42,7 @@ type Request struct {
 	Validity time.Duration
 	// Backdate starts the certificate that much earlier than usual.
 	Backdate time.Duration
-	// RenewBefore makes a certificate unfit once less than this is left of it.
+	// RenewBefore has a certificate renewed once less than this is left of it.
 	RenewBefore time.Duration
 }
 
@@ -62,12 +64,12 @@ func Leaf(file []byte) (*x509.Certificate, error) {
 	return certs[0], nil
 }
 
-// Issue returns a new certificate from the CA a. Its key is ECDSA, which takes no time to make.
-func (a Pair) Issue(r Request) (Pair, error) {
-	if len(a.Key) == 0 {
+// Issue returns a new certificate from the CA. Its key is ECDSA, which takes no time to make.
+func (ca Pair) Issue(r Request) (Pair, error) {
+	if len(ca.Key) == 0 {
 		return Pair{}, fmt.Errorf("cannot issue a certificate for %s: no reachable host has the CA's key", r.CommonName)
 	}
-	ca, err := tls.X509KeyPair(a.Cert, a.Key)
+	signer, err := tls.X509KeyPair(ca.Cert, ca.Key)
 	if err != nil {
 		return Pair{}, fmt.Errorf("the CA for %s is damaged: %w", r.CommonName, err)
 	}
@@ -93,12 +95,12 @@ func (a Pair) Issue(r Request) (Pair, error) {
 			template.DNSNames = append(template.DNSNames, name)
 		}
 	}
-	issued, err := sign(template, ca.Leaf, key, ca.PrivateKey)
-	a.Renews.note(issued)
+	issued, err := sign(template, signer.Leaf, key, signer.PrivateKey)
+	ca.Renews.record(issued)
 	return issued, err
 }
 
-// SelfSigned returns a serving certificate that nobody vouches for, as Kubernetes' programs make when they
+// SelfSigned returns a self-signed serving certificate, as Kubernetes' programs make when they
 // are given none. Theirs takes two RSA keys, and with that a second or so.
 func SelfSigned(name string, validity time.Duration) (Pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -122,23 +124,23 @@ func sign(template, parent *x509.Certificate, key crypto.Signer, parentKey crypt
 	return Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), Key: keyPEM}, err
 }
 
-// Signed reports whether the CA a issued leaf.
-func (a Pair) Signed(leaf *x509.Certificate) bool {
-	cas, err := cert.ParseCertsPEM(a.Cert)
+// Signed reports whether the CA issued leaf.
+func (ca Pair) Signed(leaf *x509.Certificate) bool {
+	cas, err := cert.ParseCertsPEM(ca.Cert)
 	return err == nil && slices.ContainsFunc(cas, func(c *x509.Certificate) bool { return leaf.CheckSignatureFrom(c) == nil })
 }
 
-// Check says why p is not what the CA a would issue for r, or returns nil.
-func (a Pair) Check(p Pair, r Request) error {
+// Check returns why p is not what the CA would issue for r, or nil.
+func (ca Pair) Check(p Pair, r Request) error {
 	pair, err := tls.X509KeyPair(p.Cert, p.Key)
 	if err != nil {
 		return err
 	}
 	leaf, has := pair.Leaf, Like(pair.Leaf, r.Validity)
 	switch {
-	case !a.Signed(leaf):
+	case !ca.Signed(leaf):
 		return errors.New("another CA issued it")
-	case time.Until(leaf.NotAfter) <= r.RenewBefore || a.Renews.Chooses(leaf, r.Validity):
+	case time.Until(leaf.NotAfter) <= r.RenewBefore || ca.Renews.Chooses(leaf, r.Validity):
 		return errors.New("it is due for renewal")
 	case has.CommonName != r.CommonName || !slices.Equal(canonical(has.Groups), canonical(r.Groups)):
 		return errors.New("its subject differs")
@@ -149,16 +151,16 @@ func (a Pair) Check(p Pair, r Request) error {
 }
 
 // Keep returns p if it passes Check, and otherwise a new certificate.
-func (a Pair) Keep(p Pair, r Request) (Pair, error) {
-	if a.Check(p, r) == nil {
+func (ca Pair) Keep(p Pair, r Request) (Pair, error) {
+	if ca.Check(p, r) == nil {
 		return p, nil
 	}
-	return a.Issue(r)
+	return ca.Issue(r)
 }
 
-// ClientTLS returns a configuration that trusts a, with a client certificate that exists only in memory.
-func (a Pair) ClientTLS(serverName string, groups ...string) (*tls.Config, error) {
-	p, err := a.Issue(Request{CommonName: "spray", Groups: groups, Validity: 72 * time.Hour})
+// ClientTLS returns a configuration that trusts the CA, with a client certificate that exists only in memory.
+func (ca Pair) ClientTLS(serverName string, groups ...string) (*tls.Config, error) {
+	p, err := ca.Issue(Request{CommonName: "spray", Groups: groups, Validity: 72 * time.Hour})
 	if err != nil {
 		return nil, err
 	}
@@ -166,10 +168,11 @@ func (a Pair) ClientTLS(serverName string, groups ...string) (*tls.Config, error
 	if err != nil {
 		return nil, err
 	}
-	roots, err := cert.NewPoolFromBytes(a.Cert)
+	roots, err := cert.NewPoolFromBytes(ca.Cert)
 	return &tls.Config{ServerName: serverName, RootCAs: roots, Certificates: []tls.Certificate{client}, MinVersion: tls.VersionTLS12}, err
 }
 
+// canonical returns the names sorted and without repeats, with each address in its standard form.
 func canonical(names []string) []string {
 	names = slices.Clone(names)
 	for i, name := range names {
@@ -179,4 +182,57 @@ func canonical(names []string) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// Keys are the secrets that make a cluster this cluster. Everything else can be issued from them.
+type Keys struct {
+	Cluster        Pair `json:"cluster"`
+	FrontProxy     Pair `json:"frontProxy"`
+	Etcd           Pair `json:"etcd"`
+	ServiceAccount Pair `json:"serviceAccount"`
+}
+
+// rsaBits is the size of the cluster's Keys. They are RSA, which every kubeadm reads, as does all that trusts service account tokens.
+const rsaBits = 2048
+
+// Generate makes the keys of a new cluster.
+func Generate(validity time.Duration) (Keys, error) {
+	var k Keys
+	var g errgroup.Group
+	g.Go(func() (err error) { k.Cluster, err = newCA("kubernetes", validity); return err })
+	g.Go(func() (err error) { k.FrontProxy, err = newCA("front-proxy-ca", validity); return err })
+	g.Go(func() (err error) { k.Etcd, err = newCA("etcd-ca", validity); return err })
+	g.Go(func() (err error) { k.ServiceAccount, err = newSigningKey(); return err })
+	err := g.Wait()
+	return k, err
+}
+
+func newCA(name string, validity time.Duration) (Pair, error) {
+	key, err := rsa.GenerateKey(rand.Reader, rsaBits)
+	if err != nil {
+		return Pair{}, err
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: name},
+		DNSNames:              []string{name},
+		NotBefore:             time.Now().Add(-clockSlack),
+		NotAfter:              time.Now().Add(validity),
+		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment | x509.KeyUsageCertSign,
+		BasicConstraintsValid: true,
+		IsCA:                  true,
+	}
+	return sign(template, template, key, key)
+}
+
+func newSigningKey() (Pair, error) {
+	key, err := rsa.GenerateKey(rand.Reader, rsaBits)
+	if err != nil {
+		return Pair{}, err
+	}
+	public, err := x509.MarshalPKIXPublicKey(key.Public())
+	if err != nil {
+		return Pair{}, err
+	}
+	private, err := keyutil.MarshalPrivateKeyToPEM(key)
+	return Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}), Key: private}, err
 }

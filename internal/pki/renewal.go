@@ -18,7 +18,7 @@ type Renewal struct {
 // Issued holds the serial numbers of new certificates. Dates would not tell them from others', since each issuer backdates differently.
 type Issued struct{ serials sync.Map }
 
-// Forces reports whether leaf is to go whatever is left of it.
+// Forces reports whether leaf is to be replaced however long it is still valid.
 func (r Renewal) Forces(leaf *x509.Certificate) bool {
 	if r.Force == nil {
 		return false
@@ -27,14 +27,14 @@ func (r Renewal) Forces(leaf *x509.Certificate) bool {
 	return !fresh
 }
 
-// Chooses reports whether leaf is to give way to a certificate of that validity.
+// Chooses reports whether leaf is to be replaced by a certificate of that validity.
 func (r Renewal) Chooses(leaf *x509.Certificate, validity time.Duration) bool {
 	lasting := min(r.Lasting, validity)
 	return lasting > 0 && time.Until(leaf.NotAfter) < lasting-min(24*time.Hour, lasting/12) || r.Forces(leaf)
 }
 
-// note has a forced renewal spare a certificate that it has issued.
-func (r Renewal) note(issued Pair) {
+// record notes a certificate that a forced renewal has issued, so that it is not chosen again.
+func (r Renewal) record(issued Pair) {
 	if leaf, err := Leaf(issued.Cert); err == nil && r.Force != nil {
 		r.Force.serials.Store(leaf.SerialNumber.String(), true)
 	}

@@ -1,4 +1,4 @@
-// Package apiproxy gives each worker every API server, through an nginx on its loopback address.
+// Package apiproxy lets each worker reach every API server, through an nginx on its loopback address.
 package apiproxy
 
 import (
@@ -28,10 +28,10 @@ import (
 	"github.com/spray/spray/roles/staticpod"
 )
 
-// Name is that of the proxy's pod.
-const Name = "nginx-proxy"
-
-const configFile = "/etc/nginx/nginx.conf"
+const (
+	podName    = "nginx-proxy"
+	configFile = "/etc/nginx/nginx.conf"
+)
 
 //go:embed nginx.conf
 var configText string
@@ -43,9 +43,48 @@ type configData struct {
 
 var renderConfig = render.Template[configData](configText)
 
-// Upstreams are the addresses of the API servers.
-func Upstreams(c *spec.Cluster) []string {
-	var upstreams []string
+// Role runs the proxy on each worker.
+type Role struct{ spec.NoVariables }
+
+// Install starts the proxy once the kubelet runs.
+// Without the proxy, the node only keeps a worker from registering before the API is up.
+func (Role) Install(g *graph.Builder) {
+	for _, h := range g.Nodes() {
+		if !h.ControlPlane {
+			g.Add(h, graph.ProxyUp, vars.If(g.Cluster.API.Proxy, graph.Do(service(g.Cluster, h)), nil)...).Tags("node nginx").Roll(g.NodeRoll(h)).
+				Serves(graph.TakeOver | graph.UpdateEndpoints).AfterAPI().After(graph.KubeletUp).Before(graph.NodeRegistered)
+		}
+	}
+}
+
+// Supply names nginx's image, also for an API server that needs a relay.
+func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
+	if h.APIOnOwnIP || !h.ControlPlane && g.Cluster.API.Proxy {
+		s.First = append(s.First, h.Nginx)
+	}
+}
+
+// UpgradeNode gives a worker the hop's nginx.
+func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
+	if g.Hop.Moves(h) && g.Cluster.API.Proxy && !h.ControlPlane {
+		u.Pods = append(u.Pods, service(g.Cluster, h))
+	}
+}
+
+// Examine checks that a worker's proxy listens.
+func (Role) Examine(e *health.Exam) {
+	if _, begun := e.Has.Started[podName]; begun && e.Host != nil && e.Cluster.API.Proxy && !e.Has.ControlPlane {
+		e.Pod(staticpod.Watched(e, podName, manifestFile(e.Has.Paths), staticpod.Listens(e.Has.Target, e.Cluster.API.Port)))
+	}
+}
+
+// Reset removes the proxy's manifest. Its nginx.conf is left to the ledger.
+func (Role) Reset(t *graph.Teardown) {
+	t.StaticPods = append(t.StaticPods, steps.Purge{Paths: []string{manifestFile(t.Machine.Paths)}})
+}
+
+// Upstreams returns the addresses of the API servers.
+func Upstreams(c *spec.Cluster) (upstreams []string) {
 	for _, h := range c.ControlPlanes() {
 		if h.AccessIP.IsValid() {
 			upstreams = append(upstreams, netip.AddrPortFrom(h.AccessIP, uint16(c.API.Port)).String())
@@ -54,14 +93,15 @@ func Upstreams(c *spec.Cluster) []string {
 	return upstreams
 }
 
-// ManifestFile is the proxy's static pod.
-func ManifestFile(p layout.Paths) string { return path.Join(p.Manifests, Name+".yml") }
+func manifestFile(p layout.Paths) string { return path.Join(p.Manifests, podName+".yml") }
 
-// Service returns the step that runs the proxy on a worker.
-func Service(c *spec.Cluster, h *spec.Host) engine.Step {
+// service returns the step that runs the proxy on a worker.
+func service(c *spec.Cluster, h *spec.Host) engine.Step {
 	config := renderConfig(configData{Upstreams(c), c.API.Port, c.API.ProxyHealthPort})
-	return steps.Group{replaceHAProxy(c, h), staticpod.Pod{
-		Manifest: manifest(c, h), Path: ManifestFile(h.Paths),
+	// Kubespray may have put another proxy on the same port.
+	stopHAProxy := graph.OfKind(engine.Disruptive, staticpod.Stopped("haproxy", path.Join(h.Paths.Manifests, "haproxy.yml"), c.API.Port))
+	return steps.Group{stopHAProxy, staticpod.Pod{
+		Manifest: manifest(c, h), Path: manifestFile(h.Paths),
 		Files: steps.Files{{Path: configFile, Content: config, Effects: func(old []byte) []string {
 			return settings.Changes("nginx.conf", configSettings(old), configSettings(config))
 		}}},
@@ -82,12 +122,7 @@ func Service(c *spec.Cluster, h *spec.Host) engine.Step {
 	}}
 }
 
-// replaceHAProxy ends the other proxy that Kubespray may have put on the same port.
-func replaceHAProxy(c *spec.Cluster, h *spec.Host) engine.Step {
-	return graph.OfKind(engine.Disruptive, staticpod.Stopped("haproxy", path.Join(h.Paths.Manifests, "haproxy.yml"), c.API.Port))
-}
-
-// configSettings leaves out the tuning of the port that only answers health checks.
+// configSettings parses nginx.conf, leaving out the tuning of the port that only answers health checks.
 func configSettings(content []byte) settings.Map {
 	m := settings.FromBlocks(settings.ParseBlocks(string(content)))
 	maps.DeleteFunc(m, func(name, _ string) bool {
@@ -103,14 +138,14 @@ func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {
 	}
 	return &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Name: Name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": "kube-nginx"}},
+		ObjectMeta: metav1.ObjectMeta{Name: podName, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": "kube-nginx"}},
 		Spec: corev1.PodSpec{
 			HostNetwork:                   true,
 			DNSPolicy:                     corev1.DNSClusterFirstWithHostNet,
 			PriorityClassName:             "system-node-critical",
 			TerminationGracePeriodSeconds: new(int64(2)),
 			Containers: []corev1.Container{{
-				Name: Name, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
+				Name: podName, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
 				LivenessProbe: probe, ReadinessProbe: probe,
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 					corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("32M"),
@@ -124,47 +159,20 @@ func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {
 
 // Retire returns the step that frees the port on a worker that becomes a control plane.
 func Retire(c *spec.Cluster, h *spec.Host) engine.Step {
-	return staticpod.Stopped(Name, ManifestFile(h.Paths), c.API.Port)
+	return staticpod.Stopped(podName, manifestFile(h.Paths), c.API.Port)
 }
 
-// Teardown returns the steps that remove the proxy. Its nginx.conf is left to the ledger.
-func Teardown(m spec.Machine) []engine.Step {
-	return []engine.Step{steps.Purge{Paths: []string{ManifestFile(m.Paths)}}}
+// AddRelay adds an nginx for the loopback address to the pod of an API server that listens only on h's own,
+// since everything else on the host relies on loopback. In one pod the two start, stop and roll back together.
+// It returns the file that nginx reads.
+func AddRelay(pod *corev1.Pod, c *spec.Cluster, h *spec.Host) steps.File {
+	const volume = "relay-config"
+	dir := path.Join(h.Paths.Config, "apiserver-relay")
+	relay := manifest(c, h).Spec.Containers[0]
+	relay.LivenessProbe, relay.ReadinessProbe = nil, nil // it serves no health port
+	relay.Name, relay.VolumeMounts[0].Name = "relay", volume
+	pod.Spec.Containers = append(pod.Spec.Containers, relay)
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}})
+	own := netip.AddrPortFrom(h.IP, uint16(c.API.Port)).String()
+	return steps.File{Path: path.Join(dir, path.Base(configFile)), Content: renderConfig(configData{Upstreams: []string{own}, Port: c.API.Port})}
 }
-
-// Role runs the proxy on each worker.
-type Role struct{ spec.NoVariables }
-
-// Install starts it once the kubelet runs. Without the proxy, the node only keeps a worker from registering before the API is up.
-func (Role) Install(g *graph.Builder) {
-	for _, h := range g.Nodes() {
-		if !h.ControlPlane {
-			g.Add(h, graph.ProxyUp, vars.If(g.Cluster.API.Proxy, graph.Do(Service(g.Cluster, h)), nil)...).Tags("node nginx").Roll(g.NodeRoll(h)).
-				Serves(graph.TakeOver | graph.UpdateEndpoints).AfterAPI().After(graph.KubeletUp).Before(graph.NodeRegistered)
-		}
-	}
-}
-
-// Supply names nginx's image, also for an API server that needs a relay.
-func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
-	if h.APIOnOwnIP || !h.ControlPlane && g.Cluster.API.Proxy {
-		s.First = append(s.First, h.Nginx)
-	}
-}
-
-// UpgradeNode gives a worker the hop's nginx.
-func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
-	if g.Hop.Moves(h) && g.Cluster.API.Proxy && !h.ControlPlane {
-		u.Pods = append(u.Pods, Service(g.Cluster, h))
-	}
-}
-
-// Examine checks that a worker's proxy listens.
-func (Role) Examine(e *health.Exam) {
-	if _, begun := e.Has.Started[Name]; begun && e.Host != nil && e.Cluster.API.Proxy && !e.Has.ControlPlane {
-		e.Pod(staticpod.Watched(e, Name, ManifestFile(e.Has.Paths), staticpod.Listens(e.Has.Target, e.Cluster.API.Port)))
-	}
-}
-
-// Reset removes its files.
-func (Role) Reset(t *graph.Teardown) { t.StaticPods = append(t.StaticPods, Teardown(t.Machine)...) }

@@ -1,4 +1,4 @@
-// Package certs judges the cluster's certificates.
+// Package certs checks the cluster's certificates.
 package certs
 
 import (
@@ -23,32 +23,28 @@ import (
 	"github.com/spray/spray/internal/survey"
 )
 
-// Role checks each host's.
+// Role checks each host's certificates.
 type Role struct{ spec.NoVariables }
 
-// Examine adds that check.
+// Examine checks the certificates on which the cluster depends. `spray certs check` has the others too.
 func (Role) Examine(e *health.Exam) {
-	e.Check(health.ComponentCerts, func(ctx context.Context) ([]health.Finding, error) { return examine(ctx, e) })
-}
-
-// examine leaves out those on which the cluster does not depend, which `certs check` has.
-func examine(ctx context.Context, e *health.Exam) (found []health.Finding, _ error) {
-	report := e.Report
-	held, err := e.Has.Certificates(ctx)
-	held = slices.DeleteFunc(held, func(c survey.Held) bool { return c.Use == survey.UseOther || c.Use == survey.UseKubeletServing })
-	judged := judgeCerts(e.Has.Name, held, nil, nil)
-	for _, c := range judged.Certificates {
-		if report.CertificateDays == nil || c.Days < *report.CertificateDays {
-			report.CertificateDays = new(c.Days)
+	e.Check(health.ComponentCerts, func(ctx context.Context) (found []health.Finding, _ error) {
+		held, err := e.Has.Certificates(ctx)
+		held = slices.DeleteFunc(held, func(c survey.Held) bool { return c.Use == survey.UseOther || c.Use == survey.UseKubeletServing })
+		judged := judgeCerts(e.Has.Name, held, nil, nil)
+		for _, c := range judged.Certificates {
+			if e.Report.CertificateDays == nil || c.Days < *e.Report.CertificateDays {
+				e.Report.CertificateDays = new(c.Days)
+			}
 		}
-	}
-	for _, sentence := range judged.Problems {
-		found = append(found, health.Worded(health.SeverityProblem, e.Has.Name, health.ComponentCerts, sentence))
-	}
-	for _, sentence := range judged.Warnings {
-		found = append(found, health.Worded(health.SeverityWarning, e.Has.Name, health.ComponentCerts, sentence))
-	}
-	return found, err
+		for _, sentence := range judged.Problems {
+			found = append(found, health.Worded(health.SeverityProblem, e.Has.Name, health.ComponentCerts, sentence))
+		}
+		for _, sentence := range judged.Warnings {
+			found = append(found, health.Worded(health.SeverityWarning, e.Has.Name, health.ComponentCerts, sentence))
+		}
+		return found, err
+	})
 }
 
 // expiryWarning is how many days before a certificate's end the warnings begin.
@@ -87,6 +83,7 @@ func certInfo(host string, held survey.Held) Certificate {
 	}
 }
 
+// HostCerts reports on the certificates that a host has and serves.
 func HostCerts(ctx context.Context, h *survey.Host) Report {
 	if !h.Reachable() {
 		return Report{Problems: []string{fmt.Sprintf("%s cannot be reached: %v", h.Name, h.WhyUnreachable())}}
@@ -107,13 +104,13 @@ func judgeCerts(host string, held []survey.Held, listeners []survey.Listener, se
 	damaged := map[string][]string{}
 	for _, c := range held {
 		if c.Leaf == nil {
-			damaged[mendDamaged(host, c)] = append(damaged[mendDamaged(host, c)], c.File)
+			damaged[damageAdvice(host, c)] = append(damaged[damageAdvice(host, c)], c.File)
 		} else {
 			report.Certificates = append(report.Certificates, certInfo(host, c))
 		}
 	}
-	for _, way := range slices.Sorted(maps.Keys(damaged)) {
-		report.Problems = append(report.Problems, fmt.Sprintf("%s has no certificate in %s; %s", host, strings.Join(damaged[way], ", "), way))
+	for _, advice := range slices.Sorted(maps.Keys(damaged)) {
+		report.Problems = append(report.Problems, fmt.Sprintf("%s has no certificate in %s; %s", host, strings.Join(damaged[advice], ", "), advice))
 	}
 	report.judgeExpiry(host)
 	for _, l := range listeners {
@@ -138,8 +135,8 @@ func judgeCerts(host string, held []survey.Held, listeners []survey.Listener, se
 	return report
 }
 
-// mendDamaged returns the advice for a file that holds no certificate.
-func mendDamaged(host string, c survey.Held) string {
+// damageAdvice returns the advice for a file that holds no certificate.
+func damageAdvice(host string, c survey.Held) string {
 	switch {
 	case c.Use == survey.UseCA:
 		return "if another control plane has that CA, `" + health.ExecOn(host, "mv", c.File, c.File+".damaged") +
@@ -150,12 +147,13 @@ func mendDamaged(host string, c survey.Held) string {
 	return "`spray cluster` writes what is damaged"
 }
 
+// judgeExpiry adds a problem or a warning for the certificates that have expired, or soon will.
 func (r *Report) judgeExpiry(host string) {
 	const renew = "`spray certs renew` renews them"
-	ways := map[survey.Use]string{survey.UseCA: "spray does not replace CAs", survey.UseOther: "spray neither uses nor renews them"}
+	adviceFor := map[survey.Use]string{survey.UseCA: "spray does not replace CAs", survey.UseOther: "spray neither uses nor renews them"}
 	type fault struct {
 		expired bool
-		way     string
+		advice  string
 	}
 	var faults []fault
 	files := map[fault][]string{}
@@ -163,10 +161,7 @@ func (r *Report) judgeExpiry(host string) {
 		if c.Days >= expiryWarning {
 			continue
 		}
-		f := fault{c.Days < 0, renew}
-		if way, ok := ways[c.Use]; ok {
-			f.way = way
-		}
+		f := fault{c.Days < 0, cmp.Or(adviceFor[c.Use], renew)}
 		if files[f] = append(files[f], c.File[strings.LastIndexByte(c.File, '/')+1:]); len(files[f]) == 1 {
 			faults = append(faults, f)
 		}
@@ -176,10 +171,10 @@ func (r *Report) judgeExpiry(host string) {
 		if f.expired {
 			when = "have expired"
 		}
-		if f.expired && f.way != ways[survey.UseOther] {
+		if f.expired && f.advice != adviceFor[survey.UseOther] {
 			list = &r.Problems
 		}
-		*list = append(*list, fmt.Sprintf("certificates on %s %s (%s); %s", host, when, strings.Join(files[f], ", "), f.way))
+		*list = append(*list, fmt.Sprintf("certificates on %s %s (%s); %s", host, when, strings.Join(files[f], ", "), f.advice))
 	}
 }
 
@@ -206,10 +201,10 @@ func (r *Report) Write(w io.Writer) error {
 	return err
 }
 
-// CheckCAs refuses to issue what nothing would trust.
+// CheckCAs refuses a damaged or expired CA, since nothing would trust what it issues. It warns of one with less than a year left.
 func CheckCAs(r *survey.State) error {
-	for _, a := range []pki.Pair{r.Survey.Keys.Cluster, r.Survey.Keys.FrontProxy, r.Survey.Keys.Etcd} {
-		switch leaf, err := pki.Leaf(a.Cert); {
+	for _, ca := range []pki.Pair{r.Survey.Keys.Cluster, r.Survey.Keys.FrontProxy, r.Survey.Keys.Etcd} {
+		switch leaf, err := pki.Leaf(ca.Cert); {
 		case err != nil:
 			return fmt.Errorf("a CA is damaged (%w); `spray certs check` names its file, to be put back from a backup", err)
 		case time.Now().After(leaf.NotAfter):
@@ -239,6 +234,7 @@ func CheckRestartable(r *survey.State) error {
 	return nil
 }
 
+// LostManifest returns the error for a control plane whose API server has no manifest.
 func LostManifest(h *survey.Host) error {
 	return fmt.Errorf("%s has lost its API server's manifest; run `spray cluster` first", h.Name)
 }

@@ -17,12 +17,65 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/controlplane/encryption"
 )
+
+// encryptionFlag names the API server's encryption configuration. Before 1.13 it has a prefix.
+const encryptionFlag = "encryption-provider-config"
+
+// EncryptionSettings is what the inventory asks of encryption at rest. What a cluster already has takes precedence.
+type EncryptionSettings struct {
+	encryption.Request
+	// Flag is encryptionFlag as this version spells it.
+	Flag string
+	// Own says that the operator gives the API servers a configuration, which spray leaves alone.
+	Own bool
+	// Off and ChoseAlgorithm say that the inventory has those values itself, and not by default.
+	Off, ChoseAlgorithm bool
+}
+
+func encryptionSettings(r *spec.Reader, c *spec.Cluster, cp Settings) EncryptionSettings {
+	const oldFlag = "experimental-" + encryptionFlag
+	on, set := encryptData.Lookup(r)
+	old := !c.Release.Kubernetes.AtLeast(1, 13)
+	e := EncryptionSettings{Request: encryption.Request{On: on, OldKind: old}, Flag: vars.If(old, oldFlag, encryptionFlag), Off: set && !on}
+	for _, flag := range []string{encryptionFlag, oldFlag} {
+		e.Own = e.Own || !slices.Contains([]string{"", path.Join(c.Paths.Certs, encryption.FileName)}, cp.APIServer.Args[flag])
+	}
+	e.Own = e.Own || slices.ContainsFunc(c.Patches, func(f spec.File) bool { return bytes.Contains(f.Content, []byte(encryptionFlag+"=")) })
+	if !on {
+		return e
+	}
+	if e.Own {
+		r.Refuse("is true, but the API servers are given an "+encryptionFlag+" of your own", "remove one of the two", encryptData)
+	}
+
+	e.Algorithm, e.ChoseAlgorithm = encryptAlgorithm.Lookup(r)
+	e.Token = r.Hide(encryptToken.Get(r))
+	if err := encryption.CheckKey(e.Algorithm, len(e.Token)); err != nil && e.Token != "" {
+		r.Refuse(err.Error(), "give 32 letters and digits, or remove it", encryptToken, encryptAlgorithm)
+	}
+	named := vars.SortedSet(encryptResources.Get(r))
+	for _, resource := range named {
+		// An API server refuses a list in which one name covers another.
+		if !slices.ContainsFunc(named, func(other string) bool { return other != resource && encryption.Covers(other, resource) }) {
+			e.Resources = append(e.Resources, resource)
+		}
+		if resource[0] == '*' && r.KnowsVersion() && !c.Release.Kubernetes.AtLeast(1, 27) {
+			r.Refuse(fmt.Sprintf("has %s, and wildcards came with Kubernetes 1.27", resource), "name each resource", encryptResources)
+		}
+	}
+	if len(named) == 0 {
+		r.Refuse("is empty", "name a resource, such as secrets", encryptResources)
+	}
+	return e
+}
 
 // Encryption is a cluster's encryption at rest. It reads all control planes when the first step needs it.
 type Encryption struct {
@@ -30,7 +83,7 @@ type Encryption struct {
 	// Hosts are the control planes that answer. Absent names the others, which may hold a key or lack one.
 	Hosts  []*survey.Host
 	Absent []string
-	// MayTurnOn says whether the graph rolls every API server. Any other only keeps and spreads what there is.
+	// MayTurnOn says whether the graph rolls every API server. Any other graph only keeps and spreads the existing keys.
 	MayTurnOn bool
 	Hide      func(secret string)
 
@@ -38,8 +91,27 @@ type Encryption struct {
 	plan *encryption.Plan
 }
 
+// newEncryption sorts the control planes into those that answer and those that are absent.
+func newEncryption(g *graph.Builder) *Encryption {
+	e := &Encryption{Want: Of(g.Cluster).Encryption, Hide: g.Hide}
+	for _, m := range g.Source.Machines() {
+		if h := g.Survey.Host(m.Name); h.Reachable() && (m.ControlPlane || h.APIServer != nil) {
+			e.Hosts = append(e.Hosts, h)
+		} else if m.ControlPlane {
+			e.Absent = append(e.Absent, m.Name)
+		}
+	}
+	for _, s := range g.Strays() {
+		if s.ControlPlane {
+			e.Absent = append(e.Absent, s.Name)
+		}
+	}
+	return e
+}
+
 func encryptionFile(p layout.Paths) string { return path.Join(p.Certs, encryption.FileName) }
 
+// decide returns the plan for all control planes. The first call reads their files.
 func (e *Encryption) decide(ctx context.Context) (*encryption.Plan, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -50,11 +122,11 @@ func (e *Encryption) decide(ctx context.Context) (*encryption.Plan, error) {
 		return e.plan, nil
 	}
 	hosts := make([]encryption.Host, len(e.Hosts))
-	var g errgroup.Group
+	var reading errgroup.Group
 	for i, h := range e.Hosts {
-		g.Go(func() (err error) { hosts[i], err = readEncryption(ctx, h); return err })
+		reading.Go(func() (err error) { hosts[i], err = readEncryption(ctx, h); return err })
 	}
-	if err := g.Wait(); err != nil {
+	if err := reading.Wait(); err != nil {
 		return nil, err
 	}
 	want := e.Want.Request
@@ -98,7 +170,7 @@ func readEncryption(ctx context.Context, h *survey.Host) (encryption.Host, error
 func configuredFile(pod corev1.PodSpec) (file string) {
 	container := pod.Containers[0]
 	for _, arg := range slices.Concat(container.Command, container.Args) {
-		if _, value, found := strings.Cut(arg, EncryptionFlag+"="); found {
+		if _, value, found := strings.Cut(arg, encryptionFlag+"="); found {
 			file = value
 		}
 	}
@@ -111,8 +183,8 @@ func configuredFile(pod corev1.PodSpec) (file string) {
 	return file
 }
 
-// added returns c with the API server's flag, if the cluster encrypts.
-func (e *Encryption) added(ctx context.Context, c *spec.Cluster) (*spec.Cluster, error) {
+// withFlag returns c with the API server's encryption flag, if the cluster encrypts.
+func (e *Encryption) withFlag(ctx context.Context, c *spec.Cluster) (*spec.Cluster, error) {
 	plan, err := e.decide(ctx)
 	if err != nil || len(plan.First) == 0 {
 		return c, err
@@ -123,8 +195,8 @@ func (e *Encryption) added(ctx context.Context, c *spec.Cluster) (*spec.Cluster,
 	return &with, nil
 }
 
-// first returns the file that h's API server may start with at any time.
-func (e *Encryption) first(ctx context.Context, h *spec.Host) (steps.Files, error) {
+// firstFile returns the file that h's API server may start with at any time.
+func (e *Encryption) firstFile(ctx context.Context, h *spec.Host) (steps.Files, error) {
 	plan, err := e.decide(ctx)
 	if err != nil || plan.First[h.Name] == nil {
 		return nil, err
@@ -132,10 +204,11 @@ func (e *Encryption) first(ctx context.Context, h *spec.Host) (steps.Files, erro
 	return steps.Files{{Path: encryptionFile(h.Paths), Content: plan.First[h.Name], Secret: true, Lasting: true}}, nil
 }
 
-// stored gives the keys to a host that has none. In a new cluster all have them before any API server starts.
-func (e *Encryption) stored(h *spec.Host) engine.Step {
+// storeKeys returns the step that gives the keys to a host that has none.
+// In a new cluster all have them before any API server starts.
+func (e *Encryption) storeKeys(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		files, err := e.first(ctx, h)
+		files, err := e.firstFile(ctx, h)
 		if len(files) == 0 {
 			return nil, err
 		}
@@ -146,34 +219,29 @@ func (e *Encryption) stored(h *spec.Host) engine.Step {
 	})
 }
 
-// Encrypting returns the steps that have h's API server write with the key.
-// They must come after the API server of Pods has run on every control plane.
-func (r Steps) Encrypting(h *spec.Host) (all []engine.Step) {
-	apiServer, manager, scheduler := r.pods(h, func(ctx context.Context, _ *spec.Host) (steps.Files, error) {
-		plan, err := r.Encryption.decide(ctx)
+// startEncrypting returns the steps that have h's API server write with the key.
+// They must come after the API server step of pods has run on every control plane.
+func (s Steps) startEncrypting(h *spec.Host) []engine.Step {
+	apiServer, manager, scheduler := s.podsWithKeys(h, func(ctx context.Context, _ *spec.Host) (steps.Files, error) {
+		plan, err := s.Encryption.decide(ctx)
 		if err != nil {
 			return nil, err
 		}
 		// A rollback to the first file keeps every key.
 		return steps.Files{{Path: encryptionFile(h.Paths), Content: plan.Final[h.Name], Secret: true}}, nil
 	})
-	// The other two end if they lose their leases meanwhile, and are waited for.
-	for _, pod := range []engine.Step{apiServer, manager, scheduler} {
-		all = append(all, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-			plan, err := r.Encryption.decide(ctx)
-			if err != nil || bytes.Equal(plan.First[h.Name], plan.Final[h.Name]) {
-				return nil, err
-			}
-			return pod.Plan(ctx, host)
-		}))
+	differs := func(ctx context.Context, _ engine.Observer) (bool, error) {
+		plan, err := s.Encryption.decide(ctx)
+		return err == nil && !bytes.Equal(plan.First[h.Name], plan.Final[h.Name]), err
 	}
-	return all
+	// The other two end if they lose their leases meanwhile, and are waited for.
+	return graph.Do(graph.When(differs, apiServer), graph.When(differs, manager), graph.When(differs, scheduler))
 }
 
-// Encrypted returns the step that rewrites what was stored before the API servers wrote with their present keys.
-// It also says where the cluster differs from the inventory.
-func (r Steps) Encrypted() engine.Step {
-	e := r.Encryption
+// rewriteStored returns the step that rewrites what was stored before the API servers wrote with their present keys.
+// It also warns where the cluster differs from the inventory.
+func (s Steps) rewriteStored() engine.Step {
+	e := s.Encryption
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		plan, err := e.decide(ctx)
 		if err != nil {
@@ -185,7 +253,7 @@ func (r Steps) Encrypted() engine.Step {
 		mark := layout.Digest(slices.Concat(plan.Encrypted, plan.Writers)...)
 		switch {
 		case !e.Want.On && len(plan.First) > 0:
-			return r.API.ForgetRewrite(mark).Plan(ctx, host)
+			return s.API.ForgetRewrite(mark).Plan(ctx, host)
 		case !e.Want.On || plan.Met && len(e.Absent) > 0:
 			return nil, nil
 		case len(e.Absent) > 0:
@@ -194,7 +262,7 @@ func (r Steps) Encrypted() engine.Step {
 		case !plan.Met:
 			return nil, nil
 		}
-		return r.API.Rewrite(strings.Join(plan.Encrypted, ", "), mark, func(resource string) bool {
+		return s.API.Rewrite(strings.Join(plan.Encrypted, ", "), mark, func(resource string) bool {
 			return slices.ContainsFunc(plan.Encrypted, func(name string) bool { return encryption.Covers(name, resource) })
 		}).Plan(ctx, host)
 	})

@@ -13,13 +13,62 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 )
 
-func (r Steps) keptNamesFile(h *spec.Host) steps.Files {
-	given := servingNames(r.Cluster)
-	names := slices.DeleteFunc(slices.Sorted(slices.Values(r.KeptNames[h.Name])), func(name string) bool { return slices.Contains(given, name) })
+// RunsInheritedPods reports whether any of the host's three pods runs from a manifest that spray did not write.
+func RunsInheritedPods(has *survey.Host) bool {
+	return has.APIServer != nil && slices.ContainsFunc(podNames, func(pod string) bool {
+		_, begun := has.Started[pod]
+		return !begun
+	})
+}
+
+// keepFlags gives args the values that any control plane has kept for the flags of these variables, where those are unset.
+// It returns the flags that it has set.
+func keepFlags(r *spec.Reader, c *spec.Cluster, program string, args map[string]string, variables map[string]vars.Var) map[string]string {
+	kept := map[string]string{}
+	for _, h := range c.ControlPlanes() {
+		running := r.Seen.Kept[h.Name].Flags[program]
+		for name, d := range variables {
+			if value := running[name]; value != "" && kept[name] == "" && !r.IsSet(d) && !settings.Same(value, args[name]) {
+				kept[name] = value
+			}
+		}
+	}
+	// Health checks and the host's own kubelet reach each program through the loopback address.
+	if !slices.Contains([]string{"0.0.0.0", "::", "127.0.0.1"}, kept["bind-address"]) || program == release.APIServer && kept["bind-address"] == "127.0.0.1" {
+		delete(kept, "bind-address")
+	}
+	maps.Copy(args, kept)
+	return kept
+}
+
+// keepableFlags returns the flags of a program whose running values are kept, with their variables.
+func keepableFlags(p program, args map[string]string) map[string]vars.Var {
+	variables := map[string]vars.Var{"profiling": profiling}
+	bindings := p.flags
+	if p.name == release.APIServer {
+		variables["bind-address"], variables["anonymous-auth"] = spec.APIBind, anonymousAuth
+		if args["audit-log-path"] != "" {
+			bindings = slices.Concat(bindings, auditFlags)
+		}
+	}
+	for _, b := range bindings {
+		variables[b.Target] = b
+	}
+	// Kubespray 2.8 turns on an alpha API here that later API servers refuse.
+	delete(variables, "runtime-config")
+	return variables
+}
+
+// keptNamesFile returns the file of the names that h's serving certificate keeps beyond the inventory's, if there are any.
+func (s Steps) keptNamesFile(h *spec.Host) steps.Files {
+	given := servingNames(s.Cluster)
+	names := slices.DeleteFunc(slices.Sorted(slices.Values(s.KeptNames[h.Name])), func(name string) bool { return slices.Contains(given, name) })
 	if len(names) == 0 {
 		return nil
 	}
@@ -49,7 +98,7 @@ var usualFlags = map[string][]string{
 	release.Scheduler: strings.Fields(`address port authentication-kubeconfig authorization-kubeconfig bind-address kubeconfig leader-elect`),
 }
 
-// usualValues are flags that are like those only with one value.
+// usualValues returns the flags that count as usual only with one value.
 func usualValues(c *spec.Cluster) []string {
 	return []string{
 		"authorization-mode=Node,RBAC", "enable-admission-plugins=NodeRestriction", "service-account-issuer=https://kubernetes.default.svc." + c.DNS.Domain,
@@ -68,10 +117,11 @@ func LostFlags(c *spec.Cluster, has *survey.Host) (lost []string) {
 		name     string
 		running  *corev1.Container
 		settings Component
+		extra    string
 	}{
-		{release.APIServer, has.APIServer, Of(c).APIServer},
-		{release.ControllerManager, has.ControllerManager, Of(c).ControllerManager},
-		{release.Scheduler, has.Scheduler, Of(c).Scheduler},
+		{release.APIServer, has.APIServer, Of(c).APIServer, apiServerArgs.Name},
+		{release.ControllerManager, has.ControllerManager, Of(c).ControllerManager, controllerArgs.Name},
+		{release.Scheduler, has.Scheduler, Of(c).Scheduler, schedulerArgs.Name},
 	} {
 		if _, begun := has.Started[p.name]; begun || p.running == nil {
 			continue
@@ -83,7 +133,7 @@ func LostFlags(c *spec.Cluster, has *survey.Host) (lost []string) {
 			usual := slices.Contains(usualFlags[p.name], name) || slices.ContainsFunc(usualValues(c), func(v string) bool { return strings.EqualFold(v, flag) })
 			if isFlag && !set && !usual && (value != "" || !hasValue) {
 				// The value is left out, since it may be secret.
-				lost = append(lost, fmt.Sprintf("%s has --%s, which its new manifest would lack; keep it with %s", p.name, name, ExtraArgsOf(p.name)))
+				lost = append(lost, fmt.Sprintf("%s has --%s, which its new manifest would lack; keep it with %s", p.name, name, p.extra))
 			}
 		}
 	}

@@ -3,21 +3,29 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
+	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/controlplane/kubeadm"
 	"github.com/spray/spray/roles/etcd"
@@ -70,22 +78,56 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 func component(c Component) kubeadm.Component {
 	k := kubeadm.Component{Args: c.Args}
 	for _, v := range c.Volumes {
-		k.Volumes = append(k.Volumes, kubeadm.Volume{Name: v.Name, HostPath: v.HostPath, MountPath: v.MountPath, ReadOnly: v.ReadOnly})
+		k.Volumes = append(k.Volumes, kubeadm.Volume(v))
 	}
 	return k
 }
 
-// servingNames are the names in every API server's certificate.
-func servingNames(c *spec.Cluster) []string {
-	names := append([]string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + c.DNS.Domain,
-		"localhost", "127.0.0.1", "::1", c.API.ServiceIP.String()}, c.API.Names...)
-	for _, h := range c.ControlPlanes() {
-		if h.IP.IsValid() {
-			names = append(names, h.NodeName, h.IP.String(), h.AccessIP.String())
+// inputs returns the steps that must come before h's pods: kubeadm's patches, and the administrator's kubeconfigs.
+func (s Steps) inputs(h *spec.Host) []engine.Step {
+	return []engine.Step{kubeadmInputs(s.Cluster), s.adminConfigs(h)}
+}
+
+// kubeadmInputs returns the step that gives kubeadm what it needs on the host to render the manifests.
+func kubeadmInputs(c *spec.Cluster) engine.Step {
+	patches := fileSteps(c.Patches)
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		changes, err := steps.Directory{Path: kubeadmManifests}.Plan(ctx, host)
+		if err != nil || len(patches) == 0 {
+			return changes, err
 		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+		ledger, err := steps.ReadLedger(ctx, host)
+		if err != nil {
+			return nil, err
+		}
+		// kubeadm applies whatever is in the directory, so a patch that the inventory has dropped must go.
+		dropped := slices.DeleteFunc(ledger.Created, func(file string) bool {
+			return path.Dir(file) != c.PatchesDir || slices.ContainsFunc(patches, func(f steps.File) bool { return f.Path == file })
+		})
+		for _, step := range []engine.Step{patches, steps.Restore{Paths: dropped}} {
+			more, err := step.Plan(ctx, host)
+			if err != nil {
+				return nil, err
+			}
+			changes = append(changes, more...)
+		}
+		return changes, nil
+	})
+}
+
+// kubeadmFile returns the step that writes kubeadm-config.yaml, for kubeadm's own commands. No service reads it.
+func (s Steps) kubeadmFile(h *spec.Host) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		c, err := s.Encryption.withFlag(ctx, s.Cluster)
+		if err != nil {
+			return nil, err
+		}
+		content, err := kubeadm.Render(c.Release, KubeadmConfig(c, h))
+		if err != nil {
+			return nil, err
+		}
+		return steps.File{Path: path.Join(h.Paths.Config, "kubeadm-config.yaml"), Content: content, Mode: 0o640, MayHoldSecrets: true}.Plan(ctx, host)
+	})
 }
 
 // manifests are one host's static pods, as its kubeadm renders them. The three steps that install them share one rendering.
@@ -94,18 +136,19 @@ type manifests struct {
 	pods map[string]*corev1.Pod
 }
 
+// get returns a copy of the named pod. The first call renders all three.
 func (m *manifests) get(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec.Host, name string) (*corev1.Pod, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.pods == nil {
-		// It counts, and is kept, only if the right kubeadm and its directory are in place.
+		// The rendering is used, and cached, only if the right kubeadm and its directory are in place.
 		var pending []engine.Change
 		var checking errgroup.Group
 		checking.Go(func() (err error) {
 			pending, err = steps.Group{artifact.Download(h, h.Downloads.Kubeadm, h.Paths.Bin).Install(), steps.Directory{Path: kubeadmManifests}}.Plan(ctx, host)
 			return err
 		})
-		pods, said, err := renderManifests(ctx, host, c, h)
+		pods, output, err := renderManifests(ctx, host, c, h)
 		if err := checking.Wait(); err != nil || len(pending) > 0 {
 			return nil, cmp.Or(err, fmt.Errorf("%w: kubeadm %s renders it", engine.ErrPending, c.Release.Kubernetes))
 		}
@@ -113,7 +156,7 @@ func (m *manifests) get(ctx context.Context, host engine.Observer, c *spec.Clust
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		warn(ctx, said)
+		warnOfDropped(ctx, output)
 		m.pods = pods
 	}
 	if m.pods[name] == nil {
@@ -122,9 +165,9 @@ func (m *manifests) get(ctx context.Context, host engine.Observer, c *spec.Clust
 	return m.pods[name].DeepCopy(), nil
 }
 
-// renderManifests runs kubeadm in a mount namespace of its own, with a tmpfs where it writes.
-// So nothing on the host changes, and a dry run can show the true difference.
-func renderManifests(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec.Host) (pods map[string]*corev1.Pod, said string, err error) {
+// renderManifests returns the pods that kubeadm renders, and its warnings. kubeadm runs in a mount namespace of its own,
+// with a tmpfs where it writes. So nothing on the host changes, and a dry run can show the true difference.
+func renderManifests(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec.Host) (pods map[string]*corev1.Pod, output string, err error) {
 	// The patches go in the tmpfs too: those on the host may be another installer's, or not yet written.
 	settings, patches := KubeadmConfig(c, h), ""
 	for _, patch := range c.Patches {
@@ -138,7 +181,7 @@ func renderManifests(ctx context.Context, host engine.Observer, c *spec.Cluster,
 	const separator = "\n---\n"
 	// The patches may hold secrets, so the script stays off the command line.
 	cmd := engine.Sh(`SPRAY_SCRIPT=%s unshare --mount sh -ec 'set -- "$SPRAY_SCRIPT"; unset SPRAY_SCRIPT; eval "$1"'`, engine.Sh(`mount --make-rprivate /; mount -t tmpfs -o mode=700 spray %s; cd %s; cat > .config
-`+strings.ReplaceAll(patches, "%", "%%")+phase(h, c.Release.Phases.ControlPlane)+` --config .config > /dev/null 2> .said || { cat .said >&2; exit 1; }
+`+strings.ReplaceAll(patches, "%", "%%")+kubeadmCommand(h, c.Release.Phases.ControlPlane)+` --config .config > /dev/null 2> .said || { cat .said >&2; exit 1; }
 cat .said; for f in *.yaml; do printf %%s %s; cat "$f"; done`, kubeadmManifests, kubeadmManifests, separator).Script)
 	cmd.Stdin = config
 	out, err := host.Query(ctx, cmd)
@@ -157,16 +200,125 @@ cat .said; for f in *.yaml; do printf %%s %s; cat "$f"; done`, kubeadmManifests,
 	return pods, documents[0], nil
 }
 
-// phase is a kubeadm command line, for a format of engine.Sh.
-func phase(h *spec.Host, args []string) string {
+// kubeadmCommand returns a kubeadm command line, escaped for use in a format of engine.Sh.
+func kubeadmCommand(h *spec.Host, args []string) string {
 	return strings.ReplaceAll(engine.QuoteAll(append([]string{path.Join(h.Paths.Bin, "kubeadm")}, args...)), "%", "%%")
 }
 
-// warn passes on kubeadm's complaints of settings that it dropped. The rest of what it says is noise.
-func warn(ctx context.Context, said string) {
-	for line := range strings.Lines(said) {
+// warnOfDropped passes on kubeadm's warnings about settings that it dropped, and ignores the rest of its output.
+func warnOfDropped(ctx context.Context, output string) {
+	for line := range strings.Lines(output) {
 		if strings.Contains(line, "unknown field") || strings.Contains(line, "error unmarshaling") {
 			engine.Warn(ctx, "kubeadm: "+strings.TrimSpace(line))
 		}
 	}
+}
+
+var renderAdminBinding = render.Template[string](`
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{quote .}}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{quote .}}}
+`)
+
+// access returns the steps that give admin.conf its rights, and let kubelets renew their certificates and `kubeadm join` work.
+func (s Steps) access() (all []engine.Step) {
+	c := s.Cluster
+	if c.Release.SuperAdminConf {
+		all = append(all, s.API.Objects(renderAdminBinding(c.Release.AdminGroup)))
+	}
+	return append(all, s.kubeadmStep("set up kubeadm's access rules", metav1.NamespacePublic, "cluster-info",
+		layout.Digest(c.Release.Kubernetes.Line(), spec.Endpoint(c)), s.bootstrapRules))
+}
+
+// bootstrapRules runs kubeadm's bootstrap-token phase. That always makes a token, so it gets a short-lived one, deleted at once.
+func (s Steps) bootstrapRules(ctx context.Context, host engine.Target, h *spec.Host) error {
+	random := make([]byte, 11)
+	_, _ = rand.Read(random) // it cannot fail
+	id, secret := hex.EncodeToString(random[:3]), hex.EncodeToString(random[3:])
+	config := KubeadmConfig(s.Cluster, h)
+	config.Token = &kubeadm.Token{Value: id + "." + secret, TTL: time.Minute}
+	err := s.runPhases(ctx, host, h, config, s.Cluster.Release.Phases.BootstrapToken)
+	// The token is deleted even if the phase has failed.
+	return cmp.Or(err, kube.Retry(ctx, "the deletion of a token", func(ctx context.Context) error {
+		return kube.IgnoreNotFound(s.API.CoreV1().Secrets(metav1.NamespaceSystem).Delete(ctx, "bootstrap-token-"+id, metav1.DeleteOptions{}))
+	}))
+}
+
+// record returns the step that stores the cluster's configuration where kubeadm's own commands look for it.
+func (s Steps) record() engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		c, err := s.Encryption.withFlag(ctx, s.Cluster)
+		if err != nil {
+			return nil, err
+		}
+		// Any control plane may record it, so none of them is part of the digest.
+		config, err := kubeadm.Render(c.Release, KubeadmConfig(c, &spec.Host{Machine: spec.Machine{NodeName: "any"}, IP: c.API.ServiceIP}))
+		if err != nil {
+			return nil, err
+		}
+		return s.kubeadmStep("record the cluster's configuration in the ConfigMaps kubeadm-config and kubelet-config", metav1.NamespaceSystem, "kubeadm-config", layout.Digest(string(config)),
+			func(ctx context.Context, host engine.Target, h *spec.Host) error {
+				return s.runPhases(ctx, host, h, KubeadmConfig(c, h), c.Release.Phases.UploadConfig, c.Release.Phases.UploadKubeletConfig)
+			}).Plan(ctx, host)
+	})
+}
+
+// kubeadmStep returns a step that runs kubeadm on any ready control plane, and then marks the
+// ConfigMap that kubeadm wrote with the digest of its inputs.
+func (s Steps) kubeadmStep(summary, namespace, name, digest string, run func(context.Context, engine.Target, *spec.Host) error) engine.Step {
+	configMaps := s.API.CoreV1().ConfigMaps(namespace)
+	apply := func(ctx context.Context, _ engine.Target) error {
+		host, h, err := s.readyControlPlane(ctx)
+		if err != nil {
+			return err
+		}
+		if err := run(ctx, host, h); err != nil {
+			return fmt.Errorf("kubeadm on %s: %v", h.Name, err)
+		}
+		mark := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, layout.InputsMark, digest)
+		return kube.Retry(ctx, name, func(ctx context.Context) error {
+			_, err := configMaps.Patch(ctx, name, types.MergePatchType, mark, metav1.PatchOptions{})
+			return err
+		})
+	}
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
+		live, err := configMaps.Get(ctx, name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) || live.Annotations[layout.InputsMark] == digest {
+			return nil, kube.Pending(err)
+		}
+		return []engine.Change{{Summary: summary, Apply: apply}}, nil
+	})
+}
+
+// readyControlPlane waits for a control plane whose API server is ready, and returns it.
+func (s Steps) readyControlPlane(ctx context.Context) (host engine.Target, h *spec.Host, err error) {
+	err = engine.Await(ctx, "a control plane", s.Cluster.StartTimeout, func(ctx context.Context) (err error) {
+		for _, h = range s.Cluster.ControlPlanes() {
+			if err = s.API.Ready(ctx, h.Name, s.Cluster.Release); err == nil {
+				host = s.API.Target(h.Name)
+				return nil
+			}
+		}
+		return err
+	})
+	return host, h, err
+}
+
+// runPhases runs kubeadm's phases on h. They only write objects, so they are safe to cut short and to repeat.
+func (s Steps) runPhases(ctx context.Context, host engine.Target, h *spec.Host, config kubeadm.Config, phases ...[]string) (err error) {
+	var script strings.Builder
+	script.WriteString(`set -e; config=$(mktemp /run/spray-kubeadm.XXXXXX); trap 'rm -f "$config"' EXIT; cat > "$config"` + "\n")
+	for _, args := range phases {
+		script.WriteString(engine.Sh(kubeadmCommand(h, args)+` --config "$config" --kubeconfig %s 2>&1`+"\n", path.Join(h.Paths.Config, "admin.conf")).Script)
+	}
+	cmd := engine.Command{Script: script.String()}
+	if cmd.Stdin, err = kubeadm.Render(s.Cluster.Release, config); err != nil {
+		return err
+	}
+	output, err := host.Run(ctx, cmd)
+	warnOfDropped(ctx, output)
+	return err
 }

@@ -26,8 +26,8 @@ type patch struct {
 	body         vars.Value
 }
 
-// patchElsewhere has kubeadm's other targets, which it does not render here, and what to use for each.
-var patchElsewhere = map[string]string{
+// unpatchable has kubeadm's other targets, which it does not render here, and what to use for each.
+var unpatchable = map[string]string{
 	"etcd":                 "use etcd_extra_vars",
 	"kubeletconfiguration": "use kubelet_config_extra_args",
 	"corednsdeployment":    "remove it",
@@ -68,12 +68,13 @@ var (
 	}}
 )
 
+// readPatches returns the patch files, and their directory on the hosts.
 func readPatches(r *spec.Reader, c *spec.Cluster) (dir string, files []spec.File) {
-	set, d := kubeadmPatches.Get(r), kubeadmPatches
+	set := kubeadmPatches.Get(r)
 	dir = cmp.Or(set.targetDir, patchesDir.Get(r))
 	add := func(target, name string, content []byte) {
-		if fix, elsewhere := patchElsewhere[target]; elsewhere && (target != "etcd" || !c.Paths.StackedEtcd) {
-			r.Refuse(fmt.Sprintf("patches %s, which kubeadm does not write in a cluster of spray's", target), fix, d)
+		if fix, elsewhere := unpatchable[target]; elsewhere && (target != "etcd" || !c.Paths.StackedEtcd) {
+			r.Refuse(fmt.Sprintf("patches %s, which kubeadm does not write in a cluster of spray's", target), fix, kubeadmPatches)
 		}
 		files = append(files, spec.File{Path: path.Join(dir, name), Content: content})
 	}
@@ -92,11 +93,11 @@ func readPatches(r *spec.Reader, c *spec.Cluster) (dir string, files []spec.File
 			}
 		}
 		if err != nil {
-			r.Refuse(err.Error(), "correct source_dir", d)
+			r.Refuse(err.Error(), "correct source_dir", kubeadmPatches)
 		}
 	}
 	if len(files) > 0 && !c.Release.Kubernetes.AtLeast(1, 19) {
-		r.Refuse("kubeadm takes patches only from 1.19", "remove them until then", d)
+		r.Refuse("kubeadm takes patches only from 1.19", "remove them until then", kubeadmPatches)
 	}
 	return dir, files
 }

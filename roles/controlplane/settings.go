@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -9,7 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spray/spray/internal/layout"
+	"sigs.k8s.io/yaml"
+
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
@@ -21,6 +23,9 @@ type Settings struct {
 	KubeadmFeatureGates                     map[string]bool
 	Encryption                              EncryptionSettings
 }
+
+// Of returns the settings of c's control plane.
+func Of(c *spec.Cluster) *Settings { return spec.Part[Settings](c) }
 
 // Component is what one static pod gets on top of kubeadm's own settings.
 type Component struct {
@@ -40,12 +45,15 @@ type program struct {
 	volumes *vars.Variable[[]spec.Volume]
 }
 
-func readSettings(r *spec.Reader, c *spec.Cluster) Settings {
-	cloud := c.Cloud
+// Configure reads the settings of the three static pods.
+func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
+	apiServer := program{release.APIServer, apiServerFlags, apiServerGates, apiServerArgs, apiServerVolumes}
+	manager := program{release.ControllerManager, controllerFlags, controllerGates, controllerArgs, controllerVolumes}
+	scheduler := program{release.Scheduler, schedulerFlags, schedulerGates, schedulerArgs, schedulerVolumes}
 	cp := Settings{
-		APIServer:           readComponent(r, c, program{release.APIServer, apiServerFlags, apiServerGates, apiServerArgs, apiServerVolumes}, withCloud(cloud, readAPIServer(r, c), c.Paths)),
-		ControllerManager:   readComponent(r, c, program{release.ControllerManager, controllerFlags, controllerGates, controllerArgs, controllerVolumes}, withCloud(cloud, controllerManager(c, cloud), c.Paths)),
-		Scheduler:           readComponent(r, c, program{release.Scheduler, schedulerFlags, schedulerGates, schedulerArgs, schedulerVolumes}, Component{Args: map[string]string{}}),
+		APIServer:           readComponent(r, c, apiServer, withCloud(c, readAPIServer(r, c))),
+		ControllerManager:   readComponent(r, c, manager, withCloud(c, controllerManager(c))),
+		Scheduler:           readComponent(r, c, scheduler, Component{Args: map[string]string{}}),
 		KubeadmFeatureGates: kubeadmGates.Get(r),
 	}
 	c.PatchesDir, c.Patches = readPatches(r, c)
@@ -57,7 +65,7 @@ func readSettings(r *spec.Reader, c *spec.Cluster) Settings {
 	if args := cp.ControllerManager.Args; r.LiveNetwork().NoNodeRanges && args[allocate] == "" {
 		args[allocate] = "false"
 	}
-	return cp
+	spec.SetPart(c, cp)
 }
 
 // readComponent adds to base what all three programs take.
@@ -142,15 +150,15 @@ func readAPIServer(r *spec.Reader, c *spec.Cluster) Component {
 		}
 		setList(s.Args, "authorization-mode", modes)
 	}
-	admission(r, c, s.Args)
-	oidc(r, c, &s)
-	audit(r, &s)
+	readAdmission(r, c, s.Args)
+	readOIDC(r, c, &s)
+	readAudit(r, &s)
 	return s
 }
 
-func admission(r *spec.Reader, c *spec.Cluster, args map[string]string) {
+func readAdmission(r *spec.Reader, c *spec.Cluster, args map[string]string) {
 	// The flag replaces kubeadm's, and with it the one plugin that kubeadm turns on.
-	const kubeadms = "NodeRestriction"
+	const kubeadmPlugin = "NodeRestriction"
 	on, off := admissionOn.Get(r), admissionOff.Get(r)
 	r.Suit(c.Release.CheckAdmissionPlugins(on), admissionOn)
 	r.Suit(c.Release.CheckAdmissionPlugins(off), admissionOff)
@@ -160,15 +168,15 @@ func admission(r *spec.Reader, c *spec.Cluster, args map[string]string) {
 		}
 	}
 	switch {
-	case slices.Contains(off, kubeadms):
+	case slices.Contains(off, kubeadmPlugin):
 		args["enable-admission-plugins"] = strings.Join(on, ",")
 	case len(on) > 0:
-		args["enable-admission-plugins"] = strings.Join(vars.SortedSet(append([]string{kubeadms}, on...)), ",")
+		args["enable-admission-plugins"] = strings.Join(vars.SortedSet(append([]string{kubeadmPlugin}, on...)), ",")
 	}
 	setList(args, "disable-admission-plugins", off)
 }
 
-func oidc(r *spec.Reader, c *spec.Cluster, s *Component) {
+func readOIDC(r *spec.Reader, c *spec.Cluster, s *Component) {
 	if !oidcEnabled.Get(r) {
 		return
 	}
@@ -197,33 +205,127 @@ func oidc(r *spec.Reader, c *spec.Cluster, s *Component) {
 	}
 }
 
-func controllerManager(c *spec.Cluster, cloud spec.Cloud) Component {
+func controllerManager(c *spec.Cluster) Component {
 	args := map[string]string{"configure-cloud-routes": "false", "node-cidr-mask-size": strconv.Itoa(c.Network.NodePrefix)}
-	if cloud.Provider != "" {
-		args["cloud-provider"] = cloud.Provider
+	if c.Cloud.Provider != "" {
+		args["cloud-provider"] = c.Cloud.Provider
 	}
 	return Component{Args: args}
 }
 
-// Role runs the control planes.
-type Role struct{}
-
-// Configure reads its variables.
-func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
-	spec.SetPart(c, readSettings(r, c))
-}
-
-// Of returns the settings of c's control plane.
-func Of(c *spec.Cluster) *Settings { return spec.Part[Settings](c) }
-
-// withCloud gives a component the in-tree provider. Its own extra arguments beat these.
-func withCloud(c spec.Cloud, s Component, p layout.Paths) Component {
-	for _, flag := range c.Args(p) {
+// withCloud gives a component the in-tree cloud provider's flags and files. Its own extra arguments override these.
+func withCloud(c *spec.Cluster, s Component) Component {
+	for _, flag := range c.Cloud.Args(c.Paths) {
 		s.Args[flag.Name] = flag.Value
 	}
-	for _, f := range c.Files(p) {
+	for _, f := range c.Cloud.Files(c.Paths) {
 		s.Files = append(s.Files, f)
 		s.Volumes = append(s.Volumes, spec.Volume{Name: vars.If(f.Secret, "cloud-config", "openstackcacert"), HostPath: f.Path, MountPath: f.Path, ReadOnly: true})
 	}
 	return s
+}
+
+// standardAudit is the default audit policy. It keeps bodies out of the log where they could hold a credential.
+const standardAudit = `
+- level: None
+  nonResourceURLs: ["/healthz*", "/livez*", "/readyz*", "/version"]
+- level: None
+  resources:
+    - {group: "", resources: [events]}
+    - {group: events.k8s.io, resources: [events]}
+    - {group: coordination.k8s.io, resources: [leases]}
+- level: Metadata
+  omitStages: [RequestReceived]
+  resources:
+    - {group: "", resources: [secrets, configmaps, serviceaccounts/token]}
+    - {group: authentication.k8s.io}
+- level: Metadata
+  omitStages: [RequestReceived]
+  verbs: [get, list, watch]
+- level: RequestResponse
+  omitStages: [RequestReceived]
+`
+
+var auditLevel = vars.OneOf("None", "Metadata", "Request", "RequestResponse")
+
+// auditRuleList takes the rules as a list, or as the text of one.
+var auditRuleList = vars.Kind[[]vars.Value]{Name: "a list of audit rules", Parse: func(v vars.Value) ([]vars.Value, error) {
+	if source, _ := v.Scalar(); v.IsText() {
+		data, err := yaml.YAMLToJSON([]byte(source))
+		if err != nil {
+			return nil, &vars.Misfit{Cause: "is not YAML (" + err.Error() + ")", Fix: "give a list of audit rules"}
+		}
+		v = vars.Value{JSON: data}
+	}
+	return vars.ListOf("a list of audit rules", vars.RecordOf("an audit rule", func(rec *vars.Record) vars.Value {
+		vars.Need(rec, "level", auditLevel)
+		rec.Known = append(rec.Known, "users", "userGroups", "verbs", "resources", "namespaces", "nonResourceURLs", "omitStages", "omitManagedFields")
+		return vars.ValueOf(rec.Fields)
+	})).Parse(v)
+}}
+
+func readAudit(r *spec.Reader, s *Component) {
+	if !auditEnabled.Get(r) {
+		return
+	}
+	rules := auditRules.Get(r)
+	if len(rules) == 0 {
+		rules, _ = auditRuleList.Parse(vars.ValueOf(standardAudit))
+	}
+	policy, log := auditPolicy.Get(r), auditLog.Get(r)
+	s.Files = append(s.Files, spec.File{Path: policy, Content: r.YAML(vars.ValueOf(map[string]json.RawMessage{
+		"apiVersion": vars.ValueOf("audit.k8s.io/v1").JSON,
+		"kind":       vars.ValueOf("Policy").JSON,
+		"rules":      vars.ValueOf(rules).JSON,
+	}))})
+	s.Volumes = append(s.Volumes, spec.Volume{Name: "audit-policy", HostPath: path.Dir(policy), MountPath: path.Dir(policy), ReadOnly: true})
+	s.Args["audit-policy-file"], s.Args["audit-log-path"] = policy, log
+	if log != "-" {
+		s.Volumes = append(s.Volumes, spec.Volume{Name: "audit-logs", HostPath: spec.AuditLogDir.Get(r), MountPath: path.Dir(log)})
+		maps.Copy(s.Args, vars.Bound(r, auditFlags))
+	}
+}
+
+// schedulerConfig gives the scheduler a configuration file, if the inventory has settings for one or the cluster came with one.
+// No other scheduler gets one, since it then ignores several flags.
+func schedulerConfig(r *spec.Reader, c *spec.Cluster, s *Component) {
+	file := path.Join(c.Paths.Config, "kubescheduler-config.yaml")
+	fields := map[string]vars.Value{}
+	for name, v := range map[string]*vars.Variable[[]map[string]vars.Value]{"profiles": schedulerProfiles, "extenders": schedulerExtenders} {
+		if list := v.Get(r); len(list) > 0 {
+			fields[name] = vars.ValueOf(list)
+		}
+	}
+	extra, client, election := schedulerFields.Get(r), schedulerClient.Get(r), schedulerElection.Get(r)
+	asked := len(fields)+len(extra)+len(client)+len(election) > 0
+	kept := slices.ContainsFunc(c.ControlPlanes(), func(h *spec.Host) bool { return r.Seen.Kept[h.Name].Flags[release.Scheduler]["config"] == file })
+	api := release.SchedulerAPI(c.Release.Kubernetes)
+	if asked && api == "" && r.KnowsVersion() {
+		r.Refuse("needs Kubernetes 1.19", "name a file of your own as config in kube_kubeadm_scheduler_extra_args", schedulerProfiles,
+			schedulerExtenders, schedulerFields, schedulerClient, schedulerElection)
+	}
+	if !asked && !kept || api == "" {
+		return
+	}
+
+	connection := map[string]vars.Value{"kubeconfig": vars.ValueOf("/etc/kubernetes/scheduler.conf")}
+	leader := map[string]vars.Value{"leaseDuration": vars.ValueOf("15s"), "renewDeadline": vars.ValueOf("10s")}
+	for field, flag := range map[string]string{"leaseDuration": "leader-elect-lease-duration", "renewDeadline": "leader-elect-renew-deadline"} {
+		if s.Args[flag] != "" {
+			leader[field] = vars.ValueOf(s.Args[flag])
+		}
+	}
+	maps.Copy(connection, client)
+	maps.Copy(leader, election)
+	fields["apiVersion"], fields["kind"] = vars.ValueOf(api), vars.ValueOf("KubeSchedulerConfiguration")
+	fields["clientConnection"], fields["leaderElection"], fields["enableProfiling"] = vars.ValueOf(connection), vars.ValueOf(leader), vars.ValueOf(profiling.Get(r))
+	maps.Copy(fields, extra)
+
+	if s.Args["config"] = file; kept {
+		s.Kept["config"] = file
+	}
+	s.Files = append(s.Files, spec.File{Path: file, Content: r.YAML(vars.ValueOf(fields))})
+	if !slices.ContainsFunc(schedulerVolumes.Get(r), func(v spec.Volume) bool { return v.MountPath == file }) {
+		s.Volumes = append(s.Volumes, spec.Volume{Name: "kubescheduler-config", HostPath: file, MountPath: file, ReadOnly: true})
+	}
 }

@@ -13,13 +13,12 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
-// These are the checks of settings that are each valid, but with which a component exits as it starts.
-
 // fileFlags name a file that the API server opens as it starts.
 var fileFlags = strings.Fields(`admission-control-config-file audit-policy-file audit-webhook-config-file authentication-config authentication-token-webhook-config-file
 	authorization-config authorization-policy-file authorization-webhook-config-file egress-selector-config-file encryption-provider-config oidc-ca-file token-auth-file tracing-config-file`)
 
-// checkStartable does not judge a program that a patch may give further flags or volumes.
+// checkStartable refuses settings that are each valid, but with which a component exits as it starts.
+// It skips a program that a patch may give further flags or volumes.
 func checkStartable(r *spec.Reader, c *spec.Cluster, cp Settings) {
 	patched := func(program string) bool {
 		return slices.ContainsFunc(c.Patches, func(f spec.File) bool { return strings.HasPrefix(path.Base(f.Path), program) })
@@ -36,6 +35,7 @@ func checkStartable(r *spec.Reader, c *spec.Cluster, cp Settings) {
 	}
 }
 
+// checkAPIServerNeeds refuses flags that lack their configuration file, or that conflict.
 func checkAPIServerNeeds(r *spec.Reader, args map[string]string) {
 	for _, need := range []struct {
 		list, item, flag string
@@ -79,6 +79,7 @@ func checkMounted(r *spec.Reader, c *spec.Cluster, s Component) {
 	}
 }
 
+// checkElection refuses periods with which no leader can be elected.
 func checkElection(r *spec.Reader, args map[string]string, flags []vars.Binding, extra *vars.Variable[map[string]string]) {
 	var involved []vars.Var
 	for _, b := range flags {

@@ -14,15 +14,17 @@ import (
 )
 
 var (
-	gateAPIs    = graph.NewGate("removed-apis")
-	gateEndings = graph.NewGate("endings")
-	gateFlags   = graph.NewGate("control-plane-flags")
+	gateAPIServers = graph.NewGate("api-servers")
+	gateAPIs       = graph.NewGate("removed-apis")
+	gateEndings    = graph.NewGate("endings")
+	gateFlags      = graph.NewGate("control-plane-flags")
 )
 
-// Upgrade replaces each control plane's three pods as one unit, and renews their certificates with them. The cluster's record follows the nodes.
+// Upgrade replaces each control plane's three pods as one unit, and renews their certificates with them.
+// The cluster's configuration is recorded after all nodes are upgraded.
 func (Role) Upgrade(g *graph.Builder) {
 	// The new version's access rules come first: its certificates may have no rights without them.
-	g.AddOnce(graph.AccessGranted, For(g).Access()...).AfterAll(graph.UpstreamsMounted)
+	g.AddOnce(graph.AccessGranted, For(g).access()...).AfterAll(graph.UpstreamsMounted)
 	for _, h := range g.Members(g.Cluster.ControlPlanes()) {
 		if !g.Selects(h.Name) || g.Ahead(g.Hop, h) {
 			g.Add(h, graph.PlaneUpgraded).AfterAll(graph.AccessGranted)
@@ -30,24 +32,24 @@ func (Role) Upgrade(g *graph.Builder) {
 		}
 		s, e, roll := For(g), etcd.For(g), g.NodeRoll(h)
 		s.Renew, roll.Before = slices.Contains(g.Hop.ControlPlanes, h.Name), append(graph.Do(e.Healthy()), roll.Before...)
-		apiServer, manager, scheduler := s.Pods(h)
-		g.Add(h, graph.PlaneUpgraded, slices.Concat(s.CAs(h), s.Config(h), graph.Do(apiServer, manager, scheduler, e.Healthy()))...).
-			AfterAll(graph.AccessGranted).Roll(roll)
+		apiServer, manager, scheduler := s.pods(h)
+		all := slices.Concat(s.storeCAs(h), s.inputs(h), graph.Do(s.kubeadmFile(h), apiServer, manager, scheduler, e.Healthy()))
+		g.Add(h, graph.PlaneUpgraded, all...).AfterAll(graph.AccessGranted).Roll(roll)
 	}
-	g.AddOnce(graph.ClusterRecorded, For(g).Record()).AfterAll(graph.NodeUpgraded)
+	g.AddOnce(graph.ClusterRecorded, For(g).record()).AfterAll(graph.NodeUpgraded)
 }
 
 // UpgradeNode waits for the three pods, which a new kubelet may restart.
 func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 	if g.Hop.Moves(h) && h.ControlPlane && !g.Ahead(g.Hop, h) {
-		apiServer, manager, scheduler := For(g).Pods(h)
+		apiServer, manager, scheduler := For(g).pods(h)
 		u.Pods = append(u.Pods, apiServer, manager, scheduler)
 	}
 }
 
-// CheckUpgrade wants every API server ready, no use of what a hop ends, and no flag lost.
+// CheckUpgrade adds the gates that every API server is ready, that nothing uses what a hop removes, and that no flag is lost.
 func (Role) CheckUpgrade(g *graph.Builder, hops []*graph.Hop) {
-	g.ClusterGate(Gate, func(ctx context.Context) ([]string, error) { return checkAPIServers(ctx, g) })
+	g.ClusterGate(gateAPIServers, func(ctx context.Context) ([]string, error) { return checkAPIServers(ctx, g) })
 	g.ClusterGate(gateAPIs, func(ctx context.Context) ([]string, error) { return checkAPIs(ctx, g, hops) })
 	g.ClusterGate(gateEndings, func(ctx context.Context) ([]string, error) { return checkEndings(ctx, g, hops) })
 	for _, h := range g.Chosen(g.Cluster.Hosts) {

@@ -1,9 +1,18 @@
 package controlplane
 
 import (
-	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
+)
+
+var (
+	records = vars.ListOf("a list of maps", vars.AnyMap)
+
+	schedulerProfiles  = vars.Declare(spec.ControlVars, records, "kube_scheduler_profiles", "", "The `profiles` of the scheduler's configuration file. Needs Kubernetes 1.19.")
+	schedulerExtenders = vars.Declare(spec.ControlVars, records, "kube_scheduler_extenders", "", "The `extenders` of the scheduler's configuration file.")
+	schedulerFields    = vars.Declare(spec.ControlVars, vars.AnyMap, "kube_scheduler_config_extra_opts", "", "More top-level fields of the scheduler's configuration file.")
+	schedulerClient    = vars.Declare(spec.ControlVars, vars.AnyMap, "kube_scheduler_client_conn_extra_opts", "", "More fields under `clientConnection` in the scheduler's configuration file.")
+	schedulerElection  = vars.Declare(spec.ControlVars, vars.AnyMap, "kube_scheduler_leader_elect_extra_opts", "", "More fields under `leaderElection` in the scheduler's configuration file.")
 )
 
 var volumes = vars.ListOf("a list of {name, hostPath, mountPath, readOnly}", vars.RecordOf("{name, hostPath, mountPath, readOnly}", func(rec *vars.Record) spec.Volume {
@@ -18,23 +27,23 @@ var volumes = vars.ListOf("a list of {name, hostPath, mountPath, readOnly}", var
 var (
 	flagMap = vars.MapOf("a map of flag to value", vars.FlagName, vars.Argument)
 
-	apiServerArgs  = vars.Declare(spec.ControlVars, flagMap, "kube_kubeadm_apiserver_extra_args", "", "Beats every other source of a flag.").OnCommandLine()
-	controllerArgs = vars.Declare(spec.ControlVars, flagMap, "kube_kubeadm_controller_extra_args", "", "Likewise.").OnCommandLine()
-	schedulerArgs  = vars.Declare(spec.ControlVars, flagMap, "kube_kubeadm_scheduler_extra_args", "", "Likewise.").OnCommandLine()
+	apiServerArgs  = vars.Declare(spec.ControlVars, flagMap, "kube_kubeadm_apiserver_extra_args", "", "Extra flags of the API server. They override every other source of a flag.").OnCommandLine()
+	controllerArgs = vars.Declare(spec.ControlVars, flagMap, "kube_kubeadm_controller_extra_args", "", "Extra flags of the controller manager. They override every other source of a flag.").OnCommandLine()
+	schedulerArgs  = vars.Declare(spec.ControlVars, flagMap, "kube_kubeadm_scheduler_extra_args", "", "Extra flags of the scheduler. They override every other source of a flag.").OnCommandLine()
 
-	apiServerVolumes  = vars.Declare(spec.ControlVars, volumes, "apiserver_extra_volumes", "", "Host paths to mount; read-only unless they say otherwise.")
-	controllerVolumes = vars.Declare(spec.ControlVars, volumes, "controller_manager_extra_volumes", "", "Likewise.")
-	schedulerVolumes  = vars.Declare(spec.ControlVars, volumes, "scheduler_extra_volumes", "", "Likewise.")
-	apiServerGates    = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_apiserver_feature_gates", "", "Replaces `kube_feature_gates`.")
-	controllerGates   = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_controller_feature_gates", "", "Likewise.")
-	schedulerGates    = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_scheduler_feature_gates", "", "Likewise.")
-	kubeadmGates      = vars.Declare(spec.ControlVars, vars.FeatureGates, "kubeadm_feature_gates", "", "kubeadm's own.")
-	profiling         = vars.Declare(spec.ControlVars, vars.Boolean, "kube_profiling", "false", "Serve profiles from all three components.")
+	apiServerVolumes  = vars.Declare(spec.ControlVars, volumes, "apiserver_extra_volumes", "", "Host paths to mount in the API server's pod. They are read-only unless they say otherwise.")
+	controllerVolumes = vars.Declare(spec.ControlVars, volumes, "controller_manager_extra_volumes", "", "Host paths to mount in the controller manager's pod. They are read-only unless they say otherwise.")
+	schedulerVolumes  = vars.Declare(spec.ControlVars, volumes, "scheduler_extra_volumes", "", "Host paths to mount in the scheduler's pod. They are read-only unless they say otherwise.")
+	apiServerGates    = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_apiserver_feature_gates", "", "The API server's feature gates, in place of `kube_feature_gates`.")
+	controllerGates   = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_controller_feature_gates", "", "The controller manager's feature gates, in place of `kube_feature_gates`.")
+	schedulerGates    = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_scheduler_feature_gates", "", "The scheduler's feature gates, in place of `kube_feature_gates`.")
+	kubeadmGates      = vars.Declare(spec.ControlVars, vars.FeatureGates, "kubeadm_feature_gates", "", "The feature gates of kubeadm itself.")
+	profiling         = vars.Declare(spec.ControlVars, vars.Boolean, "kube_profiling", "false", "Serve profiles from the API server, the controller manager and the scheduler.")
 
-	anonymousAuth      = vars.Declare(spec.ControlVars, vars.Boolean, "kube_api_anonymous_auth", "true", "With false, the kubelet probes the API server by TCP alone.")
-	authorizationModes = vars.Declare(spec.ControlVars, vars.ListOf("a list of modes", vars.OneOf("Node", "RBAC", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny")), "authorization_modes", "[Node, RBAC]", "In order.")
-	admissionOn        = vars.Declare(spec.ControlVars, vars.Words, "kube_apiserver_enable_admission_plugins", "", "NodeRestriction is added unless the next list has it.")
-	admissionOff       = vars.Declare(spec.ControlVars, vars.Words, "kube_apiserver_disable_admission_plugins", "", "Plugins to turn off.")
+	anonymousAuth      = vars.Declare(spec.ControlVars, vars.Boolean, "kube_api_anonymous_auth", "true", "Let the API server accept anonymous requests. With false, the kubelet probes it by TCP alone.")
+	authorizationModes = vars.Declare(spec.ControlVars, vars.ListOf("a list of modes", vars.OneOf("Node", "RBAC", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny")), "authorization_modes", "[Node, RBAC]", "The API server's authorization modes, in order.")
+	admissionOn        = vars.Declare(spec.ControlVars, vars.Words, "kube_apiserver_enable_admission_plugins", "", "The admission plugins to turn on. NodeRestriction is added unless `kube_apiserver_disable_admission_plugins` has it.")
+	admissionOff       = vars.Declare(spec.ControlVars, vars.Words, "kube_apiserver_disable_admission_plugins", "", "The admission plugins to turn off.")
 
 	apiServerFlags = []vars.Binding{
 		vars.Bind("event-ttl", spec.ControlVars, vars.Period, "event_ttl_duration", "1h0m0s", ""),
@@ -48,24 +57,24 @@ var (
 		vars.Bind("kubelet-preferred-address-types", spec.ControlVars, vars.Words, "kubelet_preferred_address_types", "[InternalDNS, InternalIP, Hostname, ExternalDNS, ExternalIP]", ""),
 	}
 	controllerFlags = []vars.Binding{
-		vars.Bind("bind-address", spec.ControlVars, vars.EveryOrLoopback, "kube_controller_manager_bind_address", "0.0.0.0", "Of the controller manager."),
+		vars.Bind("bind-address", spec.ControlVars, vars.EveryOrLoopback, "kube_controller_manager_bind_address", "0.0.0.0", "The controller manager listens on this address."),
 		vars.Bind("node-monitor-period", spec.ControlVars, vars.Period, "kube_controller_node_monitor_period", "5s", ""),
 		vars.Bind("node-monitor-grace-period", spec.ControlVars, vars.Period, "kube_controller_node_monitor_grace_period", "40s", ""),
 		vars.Bind("terminated-pod-gc-threshold", spec.ControlVars, vars.Integer, "kube_controller_terminated_pod_gc_threshold", "12500", ""),
-		vars.Bind("leader-elect-lease-duration", spec.ControlVars, vars.Period, "kube_controller_manager_leader_elect_lease_duration", "", ""),
-		vars.Bind("leader-elect-renew-deadline", spec.ControlVars, vars.Period, "kube_controller_manager_leader_elect_renew_deadline", "", ""),
+		vars.Bind("leader-elect-lease-duration", spec.ControlVars, vars.Period, "kube_controller_manager_leader_elect_lease_duration", "", "This is the controller manager's flag."),
+		vars.Bind("leader-elect-renew-deadline", spec.ControlVars, vars.Period, "kube_controller_manager_leader_elect_renew_deadline", "", "This is the controller manager's flag."),
 	}
 	schedulerFlags = []vars.Binding{
-		vars.Bind("bind-address", spec.ControlVars, vars.EveryOrLoopback, "kube_scheduler_bind_address", "0.0.0.0", "Of the scheduler."),
-		vars.Bind("leader-elect-lease-duration", spec.ControlVars, vars.Period, "kube_scheduler_leader_elect_lease_duration", "", ""),
-		vars.Bind("leader-elect-renew-deadline", spec.ControlVars, vars.Period, "kube_scheduler_leader_elect_renew_deadline", "", ""),
+		vars.Bind("bind-address", spec.ControlVars, vars.EveryOrLoopback, "kube_scheduler_bind_address", "0.0.0.0", "The scheduler listens on this address."),
+		vars.Bind("leader-elect-lease-duration", spec.ControlVars, vars.Period, "kube_scheduler_leader_elect_lease_duration", "", "This is the scheduler's flag."),
+		vars.Bind("leader-elect-renew-deadline", spec.ControlVars, vars.Period, "kube_scheduler_leader_elect_renew_deadline", "", "This is the scheduler's flag."),
 	}
 
-	oidcEnabled = vars.Declare(spec.ControlVars, vars.Boolean, "kube_oidc_auth", "false", "Accept OpenID Connect tokens; needs the next two.")
-	oidcURL     = vars.Declare(spec.ControlVars, vars.Matching("an https URL", `https://\S+`), "kube_oidc_url", "", "The issuer.")
-	oidcClient  = vars.Declare(spec.ControlVars, vars.Text, "kube_oidc_client_id", "", "The audience of the tokens.")
-	oidcCAFile  = vars.Declare(spec.ControlVars, vars.AbsolutePath, "kube_oidc_ca_file", "", "The issuer's CA, on the control planes.")
-	oidcCACert  = vars.Declare(spec.ControlVars, vars.Certificate, "kube_oidc_ca_cert", "", "Written to that file, or else to `openid-ca.pem` in `kube_cert_dir`.")
+	oidcEnabled = vars.Declare(spec.ControlVars, vars.Boolean, "kube_oidc_auth", "false", "Let the API server accept OpenID Connect tokens. It needs `kube_oidc_url` and `kube_oidc_client_id`.")
+	oidcURL     = vars.Declare(spec.ControlVars, vars.Matching("an https URL", `https://\S+`), "kube_oidc_url", "", "The URL of the OpenID Connect issuer.")
+	oidcClient  = vars.Declare(spec.ControlVars, vars.Text, "kube_oidc_client_id", "", "The client ID that OpenID Connect tokens must have as their audience.")
+	oidcCAFile  = vars.Declare(spec.ControlVars, vars.AbsolutePath, "kube_oidc_ca_file", "", "The file on the control planes that holds the OpenID Connect issuer's CA.")
+	oidcCACert  = vars.Declare(spec.ControlVars, vars.Certificate, "kube_oidc_ca_cert", "", "The OpenID Connect issuer's CA. It is written to `kube_oidc_ca_file`, or else to `openid-ca.pem` in `kube_cert_dir`.")
 	oidcFlags   = []vars.Binding{
 		vars.Bind("oidc-username-claim", spec.ControlVars, vars.Text, "kube_oidc_username_claim", "", ""),
 		vars.Bind("oidc-username-prefix", spec.ControlVars, vars.Text, "kube_oidc_username_prefix", "", ""),
@@ -73,30 +82,25 @@ var (
 		vars.Bind("oidc-groups-prefix", spec.ControlVars, vars.Text, "kube_oidc_groups_prefix", "", ""),
 	}
 
-	auditEnabled = vars.Declare(spec.ControlVars, vars.Boolean, "kubernetes_audit", "false", "Keep an audit log.")
-	auditRules   = vars.Declare(spec.ControlVars, auditRuleList, "audit_policy_custom_rules", "", "Else reads, Secrets, ConfigMaps and tokens are logged without bodies, other writes with them, and probes, Events and Leases not at all.")
-	auditPolicy  = vars.Declare(spec.ControlVars, vars.AbsolutePath, "audit_policy_file", "{{ kube_config_dir }}/audit-policy/apiserver-audit-policy.yaml", "Where the policy is written.")
-	auditLog     = vars.Declare(spec.ControlVars, vars.Matching("an absolute path, or -", `-|/[^/]+/.*[^/]`), "audit_log_path", "/var/log/audit/kube-apiserver-audit.log", "Inside the pod; `-` is standard output.")
+	auditEnabled = vars.Declare(spec.ControlVars, vars.Boolean, "kubernetes_audit", "false", "Have the API server keep an audit log.")
+	auditRules   = vars.Declare(spec.ControlVars, auditRuleList, "audit_policy_custom_rules", "", "The rules of the audit policy. By default reads, Secrets, ConfigMaps and tokens are logged without bodies, other writes with them, and probes, Events and Leases not at all.")
+	auditPolicy  = vars.Declare(spec.ControlVars, vars.AbsolutePath, "audit_policy_file", "{{ kube_config_dir }}/audit-policy/apiserver-audit-policy.yaml", "The file on the control planes to which the audit policy is written.")
+	auditLog     = vars.Declare(spec.ControlVars, vars.Matching("an absolute path, or -", `-|/[^/]+/.*[^/]`), "audit_log_path", "/var/log/audit/kube-apiserver-audit.log", "The path of the audit log inside the API server's pod; `-` is standard output.")
 	auditFlags   = []vars.Binding{
-		vars.Bind("audit-log-maxage", spec.ControlVars, vars.Count, "audit_log_maxage", "30", "In days."),
+		vars.Bind("audit-log-maxage", spec.ControlVars, vars.Count, "audit_log_maxage", "30", "Old audit logs are kept for this many days."),
 		vars.Bind("audit-log-maxbackup", spec.ControlVars, vars.Count, "audit_log_maxbackups", "10", ""),
-		vars.Bind("audit-log-maxsize", spec.ControlVars, vars.Count, "audit_log_maxsize", "100", "In megabytes."),
+		vars.Bind("audit-log-maxsize", spec.ControlVars, vars.Count, "audit_log_maxsize", "100", "The audit log is rotated at this many megabytes."),
 	}
 
-	encryptData      = vars.Declare(spec.ControlVars, vars.Boolean, "kube_encrypt_secret_data", "false", "[Encrypt at rest](changes.md#encryption-at-rest). A cluster that does so goes on, whatever this says.")
-	encryptAlgorithm = vars.Declare(spec.ControlVars, vars.OneOf("secretbox", "aescbc", "aesgcm"), "kube_encryption_algorithm", "secretbox", "Of the first key.")
-	encryptResources = vars.Declare(spec.ControlVars, vars.ListOf("a list of resources", storedResource), "kube_encryption_resources", "[secrets]", "More can be added later.")
-	encryptToken     = vars.Declare(spec.ControlVars, vars.Password, "kube_encrypt_token", "", "The first key, of 32 characters; else it is random. A key on any control plane wins.").Hidden()
+	encryptData      = vars.Declare(spec.ControlVars, vars.Boolean, "kube_encrypt_secret_data", "false", "Turn on [encryption at rest](changes.md#encryption-at-rest). A cluster that already encrypts goes on doing so, whatever this says.")
+	encryptAlgorithm = vars.Declare(spec.ControlVars, vars.OneOf("secretbox", "aescbc", "aesgcm"), "kube_encryption_algorithm", "secretbox", "The algorithm of the first key for encryption at rest.")
+	encryptResources = vars.Declare(spec.ControlVars, vars.ListOf("a list of resources", storedResource), "kube_encryption_resources", "[secrets]", "The resources to encrypt at rest. More can be added later.")
+	encryptToken     = vars.Declare(spec.ControlVars, vars.Password, "kube_encrypt_token", "", "The first key for encryption at rest, of 32 characters. The default is a random one. A key on any control plane wins.").Hidden()
 	storedResource   = vars.Matching("a resource such as secrets or widgets.example.com", `[a-z][a-z0-9.-]*|\*\.(\*|[a-z0-9.-]*)`)
 
-	kubeadmPatches = vars.Declare(spec.ControlVars, patchSet, "kubeadm_patches", "", "Patches to the three static pods. The older map `{enabled, source_dir, dest_dir}` works too.")
-	patchesDir     = vars.Declare(spec.ControlVars, spec.OwnDir, "kubeadm_patches_dir", "{{ kube_config_dir }}/patches", "Where they are written.")
+	kubeadmPatches = vars.Declare(spec.ControlVars, patchSet, "kubeadm_patches", "", "Patches to the control plane's three static pods. The older map `{enabled, source_dir, dest_dir}` works too.")
+	patchesDir     = vars.Declare(spec.ControlVars, spec.OwnDir, "kubeadm_patches_dir", "{{ kube_config_dir }}/patches", "The directory on the control planes to which `kubeadm_patches` are written.")
 )
-
-// ExtraArgsOf names the variable that gives a control-plane program further flags.
-func ExtraArgsOf(program string) string {
-	return map[string]string{release.APIServer: apiServerArgs.Name, release.ControllerManager: controllerArgs.Name, release.Scheduler: schedulerArgs.Name}[program]
-}
 
 func init() {
 	vars.Refused(`kube_webhook_token_auth kube_webhook_authorization kube_token_auth kube_basic_auth kubernetes_audit_webhook kube_apiserver_use_authentication_config_file

@@ -29,35 +29,85 @@ import (
 	"github.com/spray/spray/roles/staticpod"
 )
 
-// Name is the name of kube-vip's static pod.
-const Name = "kube-vip"
+const podName = "kube-vip"
 
-// ManifestFile is its file.
-func ManifestFile(p layout.Paths) string { return path.Join(p.Manifests, Name+".yml") }
+func manifestFile(p layout.Paths) string { return path.Join(p.Manifests, podName+".yml") }
 
-// vipConfig is kube-vip's kubeconfig. Only spray writes one, so it also tells whose the pod is.
-func vipConfig(p layout.Paths) string { return path.Join(p.Config, "spray-"+Name+".conf") }
+// kubeconfigFile returns the path of kube-vip's kubeconfig. Only spray writes one, so it also tells whose the pod is.
+func kubeconfigFile(p layout.Paths) string { return path.Join(p.Config, "spray-"+podName+".conf") }
 
-// VIP returns the step that runs kube-vip on a control plane, or stops it once it is turned off.
-func VIP(in *addons.Installer, h *spec.Host) engine.Step {
+// Role runs kube-vip on the control planes.
+type Role struct{}
+
+// Install gives kube-vip its rights, and starts it after each API server. Turned off, it is stopped.
+func (Role) Install(g *graph.Builder) {
+	const access = "kube-vip/access"
+	in, vip := addons.For(g), Of(g.Cluster)
+	if vip.Image != "" {
+		g.AddOnce(access, in.Apply(vip.Access)...).Tags(podName).AfterAPI()
+	}
+	for _, h := range g.ControlPlanes() {
+		service := g.Add(h, "kube-vip/service", podStep(in, h)).Tags(podName).After(graph.APIServerUp).Before(graph.NodeJoined).Roll(g.PlaneRoll())
+		if vip.Image != "" {
+			service.AfterAll(access)
+		}
+	}
+}
+
+// Supply names kube-vip's image.
+func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
+	if image := Of(g.Cluster).Image; image != "" && h.ControlPlane {
+		s.First = append(s.First, image)
+	}
+}
+
+// Examine checks that kube-vip listens.
+func (Role) Examine(e *health.Exam) {
+	if _, begun := e.Has.Started[podName]; begun && e.Host != nil && Of(e.Cluster).Image != "" && e.Has.ControlPlane {
+		pod := staticpod.Watched(e, podName, manifestFile(e.Has.Paths), staticpod.Listens(e.Has.Target, Of(e.Cluster).Port))
+		pod.NeedsAPI = true
+		e.Pod(pod)
+	}
+}
+
+// Reset removes kube-vip's files, and the address that it leaves behind when it is killed.
+func (Role) Reset(t *graph.Teardown) {
+	manifest := manifestFile(t.Machine.Paths)
+	dropAddress := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		files, err := host.Read(ctx, manifest)
+		address, invalid := netip.ParseAddr(podEnv(files[manifest].Content, "address"))
+		if err != nil || invalid != nil {
+			return nil, err
+		}
+		return steps.Command{
+			Summary: "drop the address " + address.String(),
+			Unless:  engine.Sh(`[ -z "$(ip -o address show to %s)" ]`, address.String()),
+			Run:     engine.Sh(`ip -o address show to %s | while read -r _ link _ prefix _; do ip address delete "$prefix" dev "$link"; done`, address.String()),
+		}.Plan(ctx, host)
+	})
+	t.StaticPods = append(t.StaticPods, dropAddress, steps.Purge{Paths: []string{manifest, kubeconfigFile(t.Machine.Paths)}})
+}
+
+// podStep returns the step that runs kube-vip on a control plane, or stops it once it is turned off.
+func podStep(in *addons.Installer, h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		files, err := host.Read(ctx, vipConfig(h.Paths), ManifestFile(h.Paths))
+		files, err := host.Read(ctx, kubeconfigFile(h.Paths), manifestFile(h.Paths))
 		if err != nil {
 			return nil, err
 		}
 		vip := Of(in.Cluster)
-		config, ours := files[vipConfig(h.Paths)]
+		config, ours := files[kubeconfigFile(h.Paths)]
 		switch {
 		case vip.Image == "" && ours:
-			return stopVIP(ctx, in, host, h, files[ManifestFile(h.Paths)].Content)
+			return planStop(ctx, in, host, h, files[manifestFile(h.Paths)].Content)
 		case vip.Image == "":
 			return nil, nil
 		case !ours:
-			if free, err := mayRunVIP(ctx, in, host, h); !free {
+			if free, err := mayRun(ctx, in, host, h); !free {
 				return nil, kube.Pending(err)
 			}
 		}
-		pod, err := vipPod(in, h, config.Content)
+		pod, err := newPod(in, h, config.Content)
 		if err != nil {
 			return nil, err
 		}
@@ -65,8 +115,8 @@ func VIP(in *addons.Installer, h *spec.Host) engine.Step {
 	})
 }
 
-// mayRunVIP looks for another copy, as a static pod or in the cluster.
-func mayRunVIP(ctx context.Context, in *addons.Installer, host engine.Observer, h *spec.Host) (bool, error) {
+// mayRun reports whether spray may run kube-vip: no other copy runs, as a static pod or in the cluster, unless it is adopted.
+func mayRun(ctx context.Context, in *addons.Installer, host engine.Observer, h *spec.Host) (bool, error) {
 	access := Of(in.Cluster).Access
 	out, err := host.Query(ctx, engine.Sh(`grep -ls 'image:.*kube-vip' %s/* || :`, h.Paths.Manifests))
 	if err != nil {
@@ -74,27 +124,28 @@ func mayRunVIP(ctx context.Context, in *addons.Installer, host engine.Observer, 
 	}
 	for _, file := range strings.Fields(out) {
 		if !access.Adopt {
-			engine.Warn(ctx, fmt.Sprintf("%s runs already, from %s, so spray leaves it alone; to have spray manage it, list it in addons_adopt", Name, file))
+			engine.Warn(ctx, fmt.Sprintf("%s runs already, from %s, so spray leaves it alone; to have spray manage it, list it in addons_adopt", podName, file))
 			return false, nil
 		}
-		if file != ManifestFile(h.Paths) {
-			return false, fmt.Errorf("cannot adopt %s, since spray's copy would run beside it; rename it to %s", file, ManifestFile(h.Paths))
+		if file != manifestFile(h.Paths) {
+			return false, fmt.Errorf("cannot adopt %s, since spray's copy would run beside it; rename it to %s", file, manifestFile(h.Paths))
 		}
 	}
 	return in.Ours(ctx, access)
 }
 
-func vipPod(in *addons.Installer, h *spec.Host, oldConfig []byte) (staticpod.Pod, error) {
+// newPod returns h's pod. It keeps the client certificate of oldConfig while that is valid.
+func newPod(in *addons.Installer, h *spec.Host, oldConfig []byte) (staticpod.Pod, error) {
 	c, vip := in.Cluster, Of(in.Cluster)
 	// kube-vip reads its certificate once, and the API's address must not end with that. Its rights are few, and a binding gives them.
 	const year = 365 * 24 * time.Hour
-	client, err := in.CA.Keep(pki.Client(oldConfig), pki.Request{CommonName: Name, Validity: 10 * year, RenewBefore: year})
+	client, err := in.CA.Keep(pki.Client(oldConfig), pki.Request{CommonName: podName, Validity: 10 * year, RenewBefore: year})
 	if err != nil {
 		return staticpod.Pod{}, err
 	}
-	config, err := pki.Kubeconfig{Cluster: c.Name, Server: "https://" + layout.Loopback(c.API.Port), User: Name, CA: in.CA.Cert, Client: client}.Marshal()
+	config, err := pki.Kubeconfig{Cluster: c.Name, Server: "https://" + layout.Loopback(c.API.Port), User: podName, CA: in.CA.Cert, Client: client}.Marshal()
 	container := corev1.Container{
-		Name: Name, Image: vip.Image, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy), Args: []string{"manager"},
+		Name: podName, Image: vip.Image, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy), Args: []string{"manager"},
 		SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN", "NET_RAW"}, Drop: []corev1.Capability{"ALL"}}},
 		VolumeMounts:    []corev1.VolumeMount{{Name: "kubeconfig", MountPath: "/etc/kubernetes/admin.conf", ReadOnly: true}},
 	}
@@ -102,29 +153,29 @@ func vipPod(in *addons.Installer, h *spec.Host, oldConfig []byte) (staticpod.Pod
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: vip.Env[h.Name][name]})
 	}
 	return staticpod.Pod{
-		Path: ManifestFile(h.Paths), Files: steps.Files{{Path: vipConfig(h.Paths), Content: config, Secret: true}},
+		Path: manifestFile(h.Paths), Files: steps.Files{{Path: kubeconfigFile(h.Paths), Content: config, Secret: true}},
 		Port: vip.Port, Timeout: c.StartTimeout,
 		Manifest: &corev1.Pod{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-			ObjectMeta: metav1.ObjectMeta{Name: Name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": Name}},
+			ObjectMeta: metav1.ObjectMeta{Name: podName, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": podName}},
 			Spec: corev1.PodSpec{
 				HostNetwork: true, PriorityClassName: "system-node-critical", Containers: []corev1.Container{container},
 				// It asks for its own host's API server by this name.
 				HostAliases: []corev1.HostAlias{{IP: "127.0.0.1", Hostnames: []string{"kubernetes"}}},
-				Volumes:     []corev1.Volume{{Name: "kubeconfig", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: vipConfig(h.Paths)}}}},
+				Volumes:     []corev1.Volume{{Name: "kubeconfig", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: kubeconfigFile(h.Paths)}}}},
 			},
 		},
 		Healthy: func(ctx context.Context, host engine.Observer) error {
 			if !staticpod.Listening(ctx, host, vip.Port) {
 				return errors.New("it does not listen yet")
 			}
-			return reachesVIP(ctx, in, host)
+			return checkAddress(ctx, in, host)
 		},
 	}, err
 }
 
-// reachesVIP checks that it is this cluster's API that answers at the address.
-func reachesVIP(ctx context.Context, in *addons.Installer, host engine.Observer) error {
+// checkAddress checks that it is this cluster's API that answers at the address.
+func checkAddress(ctx context.Context, in *addons.Installer, host engine.Observer) error {
 	if !Of(in.Cluster).Address.IsValid() {
 		return nil
 	}
@@ -147,8 +198,8 @@ func reachesVIP(ctx context.Context, in *addons.Installer, host engine.Observer)
 	return nil
 }
 
-// vipEnv reads a setting of the pod that runs.
-func vipEnv(manifest []byte, name string) string {
+// podEnv returns the value of an environment variable in a manifest, or "".
+func podEnv(manifest []byte, name string) string {
 	var pod corev1.Pod
 	if yaml.Unmarshal(manifest, &pod) == nil && len(pod.Spec.Containers) > 0 {
 		for _, env := range pod.Spec.Containers[0].Env {
@@ -160,67 +211,18 @@ func vipEnv(manifest []byte, name string) string {
 	return ""
 }
 
-func stopVIP(ctx context.Context, in *addons.Installer, host engine.Observer, h *spec.Host, manifest []byte) ([]engine.Change, error) {
-	if address := in.Cluster.API.LoadBalancerAddress; address.IsValid() && vipEnv(manifest, "address") == address.String() {
+// planStop stops kube-vip and removes its files, unless the nodes reach the API at its address.
+func planStop(ctx context.Context, in *addons.Installer, host engine.Observer, h *spec.Host, manifest []byte) ([]engine.Change, error) {
+	if address := in.Cluster.API.LoadBalancerAddress; address.IsValid() && podEnv(manifest, "address") == address.String() {
 		return nil, fmt.Errorf("kube-vip holds %s, at which the nodes reach the API; change loadbalancer_apiserver first, or delete %s if something else is to hold it",
-			address, ManifestFile(h.Paths))
+			address, manifestFile(h.Paths))
 	}
-	_, listens, _ := strings.Cut(vipEnv(manifest, "prometheus_server"), ":")
+	_, listens, _ := strings.Cut(podEnv(manifest, "prometheus_server"), ":")
 	port, _ := strconv.Atoi(listens) // nothing listens on 0
-	stop, err := staticpod.Stopped(Name, ManifestFile(h.Paths), port).Plan(ctx, host)
+	stop, err := staticpod.Stopped(podName, manifestFile(h.Paths), port).Plan(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	purge, err := steps.Purge{Paths: []string{ManifestFile(h.Paths), vipConfig(h.Paths)}}.Plan(ctx, host)
+	purge, err := steps.Purge{Paths: []string{manifestFile(h.Paths), kubeconfigFile(h.Paths)}}.Plan(ctx, host)
 	return append(stop, purge...), err
 }
-
-// Teardown returns the steps that follow the end of a host's pods. A kube-vip that is killed leaves its address behind.
-func Teardown(m spec.Machine) []engine.Step {
-	return []engine.Step{engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		files, err := host.Read(ctx, ManifestFile(m.Paths))
-		address, invalid := netip.ParseAddr(vipEnv(files[ManifestFile(m.Paths)].Content, "address"))
-		if err != nil || invalid != nil {
-			return nil, err
-		}
-		return steps.Command{
-			Summary: "drop the address " + address.String(),
-			Unless:  engine.Sh(`[ -z "$(ip -o address show to %s)" ]`, address.String()),
-			Run:     engine.Sh(`ip -o address show to %s | while read -r _ link _ prefix _; do ip address delete "$prefix" dev "$link"; done`, address.String()),
-		}.Plan(ctx, host)
-	}), steps.Purge{Paths: []string{ManifestFile(m.Paths), vipConfig(m.Paths)}}}
-}
-
-// Install gives kube-vip its rights, and starts it after each API server. Turned off, it is stopped.
-func (Role) Install(g *graph.Builder) {
-	const access = "kube-vip/access"
-	in, vip := addons.For(g), Of(g.Cluster)
-	if vip.Image != "" {
-		g.AddOnce(access, in.Apply(vip.Access)...).Tags(Name).AfterAPI()
-	}
-	for _, h := range g.ControlPlanes() {
-		service := g.Add(h, "kube-vip/service", VIP(in, h)).Tags(Name).After(graph.APIServerUp).Before(graph.NodeJoined).Roll(g.PlaneRoll())
-		if vip.Image != "" {
-			service.AfterAll(access)
-		}
-	}
-}
-
-// Supply names its image.
-func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
-	if image := Of(g.Cluster).Image; image != "" && h.ControlPlane {
-		s.First = append(s.First, image)
-	}
-}
-
-// Examine checks that it listens.
-func (Role) Examine(e *health.Exam) {
-	if _, begun := e.Has.Started[Name]; begun && e.Host != nil && Of(e.Cluster).Image != "" && e.Has.ControlPlane {
-		pod := staticpod.Watched(e, Name, ManifestFile(e.Has.Paths), staticpod.Listens(e.Has.Target, Of(e.Cluster).Port))
-		pod.NeedsAPI = true
-		e.Pod(pod)
-	}
-}
-
-// Reset removes its files and its address.
-func (Role) Reset(t *graph.Teardown) { t.StaticPods = append(t.StaticPods, Teardown(t.Machine)...) }

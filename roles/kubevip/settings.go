@@ -18,19 +18,19 @@ import (
 
 var (
 	vipOn       = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_enabled", "false", "Run kube-vip on the control planes.")
-	vipVersion  = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "kube_vip_version", "1.0.3", "Of its image."), nil)
+	vipVersion  = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "kube_vip_version", "1.0.3", "The version of kube-vip's image."), nil)
 	vipImage    = addons.DeclareImage("kube_vip", spec.GitHubRepo, "kube-vip/kube-vip")
-	vipForAPI   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_controlplane_enabled", "false", "Hold `kube_vip_address` for the API. Nodes use it once `loadbalancer_apiserver` names it.")
-	vipAddress  = vars.Declare(spec.AddonVars, vars.HostIP, "kube_vip_address", "", "A free address in the control planes' network.")
-	vipServices = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_services_enabled", "false", "Also announce the addresses of Services of the type LoadBalancer.")
-	vipARP      = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_arp_enabled", "false", "Announce by ARP.")
-	vipBGP      = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_bgp_enabled", "false", "Announce by BGP.")
-	vipElects   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_leader_election_enabled", "", "One control plane at a time holds the address. Else on with ARP.")
-	vipPrefix   = vars.Declare(spec.AddonVars, vars.Between("a prefix length", 1, 32), "kube_vip_cidr", "32", "Of the address.")
-	vipPort     = vars.Declare(spec.AddonVars, vars.Port, "kube_vip_metrics_port", "2112", "Where it serves metrics. spray knows by this port that it runs.")
-	vipMetrics  = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_metrics_enabled", "false", "Serve them on every address, not only on the loopback one.")
-	vipPassword = vars.Declare(spec.AddonVars, vars.Password, "kube_vip_bgp_peerpass", "", "Sets `bgp_peerpass`.").Hidden()
-	vipPeers    = vars.Declare(spec.AddonVars, vars.Words, "kube_vip_bgppeers", "", "Each as `address:AS:password:multihop`.").Hidden()
+	vipForAPI   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_controlplane_enabled", "false", "Have kube-vip hold `kube_vip_address` for the API. Nodes use it once `loadbalancer_apiserver` names it.")
+	vipAddress  = vars.Declare(spec.AddonVars, vars.HostIP, "kube_vip_address", "", "The API's virtual address, which kube-vip holds. It must be a free one in the control planes' network.")
+	vipServices = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_services_enabled", "false", "Have kube-vip announce the addresses of Services of the type LoadBalancer.")
+	vipARP      = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_arp_enabled", "false", "Have kube-vip announce its addresses by ARP.")
+	vipBGP      = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_bgp_enabled", "false", "Have kube-vip announce its addresses by BGP.")
+	vipElects   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_leader_election_enabled", "", "Let only one control plane at a time hold kube-vip's address. The default is `kube_vip_arp_enabled`.")
+	vipPrefix   = vars.Declare(spec.AddonVars, vars.Between("a prefix length", 1, 32), "kube_vip_cidr", "32", "The prefix length of kube-vip's address.")
+	vipPort     = vars.Declare(spec.AddonVars, vars.Port, "kube_vip_metrics_port", "2112", "The port on which kube-vip serves metrics. spray knows by this port that it runs.")
+	vipMetrics  = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_metrics_enabled", "false", "Serve kube-vip's metrics on every address, not only on the loopback one.")
+	vipPassword = vars.Declare(spec.AddonVars, vars.Password, "kube_vip_bgp_peerpass", "", "The password for kube-vip's BGP peer. Sets `bgp_peerpass`.").Hidden()
+	vipPeers    = vars.Declare(spec.AddonVars, vars.Words, "kube_vip_bgppeers", "", "The BGP peers of kube-vip, each as `address:AS:password:multihop`.").Hidden()
 
 	vipSettings = []vars.Binding{
 		vars.Bind("vip_leasename", spec.AddonVars, vars.ObjectName, "kube_vip_leasename", "plndr-cp-lock", ""),
@@ -48,9 +48,9 @@ var (
 		vars.Bind("bgp_peeras", spec.AddonVars, vars.SystemNumber, "kube_vip_bgp_peeras", "65000", ""),
 	}
 	vipHostSettings = []vars.Binding{
-		vars.Bind("vip_interface", spec.HostVars, vars.Word, "kube_vip_interface", "", "Else the interface that has the host's `ip`."),
+		vars.Bind("vip_interface", spec.HostVars, vars.Word, "kube_vip_interface", "", "The default is the interface that has the host's `ip`, or `lo` with BGP."),
 		vars.Bind("vip_servicesinterface", spec.HostVars, vars.Word, "kube_vip_services_interface", "", ""),
-		vars.Bind("bgp_routerid", spec.HostVars, vars.AnyIP, "kube_vip_bgp_routerid", "", "Else the host's `ip`."),
+		vars.Bind("bgp_routerid", spec.HostVars, vars.AnyIP, "kube_vip_bgp_routerid", "", "The default is the host's `ip`."),
 		vars.Bind("bgp_sourceip", spec.HostVars, vars.AnyIP, "kube_vip_bgp_sourceip", "", ""),
 		vars.Bind("bgp_sourceif", spec.HostVars, vars.Word, "kube_vip_bgp_sourceif", "", ""),
 	}
@@ -68,14 +68,20 @@ type Settings struct {
 	Access addon.Addon
 }
 
+// Of returns the settings of c's kube-vip.
+func Of(c *spec.Cluster) *Settings { return spec.Part[Settings](c) }
+
+// Configure reads kube-vip's variables.
+func (Role) Configure(r *spec.Reader, c *spec.Cluster) { spec.SetPart(c, readSettings(r, c)) }
+
 func readSettings(r *spec.Reader, c *spec.Cluster) Settings {
 	forAPI, services := vipForAPI.Get(r), vipServices.Get(r)
 	if !vipOn.Get(r) {
 		return Settings{}
 	}
 	v, arp, bgp := vipVersion.Get(r), vipARP.Get(r), vipBGP.Get(r)
-	vip := Settings{Image: vipImage.Get(r, v.String()), Port: vipPort.Get(r), Env: map[string]map[string]string{}, Access: vipAccess(services)}
-	vip.Access.Adopt = addons.Adopts(r, Name)
+	vip := Settings{Image: vipImage.Get(r, v.String()), Port: vipPort.Get(r), Env: map[string]map[string]string{}, Access: accessRules(services)}
+	vip.Access.Adopt = addons.Adopts(r, podName)
 	if forAPI {
 		vip.Address = virtualAddress(r, c)
 	}
@@ -122,16 +128,16 @@ func interfaceOfIP(h *spec.Host) string {
 	return ""
 }
 
-// virtualAddress checks the API's address, and adds it to the serving certificates.
+// virtualAddress returns the API's virtual address, after checking it and adding it to the serving certificates.
 func virtualAddress(r *spec.Reader, c *spec.Cluster) netip.Addr {
-	address, d := vipAddress.Get(r), vipAddress
+	address := vipAddress.Get(r)
 	if !address.IsValid() {
-		r.Refuse("is unset, so kube-vip has no address to hold", "set it", d, vipForAPI)
+		r.Refuse("is unset, so kube-vip has no address to hold", "set it", vipAddress, vipForAPI)
 		return address
 	}
 	for _, h := range c.Hosts {
 		if h.IP == address || h.AccessIP == address {
-			r.Refuse("is the address of "+h.Name, "give one that no host has", d)
+			r.Refuse("is the address of "+h.Name, "give one that no host has", vipAddress)
 		}
 	}
 	if c.API.LoadBalancerAddress == address && !strings.HasSuffix(c.API.LoadBalancer, ":"+strconv.Itoa(c.API.Port)) {
@@ -141,8 +147,8 @@ func virtualAddress(r *spec.Reader, c *spec.Cluster) netip.Addr {
 	return address
 }
 
-// vipAccess stays when kube-vip is turned off, since its pods may outlast that run.
-func vipAccess(services bool) addon.Addon {
+// accessRules returns the add-on that gives kube-vip its rights. It stays when kube-vip is turned off, since pods may outlast that run.
+func accessRules(services bool) addon.Addon {
 	read, write := []string{"get", "list", "watch"}, []string{"get", "list", "watch", "update", "patch"}
 	rules := []rbacv1.PolicyRule{
 		{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: append(write, "create")},
@@ -150,26 +156,15 @@ func vipAccess(services bool) addon.Addon {
 		{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: read},
 		{APIGroups: []string{"", "discovery.k8s.io"}, Resources: []string{"services", "services/status", "endpoints", "endpointslices"}, Verbs: vars.If(services, write, read)},
 	}
-	return addon.Addon{Name: Name, Lasting: true, Signs: []string{Name, Name + "-iptables"}, Adjust: func(o *addon.Objects) {
-		const name, api = "spray:" + Name, rbacv1.GroupName + "/v1"
+	return addon.Addon{Name: podName, Lasting: true, Signs: []string{podName, podName + "-iptables"}, Adjust: func(o *addon.Objects) {
+		const name, api = "spray:" + podName, rbacv1.GroupName + "/v1"
 		addon.Put(o, addon.Ref{APIVersion: api, Kind: "ClusterRole", Name: name}, rbacv1.ClusterRole{Rules: rules})
 		addon.Put(o, addon.Ref{APIVersion: api, Kind: "ClusterRoleBinding", Name: name}, rbacv1.ClusterRoleBinding{
 			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name},
-			Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: Name}},
+			Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: podName}},
 		})
 	}}
 }
-
-// Role runs kube-vip on the control planes.
-type Role struct{}
-
-// Configure reads its variables.
-func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
-	spec.SetPart(c, readSettings(r, c))
-}
-
-// Of returns the settings of c's kube-vip.
-func Of(c *spec.Cluster) *Settings { return spec.Part[Settings](c) }
 
 func init() {
 	vars.Refused("kube_vip_ddns_enabled", "off", "kube-vip's address must be a fixed one", "remove it, and set kube_vip_address")

@@ -3,11 +3,10 @@ package staticpod
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -17,15 +16,10 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/drift"
+	"github.com/spray/spray/internal/health"
+	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 )
-
-// markerPrefix begins the name of an empty directory in the pod's container, which ends in a digest
-// of the manifest and the pod's files. So the kubelet replaces the pod when a file changes, and
-// /proc shows what is really running, with any runtime and with the API down. A variable would
-// not do: nginx overwrites its environment.
-const markerPrefix = "/.spray-v1-"
 
 // Pod is a static pod on the host's network. Only its first container is watched.
 type Pod struct {
@@ -72,13 +66,10 @@ func (p Pod) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, e
 	if len(changed) == 0 {
 		asking.Go(func() { waits, renewed = p.renewed(ctx, host, manifest) })
 	}
-	file := p.manifestFile(manifest)
-	effects := file.Effects
-	file.Effects = func(old []byte) []string { return append(effects(old), drift.Reasons(pod.Name, changed)...) }
 	changes, err := steps.Service{
 		Name:    pod.Name,
-		Process: replaceable{&process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker}, pod.Name, container.Name, p.Path},
-		Files:   append(slices.Clone(p.Files), file),
+		Process: replaceable{&process{pod: pod.Name, container: container.Name, port: p.Port, marker: marker}, p.Path},
+		Files:   append(slices.Clone(p.Files), p.manifestFile(manifest, changed)),
 		Inputs:  inputs,
 		Stop:    p.stop,
 		Healthy: p.Healthy,
@@ -109,14 +100,14 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 [ ! -d "$d" ] || [ ! -d "` + layout.KubeletDir + `/pods/$uid" ] || { echo it is stopping; exit 1; }; done`}
 	// With no API to talk to, a kubelet can be slow about that; then it sorts the two pods out itself.
 	// A broken link fails the write that follows.
-	patience, killed := 7*time.Second, false
-	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", patience+3*time.Second, func(ctx context.Context) error {
+	timeout, killed := 7*time.Second, false
+	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", timeout+3*time.Second, func(ctx context.Context) error {
 		_, err := host.Query(ctx, gone)
-		if err != nil && p.HeldByWatches && !killed && time.Since(removed) > lingering && !Listening(ctx, host, p.Port) {
+		if err != nil && p.HeldByWatches && !killed && time.Since(removed) > drainTimeout && !Listening(ctx, host, p.Port) {
 			killed = true
 			_, _ = host.Run(ctx, p.kill()) // the kubelet ends it later
 		}
-		if err != nil && !killed && time.Since(removed) > patience {
+		if err != nil && !killed && time.Since(removed) > timeout {
 			return nil
 		}
 		if err == nil && time.Since(removed) < unmounting {
@@ -127,9 +118,9 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 	return ctx.Err()
 }
 
-// lingering is how long a process that no longer listens has for its last requests. Another installer's
+// drainTimeout is how long a process that no longer listens has for its last requests. Another installer's
 // pod would wait for 30 s, and its node's kubelet would miss so many heartbeats that the node is NotReady.
-const lingering = 5 * time.Second
+const drainTimeout = 5 * time.Second
 
 // kill returns the command that ends the processes of a pod that is being stopped.
 func (p Pod) kill() engine.Command {
@@ -138,80 +129,27 @@ func (p Pod) kill() engine.Command {
 for f in $(grep -lsF "pod$uid" /proc/[0-9]*/cgroup); do f=${f%/*}; [ "$(cat "$f/comm")" = pause ] || kill -9 "${f##*/}"; done; done; :`}
 }
 
-// process is a steps.Process that the kubelet runs.
-type process struct {
-	pod, container, marker string
-	port                   int
-	// marked are the /proc directories of the processes that had the marker at the last look,
-	// and ended those that Restart has told to end.
-	marked, ended []string
-	// logDir is that of the pod's container, and ran has the numbers of its logs from firstLog on.
-	logDir   string
-	firstLog int
-	ran      map[int]bool
-}
-
-func (p *process) Status(ctx context.Context, host engine.Observer) (steps.Status, error) {
-	listening := make(chan bool, 1)
-	go func() { listening <- Listening(ctx, host, p.port) }()
-	// The log comes first: one that has text while no process is left is then that of a container that has died.
-	out, err := host.Query(ctx, engine.Command{Script: `for f in ` + p.logs() + `; do [ -e "$newest" ] && [ ! "$f" -nt "$newest" ] || newest=$f; done; ` +
-		`d=${newest%/*/*}; ` + readUID + `; [ ! -e "$newest" ] || [ ! -d "` + layout.KubeletDir + `/pods/$uid" ] || { echo "$newest" "${newest%/*}"/*.log; [ ! -s "$newest" ] || echo written; }; ` +
-		`for p in /proc/[0-9]*; do [ ! -d "$p/root` + p.marker + `" ] || echo "$p"; done`})
-	s := steps.Status{Running: <-listening}
-	p.marked = nil
-	written, logs := false, []string{}
-	for _, word := range strings.Fields(out) {
-		switch {
-		case word == "written":
-			written = true
-		case strings.HasPrefix(word, "/proc/"):
-			p.marked = append(p.marked, word)
-			s.Current = s.Current || !slices.Contains(p.ended, word)
-		default:
-			logs = append(logs, word)
+// Watched returns a static pod as `spray status` checks it. Its container must have the pod's name.
+// If that has written no log, the kubelet's last errors about it stand in.
+func Watched(e *health.Exam, name, manifest string, probe func(context.Context) error) health.StaticPod {
+	return health.StaticPod{Name: name, Manifest: manifest, Probe: probe, Log: func(ctx context.Context) string {
+		log := (&process{pod: name, container: name}).Log(ctx, e.Has.Target)
+		if strings.HasPrefix(log, noLog) {
+			errs := engine.Sh("journalctl --unit kubelet --lines 3000 --no-pager --output cat | grep '^E' | grep -F -e %s | tail -n 3", name)
+			log, _ = e.Has.Target.Query(ctx, errs) // it is only a hint
 		}
-	}
-	if len(logs) > 0 {
-		s.Restarts = p.restarts(logs[0], logs[1:])
-	}
-	if written && len(p.marked) == 0 { // the kubelet waits 10 s and more before the next
-		s.Restarts++
-	}
-	return s, err
+		return log
+	}}
 }
 
-// restarts counts the containers that have run before the newest, from the first that was seen of the pod. Earlier ones
-// say nothing: a controller manager ends whenever it loses its lease. The kubelet numbers the logs by its attempts,
-// but one that is restarted between making a container and starting it skips a number.
-func (p *process) restarts(newest string, logs []string) (count int) {
-	number := func(log string) int {
-		n, _ := strconv.Atoi(strings.TrimSuffix(path.Base(log), ".log"))
-		return n
-	}
-	if path.Dir(newest) != p.logDir {
-		p.logDir, p.firstLog, p.ran = path.Dir(newest), number(newest), map[int]bool{}
-	}
-	for _, log := range logs {
-		p.ran[number(log)] = true
-	}
-	for n := range p.ran {
-		if p.firstLog <= n && n < number(newest) {
-			count++
+// Listens returns a probe that fails unless something listens on the host's port.
+func Listens(host engine.Observer, port int) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if !Listening(ctx, host, port) {
+			return health.ErrNotListening
 		}
+		return nil
 	}
-	return count
-}
-
-// Restart has nothing to do when the manifest has changed: the kubelet sees that. But a process
-// that carries the marker already, as after a hand edit, cannot be told from a new one until it ends.
-func (p *process) Restart() engine.Command {
-	p.ended = p.marked
-	script := ":"
-	for _, dir := range p.ended {
-		script += engine.Sh("\n[ ! -d %s ] || kill %s || :", dir+"/root"+p.marker, path.Base(dir)).Script
-	}
-	return engine.Command{Script: script}
 }
 
 // Listening reports whether something accepts connections on the host's loopback port.
@@ -220,7 +158,7 @@ func Listening(ctx context.Context, host engine.Observer, port int) bool {
 	defer cancel()
 	conn, err := host.Dial(ctx, layout.Loopback(port))
 	if err == nil {
-		_ = conn.Close() // it was only a knock
+		_ = conn.Close() // nothing was sent
 	}
 	return err == nil
 }
@@ -248,5 +186,39 @@ func Stopped(name, manifest string, port int) engine.Step {
 			}
 			return err
 		}}}, nil
+	})
+}
+
+// Adopted returns the step that waits until a node's static pods are those that its kubelet wants.
+//
+// A static pod's identity is a hash that includes the kubelet's defaults. So a kubelet of another
+// version may replace the pod some seconds after it starts, while the old one still looks healthy.
+func Adopted(api *kube.API, node string, timeout time.Duration) engine.Step {
+	return engine.Until("the new kubelet to take over the static pods", timeout, func(ctx context.Context, host engine.Observer) error {
+		body, err := api.Kubelet(ctx, node, "pods")
+		if err != nil {
+			return fmt.Errorf("it does not list them yet: %w", err)
+		}
+		var pods corev1.PodList
+		if err := json.Unmarshal(body, &pods); err != nil {
+			return err
+		}
+		script, wanted := "", ""
+		for _, pod := range pods.Items {
+			if pod.Annotations["kubernetes.io/config.source"] == "file" {
+				wanted += engine.Sh(" -e %s", string(pod.UID)).Script
+				// The directory of a pod's logs comes with its sandbox.
+				script += engine.Sh(`set -- /var/log/pods/*%s; [ -d "$1" ] || { echo %s; exit 1; }`+"\n", string(pod.UID), pod.Name+" is being replaced").Script
+			}
+		}
+		if script == "" {
+			return errors.New("it has not read their manifests yet")
+		}
+		// A pod that the kubelet no longer wants may outlast that. Its mounts tell whose a process is.
+		script += `for m in /proc/[0-9]*/root` + markerPrefix + `*; do
+	[ ! -d "$m" ] || grep -qsF` + wanted + ` "${m%/root/*}/mountinfo" || { echo an old one is still running; exit 1; }
+done`
+		_, err = host.Query(ctx, engine.Command{Script: script})
+		return err
 	})
 }

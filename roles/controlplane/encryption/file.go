@@ -47,7 +47,7 @@ var identity = provider{"identity": json.RawMessage("{}")}
 
 func (p provider) plain() bool { return p["identity"] != nil }
 
-// keys returns them with the kind in each name. A KMS has one, with no secret.
+// keys returns the provider's keys, with the kind in each name. A KMS has one, with no secret.
 func (p provider) keys() (keys []key) {
 	for kind, raw := range p {
 		var settings struct {
@@ -65,7 +65,7 @@ func (p provider) keys() (keys []key) {
 	return keys
 }
 
-// CheckKey says why an API server would refuse a key of that many bytes.
+// CheckKey returns why an API server would refuse a key of that many bytes, or nil.
 func CheckKey(algorithm string, size int) error {
 	switch {
 	case size == 32:
@@ -77,7 +77,7 @@ func CheckKey(algorithm string, size int) error {
 	return nil
 }
 
-// parse quotes nothing of the file in its errors but the names of keys.
+// parse reads and checks a configuration. Its errors quote nothing of the file but the names of keys.
 func parse(source []byte) (*file, error) {
 	f := &file{source: source}
 	if yaml.Unmarshal(source, f) != nil || !strings.HasPrefix(f.Kind, "EncryptionConfig") || len(f.Rules) == 0 {

@@ -45,7 +45,7 @@ type Plan struct {
 	Secrets []string
 }
 
-// Decide never drops or replaces a key. Unless the request is on, it only spreads what the hosts have.
+// Decide plans each host's file. It never drops or replaces a key. Unless the request is on, it only spreads what the hosts have.
 func Decide(want Request, hosts []Host) (*Plan, error) {
 	own, fullest, err := gather(hosts)
 	if err != nil {
@@ -87,7 +87,7 @@ func Decide(want Request, hosts []Host) (*Plan, error) {
 		}
 		final := promoted(first)
 		p.First[h.Name], p.Final[h.Name] = first.text(), final.text()
-		p.note(final, want)
+		p.add(final, want)
 	}
 	for _, list := range []*[]string{&p.Encrypted, &p.Writers, &p.Secrets} {
 		*list = slices.Compact(slices.Sorted(slices.Values(*list)))
@@ -95,7 +95,8 @@ func Decide(want Request, hosts []Host) (*Plan, error) {
 	return p, nil
 }
 
-func (p *Plan) note(final *file, want Request) {
+// add adds the resources and keys of one host's final file to the plan.
+func (p *Plan) add(final *file, want Request) {
 	p.Met = p.Met && !slices.ContainsFunc(want.Resources, func(resource string) bool { return !final.encrypts(resource) })
 	for _, r := range final.Rules {
 		for _, k := range r.keys() {
@@ -147,6 +148,7 @@ func gather(hosts []Host) (own map[string]*file, fullest *file, err error) {
 	return own, fullest, errors.Join(problems...)
 }
 
+// writers counts the rules that write encrypted.
 func (f *file) writers() (n int) {
 	for _, r := range f.Rules {
 		if !r.Providers[0].plain() {

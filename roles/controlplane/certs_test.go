@@ -30,7 +30,7 @@ func TestReissueRenewsRootsKubeconfigOnlyIfItIsTheAdministrators(t *testing.T) {
 	}
 	host, role := stepstest.New(t), Steps{Cluster: &spec.Cluster{}, Keys: keys}
 	role.Cluster.CertValidity = time.Hour
-	step := role.Reissue(&survey.Host{Machine: spec.Machine{Paths: layout.Paths{Config: "/etc/kubernetes"}}})
+	step := role.reissue(&survey.Host{Machine: spec.Machine{Paths: layout.Paths{Config: "/etc/kubernetes"}}})
 	for user, want := range map[string]bool{adminUser: true, "operator": false} {
 		host.Write(map[string]string{"/etc/kubernetes/admin.conf": kubeconfig(adminUser, time.Hour), rootConfig: kubeconfig(user, -time.Minute)})
 		changes, err := step.Plan(t.Context(), host)

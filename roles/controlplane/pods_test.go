@@ -57,7 +57,7 @@ func TestAnOperatorsServingCertificateStays(t *testing.T) {
 	if !mayBeGivenServing(usual) {
 		t.Fatal("the usual pod is left to make its own")
 	}
-	fitServing(usual, "/etc/kubernetes/ssl/x.pem")
+	mountServing(usual, "/etc/kubernetes/ssl/x.pem")
 	program := usual.Spec.Containers[0]
 	if !slices.Contains(program.Command, "--tls-cert-file="+program.VolumeMounts[0].MountPath) || usual.Spec.Volumes[0].HostPath.Path != "/etc/kubernetes/ssl/x.pem" {
 		t.Errorf("got %s", usual)
