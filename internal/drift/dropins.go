@@ -35,7 +35,7 @@ func isDropIn(file string, unit steps.Unit) bool {
 	return path.Ext(file) == ".conf" && path.Base(dir) == string(unit)+".d" && slices.Contains(unitDirs, path.Dir(dir))
 }
 
-// dropIns reads them from the disk, so that one which systemd has yet to load counts too.
+// dropIns returns the units' drop-ins. It reads them from the disk, so that one which systemd has yet to load counts too.
 func dropIns(ctx context.Context, host engine.Observer, units ...steps.Unit) (found []DropIn, _ error) {
 	var dirs []string
 	for _, unit := range units {
@@ -98,7 +98,7 @@ func isProxyVariable(set string) bool {
 	return slices.Contains([]string{"$HTTP_PROXY", "$HTTPS_PROXY", "$NO_PROXY", "$SSL_CERT_FILE"}, strings.ToUpper(set))
 }
 
-// onlyProxy recognises Kubespray's drop-in, and spray's.
+// onlyProxy reports whether the drop-in is the one in which Kubespray or spray sets the proxy.
 func (d DropIn) onlyProxy() bool {
 	return path.Base(d.Path) == proxyDropIn && !slices.ContainsFunc(d.Sets, func(set string) bool { return !isProxyVariable(set) })
 }
@@ -122,6 +122,7 @@ func Foreign(ctx context.Context, host engine.Observer, c *spec.Cluster, h *spec
 	}), err
 }
 
+// String names the drop-in and what it sets.
 func (d DropIn) String() string {
 	return fmt.Sprintf("the drop-in %s, which sets %s", d.Path, strings.Join(d.Sets, ", "))
 }

@@ -30,6 +30,34 @@ type Problem struct {
 
 var configType = reflect.TypeFor[v1beta1.KubeletConfiguration]()
 
+// perNode are the fields whose values belong to the one node that a file was saved from.
+var perNode = []string{"address", "providerID", "podCIDR", "resolvConf", "registerWithTaints"}
+
+// Parse reads a whole KubeletConfiguration that is meant for many nodes. It also takes the answer of /configz.
+func Parse(file []byte) (Document, error) {
+	var d Document
+	data, err := yaml.YAMLToJSONStrict(file)
+	if err == nil {
+		err = json.Unmarshal(data, &d)
+	}
+	if inner, wrapped := d["kubeletconfig"]; wrapped {
+		d = nil
+		err = json.Unmarshal(inner, &d)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("not a YAML map of kubelet fields: %w", err)
+	}
+	if kind, stated := d["kind"]; stated && string(kind) != `"KubeletConfiguration"` {
+		return nil, fmt.Errorf("its kind is %s, not KubeletConfiguration", kind)
+	}
+	// A kubelet reports the pair that it signed itself as if it were configured, and would then not make one.
+	selfSigned := string(d["tlsCertFile"]) == `"/var/lib/kubelet/pki/kubelet.crt"`
+	maps.DeleteFunc(d, func(name string, _ json.RawMessage) bool {
+		return name == "kind" || name == "apiVersion" || slices.Contains(perNode, name) || selfSigned && (name == "tlsCertFile" || name == "tlsPrivateKeyFile")
+	})
+	return d, nil
+}
+
 // Merge lays other over d. Nested settings such as authentication are merged, so that
 // changing one of them keeps the rest; maps and lists are replaced, and null removes a field.
 // Fields that are unknown or of the wrong type are reported and left out.
@@ -46,8 +74,8 @@ func (d Document) Merge(other Document) []Problem {
 // YAML returns the file that a kubelet reads.
 func (d Document) YAML() ([]byte, error) {
 	whole := maps.Clone(d)
-	whole["apiVersion"] = quote(v1beta1.SchemeGroupVersion.String())
-	whole["kind"] = quote("KubeletConfiguration")
+	whole["apiVersion"] = encode(v1beta1.SchemeGroupVersion.String())
+	whole["kind"] = encode("KubeletConfiguration")
 	return yaml.Marshal(whole)
 }
 
@@ -134,7 +162,7 @@ func spellings(value json.RawMessage) []json.RawMessage {
 			return []json.RawMessage{value, json.RawMessage(text)}
 		}
 	} else if _, err := strconv.ParseFloat(string(value), 64); err == nil {
-		return []json.RawMessage{value, quote(string(value))}
+		return []json.RawMessage{value, encode(string(value))}
 	}
 	return []json.RawMessage{value}
 }
@@ -170,9 +198,7 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 	return fields
 }
 
-func quote(text string) json.RawMessage { return encode(text) }
-
-// encode cannot fail for these types, as long as the raw parts came out of a JSON decoder.
+// encode returns v as JSON. It cannot fail for these types, as long as the raw parts came out of a JSON decoder.
 func encode[T string | Document | []json.RawMessage | []string | map[string]string](v T) json.RawMessage {
 	data, _ := json.Marshal(v)
 	return data

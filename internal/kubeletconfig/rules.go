@@ -258,7 +258,7 @@ func (r *rules) files() {
 		"only one of tlsCertFile and tlsPrivateKeyFile is set", "set both or neither")
 }
 
-// gates covers the gates that are turned off in so many words; their defaults move with the version.
+// gates refuses a field whose feature gate is explicitly off. It ignores the gates' defaults, which move with the version.
 func (r *rules) gates() {
 	c := r.c
 	for _, f := range []struct {

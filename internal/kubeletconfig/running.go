@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/kubelet/config/v1beta1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/internal/release"
@@ -26,10 +28,7 @@ func InForce(file []byte, flags []string) Document {
 	delete(d, "kind")
 	delete(d, "apiVersion")
 	for _, flag := range flags {
-		_, value, hasValue := strings.Cut(flag, "=")
-		if !hasValue {
-			value = "true"
-		}
+		_, value := SplitFlag(flag)
 		info, _ := release.KubeletFlag(flag)
 		if same, ok := FromFlag(info.Field, value); ok {
 			d.Merge(same)
@@ -68,7 +67,8 @@ func (d Document) ShownBy(configz []byte) error {
 	return nil
 }
 
-// differences passes over what got has in addition, and over zeros, which a kubelet replaces by its defaults.
+// differences describes where got differs from want. It skips what got has in addition, and zeros, which a kubelet replaces by
+// defaults.
 func differences(path string, want, got json.RawMessage) (found []string) {
 	var wantFields, gotFields Document
 	var wantItems, gotItems []json.RawMessage
@@ -115,7 +115,7 @@ type Pinning struct {
 	Policy, Reserved string
 }
 
-// Pinnings returns that of the CPU manager, and that of the memory manager.
+// Pinnings returns the Pinning of the CPU manager, and that of the memory manager.
 func (d Document) Pinnings() []Pinning {
 	cpu, memory := Pinning{StateFile: "cpu_manager_state", Policy: "none"}, Pinning{StateFile: "memory_manager_state", Policy: "None"}
 	c, err := d.Decode()
@@ -132,4 +132,43 @@ func (d Document) Pinnings() []Pinning {
 		memory.Policy, memory.Reserved = c.MemoryManagerPolicy, string(d["reservedMemory"])
 	}
 	return []Pinning{cpu, memory}
+}
+
+// Shrinks reports whether a kubelet would, or might, have less to give to pods with these settings than with old.
+func (d Document) Shrinks(old Document) bool {
+	now, errNow := d.Decode()
+	before, errBefore := old.Decode()
+	if errNow != nil || errBefore != nil {
+		return errNow == nil // nothing shows that there is as much room as before
+	}
+	const standardPods = 110
+	if cmp.Or(now.MaxPods, standardPods) < cmp.Or(before.MaxPods, standardPods) ||
+		now.PodsPerCore > 0 && (before.PodsPerCore == 0 || now.PodsPerCore < before.PodsPerCore) ||
+		now.ReservedSystemCPUs != "" && now.ReservedSystemCPUs != before.ReservedSystemCPUs {
+		return true
+	}
+	for name, signal := range map[string]string{"cpu": "", "memory": "memory.available", "ephemeral-storage": "nodefs.available"} {
+		amount, percent := withheld(now, name, signal)
+		oldAmount, oldPercent := withheld(before, name, signal)
+		if amount.Cmp(oldAmount) > 0 || percent > oldPercent {
+			return true
+		}
+	}
+	return false
+}
+
+// withheld returns how much of a resource pods cannot have: an amount, and a percentage of the capacity on top of that.
+func withheld(c *v1beta1.KubeletConfiguration, name, signal string) (amount resource.Quantity, percent float64) {
+	threshold, named := c.EvictionHard[signal]
+	if !named && (c.EvictionHard == nil || or(c.MergeDefaultEvictionSettings, false)) {
+		threshold = map[string]string{"memory.available": "100Mi", "nodefs.available": "10%"}[signal]
+	}
+	if share, isShare := strings.CutSuffix(threshold, "%"); isShare {
+		percent, _ = strconv.ParseFloat(share, 64) // what cannot be read is nothing, here and below
+	}
+	for _, part := range []string{c.KubeReserved[name], c.SystemReserved[name], threshold} {
+		q, _ := resource.ParseQuantity(part)
+		amount.Add(q)
+	}
+	return amount, percent
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pelletier/go-toml/v2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 )
@@ -122,6 +123,58 @@ func FromLines(content []byte) Map {
 	return m
 }
 
+// FromPod reads a pod's spec. Flags go by their names, and mounts by their paths, whatever their volumes are called.
+func FromPod(pod corev1.PodSpec) Map {
+	m := Map{}
+	for i, c := range slices.Concat(pod.Containers, pod.InitContainers) {
+		own := FromFlags(slices.Concat(c.Command, c.Args))
+		for _, mount := range c.VolumeMounts {
+			own["mount "+mount.MountPath] = source(pod.Volumes, mount.Name)
+		}
+		for _, e := range c.Env {
+			own["env "+e.Name] = cmp.Or(e.Value, on)
+		}
+		for _, p := range c.Ports {
+			own["port "+cmp.Or(p.Name, string(p.Protocol))] = on
+		}
+		prefix := ""
+		if i > 0 {
+			prefix = c.Name + " "
+		}
+		c.Name, c.Command, c.Args, c.VolumeMounts, c.Env, c.Ports = "", nil, nil, nil, nil, nil
+		own.Add("", From(c))
+		m.Add(prefix, own)
+	}
+	pod.Containers, pod.InitContainers, pod.Volumes, pod.DeprecatedServiceAccount = nil, nil, nil, ""
+	m.Add("", From(pod))
+	return m
+}
+
+// source says what the named volume holds.
+func source(volumes []corev1.Volume, name string) string {
+	for _, v := range volumes {
+		switch {
+		case v.Name != name:
+		case v.HostPath != nil:
+			return strings.TrimSuffix(v.HostPath.Path, "/")
+		case v.ConfigMap != nil:
+			return "ConfigMap " + v.ConfigMap.Name
+		case v.Secret != nil:
+			return "Secret " + v.Secret.SecretName
+		}
+	}
+	return on
+}
+
+// Set returns settings that have only names.
+func Set(prefix string, names ...string) Map {
+	m := Map{}
+	for _, name := range names {
+		m[prefix+name] = on
+	}
+	return m
+}
+
 // Without returns the settings but for those whose names begin with one of the prefixes.
 func (m Map) Without(prefixes ...string) Map {
 	rest := maps.Clone(m)
@@ -190,13 +243,4 @@ func word(value string) string {
 		return "default"
 	}
 	return cmp.Or(value, "unset")
-}
-
-// Set returns settings that have only names.
-func Set(prefix string, names ...string) Map {
-	m := Map{}
-	for _, name := range names {
-		m[prefix+name] = on
-	}
-	return m
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
@@ -14,37 +13,32 @@ import (
 	"github.com/spray/spray/internal/kubeletconfig"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 )
 
-// steady is how long a restarted kubelet must stay up. It reports itself healthy
-// before it has opened its port or set up its cgroups, and either can still end it.
-const steady = 5 * time.Second
-
-func configFile(p layout.Paths) string { return path.Join(p.Config, "kubelet-config.yaml") }
-
-// Snapshot are what a kubelet's two files give it.
-type Snapshot struct {
+// snapshot holds the settings that a kubelet's two files give it.
+type snapshot struct {
 	Flags   []string
 	InForce kubeletconfig.Document
 }
 
-// Wanted returns h's settings.
-func Wanted(h *spec.Host) Snapshot {
-	return Snapshot{Of(h).Flags, kubeletconfig.InForce(Of(h).Config, Of(h).Flags)}
+// wantedSnapshot returns the settings that the inventory gives h's kubelet.
+func wantedSnapshot(h *spec.Host) snapshot {
+	return snapshot{Of(h).Flags, kubeletconfig.InForce(Of(h).Config, Of(h).Flags)}
 }
 
-// Stored returns the settings that a host's kubelet last ran well with, and those of its
-// files. The two differ while a change is unconfirmed. Both are zero on a host that has no kubelet.
-func Stored(ctx context.Context, host engine.Observer, p layout.Paths) (good, written Snapshot, err error) {
+// storedSnapshots returns the settings that a host's kubelet last ran well with, and those of its files. The two differ while a change
+// is unconfirmed. Both are zero on a host that has no kubelet.
+func storedSnapshots(ctx context.Context, host engine.Observer, p layout.Paths) (good, written snapshot, err error) {
 	config, env := configFile(p), envFile(p)
 	files, err := host.Read(ctx, config, env, steps.LastGood(config), steps.LastGood(env))
 	if len(files) == 0 {
 		return good, written, err
 	}
-	read := func(config, env string) Snapshot {
+	read := func(config, env string) snapshot {
 		flags, _ := kubeletconfig.EnvFlags(string(files[env].Content)) // a damaged file counts as far as it can be read
-		return Snapshot{flags, kubeletconfig.InForce(files[config].Content, flags)}
+		return snapshot{flags, kubeletconfig.InForce(files[config].Content, flags)}
 	}
 	kept := func(file string) string {
 		if _, found := files[steps.LastGood(file)]; found {
@@ -55,10 +49,42 @@ func Stored(ctx context.Context, host engine.Observer, p layout.Paths) (good, wr
 	return read(kept(config), kept(env)), read(config, env), err
 }
 
+// explain gives the kubelet's two files the effects of their change. A setting that only moves from one to the other has none.
+func explain(files steps.Files, h *spec.Host, written snapshot) {
+	effects := func([]byte) []string {
+		want := wantedSnapshot(h)
+		changes := settings.Changes(name, written.named(), want.named())
+		if written.InForce != nil && want.InForce.Shrinks(written.InForce) {
+			changes = append(changes, name+": has less room for pods, so its node is drained first")
+		}
+		return changes
+	}
+	for i, f := range files {
+		if f.Path == configFile(h.Paths) || f.Path == envFile(h.Paths) {
+			files[i].Effects = effects
+		}
+	}
+}
+
+// named returns the fields in force, and the flags that have no field.
+func (s snapshot) named() settings.Map {
+	m := settings.From(s.InForce)
+	for flag, value := range settings.FromFlags(s.Flags) {
+		if info, _ := release.KubeletFlag(flag); info.Field == "" {
+			m[flag] = value
+		}
+	}
+	return m
+}
+
+// steady is how long a restarted kubelet must stay up. It reports itself healthy
+// before it has opened its port or set up its cgroups, and either can still end it.
+const steady = 5 * time.Second
+
 // confirm returns the check that a restarted kubelet runs with what has changed, and is Ready again.
 func (r Steps) confirm(ctx context.Context, host engine.Observer, h *spec.Host) func(context.Context) error {
-	want := Wanted(h)
-	old, _, readErr := Stored(ctx, host, h.Paths)
+	want := wantedSnapshot(h)
+	old, _, readErr := storedSnapshots(ctx, host, h.Paths)
 	changed := want.InForce.Since(old.InForce)
 	for field := range changed {
 		if span, _ := release.KubeletField(field); !span.Has(h.Release.Kubernetes) { // it comes from a flag

@@ -14,7 +14,7 @@ import (
 func (Role) Examine(e *health.Exam) {
 	e.Check(health.ComponentKubelet, func(ctx context.Context) ([]health.Finding, error) { return examine(ctx, e) })
 	_, begun := e.Has.Started[approver]
-	e.Timer(health.Timer{Unit: ApproverTimer, Expected: begun && e.Host != nil && Approved(e.Host), Frequent: true})
+	e.Timer(health.Timer{Unit: approverTimer, Expected: begun && e.Host != nil && Approved(e.Host), Frequent: true})
 }
 
 func examine(ctx context.Context, e *health.Exam) ([]health.Finding, error) {
@@ -29,7 +29,7 @@ func examine(ctx context.Context, e *health.Exam) ([]health.Finding, error) {
 	}
 	probing, cancel := context.WithTimeout(ctx, health.ProbeTimeout)
 	defer cancel()
-	// It has the inventory's port only once that is applied, so a Node that is Ready has the last word on a closed one.
+	// It has the inventory's port only once that is applied, so a closed port is no fault while the Node is Ready.
 	err = probe.Health(probing, e.Has.Target, release.HealthEndpoint{Port: Of(e.Host).HealthPort, Path: "/healthz"}.URL())
 	if err != nil && (probing.Err() != nil || e.Node == nil || kube.NodeReady(e.Node) != nil) {
 		f := e.Problem(health.ComponentKubelet, fmt.Sprintf("has a kubelet that runs, but is not healthy: %v", err), e.Restart(health.KubeletUnit))

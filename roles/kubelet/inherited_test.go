@@ -25,10 +25,10 @@ authentication: {webhook: {enabled: true}}
 	lost := []string{"--max-pods=250", "--cni-bin-dir=/elsewhere", "--volume-plugin-dir=/v", "--kube-reserved=cpu=1", "--kube-reserved=memory=512M",
 		"--cluster-domain=example", "--cluster-dns=10.233.0.3,10.233.0.4", "--fail-swap-on=False", "--feature-gates=B=true", "--enforce-node-allocatable="}
 	all := slices.Concat(same, stock, lost)
-	if got := Unreplaced(all, h, true); !slices.Equal(got, lost) {
+	if got := unreplaced(all, h, true); !slices.Equal(got, lost) {
 		t.Errorf("of another installer's flags: got %q, want %q", got, lost)
 	}
-	if got, want := Unreplaced(all, h, false), slices.Concat(stock, lost); !slices.Equal(got, want) {
+	if got, want := unreplaced(all, h, false), slices.Concat(stock, lost); !slices.Equal(got, want) {
 		t.Errorf("of flags that were added to spray's: got %q, want %q", got, want)
 	}
 }

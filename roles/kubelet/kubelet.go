@@ -6,12 +6,16 @@ import (
 	"context"
 	_ "embed"
 	"path"
+	"slices"
+
+	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/certfile"
 	"github.com/spray/spray/internal/drift"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
@@ -26,6 +30,8 @@ const (
 	name     = "kubelet"
 	unit     = steps.Unit("kubelet.service")
 	unitFile = "/etc/systemd/system/kubelet.service"
+	// EnvName is the file that holds the kubelet's flags.
+	EnvName = "kubelet.env"
 )
 
 //go:embed kubelet.service
@@ -33,26 +39,30 @@ var unitText string
 
 type unitData struct {
 	Program, EnvFile, Runtime, Slice string
-	Enforced                         []string
-	Variables                        []string
+	Enforced, Variables              []string
 }
 
 var renderUnit = render.Template[unitData](unitText)
 
-// Steps is the kubelet on all nodes.
+// Steps builds the steps of a cluster's kubelets.
 type Steps struct {
 	Cluster *spec.Cluster
 	API     *kube.API
 	CA      pki.Pair
 }
 
-// Download returns the step that stages the kubelet.
-func Download(h *spec.Host) steps.Download {
+// For returns the steps for a graph's cluster.
+func For(g *graph.Builder) Steps {
+	return Steps{Cluster: g.Cluster, API: g.API, CA: g.Survey.Keys.Cluster}
+}
+
+// download returns the step that stages the kubelet.
+func download(h *spec.Host) steps.Download {
 	return artifact.Download(h, h.Downloads.Kubelet, h.Paths.Bin)
 }
 
-// Tools returns the downloads of the programs that operators run on h.
-func Tools(h *spec.Host) []steps.Download {
+// toolDownloads returns the downloads of the programs that operators run on h.
+func toolDownloads(h *spec.Host) []steps.Download {
 	tools := []steps.Download{artifact.Download(h, h.Downloads.Kubeadm, h.Paths.Bin)}
 	if h.ControlPlane {
 		tools = append(tools, artifact.Download(h, h.Downloads.Kubectl, h.Paths.Bin))
@@ -60,13 +70,23 @@ func Tools(h *spec.Host) []steps.Download {
 	return tools
 }
 
-// EnvName is the file that holds the kubelet's flags.
-const EnvName = "kubelet.env"
+// InstallTools returns the steps that download and install kubeadm, and kubectl on a control plane.
+func InstallTools(g *graph.Builder, h *spec.Host) (all []engine.Step) {
+	if h.ControlPlane {
+		_, h = g.Plane(h)
+	}
+	for _, d := range toolDownloads(h) {
+		all = append(all, d, d.Install())
+	}
+	return all
+}
 
 func envFile(p layout.Paths) string { return path.Join(p.Config, EnvName) }
 
-// Service returns the steps that run h's kubelet.
-func (r Steps) Service(h *spec.Host) []engine.Step {
+func configFile(p layout.Paths) string { return path.Join(p.Config, "kubelet-config.yaml") }
+
+// service returns the steps that run h's kubelet.
+func (r Steps) service(h *spec.Host) []engine.Step {
 	service := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		files, err := r.files(h)
 		if err != nil {
@@ -78,7 +98,7 @@ func (r Steps) Service(h *spec.Host) []engine.Step {
 			}
 			return probe.Health(ctx, host, release.HealthEndpoint{Port: Of(h).HealthPort, Path: "/healthz"}.URL())
 		})
-		good, written, err := Stored(ctx, host, h.Paths)
+		good, written, err := storedSnapshots(ctx, host, h.Paths)
 		if err != nil {
 			return nil, err
 		}
@@ -87,11 +107,11 @@ func (r Steps) Service(h *spec.Host) []engine.Step {
 			return nil, err
 		}
 		explain(files, h, written)
-		inputs := Inputs(r.Cluster, h).Except(files)
+		inputs := serviceInputs(r.Cluster, h).Except(files)
 		return steps.Service{
 			Name: name, Process: process{unit, stale}, Files: files, Inputs: inputs,
 			Outdated: drift.Process{Unit: unit, Inputs: inputs, Flags: Of(h).Flags}.Outdated,
-			Programs: []steps.Download{Download(h)},
+			Programs: []steps.Download{download(h)},
 			Healthy:  healthy,
 			Confirm:  func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, host, h) },
 			Restored: func(ctx context.Context) func(context.Context) error { return r.readyAgain(ctx, h, release.Version{}) },
@@ -103,7 +123,27 @@ func (r Steps) Service(h *spec.Host) []engine.Step {
 	return []engine.Step{steps.Group{kept, steps.Directory{Path: h.Paths.Manifests}, certLink(h.Paths), instanceConfig(h)}, r.identity(h), r.serving(h), service}
 }
 
-// instanceConfig is where kubeadm's own commands look for the runtime's socket, once the Node no longer tells. The kubelet does not read it.
+// serviceInputs returns the files that h's kubelet reads by its flags and its configuration, but for those that it writes itself.
+func serviceInputs(c *spec.Cluster, h *spec.Host) steps.Inputs {
+	var config struct {
+		TLSCertFile       string `json:"tlsCertFile"`
+		TLSPrivateKeyFile string `json:"tlsPrivateKeyFile"`
+		Authentication    struct {
+			X509 struct {
+				ClientCAFile string `json:"clientCAFile"`
+			} `json:"x509"`
+		} `json:"authentication"`
+	}
+	_ = yaml.Unmarshal(Of(h).Config, &config) // the spec has checked it
+	fields := drift.Flags(map[string]string{"cert": config.TLSCertFile, "key": config.TLSPrivateKeyFile, "ca": config.Authentication.X509.ClientCAFile})
+	return drift.UnitInputs(c, h, unit, slices.DeleteFunc(drift.Named(slices.Concat(Of(h).Flags, fields)), func(file string) bool {
+		_, own := drift.Below(file, layout.KubeletDir+"/pki")
+		return own
+	}))
+}
+
+// instanceConfig returns the file from which kubeadm reads the runtime's socket once the Node no longer has it. The kubelet ignores
+// it.
 func instanceConfig(h *spec.Host) steps.Files {
 	if h.Release.CRISocketAnnotation != "" {
 		return nil
@@ -112,7 +152,7 @@ func instanceConfig(h *spec.Host) steps.Files {
 		"apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncontainerRuntimeEndpoint: " + h.Runtime.Socket() + "\n")}}
 }
 
-// certLink lets tools that expect kubeadm's directory find the certificates.
+// certLink returns the step that lets tools which expect kubeadm's directory find the certificates.
 func certLink(p layout.Paths) engine.Step {
 	link := steps.File{Path: path.Join(p.Config, "pki"), Link: p.Certs}
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
@@ -134,7 +174,7 @@ func (r Steps) files(h *spec.Host) (steps.Files, error) {
 		CA: r.CA.Cert, ClientFile: layout.KubeletCert,
 	}.Marshal()
 	data := unitData{Slice: Of(h).Slice, Enforced: Of(h).Enforced, Runtime: h.Runtime.Name, Program: render.UnitWord(path.Join(h.Paths.Bin, name)), EnvFile: render.UnitText(envFile(h.Paths))}
-	for _, v := range variables {
+	for _, v := range envVariables {
 		data.Variables = append(data.Variables, v.name)
 	}
 	files := steps.Files{
@@ -153,21 +193,12 @@ func (r Steps) files(h *spec.Host) (steps.Files, error) {
 	return files, cmp.Or(err, cloud.Fault)
 }
 
+// Start enables and starts the kubelet from the files that the host has.
+var Start = steps.Command{
+	Summary: "start the kubelet",
+	Unless:  engine.Sh("systemctl is-active --quiet kubelet && systemctl is-enabled --quiet kubelet"),
+	Run:     engine.Sh("systemctl enable --quiet kubelet && systemctl start kubelet"),
+}
+
 // Stop returns the step that stops the kubelet, and leaves its pods running.
 func Stop() engine.Step { return unit.Stopped() }
-
-// Teardown returns the steps that remove a stopped kubelet, and what its pods left.
-func Teardown(m spec.Machine) []engine.Step {
-	p := m.Paths
-	paths := []string{layout.KubeletDir, "/var/log/pods", "/var/log/containers", unitFile, envFile(p),
-		path.Join(p.Config, "kubelet.conf"), configFile(p), layout.KubePair(p, "ca").Cert, "/etc/systemd/logind.conf.d/99-kubelet.conf"}
-	for _, name := range spec.CloudFileNames {
-		paths = append(paths, path.Join(p.Config, name))
-	}
-	const volumePlugins = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
-	var empty steps.RemoveIfEmpty
-	for dir := volumePlugins; dir != "/usr/libexec"; dir = path.Dir(dir) {
-		empty = append(empty, dir)
-	}
-	return []engine.Step{approverOf(m.Paths).RemoveOwn(""), steps.Purge{Paths: paths}, empty}
-}

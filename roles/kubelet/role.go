@@ -1,96 +1,34 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
-	"sync/atomic"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/certfile"
 	"github.com/spray/spray/internal/graph"
-	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
-	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/staticpod"
 )
 
-// KubeletConfRenewal returns the step that renews a certificate which kubeadm has embedded in a control plane's
-// kubelet.conf, or nil if none is due. The kubelet does not start once that has expired, whatever others it has.
-func KubeletConfRenewal(ctx context.Context, g *graph.Builder, has *survey.Host) engine.Step {
-	if !has.ControlPlane || !has.Inherited("kubelet") {
-		return nil
-	}
-	step := certfile.Reissue{
-		CAs: []pki.Pair{g.Survey.Keys.Cluster}, Validity: g.Cluster.CertValidity,
-		Kubeconfigs: []string{path.Join(has.Paths.Config, "kubelet.conf")},
-	}
-	if changes, err := step.Plan(ctx, has.Target); err == nil && len(changes) == 0 {
-		return nil
-	}
-	return step
-}
-
-func InstallTools(g *graph.Builder, h *spec.Host) []engine.Step {
-	if h.ControlPlane {
-		_, h = g.Plane(h)
-	}
-	var steps []engine.Step
-	for _, d := range Tools(h) {
-		steps = append(steps, d, d.Install())
-	}
-	return steps
-}
-
-// drainForSettings returns the steps around a kubelet's restart that empty the node, if its new settings need that.
-func drainForSettings(g *graph.Builder, h *spec.Host) (drain, uncordon engine.Step) {
-	var marked atomic.Bool
-	marked.Store(metav1.HasAnnotation(g.Live.Nodes[h.NodeName].ObjectMeta, layout.RepinMark))
-	mark := graph.OfKind(engine.Bookkeeping, g.API.EditNode(h.NodeName, "note why "+h.NodeName+" is drained", func(n *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&n.ObjectMeta, layout.RepinMark, "true")
-	}, nil))
-	unmark := graph.OfKind(engine.Bookkeeping, g.API.EditNode(h.NodeName, "forget why "+h.NodeName+" was drained", func(n *corev1.Node) { delete(n.Annotations, layout.RepinMark) }, nil))
-	drain = engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		if needed, err := NeedsDrain(ctx, host, h); err != nil || !needed {
-			return nil, err
-		}
-		marked.Store(true)
-		return steps.Group{mark, g.API.Drain(h.NodeName, g.Cluster.Rollout.Drain)}.Plan(ctx, host)
-	})
-	uncordon = engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		if !marked.Load() {
-			return nil, nil
-		}
-		return steps.Group{g.API.Uncordon(h.NodeName), unmark}.Plan(ctx, host)
-	})
-	return drain, uncordon
-}
-
-var Start = steps.Command{
-	Summary: "start the kubelet",
-	Unless:  engine.Sh("systemctl is-active --quiet kubelet && systemctl is-enabled --quiet kubelet"),
-	Run:     engine.Sh("systemctl enable --quiet kubelet && systemctl start kubelet"),
-}
+// Role runs the kubelets.
+type Role struct{}
 
 // Tags are those of the kubelet's nodes.
 const Tags = "node kubelet"
-
-// For returns the steps for a graph's cluster.
-func For(g *graph.Builder) Steps {
-	return Steps{Cluster: g.Cluster, API: g.API, CA: g.Survey.Keys.Cluster}
-}
 
 // Install starts each kubelet as late as can be: one that finds no API waits ever longer before it asks again.
 func (Role) Install(g *graph.Builder) {
 	canary := g.Canary()
 	for _, h := range g.Nodes() {
-		g.Add(h, graph.KubeletDownloaded, Download(h)).Tags(Tags + " download").After(graph.RuntimeDownloaded)
+		g.Add(h, graph.KubeletDownloaded, download(h)).Tags(Tags + " download").After(graph.RuntimeDownloaded)
 		g.Add(h, graph.ToolsReady, InstallTools(g, h)...).Tags("node download client").After(graph.RuntimeDownloaded)
 		var service *graph.Node
 		if h.ControlPlane && g.Intends(h.Name, graph.Resume) {
@@ -114,11 +52,13 @@ func start(g *graph.Builder, h *spec.Host) (all []engine.Step) {
 	}
 	if !g.Survey.Host(h.Name).Joined {
 		if g.Live.Nodes[h.NodeName] != nil {
-			all = append(all, markJoining(g.API, h))
+			// A blank machine takes over the Node, so that no longer counts as joined.
+			unmark := func(node *corev1.Node) { delete(node.Annotations, layout.JoinedMark) }
+			all = append(all, g.API.EditNode(h.NodeName, "mark "+h.NodeName+" as joining", unmark, nil))
 		}
 		all = append(all, survey.RecordInventory(g.Source.Path()))
 	}
-	return append(all, For(g).Service(h)...)
+	return append(all, For(g).service(h)...)
 }
 
 func roll(g *graph.Builder, h *spec.Host, canary *engine.Budget) *engine.Roll {
@@ -130,23 +70,6 @@ func roll(g *graph.Builder, h *spec.Host, canary *engine.Budget) *engine.Roll {
 	return roll
 }
 
-// Approved reports whether the control planes approve the serving certificates of h's kubelet.
-func Approved(h *spec.Host) bool { return Of(h).RotateServing && Of(h).ApproveServing }
-
-// installApprover lets the kubelets that rotate their serving certificates have them approved by any control plane.
-func installApprover(g *graph.Builder) {
-	const name = "kubelet/approver"
-	nodes := g.Nodes()
-	for _, h := range g.ControlPlanes() {
-		switch {
-		case slices.ContainsFunc(nodes, Approved):
-			g.Add(h, name, For(g).Approver(h)).Tags(Tags).After(graph.PlaneConfigured, graph.ToolsReady)
-		case len(nodes) == len(g.Cluster.Nodes()) || !Of(h).ApproveServing: // else one that was not asked may need it
-			g.Add(h, name, approverOf(h.Paths).RemoveOwn("")).Tags(Tags)
-		}
-	}
-}
-
 // Cached returns the steps that point h's kubelet at the DNS cache, or nil if that is not due.
 func Cached(g *graph.Builder, h *spec.Host) []engine.Step {
 	if Of(h).Cached == nil {
@@ -154,7 +77,7 @@ func Cached(g *graph.Builder, h *spec.Host) []engine.Step {
 	}
 	moved := *h
 	spec.SetPart(&moved, *Of(h).Cached)
-	return For(g).Service(&moved)
+	return For(g).service(&moved)
 }
 
 // Supply names the kubelet, kubeadm and kubectl.
@@ -167,16 +90,47 @@ func (Role) HookedFiles(g *graph.Builder, h *spec.Host) steps.Files {
 	if !h.IsNode() {
 		return nil
 	}
-	return Inputs(g.Cluster, h).Files
+	return serviceInputs(g.Cluster, h).Files
+}
+
+// Fixed returns the kubelet's settings that pods depend on.
+func (Role) Fixed(ctx context.Context, host *survey.Host, h *spec.Host) (all []survey.FixedSetting, _ error) {
+	has, _, err := storedSnapshots(ctx, host.Target, h.Paths)
+	if err != nil {
+		return nil, err
+	}
+	want := wantedSnapshot(h)
+	for _, f := range []struct{ name, field, standard string }{
+		{"the kubelet's cgroupRoot", "cgroupRoot", "/"},
+		{"the kubelet's cgroupsPerQOS", "cgroupsPerQOS", "true"},
+	} {
+		if len(has.InForce) > 0 {
+			value := func(s snapshot) string { return cmp.Or(strings.Trim(string(s.InForce[f.field]), `"`), f.standard) }
+			all = append(all, survey.FixedSetting{Name: f.name, Has: value(has), Wanted: value(want)})
+		}
+	}
+	provider := func(s snapshot) (name string) {
+		for _, flag := range s.Flags {
+			if value, ok := strings.CutPrefix(flag, "--cloud-provider="); ok {
+				name = value
+			}
+		}
+		return name
+	}
+	// An in-tree provider's volumes and load balancers can only be handed to the external one.
+	if old, now := provider(has), provider(want); old != "external" && now != "external" {
+		all = append(all, survey.FixedSetting{Name: "cloud_provider", Has: old, Wanted: cmp.Or(now, "none")})
+	}
+	return all, nil
 }
 
 // Stage names the new programs. No service runs kubeadm or kubectl, so those are installed at once.
 func (Role) Stage(g *graph.Builder, hop *graph.Hop, h *spec.Host, s *graph.Staging) {
 	if hop.Moves(h) {
-		s.Downloads = append(s.Downloads, Download(h))
+		s.Downloads = append(s.Downloads, download(h))
 	}
 	if hop.Moves(h) || h.ControlPlane {
-		s.Downloads = append(s.Downloads, Tools(h)...)
+		s.Downloads = append(s.Downloads, toolDownloads(h)...)
 	}
 	if h.ControlPlane && !g.Ahead(hop, h) || hop.Node[h.Name].KubeletMoves {
 		s.Tools = append(s.Tools, InstallTools(g, h)...)
@@ -188,25 +142,34 @@ func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 	if !g.Hop.Moves(h) {
 		return
 	}
-	if u.Programs = slices.Concat(u.Programs, For(g).Service(h), graph.Do(RunsAsIntended(h))); h.ControlPlane || g.Cluster.API.Proxy {
+	if u.Programs = slices.Concat(u.Programs, For(g).service(h), graph.Do(awaitFlags(h))); h.ControlPlane || g.Cluster.API.Proxy {
 		u.Programs = append(u.Programs, staticpod.Adopted(g.API, h.NodeName, g.Cluster.StartTimeout))
 	}
 }
 
-// Renew rolls the kubelets, after the control planes. It needs no gate, since their pods run on.
+// Renew replaces the kubelets' certificates, after the control planes. It needs no gate, since their pods run on.
 func (Role) Renew(g *graph.Builder) {
 	for _, h := range g.Chosen(g.Cluster.Nodes()) {
 		if k, has := For(g), g.Survey.Host(h.Name); has.Joined {
-			g.Add(h, "certs/kubelet", slices.Concat(graph.Do(k.Renew(h, has)), g.AwaitCertificate(has, survey.KubeletListener), graph.Do(k.Accepted(h)))...).
+			g.Add(h, "certs/kubelet", slices.Concat(graph.Do(k.Renew(h, has)), g.AwaitCertificate(has, survey.KubeletListener), graph.Do(k.accepted(h)))...).
 				AfterSettled(graph.DownPlaneRenewed, graph.PlaneRenewed).Roll(&engine.Roll{Budgets: g.NodeRoll(h).Budgets})
 		}
 	}
 }
 
-// Reset stops the kubelet before its pods, and removes it after them.
-func (Role) Reset(t *graph.Teardown) { t.Pods, t.Kubelet = append(t.Pods, Stop()), Teardown(t.Machine) }
-
-// markJoining returns the step that takes layout.JoinedMark off h's Node, before a blank machine takes that over.
-func markJoining(api *kube.API, h *spec.Host) engine.Step {
-	return api.EditNode(h.NodeName, "mark "+h.NodeName+" as joining", func(node *corev1.Node) { delete(node.Annotations, layout.JoinedMark) }, nil)
+// Reset stops the kubelet before its pods. After them it removes its files, and what the pods left.
+func (Role) Reset(t *graph.Teardown) {
+	p := t.Machine.Paths
+	paths := []string{layout.KubeletDir, "/var/log/pods", "/var/log/containers", unitFile, envFile(p),
+		path.Join(p.Config, "kubelet.conf"), configFile(p), layout.KubePair(p, "ca").Cert, "/etc/systemd/logind.conf.d/99-kubelet.conf"}
+	for _, name := range spec.CloudFileNames {
+		paths = append(paths, path.Join(p.Config, name))
+	}
+	const volumePlugins = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
+	var empty steps.RemoveIfEmpty
+	for dir := volumePlugins; dir != "/usr/libexec"; dir = path.Dir(dir) {
+		empty = append(empty, dir)
+	}
+	t.Pods = append(t.Pods, Stop())
+	t.Kubelet = graph.Do(approverOf(p).RemoveOwn(""), steps.Purge{Paths: paths}, empty)
 }

@@ -7,8 +7,11 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	_ "embed"
 	"encoding/hex"
+	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -19,10 +22,13 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/timer"
 )
 
 const (
@@ -30,7 +36,7 @@ const (
 	servingCert       = layout.KubeletSignedServingCert
 	issuedServingCert = layout.KubeletDir + "/pki/kubelet-server-issued.pem"
 
-	// allowedPrefix and a node's name make that of the ConfigMap with the requests that it may have approved.
+	// allowedPrefix, followed by a node's name, names the ConfigMap that lists the requests to approve for that node.
 	allowedPrefix = "spray-v1-serving-"
 )
 
@@ -133,4 +139,61 @@ func (r Steps) Allowed(h *spec.Host) engine.Step {
 			})
 		}}}, nil
 	})
+}
+
+const (
+	approver      = "kubelet-csr-approver"
+	approverTimer = steps.Unit(approver + ".timer")
+
+	approverService = `[Unit]
+Description=Approve the kubelets' requests for serving certificates
+
+[Service]
+Type=oneshot
+ExecStart=/bin/sh %s
+TimeoutStartSec=10min
+`
+	// A kubelet waits 15 minutes for an answer before it asks again.
+	approverSchedule = `[Unit]
+Description=Approve the kubelets' requests for serving certificates
+
+[Timer]
+OnActiveSec=1min
+OnUnitInactiveSec=1min
+
+[Install]
+WantedBy=timers.target
+`
+)
+
+//go:embed approve.sh
+var approveText string
+
+func approverOf(p layout.Paths) timer.Timer {
+	return timer.Timer{Name: approver, Script: path.Join(p.Config, approver+".sh")}
+}
+
+func approveScript(p layout.Paths, port int) []byte {
+	return []byte(engine.Sh("kubectl=%s kubeconfig=%s server=%s prefix=%s\n",
+		path.Join(p.Bin, "kubectl"), path.Join(p.Config, "admin.conf"), layout.Loopback(port), allowedPrefix).Script + approveText)
+}
+
+// Approved reports whether the control planes approve the serving certificates of h's kubelet.
+func Approved(h *spec.Host) bool { return Of(h).RotateServing && Of(h).ApproveServing }
+
+// installApprover adds the nodes that install or remove the approver of serving certificates on each control plane.
+func installApprover(g *graph.Builder) {
+	const name = "kubelet/approver"
+	nodes := g.Nodes()
+	for _, h := range g.ControlPlanes() {
+		switch t := approverOf(h.Paths); {
+		case slices.ContainsFunc(nodes, Approved):
+			g.Add(h, name, t.Install(timer.Files{
+				Script:  approveScript(h.Paths, g.Cluster.API.Port),
+				Service: fmt.Appendf(nil, approverService, render.UnitWord(t.Script)), Timer: []byte(approverSchedule),
+			})).Tags(Tags).After(graph.PlaneConfigured, graph.ToolsReady)
+		case len(nodes) == len(g.Cluster.Nodes()) || !Of(h).ApproveServing: // else one that was not asked may need it
+			g.Add(h, name, t.RemoveOwn("")).Tags(Tags)
+		}
+	}
 }

@@ -42,44 +42,79 @@ type Settings struct {
 	FailOnSwap bool
 	// ApproveServing has the control planes approve the serving certificates of kubelets that rotate them.
 	ApproveServing bool
-	// Cached is what these settings become once the DNS cache answers on the node. It is nil if they have, or are not to.
+	// Cached holds the settings for when the DNS cache answers on the node. It is nil if no such switch is due.
 	Cached *Settings
 }
 
 const (
-	hostResolvConf  = "/etc/resolv.conf"
-	stubsResolvConf = "/run/systemd/resolve/resolv.conf"
+	hostResolvConf     = "/etc/resolv.conf"
+	resolvedResolvConf = "/run/systemd/resolve/resolv.conf"
 )
 
-// kubeletField is one top-level field, and the variable that sets it; by is nil for spray's own defaults.
-type kubeletField struct {
+// Of returns the settings of h's kubelet.
+func Of(h *spec.Host) *Settings { return spec.Part[Settings](h) }
+
+// reader reads one node's variables.
+type reader struct {
+	spec.HostReader
+	c *spec.Cluster
+	// files and results are shared by all nodes, most of which have the same input.
+	files   map[string][]configField
+	results map[string]*checkedConfig
+}
+
+// Configure reads and checks the settings of each node's kubelet.
+func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
+	files, results := map[string][]configField{}, map[string]*checkedConfig{}
+	for _, h := range r.Nodes() {
+		reader{h, c, files, results}.configure()
+		if later := *h.Host; h.PodDNS.Cache.IsValid() {
+			later.PodDNS.Servers = []netip.Addr{h.PodDNS.Cache}
+			reader{spec.HostReader{Reader: h.Reader, Host: &later}, c, files, results}.configure()
+			Of(h.Host).Cached = Of(&later)
+		}
+		if h.Faulty(spec.KubeletVars) { // no renewal is left to a kubelet whose settings are in doubt
+			Of(h.Host).RotateCertificates = false
+		}
+		for _, b := range kubeletFields {
+			if b.Target == "healthzPort" || b.Target == "readOnlyPort" {
+				v, _ := b.Read(h)
+				port, _ := vars.Integer.Parse(v) // its own kind has checked it
+				h.ClaimPort(port, b)
+			}
+		}
+	}
+}
+
+// configField is one top-level field, and the variable that sets it; by is nil for spray's own defaults.
+type configField struct {
 	name  string
 	value vars.Value
 	by    vars.Var
 }
 
-// kubeletInput is all that decides a kubelet's file, but for its address.
-type kubeletInput struct {
-	fields []kubeletField // later ones win
-	flags  []kubeletFlag  // the operator's
+// configInput is all that decides a kubelet's file, but for its address.
+type configInput struct {
+	fields []configField // later ones win
+	flags  []customFlag  // the operator's
 }
 
-func (h kubeletReader) configureKubelet() {
+func (h reader) configure() {
 	r := h.Reader
 	doubts := r.Doubted()
-	spec.SetPart(h.Host, Settings{})
+	s := spec.SetPart(h.Host, Settings{})
 	own, fields := h.Release.KubeletArgs(release.KubeletSettings{
 		RuntimeEndpoint: h.Runtime.Endpoint,
 		PauseImage:      h.Runtime.Pause,
 		VolumePluginDir: kubeletPlugins.Get(r),
 		AllowCgroupV1:   !kubeletCgroupV1.Get(r),
 	})
-	in := kubeletInput{h.kubeletFields(fields), h.customFlags()}
-	result := h.checkKubelet(in, r.Doubted() == doubts)
-	kept, ended := h.keptFlags(h.kubeletFlags(own, in.flags), result)
+	in := configInput{h.fields(fields), h.customFlags()}
+	result := h.check(in, r.Doubted() == doubts)
+	kept, ended := h.keptFlags(h.allFlags(own, in.flags), result)
 	if len(kept) > 0 {
 		in.flags = slices.Concat(kept, in.flags)
-		result = h.checkKubelet(in, r.Doubted() == doubts)
+		result = h.check(in, r.Doubted() == doubts)
 	}
 	for _, f := range result.faults {
 		if f.fatal {
@@ -89,22 +124,22 @@ func (h kubeletReader) configureKubelet() {
 		}
 	}
 
-	keptFields := Of(h.Host).KeptFields
-	*Of(h.Host) = result.Settings
-	Of(h.Host).Flags, Of(h.Host).Ended, Of(h.Host).KeptFields = h.kubeletFlags(own, in.flags), ended, keptFields
+	keptFields := s.KeptFields
+	*s = result.Settings
+	s.Flags, s.Ended, s.KeptFields = h.allFlags(own, in.flags), ended, keptFields
 	for _, f := range kept {
-		Of(h.Host).Kept = append(Of(h.Host).Kept, f.String())
+		s.Kept = append(s.Kept, f.String())
 	}
 	if !result.hasAddress {
 		// The field sorts first, so hosts that differ in nothing else share the rest of the file.
-		Of(h.Host).Config = slices.Concat([]byte("address: "), vars.ValueOf(kubeletAddress.Or(r, spec.AddressText(h.IP))).JSON, []byte("\n"), result.Config)
+		s.Config = slices.Concat([]byte("address: "), vars.ValueOf(kubeletAddress.Or(r, spec.AddressText(h.IP))).JSON, []byte("\n"), result.Config)
 	}
-	Of(h.Host).ApproveServing = approveServing.Get(h.ControlPlanes)
+	s.ApproveServing = approveServing.Get(h.ControlPlanes)
 	h.checkFit(result)
 }
 
 // checkFit checks the settings in force against the rest of the host and the cluster.
-func (h kubeletReader) checkFit(result *kubeletResult) {
+func (h reader) checkFit(result *checkedConfig) {
 	r := h.Reader
 	if path.Clean(result.staticPods) != h.Paths.Manifests {
 		r.Refuse("moves staticPodPath away from "+h.Paths.Manifests+", where the static pods are", "use kube_manifest_dir", result.sources("staticPodPath")...)
@@ -120,16 +155,16 @@ func (h kubeletReader) checkFit(result *kubeletResult) {
 	}
 }
 
-// kubeletFields lists the settings in rising order of rank: defaults, kept ones, the whole file, variables, extra fields.
-// It notes the kept ones in h.Kubelet.
-func (h kubeletReader) kubeletFields(versioned release.KubeletFields) []kubeletField {
+// fields lists the settings in rising order of rank: defaults, kept ones, the whole file, variables, extra fields. It stores the kept
+// ones in Settings.KeptFields.
+func (h reader) fields(versioned release.KubeletFields) []configField {
 	r, version := h.Reader, h.Release.Kubernetes
-	var defaults, chosen []kubeletField
+	var defaults, chosen []configField
 	put := func(name string, v vars.Value, sources ...vars.Var) {
 		if i := slices.IndexFunc(sources, r.IsSet); i >= 0 {
-			chosen = append(chosen, kubeletField{name, v, sources[i]})
+			chosen = append(chosen, configField{name, v, sources[i]})
 		} else if span, _ := release.KubeletField(name); span.Has(version) {
-			defaults = append(defaults, kubeletField{name, v, nil})
+			defaults = append(defaults, configField{name, v, nil})
 		}
 	}
 
@@ -191,7 +226,7 @@ func (h kubeletReader) kubeletFields(versioned release.KubeletFields) []kubeletF
 	}
 	kept := h.keptFields(defaults, given)
 	for _, name := range slices.Sorted(maps.Keys(kept)) {
-		defaults = append(defaults, kubeletField{name, vars.Value{JSON: kept[name]}, nil})
+		defaults = append(defaults, configField{name, vars.Value{JSON: kept[name]}, nil})
 	}
 	if maps.Copy(kept, keptAmounts); len(kept) > 0 {
 		Of(h.Host).KeptFields = r.YAML(vars.ValueOf(kept))
@@ -199,17 +234,16 @@ func (h kubeletReader) kubeletFields(versioned release.KubeletFields) []kubeletF
 	return append(defaults, given...)
 }
 
-func extraFields(values map[string]vars.Value, by vars.Var) []kubeletField {
-	var fields []kubeletField
+func extraFields(values map[string]vars.Value, by vars.Var) (fields []configField) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		fields = append(fields, kubeletField{name, values[name], by})
+		fields = append(fields, configField{name, values[name], by})
 	}
 	return fields
 }
 
 // reserved returns a reservation's amounts, and the variables behind them. kept is
 // the part that comes from an earlier installer, and nil if that makes no difference.
-func (h kubeletReader) reserved(res reservation) (amounts, kept map[string]string, sources []vars.Var) {
+func (h reader) reserved(res reservation) (amounts, kept map[string]string, sources []vars.Var) {
 	kept, known := h.keptAmounts(res)
 	amounts, given := map[string]string{}, map[string]string{}
 	for _, a := range res.amounts {
@@ -233,7 +267,7 @@ func (h kubeletReader) reserved(res reservation) (amounts, kept map[string]strin
 	return given, kept, sources
 }
 
-func (h kubeletReader) fileFields() []kubeletField {
+func (h reader) fileFields() []configField {
 	name := kubeletFile.Get(h)
 	if name == "" {
 		return nil
@@ -261,8 +295,8 @@ func (h kubeletReader) fileFields() []kubeletField {
 	return h.files[name]
 }
 
-// resolvConf keeps a loopback resolver from pods, where it would be the pod itself, and CoreDNS would loop.
-func (h kubeletReader) resolvConf() string {
+// resolvConf returns the kubelet's resolv.conf. It avoids a loopback resolver, which in a pod is the pod itself: CoreDNS would loop.
+func (h reader) resolvConf() string {
 	if h.PodDNS.ResolvConf != "" {
 		return h.PodDNS.ResolvConf
 	}
@@ -271,7 +305,7 @@ func (h kubeletReader) resolvConf() string {
 		return cmp.Or(given, hostResolvConf)
 	}
 	if len(h.Facts.Resolvers) > 0 && slices.ContainsFunc(h.Facts.StubUpstreams, remote) {
-		return stubsResolvConf
+		return resolvedResolvConf
 	}
 	if h.PodDNS.Forwarded {
 		h.Warn("the host has no resolver other than a loopback one, so CoreDNS there has nowhere to forward to",
@@ -279,41 +313,3 @@ func (h kubeletReader) resolvConf() string {
 	}
 	return hostResolvConf
 }
-
-// kubeletReader reads one node's variables.
-type kubeletReader struct {
-	spec.HostReader
-	c *spec.Cluster
-	// files and results are shared by all nodes, most of which have the same input.
-	files   map[string][]kubeletField
-	results map[string]*kubeletResult
-}
-
-// Role runs the kubelets.
-type Role struct{}
-
-// Configure reads its variables.
-func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
-	files, results := map[string][]kubeletField{}, map[string]*kubeletResult{}
-	for _, h := range r.Nodes() {
-		kubeletReader{h, c, files, results}.configureKubelet()
-		if later := *h.Host; h.PodDNS.Cache.IsValid() {
-			later.PodDNS.Servers = []netip.Addr{h.PodDNS.Cache}
-			kubeletReader{spec.HostReader{Reader: h.Reader, Host: &later}, c, files, results}.configureKubelet()
-			Of(h.Host).Cached = Of(&later)
-		}
-		if h.Faulty(spec.KubeletVars) { // no renewal is left to a kubelet whose settings are in doubt
-			Of(h.Host).RotateCertificates = false
-		}
-		for _, b := range kubeletFields {
-			if b.Target == "healthzPort" || b.Target == "readOnlyPort" {
-				v, _ := b.Read(h)
-				port, _ := vars.Integer.Parse(v) // its own kind has checked it
-				h.ClaimPort(port, b)
-			}
-		}
-	}
-}
-
-// Of returns the settings of h's kubelet.
-func Of(h *spec.Host) *Settings { return spec.Part[Settings](h) }

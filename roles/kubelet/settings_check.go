@@ -15,26 +15,27 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
-// kubeletResult is a checked kubelet file, and what follows from it together with the flags.
-type kubeletResult struct {
+// checkedConfig is a checked kubelet file, and what follows from it together with the flags.
+type checkedConfig struct {
 	Settings
 	hasAddress               bool
 	maxPods                  int
 	staticPods, cgroupDriver string
-	faults                   []kubeletFault
+	faults                   []fault
 
 	// setBy has the variable behind each top-level field.
 	setBy map[string]vars.Var
 }
 
-type kubeletFault struct {
+type fault struct {
 	cause, fix string
 	by         []vars.Var
 	fatal      bool
 }
 
-// checkKubelet works once for all hosts with the same input. The rules across fields wait until it is complete.
-func (h kubeletReader) checkKubelet(in kubeletInput, complete bool) *kubeletResult {
+// check assembles and checks a configuration, once for all hosts with the same input. The rules across fields run only if it is
+// complete.
+func (h reader) check(in configInput, complete bool) *checkedConfig {
 	var key strings.Builder
 	key.WriteString(h.Release.Kubernetes.String() + vars.If(complete, "", "?"))
 	for _, f := range in.fields {
@@ -49,29 +50,29 @@ func (h kubeletReader) checkKubelet(in kubeletInput, complete bool) *kubeletResu
 	}
 	result, known := h.results[key.String()]
 	if !known {
-		result = &kubeletResult{setBy: map[string]vars.Var{}}
+		result = &checkedConfig{setBy: map[string]vars.Var{}}
 		result.assemble(in, h.Release, h.KnowsVersion(), complete)
 		h.results[key.String()] = result
 	}
 	return result
 }
 
-func (k *kubeletResult) assemble(in kubeletInput, rel release.Release, knowsVersion, complete bool) {
-	suit := func(found []release.Problem, by vars.Var) {
+func (k *checkedConfig) assemble(in configInput, rel release.Release, knowsVersion, complete bool) {
+	reportVersion := func(found []release.Problem, by vars.Var) {
 		for _, p := range found {
 			if knowsVersion && by != nil {
-				k.faults = append(k.faults, kubeletFault{cause: p.Message, by: []vars.Var{by}, fatal: p.Fatal})
+				k.faults = append(k.faults, fault{cause: p.Message, by: []vars.Var{by}, fatal: p.Fatal})
 			}
 		}
 	}
 	file := kubeletconfig.Document{}
 	for _, f := range in.fields {
 		if k.merge(file, kubeletconfig.Document{f.name: json.RawMessage(f.value.JSON)}, f.by) && f.by != nil && !f.value.Blank() {
-			suit(rel.CheckKubeletFields([]string{f.name}), f.by)
+			reportVersion(rel.CheckKubeletFields([]string{f.name}), f.by)
 		}
 	}
 	if c, err := file.Decode(); err == nil && len(c.FeatureGates) > 0 {
-		suit(rel.CheckFeatureGates(c.FeatureGates), k.setBy["featureGates"])
+		reportVersion(rel.CheckFeatureGates(c.FeatureGates), k.setBy["featureGates"])
 	}
 
 	inForce := maps.Clone(file)
@@ -79,43 +80,42 @@ func (k *kubeletResult) assemble(in kubeletInput, rel release.Release, knowsVers
 		info, exists := release.KubeletFlag(f.name)
 		found := rel.CheckKubeletFlags([]string{strings.ReplaceAll(f.String(), " ", "")})
 		if !exists && !knowsVersion && len(found) > 0 { // a misspelling is one in every version
-			k.faults = append(k.faults, kubeletFault{cause: found[0].Message, by: []vars.Var{f.by}, fatal: found[0].Fatal})
+			k.faults = append(k.faults, fault{cause: found[0].Message, by: []vars.Var{f.by}, fatal: found[0].Fatal})
 		}
-		suit(found, f.by)
+		reportVersion(found, f.by)
 		// Flags beat the file, so the rules hold for the two together.
 		if same, ok := kubeletconfig.FromFlag(info.Field, vars.If(f.bare, "true", f.value)); ok {
 			k.merge(inForce, same, f.by)
 		}
 	}
 
-	k.yieldDefaults(file, inForce)
+	k.dropClashingDefaults(file, inForce)
 	k.enforce(file, inForce)
 	_, k.hasAddress = file["address"]
 	var err error
 	if k.Config, err = file.YAML(); err != nil {
-		k.faults = append(k.faults, kubeletFault{cause: "the kubelet's settings cannot be written: " + err.Error(), fatal: true})
+		k.faults = append(k.faults, fault{cause: "the kubelet's settings cannot be written: " + err.Error(), fatal: true})
 	}
-	k.conclude(inForce, rel, complete)
+	k.readBack(inForce, rel, complete)
 }
 
-// merge reports whether the setting was sound.
-func (k *kubeletResult) merge(file, setting kubeletconfig.Document, by vars.Var) bool {
+// merge lays a setting over the file, and reports whether it was valid.
+func (k *checkedConfig) merge(file, setting kubeletconfig.Document, by vars.Var) bool {
 	found := file.Merge(setting)
-	for name := range maps.Keys(setting) {
+	for name := range setting {
 		k.setBy[name] = by
 	}
 	k.report(found)
 	return len(found) == 0
 }
 
-func (k *kubeletResult) report(found []kubeletconfig.Problem) {
+func (k *checkedConfig) report(found []kubeletconfig.Problem) {
 	for _, p := range found {
-		k.faults = append(k.faults, kubeletFault{p.Cause, p.Fix, k.sources(p.Fields...), true})
+		k.faults = append(k.faults, fault{p.Cause, p.Fix, k.sources(p.Fields...), true})
 	}
 }
 
-func (k *kubeletResult) sources(fields ...string) []vars.Var {
-	var by []vars.Var
+func (k *checkedConfig) sources(fields ...string) (by []vars.Var) {
 	for _, name := range fields {
 		if d := k.setBy[name]; d != nil {
 			by = append(by, d)
@@ -124,8 +124,8 @@ func (k *kubeletResult) sources(fields ...string) []vars.Var {
 	return by
 }
 
-// yieldDefaults drops those of spray's defaults that a kubelet refuses next to something that the operator chose.
-func (k *kubeletResult) yieldDefaults(file, inForce kubeletconfig.Document) {
+// dropClashingDefaults drops those of spray's defaults that a kubelet refuses next to something that the operator chose.
+func (k *checkedConfig) dropClashingDefaults(file, inForce kubeletconfig.Document) {
 	c, err := inForce.Decode()
 	if err != nil {
 		return
@@ -147,7 +147,7 @@ func (k *kubeletResult) yieldDefaults(file, inForce kubeletconfig.Document) {
 var topSlice = regexp.MustCompile(`^/\w+\.slice/$`)
 
 // enforce notes the slices that the reservations are enforced on. Unless told otherwise, it puts the kubelet and the runtime into kube-reserved's.
-func (k *kubeletResult) enforce(file, inForce kubeletconfig.Document) {
+func (k *checkedConfig) enforce(file, inForce kubeletconfig.Document) {
 	c, err := inForce.Decode()
 	if err != nil {
 		return
@@ -159,7 +159,7 @@ func (k *kubeletResult) enforce(file, inForce kubeletconfig.Document) {
 			continue
 		}
 		if cgroup = path.Clean(cgroup) + "/"; !topSlice.MatchString(cgroup) {
-			k.faults = append(k.faults, kubeletFault{by: k.sources(who+"ReservedCgroup", "enforceNodeAllocatable"),
+			k.faults = append(k.faults, fault{by: k.sources(who+"ReservedCgroup", "enforceNodeAllocatable"),
 				cause: fmt.Sprintf("spray does not make the cgroup %s, and the kubelet does not start without it", path.Clean(cgroup)),
 				fix:   fmt.Sprintf("give a slice such as /%s.slice, or have the hosts make it at each boot", who)})
 			continue
@@ -172,11 +172,11 @@ func (k *kubeletResult) enforce(file, inForce kubeletconfig.Document) {
 	}
 }
 
-// conclude reads the settings in force, with the kubelet's own defaults for those that are absent.
-func (k *kubeletResult) conclude(inForce kubeletconfig.Document, rel release.Release, checkRules bool) {
+// readBack fills k from the settings in force, with the kubelet's own defaults for those that are absent.
+func (k *checkedConfig) readBack(inForce kubeletconfig.Document, rel release.Release, checkRules bool) {
 	c, err := inForce.Decode()
 	if err != nil {
-		k.faults = append(k.faults, kubeletFault{cause: "the kubelet's settings cannot be read back: " + err.Error(), fatal: true})
+		k.faults = append(k.faults, fault{cause: "the kubelet's settings cannot be read back: " + err.Error(), fatal: true})
 		return
 	}
 	if checkRules {

@@ -13,14 +13,14 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
-// kubeletFlag is a flag of the operator's.
-type kubeletFlag struct {
+// customFlag is a flag that the operator sets, or that is kept from an earlier installer.
+type customFlag struct {
 	name, value string
 	bare        bool // it has no value, not even an empty one
 	by          vars.Var
 }
 
-func (f kubeletFlag) String() string {
+func (f customFlag) String() string {
 	if f.bare {
 		return "--" + f.name
 	}
@@ -28,7 +28,7 @@ func (f kubeletFlag) String() string {
 }
 
 // commandLine takes one text or a list, with "--name=value", "--name value" and quotes as a unit file has them.
-var commandLine = vars.Kind[[]kubeletFlag]{Name: "a list of flags", Parse: func(v vars.Value) ([]kubeletFlag, error) {
+var commandLine = vars.Kind[[]customFlag]{Name: "a list of flags", Parse: func(v vars.Value) ([]customFlag, error) {
 	if v = v.Unfolded(); v.IsText() {
 		whole, _ := v.Scalar()
 		v = vars.ValueOf(strings.Split(whole, "\n"))
@@ -37,7 +37,7 @@ var commandLine = vars.Kind[[]kubeletFlag]{Name: "a list of flags", Parse: func(
 	if err != nil {
 		return nil, err
 	}
-	var flags []kubeletFlag
+	var flags []customFlag
 	for _, line := range lines {
 		words, err := shellwords.Split(line)
 		if err != nil {
@@ -48,7 +48,7 @@ var commandLine = vars.Kind[[]kubeletFlag]{Name: "a list of flags", Parse: func(
 			name, err := vars.FlagName.Parse(vars.ValueOf(written))
 			switch last := len(flags) - 1; {
 			case err == nil && (strings.HasPrefix(word, "--") || written == "-v"):
-				flags = append(flags, kubeletFlag{name: name, value: given, bare: !hasValue})
+				flags = append(flags, customFlag{name: name, value: given, bare: !hasValue})
 			case last >= 0 && flags[last].bare:
 				flags[last].value, flags[last].bare = word, false
 			default:
@@ -69,9 +69,8 @@ var managedFlags = map[string]string{
 	"node-ip":              "use ip",
 }
 
-func (h kubeletReader) customFlags() []kubeletFlag {
-	var flags []kubeletFlag
-	for _, v := range []*vars.Variable[[]kubeletFlag]{kubeletFlags, kubeletWorkerFlags} {
+func (h reader) customFlags() (flags []customFlag) {
+	for _, v := range []*vars.Variable[[]customFlag]{kubeletFlags, kubeletWorkerFlags} {
 		if v == kubeletWorkerFlags && !h.Worker {
 			continue
 		}
@@ -91,7 +90,8 @@ func (h kubeletReader) customFlags() []kubeletFlag {
 	return flags
 }
 
-func (h kubeletReader) kubeletFlags(versioned []release.Flag, custom []kubeletFlag) []string {
+// allFlags returns spray's own flags, less those that a custom one replaces, and then the custom ones.
+func (h reader) allFlags(versioned []release.Flag, custom []customFlag) []string {
 	slice := "system.slice"
 	if Of(h.Host).Slice != "" && !h.Runtime.Foreign() {
 		slice = Of(h.Host).Slice
@@ -100,7 +100,7 @@ func (h kubeletReader) kubeletFlags(versioned []release.Flag, custom []kubeletFl
 		{Name: "v", Value: strconv.Itoa(kubeletVerbosity.Get(h))},
 		{Name: "node-ip", Value: spec.AddressText(h.IP)},
 		{Name: "hostname-override", Value: h.NodeName},
-		{Name: "config", Value: path.Join(h.Paths.Config, "kubelet-config.yaml")},
+		{Name: "config", Value: configFile(h.Paths)},
 		{Name: "kubeconfig", Value: path.Join(h.Paths.Config, "kubelet.conf")},
 		{Name: "runtime-cgroups", Value: runtimeCgroups.Or(h, path.Join("/", slice, h.Runtime.Name+".service"))},
 	}, versioned...)
@@ -110,7 +110,7 @@ func (h kubeletReader) kubeletFlags(versioned []release.Flag, custom []kubeletFl
 	own = append(own, h.c.Cloud.Args(h.Paths)...)
 	var flags []string
 	for _, f := range own {
-		if !slices.ContainsFunc(custom, func(c kubeletFlag) bool { return c.name == f.Name }) {
+		if !slices.ContainsFunc(custom, func(c customFlag) bool { return c.name == f.Name }) {
 			flags = append(flags, f.String())
 		}
 	}

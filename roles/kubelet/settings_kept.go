@@ -24,7 +24,7 @@ var derivedFlags = []string{"cluster-dns", "cluster-domain", "pod-manifest-path"
 // keptFlags returns the host's earlier flags that must stay, since the inventory says nothing of them and
 // the kubelet would behave differently without them. ended are those of them that this version does not take.
 // given are the flags that the kubelet gets anyway, and file is its configuration.
-func (h kubeletReader) keptFlags(given []string, file *kubeletResult) (kept []kubeletFlag, ended []string) {
+func (h reader) keptFlags(given []string, file *checkedConfig) (kept []customFlag, ended []string) {
 	earlier := h.Seen.KubeletFlags[h.Name]
 	if len(earlier) == 0 {
 		return nil, nil
@@ -50,7 +50,7 @@ func (h kubeletReader) keptFlags(given []string, file *kubeletResult) (kept []ku
 		needed = append(needed, flag)
 		if name == "feature-gates" {
 			var gone []string
-			value, gone = h.takenGates(value)
+			value, gone = h.splitGates(value)
 			if ended = append(ended, gone...); value == "" {
 				continue
 			}
@@ -58,13 +58,13 @@ func (h kubeletReader) keptFlags(given []string, file *kubeletResult) (kept []ku
 			ended = append(ended, flag)
 			continue
 		}
-		kept = append(kept, kubeletFlag{name: name, value: value, bare: !strings.Contains(flag, "="), by: keptFlagsSource})
+		kept = append(kept, customFlag{name: name, value: value, bare: !strings.Contains(flag, "="), by: keptFlagsSource})
 	}
 	return kept, ended
 }
 
-// takenGates splits the value of --feature-gates into what this version takes, and a flag for each gate that it does not.
-func (h kubeletReader) takenGates(value string) (taken string, ended []string) {
+// splitGates splits the value of --feature-gates into what this version takes, and a flag for each gate that it does not.
+func (h reader) splitGates(value string) (taken string, ended []string) {
 	var gates []string
 	for gate := range strings.SplitSeq(value, ",") {
 		if flag := "--feature-gates=" + gate; h.rejectsFlag(flag) {
@@ -77,7 +77,7 @@ func (h kubeletReader) takenGates(value string) (taken string, ended []string) {
 }
 
 // rejectsFlag reports whether this version has removed the flag, or the feature gate in it. One that spray does not know passes.
-func (h kubeletReader) rejectsFlag(flag string) bool {
+func (h reader) rejectsFlag(flag string) bool {
 	_, known := release.KubeletFlag(flag)
 	return known && len(h.Release.CheckKubeletFlags([]string{strings.ReplaceAll(flag, " ", "")})) > 0
 }
@@ -94,7 +94,7 @@ var null = json.RawMessage("null")
 
 // keptFields returns the fields that the kubelet keeps from its earlier installer: those that
 // differ from spray's defaults, and that the inventory does not give.
-func (h kubeletReader) keptFields(defaults, given []kubeletField) kubeletconfig.Document {
+func (h reader) keptFields(defaults, given []configField) kubeletconfig.Document {
 	has := h.Seen.Kept[h.Name]
 	kept, standard := kubeletconfig.Document{}, kubeletconfig.Document{}
 	maps.Copy(kept, has.Kubelet)
@@ -111,7 +111,7 @@ func (h kubeletReader) keptFields(defaults, given []kubeletField) kubeletconfig.
 		merged := kubeletconfig.Document{name: standard[name]}
 		span, _ := release.KubeletField(name)
 		switch faults := merged.Merge(kubeletconfig.Document{name: raw}); {
-		case slices.Contains(neverKept, name), slices.ContainsFunc(given, func(f kubeletField) bool { return f.name == name }):
+		case slices.Contains(neverKept, name), slices.ContainsFunc(given, func(f configField) bool { return f.name == name }):
 		case name == "address" && (h.IsSet(kubeletAddress) || !isUnspecified(raw)):
 		case len(faults) > 0 || !span.Has(h.Release.Kubernetes):
 			if string(raw) != string(null) {
@@ -139,7 +139,7 @@ func isUnspecified(raw json.RawMessage) bool {
 }
 
 // dropRemovedGates takes out the feature gates that would keep this version from starting.
-func (h kubeletReader) dropRemovedGates(kept kubeletconfig.Document) {
+func (h reader) dropRemovedGates(kept kubeletconfig.Document) {
 	var gates map[string]bool
 	if json.Unmarshal(kept["featureGates"], &gates) != nil || len(gates) == 0 {
 		return
@@ -154,7 +154,7 @@ func (h kubeletReader) dropRemovedGates(kept kubeletconfig.Document) {
 
 // keptAmounts returns what the kubelet has reserved under its earlier installer, and whether that is known.
 // Asking for the reservation's cgroup gives up a reservation of nothing.
-func (h kubeletReader) keptAmounts(res reservation) (amounts map[string]string, known bool) {
+func (h reader) keptAmounts(res reservation) (amounts map[string]string, known bool) {
 	has := h.Seen.Kept[h.Name]
 	raw, known := has.Kubelet[res.field]
 	if has.KubeletInForce != nil {

@@ -1,31 +1,37 @@
 package kubelet
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
 )
 
 var (
-	kubeletExtra       = vars.Declare(spec.KubeletVars, vars.AnyMap, "kubelet_config_extra_args", "", "Any fields of a KubeletConfiguration. Beats the other variables.")
-	kubeletWorkerExtra = vars.Declare(spec.KubeletVars, vars.AnyMap, "kubelet_node_config_extra_args", "", "More of them, for hosts in `kube_node`.")
-	kubeletFile        = vars.Declare(spec.KubeletVars, vars.Text, "kubelet_config_file", "", "A KubeletConfiguration on this machine, relative to the inventory. It beats the defaults, but not variables that are set. Its fields that belong to one node are left out.")
-	kubeletFlags       = vars.Declare(spec.KubeletVars, commandLine, "kubelet_custom_flags", "", "More flags. They beat the configuration file.").OnCommandLine()
-	kubeletWorkerFlags = vars.Declare(spec.KubeletVars, commandLine, "kubelet_node_custom_flags", "", "More of them, for hosts in `kube_node`.").OnCommandLine()
-	kubeletVerbosity   = vars.Declare(spec.KubeletVars, vars.Count, "kube_log_level", "2", "Sets `--v`.")
-	kubeletPlugins     = vars.Declare(spec.KubeletVars, vars.AbsolutePath, "kubelet_flexvolumes_plugins_dir", "", "Sets `--volume-plugin-dir`.")
-	runtimeCgroups     = vars.Declare(spec.KubeletVars, vars.AbsolutePath, "kubelet_runtime_cgroups", "", "Sets `--runtime-cgroups`. Else that of the runtime's unit.")
-	kubeletAddress     = vars.Declare(spec.KubeletVars, vars.AnyIP, "kubelet_bind_address", "", "Else `ip`.")
-	kubeletGates       = vars.Declare(spec.KubeletVars, vars.FeatureGates, "kubelet_feature_gates", "", "Replaces `kube_feature_gates`.")
-	kubeletCgroupV1    = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_fail_cgroup_v1", "true", "From 1.35, false lets the kubelet run on cgroup v1.")
-	kubeletAuthn       = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_authentication_token_webhook", "true", "Accept bearer tokens.")
-	kubeletAuthz       = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_authorization_mode_webhook", "true", "false lets every authenticated client do anything.")
-	kubeletPulls       = vars.Declare(spec.KubeletVars, vars.Positive, "kubelet_max_parallel_image_pulls", "1", "How many images a kubelet pulls at once. Before 1.27 it is always one.")
+	kubeletExtra = vars.Declare(spec.KubeletVars, vars.AnyMap, "kubelet_config_extra_args", "",
+		"Sets any fields of the KubeletConfiguration. It beats the other variables.")
+	kubeletWorkerExtra = vars.Declare(spec.KubeletVars, vars.AnyMap, "kubelet_node_config_extra_args", "",
+		"Sets more fields of the KubeletConfiguration on hosts in `kube_node`. It beats `kubelet_config_extra_args`.")
+	kubeletFile  = vars.Declare(spec.KubeletVars, vars.Text, "kubelet_config_file", "", "A KubeletConfiguration on this machine, relative to the inventory. It beats the defaults, but not variables that are set. Its fields that belong to one node are left out.")
+	kubeletFlags = vars.Declare(spec.KubeletVars, commandLine, "kubelet_custom_flags", "",
+		"Adds flags to the kubelet's command line. They beat the configuration file.").OnCommandLine()
+	kubeletWorkerFlags = vars.Declare(spec.KubeletVars, commandLine, "kubelet_node_custom_flags", "",
+		"Adds flags to the kubelet on hosts in `kube_node`, after `kubelet_custom_flags`.").OnCommandLine()
+	kubeletVerbosity = vars.Declare(spec.KubeletVars, vars.Count, "kube_log_level", "2", "Sets the kubelet's log level, `--v`.")
+	kubeletPlugins   = vars.Declare(spec.KubeletVars, vars.AbsolutePath, "kubelet_flexvolumes_plugins_dir", "", "Sets `--volume-plugin-dir`.")
+	runtimeCgroups   = vars.Declare(spec.KubeletVars, vars.AbsolutePath, "kubelet_runtime_cgroups", "",
+		"Sets the kubelet's `--runtime-cgroups`. The default is the cgroup of the runtime's unit.")
+	kubeletAddress = vars.Declare(spec.KubeletVars, vars.AnyIP, "kubelet_bind_address", "",
+		"The address that the kubelet listens on. The default is `ip`.")
+	kubeletGates = vars.Declare(spec.KubeletVars, vars.FeatureGates, "kubelet_feature_gates", "",
+		"The kubelet's feature gates. They replace `kube_feature_gates`.")
+	kubeletCgroupV1 = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_fail_cgroup_v1", "true", "From 1.35, false lets the kubelet run on cgroup v1.")
+	kubeletAuthn    = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_authentication_token_webhook", "true",
+		"Lets clients of the kubelet authenticate with bearer tokens.")
+	kubeletAuthz = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_authorization_mode_webhook", "true",
+		"Has the kubelet ask the API what a client may do. false lets every authenticated client do anything.")
+	kubeletPulls = vars.Declare(spec.KubeletVars, vars.Positive, "kubelet_max_parallel_image_pulls", "1", "How many images a kubelet pulls at once. Before 1.27 it is always one.")
 
 	kubeletFields = []vars.Binding{
-		vars.Bind("maxPods", spec.KubeletVars, vars.Positive, "kubelet_max_pods", "110", "They must fit a node's pod range."),
+		vars.Bind("maxPods", spec.KubeletVars, vars.Positive, "kubelet_max_pods", "110", "That many pods must fit a node's pod range."),
 		vars.Bind("podPidsLimit", spec.KubeletVars, vars.Integer, "kubelet_pod_pids_limit", "-1", ""),
 		vars.Bind("evictionHard", spec.KubeletVars, vars.MapOf("a map of signal to threshold", vars.Word, vars.Word), "eviction_hard", "", "Naming one signal drops the defaults of the others."),
 		vars.Bind("containerLogMaxFiles", spec.KubeletVars, vars.Count, "kubelet_logfiles_max_nr", "5", ""),
@@ -40,8 +46,10 @@ var (
 		vars.Bind("kubeletCgroups", spec.KubeletVars, vars.AbsolutePath, "kubelet_kubelet_cgroups", "/system.slice/kubelet.service", "With `/NAME.slice/kubelet.service`, the kubelet and containerd run in that slice."),
 		vars.Bind("nodeStatusUpdateFrequency", spec.KubeletVars, vars.Period, "kubelet_status_update_frequency", "10s", ""),
 		vars.Bind("eventRecordQPS", spec.KubeletVars, vars.Count, "kubelet_event_record_qps", "50", ""),
-		vars.Bind("shutdownGracePeriod", spec.KubeletVars, vars.Period, "kubelet_shutdown_grace_period", "60s", "By default only from 1.21."),
-		vars.Bind("shutdownGracePeriodCriticalPods", spec.KubeletVars, vars.Period, "kubelet_shutdown_grace_period_critical_pods", "20s", "Likewise."),
+		vars.Bind("shutdownGracePeriod", spec.KubeletVars, vars.Period, "kubelet_shutdown_grace_period", "60s",
+			"The default applies only from 1.21."),
+		vars.Bind("shutdownGracePeriodCriticalPods", spec.KubeletVars, vars.Period, "kubelet_shutdown_grace_period_critical_pods", "20s",
+			"The default applies only from 1.21."),
 		vars.Bind("enforceNodeAllocatable", spec.KubeletVars, vars.Words, "kubelet_enforce_node_allocatable", "", "With `kube-reserved`, the kubelet and containerd run in the slice `kube_reserved_cgroups`, within what is reserved."),
 		vars.Bind("cpuManagerPolicy", spec.KubeletVars, vars.Word, "kubelet_cpu_manager_policy", "", ""),
 		vars.Bind("cpuManagerPolicyOptions", spec.KubeletVars, vars.MapOf("a map", vars.Word, vars.Text), "kubelet_cpu_manager_policy_options", "", ""),
@@ -78,25 +86,20 @@ type reservedAmount struct {
 func reserve(who, cpu, memory string) reservation {
 	r := reservation{field: who + "Reserved"}
 	r.enabled = vars.Declare(spec.KubeletVars, vars.Boolean, who+"_reserved", "false", "Sets `"+r.field+"Cgroup`. The amounts are reserved either way.")
-	r.cgroup = vars.Declare(spec.KubeletVars, vars.AbsolutePath, who+"_reserved_cgroups", "/"+who+".slice", "That cgroup.")
+	r.cgroup = vars.Declare(spec.KubeletVars, vars.AbsolutePath, who+"_reserved_cgroups", "/"+who+".slice",
+		"The value of the kubelet's `"+r.field+"Cgroup` if `"+who+"_reserved` is true.")
 	for _, a := range [][3]string{{"cpu", "cpu", cpu}, {"memory", "memory", memory}, {"ephemeral-storage", "ephemeral_storage", "500Mi"}, {"pid", "pid", "1000"}} {
 		r.amounts = append(r.amounts, reservedAmount{a[0],
 			vars.Declare(spec.KubeletVars, vars.Quantity, who+"_"+a[1]+"_reserved", a[2], "Sets `"+r.field+"."+a[0]+"`."),
-			vars.Declare(spec.KubeletVars, vars.Quantity, who+"_master_"+a[1]+"_reserved", "", "The same, on control planes."),
+			vars.Declare(spec.KubeletVars, vars.Quantity, who+"_master_"+a[1]+"_reserved", "",
+				"Sets `"+r.field+"."+a[0]+"` on control planes. The default is `"+who+"_"+a[1]+"_reserved`."),
 		})
 	}
 	return r
 }
 
-// KeepKubeletFlag says which variable puts a flag, given as "--name=value", into kubelet.env.
-func KeepKubeletFlag(flag string) string {
-	if name, value, _ := strings.Cut(flag, "="); name == "--volume-plugin-dir" {
-		return fmt.Sprintf("`%s: %s`", kubeletPlugins.Name, value)
-	}
-	return fmt.Sprintf("`%s: [%q]`", kubeletFlags.Name, flag)
-}
-
-var approveServing = vars.Declare(spec.ControlVars, vars.Boolean, "kubelet_csr_approver_enabled", "true", "false leaves the requests of `kubelet_rotate_server_certificates` to an approver of yours.")
+var approveServing = vars.Declare(spec.ControlVars, vars.Boolean, "kubelet_csr_approver_enabled", "true",
+	"Has the control planes approve the requests of `kubelet_rotate_server_certificates`. false leaves them to an approver of yours.")
 
 func init() {
 	vars.Refused("kubelet_systemd_hardening", "off", "spray does not restrict the kubelet's addresses", "remove it, and use a firewall")

@@ -56,7 +56,7 @@ func deletePods(ctx context.Context, api *kube.API, name string) error {
 	return err
 }
 
-// deleteLeases deletes the one by which the host's API server announced itself.
+// deleteLeases deletes the lease by which the host's API server announced itself.
 func deleteLeases(ctx context.Context, api *kube.API, name string) error {
 	return kube.IgnoreNotFound(api.CoordinationV1().Leases(metav1.NamespaceSystem).DeleteCollection(ctx, metav1.DeleteOptions{},
 		metav1.ListOptions{LabelSelector: corev1.LabelHostname + "=" + name}))

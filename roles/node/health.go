@@ -56,16 +56,16 @@ func networkRemedy(e *health.Exam) health.Remedy {
 }
 
 func notReady(ctx context.Context, e *health.Exam, why error) health.Finding {
-	way := health.Runs(health.ClusterCommand, "%s starts what is stopped there, and puts back its files")
+	remedy := health.Runs(health.ClusterCommand, "%s starts what is stopped there, and puts back its files")
 	switch {
 	case strings.Contains(why.Error(), "container runtime is down"):
-		way = e.Restart(e.RuntimeUnit())
+		remedy = e.Restart(e.RuntimeUnit())
 	case strings.Contains(why.Error(), "NetworkPluginNotReady"):
-		way = networkRemedy(e)
+		remedy = networkRemedy(e)
 	case e.Has.Inherited("kubelet"):
-		way = e.Restart(health.KubeletUnit)
+		remedy = e.Restart(health.KubeletUnit)
 	}
-	f := e.Problem(health.ComponentNode, fmt.Sprintf("is not Ready: %v", why), way)
+	f := e.Problem(health.ComponentNode, fmt.Sprintf("is not Ready: %v", why), remedy)
 	if units, err := e.Units(); err == nil && units[health.KubeletUnit].Fault()+units[e.RuntimeUnit()].Fault() != "" {
 		f.Advice, f.Command = "", "" // that unit's own finding has them
 	} else {
@@ -76,29 +76,29 @@ func notReady(ctx context.Context, e *health.Exam, why error) health.Finding {
 
 func pressure(ctx context.Context, e *health.Exam, c corev1.NodeCondition, lacks string) health.Finding {
 	// A kubelet keeps the condition for five minutes after its cause has gone, unless it restarts.
-	way := e.Restart(health.KubeletUnit)
-	way.Advice = fmt.Sprintf("free some %s there, and `%s` ends the condition at once", lacks, way.Command)
-	f := e.Problem(health.ComponentNode, fmt.Sprintf("has %s, so it evicts pods and refuses new ones: %s", c.Type, c.Message), way)
+	remedy := e.Restart(health.KubeletUnit)
+	remedy.Advice = fmt.Sprintf("free some %s there, and `%s` ends the condition at once", lacks, remedy.Command)
+	f := e.Problem(health.ComponentNode, fmt.Sprintf("has %s, so it evicts pods and refuses new ones: %s", c.Type, c.Message), remedy)
 	log, _ := e.Has.Target.Query(ctx, engine.Sh("journalctl --unit %s --lines 3000 --no-pager --output cat | grep -i 'eviction manager: attempting' | tail -n 1", string(health.KubeletUnit))) // it only adds to the condition
 	f.Log = strings.TrimSpace(log)
 	return f
 }
 
-// cordon takes the operator's own for a choice, and spray's for a command that was cut short.
+// cordon returns the finding for a cordoned Node: a warning if the operator cordoned it, and a problem if an unfinished command did.
 func cordon(e *health.Exam) health.Finding {
 	lift := health.Kubectl(e.State, "uncordon", e.Has.NodeName)
 	if !kube.CordonedBySpray(e.Node) {
 		return e.Warning(health.ComponentNode, "is cordoned, and takes no new pods", health.Runs(lift, "%s lifts that"))
 	}
-	way := health.Runs(lift+" && "+health.Kubectl(e.State, "annotate", "node", e.Has.NodeName, kube.CordonMark+"-"),
+	remedy := health.Runs(lift+" && "+health.Kubectl(e.State, "annotate", "node", e.Has.NodeName, kube.CordonMark+"-"),
 		"run that `upgrade`, `reboot` or `remove-node` again, or give it up with %s")
 	oldest, newest := e.PlaneVersions()
 	behind := slices.ContainsFunc(e.Survey.Reachable(nil), func(h *survey.Host) bool { return h.Joined && e.Versions[h.Name].Kubelet.Before(newest) })
 	switch {
 	case metav1.HasAnnotation(e.Node.ObjectMeta, layout.RepinMark):
-		way = health.Runs(health.ClusterCommand, "%s finishes it")
+		remedy = health.Runs(health.ClusterCommand, "%s finishes it")
 	case oldest != newest || behind:
-		way = health.Runs("spray upgrade --to "+newest.String(), "%s finishes it")
+		remedy = health.Runs("spray upgrade --to "+newest.String(), "%s finishes it")
 	}
-	return e.Problem(health.ComponentNode, "is cordoned by a run of spray that has not finished", way)
+	return e.Problem(health.ComponentNode, "is cordoned by a run of spray that has not finished", remedy)
 }

@@ -2,8 +2,6 @@
 package node
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,12 +9,50 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
+
+// Taint is a Node's taint.
+type Taint struct{ Key, Value, Effect string }
+
+var taints = vars.ListOf("a list of key=value:Effect", vars.ScalarOf("key=value:Effect, with the effect NoSchedule, PreferNoSchedule or NoExecute", func(s string) (Taint, bool) {
+	pair, effect, _ := strings.Cut(s, ":")
+	key, value, _ := strings.Cut(pair, "=")
+	return Taint{key, value, effect}, len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) == 0 &&
+		slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, effect)
+}))
+
+var (
+	nodeLabels = vars.Declare(spec.HostVars, vars.Labels, "node_labels", "", "The labels that the host's Node gets.")
+	nodeTaints = vars.Declare(spec.HostVars, taints, "node_taints", "", "The taints that the host's Node gets.")
+)
+
+// Settings are what a Node is given.
+type Settings struct {
+	Labels map[string]string
+	Taints []Taint
+}
+
+// Configure reads each node's labels and taints.
+func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
+	for _, h := range r.Nodes() {
+		s := spec.SetPart(h.Host, Settings{Labels: nodeLabels.Get(h), Taints: nodeTaints.Get(h)})
+		for i, t := range s.Taints {
+			if slices.ContainsFunc(s.Taints[:i], func(o Taint) bool { return o.Key == t.Key && o.Effect == t.Effect }) {
+				h.Refuse(fmt.Sprintf("has %s twice with the effect %s", t.Key, t.Effect), "keep one", nodeTaints)
+			}
+		}
+	}
+}
+
+// Of returns the settings of h's Node.
+func Of(h *spec.Host) *Settings { return spec.Part[Settings](h) }
 
 const (
 	// These list what spray has set, so that it can take off what the inventory drops, and nothing else.
@@ -24,25 +60,14 @@ const (
 	taintsMark = layout.MarkPrefix + "taints"
 )
 
-// Registered returns the steps that wait for h's Node, and give it its labels and taints.
-// bootID tells its kubelet's reports from those of an earlier boot, or of a machine that it replaces.
-func Registered(c *spec.Cluster, api *kube.API, h *spec.Host, bootID string) []engine.Step {
-	registered := engine.Watch("the node to register", c.StartTimeout, api.WatchNode(h.NodeName), func(ctx context.Context, _ engine.Observer) error {
-		node, err := api.Node(ctx, h.NodeName)
-		if err == nil && node.Status.NodeInfo.BootID != bootID {
-			err = errors.New("its kubelet has not reported since the host started")
-		}
-		return err
-	})
-	return []engine.Step{registered, Labelled(c, api, h)}
+// label returns the step that gives h's Node its labels and taints.
+func label(g *graph.Builder, h *spec.Host) engine.Step {
+	c := g.Cluster
+	edit := func(node *corev1.Node) { setLabelsAndTaints(node, c, h) }
+	return g.API.EditNode(h.NodeName, "set the labels and taints of "+h.NodeName, edit, describe)
 }
 
-// Labelled returns the step that gives h's Node its labels and taints.
-func Labelled(c *spec.Cluster, api *kube.API, h *spec.Host) engine.Step {
-	return api.EditNode(h.NodeName, "set the labels and taints of "+h.NodeName, func(node *corev1.Node) { decorate(node, c, h) }, describe)
-}
-
-func decorate(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
+func setLabelsAndTaints(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
 	labels := map[string]string{}
 	var taints []corev1.Taint
 	if h.ControlPlane {
@@ -67,8 +92,8 @@ func decorate(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
 	}
 }
 
-// remark records the keys under mark, and returns those that it held and now does not.
-func remark(node *corev1.Node, mark string, keys []string) (dropped []string) {
+// recordKeys records the keys under mark, and returns those that it held and now does not.
+func recordKeys(node *corev1.Node, mark string, keys []string) (dropped []string) {
 	dropped = slices.DeleteFunc(strings.Fields(node.Annotations[mark]), func(key string) bool { return slices.Contains(keys, key) })
 	if delete(node.Annotations, mark); len(keys) > 0 {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, mark, strings.Join(slices.Compact(slices.Sorted(slices.Values(keys))), " "))
@@ -77,7 +102,7 @@ func remark(node *corev1.Node, mark string, keys []string) (dropped []string) {
 }
 
 func setLabels(node *corev1.Node, labels map[string]string) {
-	for _, key := range remark(node, labelsMark, slices.Collect(maps.Keys(labels))) {
+	for _, key := range recordKeys(node, labelsMark, slices.Collect(maps.Keys(labels))) {
 		delete(node.Labels, key)
 	}
 	for key, value := range labels {
@@ -96,7 +121,7 @@ func setTaints(node *corev1.Node, taints []corev1.Taint) {
 			node.Spec.Taints = append(node.Spec.Taints, t)
 		}
 	}
-	dropped := remark(node, taintsMark, ids)
+	dropped := recordKeys(node, taintsMark, ids)
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(dropped, id(t)) })
 }
 
@@ -109,30 +134,4 @@ func describe(node *corev1.Node) string {
 		fmt.Fprintf(&text, "taint %s\n", t.ToString())
 	}
 	return text.String()
-}
-
-// Ready returns the step that waits until h's Node is Ready.
-func Ready(c *spec.Cluster, api *kube.API, h *spec.Host) engine.Step {
-	return engine.Watch("the node to be Ready", c.StartTimeout, api.WatchNode(h.NodeName), func(ctx context.Context, _ engine.Observer) error {
-		node, err := api.Node(ctx, h.NodeName)
-		if err != nil {
-			return err
-		}
-		return kube.NodeReady(node)
-	})
-}
-
-// MarkJoined returns the step that notes on h's Node that it is complete, with these endpoints.
-func MarkJoined(api *kube.API, h *spec.Host, endpoints string) engine.Step {
-	return api.EditNode(h.NodeName, "mark "+h.NodeName+" as joined", func(node *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, layout.JoinedMark, endpoints)
-	}, nil)
-}
-
-// JoinedWith returns the endpoints that MarkJoined has noted; it is empty for an unfinished or absent Node.
-func JoinedWith(node *corev1.Node) string {
-	if node == nil {
-		return ""
-	}
-	return node.Annotations[layout.JoinedMark]
 }

@@ -17,12 +17,12 @@ func decorated(t *testing.T, node *corev1.Node, minor int, h spec.Host, want str
 	if err != nil {
 		t.Fatal(err)
 	}
-	decorate(node, &spec.Cluster{Release: r}, &h)
+	setLabelsAndTaints(node, &spec.Cluster{Release: r}, &h)
 	if got := describe(node); got != want {
 		t.Errorf("at 1.%d:\n%swant\n%s", minor, got, want)
 	}
 	again := node.DeepCopy()
-	if decorate(again, &spec.Cluster{Release: r}, &h); !reflect.DeepEqual(again, node) {
+	if setLabelsAndTaints(again, &spec.Cluster{Release: r}, &h); !reflect.DeepEqual(again, node) {
 		t.Errorf("a second run changes\n%v\nto\n%v", node, again)
 	}
 }

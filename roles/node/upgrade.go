@@ -24,9 +24,9 @@ import (
 // GateBudgets refuses drains that a disruption budget would never allow.
 var GateBudgets = graph.NewGate("disruption-budgets")
 
-// CheckUpgrade wants every node Ready, able to be drained, and within the skew.
+// CheckUpgrade adds the gates that every node is Ready, can be drained, and stays within the version skew.
 func (Role) CheckUpgrade(g *graph.Builder, hops []*graph.Hop) {
-	g.ClusterGate("skew", func(context.Context) ([]string, error) { return checkStrays(g.State, hops[len(hops)-1]), nil })
+	g.ClusterGate("skew", func(context.Context) ([]string, error) { return checkSkew(g.State, hops[len(hops)-1]), nil })
 	g.ClusterGate(graph.NodesGate, func(ctx context.Context) ([]string, error) { return checkNodes(ctx, g) })
 	g.ClusterGate(GateBudgets, func(ctx context.Context) ([]string, error) { return checkBudgets(ctx, g, hops) })
 }
@@ -34,7 +34,7 @@ func (Role) CheckUpgrade(g *graph.Builder, hops []*graph.Hop) {
 // Upgrade takes the control planes' nodes, and then the workers. Once the cluster's objects have followed, all must be Ready.
 func (Role) Upgrade(g *graph.Builder) {
 	const planesDone = "upgrade/controlplane-nodes"
-	between := g.AddOnce(planesDone, letWatchersReturn(g, g.Hop)...)
+	between := g.AddOnce(planesDone, awaitWatchers(g)...)
 	for _, h := range g.Members(g.Cluster.Nodes()) {
 		if h.ControlPlane {
 			upgrade(g, h).AfterAll(graph.PlaneUpgraded)
@@ -48,8 +48,8 @@ func (Role) Upgrade(g *graph.Builder) {
 	}
 }
 
-// upgrade drains a node once for all that moves on it. One that stays as it is still gets
-// the labels of the new version, and loses a cordon that an interrupted run left.
+// upgrade adds the unit that drains a node once for all that moves on it. One that stays as it is still gets the labels of the new
+// version, and loses a cordon that an interrupted run left.
 func upgrade(g *graph.Builder, h *spec.Host) *graph.Node {
 	if !g.Selects(h.Name) || g.Live.Nodes[h.NodeName] == nil {
 		return g.Add(h, graph.NodeUpgraded)
@@ -71,7 +71,7 @@ func upgrade(g *graph.Builder, h *spec.Host) *graph.Node {
 	drain, uncordon := DrainAround(g, h)
 	roll.Budgets, roll.After = append(roll.Budgets, u.Budgets...), graph.Do(uncordon)
 	roll.Before = slices.Concat(roll.Before, u.Gates, graph.Do(Hold(g, "upgrade "+h.Name, policy.ConfirmBefore, policy.PauseBefore)), u.Hooks, graph.Do(drain))
-	n := g.Add(h, graph.NodeUpgraded, slices.Concat(all, graph.Do(Labelled(g.Cluster, g.API, h)), u.Finish)...).Roll(roll)
+	n := g.Add(h, graph.NodeUpgraded, slices.Concat(all, graph.Do(label(g, h)), u.Finish)...).Roll(roll)
 	for _, other := range u.After {
 		n.AfterOn(graph.NodeUpgraded, other)
 	}
@@ -113,17 +113,20 @@ func DrainAround(g *graph.Builder, host *spec.Host) (drain, uncordon engine.Step
 	return drain, uncordon
 }
 
-// letWatchersReturn stands between the control planes and the workers' drains. It does not ask
-// whether this run has restarted an API server: an interrupted one may have, a moment ago.
-func letWatchersReturn(g *graph.Builder, h *graph.Hop) []engine.Step {
-	if !slices.ContainsFunc(h.Cluster.Nodes(), func(host *spec.Host) bool { return !host.ControlPlane && h.Node[host.Name].Moves() }) {
+// awaitWatchers returns the waits between the control planes' upgrades and the workers' drains. It does not ask whether this run has
+// restarted an API server: an interrupted one may have, a moment ago.
+func awaitWatchers(g *graph.Builder) []engine.Step {
+	if !slices.ContainsFunc(g.Hop.Cluster.Nodes(), func(h *spec.Host) bool { return !h.ControlPlane && g.Hop.Moves(h) }) {
 		return nil
 	}
 	return kubeproxy.WatchersBack(g)
 }
 
-// Hold asks the operator, or else pauses.
+// Hold returns the step that asks the operator whether to go on, or else pauses.
 func Hold(g *graph.Builder, next string, ask bool, pause time.Duration) engine.Step {
+	if !ask && pause == 0 {
+		return graph.Always()
+	}
 	wait := func(ctx context.Context, _ engine.Target) error {
 		if !ask {
 			select {
@@ -137,12 +140,7 @@ func Hold(g *graph.Builder, next string, ask bool, pause time.Duration) engine.S
 		}
 		return nil
 	}
-	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
-		if !ask && pause == 0 {
-			return nil, nil
-		}
-		return []engine.Change{{Summary: "hold before the step to " + next, Kind: engine.Wait, Apply: wait}}, nil
-	})
+	return graph.Always(engine.Change{Summary: "hold before the step to " + next, Kind: engine.Wait, Apply: wait})
 }
 
 func checkNodes(ctx context.Context, g *graph.Builder) (problems []string, _ error) {
@@ -163,8 +161,8 @@ func checkNodes(ctx context.Context, g *graph.Builder) (problems []string, _ err
 	return problems, nil
 }
 
-// checkStrays refuses to leave behind a member that spray cannot upgrade, where the skew would not allow it.
-func checkStrays(r *survey.State, last *graph.Hop) (problems []string) {
+// checkSkew refuses to leave behind a member that spray cannot upgrade, where the skew would not allow it.
+func checkSkew(r *survey.State, last *graph.Hop) (problems []string) {
 	for _, s := range r.Strays() {
 		behind := false
 		if s.Node {
@@ -186,7 +184,7 @@ func checkBudgets(ctx context.Context, g *graph.Builder, hops []*graph.Hop) ([]s
 	drained := map[string]bool{}
 	for _, h := range hops {
 		for _, host := range h.Cluster.Nodes() {
-			drained[host.NodeName] = drained[host.NodeName] || h.Node[host.Name].Moves()
+			drained[host.NodeName] = drained[host.NodeName] || h.Moves(host)
 		}
 	}
 	if !policy.Enabled || policy.Fallback || !policy.FailOnFailure || !slices.Contains(slices.Collect(maps.Values(drained)), true) {

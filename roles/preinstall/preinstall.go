@@ -18,7 +18,7 @@ func (Role) Install(g *graph.Builder) { prepare(g, g.Hosts()) }
 // Upgrade prepares the hosts for the hop's version.
 func (Role) Upgrade(g *graph.Builder) { prepare(g, g.Chosen(g.Cluster.Hosts)) }
 
-// prepare first installs what downloads need, so that they do not wait for the other packages.
+// prepare adds the hosts' nodes. What downloads need is installed first, so that they do not wait for the other packages.
 func prepare(g *graph.Builder, hosts []*spec.Host) {
 	const tags = "preinstall bootstrap_os bootstrap-os system-packages"
 	for _, h := range hosts {
@@ -79,7 +79,7 @@ func proxyMode(c *spec.Cluster) string {
 	return c.KubeProxy.Mode
 }
 
-// system leaves out what the facts show to be needless, so that a rerun does not ask again.
+// system returns the steps that set up the host. It leaves out what the facts show to be needless, so that a rerun does not ask again.
 func system(c *spec.Cluster, h *spec.Host) []engine.Step {
 	group := steps.Group{hostsFile(c, h), hostname(h), mask(h, "fapolicyd.service")}
 	if !h.IsNode() {
@@ -104,7 +104,7 @@ func (Role) Reset(t *graph.Teardown) {
 	t.Last = append(t.Last, group)
 }
 
-// removeSysctls looks wherever a boot would, because the inventory may have named another file by now.
+// removeSysctls takes spray's block out of every file that a boot reads, because the inventory may have named another file by now.
 func removeSysctls(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 	out, err := host.Query(ctx, engine.Sh(`grep -lsxF %s /etc/sysctl.conf /etc/sysctl.d/* /usr/local/lib/sysctl.d/* /usr/lib/sysctl.d/* |
 while read -r file; do readlink -f "$file"; done | sort -u`, steps.BlockStart))

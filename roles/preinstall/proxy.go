@@ -53,7 +53,7 @@ func hideProxyLogins(h *spec.Host) engine.Step {
 
 var loginInURL = regexp.MustCompile(`://[^/\s]+@`)
 
-// moveProxyLogin moves a drop-in's variables to an environment file beside it. systemd tells any user the former.
+// moveProxyLogin moves a drop-in's variables to an environment file beside it. systemd shows any user what a drop-in sets.
 func moveProxyLogin(ctx context.Context, host engine.Observer, dropIn string) ([]engine.Change, error) {
 	files, err := host.Read(ctx, dropIn)
 	if err != nil {

@@ -2,6 +2,7 @@ package preinstall
 
 import (
 	"context"
+	"net"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 const (
 	fstab         = "/etc/fstab"
 	selinuxConfig = "/etc/selinux/config"
-	// disabled goes before an operator's line, which so stays in its file until Teardown.
+	// disabled goes before an operator's line, which so stays in its file until a reset enables it again.
 	disabled = "# disabled by spray: "
 )
 
@@ -26,7 +27,7 @@ func enableAgain(content string) string {
 	return out.String()
 }
 
-// masked is a mask that the ledger knows, so that a reset lifts it.
+// masked returns a unit's mask as a file. The ledger records it, so that a reset lifts it.
 func masked(unit string) steps.File {
 	return steps.File{Path: "/etc/systemd/system/" + unit, Link: "/dev/null"}
 }
@@ -98,7 +99,7 @@ func selinux(h *spec.Host) engine.Step {
 	return group
 }
 
-// selinuxState puts its own line below the operator's, which it disables. With no state it undoes that.
+// selinuxState returns the edit that disables the operator's SELINUX line and puts its own below. With no state it undoes that.
 func selinuxState(state string) func(string) string {
 	const key = "SELINUX="
 	return func(content string) string {
@@ -119,7 +120,8 @@ func selinuxState(state string) func(string) string {
 	}
 }
 
-// networkManagers keeps them off the cluster's interfaces and routes. Neither is restarted.
+// networkManagers returns the step that keeps networkd and NetworkManager off the cluster's interfaces and routes. Neither is
+// restarted.
 func networkManagers(c *spec.Cluster, h *spec.Host) engine.Step {
 	var group steps.Group
 	if h.Facts.Networkd {
@@ -150,4 +152,52 @@ func networkManager(ctx context.Context, host engine.Observer, plugins []string)
 	}
 	return append(changes, steps.Run("have NetworkManager read its configuration", engine.Sh(
 		"if systemctl is-active --quiet NetworkManager; then systemctl reload NetworkManager; fi && mkdir -p %s && : > %s", steps.StateDir, reloaded))), nil
+}
+
+// hostsFiles are /etc/hosts and the templates from which cloud-init may write it anew at boot.
+var hostsFiles = []string{"/etc/hosts", "/etc/cloud/templates/hosts.debian.tmpl", "/etc/cloud/templates/hosts.redhat.tmpl"}
+
+// hostsFile makes the load balancer's name resolve without DNS.
+func hostsFile(c *spec.Cluster, h *spec.Host) engine.Step {
+	var lines []string
+	name, _, _ := net.SplitHostPort(c.API.LoadBalancer)
+	if address := c.API.LoadBalancerAddress; h.IsNode() && name != "" && address.IsValid() && name != address.String() {
+		lines = []string{address.String() + " " + name}
+	}
+	var group steps.Group
+	for i, file := range hostsFiles {
+		group = append(group, steps.Edit{Path: file, Transform: steps.Block(lines...), IfExists: i > 0})
+	}
+	return group
+}
+
+func hostname(h *spec.Host) engine.Step {
+	const longest = 64 // that the kernel takes
+	name := h.NodeName
+	if !Of(h).SetHostname || h.Facts.Hostname == name || len(name) > longest {
+		return steps.Group{}
+	}
+	group := steps.Group{steps.Edit{Path: "/etc/hostname", Transform: func(string) string { return name + "\n" }}}
+	if h.Facts.OS.Family == "Debian" {
+		// There, sudo asks DNS for a name that the file lacks, and complains on every use.
+		group = append(group, steps.Edit{Path: hostsFiles[0], Transform: func(content string) string {
+			if slices.Contains(strings.Fields(content), name) {
+				return content
+			}
+			return withNewline(content) + "127.0.1.1 " + name + "\n"
+		}})
+	}
+	// Last, because the next run goes by the live name.
+	return append(group, steps.Command{
+		Summary: "set the hostname to " + name,
+		Unless:  engine.Sh(`[ "$(uname -n)" = %s ]`, name),
+		Run:     engine.Sh(`hostname %s 2>/dev/null || hostnamectl set-hostname %s`, name, name),
+	})
+}
+
+func withNewline(text string) string {
+	if text == "" || strings.HasSuffix(text, "\n") {
+		return text
+	}
+	return text + "\n"
 }

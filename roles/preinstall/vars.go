@@ -7,7 +7,7 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
-// Settings is the preparation of the operating system.
+// Settings says how a host's operating system is prepared.
 type Settings struct {
 	SetHostname bool
 	SELinux     string // enforcing, permissive, disabled
@@ -15,8 +15,20 @@ type Settings struct {
 	Sysctls     map[string]string // the operator's additions
 }
 
-func readSettings(h spec.HostReader) Settings {
-	r := h.Reader
+// Of returns the settings of h's operating system.
+func Of(h *spec.Host) *Settings { return spec.Part[Settings](h) }
+
+// Role prepares each host's operating system.
+type Role struct{}
+
+// Configure reads the settings of each host.
+func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
+	for _, h := range r.Hosts(nil) {
+		spec.SetPart(h.Host, readSettings(h.Reader))
+	}
+}
+
+func readSettings(r *spec.Reader) Settings {
 	s := Settings{
 		SetHostname: setHostname.Get(r),
 		SELinux:     selinuxMode.Get(r),
@@ -42,24 +54,14 @@ var (
 )
 
 var (
-	setHostname  = vars.Declare(spec.SystemVars, vars.Boolean, "override_system_hostname", "true", "Give the machine its node's name.")
-	selinuxMode  = vars.Declare(spec.SystemVars, vars.OneOf("enforcing", "permissive", "disabled"), "preinstall_selinux_state", "permissive", "On hosts that have SELinux.")
-	sysctlFile   = vars.Declare(spec.SystemVars, vars.AbsolutePath, "sysctl_file_path", "/etc/sysctl.d/99-sysctl.conf", "Where kernel settings are kept.")
-	extraSysctls = vars.Declare(spec.SystemVars, sysctlList, "additional_sysctl", "", "More kernel settings.")
+	setHostname = vars.Declare(spec.SystemVars, vars.Boolean, "override_system_hostname", "true", "Give the machine its node's name.")
+	selinuxMode = vars.Declare(spec.SystemVars, vars.OneOf("enforcing", "permissive", "disabled"), "preinstall_selinux_state", "permissive",
+		"The mode of SELinux, on hosts where it is on.")
+	sysctlFile = vars.Declare(spec.SystemVars, vars.AbsolutePath, "sysctl_file_path", "/etc/sysctl.d/99-sysctl.conf",
+		"The file in which spray keeps a node's kernel settings.")
+	extraSysctls = vars.Declare(spec.SystemVars, sysctlList, "additional_sysctl", "",
+		"Adds kernel settings on each node. They beat spray's own.")
 )
-
-// Of returns the settings of h's operating system.
-func Of(h *spec.Host) *Settings { return spec.Part[Settings](h) }
-
-// Role prepares each host's operating system.
-type Role struct{}
-
-// Configure reads its variables.
-func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
-	for _, h := range r.Hosts(nil) {
-		spec.SetPart(h.Host, readSettings(h))
-	}
-}
 
 func init() {
 	vars.Ignored("ntp_enabled ntp_manage_config ntp_force_sync_immediately ntp_timezone", "off", "spray compares the clocks, but does not set them", "run a time daemon on the hosts")

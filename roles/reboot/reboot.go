@@ -20,8 +20,8 @@ const (
 	markLife = 24 * time.Hour
 )
 
-// State is how far a host has got.
-type State struct {
+// bootState says how far a host's reboot has got.
+type bootState struct {
 	BootID string
 	// Asked is when, by the host's clock, an unfinished command told it to reboot; or zero.
 	Asked time.Time
@@ -29,13 +29,13 @@ type State struct {
 	Done bool
 }
 
-// Observe returns the host's state.
-func Observe(ctx context.Context, host engine.Observer) (State, error) {
+// readState returns the host's bootState.
+func readState(ctx context.Context, host engine.Observer) (bootState, error) {
 	out, err := host.Query(ctx, engine.Sh("cat %s; date +%%s; [ ! -e %s ] || cat %s", bootIDFile, markFile, markFile))
 	return parse(out), err
 }
 
-func parse(out string) (s State) {
+func parse(out string) (s bootState) {
 	var now, asked int64
 	var earlier string
 	if _, err := fmt.Sscan(out, &s.BootID, &now, &earlier, &asked); err == nil && time.Duration(now-asked)*time.Second < markLife {
@@ -62,23 +62,23 @@ type Step struct {
 
 // Plan implements engine.Step.
 func (s Step) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-	state, err := Observe(ctx, host)
+	state, err := readState(ctx, host)
 	if err != nil || state.Done {
 		return nil, err
 	}
 	return []engine.Change{{Summary: "reboot", Kind: engine.Disruptive, Apply: func(ctx context.Context, host engine.Target) error {
-		if err := s.order(ctx, host, state.BootID); err != nil {
+		if err := s.request(ctx, host, state.BootID); err != nil {
 			return err
 		}
 		if err := Await(ctx, host, s.Link, s.Timeout, state.BootID); err != nil {
 			return fmt.Errorf("%w\nlook at its console; once it is up, the same command carries on", err)
 		}
 		// Something on the host, such as a timer that it missed, may have the lock for a while.
-		return engine.Await(ctx, "its lock", s.Timeout, func(ctx context.Context) error { return plain(s.Link.Regain(ctx)) })
+		return engine.Await(ctx, "its lock", s.Timeout, func(ctx context.Context) error { return retryable(s.Link.Regain(ctx)) })
 	}}}, nil
 }
 
-func (s Step) order(ctx context.Context, host engine.Target, boot string) error {
+func (s Step) request(ctx context.Context, host engine.Target, boot string) error {
 	_, err := host.Run(ctx, engine.Sh(`set -e; umask 077; f=%s; mkdir -p "${f%%/*}"
 echo %s "$(date +%%s)" > "$f.new"; sync "$f.new"; mv -f "$f.new" "$f"; sync "${f%%/*}"`, markFile, boot))
 	if err != nil {
@@ -110,20 +110,20 @@ func Await(ctx context.Context, host engine.Observer, link Link, timeout time.Du
 		case err == nil && strings.TrimSpace(out) == boot:
 			err = errors.New("it has not gone down yet")
 		}
-		return plain(err)
+		return retryable(err)
 	})
 }
 
-// plain keeps an error of the link, which is expected here, from ending a wait or the run.
-func plain(err error) error {
+// retryable strips an error of its type, so that a broken link, which is expected here, ends neither a wait nor the run.
+func retryable(err error) error {
 	if err == nil {
 		return nil
 	}
 	return errors.New(err.Error())
 }
 
-// Finish returns the step that lets the next command reboot the host again.
-func Finish() engine.Step {
+// clearMark returns the step that lets the next command reboot the host again.
+func clearMark() engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		found, err := host.Stat(ctx, markFile)
 		if err != nil || len(found) == 0 {

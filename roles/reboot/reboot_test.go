@@ -28,7 +28,7 @@ func TestAHostRebootsOnceUntilTheCommandEnds(t *testing.T) {
 	if *l != (link{1, 1}) {
 		t.Errorf("the link: %+v", *l)
 	}
-	host.Converge(Finish())
+	host.Converge(clearMark())
 	host.Want("ls /var/lib", "")
 	host.Changes("reboot", step)
 

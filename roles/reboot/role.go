@@ -2,11 +2,16 @@ package reboot
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
@@ -73,7 +78,7 @@ func Add(g *graph.Builder, done []string, step func(*spec.Host) engine.Step) {
 		after = []graph.Milestone{stage}
 	}
 	for _, h := range chosen(g) {
-		g.Add(h, "reboot/finish", Finish()).AfterAll(after...)
+		g.Add(h, "reboot/finish", clearMark()).AfterAll(after...)
 	}
 }
 
@@ -111,17 +116,73 @@ func unit(g *graph.Builder, h *spec.Host, restart engine.Step) ([]engine.Step, *
 	for _, resolves := range dns.Resolves(g, h) {
 		roll.After = append(roll.After, graph.When(func(context.Context, engine.Observer) (bool, error) { return back.Load(), nil }, resolves))
 	}
-	return slices.Concat(all, graph.Do(Reported(g.API, h.NodeName, g.Cluster.StartTimeout)), node.AwaitReady(g, h), graph.Do(isBack)), roll
+	return slices.Concat(all, graph.Do(reported(g.API, h.NodeName, g.Cluster.StartTimeout)), node.AwaitReady(g, h), graph.Do(isBack)), roll
+}
+
+// planeServes returns the step that waits for a control plane's three pods.
+func planeServes(g *graph.Builder, h *spec.Host) engine.Step {
+	c, _ := g.Plane(h)
+	runs := c.Release
+	return engine.Until("the control plane", g.Cluster.StartTimeout, func(ctx context.Context, host engine.Observer) error {
+		if err := g.API.Ready(ctx, h.Name, runs); err != nil {
+			return err
+		}
+		if err := probe.Health(ctx, host, runs.ControllerManagerHealth.URL()); err != nil {
+			return err
+		}
+		return probe.Health(ctx, host, runs.SchedulerHealth.URL())
+	})
+}
+
+// reported returns the step that waits until what the API says of a node and its DaemonSets' pods is from after the reboot. A quick
+// host is back before anything has noticed that it was gone.
+func reported(api *kube.API, name string, timeout time.Duration) engine.Step {
+	return engine.Until("the kubelet to report from the new boot", timeout, func(ctx context.Context, host engine.Observer) error {
+		state, err := readState(ctx, host)
+		if err != nil {
+			return err
+		}
+		node, err := api.Node(ctx, name)
+		if err != nil {
+			return err
+		}
+		if node.Status.NodeInfo.BootID != state.BootID {
+			return errors.New("its node still has the old boot ID")
+		}
+		pods, err := api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
+		if err != nil {
+			return err
+		}
+		for i := range pods.Items {
+			if pod := &pods.Items[i]; stale(pod, state.Asked) {
+				return fmt.Errorf("the pod %s/%s has not started again", pod.Namespace, pod.Name)
+			}
+		}
+		return nil
+	})
+}
+
+// stale reports whether a DaemonSet's pod passes for ready by a container that the reboot has ended.
+func stale(pod *corev1.Pod, asked time.Time) bool {
+	if owner := metav1.GetControllerOf(pod); owner == nil || owner.Kind != "DaemonSet" || kube.PodProblem(pod) != nil {
+		return false
+	}
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.State.Running != nil && !c.State.Running.StartedAt.After(asked)
+	})
 }
 
 // Rebooted names the chosen hosts that an unfinished command has rebooted already.
 func Rebooted(ctx context.Context, g *graph.Builder) (done []string, _ error) {
 	type answer struct {
-		State
+		bootState
 		err error
 	}
 	hosts := chosen(g)
-	for i, a := range parallel.Map(g.Forks, hosts, func(h *spec.Host) (a answer) { a.State, a.err = Observe(ctx, g.Survey.Host(h.Name).Target); return a }) {
+	for i, a := range parallel.Map(g.Forks, hosts, func(h *spec.Host) (a answer) {
+		a.bootState, a.err = readState(ctx, g.Survey.Host(h.Name).Target)
+		return a
+	}) {
 		if a.err != nil {
 			return nil, a.err
 		} else if a.Done {
@@ -136,7 +197,7 @@ func Rebooted(ctx context.Context, g *graph.Builder) (done []string, _ error) {
 
 // CheckReboot runs the gates that can be judged before the first host goes down.
 func CheckReboot(ctx context.Context, g *graph.Builder, done []string) error {
-	own, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it, and only Linux can be a host
+	own, _ := os.ReadFile(bootIDFile) // only Linux has it, and only Linux can be a host
 	drained := map[string]bool{}
 	for _, h := range chosen(g) {
 		if len(own) > 0 && strings.TrimSpace(string(own)) == g.Survey.Host(h.Name).BootID {
@@ -159,19 +220,4 @@ func CheckReboot(ctx context.Context, g *graph.Builder, done []string) error {
 	}
 	return fmt.Errorf("%s\nadd replicas, loosen the budget, or override it with -e drain_fallback_enabled=true\n(to go on regardless: --skip-gate %s)",
 		strings.Join(problems, "\n"), node.GateBudgets)
-}
-
-// planeServes waits for a control plane's three pods.
-func planeServes(g *graph.Builder, h *spec.Host) engine.Step {
-	c, _ := g.Plane(h)
-	runs := c.Release
-	return engine.Until("the control plane", g.Cluster.StartTimeout, func(ctx context.Context, host engine.Observer) error {
-		if err := g.API.Ready(ctx, h.Name, runs); err != nil {
-			return err
-		}
-		if err := probe.Health(ctx, host, runs.ControllerManagerHealth.URL()); err != nil {
-			return err
-		}
-		return probe.Health(ctx, host, runs.SchedulerHealth.URL())
-	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/spec"
 )
 
 // findPods sets $pids to the pods' processes and their shims. It asks only /proc, so containerd's state
@@ -41,7 +40,7 @@ done
 
 // StopPods returns the steps that end every Kubernetes container and shim at once,
 // and remove the pods' network namespaces. The kubelet must have been stopped.
-func StopPods(spec.Machine) []engine.Step {
+func StopPods() []engine.Step {
 	return []engine.Step{
 		engine.StepFunc(planKill),
 		steps.Command{
@@ -72,6 +71,7 @@ func killPods(ctx context.Context, host engine.Target) error {
 	})
 }
 
+// PodCgroups removes the cgroups of pods that have ended.
 var PodCgroups = steps.Command{
 	Summary: "remove the pods' cgroups",
 	Unless:  engine.Command{Script: findCgroups + `[ $# = 0 ]`},

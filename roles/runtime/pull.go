@@ -57,6 +57,7 @@ func Pull(h *spec.Host, images ...string) engine.Step {
 	})
 }
 
+// ListImages returns the tags and digests of the images that h's runtime has.
 func ListImages(ctx context.Context, host engine.Observer, h *spec.Host) (map[string]bool, error) {
 	if h.Runtime.Dockershim() {
 		return dockerImages(ctx, host)
@@ -142,13 +143,7 @@ func CrictlReason(failed *engine.ExitError) string {
 	return rpcPrefix.ReplaceAllString(line, "")
 }
 
-// Crictl starts a command line that depends on no configuration file.
-func Crictl(h *spec.Host, timeout string) string {
-	return engine.QuoteAll([]string{path.Join(h.Paths.Bin, "crictl"),
-		"--runtime-endpoint", h.Runtime.Socket(), "--image-endpoint", h.Runtime.Socket(), "--timeout", timeout})
-}
-
-// dockerImages is listImages for a Docker without a CRI of its own.
+// dockerImages is ListImages for a Docker without a CRI of its own.
 func dockerImages(ctx context.Context, host engine.Observer) (map[string]bool, error) {
 	out, err := host.Query(ctx, engine.Command{Script: `timeout 60 docker images --digests --format '{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}'`})
 	present := map[string]bool{}
@@ -158,12 +153,16 @@ func dockerImages(ctx context.Context, host engine.Observer) (map[string]bool, e
 	return present, err
 }
 
-// pullCommand makes the runtime pull an image, with its own mirrors and logins.
+// Crictl returns the start of a crictl command line that depends on no configuration file.
+func Crictl(h *spec.Host, timeout string) string {
+	return engine.QuoteAll([]string{path.Join(h.Paths.Bin, "crictl"),
+		"--runtime-endpoint", h.Runtime.Socket(), "--image-endpoint", h.Runtime.Socket(), "--timeout", timeout})
+}
+
+// pullCommand returns the command that has the runtime pull an image, with its own mirrors and logins.
 func pullCommand(h *spec.Host, image string) engine.Command {
 	if h.Runtime.Dockershim() {
 		return engine.Sh("docker pull %s", image)
 	}
 	return engine.Command{Script: Crictl(h, "30s") + " pull " + engine.Quote(image)}
 }
-
-const CNIDir = "/opt/cni/bin"

@@ -8,7 +8,18 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
-// assumedRuntime is what Kubespray gives a node for the runtime of that name.
+// containerManager is declared by New, since its values are the runtimes' names.
+var containerManager *vars.Variable[string]
+
+// SystemdCgroup is the variable that chooses containerd's cgroup driver.
+var SystemdCgroup = vars.Declare(spec.ContainerdVars, vars.Boolean, "containerd_use_systemd_cgroup", "true",
+	"Has containerd and the kubelet use systemd's cgroup driver. false chooses cgroupfs.")
+
+// KubeletDriver is the variable that chooses the kubelet's cgroup driver.
+var KubeletDriver = vars.Declare(spec.KubeletVars, vars.OneOf("systemd", "cgroupfs"), "kubelet_cgroup_driver", "",
+	"The kubelet's cgroup driver. It must be containerd's, which follows it unless `containerd_use_systemd_cgroup` is set.")
+
+// assumedRuntime returns what Kubespray gives a node for the runtime of that name.
 func assumedRuntime(h spec.HostReader, name string) spec.Runtime {
 	switch {
 	case name == spec.CRIORuntime:
@@ -21,12 +32,10 @@ func assumedRuntime(h spec.HostReader, name string) spec.Runtime {
 	return installed(name)
 }
 
-// containerManager is declared by New, since its values are the runtimes' names.
-var containerManager *vars.Variable[string]
-
+// choose returns the runtime that the node uses already, or else the one that it is to get.
 func choose(h spec.HostReader) spec.Runtime {
 	r, d := h.Reader, containerManager
-	wanted := containerManager.Get(r)
+	wanted := d.Get(r)
 	own := installed(wanted)
 	if h.Assumed {
 		return assumedRuntime(h, wanted)
@@ -57,7 +66,8 @@ func choose(h spec.HostReader) spec.Runtime {
 	return own
 }
 
-// systemdCgroups keeps the driver of a running node: its pods would not survive another.
+// systemdCgroups reports whether the node uses systemd's cgroup driver. A running node keeps its own: its pods would not survive
+// another.
 func systemdCgroups(h spec.HostReader) bool {
 	r, has := h.Reader, h.Runtime.CgroupDriver
 	driver := KubeletDriver.Get(r)
@@ -74,10 +84,6 @@ func systemdCgroups(h spec.HostReader) bool {
 	}
 	return systemd
 }
-
-var SystemdCgroup = vars.Declare(spec.ContainerdVars, vars.Boolean, "containerd_use_systemd_cgroup", "true", "Also chooses the kubelet's cgroup driver.")
-
-var KubeletDriver = vars.Declare(spec.KubeletVars, vars.OneOf("systemd", "cgroupfs"), "kubelet_cgroup_driver", "", "Must be containerd's, which follows it unless `containerd_use_systemd_cgroup` is set.")
 
 // installed returns the runtime of that name if spray installs it, and else the default one.
 func installed(name string) spec.Runtime {

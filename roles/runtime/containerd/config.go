@@ -135,7 +135,7 @@ func registryTable(h *spec.Host, traits release.Containerd) table {
 	return registry
 }
 
-// inlineMirrors is for a containerd that reads no hosts.toml.
+// inlineMirrors adds the mirrors to the registry table, for a containerd that reads no hosts.toml.
 func inlineMirrors(registry table, registries []spec.Registry, traits release.Containerd) {
 	for _, r := range registries {
 		endpoints := []string{}
@@ -182,11 +182,10 @@ type hostEntry struct {
 }
 
 // registryFiles returns a hosts.toml for each registry.
-func registryFiles(h *spec.Host) (steps.Files, error) {
+func registryFiles(h *spec.Host) (files steps.Files, _ error) {
 	if !release.ContainerdTraits(h.Release.Containerd).ConfigPath {
 		return nil, nil
 	}
-	var files steps.Files
 	for _, r := range h.Registries {
 		if r.Prefix == "" || strings.Contains(r.Prefix, "/") || strings.HasPrefix(r.Prefix, ".") {
 			return nil, fmt.Errorf("the registry prefix %q must be a host, with or without a port; a path belongs in its mirror's address", r.Prefix)
@@ -215,4 +214,56 @@ func registryFiles(h *spec.Host) (steps.Files, error) {
 		files = append(files, file)
 	}
 	return files, nil
+}
+
+// loginKeys hold a registry's credentials.
+var loginKeys = []string{"auth", "auths", "header", "headers"}
+
+func hasLogin(t table) bool {
+	for key := range t {
+		if slices.Contains(loginKeys, key) || hasLogin(child(t, key)) {
+			return true
+		}
+	}
+	return false
+}
+
+// withoutLogins returns a configuration with its keys in order, and its credentials masked.
+func withoutLogins(content []byte) []byte {
+	var config table
+	if err := toml.Unmarshal(content, &config); err != nil {
+		return []byte("(not TOML)\n")
+	}
+	maskLogins(config)
+	masked, _ := toml.Marshal(config) // it was TOML a moment ago
+	return masked
+}
+
+func maskLogins(t table) {
+	for key := range t {
+		if slices.Contains(loginKeys, key) {
+			t[key] = "(not shown)"
+		}
+		maskLogins(child(t, key))
+	}
+}
+
+// configSettings reads a configuration, with the same names for the CRI's settings in all versions of the file.
+func configSettings(content []byte) settings.Map {
+	short := strings.NewReplacer("plugins."+criPlugin+".", "", "plugins."+runtimePlugin+".", "", "plugins."+imagesPlugin+".", "", "plugins.cri.", "", "bin_dirs", "bin_dir")
+	m := settings.Map{}
+	for name, value := range settings.FromTOML(withoutLogins(content)) {
+		m[short.Replace(name)] = value
+	}
+	// spray spells out these defaults of containerd's.
+	maps.DeleteFunc(m, func(name, value string) bool {
+		return name == "cni.bin_dir" && value == runtime.CNIDir || name == "cni.conf_dir" && value == "/etc/cni/net.d"
+	})
+	return m
+}
+
+func mirrorSettings(content []byte) settings.Map {
+	m := settings.FromTOML(withoutLogins(content))
+	maps.DeleteFunc(m, func(_, value string) bool { return value == "false" })
+	return m
 }

@@ -77,7 +77,7 @@ func TestMirrorsKeepTheirOrder(t *testing.T) {
 func TestBadSettings(t *testing.T) {
 	h := node(2, 2)
 	Of(h).RuntimeArgs, h.Registries[0].Prefix = map[string]string{"profile": "bare word"}, "../x"
-	_, err := ServiceSteps(&spec.Cluster{}, h)[0].Plan(t.Context(), nil)
+	_, err := serviceSteps(&spec.Cluster{}, h)[0].Plan(t.Context(), nil)
 	if err == nil || !strings.Contains(err.Error(), "profile = bare word") || !strings.Contains(err.Error(), `"../x"`) {
 		t.Errorf("error = %v", err)
 	}

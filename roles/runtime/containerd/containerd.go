@@ -2,6 +2,7 @@
 package containerd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,16 +20,13 @@ import (
 	"github.com/spray/spray/roles/runtime"
 )
 
-// Runtime is containerd.
+// Runtime installs, upgrades and removes containerd.
 var Runtime = &runtime.Runtime{
 	Names: []string{spec.ContainerdRuntime}, Endpoint: spec.ContainerdEndpoint,
 	Configure: func(h spec.HostReader, c *spec.Cluster) { spec.SetPart(h.Host, readSettings(h, c)) },
-	Downloads: Downloads, Service: ServiceSteps, Inputs: Inputs, Fixed: fixed, Import: newImport, Unpin: Unpin,
-	Teardown: func(m spec.Machine, _ spec.Runtime) []engine.Step { return Teardown(m) },
+	Downloads: programDownloads, Service: serviceSteps, Teardown: teardownSteps,
+	Inputs: serviceInputs, Fixed: fixed, Import: newImport, Unpin: unpin,
 }
-
-// socket is where containerd serves the CRI.
-const socket = "/var/run/containerd/containerd.sock"
 
 const (
 	unit         steps.Unit = "containerd.service"
@@ -38,10 +36,11 @@ const (
 	configFile              = layout.ContainerdConfig
 	registryDir             = configDir + "/certs.d"
 	crictlConfig            = "/etc/crictl.yaml"
+	socket                  = "/var/run/containerd/containerd.sock"
 )
 
-// Downloads returns the steps that stage the runtime's programs, containerd's own first.
-func Downloads(h *spec.Host) []steps.Download {
+// programDownloads returns the steps that stage the runtime's programs, containerd's own first.
+func programDownloads(h *spec.Host) []steps.Download {
 	return []steps.Download{
 		artifact.Download(h, h.Downloads.Containerd, h.Paths.Bin),
 		artifact.Download(h, h.Downloads.Runc, h.Paths.Bin),
@@ -50,15 +49,15 @@ func Downloads(h *spec.Host) []steps.Download {
 	}
 }
 
-// ServiceSteps returns the steps of the Service node. Downloads must have run.
-func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
+// serviceSteps returns the steps that install and run containerd. Those of programDownloads must have run.
+func serviceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 	config, kept, err := configFiles(h)
 	registries, registriesErr := registryFiles(h)
 	if err = errors.Join(err, registriesErr); err != nil {
 		return []engine.Step{engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) { return nil, err })}
 	}
 	files := append(unitFiles(h), config)
-	downloads := Downloads(h)
+	downloads := programDownloads(h)
 	dropDropIn, dropLogin := dropProxyFiles(h.Proxy)
 
 	// All of these are read at each use, so none needs a restart.
@@ -72,7 +71,7 @@ func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 		live = append(live, d.Install())
 	}
 	return []engine.Step{live, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		inputs := Inputs(c, h).Except(files)
+		inputs := serviceInputs(c, h).Except(files)
 		return steps.Service{
 			Name: "containerd", Process: unit, Files: files, Programs: downloads[:1], Timeout: c.StartTimeout,
 			Inputs: inputs, Outdated: drift.Process{Unit: unit, Inputs: inputs}.Outdated,
@@ -82,20 +81,19 @@ func ServiceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 	}), dropLogin}
 }
 
-// Inputs returns the drop-ins that the inventory's hooks give containerd on h.
-func Inputs(c *spec.Cluster, h *spec.Host) steps.Inputs {
+// serviceInputs returns the drop-ins that the inventory's hooks give containerd on h.
+func serviceInputs(c *spec.Cluster, h *spec.Host) steps.Inputs {
 	return drift.UnitInputs(c, h, unit, nil)
 }
 
-// dropStale takes back the registry files that an earlier run wrote and the inventory no longer asks for.
+// dropStale returns the step that takes back the registry files that an earlier run wrote and the inventory no longer asks for.
 func dropStale(wanted steps.Files) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		ledger, err := steps.ReadLedger(ctx, host)
 		var stale []string
 		for _, file := range slices.Concat(ledger.Created, ledger.Replaced) {
-			switch {
-			case slices.ContainsFunc(wanted, func(f steps.File) bool { return f.Path == file }):
-			case path.Base(file) == "hosts.toml" && path.Dir(path.Dir(file)) == registryDir:
+			isHosts := path.Base(file) == "hosts.toml" && path.Dir(path.Dir(file)) == registryDir
+			if isHosts && !slices.ContainsFunc(wanted, func(f steps.File) bool { return f.Path == file }) {
 				stale = append(stale, path.Dir(file))
 			}
 		}
@@ -106,7 +104,7 @@ func dropStale(wanted steps.Files) engine.Step {
 	})
 }
 
-// healthy asks the CRI, because containerd runs on happily when that plugin has failed to load.
+// healthy checks that the CRI answers. containerd keeps running when that plugin has failed to load.
 func healthy(ctx context.Context, host engine.Observer, h *spec.Host) error {
 	_, err := host.Query(ctx, engine.Command{Script: runtime.Crictl(h, "3s") + " version"})
 	failed := new(engine.ExitError)
@@ -118,4 +116,32 @@ func healthy(ctx context.Context, host engine.Observer, h *spec.Host) error {
 		return engine.Permanent(fmt.Errorf("it runs without its CRI plugin\n%s", strings.TrimSpace(said)))
 	}
 	return errors.New(runtime.CrictlReason(failed))
+}
+
+// keepsPods returns the check that a containerd with new settings has found the pods that run now.
+// Some may end meanwhile, but not all. A new version comes with a drain, and may not know the old one's shims.
+func keepsPods(ctx context.Context, host engine.Observer, h *spec.Host) func(context.Context) error {
+	ready := func(ctx context.Context) ([]string, error) {
+		out, err := host.Query(ctx, engine.Command{Script: runtime.Crictl(h, "10s") + " pods --quiet --state ready"})
+		return strings.Fields(out), err
+	}
+	replaced, _ := host.Stat(ctx, steps.LastGood(path.Join(h.Paths.Bin, "containerd"))) // a broken link fails the restart
+	before, _ := ready(ctx)
+	if len(before) == 0 || len(replaced) > 0 {
+		return nil
+	}
+	return func(ctx context.Context) error {
+		now, err := ready(ctx)
+		if err == nil && !slices.ContainsFunc(before, func(pod string) bool { return slices.Contains(now, pod) }) {
+			return engine.Permanent(errors.New("it has lost the pods that were running"))
+		}
+		return err
+	}
+}
+
+// fixed returns the snapshotter that a host's containerd is configured with, if its file says.
+func fixed(ctx context.Context, host engine.Observer, h *spec.Host) ([]survey.FixedSetting, error) {
+	files, err := host.Read(ctx, configFile)
+	config := configSettings(files[configFile].Content)
+	return []survey.FixedSetting{{Name: snapshotter.Name, Has: cmp.Or(config["snapshotter"], config["containerd.snapshotter"]), Wanted: Of(h).Snapshotter}}, err
 }

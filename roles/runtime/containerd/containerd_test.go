@@ -61,14 +61,14 @@ esac`)
 }
 
 func install(h *spec.Host) (all []engine.Step) {
-	for _, d := range Downloads(h) {
+	for _, d := range programDownloads(h) {
 		all = append(all, d)
 	}
-	return append(all, ServiceSteps(quick, h)...)
+	return append(all, serviceSteps(quick, h)...)
 }
 
 func reset(h *spec.Host) []engine.Step {
-	return slices.Concat(runtime.StopPods(h.Machine), Teardown(h.Machine))
+	return slices.Concat(runtime.StopPods(), teardownSteps(h.Machine, spec.Runtime{}))
 }
 
 func TestRestartsOnlyWhenNeeded(t *testing.T) {
@@ -79,11 +79,11 @@ func TestRestartsOnlyWhenNeeded(t *testing.T) {
 
 	host.Write(map[string]string{registryDir + "/theirs.example.com/hosts.toml": ""})
 	h.Registries = []spec.Registry{{Prefix: "quay.io"}}
-	host.Changes("remove "+registryDir+"/docker.io/hosts.toml, "+registryDir+"/docker.io\nwrite "+registryDir+"/quay.io/hosts.toml", ServiceSteps(quick, h)...)
+	host.Changes("remove "+registryDir+"/docker.io/hosts.toml, "+registryDir+"/docker.io\nwrite "+registryDir+"/quay.io/hosts.toml", serviceSteps(quick, h)...)
 	host.Want("ls "+registryDir, "quay.io\ntheirs.example.com")
 
 	h.Proxy.HTTPS = ""
-	host.Changes("remove "+proxyFile+"\nrestart containerd", ServiceSteps(quick, h)...)
+	host.Changes("remove "+proxyFile+"\nrestart containerd", serviceSteps(quick, h)...)
 }
 
 func TestRunningWithoutTheCRIFailsAtOnce(t *testing.T) {
@@ -91,7 +91,7 @@ func TestRunningWithoutTheCRIFailsAtOnce(t *testing.T) {
 	host.Converge(install(h)...)
 	host.Stub("/usr/local/bin/crictl", "echo 'code = Unimplemented desc = unknown service runtime.v1.RuntimeService' >&2; exit 1")
 	host.Stub("journalctl", "echo 'failed to load plugin: no such snapshotter'")
-	host.Fails(ServiceSteps(quick, h)[1], "without its CRI plugin", "no such snapshotter")
+	host.Fails(serviceSteps(quick, h)[1], "without its CRI plugin", "no such snapshotter")
 }
 
 func TestResetLeavesNothing(t *testing.T) {
@@ -132,14 +132,14 @@ func TestResetRemovesKubespraysContainerd(t *testing.T) {
 }
 
 func TestStopPods(t *testing.T) {
-	host, h := blank(t)
+	host, _ := blank(t)
 	host.Sh(`cp -L /bin/sh /tmp/containerd-shim-runc-v2; mkdir /run/netns
 for ns in k8s.io moby; do
 	/tmp/containerd-shim-runc-v2 -c 'sleep 100 & echo $$ $! > /tmp/$1; wait' -namespace $ns >/dev/null 2>&1 &
 	until [ -s /tmp/$ns ]; do sleep 0.01; done
 done
 : > /run/netns/cni-1; : > /run/netns/theirs; unshare --net=/run/netns/cni-1 true`)
-	host.Changes("kill all pods\nremove the pods' network namespaces", runtime.StopPods(h.Machine)...)
+	host.Changes("kill all pods\nremove the pods' network namespaces", runtime.StopPods()...)
 	host.Want(`for ns in k8s.io moby; do for p in $(cat /tmp/$ns); do ! grep -qs 'State:.[RSD]' /proc/$p/status || echo $ns; done; done; ls /run/netns`, "moby\nmoby\ntheirs")
 }
 

@@ -25,14 +25,14 @@ const (
 	ownPin = "v1.spray/pinned"
 )
 
-// importing is Pull for a host with a supply.
-type importing struct {
+// imageImport is the step that runtime.Pull returns for a host with a supply.
+type imageImport struct {
 	h     *spec.Host
 	names []string
 }
 
 func newImport(h *spec.Host, images ...string) engine.Step {
-	return importing{h, canonicalSet(images)}
+	return imageImport{h, canonicalSet(images)}
 }
 
 func canonicalSet(images []string) (names []string) {
@@ -52,12 +52,12 @@ func pinnedBySpray(ctx context.Context, host engine.Observer, h *spec.Host) ([]s
 	return strings.Fields(out), err
 }
 
-func (i importing) except(has func(string) bool) []string {
-	return slices.DeleteFunc(slices.Clone(i.names), has)
+func (i imageImport) missing(present map[string]bool) []string {
+	return slices.DeleteFunc(slices.Clone(i.names), func(name string) bool { return present[name] })
 }
 
 // Plan implements engine.Step. The pin comes last, so an import that was cut is not taken for done.
-func (i importing) Plan(ctx context.Context, host engine.Observer) (changes []engine.Change, _ error) {
+func (i imageImport) Plan(ctx context.Context, host engine.Observer) (changes []engine.Change, _ error) {
 	if len(i.names) == 0 {
 		return nil, nil
 	}
@@ -69,15 +69,15 @@ func (i importing) Plan(ctx context.Context, host engine.Observer) (changes []en
 	if err != nil {
 		return nil, err
 	}
-	missing := i.except(func(name string) bool { return present[name] })
-	loose := i.except(func(name string) bool { return present[name] && slices.Contains(pinned, name) })
-	if len(loose) == 0 {
+	missing := i.missing(present)
+	unpinned := slices.DeleteFunc(slices.Clone(i.names), func(name string) bool { return present[name] && slices.Contains(pinned, name) })
+	if len(unpinned) == 0 {
 		return nil, nil
 	}
-	pin := steps.Run("pin "+strings.Join(loose, ", "), label(i.h, loose, pinLabel+"=pinned", ownPin+"=true"))
+	pin := steps.Run("pin "+strings.Join(unpinned, ", "), label(i.h, unpinned, pinLabel+"=pinned", ownPin+"=true"))
 	if len(missing) > 0 {
 		pin.Kind = engine.Bookkeeping
-		changes = append(changes, engine.Change{Summary: "send " + strings.Join(missing, ", "), Apply: importing{i.h, missing}.send})
+		changes = append(changes, engine.Change{Summary: "send " + strings.Join(missing, ", "), Apply: imageImport{i.h, missing}.send})
 	}
 	return append(changes, pin), nil
 }
@@ -91,20 +91,20 @@ func label(h *spec.Host, names []string, labels ...string) engine.Command {
 }
 
 // Available checks that the supply has the images that the host lacks.
-func (i importing) Available(ctx context.Context, host engine.Observer) error {
+func (i imageImport) Available(ctx context.Context, host engine.Observer) error {
 	present, err := runtime.ListImages(ctx, host, i.h)
 	if err != nil && !errors.Is(err, engine.ErrPending) {
 		return err
 	}
 	var problems []error
-	for _, name := range i.except(func(name string) bool { return present[name] }) {
+	for _, name := range i.missing(present) {
 		problems = append(problems, i.h.Downloads.Supply.HasImage(ctx, i.h, name))
 	}
 	return errors.Join(problems...)
 }
 
 // send brings the layers that the host lacks as one archive, and has containerd import it.
-func (i importing) send(ctx context.Context, host engine.Target) error {
+func (i imageImport) send(ctx context.Context, host engine.Target) error {
 	from, images := i.h.Downloads.Supply, make([]bundle.Image, len(i.names))
 	var g errgroup.Group
 	for n, name := range i.names {
@@ -143,15 +143,15 @@ func (i importing) send(ctx context.Context, host engine.Target) error {
 	// The CRI learns of them by an event, and older ones then replace all labels.
 	return engine.Await(ctx, "containerd to list the images", time.Minute, func(ctx context.Context) error {
 		present, err := runtime.ListImages(ctx, host, i.h)
-		if absent := i.except(func(name string) bool { return present[name] }); err == nil && len(absent) > 0 {
+		if absent := i.missing(present); err == nil && len(absent) > 0 {
 			return fmt.Errorf("it lacks %s", strings.Join(absent, ", "))
 		}
 		return err
 	})
 }
 
-// Unpin returns the step that lets the kubelet collect the other versions of those images, where spray pinned them.
-func Unpin(h *spec.Host, current ...string) engine.Step {
+// unpin returns the step that lets the kubelet collect the other versions of those images, where spray pinned them.
+func unpin(h *spec.Host, current ...string) engine.Step {
 	names := canonicalSet(current)
 	repository := func(name string) string {
 		name, _, hasDigest := strings.Cut(name, "@")

@@ -2,7 +2,6 @@ package containerd
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -89,7 +88,7 @@ func splitCRI(plugins table) {
 func subtract(kept, own table) {
 	for key, value := range kept {
 		ownKey := key
-		for other := range maps.Keys(own) {
+		for other := range own {
 			if strings.EqualFold(other, key) {
 				ownKey = other
 			}

@@ -37,6 +37,6 @@ func TestADroppedProxyLeavesNoLogin(t *testing.T) {
 	host.Want("grep -rl hunter2 /etc; stat -c %a "+proxyLoginFile, proxyLoginFile+"\n600")
 
 	h.Proxy.HTTPS = ""
-	host.Changes("remove "+proxyFile+"\nrestart containerd\nremove "+proxyLoginFile, ServiceSteps(quick, h)...)
+	host.Changes("remove "+proxyFile+"\nrestart containerd\nremove "+proxyLoginFile, serviceSteps(quick, h)...)
 	host.Want("grep -rl hunter2 /etc || :", "")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/runtime"
 )
@@ -21,9 +22,9 @@ const (
 	reloadOwed = steps.StateDir + "/containerd-reload-owed"
 )
 
-// Teardown returns the steps that remove the runtime, after those of StopPods.
-// What tells whose containerd it is goes last, so that a second run decides as the first did.
-func Teardown(m spec.Machine) []engine.Step {
+// teardownSteps returns the steps that remove the runtime, after those of runtime.StopPods. What tells whose containerd it is goes
+// last, so that a second run decides as the first did.
+func teardownSteps(m spec.Machine, _ spec.Runtime) []engine.Step {
 	return []engine.Step{
 		byOwner(m, ownership.stop),
 		runtime.PodCgroups,
@@ -77,7 +78,7 @@ for d in %s/*/; do [ ! -d "$d" ] || [ "${d%%/k8s.io/}" != "$d" ] || echo others;
 	return o, err
 }
 
-// exclusive says that nothing in containerd's directories is anyone else's.
+// exclusive reports whether all in containerd's directories belongs to the cluster.
 func (o ownership) exclusive() bool { return o.clusters && !o.operators && !o.others }
 
 func (o ownership) stop() engine.Step {
@@ -170,8 +171,5 @@ systemctl daemon-reload
 if systemctl cat %s >/dev/null 2>&1; then systemctl reenable --quiet %s || :; systemctl try-restart %s
 else rmdir /opt/containerd/bin /opt/containerd/lib /opt/containerd 2>/dev/null || :; fi
 rm -f %s`, string(unit), string(unit), string(unit), reloadOwed))
-	return steps.Group{
-		before(remove, engine.Sh("mkdir -p %s && : > %s", steps.StateDir, reloadOwed)),
-		engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) { return []engine.Change{reload}, nil }),
-	}
+	return steps.Group{before(remove, engine.Sh("mkdir -p %s && : > %s", steps.StateDir, reloadOwed)), graph.Always(reload)}
 }

@@ -1,11 +1,14 @@
 package containerd
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
+	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/settings"
@@ -58,7 +61,65 @@ func unitLines(values map[string]string) (lines []byte) {
 	return lines
 }
 
-// unitSettings returns those that bear on containers. Environment may hold a proxy's password.
+// unitSettings returns those of a unit's settings that bear on containers. Environment may hold a proxy's password.
 func unitSettings(content []byte) settings.Map {
 	return settings.FromLines(content).Without("Description", "Documentation", "Environment", "ExecStartPre", "RequiresMountsFor", "RestartSec", "TimeoutStopSec")
+}
+
+// proxyLoginFile has the proxy's settings where they are secret. systemd tells
+// any user what a unit's own files set, but of an environment file only its name.
+const proxyLoginFile = unitFile + ".d/http-proxy.env"
+
+// proxyFiles returns the drop-in that gives containerd its proxy, after the file that it names.
+func proxyFiles(p spec.HTTPProxy) (files steps.Files) {
+	var lines []byte
+	switch {
+	case p.Secret():
+		files = steps.Files{{Path: proxyLoginFile, Secret: true, Content: []byte(
+			render.EnvLine("HTTP_PROXY", p.HTTP) + render.EnvLine("HTTPS_PROXY", p.HTTPS) + render.EnvLine("NO_PROXY", p.NoProxy))}}
+		lines = fmt.Appendf(lines, "EnvironmentFile=%s\n", proxyLoginFile)
+	case p.HTTP != "" || p.HTTPS != "":
+		lines = fmt.Appendf(lines, "Environment=%s\nEnvironment=%s\nEnvironment=%s\n",
+			render.UnitWord("HTTP_PROXY="+p.HTTP), render.UnitWord("HTTPS_PROXY="+p.HTTPS), render.UnitWord("NO_PROXY="+p.NoProxy))
+	}
+	if p.CAFile != "" { // Go reads the system's directories of CAs as well
+		lines = fmt.Appendf(lines, "Environment=%s\n", render.UnitWord("SSL_CERT_FILE="+p.CAFile))
+	}
+	if lines == nil {
+		return nil
+	}
+	return append(files, steps.File{Path: proxyFile, Content: append([]byte("[Service]\n"), lines...), Mode: 0o644, MayHoldSecrets: true})
+}
+
+// dropProxy takes back a drop-in that the inventory no longer asks for.
+// The one that it had replaced comes back, unless that would show a password again.
+func dropProxy(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	files, err := host.Read(ctx, proxyFile, steps.Original(proxyFile))
+	switch _, exists := files[proxyFile]; {
+	case err != nil:
+		return nil, err
+	case !strings.Contains(string(files[steps.Original(proxyFile)].Content), "@"):
+		return steps.Restore{Paths: []string{proxyFile}}.Plan(ctx, host)
+	case !exists:
+		return nil, nil
+	}
+	return []engine.Change{steps.Run("remove "+proxyFile, engine.Sh("rm -f %s", proxyFile))}, nil
+}
+
+// dropProxyFiles returns the steps that take back those of proxyFiles that p does not need: one for
+// before containerd's restart, and one for after it, since a rollback would need the login.
+func dropProxyFiles(p spec.HTTPProxy) (before, after engine.Step) {
+	wanted := proxyFiles(p)
+	unless := func(file string, drop engine.StepFunc) engine.Step {
+		if slices.ContainsFunc(wanted, func(f steps.File) bool { return f.Path == file }) {
+			return steps.Group{}
+		}
+		return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+			if found, err := host.Read(ctx, file); err != nil || len(found) == 0 {
+				return nil, err
+			}
+			return drop(ctx, host)
+		})
+	}
+	return unless(proxyFile, dropProxy), unless(proxyLoginFile, steps.Restore{Paths: []string{proxyLoginFile}}.Plan)
 }

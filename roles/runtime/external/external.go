@@ -13,7 +13,7 @@ import (
 	"github.com/spray/spray/roles/runtime"
 )
 
-// Runtime is either.
+// Runtime is a Docker or CRI-O that spray does not manage.
 var Runtime = &runtime.Runtime{Names: []string{spec.DockerRuntime, spec.CRIORuntime}, Downloads: downloads, Service: service, Teardown: teardown}
 
 func downloads(h *spec.Host) []steps.Download {
@@ -24,7 +24,7 @@ func downloads(h *spec.Host) []steps.Download {
 	return []steps.Download{artifact.Download(h, h.Downloads.Crictl, h.Paths.Bin), cni}
 }
 
-// service installs what the cluster needs beside the runtime, and waits for that to answer.
+// service returns the steps that install what the cluster needs beside the runtime, and wait for that to answer.
 func service(_ *spec.Cluster, h *spec.Host) []engine.Step {
 	var programs steps.Group
 	for _, d := range downloads(h) {
