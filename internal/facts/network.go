@@ -10,19 +10,6 @@ import (
 	"strings"
 )
 
-// Nameservers returns the servers that a resolv.conf names.
-func Nameservers(resolvConf string) []netip.Addr {
-	var servers []netip.Addr
-	for line := range strings.Lines(resolvConf) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
-			if server, err := netip.ParseAddr(fields[1]); err == nil {
-				servers = append(servers, server)
-			}
-		}
-	}
-	return servers
-}
-
 // route is an IPv4 route. Its gateway and source may be zero.
 type route struct {
 	to              netip.Prefix
@@ -90,7 +77,7 @@ func fromIP(lines []string) (addresses []Address, routes []route) {
 	return addresses, routes
 }
 
-// fromProc serves hosts that lack iproute2. The kernel lists IPv4 addresses
+// fromProc reads addresses and routes from /proc, for hosts that lack iproute2. The kernel lists IPv4 addresses
 // without their interfaces, so each takes that of its narrowest direct route.
 func fromProc(r report) (addresses []Address, routes []route) {
 	for _, line := range r["/proc/net/route"] {

@@ -23,7 +23,7 @@ const (
 // Manager is what writes a host's ResolvConf.
 type Manager int
 
-// The managers that spray can steer.
+// The managers that spray can point at the cluster's DNS.
 const (
 	PlainFile Manager = iota
 	Resolved
@@ -39,6 +39,19 @@ type Resolver struct {
 	Search  []string
 	// Global are the servers of systemd-resolved's own configuration, as they are written there.
 	Global []string
+}
+
+// Nameservers returns the servers that a resolv.conf names.
+func Nameservers(resolvConf string) []netip.Addr {
+	var servers []netip.Addr
+	for line := range strings.Lines(resolvConf) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
+			if server, err := netip.ParseAddr(fields[1]); err == nil {
+				servers = append(servers, server)
+			}
+		}
+	}
+	return servers
 }
 
 // WithoutSpray returns the content of ResolvConf as the operator has it.
@@ -73,7 +86,7 @@ func searchList(resolvConf string) (domains []string) {
 	return domains
 }
 
-// setting adds a list of systemd's to those before it. An empty one clears them.
+// setting appends the values of a systemd list setting in lines to those before it. An empty assignment clears them.
 func setting(values, lines []string, key string) []string {
 	for _, line := range lines {
 		if name, value, _ := strings.Cut(line, "="); strings.TrimSpace(name) == key {
@@ -101,7 +114,7 @@ func (found *Resolver) fromResolved(r report) {
 	found.Search = slices.DeleteFunc(searchList(merged), func(domain string) bool { return slices.Contains(domains, domain) })
 }
 
-// fromNetworkManager prefers what the connections give, which spray's global settings hide from the file.
+// fromNetworkManager takes the connections' servers and domains if they give any, since spray's global settings hide them from the file.
 func (found *Resolver) fromNetworkManager(lines []string) {
 	connections := Resolver{Manager: NetworkManager, Steered: found.Steered}
 	for _, line := range lines {

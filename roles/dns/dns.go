@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
@@ -21,6 +22,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
 )
 
 var (
@@ -35,21 +37,21 @@ var (
 
 type data struct {
 	*spec.Cluster
-	DNS *Settings
-	upstreams
-	Has      release.CoreDNS
-	Replicas int
+	DNS          *Settings
+	UpstreamFile string // see mountedUpstreams
+	Has          release.CoreDNS
+	Replicas     int
 	// Budget is false where the pods have one already: the API refuses to evict a pod that has two.
 	Budget                 bool
 	Corefile, Mark, Digest string
 }
 
 // Manifest returns CoreDNS's objects for a cluster that has none.
-func Manifest(c *spec.Cluster) []byte { return manifest(c, upstreamsOf(c, nil), true) }
+func Manifest(c *spec.Cluster) []byte { return manifest(c, mountedUpstreams(c, nil), true) }
 
-func manifest(c *spec.Cluster, u upstreams, budget bool) []byte {
+func manifest(c *spec.Cluster, upstreams string, budget bool) []byte {
 	d := data{
-		Cluster: c, DNS: Of(c), upstreams: u, Has: release.CoreDNSTraits(c.Release.CoreDNS),
+		Cluster: c, DNS: Of(c), UpstreamFile: upstreams, Has: release.CoreDNSTraits(c.Release.CoreDNS),
 		Replicas: min(Of(c).Replicas, len(c.Nodes())), Budget: budget, Mark: layout.InputsMark,
 	}
 	d.Corefile = string(renderCorefile(d))
@@ -57,9 +59,18 @@ func manifest(c *spec.Cluster, u upstreams, budget bool) []byte {
 	return renderManifest(d)
 }
 
-// Install returns the steps that keep CoreDNS's objects in the cluster.
-func Install(c *spec.Cluster, api *kube.API) []engine.Step {
-	return []engine.Step{engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+// mountedUpstreams returns the node's file that a DNS pod mounts as its resolv.conf, or "" if it uses the node's own.
+// volumes are those that the pods have now: only a run that reaches every node takes the mount away.
+func mountedUpstreams(c *spec.Cluster, volumes []corev1.Volume) string {
+	if Of(c).MountsUpstreams || slices.ContainsFunc(volumes, survey.IsUpstreamVolume) && !Of(c).EveryNode {
+		return upstreamFile(c.Paths)
+	}
+	return ""
+}
+
+// installCoreDNS returns the step that keeps CoreDNS's objects in the cluster.
+func installCoreDNS(c *spec.Cluster, api *kube.API) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		var others []string
 		var listing errgroup.Group
 		listing.Go(func() (err error) {
@@ -74,22 +85,17 @@ func Install(c *spec.Cluster, api *kube.API) []engine.Step {
 			return nil, errors.New("the Deployment coredns, which this run could not see when it began, selects other pods; run the command again")
 		}
 		budget := len(others) == 0 || slices.Contains(others, "coredns")
-		return api.EditedObjects(manifest(c, upstreamsOf(c, live.Spec.Template.Spec.Volumes), budget), keep(c, keptResources)).Plan(ctx, host)
-	})}
+		return api.EditedObjects(manifest(c, mountedUpstreams(c, live.Spec.Template.Spec.Volumes), budget), keep(c, keptResources)).Plan(ctx, host)
+	})
 }
 
-// RolledOut returns the step that waits until no pod is left from older settings.
-func RolledOut(c *spec.Cluster, api *kube.API) engine.Step {
+// coreDNSRolledOut returns the step that waits until no CoreDNS pod is left from older settings.
+func coreDNSRolledOut(c *spec.Cluster, api *kube.API) engine.Step {
 	return api.DeploymentRolledOut("coredns", Of(c).App, spec.RolloutTimeout(c))
 }
 
-// Answers returns the step that waits until the cluster's DNS answers a host. That takes
-// CoreDNS, the host's kube-proxy and the pod network between them.
-func Answers(c *spec.Cluster, api *kube.API, proxy *kube.Pods) engine.Step {
-	return answers(c, &kube.Pods{API: api, App: Of(c).App, Needs: proxy}, "the cluster's DNS", c.DNS.ServiceIP)
-}
-
-func answers(c *spec.Cluster, pods *kube.Pods, what string, server netip.Addr) engine.Step {
+// awaitAnswer returns the step that waits until server, which those pods run, resolves the cluster's names for a host.
+func awaitAnswer(c *spec.Cluster, pods *kube.Pods, what string, server netip.Addr) engine.Step {
 	return pods.Until(what, c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
 		if err := ask(ctx, host, c, server, shortWait); err != nil {
 			return cmp.Or(pods.Check(ctx), err)
@@ -98,19 +104,7 @@ func answers(c *spec.Cluster, pods *kube.Pods, what string, server netip.Addr) e
 	})
 }
 
-// IfAnswered holds back, with a warning, a step that points what at a server which does not answer the host now.
-func IfAnswered(c *spec.Cluster, server netip.Addr, what string, step engine.Step) engine.Step {
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		changes, err := step.Plan(ctx, host)
-		if err != nil || len(changes) == 0 || askTwice(ctx, host, c, server) == nil {
-			return changes, err
-		}
-		engine.Warn(ctx, fmt.Sprintf("%s does not answer here, so %s does not ask it yet; run `spray cluster` once it does", server, what))
-		return nil, nil
-	})
-}
-
-// Ask looks the API's own Service up from a host, over TCP, which is what SSH carries.
+// Ask looks up the API's own Service in the cluster's DNS, from a host. It uses TCP, which is what SSH carries.
 func Ask(ctx context.Context, host engine.Observer, c *spec.Cluster) error {
 	return askTwice(ctx, host, c, c.DNS.ServiceIP)
 }
@@ -122,7 +116,7 @@ const (
 	longWait = 6 * time.Second
 )
 
-// askTwice is for a verdict: a replica on a dead node stays in the Service for most of a minute.
+// askTwice asks again, for longer, before it fails: a replica on a dead node stays in the Service for most of a minute.
 func askTwice(ctx context.Context, host engine.Observer, c *spec.Cluster, at netip.Addr) error {
 	if ask(ctx, host, c, at, shortWait) == nil {
 		return nil

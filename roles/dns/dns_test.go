@@ -27,14 +27,14 @@ func TestAPlainFileGetsItsLinesBack(t *testing.T) {
 	const own = "# site\nsearch corp.example\nnameserver 192.0.2.1\noptions rotate edns0 ndots:5"
 	host := stepstest.New(t)
 	host.Write(map[string]string{facts.ResolvConf: "nameserver 169.254.25.10\n" + own + "\n"})
-	host.Changes("edit /etc/resolv.conf", Steer(inside, resolver(facts.PlainFile)))
+	host.Changes("edit /etc/resolv.conf", steerResolver(inside, resolver(facts.PlainFile)))
 	host.Want("grep -v '^#' /etc/resolv.conf", "nameserver 10.233.0.3\nsearch svc.cluster.local corp.example\noptions ndots:2 timeout:2 attempts:2 edns0\nnameserver 192.0.2.1")
-	host.Changes("edit /etc/resolv.conf", Release())
+	host.Changes("edit /etc/resolv.conf", restoreResolver())
 	host.Want("cat /etc/resolv.conf", own)
 }
 
 func TestAReloadThatFailedIsMadeUpFor(t *testing.T) {
-	host, step := stepstest.New(t), Steer(inside, resolver(facts.NetworkManager))
+	host, step := stepstest.New(t), steerResolver(inside, resolver(facts.NetworkManager))
 	host.Stub("systemctl", `[ "$1" = is-active ]`)
 	if _, err := host.Try(step); err == nil {
 		t.Fatal("the reload has not failed")
@@ -44,7 +44,7 @@ func TestAReloadThatFailedIsMadeUpFor(t *testing.T) {
 	if got := host.Converge(step); !strings.Contains(got, "have the resolver read") {
 		t.Errorf("the rerun did %q", got)
 	}
-	host.Converge(Release())
+	host.Converge(restoreResolver())
 	host.Want("ls /etc/NetworkManager/conf.d; ls "+steps.StateDir+" | grep -c owed || :", "0")
 }
 

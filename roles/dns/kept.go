@@ -12,7 +12,7 @@ import (
 
 var keptResources = kube.KeptField{Path: "container.resources"}
 
-// keep returns the edit that leaves Kubespray's objects what the inventory says nothing of.
+// keep returns the edit that keeps those settings of Kubespray's objects that the inventory does not set.
 func keep(c *spec.Cluster, more ...kube.KeptField) kube.Edit {
 	corefile := kube.KeptField{
 		Path: "data.Corefile",
@@ -46,8 +46,8 @@ func named(name string) func(settings.Directive) bool {
 	return func(d settings.Directive) bool { return d.Name() == name }
 }
 
-// additions returns the zones and plugins of running that own lacks. With upstreams, servers
-// to which it forwards all other names count too.
+// additions returns the zones and plugins of running that own lacks.
+// With upstreams, the servers to which running forwards all other names count too.
 func additions(running, own []settings.Directive, upstreams bool) (added []settings.Directive) {
 	for _, server := range running {
 		for i, plugin := range server.Block {

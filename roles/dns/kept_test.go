@@ -70,7 +70,7 @@ func TestATakeoverSparesTheCachesPods(t *testing.T) {
 		{"", "RollingUpdate", "wanted", "RollingUpdate"},
 	} {
 		want := set("", "RollingUpdate", "wanted")
-		err := spareRunningPods(want, set(c[0], c[1], c[2]))
+		err := keepRunningPods(want, set(c[0], c[1], c[2]))
 		if got, _, _ := unstructured.NestedString(want.Object, "spec", "updateStrategy", "type"); err != nil || got != c[3] {
 			t.Errorf("%q: %s, %v", c, got, err)
 		}

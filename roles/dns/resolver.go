@@ -14,11 +14,11 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// reloadOwed is there from before a drop-in changes until its reader has been told, so that a run that dies between them is finished.
-const reloadOwed = steps.StateDir + "/resolver-reload-owed"
+// reloadPending exists from before a drop-in changes until the resolver has reloaded, so that a rerun finishes an interrupted run.
+const reloadPending = steps.StateDir + "/resolver-reload-owed"
 
-// Steer returns the step that puts the cluster's DNS before a host's own servers, which take over while it is down.
-func Steer(c *spec.Cluster, r *Resolver) engine.Step {
+// steerResolver returns the step that puts the cluster's DNS before a host's own servers, which take over while it is down.
+func steerResolver(c *spec.Cluster, r *Resolver) engine.Step {
 	switch r.Own.Manager {
 	case facts.Resolved:
 		return reloading(steps.File{Path: facts.ResolvedDropIn, Content: resolvedDropIn(r, c.DNS.Domain)}, r.Cluster)
@@ -28,15 +28,15 @@ func Steer(c *spec.Cluster, r *Resolver) engine.Step {
 	return steps.Edit{Path: facts.ResolvConf, Transform: func(content string) string { return steered(content, r) }}
 }
 
-// Release returns the step that gives a host its own resolver back.
-func Release() engine.Step {
+// restoreResolver returns the step that gives a host its own resolver back.
+func restoreResolver() engine.Step {
 	return steps.Group{
 		steps.Edit{Path: facts.ResolvConf, Transform: facts.WithoutSpray, IfExists: true},
 		reloading(steps.Restore{Paths: []string{facts.ResolvedDropIn, facts.NetworkManagerDropIn}}, netip.Addr{}),
 	}
 }
 
-// options have a lookup move on soon from a cluster that is down.
+// options returns the resolver's options. They make a lookup move on soon from a cluster that is down.
 func options(r *Resolver) []string {
 	return []string{fmt.Sprint("ndots:", r.Dots), "timeout:2", "attempts:2"}
 }
@@ -48,7 +48,7 @@ func texts(servers []netip.Addr) (all []string) {
 	return all
 }
 
-// steered puts spray's lines first, since servers are asked in order. The operator's stay below them.
+// steered returns resolv.conf with spray's lines first, since servers are asked in order. The operator's stay below them.
 func steered(content string, r *Resolver) string {
 	var rest strings.Builder
 	all := options(r)
@@ -77,41 +77,41 @@ func steered(content string, r *Resolver) string {
 			lines = append(lines, "nameserver "+server.String())
 		}
 	}
-	if search := r.AllSearch(); len(search) > 0 {
+	if search := r.allSearch(); len(search) > 0 {
 		lines = append(lines, "search "+strings.Join(search, " "))
 	}
 	return steps.Block(append(lines, "options "+strings.Join(all, " "))...)("") + rest.String()
 }
 
-// resolvedDropIn leaves each link its servers, which are asked at the same time. Without the
-// route for the cluster's domain, a name under .local would be taken for multicast DNS.
+// resolvedDropIn returns the drop-in for systemd-resolved. Each link keeps its servers, which are asked at the same time.
+// Without the route for the cluster's domain, a name under .local would be taken for multicast DNS.
 func resolvedDropIn(r *Resolver, domain string) []byte {
 	servers := slices.Concat(texts([]netip.Addr{r.Cluster}), texts(r.Servers), r.Own.Global)
 	return fmt.Appendf(nil, "[Resolve]\nDNS=\nDNS=%s\nDomains=%s\n", strings.Join(servers, " "), strings.Join(slices.Concat(r.Search, []string{"~" + domain}), " "))
 }
 
-// networkManagerDropIn lists the connections' servers too, since global settings hide them.
+// networkManagerDropIn returns the drop-in for NetworkManager. It lists the connections' servers too, since global settings hide them.
 func networkManagerDropIn(r *Resolver) []byte {
 	return fmt.Appendf(nil, "[global-dns]\nsearches=%s\noptions=%s\n\n[global-dns-domain-*]\nservers=%s\n",
-		strings.Join(r.AllSearch(), ","), strings.Join(options(r), ","), strings.Join(texts(r.AllServers()), ","))
+		strings.Join(r.allSearch(), ","), strings.Join(options(r), ","), strings.Join(texts(r.AllServers()), ","))
 }
 
-// reloading has the resolver read what files changes. It waits until the host asks server, if that is given.
+// reloading returns files, followed by a reload of the resolver if they change. If server is given, it waits until the host asks it.
 func reloading(files engine.Step, server netip.Addr) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		changes, err := files.Plan(ctx, host)
 		if err != nil {
 			return nil, err
 		}
-		if owed, err := host.Stat(ctx, reloadOwed); err != nil || len(changes)+len(owed) == 0 {
+		if pending, err := host.Stat(ctx, reloadPending); err != nil || len(changes)+len(pending) == 0 {
 			return nil, err
 		}
-		owe := steps.Run("note that the resolver must reload", engine.Sh("mkdir -p %s && : > %s", steps.StateDir, reloadOwed))
-		owe.Kind = engine.Bookkeeping
+		mark := steps.Run("note that the resolver must reload", engine.Sh("mkdir -p %s && : > %s", steps.StateDir, reloadPending))
+		mark.Kind = engine.Bookkeeping
 		reload := engine.Change{Summary: "have the resolver read its configuration", Apply: func(ctx context.Context, host engine.Target) error {
 			return reload(ctx, host, server)
 		}}
-		return slices.Concat([]engine.Change{owe}, changes, []engine.Change{reload}), nil
+		return slices.Concat([]engine.Change{mark}, changes, []engine.Change{reload}), nil
 	})
 }
 
@@ -129,7 +129,7 @@ if systemctl is-active --quiet NetworkManager; then systemctl reload NetworkMana
 		})
 	}
 	if err == nil {
-		_, err = host.Run(ctx, engine.Sh("rm -f %s", reloadOwed))
+		_, err = host.Run(ctx, engine.Sh("rm -f %s", reloadPending))
 	}
 	return err
 }

@@ -1,12 +1,20 @@
 package dns
 
 import (
+	"context"
+	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/vars"
@@ -42,7 +50,7 @@ func (Role) Install(g *graph.Builder) {
 			ready = append(ready, cacheUsed)
 		}
 		if r := d.Nodes[h.Name].Resolver; r != nil {
-			g.Add(h, resolverSet, onceAnswered(g, h, r.Cluster, "its resolver", Steer(g.Cluster, r))...).Tags("resolvconf").After(ready...)
+			g.Add(h, resolverSet, onceAnswered(g, h, r.Cluster, "its resolver", steerResolver(g.Cluster, r))...).Tags("resolvconf").After(ready...)
 		}
 	}
 	if running := liveCache(g); running.IsValid() && d.Cache == nil {
@@ -53,7 +61,7 @@ func (Role) Install(g *graph.Builder) {
 		for _, h := range g.Cluster.Nodes() {
 			hosts[h.NodeName] = g.Survey.Host(h.Name)
 		}
-		g.AddOnce("dns/cache-removal", RemoveCache(g.API, running, hosts)).Tags(cacheTags).AfterAPI().AfterSettled(graph.KubeletUp, resolverSet)
+		g.AddOnce("dns/cache-removal", removeCache(g.API, running, hosts)).Tags(cacheTags).AfterAPI().AfterSettled(graph.KubeletUp, resolverSet)
 	}
 }
 
@@ -62,8 +70,7 @@ func apply(g *graph.Builder) {
 	c, d := g.Cluster, Of(g.Cluster)
 	var objects []engine.Step
 	if d.CoreDNS {
-		objects = Install(c, g.API)
-		objects[0] = g.RetryCrashing(d.App, objects[0])
+		objects = graph.Do(g.RetryCrashing(d.App, installCoreDNS(c, g.API)))
 	}
 	coreDNS := g.AddOnce(graph.DNSApplied, objects...).Tags("apps coredns").AfterAPI().AfterSettled(prepared)
 	if min(len(g.Live.Nodes), len(c.Nodes())) < d.Replicas && len(g.Inherited(c)) == 0 { // it has a replica per node, in a cluster of very few
@@ -72,9 +79,9 @@ func apply(g *graph.Builder) {
 	if d.Cache == nil {
 		return
 	}
-	objects = graph.Do(InstallCache(c, g.API))
+	objects = graph.Do(installCache(c, g.API))
 	if !g.Skips(graph.NetworkGate) {
-		objects = append(objects, graph.WithSkipHint(CacheRolledOut(c, g.API))...)
+		objects = append(objects, graph.WithSkipHint(cacheRolledOut(c, g.API))...)
 	}
 	// A pod that is replaced leaves its node without DNS, which must not last for a pull.
 	cache := g.AddOnce(cacheUp, objects...).Tags(cacheTags).AfterAPI().AfterSettled(prepared, cacheImage)
@@ -89,7 +96,7 @@ func apply(g *graph.Builder) {
 func beforeKubelet(g *graph.Builder, h *spec.Host) []engine.Step {
 	node, prepare := Of(g.Cluster).Nodes[h.Name], network.Prepare(g, h)
 	if node.Resolver == nil && h.Facts.Resolver.Steered {
-		prepare = append(prepare, Release())
+		prepare = append(prepare, restoreResolver())
 	}
 	if file := node.Upstreams; file != nil {
 		prepare = append(prepare, steps.File{Path: file.Path, Content: file.Content, Link: file.Link})
@@ -105,7 +112,7 @@ func useCache(g *graph.Builder, h *spec.Host) {
 		pull = graph.WithSkipHint(runtime.Pull(h, cacheImages(g)...))
 	}
 	if awaitsDNS(g, h) {
-		wait = graph.WithSkipHint(CacheAnswers(g.Cluster, g.API, h))
+		wait = graph.WithSkipHint(cacheAnswers(g.Cluster, g.API, h))
 	}
 	g.Add(h, cacheImage, pull...).Tags(cacheTags + " download").After(graph.ImagesReady)
 	g.Add(h, answers, wait...).Tags(cacheTags).After(graph.NodeJoined, cacheImage).AfterAll(cacheUp)
@@ -115,15 +122,15 @@ func useCache(g *graph.Builder, h *spec.Host) {
 	}
 }
 
-// Upgrade has the DNS pods mount their upstream resolvers before a hop drains any node: one that was made anew
-// on a node that resolves through the cluster would else forward queries to itself. Their new version follows the nodes.
+// Upgrade has the DNS pods mount their upstream resolvers before a hop drains any node. Otherwise a pod that restarts on a node
+// that resolves through the cluster would forward queries to itself. Their new version is applied after the nodes.
 func (Role) Upgrade(g *graph.Builder) {
 	var mount []engine.Step
 	if c := g.Hop.Before; c != nil && Of(c).CoreDNS {
-		mount = append(Install(c, g.API), RolledOut(c, g.API))
+		mount = graph.Do(installCoreDNS(c, g.API), coreDNSRolledOut(c, g.API))
 	}
 	if c := g.Hop.Before; c != nil && Of(c).Cache != nil && liveCache(g).IsValid() {
-		mount = append(mount, InstallCache(c, g.API), CacheRolledOut(c, g.API))
+		mount = append(mount, installCache(c, g.API), cacheRolledOut(c, g.API))
 	}
 	g.AddOnce(graph.UpstreamsMounted, mount...).AfterAll(graph.EtcdUpgraded)
 	apply(g)
@@ -154,12 +161,12 @@ func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 	if h.ControlPlane { // its new kubelet may have restarted the leading controller manager
 		first = kubeproxy.WatchersBack(g)
 	}
-	u.Verify = append(u.Verify, graph.WithSkipHint(ReplaceSparedCache(g.Cluster, g.API, h, first), CacheAnswers(g.Cluster, g.API, h))...)
+	u.Verify = append(u.Verify, graph.WithSkipHint(replaceOutdatedCache(g.Cluster, g.API, h, first), cacheAnswers(g.Cluster, g.API, h))...)
 }
 
 // Rollouts waits until none of CoreDNS's pods is left from older settings.
 func (Role) Rollouts(g *graph.Builder) []engine.Step {
-	return vars.If(Of(g.Cluster).CoreDNS, graph.Do(RolledOut(g.Cluster, g.API)), nil)
+	return vars.If(Of(g.Cluster).CoreDNS, graph.Do(coreDNSRolledOut(g.Cluster, g.API)), nil)
 }
 
 // Supply names the images of CoreDNS and of its cache.
@@ -172,18 +179,53 @@ func (Role) Supply(g *graph.Builder, _ *spec.Host, s *graph.Supplies) {
 // Reset gives the host its own resolver back.
 func (Role) Reset(t *graph.Teardown) {
 	left := leftovers.On(t.State, t.Has)
-	t.Resolver = graph.Do(Release())
-	for _, step := range ReleaseKubespray(left.IsClusterDNS) {
+	t.Resolver = graph.Do(restoreResolver())
+	for _, step := range undoKubespray(left.IsClusterDNS) {
 		t.Resolver = append(t.Resolver, left.IfKubespray(step))
 	}
 }
 
-// Resolves waits until the cluster's DNS answers a node.
+// Examine checks that the cluster's DNS answers a node that is Ready.
+func (Role) Examine(e *health.Exam) {
+	if e.Node == nil || health.WhyNotReady(e.Has, e.Node) != nil || e.Host == nil || !Runs(e.Cluster) || e.Cluster.Faults.Of(spec.ForDNS) != nil {
+		return
+	}
+	e.Check(health.ComponentDNS, func(ctx context.Context) ([]health.Finding, error) {
+		if Ask(ctx, e.Has.Target, e.Cluster) == nil {
+			return nil, nil
+		}
+		pods := "k8s-app in (kube-proxy," + strings.Join(network.Agents(), ",") + ")"
+		remedy := health.Runs(health.Kubectl(e.State, "delete", "pod", "--namespace", metav1.NamespaceSystem, "--selector", pods,
+			"--field-selector", "spec.nodeName="+e.Has.NodeName), "unless a firewall stands between the nodes, %s has its routes and rules made anew")
+		f := e.Problem(health.ComponentDNS, "gets no answer from the cluster's DNS", remedy)
+		if !e.Has.NotTakenOver() {
+			f.MendedBy = []graph.Milestone{graph.DNSApplied, graph.KubeProxyApplied, graph.NetworkApplied}
+		}
+		return []health.Finding{f}, nil
+	})
+}
+
+// Workloads names CoreDNS and its cache.
+func (Role) Workloads(_ context.Context, w *health.Workloads) error {
+	w.System("Deployment", "coredns", graph.DNSApplied, w.Own && Of(w.Cluster).CoreDNS)
+	w.System("DaemonSet", layout.CacheName, cacheUp, w.Own && usesCache(w.State, w.Cluster))
+	return nil
+}
+
+// usesCache reports whether a kubelet sends its pods to the DNS cache that the inventory asks for.
+func usesCache(s *survey.State, c *spec.Cluster) bool {
+	return Of(c).Cache != nil && slices.ContainsFunc(s.Survey.Reachable(nil), func(h *survey.Host) bool {
+		return slices.Contains(s.Live.Settings.Network.Resolvers(h.Name), Of(c).Cache.IP)
+	})
+}
+
+// Resolves returns the wait until the cluster's DNS answers a node. That takes CoreDNS, the node's kube-proxy and the pod network.
 func Resolves(g *graph.Builder, h *spec.Host) []engine.Step {
 	if !Runs(g.Cluster) || g.Skips(graph.NetworkGate) {
 		return nil
 	}
-	return graph.WithSkipHint(Answers(g.Cluster, g.API, kubeproxy.Pod(g.Cluster, g.API, h)))
+	pods := &kube.Pods{API: g.API, App: Of(g.Cluster).App, Needs: kubeproxy.Pod(g.Cluster, g.API, h)}
+	return graph.WithSkipHint(awaitAnswer(g.Cluster, pods, "the cluster's DNS", g.Cluster.DNS.ServiceIP))
 }
 
 // Runs reports whether everything between a node and the cluster's DNS is spray's.
@@ -191,7 +233,7 @@ func Runs(c *spec.Cluster) bool {
 	return c.Network.Managed && (c.KubeProxy.Enabled || c.Network.ReplacesProxy) && Of(c).CoreDNS
 }
 
-// cacheImages is the image of the DNS cache, if that is on.
+// cacheImages returns the image of the DNS cache, if that is on.
 func cacheImages(g *graph.Builder) []string {
 	if Of(g.Cluster).Cache == nil {
 		return nil
@@ -199,6 +241,7 @@ func cacheImages(g *graph.Builder) []string {
 	return []string{Of(g.Cluster).Cache.Image}
 }
 
+// liveCache returns the address of the running cache, or the zero address.
 func liveCache(g *graph.Builder) netip.Addr {
 	if g.Live.Settings == nil {
 		return netip.Addr{}
@@ -206,20 +249,28 @@ func liveCache(g *graph.Builder) netip.Addr {
 	return g.Live.Settings.Network.Cache.IP
 }
 
-// awaitsDNS reports whether a wait on h for the cluster's DNS can end: all on the way is spray's, or is up already.
+// awaitsDNS reports whether h can wait for the cluster's DNS: spray runs everything on the way, or that is up already.
 func awaitsDNS(g *graph.Builder, h *spec.Host) bool {
 	node := g.Live.Nodes[h.NodeName]
 	return !g.Skips(graph.NetworkGate) && (Runs(g.Cluster) || Of(g.Cluster).CoreDNS && node != nil && kube.NodeReady(node) == nil)
 }
 
-// onceAnswered holds back steps that point what, on h, at a server, unless the run has waited for that.
+// onceAnswered guards steps that point what, on h, at server. Unless the run has waited for that server,
+// they are skipped with a warning while it does not answer.
 func onceAnswered(g *graph.Builder, h *spec.Host, server netip.Addr, what string, steps ...engine.Step) []engine.Step {
 	if awaitsDNS(g, h) && (Runs(g.Cluster) || Of(g.Cluster).Cache != nil) {
 		return steps
 	}
-	held := make([]engine.Step, len(steps))
+	c, held := g.Cluster, make([]engine.Step, len(steps))
 	for i, step := range steps {
-		held[i] = IfAnswered(g.Cluster, server, what, step)
+		held[i] = engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+			changes, err := step.Plan(ctx, host)
+			if err != nil || len(changes) == 0 || askTwice(ctx, host, c, server) == nil {
+				return changes, err
+			}
+			engine.Warn(ctx, fmt.Sprintf("%s does not answer here, so %s does not ask it yet; run `spray cluster` once it does", server, what))
+			return nil, nil
+		})
 	}
 	return held
 }

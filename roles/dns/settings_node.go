@@ -13,7 +13,7 @@ import (
 
 // NodeDNS is how one node and its pods resolve names.
 type NodeDNS struct {
-	// Upstreams is the node's UpstreamFile, if it needs one.
+	// Upstreams is the node's upstreamFile, if it needs one.
 	Upstreams *spec.File
 	// Resolver points the host itself at the cluster's DNS. It is nil for a host that is to keep its own.
 	Resolver *Resolver
@@ -32,8 +32,8 @@ type Resolver struct {
 	Obsolete []netip.Addr
 }
 
-// nodeDNS settles how the node and its pods resolve names.
-func nodeDNS(h spec.HostReader, d Settings) (node NodeDNS) {
+// readNode decides how the node and its pods resolve names.
+func readNode(h spec.HostReader, d Settings) (node NodeDNS) {
 	h.PodDNS = spec.PodDNS{Servers: d.Resolvers, Forwarded: d.CoreDNS && len(d.Upstreams) == 0}
 	if node.Resolver, node.Upstreams = readResolver(h, d); node.Upstreams != nil && d.shieldsPods {
 		h.PodDNS.ResolvConf = node.Upstreams.Path
@@ -48,16 +48,16 @@ func nodeDNS(h spec.HostReader, d Settings) (node NodeDNS) {
 	return node
 }
 
-// UpstreamFile is where a node lists the resolvers outside the cluster, if its own list begins with the cluster's DNS.
-func UpstreamFile(p layout.Paths) string { return path.Join(p.Config, "resolv.conf") }
+// upstreamFile returns the file in which a node lists the resolvers outside the cluster, if its own list begins with the cluster's DNS.
+func upstreamFile(p layout.Paths) string { return path.Join(p.Config, "resolv.conf") }
 
-// settleUpstreams decides how the DNS pods are kept from forwarding to themselves. They mount a file
+// chooseUpstreams decides how the DNS pods are kept from forwarding to themselves. They mount a file
 // once a run has written it on every node. Pods that use their node's resolver then get the cluster's names too.
-func settleUpstreams(p *spec.Reader, d *Settings, hosts []spec.HostReader) {
+func chooseUpstreams(r *spec.Reader, d *Settings, hosts []spec.HostReader) {
 	if !d.forwards() {
 		return
 	}
-	d.MountsUpstreams = p.LiveNetwork().MountsUpstreams && !d.EveryNode
+	d.MountsUpstreams = r.LiveNetwork().MountsUpstreams && !d.EveryNode
 	unshielded := false
 	for _, h := range hosts {
 		if h.Facts == nil || !h.IsNode() {
@@ -66,7 +66,7 @@ func settleUpstreams(p *spec.Reader, d *Settings, hosts []spec.HostReader) {
 		_, inCluster := outsideCluster(h.Facts.Resolver, *d)
 		d.MountsUpstreams = d.MountsUpstreams || d.EveryNode && (inCluster || steers(h, *d))
 		// Where pods have their node's resolver already, they keep it.
-		given := p.Seen.Kept[h.Name].ResolvConf
+		given := r.Seen.Kept[h.Name].ResolvConf
 		unshielded = unshielded || (inCluster || h.Facts.Resolver.Steered) && (given == facts.ResolvConf || given == facts.ResolvedServers)
 	}
 	d.shieldsPods = !d.MountsUpstreams && !unshielded
@@ -81,6 +81,7 @@ func steers(h spec.HostReader, d Settings) bool {
 	return (mode == "host_resolvconf" || !chosen && h.Facts.Resolver.Steered) && len(d.Resolvers) > 0
 }
 
+// readResolver returns what spray adds to the host's resolver, and the host's upstreamFile. Either may be nil.
 func readResolver(h spec.HostReader, d Settings) (*Resolver, *spec.File) {
 	r := h.Reader
 	resolverMode.Check(r)
@@ -137,7 +138,7 @@ func outsideCluster(own facts.Resolver, d Settings) (_ facts.Resolver, found boo
 	return own, found
 }
 
-// plainServers returns those that a resolv.conf can name, which knows no ports.
+// plainServers returns the servers on port 53, since a resolv.conf cannot name a port.
 func plainServers(servers []string) (plain []netip.Addr) {
 	for _, server := range servers {
 		if address := serverAddress(server); address.Port() == 53 {
@@ -147,12 +148,12 @@ func plainServers(servers []string) (plain []netip.Addr) {
 	return plain
 }
 
+// listUpstreams returns the host's upstreamFile: a list of servers, a link to the kubelet's own resolv.conf, or nil.
 func listUpstreams(h spec.HostReader, d Settings, servers []netip.Addr, search []string, steer bool) *spec.File {
-	forwards := d.forwards()
 	switch given := spec.KubeletResolvConf.Get(h); {
 	case given == "":
-	case given != facts.ResolvConf && given != facts.ResolvedServers && given != UpstreamFile(h.Paths) && d.MountsUpstreams:
-		return &spec.File{Path: UpstreamFile(h.Paths), Link: given}
+	case given != facts.ResolvConf && given != facts.ResolvedServers && given != upstreamFile(h.Paths) && d.MountsUpstreams:
+		return &spec.File{Path: upstreamFile(h.Paths), Link: given}
 	case given != facts.ResolvConf && given != facts.ResolvedServers:
 		return nil
 	case !d.MountsUpstreams:
@@ -163,7 +164,7 @@ func listUpstreams(h spec.HostReader, d Settings, servers []netip.Addr, search [
 		return nil
 	}
 	servers = distinct(slices.DeleteFunc(servers, netip.Addr.IsLoopback))
-	if len(servers) == 0 && forwards {
+	if len(servers) == 0 && d.forwards() {
 		h.Refuse("the host has no resolver outside itself and the cluster, so the cluster's DNS has nowhere to forward to",
 			"set upstream_dns_servers", spec.DNSUpstreams)
 	}
@@ -175,7 +176,7 @@ func listUpstreams(h spec.HostReader, d Settings, servers []netip.Addr, search [
 	if len(search) > 0 {
 		content += "search " + strings.Join(distinct(search), " ") + "\n"
 	}
-	return &spec.File{Path: UpstreamFile(h.Paths), Content: []byte(content)}
+	return &spec.File{Path: upstreamFile(h.Paths), Content: []byte(content)}
 }
 
 // distinct drops repeats, and keeps the order.
@@ -193,5 +194,5 @@ func (r *Resolver) AllServers() []netip.Addr {
 	return distinct(slices.Concat([]netip.Addr{r.Cluster}, r.Servers, r.Own.Servers))
 }
 
-// AllSearch lists the domains in the order in which they are searched.
-func (r *Resolver) AllSearch() []string { return distinct(slices.Concat(r.Search, r.Own.Search)) }
+// allSearch lists the domains in the order in which they are searched.
+func (r *Resolver) allSearch() []string { return distinct(slices.Concat(r.Search, r.Own.Search)) }

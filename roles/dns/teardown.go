@@ -25,9 +25,9 @@ var (
 	globalDNS = regexp.MustCompile(`(?m)^\[global-dns(-domain-\*)?\]\n(?:[^\[\n].*\n?|\n)*`)
 )
 
-// ReleaseKubespray returns the steps that take the cluster out of a resolver that Kubespray has set up. They follow Release.
+// undoKubespray returns the steps that take the cluster out of a resolver that Kubespray has set up. They follow restoreResolver.
 // inCluster reports whether a name server goes with the cluster.
-func ReleaseKubespray(inCluster func(netip.Addr) bool) []engine.Step {
+func undoKubespray(inCluster func(netip.Addr) bool) []engine.Step {
 	edit := func(file string, transform func(string) string) steps.Edit {
 		return steps.Edit{Path: file, IfExists: true, Transform: transform}
 	}
@@ -90,7 +90,7 @@ func clusterValues(content string, inCluster func(netip.Addr) bool) (isClusters 
 	return func(value string) bool { return isServer(value) || slices.Contains(domains, value) }, slices.ContainsFunc(values, isServer)
 }
 
-// resolvConfWithoutCluster keeps the servers and search domains that are not the cluster's, be they in Kubespray's block or outside.
+// resolvConfWithoutCluster removes the cluster's servers and search domains, inside Kubespray's block and outside.
 func resolvConfWithoutCluster(content string, inCluster func(netip.Addr) bool) string {
 	isClusters, asksCluster := clusterValues(content, inCluster)
 	if !asksCluster && !strings.Contains(content, ansibleBegin) {
@@ -126,7 +126,7 @@ func withoutValues(line, prefix, values string, unwanted func(string) bool) stri
 	}
 }
 
-// resolvedWithoutCluster edits the main file of systemd-resolved, which Kubespray up to 2.23 overwrites.
+// resolvedWithoutCluster removes the cluster from the main file of systemd-resolved, which Kubespray up to 2.23 overwrites.
 func resolvedWithoutCluster(content string, inCluster func(netip.Addr) bool) string {
 	isClusters, _ := clusterValues(content, inCluster)
 	var out strings.Builder
@@ -139,7 +139,7 @@ func resolvedWithoutCluster(content string, inCluster func(netip.Addr) bool) str
 	return out.String()
 }
 
-// withoutGlobalDNS gives the say back to NetworkManager's connections.
+// withoutGlobalDNS removes Kubespray's global sections, so that NetworkManager uses its connections' servers again.
 func withoutGlobalDNS(content string, inCluster func(netip.Addr) bool) string {
 	if _, asksCluster := clusterValues(content, inCluster); !asksCluster && !servicesDomain.MatchString(content) {
 		return content

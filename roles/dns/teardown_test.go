@@ -56,7 +56,7 @@ func TestReleaseKubespray(t *testing.T) {
 			host := stepstest.New(t)
 			host.Stub("systemctl", "")
 			host.Write(c.before)
-			host.Converge(ReleaseKubespray(inCluster)...)
+			host.Converge(undoKubespray(inCluster)...)
 			if reloaded := strings.Contains(host.Calls(), "restart systemd-resolved"); reloaded != (name == "systemd-resolved" || name == "NetworkManager") {
 				t.Errorf("the resolver was reloaded: %t", reloaded)
 			}

@@ -17,7 +17,7 @@ import (
 // neverKept are the fields that follow from the cluster, or that belong to one node or one version.
 var neverKept = strings.Fields("apiVersion kind mode clusterCIDR featureGates hostnameOverride clientConnection.kubeconfig logging resourceContainer udpIdleTimeout")
 
-// keep returns the edit that leaves kube-proxy what kubeadm and the operator gave it, unless the inventory says otherwise.
+// keep returns the edit that keeps the settings that kubeadm and the operator gave kube-proxy, unless the inventory sets them.
 func keep(c *spec.Cluster) kube.Edit {
 	config := kube.KeptField{
 		Path: "data.config.conf",
@@ -69,7 +69,7 @@ func (s section) put(name string, child section) {
 }
 
 func (s section) String() string {
-	text, _ := yaml.Marshal(s) // likewise
+	text, _ := yaml.Marshal(s) // its parts came out of a decoder
 	return string(text)
 }
 

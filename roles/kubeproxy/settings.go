@@ -10,24 +10,12 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
-// checkSyncPeriods refuses the periods that kube-proxy does.
-func checkSyncPeriods(r *spec.Reader) {
-	periods := map[string]time.Duration{"MODE.syncPeriod": 30 * time.Second}
-	var involved []vars.Var
-	for _, b := range proxyFields {
-		if !strings.HasSuffix(b.Target, ".syncPeriod") && !strings.HasSuffix(b.Target, ".minSyncPeriod") {
-			continue
-		}
-		involved = append(involved, b)
-		v, _ := b.Read(r)
-		written, _ := v.Scalar()
-		if d, _ := time.ParseDuration(written); d > 0 { // zero is kube-proxy's default
-			periods[b.Target] = d
-		}
-	}
-	if least, whole := periods["MODE.minSyncPeriod"], periods["MODE.syncPeriod"]; least > whole {
-		r.Refuse(fmt.Sprintf("kube-proxy does not start with a minimum sync period of %s above its sync period of %s", least, whole), "keep the minimum below", involved...)
-	}
+// Settings holds kube-proxy's settings.
+type Settings struct {
+	// Config is a whole KubeProxyConfiguration. Its kubeconfig is /var/lib/kube-proxy/kubeconfig.conf.
+	Config []byte
+	// Given has the dotted paths of the fields that the inventory sets.
+	Given []string
 }
 
 // Of returns the settings of c's kube-proxy.
@@ -38,14 +26,18 @@ var nodePortAddress = vars.TextWhere("a range such as 10.0.0.0/8, or primary", f
 	return err == nil || s == "primary"
 })
 
+const modeHelp = "MODE is the section that `kube_proxy_mode` reads it from."
+
 var (
 	proxyRemove = vars.Declare(spec.ProxyVars, vars.Boolean, "kube_proxy_remove", "false", "Run no kube-proxy.")
-	proxyMode   = spec.Running(vars.Declare(spec.ProxyVars, vars.OneOf("iptables", "ipvs", "nftables"), "kube_proxy_mode", "iptables", "Unset, a running cluster keeps its mode."),
+	proxyMode   = spec.Running(vars.Declare(spec.ProxyVars, vars.OneOf("iptables", "ipvs", "nftables"), "kube_proxy_mode", "iptables",
+		"How kube-proxy routes to Services. Unset, a running cluster keeps its mode."),
 		func(l *spec.Live) string { return vars.If(l.KubeProxyMode == "userspace", "", l.KubeProxyMode) })
-	proxyGates     = vars.Declare(spec.ProxyVars, vars.FeatureGates, "kube_proxy_feature_gates", "", "Replaces `kube_feature_gates`.")
-	proxyNodePorts = vars.Declare(spec.ProxyVars, vars.ListOf("a list of ranges", nodePortAddress), "kube_proxy_nodeport_addresses kube_proxy_nodeport_addresses_cidr", "", "The addresses on which NodePorts answer; else all.")
+	proxyGates = vars.Declare(spec.ProxyVars, vars.FeatureGates, "kube_proxy_feature_gates", "",
+		"kube-proxy's feature gates, in place of `kube_feature_gates`.")
+	proxyNodePorts = vars.Declare(spec.ProxyVars, vars.ListOf("a list of ranges", nodePortAddress), "kube_proxy_nodeport_addresses kube_proxy_nodeport_addresses_cidr", "",
+		"The addresses on which NodePorts answer. The default is all of them.")
 
-	// MODE stands for the section of the mode in use.
 	proxyFields = []vars.Binding{
 		vars.Bind("bindAddress", spec.ProxyVars, vars.AnyIP, "kube_proxy_bind_address", "0.0.0.0", ""),
 		vars.Bind("healthzBindAddress", spec.ProxyVars, vars.IPAndPort, "kube_proxy_healthz_bind_address", "0.0.0.0:10256", ""),
@@ -57,12 +49,12 @@ var (
 		vars.Bind("clientConnection.burst", spec.ProxyVars, vars.Count, "kube_proxy_client_burst", "", ""),
 		vars.Bind("conntrack.maxPerCore", spec.ProxyVars, vars.Count, "kube_proxy_conntrack_max_per_core", "", "0 leaves the kernel's limit alone."),
 		vars.Bind("conntrack.min", spec.ProxyVars, vars.Count, "kube_proxy_conntrack_min", "", ""),
-		vars.Bind("conntrack.tcpCloseWaitTimeout", spec.ProxyVars, vars.Period, "kube_proxy_conntrack_tcp_close_wait_timeout", "", "0s leaves the kernel's alone."),
-		vars.Bind("conntrack.tcpEstablishedTimeout", spec.ProxyVars, vars.Period, "kube_proxy_conntrack_tcp_established_timeout", "", "0s leaves the kernel's alone."),
-		vars.Bind("MODE.masqueradeAll", spec.ProxyVars, vars.Boolean, "kube_proxy_masquerade_all", "", "MODE is the section that the mode reads it from."),
-		vars.Bind("MODE.masqueradeBit", spec.ProxyVars, vars.Between("a number from 0 to 31", 0, 31), "kube_proxy_masquerade_bit", "", ""),
-		vars.Bind("MODE.syncPeriod", spec.ProxyVars, vars.Period, "kube_proxy_sync_period", "", ""),
-		vars.Bind("MODE.minSyncPeriod", spec.ProxyVars, vars.Period, "kube_proxy_min_sync_period", "", ""),
+		vars.Bind("conntrack.tcpCloseWaitTimeout", spec.ProxyVars, vars.Period, "kube_proxy_conntrack_tcp_close_wait_timeout", "", "0s keeps the kernel's value."),
+		vars.Bind("conntrack.tcpEstablishedTimeout", spec.ProxyVars, vars.Period, "kube_proxy_conntrack_tcp_established_timeout", "", "0s keeps the kernel's value."),
+		vars.Bind("MODE.masqueradeAll", spec.ProxyVars, vars.Boolean, "kube_proxy_masquerade_all", "", modeHelp),
+		vars.Bind("MODE.masqueradeBit", spec.ProxyVars, vars.Between("a number from 0 to 31", 0, 31), "kube_proxy_masquerade_bit", "", modeHelp),
+		vars.Bind("MODE.syncPeriod", spec.ProxyVars, vars.Period, "kube_proxy_sync_period", "", modeHelp),
+		vars.Bind("MODE.minSyncPeriod", spec.ProxyVars, vars.Period, "kube_proxy_min_sync_period", "", modeHelp),
 		vars.Bind("ipvs.scheduler", spec.ProxyVars, vars.OneOf("rr", "wrr", "lc", "wlc", "lblc", "lblcr", "sh", "dh", "sed", "nq", "mh"), "kube_proxy_scheduler", "rr", ""),
 		vars.Bind("ipvs.strictARP", spec.ProxyVars, vars.Boolean, "kube_proxy_strict_arp", "", "MetalLB and kube-vip need it."),
 		vars.Bind("ipvs.excludeCIDRs", spec.ProxyVars, vars.ListOf("a list of ranges", vars.IPv4Range), "kube_proxy_exclude_cidrs", "", ""),
@@ -78,7 +70,7 @@ var proxyFieldSince = map[string]int{"ipvs.strictARP": 14, "ipvs.tcpTimeout": 18
 // Role runs kube-proxy.
 type Role struct{}
 
-// Configure reads its variables.
+// Configure reads kube-proxy's variables, and renders its configuration.
 func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	k := &c.KubeProxy
 	if k.Enabled, k.Mode = !proxyRemove.Get(r) && !c.Network.ReplacesProxy, proxyMode.Get(r); !k.Enabled {
@@ -113,29 +105,25 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	for _, b := range proxyFields {
 		v, set := b.Read(r)
 		section, field, isNested := strings.Cut(b.Target, ".")
+		if section == "MODE" { // IPVS leaves masquerading to iptables
+			section = vars.If(k.Mode == "ipvs" && strings.HasPrefix(field, "masquerade"), "iptables", k.Mode)
+		}
 		if set {
-			own.Given = append(own.Given, strings.Replace(b.Target, "MODE", vars.If(k.Mode == "ipvs" && strings.HasPrefix(field, "masquerade"), "iptables", k.Mode), 1))
+			own.Given = append(own.Given, strings.Replace(b.Target, "MODE", section, 1))
 		}
 		switch {
 		case v.Blank() || section == "ipvs" && k.Mode != "ipvs":
-			continue
 		case version.Minor < proxyFieldSince[b.Target]:
 			if !v.Is("false") {
 				r.Refuse(fmt.Sprintf("kube-proxy %s has no %s", version.Line(), b.Target), "remove it", b)
 			}
-			continue
 		case !isNested:
 			top[b.Target] = v
-			continue
-		case section == "MODE" && k.Mode == "ipvs" && strings.HasPrefix(field, "masquerade"):
-			section = "iptables" // IPVS leaves masquerading to iptables
-		case section == "MODE":
-			section = k.Mode
+		case nested[section] == nil:
+			nested[section] = map[string]vars.Value{field: v}
+		default:
+			nested[section][field] = v
 		}
-		if nested[section] == nil {
-			nested[section] = map[string]vars.Value{}
-		}
-		nested[section][field] = v
 	}
 	for section, fields := range nested {
 		top[section] = vars.ValueOf(fields)
@@ -144,12 +132,24 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	own.Config = r.YAML(vars.ValueOf(top))
 }
 
-// Settings are kube-proxy's own.
-type Settings struct {
-	// Config is a whole KubeProxyConfiguration. Its kubeconfig is /var/lib/kube-proxy/kubeconfig.conf.
-	Config []byte
-	// Given has the dotted paths of the fields that the inventory sets.
-	Given []string
+// checkSyncPeriods refuses a minimum sync period above the sync period, as kube-proxy does.
+func checkSyncPeriods(r *spec.Reader) {
+	periods := map[string]time.Duration{"MODE.syncPeriod": 30 * time.Second}
+	var involved []vars.Var
+	for _, b := range proxyFields {
+		if !strings.HasSuffix(b.Target, ".syncPeriod") && !strings.HasSuffix(b.Target, ".minSyncPeriod") {
+			continue
+		}
+		involved = append(involved, b)
+		v, _ := b.Read(r)
+		written, _ := v.Scalar()
+		if d, _ := time.ParseDuration(written); d > 0 { // zero is kube-proxy's default
+			periods[b.Target] = d
+		}
+	}
+	if least, whole := periods["MODE.minSyncPeriod"], periods["MODE.syncPeriod"]; least > whole {
+		r.Refuse(fmt.Sprintf("kube-proxy does not start with a minimum sync period of %s above its sync period of %s", least, whole), "keep the minimum below", involved...)
+	}
 }
 
 func init() {

@@ -18,8 +18,8 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// WorkerKeys removes the etcd client keys that Kubespray gives to workers, most of which never use them.
-type WorkerKeys struct {
+// workerKeys removes the etcd client keys that Kubespray gives to workers, most of which never use them.
+type workerKeys struct {
 	API kubernetes.Interface
 	// IsWorker reports whether a node is neither a control plane nor an etcd member.
 	IsWorker func(node string) bool
@@ -36,8 +36,8 @@ for f in /etc/calico/certs/key.pem /etc/canal/certs/* /etc/cilium/certs/* /etc/f
 grep -rqI -D skip -F -e "${key%/*}/node-" -e "${key##*/}" /etc
 [ $? != 1 ]`
 
-// Remove returns the step that deletes a worker's key, unless that host or the cluster shows a use of it.
-func (w *WorkerKeys) Remove(m spec.Machine) engine.Step {
+// remove returns the step that deletes a worker's key, unless that host or the cluster shows a use of it.
+func (w *workerKeys) remove(m spec.Machine) engine.Step {
 	pairs := []layout.PairFiles{layout.EtcdPair("node-" + m.Name)}
 	if m.Paths.StackedEtcd { // there Kubespray leaves the API server's key to the kubelets too
 		pairs = []layout.PairFiles{layout.EtcdClientPair(m.Paths), layout.KubePair(m.Paths, "apiserver-kubelet-client")}
@@ -71,8 +71,8 @@ func (w *WorkerKeys) Remove(m spec.Machine) engine.Step {
 	})
 }
 
-// usedByCluster asks once for all workers. The answer holds for all, since a pod may move to any of them.
-func (w *WorkerKeys) usedByCluster(ctx context.Context) (bool, error) {
+// usedByCluster reports whether a network plugin or a pod uses the keys. It asks once for all workers, since a pod may move to any.
+func (w *workerKeys) usedByCluster(ctx context.Context) (bool, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.asked {
@@ -86,8 +86,8 @@ func (w *WorkerKeys) usedByCluster(ctx context.Context) (bool, error) {
 	return used, err
 }
 
-// pluginUsesEtcd reads the settings of Calico, Canal, Cilium and Contiv.
-func (w *WorkerKeys) pluginUsesEtcd(ctx context.Context) (bool, error) {
+// pluginUsesEtcd reports whether the settings of Calico, Canal, Cilium or Contiv name etcd.
+func (w *workerKeys) pluginUsesEtcd(ctx context.Context) (bool, error) {
 	for _, name := range []string{"calico-config", "canal-config", "cilium-config", "contiv-config"} {
 		found, err := w.API.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 		if err != nil {
@@ -102,7 +102,7 @@ func (w *WorkerKeys) pluginUsesEtcd(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-func (w *WorkerKeys) podMountsKey(ctx context.Context) (bool, error) {
+func (w *workerKeys) podMountsKey(ctx context.Context) (bool, error) {
 	for page := (metav1.ListOptions{Limit: 500}); ; {
 		pods, err := w.API.CoreV1().Pods("").List(ctx, page)
 		if err != nil {

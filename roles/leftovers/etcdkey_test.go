@@ -61,8 +61,8 @@ func TestAWorkersEtcdKey(t *testing.T) {
 			host := stepstest.New(t)
 			touch(host, key+" /etc/ssl/etcd/ssl/node-w1.pem /etc/ssl/etcd/ssl/ca.pem")
 			host.Sh(c.script)
-			keys := WorkerKeys{API: must(kubernetes.NewForConfig(&rest.Config{Host: server.URL})), IsWorker: func(node string) bool { return node != "cp1" }}
-			host.Converge(keys.Remove(machine("w1")))
+			keys := workerKeys{API: must(kubernetes.NewForConfig(&rest.Config{Host: server.URL})), IsWorker: func(node string) bool { return node != "cp1" }}
+			host.Converge(keys.remove(machine("w1")))
 			want := "ca.pem node-w1-key.pem node-w1.pem"
 			if c.goes {
 				want = "ca.pem"

@@ -16,12 +16,12 @@ import (
 // pkiLink is where Kubespray links the certificates' directory to, for programs that expect kubeadm's.
 const pkiLink = "/etc/kubernetes/pki"
 
-// settledByRole matches the files of Kubespray's that a role has dealt with by now, though in a dry run the ledger still has them.
-var settledByRole = regexp.MustCompile(`^/etc/(etcd\.env|containerd/.*|systemd/system/(containerd|etcd|kubelet|k8s-certs-renew)\.(service|timer))$`)
+// handledByRole matches the files of Kubespray's that a role has dealt with by now, though in a dry run the ledger still has them.
+var handledByRole = regexp.MustCompile(`^/etc/(etcd\.env|containerd/.*|systemd/system/(containerd|etcd|kubelet|k8s-certs-renew)\.(service|timer))$`)
 
-// Last returns the steps that follow the roles' own. They undo the rest of the ledger, and delete what Kubespray put on the host.
-// One does both, because the ledger's original of a file that Kubespray wrote must not come back.
-func (h Host) Last() []engine.Step {
+// last returns the steps that follow the roles' own. They undo the rest of the ledger, and delete what Kubespray put on the host.
+// One step does both, because the ledger's original of a file that Kubespray wrote must not come back.
+func (h Host) last() []engine.Step {
 	var dirs steps.RemoveIfEmpty
 	for _, p := range h.places() {
 		if !p.shared {
@@ -47,14 +47,14 @@ func (h Host) planFiles(ctx context.Context, host engine.Observer) ([]engine.Cha
 	if err != nil {
 		return nil, err
 	}
-	// In a dry run, First has not struck root's kubeconfig from the ledger.
+	// In a dry run, first has not removed root's kubeconfig from the ledger.
 	root, err := host.Read(ctx, steps.Original(rootConfig))
 	if err != nil {
 		return nil, err
 	}
-	_, struck := withoutCluster(root[steps.Original(rootConfig)].Content, h.Keys.Cluster)
-	undone := slices.DeleteFunc(slices.Concat(ledger.Created, slices.DeleteFunc(ledger.Replaced, settledByRole.MatchString)), func(file string) bool {
-		return file == rootConfig && struck || slices.ContainsFunc(found, func(name string) bool {
+	_, disowned := withoutCluster(root[steps.Original(rootConfig)].Content, h.Keys.Cluster)
+	undone := slices.DeleteFunc(slices.Concat(ledger.Created, slices.DeleteFunc(ledger.Replaced, handledByRole.MatchString)), func(file string) bool {
+		return file == rootConfig && disowned || slices.ContainsFunc(found, func(name string) bool {
 			return name == file || strings.HasSuffix(name, "/") && strings.HasPrefix(file, name)
 		})
 	})
@@ -76,8 +76,8 @@ func (h Host) find(ctx context.Context, host engine.Observer, ledger steps.Ledge
 	for _, file := range ledger.Replaced {
 		names[path.Dir(file)] = append(names[path.Dir(file)], path.Base(file))
 	}
-	type suspect struct{ file, original, holding string }
-	var suspects []suspect
+	type candidate struct{ file, original, holding string }
+	var candidates []candidate
 	toRead := []string{pkiLink}
 	for _, p := range places {
 		if p.needs != "" && !slices.Contains(names[path.Dir(p.needs)], path.Base(p.needs)+"/") {
@@ -88,11 +88,11 @@ func (h Host) find(ctx context.Context, host engine.Observer, ledger steps.Ledge
 			if !pattern.MatchString(name) {
 				continue
 			}
-			s := suspect{file: strings.TrimSuffix(p.dir, "/") + "/" + name, holding: p.holding}
+			s := candidate{file: strings.TrimSuffix(p.dir, "/") + "/" + name, holding: p.holding}
 			if s.original = s.file; slices.Contains(ledger.Replaced, s.file) {
 				s.original = steps.Original(s.file)
 			}
-			if suspects = append(suspects, s); s.holding != "" {
+			if candidates = append(candidates, s); s.holding != "" {
 				toRead = append(toRead, s.original)
 			}
 		}
@@ -105,7 +105,7 @@ func (h Host) find(ctx context.Context, host engine.Observer, ledger steps.Ledge
 	if files[pkiLink].Link == h.Paths.Certs {
 		found = append(found, pkiLink)
 	}
-	for _, s := range suspects {
+	for _, s := range candidates {
 		if bytes.Contains(files[s.original].Content, []byte(s.holding)) {
 			found = append(found, s.file)
 		}

@@ -71,7 +71,7 @@ func (h Host) planKubeconfigs(ctx context.Context, host engine.Observer) ([]engi
 	return changes, nil
 }
 
-// deleteKubeconfig deletes the file. If it was the last in root's directory, kubectl's cache and the directory go too.
+// deleteKubeconfig returns the command that deletes the file. If it was the last in root's directory, kubectl's cache and the directory go too.
 func deleteKubeconfig(file string) engine.Command {
 	return engine.Sh(`set -e; file=%s dir=%s
 if [ "${file%%/*}" = "$dir" ] && ! ls -A "$dir" | grep -qvxF -e cache -e http-cache -e "${file##*/}"; then
@@ -79,7 +79,7 @@ if [ "${file%%/*}" = "$dir" ] && ! ls -A "$dir" | grep -qvxF -e cache -e http-ca
 else rm -f "$file"; fi`, file, path.Dir(rootConfig))
 }
 
-// CA returns that of the cluster which the host is part of. Its own files come first, since it may be a stranger to the other hosts.
+// ca returns the CA of the host's cluster. The host's own files come first, since it may belong to another cluster than the rest.
 func (h Host) ca(ctx context.Context, host engine.Observer) (pki.Pair, error) {
 	if len(h.Keys.Cluster.Cert) > 0 {
 		return h.Keys.Cluster, nil

@@ -50,7 +50,7 @@ func surveyed(keys pki.Keys) Host {
 	}
 }
 
-func (h Host) all() []engine.Step { return append([]engine.Step{h.First(), h.System()}, h.Last()...) }
+func (h Host) all() []engine.Step { return append([]engine.Step{h.first(), h.system()}, h.last()...) }
 
 func kubeconfig(name string, keys pki.Keys) string {
 	client := must(keys.Cluster.Issue(pki.Request{CommonName: "kubernetes-admin", Validity: time.Hour}))
@@ -124,7 +124,7 @@ func TestTheOperatorsFilesStayAndAreListed(t *testing.T) {
 	host.Want(remaining+" | grep -vx /etc/passwd", lines(operators))
 
 	var names []string
-	for _, kept := range must(h.Kept(t.Context(), host)) {
+	for _, kept := range must(h.kept(t.Context(), host)) {
 		names = append(names, kept.Name)
 	}
 	want := `/var/backups/etcd-2020-01-01_00:00:00 /etc/kubernetes/tmp/kubeadm-backup-etcd-2020 /etc/kubernetes/addons /etc/kubernetes/calico-policy.yml /etc/kubernetes/helm /etc/kubernetes/ssl/oidc.key
@@ -165,7 +165,7 @@ func TestTheLedgerBringsBackNothingOfKubesprays(t *testing.T) {
 		}
 	}
 	// The run dies, and the next finds no sign of Kubespray and no keys.
-	host.Converge(h.First())
+	host.Converge(h.first())
 	h = surveyed(pki.Keys{})
 	h.Managed = true
 	host.Converge(h.all()...)
@@ -191,10 +191,10 @@ func TestKubeconfigs(t *testing.T) {
 		merged.Contexts["sso-ours"], merged.Contexts["sso-theirs"] = &api.Context{Cluster: "ours", AuthInfo: "sso"}, &api.Context{Cluster: "theirs", AuthInfo: "sso"}
 		host := stepstest.New(t)
 		host.Write(map[string]string{rootConfig: string(must(clientcmd.Write(*merged)))})
-		if changes := must(surveyed(ours()).First().Plan(t.Context(), host)); len(changes) != 1 || changes[0].Diff != "" {
+		if changes := must(surveyed(ours()).first().Plan(t.Context(), host)); len(changes) != 1 || changes[0].Diff != "" {
 			t.Errorf("want one change that shows no keys: %+v", changes)
 		}
-		host.Changes("take the cluster out of "+rootConfig, surveyed(ours()).First())
+		host.Changes("take the cluster out of "+rootConfig, surveyed(ours()).first())
 		host.Want("sed -n 's/^[- ]*name: //p; /^current-context/p' "+rootConfig, "theirs\nsso-theirs\ntheirs\ncurrent-context: \"\"\nadmin-theirs\nsso")
 	})
 	t.Run("a stranger keeps that of the other hosts", func(t *testing.T) {
@@ -202,12 +202,12 @@ func TestKubeconfigs(t *testing.T) {
 		host.Write(map[string]string{rootConfig: own})
 		h := surveyed(theirs())
 		h.Cluster = ours()
-		host.Changes("", h.First())
+		host.Changes("", h.first())
 	})
 	t.Run("a backup names the cluster once its keys are gone", func(t *testing.T) {
 		host := stepstest.New(t)
 		host.Write(map[string]string{rootConfig: own, "/etc/kubernetes/admin.conf" + backup: own})
-		host.Changes("delete "+rootConfig, surveyed(pki.Keys{}).First())
+		host.Changes("delete "+rootConfig, surveyed(pki.Keys{}).first())
 	})
 }
 
@@ -244,8 +244,8 @@ func TestEtcdInDockerIsRemoved(t *testing.T) {
 	host.Stub("docker", `for name; do :; done; if [ "$1" = rm ]; then rm "/tmp/$name"; else cat "/tmp/$name"; fi`)
 	h := surveyed(ours())
 	h.EtcdService, h.EtcdData = true, true
-	host.Changes("", h.StopServices(false))
-	host.Changes("remove the Docker container of /etc/etcd.env", h.StopServices(true))
+	host.Changes("", h.stopServices(false))
+	host.Changes("remove the Docker container of /etc/etcd.env", h.stopServices(true))
 }
 
 func TestTillersClientKeysGoWithKubespraysScript(t *testing.T) {

@@ -32,12 +32,12 @@ var backupSuffix = regexp.MustCompile(ansibleBackup + "$")
 var toRegexp = strings.NewReplacer(".", `\.`, "{", "(", ",", "|", "}", ")", "*", "[^/]*", "~", ansibleBackup,
 	"<version>", `v?\d[\w.+]*(-(alpha|beta|rc)[\d.]*)?`, "<arch>", "(amd64|arm64|arm|ppc64le|s390x|x86_64|aarch64)")
 
-// pattern matches the names, that of a directory with its final /.
+// pattern returns the expression that matches the place's names, that of a directory with its final /.
 func (p place) pattern() *regexp.Regexp {
 	return regexp.MustCompile("^(" + toRegexp.Replace(strings.Join(strings.Fields(p.names), "|")) + ")(" + ansibleBackup + ")?$")
 }
 
-// places lists them, a directory before the one that holds it.
+// places lists where Kubespray leaves files, each directory before its parent.
 func (h Host) places() []place {
 	p := h.Paths
 	return []place{

@@ -11,12 +11,11 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/graph"
-	"github.com/spray/spray/internal/kube"
-	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
 )
 
 // Plugin is a network plugin that spray can install. Only Name and Configure are required.
@@ -25,13 +24,13 @@ type Plugin struct {
 	Name string
 	// Agent is the k8s-app label of its pod on each node, if that is known.
 	Agent string
-	// Sign tells the survey how to find a running copy, whoever has installed that.
+	// Sign tells the survey how to find a running copy, whoever installed it.
 	Sign survey.PluginSign
-	// Variables are those of Kubespray's that it does not declare.
+	// Variables are Kubespray's variables for it that spray does not declare.
 	Variables vars.PluginNames
 	Traces    Traces
 
-	// Configure reads its variables when it is the chosen one, and fills in c.Network.
+	// Configure reads its variables when it is the chosen plugin, and fills in c.Network.
 	Configure func(r *spec.Reader, c *spec.Cluster)
 	// ReplacesProxy reports whether the inventory has it do kube-proxy's work, even if spray leaves it alone.
 	ReplacesProxy func(r *spec.Reader) bool
@@ -41,7 +40,7 @@ type Plugin struct {
 	Own *Own
 }
 
-// Own has the steps of a plugin that is no add-on.
+// Own has the steps of a plugin whose objects are spray's own, not an add-on's.
 type Own struct {
 	DaemonSet string
 	Install   func(g *graph.Builder) []engine.Step
@@ -55,7 +54,7 @@ var plugins []*Plugin
 // Role connects the pods, with the plugin that the inventory chooses.
 type Role struct{}
 
-// New makes the plugins known, and returns the role. It is called once. The first is the default.
+// New registers the plugins and returns the role. It is called once. The first plugin is the default.
 func New(all ...*Plugin) Role {
 	var names []string
 	for _, p := range all {
@@ -107,6 +106,71 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	}
 }
 
+// otherPlugins are the plugins that the survey can detect, and that spray does not install.
+var otherPlugins = []survey.PluginSign{
+	{Plugin: "canal", DaemonSet: "canal", File: "canal"}, {Plugin: "kube-router", DaemonSet: "kube-router", File: "kuberouter"},
+	{Plugin: "kube-ovn", DaemonSet: "kube-ovn-cni", File: "kube-ovn"}, {Plugin: "contiv", DaemonSet: "contiv-netplugin", File: "contiv"},
+	{Plugin: "antrea", DaemonSet: "antrea-agent", File: "antrea"}, {Plugin: "kindnet", DaemonSet: "kindnet", File: "kindnet"},
+}
+
+func installable(name string) bool { return named(name).Name != "" }
+
+// detectable reports whether name is a value of kube_network_plugin that the survey can detect.
+func detectable(name string) bool {
+	_, err := Chosen.Parse(vars.ValueOf(name))
+	return err == nil && (named(name).Sign.DaemonSet != "" || slices.ContainsFunc(otherPlugins, func(s survey.PluginSign) bool { return s.Plugin == name }))
+}
+
+// choosePlugin decides which plugin spray manages, if any. One that it did not install stays the operator's, under the name cni.
+func choosePlugin(r *spec.Reader, n *spec.Network, kubernetes release.Version) {
+	wanted, running, others := Chosen.Get(r), r.Observed[Chosen.Decl()], r.LiveNetwork().Others
+	n.Plugin = wanted
+	switch {
+	case running == "cni":
+		if i := slices.IndexFunc(others, func(name string) bool { return addons.Adopts(r, name) }); i >= 0 && !r.IsSet(Chosen) {
+			wanted = others[i]
+		}
+		runs := slices.Contains(others, wanted)
+		if installable(wanted) && addons.Adopts(r, wanted) && (runs || !detectable(wanted)) {
+			n.Plugin, n.Adopt = wanted, true
+			others = slices.DeleteFunc(slices.Clone(others), func(other string) bool { return other == wanted || !runs })
+			break
+		}
+		if !runs && detectable(wanted) && len(others) > 0 && detectable(others[0]) {
+			r.Refuse(fmt.Sprintf("cannot change on a running cluster, which has %s while the inventory has %s", others[0], wanted),
+				fmt.Sprintf("put %s back, or reset the cluster and build it anew", others[0]), Chosen)
+		}
+		n.Plugin = "cni"
+	case running != "":
+		r.RefuseChange(Chosen, wanted)
+		n.Plugin = running
+	case !installable(wanted) && wanted != "cni" && wanted != "none":
+		if n.Plugin = "cni"; r.Seen.Live == nil {
+			r.RefuseRun(fmt.Sprintf("spray does not install %s: it leaves it alone on a running cluster, and refuses to build a new one", wanted),
+				"for a new cluster set custom_cni with its manifests, or set cni and install it yourself", Chosen)
+		}
+	}
+	for _, other := range others {
+		p := vars.Problem{Cause: fmt.Sprintf("spray did not install %s, and leaves it as it is", other), Fix: "see that it supports Kubernetes " + kubernetes.Line()}
+		if !installable(n.Plugin) && installable(other) {
+			p.Fix += ", or list it in addons_adopt"
+		}
+		r.Warnings.Add(p)
+	}
+}
+
+// checkCapacity checks that every node can get a pod range.
+func checkCapacity(r *spec.Reader, c *spec.Cluster) {
+	n := c.Network
+	spare, nodes := n.NodePrefix-n.Pods.Bits(), len(c.Nodes())
+	if spare < 0 || nodes <= 1<<spare {
+		return
+	}
+	r.Limit(n.NodeRanges && (!r.Static || r.IsSet(spec.PodRange)),
+		fmt.Sprintf("the pod range %s has room for %d nodes of /%d, and there are %d", n.Pods, 1<<spare, n.NodePrefix, nodes),
+		"widen it, or give each node a smaller range", spec.PodRange, spec.NodePrefix)
+}
+
 // Addon returns the chosen plugin as an add-on, for the plugin to complete.
 func Addon(c *spec.Cluster) *addon.Addon {
 	n := &c.Network
@@ -114,17 +178,7 @@ func Addon(c *spec.Cluster) *addon.Addon {
 	return &n.Addons[0]
 }
 
-// claimed adds to the steps that apply a plugin the one that records it as spray's. A new plugin is recorded
-// first, so that half of one is finished; another's last, so that an adoption that is refused leaves no trace.
-func claimed(c *spec.Cluster, api *kube.API, apply []engine.Step) []engine.Step {
-	claim := []engine.Step{api.Objects(fmt.Appendf(nil, "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-system}, data: {plugin: %s}}\n",
-		layout.PluginRecord, c.Network.Plugin))}
-	if c.Network.Adopt {
-		return slices.Concat(apply, claim)
-	}
-	return slices.Concat(claim, apply)
-}
-
+// SetPullPolicy sets the image pull policy of every container of the pod.
 func SetPullPolicy(pod *corev1.PodSpec, policy string) {
 	for _, list := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
 		for i := range list {

@@ -2,6 +2,7 @@ package network
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/kube"
+	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/addons"
@@ -35,8 +37,8 @@ func (Role) Upgrade(g *graph.Builder) {
 	if own := named(g.Cluster.Network.Plugin).Own; own != nil {
 		apply = own.Install(g)
 	}
-	for _, a := range awaited(g) {
-		apply = claimed(g.Cluster, g.API, addons.For(g).Apply(a))
+	for _, a := range pluginAddons(g) {
+		apply = withRecord(g.Cluster, g.API, addons.For(g).Apply(a))
 	}
 	n := g.AddOnce(graph.NetworkApplied, apply...).Tags("network policy-controller").Tags(strings.Join(g.Cluster.Network.Known, " ")).AfterAPI()
 	if g.Cluster.Network.Adopt { // the old pods must not wait for a pull
@@ -44,8 +46,19 @@ func (Role) Upgrade(g *graph.Builder) {
 	}
 }
 
-// awaited returns the plugin if it is an add-on. Where the operator skips its gate, none of its pods is awaited.
-func awaited(g *graph.Builder) []addon.Addon {
+// withRecord adds the step that records the plugin as spray's to those that apply it. A new plugin is recorded first, so that
+// a rerun finishes a partial install; an adopted one last, so that a refused adoption leaves no trace.
+func withRecord(c *spec.Cluster, api *kube.API, apply []engine.Step) []engine.Step {
+	record := []engine.Step{api.Objects(fmt.Appendf(nil, "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-system}, data: {plugin: %s}}\n",
+		layout.PluginRecord, c.Network.Plugin))}
+	if c.Network.Adopt {
+		return slices.Concat(apply, record)
+	}
+	return slices.Concat(record, apply)
+}
+
+// pluginAddons returns the plugin if it is an add-on. If the operator skips the network gate, the add-on waits for none of its pods.
+func pluginAddons(g *graph.Builder) []addon.Addon {
 	list := slices.Clone(g.Cluster.Network.Addons)
 	if len(list) > 0 && g.Skips(graph.NetworkGate) {
 		list[0].Awaits = addon.Nothing
@@ -58,7 +71,7 @@ func (Role) Rollouts(g *graph.Builder) (waits []engine.Step) {
 	if own := named(g.Cluster.Network.Plugin).Own; own != nil && !g.Skips(graph.NetworkGate) {
 		waits = graph.Do(g.API.DaemonSetRolledOut(own.DaemonSet, g.Cluster.Network.Agent, spec.RolloutTimeout(g.Cluster)))
 	}
-	for _, a := range awaited(g) {
+	for _, a := range pluginAddons(g) {
 		waits = addons.For(g).Settle(a)
 	}
 	return graph.WithSkipHint(waits...)
@@ -76,7 +89,7 @@ func Prepare(g *graph.Builder, h *spec.Host) (all []engine.Step) {
 
 // Ready returns the wait for the plugin's pod on h, where spray knows which that is.
 func Ready(g *graph.Builder, h *spec.Host) []engine.Step {
-	// Until it has been applied, which in an upgrade comes last, another's copy may have other labels.
+	// Until it has been applied, which in an upgrade comes last, another installer's copy may have other labels.
 	if n := g.Cluster.Network; n.Agent != "" && !n.Adopt {
 		return graph.Do((&kube.Pods{API: g.API, App: n.Agent, Node: h.NodeName}).Ready(g.Cluster.StartTimeout))
 	}

@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// earlierConfigs lists what cluster.CNIConfigDir held before custom_cni, whose files spray cannot know by name.
+	// earlierConfigs lists what the CNI directory held before custom_cni, whose files spray cannot know by name.
 	earlierConfigs = steps.StateDir + "/cni-before"
 	listConfigs    = `for f in ` + layout.CNIConfigDir + `/*; do [ ! -f "$f" ] || echo "$f"; done`
 )
 
-// Traces are what a plugin leaves on a node. The inventory may name another plugin by the time of a reset, so that removes those of all.
+// Traces are what a plugin leaves on a node. A reset removes those of all plugins, since the inventory may name another by then.
 // A pattern must match nothing that another program makes.
 type Traces struct {
 	// Links are shell patterns of its interfaces, but for pods' own, which go with their namespaces. Unmanaged are NetworkManager's patterns of all of them.
@@ -36,7 +36,7 @@ type Traces struct {
 	Steps steps.Group
 }
 
-// traces begins with those of the kubelet, kube-proxy, the DNS cache and the standard CNI programs.
+// traces are those of the kubelet, kube-proxy, the DNS cache and the standard CNI programs. New adds each plugin's.
 var traces = Traces{
 	Links:  []string{"cni0", "kube-bridge", "kube-dummy-if", "nodelocaldns"},
 	Chains: []string{"KUBE-", "CNI-HOSTPORT-", "CNI-DN-"}, Rules: []string{` --comment "?NodeLocal DNS Cache:`}, Tables: []string{"kube-proxy", "cni_hostport"},
@@ -49,7 +49,7 @@ func (t *Traces) add(more Traces) {
 	t.Configs, t.Files = append(t.Configs, more.Configs...), append(t.Files, more.Files...)
 }
 
-// NoteConfigs returns the step that lists a node's CNI files before a plugin comes whose own spray cannot know by name.
+// NoteConfigs returns the step that records a node's CNI files, so that a reset can tell which ones a custom plugin added.
 func NoteConfigs() engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if found, err := host.Read(ctx, earlierConfigs); err != nil || len(found) > 0 {
@@ -65,7 +65,7 @@ func Unless(summary, condition, script string) engine.Step {
 	return steps.Command{Summary: summary, Unless: engine.Command{Script: condition}, Run: engine.Command{Script: "set -e\n" + script}}
 }
 
-// Reset removes the interfaces, routes, rules and files of the pod network and of the DNS cache. Files go last, since they tell of the rest.
+// Reset removes the interfaces, routes, rules and files of the pod network and of the DNS cache. Files go last, since they identify the rest.
 func (Role) Reset(t *graph.Teardown) {
 	findLinks := `links=
 for f in '` + strings.Join(traces.Links, "' '") + `'; do
@@ -125,4 +125,77 @@ func NameOf(config []byte) string {
 		return ""
 	}
 	return network.Name
+}
+
+var jump = regexp.MustCompile(` -[jg] (\S+)`)
+
+// planRules removes the cluster's firewall rules one by one. The operator's rules and policies are never rewritten.
+func planRules(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	// Containers choose their own backend, so both are searched.
+	out, err := host.Query(ctx, engine.Command{Script: `
+ip -o -4 address show dev nodelocaldns 2>/dev/null
+for family in iptables ip6tables; do
+	found=
+	for tool in $family-nft $family-legacy; do
+		if command -v $tool-save >/dev/null; then found=1; printf '\0%s\n' $tool; $tool-save 2>/dev/null; fi
+	done
+	if [ -z "$found" ] && command -v $family-save >/dev/null; then printf '\0%s\n' $family; $family-save 2>/dev/null; fi
+done
+if command -v nft >/dev/null; then printf '\0nft\n'; nft list tables 2>/dev/null; fi
+exit 0`})
+	if err != nil {
+		return nil, err
+	}
+	var changes []engine.Change
+	sections := strings.Split(out, "\x00")
+	// An old DNS cache gives its rules no comment, but all name its address.
+	cache := slices.DeleteFunc(strings.Fields(sections[0]), func(word string) bool { return !strings.HasSuffix(word, "/32") })
+	for _, section := range sections[1:] {
+		tool, listing, _ := strings.Cut(section, "\n")
+		cmd := engine.Command{Script: tool + "-restore --noflush", Stdin: ruleDeletions(listing, cache)}
+		if tool == "nft" {
+			cmd = engine.Command{Script: "nft -f /dev/stdin", Stdin: tableDeletions(listing)}
+		}
+		if len(cmd.Stdin) > 0 {
+			changes = append(changes, steps.Run("delete the cluster's rules from "+tool, cmd))
+		}
+	}
+	return changes, nil
+}
+
+// ruleDeletions turns the output of iptables-save into input for iptables-restore --noflush.
+func ruleDeletions(saved string, cache []string) []byte {
+	clusterChain, clusterRule := regexp.MustCompile("^("+strings.Join(traces.Chains, "|")+")"), regexp.MustCompile(strings.Join(traces.Rules, "|"))
+	var out []byte
+	var table string
+	var jumps, flushes, deletions []string
+	for line := range strings.Lines(saved) {
+		chain, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(line, ":"), "-A "), " ")
+		switch {
+		case strings.HasPrefix(line, "*"):
+			table, jumps, flushes, deletions = line, nil, nil, nil
+		case strings.HasPrefix(line, ":") && clusterChain.MatchString(chain):
+			flushes, deletions = append(flushes, "-F "+chain+"\n"), append(deletions, "-X "+chain+"\n")
+		case strings.HasPrefix(line, "-A ") && !clusterChain.MatchString(chain):
+			all := jump.FindAllStringSubmatch(line, -1)
+			if all != nil && clusterChain.MatchString(all[len(all)-1][1]) || clusterRule.MatchString(line) ||
+				slices.ContainsFunc(cache, func(address string) bool { return strings.Contains(line, " "+address+" ") }) {
+				jumps = append(jumps, "-D"+strings.TrimPrefix(line, "-A"))
+			}
+		case strings.HasPrefix(line, "COMMIT") && len(jumps)+len(deletions) > 0:
+			out = append(out, table+strings.Join(slices.Concat(jumps, flushes, deletions), "")+"COMMIT\n"...)
+		}
+	}
+	return out
+}
+
+// tableDeletions turns the output of nft list tables into input for nft.
+func tableDeletions(listing string) []byte {
+	var out []byte
+	for line := range strings.Lines(listing) {
+		if fields := strings.Fields(line); len(fields) == 3 && slices.Contains(traces.Tables, fields[2]) {
+			out = append(out, "delete "+strings.Join(fields, " ")+"\n"...)
+		}
+	}
+	return out
 }

@@ -29,9 +29,7 @@ func CheckChanges(r *survey.State, c *spec.Cluster) error {
 			continue
 		}
 		node, member := r.Live.Nodes[h.NodeName], r.Live.Etcd.Member(h.Name, "")
-		if err := replacedElsewhere(r, h); err != nil {
-			problems = append(problems, err)
-		}
+		problems = append(problems, checkNotReplaced(r, h))
 		switch {
 		case has.RanControlPlane() && !h.ControlPlane, member != nil && has.EtcdData && !h.EtcdMember, has.Joined && !h.IsNode():
 			problems = append(problems, fmt.Errorf("%s still has a role that the inventory has taken from it; "+replace, h.Name))
@@ -51,23 +49,10 @@ func CheckChanges(r *survey.State, c *spec.Cluster) error {
 			problems = append(problems, fmt.Errorf("%s has etcd data, but is no longer a member; clear it with `spray reset --limit %[1]s`, and run again", h.Name))
 		}
 	}
-	if len(problems) > 0 {
-		return spec.Usage(errors.Join(problems...))
-	}
-	return nil
+	return spec.Usage(errors.Join(problems...))
 }
 
-// Serving returns the Options.Serving that says what a host should answer already, so that it can be dialled without a stand-in.
-func Serving(r *survey.State) func(*spec.Host) (apiServer, etcd, kubelet bool) {
-	return func(h *spec.Host) (apiServer, etcd, kubelet bool) {
-		node, member := r.Live.Nodes[h.NodeName], r.MemberOf(h.Machine)
-		_, apiServer = r.Live.APIServers[h.Name]
-		has := r.Survey.Host(h.Name)
-		return apiServer, member != nil && member.Healthy(), node != nil && kube.NodeReady(node) == nil && (has == nil || has.Joined)
-	}
-}
-
-// CheckFixed refuses to change such a setting on the hosts that check holds for.
+// CheckFixed refuses to change a survey.FixedSetting on the hosts that check holds for.
 func CheckFixed(ctx context.Context, r *survey.State, c *spec.Cluster, check func(*spec.Host) bool) error {
 	if c.Cloud.Fault != nil {
 		return c.Cloud.Fault
@@ -97,9 +82,9 @@ func readFixed(ctx context.Context, r *survey.State, h *spec.Host) []survey.Fixe
 	})...))
 }
 
-// replacedElsewhere refuses a blank machine in the place of a node or member that the cluster has at another address.
+// checkNotReplaced refuses a blank machine in the place of a node or member that the cluster has at another address.
 // The old machine may be running, or come back, and two kubelets of one name would both run its pods.
-func replacedElsewhere(r *survey.State, h *spec.Host) error {
+func checkNotReplaced(r *survey.State, h *spec.Host) error {
 	const refusal = "%s is %s at %s, but the inventory leads to another machine; correct its address. " +
 		"If the old machine has gone for good, take it out with `spray remove-node %[1]s`, and add the new one with `spray scale`"
 	has := r.Survey.Host(h.Name)
@@ -128,33 +113,33 @@ func CheckKubeletsGone(ctx context.Context, r *survey.State, c *spec.Cluster, ch
 }
 
 // CheckPeersGone refuses to restore onto a blank machine while a control plane or member that the inventory lacks still answers.
-// With the API or etcd out of the inventory's reach, only the hosts' files tell of it.
+// With the API or etcd out of the inventory's reach, only the hosts' files name such a peer.
 func CheckPeersGone(ctx context.Context, r *survey.State, c *spec.Cluster, check func(*spec.Host) bool) error {
 	if !r.Survey.Recovering || !slices.ContainsFunc(spec.Core(c), check) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	hosts, knocked := r.Survey.Reachable(nil), map[netip.AddrPort]bool{}
-	var g errgroup.Group
+	hosts, dialled := r.Survey.Reachable(nil), map[netip.AddrPort]bool{}
+	var group errgroup.Group
 	for _, h := range hosts {
 		for _, peer := range h.Origin.Peers {
-			if knocked[peer] || slices.ContainsFunc(hosts, func(other *survey.Host) bool { return other.IsCore() && other.HasAddress(peer.Addr()) }) {
+			if dialled[peer] || slices.ContainsFunc(hosts, func(other *survey.Host) bool { return other.IsCore() && other.HasAddress(peer.Addr()) }) {
 				continue
 			}
-			knocked[peer] = true
-			g.Go(func() error {
+			dialled[peer] = true
+			group.Go(func() error {
 				conn, err := h.Target.Dial(ctx, peer.String())
 				if err != nil {
 					return nil
 				}
-				_ = conn.Close() // it was only a knock
+				_ = conn.Close() // that it opened is the answer
 				return spec.Usage(fmt.Errorf("%s uses an API server or etcd member at %s, which answers, and is no control plane or etcd host of the inventory; "+
 					"going on would make two clusters, so correct the inventory's addresses, or power that machine off", h.Name, peer))
 			})
 		}
 	}
-	return g.Wait()
+	return group.Wait()
 }
 
 // KubeletRuns reports whether the node's kubelet answers. One at an address that another node has taken over does not count.
@@ -169,7 +154,17 @@ func KubeletRuns(ctx context.Context, r *survey.State, name string) bool {
 	return !taken && r.Live.API.KubeletAnswers(ctx, name)
 }
 
-// Installed is serving for an upgrade, which opens no new port.
+// Serving returns an Options.Serving that reports what runs on a host now. Such a port is dialled without a temporary listener.
+func Serving(r *survey.State) func(*spec.Host) (apiServer, etcd, kubelet bool) {
+	return func(h *spec.Host) (apiServer, etcd, kubelet bool) {
+		node, member := r.Live.Nodes[h.NodeName], r.MemberOf(h.Machine)
+		_, apiServer = r.Live.APIServers[h.Name]
+		has := r.Survey.Host(h.Name)
+		return apiServer, member != nil && member.Healthy(), node != nil && kube.NodeReady(node) == nil && (has == nil || has.Joined)
+	}
+}
+
+// Installed is the Options.Serving of an upgrade, which opens no new port.
 func Installed(h *spec.Host) (apiServer, etcd, kubelet bool) {
 	return h.ControlPlane, h.EtcdMember, h.IsNode()
 }

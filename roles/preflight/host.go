@@ -1,19 +1,135 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/preinstall"
 )
+
+// findings is what the checks need besides the facts.
+type findings struct {
+	resolvers []netip.Addr
+	volumes   []volume // one for each of the host's demands
+	sockets   []socket
+	overlay   bool // the plugin's tunnel exists, and with it its socket
+}
+
+type volume struct {
+	mount  string
+	freeMB int
+}
+
+// socket is a listening TCP socket, or an unconnected UDP one.
+type socket struct {
+	udp     bool
+	address netip.AddrPort
+	inode   string
+}
+
+// demand is the space that an install takes in a directory.
+type demand struct {
+	dir string
+	mb  int
+}
+
+func demands(h *spec.Host) (all []demand) {
+	if h.IsNode() {
+		all = append(all, demand{h.Paths.Bin, 500}, demand{"/opt/cni/bin", 200}, demand{h.Paths.ContainerdRoot, 1000})
+	}
+	if h.EtcdMember {
+		all = append(all, demand{h.Paths.Bin, 150}, demand{h.Paths.EtcdData, 500})
+	}
+	return all
+}
+
+// surveyed returns the host's findings. It looks only once, so it never sees a probe's listener.
+func (s *subject) surveyed(ctx context.Context, host engine.Observer, c *spec.Cluster) (*findings, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.survey != nil {
+		return s.survey, nil
+	}
+	var dirs []string
+	for _, d := range demands(s.Host) {
+		dirs = append(dirs, d.dir)
+	}
+	script := "for d in " + engine.QuoteAll(dirs) + `; do
+	while [ ! -d "$d/" ]; do d=${d%/*}; done
+	set -- "$@" "$d/"
+done
+df -Pk "$@"
+` + engine.Sh("echo ---; grep -s nameserver %s; echo ---; [ ! -e %s ] || echo overlay\n",
+		resolvConf(s.Host), "/sys/class/net/"+cmp.Or(c.Network.Link, "flannel.0")).Script
+	// On a busy host the kernel takes a while to list its sockets.
+	if slices.ContainsFunc(ports(c, s.Host), func(p port) bool { return !s.serves[p.service] }) {
+		script += `grep -sHE ' [0-9A-F]+:0000 (0A|07) ' /proc/net/tcp /proc/net/tcp6 /proc/net/udp /proc/net/udp6` + "\n"
+	}
+	out, err := host.Query(ctx, engine.Command{Script: script + "exit 0"})
+	if err != nil {
+		return nil, err
+	}
+	s.survey = parseSurvey(out)
+	return s.survey, nil
+}
+
+func parseSurvey(out string) *findings {
+	df, rest, _ := strings.Cut(out, "---\n")
+	resolvConf, sockets, _ := strings.Cut(rest, "---\n")
+	found := &findings{resolvers: facts.Nameservers(resolvConf), overlay: strings.HasPrefix(sockets, "overlay\n")}
+	for line := range strings.Lines(df) {
+		f := strings.Fields(line)
+		// Both the device and the mount point may hold spaces.
+		if i := slices.IndexFunc(f, func(field string) bool { return strings.HasSuffix(field, "%") }); i > 0 {
+			kB, _ := strconv.Atoi(f[i-1])
+			found.volumes = append(found.volumes, volume{strings.Join(f[i+1:], " "), kB / 1024})
+		}
+	}
+	for line := range strings.Lines(sockets) {
+		file, entry, _ := strings.Cut(line, ":")
+		if f := strings.Fields(entry); len(f) > 9 {
+			address, number, _ := strings.Cut(f[1], ":")
+			n, _ := strconv.ParseUint(number, 16, 16)
+			if udp := strings.Contains(file, "udp"); udp || f[3] == "0A" {
+				found.sockets = append(found.sockets, socket{udp, netip.AddrPortFrom(facts.ProcAddr(address), uint16(n)), f[9]})
+			}
+		}
+	}
+	return found
+}
+
+// disk checks the free space. It only warns on a host that serves, which holds most of what it needs and may be under repair.
+func disk(s *subject, found *findings) (problems []problem) {
+	wanted := demands(s.Host)
+	if len(found.volumes) != len(wanted) {
+		return []problem{{graph.DiskGate, "df could not tell how much disk space is free", true}}
+	}
+	needMB := map[string]int{}
+	for i, v := range found.volumes {
+		needMB[v.mount] += wanted[i].mb
+	}
+	for _, v := range found.volumes {
+		if v.freeMB < needMB[v.mount] {
+			text := fmt.Sprintf("%s has %d MB free, and the cluster's programs, images and data need %d; free some space", v.mount, v.freeMB, needMB[v.mount])
+			problems = append(problems, problem{graph.DiskGate, text, slices.Contains(s.serves[:], true)})
+			delete(needMB, v.mount)
+		}
+	}
+	return problems
+}
 
 func machine(s *subject) (problems []problem) {
 	if !s.Facts.Systemd {
@@ -85,12 +201,7 @@ func (k *checker) resolvers(s *subject, found *findings) []problem {
 	return failure(gateResolvers, "%s names %s, so cluster DNS would forward queries to itself; %s", resolvConf(s.Host), found.resolvers[i], advice)
 }
 
-func resolvConf(h *spec.Host) string {
-	if kubelet.Of(h).ResolvConf == "" {
-		return "/etc/resolv.conf"
-	}
-	return kubelet.Of(h).ResolvConf
-}
+func resolvConf(h *spec.Host) string { return cmp.Or(kubelet.Of(h).ResolvConf, facts.ResolvConf) }
 
 // reading is a clock's offset from the operator's.
 type reading struct {
@@ -98,7 +209,7 @@ type reading struct {
 	offset, uncertainty time.Duration
 }
 
-// referenceClock is the hosts' median. Of two in the middle, the operator's clock picks one.
+// referenceClock returns the hosts' median clock. Of two in the middle, it takes the one nearer to the operator's.
 func referenceClock(hosts []*spec.Host) reading {
 	var all []reading
 	for _, h := range hosts {

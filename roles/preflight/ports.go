@@ -34,7 +34,7 @@ func (p port) String() string {
 	return fmt.Sprintf("%d/tcp", p.number)
 }
 
-// pluginPorts are those of the network plugin; with between, only those that other nodes connect to.
+// pluginPorts returns the network plugin's ports; with between, only those that other nodes connect to.
 func pluginPorts(c *spec.Cluster, between bool) (all []port) {
 	for _, p := range c.Network.Ports {
 		if !between || !p.Local {
@@ -68,7 +68,7 @@ func ports(c *spec.Cluster, h *spec.Host) []port {
 	return slices.DeleteFunc(all, func(p port) bool { return p.number == 0 })
 }
 
-// holder finds a socket in the way of p. One on another of the host's addresses, such as a load balancer's, is not.
+// holder returns the socket that holds p. One on another of the host's addresses, such as a load balancer's, does not count.
 func (found *findings) holder(h *spec.Host, p port) (socket, bool) {
 	for _, s := range found.sockets {
 		a := s.address.Addr()
@@ -109,7 +109,7 @@ func (k *checker) heldPorts(ctx context.Context, host engine.Observer, s *subjec
 	return problems, nil
 }
 
-// isOurs recognises what an unfinished run has started, and the proxy of a worker that becomes a control plane.
+// isOurs reports whether an unfinished run started the process, or it is the proxy of a worker that becomes a control plane.
 func isOurs(p port, process string, inPod bool) bool {
 	const kernelKeeps = 15 // bytes of a process's name
 	switch process {

@@ -16,6 +16,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 var (
@@ -29,6 +30,27 @@ var (
 	gatePorts        = graph.NewGate("ports")
 	gateFirewall     = graph.NewGate("firewall")
 )
+
+var (
+	ignoreChecks = vars.Declare(spec.SystemVars, vars.Boolean, "ignore_assert_errors", "false", "Failed host checks only warn. Faults in the inventory still stop a run.")
+	probePorts   = vars.Declare(spec.SystemVars, vars.Boolean, "ping_access_ip", "true", "Probe the cluster's ports between hosts before installing.")
+)
+
+// settings holds the settings of one host's checks.
+type settings struct {
+	IgnoreChecks bool // failed checks only warn
+	ProbePorts   bool
+}
+
+// Role checks the hosts.
+type Role struct{}
+
+// Configure reads each host's variables.
+func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
+	for _, h := range r.Hosts(nil) {
+		spec.SetPart(h.Host, settings{IgnoreChecks: ignoreChecks.Get(h), ProbePorts: probePorts.Get(h)})
+	}
+}
 
 // Options says what to check.
 type Options struct {
@@ -97,24 +119,24 @@ func Nodes(c *spec.Cluster, o Options) []engine.Node {
 	if len(probes) == 0 {
 		return nodes
 	}
-	// A probe acts on two hosts at once, so each lends its Observer to one node of the cluster.
-	const lend = "preflight/reach"
-	lenders := participants(probes)
-	for _, s := range lenders {
-		nodes = append(nodes, engine.Node{Name: lend, Host: s.Name, Tags: tags, Steps: []engine.Step{engine.StepFunc(s.lend)}})
+	// A probe acts on two hosts at once, so each shares its Observer with one node of the cluster.
+	const reach = "preflight/reach"
+	involved := participants(probes)
+	for _, s := range involved {
+		nodes = append(nodes, engine.Node{Name: reach, Host: s.Name, Tags: tags, Steps: []engine.Step{engine.StepFunc(s.shareObserver)}})
 	}
 	return append(nodes, engine.Node{Name: "preflight/network", Tags: tags,
-		Steps: []engine.Step{k.networkStep(probes, lenders)}, Needs: []engine.Need{engine.AfterAll(lend)}})
+		Steps: []engine.Step{k.networkStep(probes, involved)}, Needs: []engine.Need{engine.AfterAll(reach)}})
 }
 
-func (s *subject) lend(_ context.Context, host engine.Observer) ([]engine.Change, error) {
+func (s *subject) shareObserver(_ context.Context, host engine.Observer) ([]engine.Change, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.observer = host
 	return nil, nil
 }
 
-func (s *subject) lent() engine.Observer {
+func (s *subject) sharedObserver() engine.Observer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.observer
@@ -123,20 +145,20 @@ func (s *subject) lent() engine.Observer {
 // problem is a failed check.
 type problem struct {
 	gate, text string
-	mild       bool // only worth a warning
+	warning    bool // it does not fail the run
 }
 
 func failure(gate, format string, args ...any) []problem {
 	return []problem{{gate: gate, text: fmt.Sprintf(format, args...)}}
 }
 
-// verdict warns of what may pass, and returns the rest as one error.
-func (k *checker) verdict(ctx context.Context, problems []problem) error {
+// report warns of the problems that are warnings, and returns the rest as one error. It drops those of skipped gates.
+func (k *checker) report(ctx context.Context, problems []problem) error {
 	var failures []error
 	for _, p := range slices.Compact(problems) {
 		switch {
 		case k.skip(p.gate):
-		case p.mild:
+		case p.warning:
 			engine.Warn(ctx, p.text)
 		default:
 			failures = append(failures, fmt.Errorf("%s (to go on regardless: --skip-gate %s)", p.text, p.gate))
@@ -160,8 +182,8 @@ func (k *checker) hostStep(s *subject) engine.Step {
 		}
 		problems := slices.Concat(machine(s), cgroups(s), kernel, k.resolvers(s, found), k.clocks(s), disk(s, found), held)
 		for i := range problems {
-			problems[i].mild = problems[i].mild || spec.Part[settings](s.Host).IgnoreChecks
+			problems[i].warning = problems[i].warning || spec.Part[settings](s.Host).IgnoreChecks
 		}
-		return nil, k.verdict(ctx, problems)
+		return nil, k.report(ctx, problems)
 	})
 }

@@ -106,7 +106,7 @@ func (c fakeConn) Exec(_ context.Context, cmd engine.Command) (engine.Result, er
 		defer func() { w.mu.Lock(); delete(w.listening, address) }()
 		select {
 		case <-arrived:
-		case <-time.After(patience):
+		case <-time.After(dialTimeout):
 			return engine.Result{Status: 124}, nil
 		}
 	case has("logger"):

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,33 +22,30 @@ var gateOtherCluster = graph.NewGate("other-cluster")
 // MayReset refuses to erase the hosts if a cluster that is to stay needs one of them. It reports every reason at once.
 func MayReset(ctx context.Context, r *survey.State, hosts []*survey.Host, limited bool) error {
 	problems := parallel.Map(r.Forks, hosts, func(h *survey.Host) error {
-		if err := ofOtherCluster(ctx, r, h); err != nil || !limited || h.StrangerTo(r.Survey.Keys) {
+		if err := checkOwnCluster(ctx, r, h); err != nil || !limited || h.StrangerTo(r.Survey.Keys) {
 			return err
 		}
-		return maySpare(r, h)
+		return checkNotNeeded(r, h)
 	})
 	if !limited {
-		problems = append(problems, coversCluster(r))
+		problems = append(problems, checkCoversCluster(r))
 	}
-	if err := errors.Join(problems...); err != nil {
+	if err := errors.Join(problems...); err != nil || !limited {
 		return spec.Usage(err)
 	}
-	if limited {
-		return keysRemain(r, hosts)
-	}
-	return nil
+	return checkKeysRemain(r, hosts)
 }
 
-// ofOtherCluster refuses a host that holds another cluster's keys or data, or is a node of one that runs.
-func ofOtherCluster(ctx context.Context, r *survey.State, h *survey.Host) error {
+// checkOwnCluster refuses a host that holds another cluster's keys or data, or is a node of one that runs.
+func checkOwnCluster(ctx context.Context, r *survey.State, h *survey.Host) error {
 	// Without a control plane to compare it with, any node may be another cluster's.
-	stranger := h.StrangerTo(r.Survey.Keys)
-	if r.Skips(gateOtherCluster) || !stranger && len(r.Survey.Keys.Cluster.Key) > 0 {
+	foreign := h.StrangerTo(r.Survey.Keys)
+	if r.Skips(gateOtherCluster) || !foreign && len(r.Survey.Keys.Cluster.Key) > 0 {
 		return nil
 	}
 	var what string
 	switch {
-	case stranger && (len(h.Keys.Cluster.Key) > 0 || h.EtcdData && h.OwnsEtcdData()):
+	case foreign && (len(h.Keys.Cluster.Key) > 0 || h.EtcdData && h.OwnsEtcdData()):
 		what = "holds keys or etcd data of another cluster"
 	case h.Joined && h.KnownToItsAPI(ctx):
 		what = "is a node of a live cluster whose control planes this inventory does not reach"
@@ -58,17 +56,14 @@ func ofOtherCluster(ctx context.Context, r *survey.State, h *survey.Host) error 
 		h.Name, what, survey.DescribeOrigin(h), gateOtherCluster)
 }
 
-// maySpare refuses to reset a host that the rest of its cluster depends on. It goes by what the host is, whatever the inventory calls it.
-func maySpare(r *survey.State, h *survey.Host) error {
+// checkNotNeeded refuses to reset a host that the rest of its cluster depends on. It goes by what the host is, whatever the inventory calls it.
+func checkNotNeeded(r *survey.State, h *survey.Host) error {
 	for _, other := range r.Survey.Reachable(func(other *survey.Host) bool { return !r.Selects(other.Name) }) {
 		if other.Facts.Identity == h.Facts.Identity {
 			return fmt.Errorf("%s and %s are the same machine; give it one name in the inventory", other.Name, h.Name)
 		}
 	}
-	name := h.KubeletName()
-	if name == "" {
-		name = h.NodeName
-	}
+	name := cmp.Or(h.KubeletName(), h.NodeName)
 	registered := r.Live.Nodes[name] != nil
 	if name != h.NodeName && (registered || r.Live.APIErr != nil) {
 		return fmt.Errorf("%s is running as the node %s, which the cluster may still have; correct its name or address in the inventory", h.Name, name)
@@ -84,8 +79,8 @@ func maySpare(r *survey.State, h *survey.Host) error {
 	return nil
 }
 
-// keysRemain refuses to erase the last copy of a key while other hosts of the cluster stay.
-func keysRemain(r *survey.State, erased []*survey.Host) error {
+// checkKeysRemain refuses to erase the last copy of a key while other hosts of the cluster stay.
+func checkKeysRemain(r *survey.State, erased []*survey.Host) error {
 	last := r.Survey.KeysOnlyOn(func(h *survey.Host) bool { return slices.Contains(erased, h) })
 	if len(last) == 0 {
 		return nil
@@ -93,14 +88,13 @@ func keysRemain(r *survey.State, erased []*survey.Host) error {
 	return spec.Usage(fmt.Errorf("no other reachable host has the key of the %s; copy its file to the same place on a control plane that stays, or reset every host, without --limit", strings.Join(last, ", ")))
 }
 
-// coversCluster refuses a reset of every host if the inventory is plainly not the whole cluster's.
-func coversCluster(r *survey.State) error {
-	left := r.LeftBehind()
+// checkCoversCluster refuses a reset of every host if the inventory is plainly not the whole cluster's.
+func checkCoversCluster(r *survey.State) error {
 	misnamed := r.Survey.Reachable(func(h *survey.Host) bool {
 		return h.RanControlPlane() && h.KubeletName() != "" && h.KubeletName() != h.NodeName
 	})
 	var names []string
-	for _, s := range left {
+	for _, s := range r.LeftBehind() {
 		serves := s.Member != nil && s.Member.Healthy() || s.ControlPlane && kube.NodeReady(r.Live.Nodes[s.Name]) == nil
 		if serves || len(misnamed) > 0 {
 			names = append(names, s.Name)

@@ -2,14 +2,19 @@
 package calico
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/addon"
-	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/vars"
@@ -54,101 +59,90 @@ fi
 	},
 }
 
-const never = "Never"
+const (
+	calicoNode        = "calico-node"
+	calicoControllers = "calico-kube-controllers"
+	calicoConfig      = "calico-config"
+)
 
-// Settings holds that plugin's settings.
-type Settings struct {
-	Backend        string // vxlan, bird, none
-	Pool           Pool
-	NAT, WireGuard bool
-	VNI, Port      int
-	MTU            int    // 0 leaves it to Calico
-	Detection      string // empty: the node's own address
-	Network        string
-	AS             int
-	Env            map[string]string // of calico-node; it beats all else
-
-	NodeImage, CNIImage, ControllersImage string
-}
-
-// Pool is where pods get their addresses.
-type Pool struct {
-	Name        string
-	Range       netip.Prefix
-	BlockSize   int
-	IPIP, VXLAN string // Always, CrossSubnet, Never
-}
-
-func configure(r *spec.Reader, c *spec.Cluster) {
-	n, a, live := &c.Network, network.Addon(c), spec.Part[Running](r.LiveNetwork())
-	live.observe(r)
-	n.Version = network.PluginVersion(r, "Calico", releases, calicoVersion, live.Version, c.Release.Kubernetes)
-	a.Files = []addon.File{{
-		Name: "calico", Version: n.Version.Bare(), URL: r.HideLogin(calicoURL.Or(r, manifestURL(spec.RawGitHubURL.Get(r), n.Version))),
-		Checksum: calicoChecksum.Get(r), ChecksumVar: calicoChecksum.Name,
-	}}
-	if a.Files[0].Checksum != "" && !r.IsSet(calicoVersion) {
-		r.Refuse("holds for one version, and the version follows that of Kubernetes", "set calico_version too", calicoChecksum)
-	}
-	if live.OnEtcd {
-		r.Refuse("the running Calico keeps its data in etcd, and spray's would start with none of it",
-			"take calico out of addons_adopt, or migrate it to the Kubernetes datastore first", network.Chosen)
-	}
-
-	pool := Pool{Name: network.Fixed(r, calicoPool, ""), Range: network.Fixed(r, calicoRange, n.Pods), BlockSize: network.Fixed(r, calicoBlock, 0), IPIP: network.Fixed(r, calicoIPIP, "")}
-	pool.VXLAN = network.Fixed(r, calicoVXLAN, vars.If(pool.IPIP == never, "Always", never))
-	quay, tag := spec.QuayRepo.Get(r)+"/calico/", n.Version.String()
-	s := spec.SetPart(c, Settings{
-		Backend: network.Fixed(r, calicoBackend, vars.If(pool.VXLAN == never, "bird", "vxlan")), Pool: pool,
-		NAT: calicoNAT.Get(r), WireGuard: calicoWireGuard.Get(r), VNI: network.Fixed(r, calicoVNI, 0), Port: network.Fixed(r, calicoPort, 0),
-		MTU: calicoMTU.Get(r), Detection: calicoDetection.Get(r), Network: network.Fixed(r, calicoNetwork, ""), AS: calicoAS.Get(r), Env: vars.Bound(r, calicoEnv),
-		NodeImage: calicoNodeImage.Get(r, quay+"node", tag), CNIImage: calicoCNIImage.Get(r, quay+"cni", tag),
-		ControllersImage: calicoPolicyImage.Get(r, quay+"kube-controllers", tag),
+// adjust edits the publisher's calico.yaml. Its calico-vxlan.yaml differs only in what is set here.
+func adjust(o *addon.Objects, c *spec.Cluster) {
+	s := *spec.Part[Settings](c)
+	o.Image("calico/node", s.NodeImage)
+	o.Image("calico/cni", s.CNIImage)
+	o.Image("calico/kube-controllers", s.ControllersImage)
+	o.Images("calico/pod2daemon-flexvol", func(published string) string { // up to 3.22
+		return strings.TrimSuffix(addon.ImageName(s.NodeImage), "node") + published[strings.LastIndexByte(published, '/')+1:]
 	})
-	s.Env["FELIX_KUBENODEPORTRANGES"] = strings.Replace(n.NodePorts, "-", ":", 1)
-	maps.Copy(s.Env, calicoExtraEnv.Get(r))
-	a.Signs, a.RollOnConfig, a.Adjust = []string{"calico/node"}, true, func(o *addon.Objects) { adjustCalico(o, c) }
-	n.Images, n.VXLAN = []string{s.CNIImage, s.NodeImage}, pool.VXLAN != never
-	n.Link = vars.If(n.VXLAN, "vxlan.calico", "wireguard.cali")
-	n.Listens(n.VXLAN, spec.Port{Number: s.Port, UDP: true})
-	n.Listens(s.Backend == "bird", spec.Port{Number: 179})
-	n.Listens(s.WireGuard, spec.Port{Number: 51820, UDP: true})
-	n.Listens(true, spec.Port{Number: 9099, Local: true})
-	if len(live.Pools) == 0 { // a running one has passed, and a change to it has been refused
-		checkCalico(r, n, s, len(c.Nodes()))
+
+	addon.Set(o, "ConfigMap", calicoConfig, s.Backend, "data", "calico_backend")
+	if s.MTU > 0 {
+		addon.Set(o, "ConfigMap", calicoConfig, strconv.Itoa(s.MTU), "data", "veth_mtu")
+	}
+	chain, err := editChain(o.Text("ConfigMap", calicoConfig, "data", "cni_network_config"), s.Network)
+	o.Fail(err)
+	addon.Set(o, "ConfigMap", calicoConfig, chain, "data", "cni_network_config")
+
+	o.Container(calicoNode, calicoNode, func(node *corev1.Container) { configureFelix(node, s) })
+	// The standard programs are spray's, and install-cni would replace them at every start.
+	o.Container(calicoNode, "install-cni", func(install *corev1.Container) {
+		addon.SetEnv(install, "SKIP_CNI_BINARIES", "bandwidth,flannel,host-local,loopback,portmap,tuning")
+	})
+	o.Pod(calicoNode, func(pod *corev1.PodSpec) { network.SetPullPolicy(pod, c.Images.PullPolicy) })
+	// One at a time, a large cluster would take hours. Routes and rules stay while a pod is replaced.
+	addon.Set(o, "DaemonSet", calicoNode, "20%", "spec", "updateStrategy", "rollingUpdate", "maxUnavailable")
+	o.Pod(calicoControllers, func(pod *corev1.PodSpec) {
+		network.SetPullPolicy(pod, c.Images.PullPolicy)
+		pod.Tolerations = append(pod.Tolerations,
+			corev1.Toleration{Key: "node.cloudprovider.kubernetes.io/uninitialized", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+	})
+
+	const head = "{apiVersion: crd.projectcalico.org/v1, kind: %s, metadata: {name: %q}, spec: {%s}}\n"
+	o.Add(fmt.Appendf(nil, head, "IPPool", s.Pool.Name, fmt.Sprintf("cidr: %q, blockSize: %d, ipipMode: %s, vxlanMode: %s, natOutgoing: %t",
+		s.Pool.Range, s.Pool.BlockSize, s.Pool.IPIP, s.Pool.VXLAN, s.NAT)))
+	if s.Backend == "bird" {
+		o.Add(fmt.Appendf(nil, head, "BGPConfiguration", "default", fmt.Sprintf("asNumber: %d", s.AS)))
 	}
 }
 
-func checkCalico(r *spec.Reader, n *spec.Network, s *Settings, nodes int) {
-	pool := s.Pool
-	switch {
-	case pool.IPIP != never && pool.VXLAN != never:
-		r.Refuse("Calico cannot use both IPIP and VXLAN", "set calico_ipip_mode or calico_vxlan_mode to Never", calicoIPIP, calicoVXLAN)
-	case s.Backend == "vxlan" && pool.VXLAN == never:
-		r.Refuse("is vxlan while VXLAN is off, so nothing would carry routes between nodes", "set bird", calicoBackend)
+var chainName = regexp.MustCompile(`"name":\s*"[^"]*"`)
+
+// editChain sets the name of the CNI network, and adds the bandwidth plugin. The text is not JSON until Calico fills it in.
+func editChain(chain, name string) (string, error) {
+	at, end := chainName.FindStringIndex(chain), strings.LastIndexByte(chain, ']')
+	if at == nil || end < at[1] {
+		return "", errors.New("its cni_network_config is no list of plugins; use a version that spray knows")
 	}
-	if r.Static && !r.IsSet(spec.PodRange) { // a running cluster may still supply the range
-		return
+	if !strings.Contains(chain, `"bandwidth"`) {
+		chain = strings.TrimRight(chain[:end], " \n") + ",\n" + `    {"type": "bandwidth", "capabilities": {"bandwidth": true}}` + "\n  " + chain[end:]
 	}
-	if !n.Pods.Contains(pool.Range.Addr()) || pool.Range.Bits() < n.Pods.Bits() {
-		r.Refuse(fmt.Sprintf("%s is not within the pod range %s", pool.Range, n.Pods), "remove it, or change one of them", calicoRange, spec.PodRange)
-	}
-	if spare := pool.BlockSize - pool.Range.Bits(); spare < 0 || nodes > 1<<spare {
-		r.Refuse(fmt.Sprintf("the pool %s has no block of /%d for each of %d nodes", pool.Range, pool.BlockSize, nodes),
-			"widen it, or give smaller blocks", calicoBlock, calicoRange, spec.PodRange)
-	}
+	return chain[:at[0]] + fmt.Sprintf(`"name": %q`, name) + chain[at[1]:], nil
 }
 
-var releases = network.Releases{
-	network.Release("3.9.6", 12, 12, 16), network.Release("3.16.10", 16, 16, 19), network.Release("3.20.6", 19, 19, 21),
-	network.Release("3.24.6", 21, 21, 25), network.Release("3.25.2", 23, 23, 28), network.Release("3.26.5", 24, 24, 28), network.Release("3.27.5", 27, 27, 29),
-	network.Release("3.28.5", 28, 27, 30), network.Release("3.29.6", 29, 29, 32), network.Release("3.30.6", 31, 31, 35), network.Release("3.31.7", 32, 32, 37),
-}
-
-// manifestURL returns where the manifest is published. raw is the base for files of GitHub's repositories.
-func manifestURL(raw string, v release.Version) string {
-	if !v.AtLeast(3, 24) {
-		return fmt.Sprintf("https://docs.projectcalico.org/archive/v%s/manifests/calico.yaml", v.Line())
+func configureFelix(node *corev1.Container, s Settings) {
+	// First, since a variable can name only those before it.
+	address := corev1.EnvVar{Name: "NODEIP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}}}
+	node.Env = slices.Insert(node.Env, 0, address)
+	// These describe the pool that calico-node would make for itself.
+	node.Env = slices.DeleteFunc(node.Env, func(e corev1.EnvVar) bool { return strings.HasPrefix(e.Name, "CALICO_IPV4POOL_") })
+	env := map[string]string{
+		"NO_DEFAULT_POOLS":        "true",
+		"IP_AUTODETECTION_METHOD": cmp.Or(s.Detection, "can-reach=$(NODEIP)"),
+		"FELIX_IPINIPENABLED":     strconv.FormatBool(s.Pool.IPIP != never),
+		"FELIX_VXLANENABLED":      strconv.FormatBool(s.Pool.VXLAN != never),
+		"FELIX_VXLANVNI":          strconv.Itoa(s.VNI),
+		"FELIX_VXLANPORT":         strconv.Itoa(s.Port),
 	}
-	return fmt.Sprintf("%sprojectcalico/calico/%s/manifests/calico.yaml", strings.TrimRight(raw, "/")+"/", v)
+	if s.WireGuard {
+		env["FELIX_WIREGUARDENABLED"] = "true"
+	}
+	maps.Copy(env, s.Env)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		addon.SetEnv(node, name, env[name])
+	}
+	for _, probe := range []*corev1.Probe{node.LivenessProbe, node.ReadinessProbe} {
+		if s.Backend != "bird" && probe != nil && probe.Exec != nil {
+			probe.Exec.Command = slices.DeleteFunc(probe.Exec.Command, func(arg string) bool { return strings.HasPrefix(arg, "-bird-") })
+		}
+	}
 }

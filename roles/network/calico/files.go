@@ -36,8 +36,8 @@ const (
 // calicoPrograms come with the configuration where there is no template, as in Kubespray 2.8.
 var calicoPrograms = []string{"/opt/cni/bin/calico", "/opt/cni/bin/calico-ipam"}
 
-// CalicoFiles gives a node the files that its peers have for a Calico that Kubespray installed.
-type CalicoFiles struct {
+// peerFiles gives a node the files that its peers have for a Calico that Kubespray installed.
+type peerFiles struct {
 	// Peers are the nodes to copy from.
 	Peers []*survey.Host
 	API   *kube.API
@@ -45,8 +45,8 @@ type CalicoFiles struct {
 	EtcdCA pki.Pair
 }
 
-// For returns the step for h. It leaves a node that has a configuration of Calico's as it is.
-func (c CalicoFiles) For(h *spec.Host) engine.Step {
+// step returns the step that copies the files to h. It leaves a node that has a Calico configuration as it is.
+func (c peerFiles) step(h *spec.Host) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if own, err := host.Read(ctx, calicoTemplate, calicoList); err != nil || len(own) > 0 {
 			return nil, err
@@ -55,15 +55,15 @@ func (c CalicoFiles) For(h *spec.Host) engine.Step {
 		if err != nil || peer == nil {
 			return nil, err
 		}
-		config.Content = calicoConfigFor(config.Content, peer.Machine, h.Machine)
+		config.Content = configFor(config.Content, peer.Machine, h.Machine)
 		all, err := c.etcdAccess(ctx, h, config.Content)
 		if err != nil {
 			return nil, err
 		}
-		if kubeconfig := jsonText(config.Content, "kubeconfig"); path.IsAbs(kubeconfig) && config.Path == calicoList {
-			all = append(all, steps.File{Path: kubeconfig, Link: path.Join(h.Paths.Config, "kubelet.conf")})
-		}
 		if config.Path == calicoList {
+			if kubeconfig := jsonText(config.Content, "kubeconfig"); path.IsAbs(kubeconfig) {
+				all = append(all, steps.File{Path: kubeconfig, Link: path.Join(h.Paths.Config, "kubelet.conf")})
+			}
 			all = append(all, copyPrograms(peer, h))
 		}
 		// The configuration comes last, since it tells the next run that the rest is there.
@@ -73,17 +73,16 @@ func (c CalicoFiles) For(h *spec.Host) engine.Step {
 
 // findConfig returns the configuration that Kubespray wrote on a peer, or no peer if there is none.
 // It prefers a peer with h's architecture.
-func (c CalicoFiles) findConfig(ctx context.Context, h *spec.Host) (from *survey.Host, config steps.File, _ error) {
+func (c peerFiles) findConfig(ctx context.Context, h *spec.Host) (from *survey.Host, config steps.File, _ error) {
 	for _, peer := range c.Peers {
 		files, err := peer.Target.Read(ctx, calicoTemplate, calicoList, calicoKubeconfig)
 		if err != nil {
 			return nil, config, err
 		}
-		_, byPod := files[calicoKubeconfig]
 		if template, found := files[calicoTemplate]; found {
 			return peer, steps.File{Path: calicoTemplate, Content: template.Content}, nil
 		}
-		if byPod {
+		if _, byPod := files[calicoKubeconfig]; byPod {
 			return nil, config, nil
 		}
 		if list, found := files[calicoList]; found {
@@ -97,8 +96,8 @@ func (c CalicoFiles) findConfig(ctx context.Context, h *spec.Host) (from *survey
 
 var nodeNameField = regexp.MustCompile(`("nodename"\s*:\s*)"[^"_][^"]*"`) // a value that begins with _ is Calico's placeholder
 
-// calicoConfigFor puts a host's names in the place of its peer's. A template is no JSON until Calico has filled it in.
-func calicoConfigFor(config []byte, peer, host spec.Machine) []byte {
+// configFor replaces a peer's names in config by the host's. It edits text, since a template is not JSON until Calico fills it in.
+func configFor(config []byte, peer, host spec.Machine) []byte {
 	config = nodeNameField.ReplaceAll(config, []byte("${1}"+strconv.Quote(host.NodeName)))
 	theirs, ours := layout.EtcdPair("node-"+peer.Name), layout.EtcdPair("node-"+host.Name)
 	return []byte(strings.NewReplacer(path.Base(theirs.Cert), path.Base(ours.Cert), path.Base(theirs.Key), path.Base(ours.Key)).Replace(string(config)))
@@ -113,7 +112,7 @@ func jsonText(config []byte, field string) string {
 }
 
 // etcdAccess returns the steps that write a certificate for etcd where the configuration names one, and where Calico's pod looks for it.
-func (c CalicoFiles) etcdAccess(ctx context.Context, h *spec.Host, config []byte) (steps.Group, error) {
+func (c peerFiles) etcdAccess(ctx context.Context, h *spec.Host, config []byte) (steps.Group, error) {
 	named, ca := layout.PairFiles{Cert: jsonText(config, "etcd_cert_file"), Key: jsonText(config, "etcd_key_file")}, jsonText(config, "etcd_ca_cert_file")
 	if !path.IsAbs(named.Cert) || !path.IsAbs(named.Key) || !path.IsAbs(ca) {
 		return nil, nil
@@ -161,11 +160,11 @@ func copyPrograms(peer *survey.Host, h *spec.Host) engine.Step {
 	})
 }
 
-// joinInherited gives h what its peers have for a Calico that spray did not install.
+// joinInherited returns the step that gives h what its peers have for a Calico that spray did not install.
 func joinInherited(g *graph.Builder, h *spec.Host) []engine.Step {
 	if g.Cluster.Network.Managed || g.Live.Settings == nil || !slices.Contains(g.Live.Settings.Network.Others, "calico") {
 		return nil
 	}
 	peers := g.Survey.Reachable(func(peer *survey.Host) bool { return peer.Joined && peer.Name != h.Name })
-	return []engine.Step{CalicoFiles{Peers: peers, API: g.API, EtcdCA: g.Survey.Keys.Etcd}.For(h)}
+	return []engine.Step{peerFiles{Peers: peers, API: g.API, EtcdCA: g.Survey.Keys.Etcd}.step(h)}
 }

@@ -16,7 +16,7 @@ func TestCalicoConfigNamesTheNewHost(t *testing.T) {
 		`{"nodename":"node1", "etcd_cert_file": "/etc/calico/certs/cert.crt"}`:                                                                                   `{"nodename":"node10.example", "etcd_cert_file": "/etc/calico/certs/cert.crt"}`,
 		`{"nodename": "__KUBERNETES_NODE_NAME__", "mtu": __CNI_MTU__}`:                                                                                           `{"nodename": "__KUBERNETES_NODE_NAME__", "mtu": __CNI_MTU__}`,
 	} {
-		if got := string(calicoConfigFor([]byte(config), peer, host)); got != want {
+		if got := string(configFor([]byte(config), peer, host)); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
@@ -35,7 +35,7 @@ func TestNewNodeGetsOnlyWhatCalicosPodDoesNotBring(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			peer, host := stepstest.New(t), stepstest.New(t)
 			peer.Write(c.peer)
-			step := CalicoFiles{Peers: []*survey.Host{{Machine: spec.Machine{Name: "old"}, Target: peer, Facts: h.Facts}}}.For(h)
+			step := peerFiles{Peers: []*survey.Host{{Machine: spec.Machine{Name: "old"}, Target: peer, Facts: h.Facts}}}.step(h)
 			host.Changes(c.changes, step)
 			host.Changes("", step)
 		})

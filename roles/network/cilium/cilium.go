@@ -57,24 +57,76 @@ const (
 	setAside     = layout.CNIConfigDir + `/*.cilium_bak`
 )
 
+var ciliumReplaces = vars.Declare(spec.ProxyVars, vars.Text, "cilium_kube_proxy_replacement", "",
+	"With `kube_network_plugin: cilium`, `true` or `strict` has Cilium replace kube-proxy, and spray runs none.")
+
+var (
+	ciliumVersion = vars.Declare(spec.PluginVars, vars.Version, "cilium_version", "",
+		"The version of Cilium, which moves one minor at a time. "+network.VersionHelp)
+	ciliumRepo   = vars.Declare(spec.PluginVars, vars.WebURL, "cilium_chart_repository_url", "https://helm.cilium.io", "The repository that has the chart `cilium`.")
+	ciliumTunnel = vars.Declare(spec.PluginVars, vars.OneOf("vxlan", "geneve", "disabled"), "cilium_tunnel_mode", "vxlan",
+		"Cilium's tunnel protocol; `disabled` routes natively. "+network.FixedHelp)
+	ciliumIPAM = vars.Declare(spec.PluginVars, vars.OneOf("cluster-pool", "kubernetes"), "cilium_ipam_mode", "cluster-pool",
+		"What gives nodes their pod ranges under Cilium. "+network.FixedHelp)
+	ciliumRange = vars.Declare(spec.PluginVars, vars.IPv4Range, "cilium_pool_cidr", "",
+		"The range of Cilium's IP pool. The default is `kube_pods_subnet`. "+network.FixedHelp)
+	ciliumMask = vars.Declare(spec.PluginVars, vars.Between("a prefix length up to 30", 1, 30), "cilium_pool_mask_size", "",
+		"The prefix length of a node's part of Cilium's pool. The default is `kube_network_node_prefix`. "+network.FixedHelp)
+	ciliumEncrypt = vars.Declare(spec.PluginVars, vars.Boolean, "cilium_encryption_enabled", "false", "Encrypt Cilium's traffic between nodes.")
+	ciliumCipher  = vars.Declare(spec.PluginVars, vars.OneOf("ipsec", "wireguard"), "cilium_encryption_type", "ipsec",
+		"How Cilium encrypts traffic. For `ipsec`, make the Secret `cilium-ipsec-keys` yourself.")
+	ciliumHubble = vars.Declare(spec.PluginVars, vars.Boolean, "cilium_enable_hubble", "false", "Run Hubble and its relay.")
+	ciliumUI     = vars.Declare(spec.PluginVars, vars.Boolean, "cilium_enable_hubble_ui", "",
+		"Run Hubble's UI, if `cilium_enable_hubble` is on. The default is to run it with Hubble.")
+	ciliumPortmap = vars.Declare(spec.PluginVars, vars.Boolean, "cilium_enable_portmap", "false", "Chain the portmap plugin, for host ports beside kube-proxy.")
+	ciliumExtra   = vars.Declare(spec.PluginVars, vars.AnyMap, "cilium_extra_values", "", "More values for Cilium's chart. They override spray's.").Hidden()
+
+	ciliumAgentImage    = network.ImageVars("cilium", "cilium/cilium", "quay_image_repo")
+	ciliumOperatorImage = network.ImageVars("cilium_operator", "cilium/operator", "quay_image_repo")
+	ciliumRelayImage    = network.ImageVars("cilium_hubble_relay", "cilium/hubble-relay", "quay_image_repo")
+
+	ciliumValues = []vars.Binding{
+		vars.Bind("MTU", spec.PluginVars, vars.MTU, "cilium_mtu", "", ""),
+		vars.Bind("debug.enabled", spec.PluginVars, vars.Boolean, "cilium_debug", "", ""),
+		vars.Bind("l2announcements.enabled", spec.PluginVars, vars.Boolean, "cilium_l2announcements", "", ""),
+		vars.Bind("bgpControlPlane.enabled", spec.PluginVars, vars.Boolean, "cilium_enable_bgp_control_plane", "", ""),
+		vars.Bind("gatewayAPI.enabled", spec.PluginVars, vars.Boolean, "cilium_gateway_api_enabled", "", ""),
+		vars.Bind("loadBalancer.mode", spec.PluginVars, vars.OneOf("snat", "dsr", "hybrid"), "cilium_loadbalancer_mode", "", ""),
+		vars.Bind("autoDirectNodeRoutes", spec.PluginVars, vars.Boolean, "cilium_auto_direct_node_routes", "", ""),
+		vars.Bind("ipv4NativeRoutingCIDR", spec.PluginVars, vars.IPv4Range, "cilium_native_routing_cidr", "",
+			"Without a tunnel, the default is Cilium's IP pool."),
+		vars.Bind("bpf.masquerade", spec.PluginVars, vars.Boolean, "cilium_enable_bpf_masquerade", "", ""),
+		vars.Bind("cni.exclusive", spec.PluginVars, vars.Boolean, "cilium_cni_exclusive", "", ""),
+		vars.Bind("hostFirewall.enabled", spec.PluginVars, vars.Boolean, "cilium_enable_host_firewall", "", ""),
+		vars.Bind("policyAuditMode", spec.PluginVars, vars.Boolean, "cilium_policy_audit_mode", "", ""),
+		vars.Bind("encryption.nodeEncryption", spec.PluginVars, vars.Boolean, "cilium_encryption_node_encryption", "", ""),
+		vars.Bind("prometheus.enabled", spec.PluginVars, vars.Boolean, "cilium_enable_prometheus", "", ""),
+		vars.Bind("hubble.metrics.enabled", spec.PluginVars, vars.Words, "cilium_hubble_metrics", "", ""),
+		vars.Bind("operator.replicas", spec.PluginVars, vars.Positive, "cilium_operator_replicas", "", "The default is 2, or 1 on a single node."),
+		vars.Bind("cluster.name", spec.PluginVars, vars.DNSName, "cilium_cluster_name", "", ""),
+		vars.Bind("cluster.id", spec.PluginVars, vars.Count, "cilium_cluster_id", "", ""),
+		vars.Bind("extraConfig", spec.PluginVars, vars.MapOf("a map", vars.Word, vars.Text), "cilium_config_extra_vars", "", ""),
+	}
+)
+
 // chartValues are nested values, built up one path at a time.
 type chartValues struct{ vars.Value }
 
-// set merges maps, as Helm does, and replaces anything else.
+// set puts v at a dotted path. Like Helm, it merges maps and replaces anything else.
 func (c *chartValues) set(path string, v vars.Value) {
 	for _, key := range slices.Backward(strings.Split(path, ".")) {
 		v = vars.ValueOf(map[string]vars.Value{key: v})
 	}
-	c.Value = overlaid(c.Value, v)
+	c.Value = merged(c.Value, v)
 }
 
-func overlaid(under, over vars.Value) vars.Value {
+func merged(under, over vars.Value) vars.Value {
 	var fields, more map[string]vars.Value
 	if !under.IsMap() || !over.IsMap() || json.Unmarshal(under.JSON, &fields) != nil || json.Unmarshal(over.JSON, &more) != nil {
 		return over
 	}
 	for key, v := range more {
-		fields[key] = overlaid(fields[key], v)
+		fields[key] = merged(fields[key], v)
 	}
 	return vars.ValueOf(fields)
 }
@@ -86,7 +138,7 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 	r.Observe(ciliumRange, live.Range.String())
 	r.Observe(ciliumMask, strconv.Itoa(live.Mask))
 	n.Version = network.PluginVersion(r, "Cilium", releases, ciliumVersion, live.Version, c.Release.Kubernetes)
-	checkCiliumStep(r, n.Version, c.Release.Kubernetes)
+	checkVersionStep(r, n.Version, c.Release.Kubernetes)
 	encrypted, cipher := ciliumEncrypt.Get(r), ciliumCipher.Get(r)
 	tunnel := network.Fixed(r, ciliumTunnel, "")
 	n.ReplacesProxy = replacesProxy(r) || !r.IsSet(ciliumReplaces) && live.ReplacesProxy
@@ -101,8 +153,8 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 	}
 
 	var v chartValues
-	ciliumRouting(r, &v, n, tunnel)
-	a.Images = ciliumImages(r, &v, n, c.DNS.Domain)
+	setRouting(r, &v, n, tunnel)
+	a.Images = setImages(r, &v, n, c.DNS.Domain)
 	n.Images, a.Signs = a.Images[:1], []string{"cilium/cilium"}
 	// Hubble tolerates no taint, so it may have nowhere to run.
 	a.Awaits = func(_, name string) bool { return name == "cilium" || name == "cilium-operator" }
@@ -114,7 +166,7 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 	v.set("k8sServiceHost", vars.ValueOf(host))
 	v.set("k8sServicePort", vars.ValueOf(port))
 	v.set("operator.replicas", vars.ValueOf(min(2, len(c.Nodes()))))
-	// Else a changed setting reaches only the pods that happen to restart.
+	// Otherwise a changed setting reaches only the pods that happen to restart.
 	v.set("rollOutCiliumPods", vars.ValueOf(true))
 	v.set("operator.rollOutPods", vars.ValueOf(true))
 	if encrypted {
@@ -130,14 +182,14 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 		}
 	}
 	if extra := ciliumExtra.Get(r); extra != nil {
-		v.Value = overlaid(v.Value, vars.ValueOf(extra))
+		v.Value = merged(v.Value, vars.ValueOf(extra))
 	}
 	chart := addon.File{Name: "cilium", Version: n.Version.Bare(), Repo: r.HideLogin(ciliumRepo.Get(r)), Chart: "cilium"}
 	a.Chart = &addon.Chart{File: chart, Values: r.YAML(v.Value)}
 }
 
-// checkCiliumStep refuses to skip a minor. A later hop of an upgrade starts from another version than the one that runs now.
-func checkCiliumStep(r *spec.Reader, wanted, kubernetes release.Version) {
+// checkVersionStep refuses to skip a minor. A later hop of an upgrade starts from another version than the one that runs now.
+func checkVersionStep(r *spec.Reader, wanted, kubernetes release.Version) {
 	live := r.LiveNetwork()
 	running := spec.Part[Running](live).Version
 	if gap := wanted.Minor - running.Minor; running.IsZero() || kubernetes.Minor > live.Kubernetes.Minor+1 || gap >= -1 && gap <= 1 {
@@ -147,7 +199,7 @@ func checkCiliumStep(r *spec.Reader, wanted, kubernetes release.Version) {
 		"set cilium_version to each minor between them in turn, and run `spray cluster`", ciliumVersion)
 }
 
-func ciliumRouting(r *spec.Reader, v *chartValues, n *spec.Network, tunnel string) {
+func setRouting(r *spec.Reader, v *chartValues, n *spec.Network, tunnel string) {
 	pool, native := network.Fixed(r, ciliumRange, n.Pods), tunnel == "disabled"
 	v.set("ipam.mode", vars.ValueOf(network.Fixed(r, ciliumIPAM, "")))
 	v.set("ipam.operator.clusterPoolIPv4PodCIDRList", vars.ValueOf([]string{pool.String()}))
@@ -166,8 +218,8 @@ func ciliumRouting(r *spec.Reader, v *chartValues, n *spec.Network, tunnel strin
 	}
 }
 
-// ciliumImages sets the chart's images, and returns them, the agent's first.
-func ciliumImages(r *spec.Reader, v *chartValues, n *spec.Network, domain string) (images []string) {
+// setImages sets the chart's images, and returns them, the agent's first.
+func setImages(r *spec.Reader, v *chartValues, n *spec.Network, domain string) (images []string) {
 	quay := spec.QuayRepo.Get(r) + "/cilium/"
 	// The chart adds suffix to the name itself. Its digests hold only for the publisher's registry.
 	image := func(path string, named network.PluginImage, name, suffix string) string {
@@ -194,7 +246,7 @@ func ciliumImages(r *spec.Reader, v *chartValues, n *spec.Network, domain string
 	return images
 }
 
-// Running is a running Cilium.
+// Running holds what the survey has read of a running Cilium.
 type Running struct {
 	Version       release.Version
 	Tunnel, IPAM  string

@@ -83,11 +83,17 @@ func readChart(r *spec.Reader) addon.File {
 }
 
 var (
-	customManifests = vars.Declare(spec.PluginVars, vars.ListOf("a list of files and URLs", vars.Text), "custom_cni_manifests", "", "Applied as they are: no template in them is filled.")
-	customRelease   = vars.Declare(spec.PluginVars, vars.VolumeName, "custom_cni_chart_release_name", "", "Installs a Helm release of this name instead.")
-	customNamespace = vars.Declare(spec.PluginVars, vars.VolumeName, "custom_cni_chart_namespace", "kube-system", "Of the release, and of objects that name none.")
-	customRepo      = vars.Declare(spec.PluginVars, vars.WebURL, "custom_cni_chart_repository_url", "", "The repository that has the chart.")
-	customChart     = vars.Declare(spec.PluginVars, vars.Word, "custom_cni_chart_ref", "", "`REPOSITORY/CHART`, an `oci://` or http URL, or a path on this machine.")
-	customVersion   = vars.Declare(spec.PluginVars, vars.Word, "custom_cni_chart_version", "", "Needed with a repository or a registry.")
-	customValues    = vars.Declare(spec.PluginVars, vars.AnyMap, "custom_cni_chart_values", "", "The release's values.").Hidden()
+	customManifests = vars.Declare(spec.PluginVars, vars.ListOf("a list of files and URLs", vars.Text), "custom_cni_manifests", "",
+		"The manifests of a custom network plugin. They are applied as they are: no template in them is filled.")
+	customRelease = vars.Declare(spec.PluginVars, vars.VolumeName, "custom_cni_chart_release_name", "",
+		"Install a custom network plugin as a Helm release of this name, in place of `custom_cni_manifests`.")
+	customNamespace = vars.Declare(spec.PluginVars, vars.VolumeName, "custom_cni_chart_namespace", "kube-system",
+		"The namespace of the custom network plugin's release, and of its objects that name none.")
+	customRepo = vars.Declare(spec.PluginVars, vars.WebURL, "custom_cni_chart_repository_url", "",
+		"The Helm repository that has the custom network plugin's chart.")
+	customChart = vars.Declare(spec.PluginVars, vars.Word, "custom_cni_chart_ref", "",
+		"The custom network plugin's chart: `REPOSITORY/CHART`, an `oci://` or http URL, or a path on this machine.")
+	customVersion = vars.Declare(spec.PluginVars, vars.Word, "custom_cni_chart_version", "",
+		"The version of the custom network plugin's chart. It is needed with a repository or a registry.")
+	customValues = vars.Declare(spec.PluginVars, vars.AnyMap, "custom_cni_chart_values", "", "The Helm values of the custom network plugin.").Hidden()
 )

@@ -5,18 +5,17 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"net"
-	"net/netip"
 	"path"
+	"slices"
 	"strconv"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
@@ -65,6 +64,71 @@ var (
 	renderPlugin   = render.Template[lease](pluginText)
 )
 
+// Settings holds flannel's settings.
+type Settings struct {
+	Backend                    string // vxlan, host-gw
+	VNI, Port                  int
+	Interface, InterfaceRegexp string // both empty: the interface that has the node's address
+}
+
+func configure(r *spec.Reader, c *spec.Cluster) {
+	n, running := &c.Network, spec.Part[Settings](r.LiveNetwork())
+	r.Observe(flannelBackend, running.Backend)
+	r.Observe(flannelVNI, strconv.Itoa(running.VNI))
+	r.Observe(flannelPort, strconv.Itoa(running.Port))
+	s := spec.SetPart(c, Settings{network.Fixed(r, flannelBackend, ""), network.Fixed(r, flannelVNI, 0), network.Fixed(r, flannelPort, 0), flannelInterface.Get(r), flannelRegexp.Get(r)})
+	n.Version, n.Images, n.Link, n.NodeRanges = c.Release.Flannel, []string{c.Images.Flannel}, "flannel."+strconv.Itoa(s.VNI), true
+	if n.VXLAN = s.Backend == "vxlan"; n.VXLAN {
+		n.Ports = []spec.Port{{Number: s.Port, UDP: true}}
+	}
+	if s.Backend == "" { // the running one is no value of the variable
+		r.Refuse("spray cannot adopt a flannel with the backend "+running.Backend, "take flannel out of addons_adopt", flannelBackend)
+	}
+	if s.Backend != "host-gw" || s.Interface+s.InterfaceRegexp != "" {
+		return
+	}
+	nodes := slices.DeleteFunc(c.Nodes(), func(h *spec.Host) bool { return h.Facts == nil })
+	for _, h := range nodes {
+		onLink := func(a facts.Address) bool { return a.Prefix.Addr() == h.IP && a.Prefix.Contains(nodes[0].IP) }
+		if !slices.ContainsFunc(h.Facts.Addresses, onLink) {
+			r.Warn(fmt.Sprintf("host-gw needs all nodes on one link, and %s (%s) is not on the network of %s (%s)", nodes[0].Name, nodes[0].IP, h.Name, h.IP),
+				"unless a route says otherwise, use vxlan", flannelBackend)
+			return
+		}
+	}
+}
+
+var (
+	flannelBackend = vars.Declare(spec.PluginVars, vars.OneOf("vxlan", "host-gw"), "flannel_backend_type", "vxlan",
+		"How flannel carries traffic between nodes; `host-gw` needs all nodes on one link. "+network.FixedHelp)
+	flannelVNI       = vars.Declare(spec.PluginVars, vars.VXLANID, "flannel_vxlan_vni", "1", "flannel's VXLAN ID. "+network.FixedHelp)
+	flannelPort      = vars.Declare(spec.PluginVars, vars.Port, "flannel_vxlan_port", "8472", "flannel's VXLAN port. "+network.FixedHelp)
+	flannelInterface = vars.Declare(spec.PluginVars, vars.Word, "flannel_interface", "",
+		"The interface that flannel uses between nodes. The default is the one that has the node's address.")
+	flannelRegexp = vars.Declare(spec.PluginVars, vars.Regexp, "flannel_interface_regexp", "",
+		"A pattern that chooses flannel's interface by its name or address.")
+)
+
+func readRunning(ctx context.Context, o survey.PluginObjects, live *spec.LiveNetwork) error {
+	if spec.Part[Settings](live).Backend != "" {
+		return nil
+	}
+	var config struct {
+		Backend struct {
+			Type      string
+			VNI, Port int
+		}
+	}
+	data, err := o.ConfigMap(ctx, "kube-flannel-cfg")
+	if json.Unmarshal([]byte(data["net-conf.json"]), &config) != nil {
+		return err
+	}
+	if running := spec.SetPart(live, Settings{Backend: config.Backend.Type}); running.Backend == "vxlan" {
+		running.VNI, running.Port = cmp.Or(config.Backend.VNI, 1), cmp.Or(config.Backend.Port, 8472)
+	}
+	return err
+}
+
 type manifestData struct {
 	*spec.Cluster
 	Config, APIHost, APIPort, Mark, Digest string
@@ -94,7 +158,7 @@ func Manifest(c *spec.Cluster) []byte {
 	return renderManifest(d)
 }
 
-// install returns the steps that keep those objects in the cluster.
+// install returns the steps that keep flannel's objects in the cluster.
 func install(g *graph.Builder) []engine.Step {
 	if g.Cluster.Network.Adopt {
 		return []engine.Step{g.RetryCrashing(app, removeOtherFlannel(g.API)), g.API.Objects(Manifest(g.Cluster))}
@@ -102,7 +166,8 @@ func install(g *graph.Builder) []engine.Step {
 	return []engine.Step{g.RetryCrashing(app, g.API.Objects(Manifest(g.Cluster)))}
 }
 
-// removeOtherFlannel deletes DaemonSets whose selectors cannot become spray's. Routes and interfaces outlive their pods.
+// removeOtherFlannel returns the step that deletes flannel DaemonSets whose selectors cannot become spray's.
+// Routes and interfaces outlive their pods.
 func removeOtherFlannel(api *kube.API) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, _ error) {
 		sets, err := api.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
@@ -118,73 +183,4 @@ func removeOtherFlannel(api *kube.API) engine.Step {
 		}
 		return changes, nil
 	})
-}
-
-// lease is what flanneld has been given on a node.
-type lease struct {
-	Subnet netip.Prefix
-	MTU    int // the link's, less the overlay's header
-	// Network names the store of the addresses that pods hold, so an adopted one keeps it.
-	Network string
-}
-
-var errNoLease = errors.New("flannel has not written " + leaseFile)
-
-func parseLease(file []byte) (l lease, err error) {
-	for line := range strings.Lines(string(file)) {
-		switch name, value, _ := strings.Cut(strings.TrimSpace(line), "="); name {
-		case "FLANNEL_SUBNET":
-			l.Subnet, _ = netip.ParsePrefix(value) // checked below
-		case "FLANNEL_MTU":
-			l.MTU, _ = strconv.Atoi(value)
-		}
-	}
-	if !l.Subnet.IsValid() || l.MTU <= 0 {
-		return l, errNoLease
-	}
-	l.Subnet = l.Subnet.Masked()
-	return l, nil
-}
-
-func readLease(ctx context.Context, host engine.Observer) (lease, error) {
-	files, err := host.Read(ctx, leaseFile, pluginFile)
-	if err != nil {
-		return lease{}, err
-	}
-	l, err := parseLease(files[leaseFile].Content)
-	l.Network = cmp.Or(network.NameOf(files[pluginFile].Content), flannelNetwork)
-	return l, err
-}
-
-// attach returns the steps that let h's pods on the network, once flanneld runs there. They may wait for that.
-func attach(g *graph.Builder, h *spec.Host) []engine.Step {
-	c, api, wait := g.Cluster, g.API, !g.Skips(graph.NetworkGate)
-	pods := &kube.Pods{API: api, App: app, Node: h.NodeName}
-	leased := pods.Watch(c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
-		_, err := readLease(ctx, host)
-		if errors.Is(err, errNoLease) {
-			return cmp.Or(pods.Check(ctx), err)
-		}
-		return err
-	})
-	plugin := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		l, err := readLease(ctx, host)
-		if errors.Is(err, errNoLease) && !wait {
-			engine.Warn(ctx, "flannel does not run here yet, so the node takes no pods; run `spray cluster` once it does")
-			return nil, nil
-		} else if errors.Is(err, errNoLease) {
-			err = fmt.Errorf("%w: %w", engine.ErrPending, err)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return steps.File{Path: pluginFile, Content: renderPlugin(l)}.Plan(ctx, host)
-	})
-	if !wait {
-		return []engine.Step{plugin}
-	}
-	if g.Survey.Host(h.Name).Joined {
-		return append(followNode(c, api, h, g.Live.Nodes[h.NodeName]), leased, plugin)
-	}
-	return []engine.Step{leased, plugin}
 }

@@ -1,12 +1,14 @@
 package flannel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,10 +16,81 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/network"
 	"github.com/spray/spray/roles/runtime"
 )
+
+// lease is what flanneld has been given on a node.
+type lease struct {
+	Subnet netip.Prefix
+	MTU    int // the link's, less the overlay's header
+	// Network names the store of the addresses that pods hold, so an adopted one keeps it.
+	Network string
+}
+
+var errNoLease = errors.New("flannel has not written " + leaseFile)
+
+func parseLease(file []byte) (l lease, err error) {
+	for line := range strings.Lines(string(file)) {
+		switch name, value, _ := strings.Cut(strings.TrimSpace(line), "="); name {
+		case "FLANNEL_SUBNET":
+			l.Subnet, _ = netip.ParsePrefix(value) // checked below
+		case "FLANNEL_MTU":
+			l.MTU, _ = strconv.Atoi(value)
+		}
+	}
+	if !l.Subnet.IsValid() || l.MTU <= 0 {
+		return l, errNoLease
+	}
+	l.Subnet = l.Subnet.Masked()
+	return l, nil
+}
+
+func readLease(ctx context.Context, host engine.Observer) (lease, error) {
+	files, err := host.Read(ctx, leaseFile, pluginFile)
+	if err != nil {
+		return lease{}, err
+	}
+	l, err := parseLease(files[leaseFile].Content)
+	l.Network = cmp.Or(network.NameOf(files[pluginFile].Content), flannelNetwork)
+	return l, err
+}
+
+// attach returns the steps that write h's CNI configuration once flanneld runs there. They wait for that unless the gate is skipped.
+func attach(g *graph.Builder, h *spec.Host) []engine.Step {
+	c, api, wait := g.Cluster, g.API, !g.Skips(graph.NetworkGate)
+	pods := &kube.Pods{API: api, App: app, Node: h.NodeName}
+	leased := pods.Watch(c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
+		_, err := readLease(ctx, host)
+		if errors.Is(err, errNoLease) {
+			return cmp.Or(pods.Check(ctx), err)
+		}
+		return err
+	})
+	plugin := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		l, err := readLease(ctx, host)
+		if errors.Is(err, errNoLease) && !wait {
+			engine.Warn(ctx, "flannel does not run here yet, so the node takes no pods; run `spray cluster` once it does")
+			return nil, nil
+		} else if errors.Is(err, errNoLease) {
+			err = fmt.Errorf("%w: %w", engine.ErrPending, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return steps.File{Path: pluginFile, Content: renderPlugin(l)}.Plan(ctx, host)
+	})
+	if !wait {
+		return []engine.Step{plugin}
+	}
+	if g.Survey.Host(h.Name).Joined {
+		return append(followNode(c, api, h, g.Live.Nodes[h.NodeName]), leased, plugin)
+	}
+	return []engine.Step{leased, plugin}
+}
 
 const (
 	describeLinks = `grep -hs -e ^FLANNEL_SUBNET= -e '"subnet"' ` + leaseFile + " " + pluginFile + `
@@ -50,7 +123,7 @@ func announces(node *corev1.Node, out string) bool {
 // followNode returns the steps that make a host that has run pods agree with its Node, in pod range and in MAC address.
 // They differ once the Node has been made anew, or restored from before that. surveyed is the Node that the run has found, or nil.
 func followNode(c *spec.Cluster, api *kube.API, h *spec.Host, surveyed *corev1.Node) []engine.Step {
-	look := func(ctx context.Context) (node *corev1.Node, want netip.Prefix, err error) {
+	podRange := func(ctx context.Context) (node *corev1.Node, want netip.Prefix, err error) {
 		if node = surveyed; node == nil || node.Spec.PodCIDR == "" {
 			if node, err = api.Node(ctx, h.NodeName); err != nil {
 				return nil, want, err
@@ -61,12 +134,12 @@ func followNode(c *spec.Cluster, api *kube.API, h *spec.Host, surveyed *corev1.N
 		}
 		return node, want, err
 	}
-	allotted := engine.Until("the node's pod range", c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
-		_, _, err := look(ctx)
+	assigned := engine.Until("the node's pod range", c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
+		_, _, err := podRange(ctx)
 		return err
 	})
-	return []engine.Step{allotted, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		node, want, err := look(ctx)
+	return []engine.Step{assigned, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		node, want, err := podRange(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", engine.ErrPending, err)
 		}
@@ -91,6 +164,7 @@ func followNode(c *spec.Cluster, api *kube.API, h *spec.Host, surveyed *corev1.N
 	})}
 }
 
+// announceAgain restarts flannel on h, and waits until the Node has the host's MAC address.
 func announceAgain(ctx context.Context, host engine.Target, c *spec.Cluster, api *kube.API, h *spec.Host) error {
 	if err := restartFlannel(ctx, api, h); err != nil {
 		return err
@@ -108,12 +182,13 @@ func announceAgain(ctx context.Context, host engine.Target, c *spec.Cluster, api
 	})
 }
 
-// restartFlannel deletes its pod on h. flanneld reads and writes its Node only when it starts.
+// restartFlannel deletes flannel's pod on h, since flanneld reads and writes its Node only when it starts.
 func restartFlannel(ctx context.Context, api *kube.API, h *spec.Host) error {
 	own := metav1.ListOptions{LabelSelector: "k8s-app=" + app, FieldSelector: "spec.nodeName=" + h.NodeName}
 	return api.CoreV1().Pods(metav1.NamespaceSystem).DeleteCollection(ctx, metav1.DeleteOptions{}, own)
 }
 
+// moveToRange has flannel lease the wanted range, rewrites the CNI configuration, and stops the pods of the old range.
 func moveToRange(ctx context.Context, host engine.Target, c *spec.Cluster, api *kube.API, h *spec.Host, want netip.Prefix) error {
 	if err := restartFlannel(ctx, api, h); err != nil {
 		return err

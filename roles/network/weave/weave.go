@@ -42,7 +42,7 @@ var Plugin = &network.Plugin{
 	},
 }
 
-// settings holds that plugin's settings.
+// settings holds Weave Net's settings.
 type settings struct {
 	Range               netip.Prefix
 	MTU                 int
@@ -64,26 +64,30 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 		Range: network.Fixed(r, weaveRange, n.Pods), MTU: weaveMTU.Get(r), Password: r.Hide(weavePassword.Get(r)),
 		KubeImage: weaveKubeImage.Get(r, hub+"weave-kube", tag), NPCImage: weaveNPCImage.Get(r, hub+"weave-npc", tag),
 	}
-	a.Signs, a.RollOnConfig, a.Adjust = []string{"weaveworks/weave-kube"}, true, func(o *addon.Objects) { adjustWeave(o, w) }
+	a.Signs, a.RollOnConfig, a.Adjust = []string{"weaveworks/weave-kube"}, true, func(o *addon.Objects) { adjust(o, w) }
 	n.Images, n.Link = []string{w.KubeImage, w.NPCImage}, "weave"
 	n.Ports = []spec.Port{{Number: 6783}, {Number: 6783, UDP: true}, {Number: 6784, UDP: true}}
 }
 
 var (
-	weaveVersion  = vars.Declare(spec.PluginVars, vars.Version, "weave_version", "", "Else 2.8.1, the last release.")
-	weaveURL      = vars.Declare(spec.PluginVars, vars.WebURL, "weave_manifest_url", "", "Else the publisher's, under `github_url`.")
-	weaveChecksum = vars.Declare(spec.PluginVars, vars.Checksum, "weave_manifest_checksum", "", "Of that manifest.")
-	weaveRange    = vars.Declare(spec.PluginVars, vars.IPv4Range, "weave_ipalloc_range", "", "Else `kube_pods_subnet`. "+network.FixedHelp)
-	weaveMTU      = vars.Declare(spec.PluginVars, vars.MTU, "weave_mtu", "1376", "Of pods.")
-	weavePassword = vars.Declare(spec.PluginVars, vars.Password, "weave_password", "", "Encrypts traffic between nodes.").Hidden()
+	weaveVersion = vars.Declare(spec.PluginVars, vars.Version, "weave_version", "",
+		"The version of Weave Net. The default is 2.8.1, the last release.")
+	weaveURL = vars.Declare(spec.PluginVars, vars.WebURL, "weave_manifest_url", "",
+		"The URL of Weave Net's manifest. The default is the publisher's, under `github_url`.")
+	weaveChecksum = vars.Declare(spec.PluginVars, vars.Checksum, "weave_manifest_checksum", "", "The checksum of Weave Net's manifest.")
+	weaveRange    = vars.Declare(spec.PluginVars, vars.IPv4Range, "weave_ipalloc_range", "",
+		"The range from which Weave Net gives pods their addresses. The default is `kube_pods_subnet`. "+network.FixedHelp)
+	weaveMTU      = vars.Declare(spec.PluginVars, vars.MTU, "weave_mtu", "1376", "The MTU of Weave Net's pod interfaces.")
+	weavePassword = vars.Declare(spec.PluginVars, vars.Password, "weave_password", "",
+		"The password with which Weave Net encrypts traffic between nodes.").Hidden()
 
-	weaveKubeImage = network.ImageVars("weave_kube", "`docker_image_repo`")
-	weaveNPCImage  = network.ImageVars("weave_npc", "`docker_image_repo`")
+	weaveKubeImage = network.ImageVars("weave_kube", "weaveworks/weave-kube", "docker_image_repo")
+	weaveNPCImage  = network.ImageVars("weave_npc", "weaveworks/weave-npc", "docker_image_repo")
 )
 
 const weaveNet = "weave-net"
 
-func adjustWeave(o *addon.Objects, w settings) {
+func adjust(o *addon.Objects, w settings) {
 	o.Image("weaveworks/weave-kube", w.KubeImage)
 	o.Image("weaveworks/weave-npc", w.NPCImage)
 	addon.Set(o, "DaemonSet", weaveNet, weaveNet, "spec", "template", "metadata", "labels", "k8s-app")

@@ -12,7 +12,7 @@ func TestWeaveGetsItsPasswordFromASecret(t *testing.T) {
 	const manifest = `{apiVersion: v1, kind: List, items: [{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: weave-net, namespace: kube-system},
 spec: {template: {spec: {containers: [{name: weave, image: "weaveworks/weave-kube:latest"}]}}}}]}`
 	w := settings{Range: netip.MustParsePrefix("10.233.64.0/18"), Password: "hunter2", KubeImage: "r/weave-kube:2.8.1"}
-	objects, err := addon.Addon{Files: []addon.File{{}}, Adjust: func(o *addon.Objects) { adjustWeave(o, w) }}.Build([][]byte{[]byte(manifest)})
+	objects, err := addon.Addon{Files: []addon.File{{}}, Adjust: func(o *addon.Objects) { adjust(o, w) }}.Build([][]byte{[]byte(manifest)})
 	if err != nil || len(objects) != 2 || objects[0].GetKind() != "Secret" {
 		t.Fatal(objects, err)
 	}
