@@ -10,8 +10,10 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/drift"
 	"github.com/spray/spray/internal/kube"
@@ -36,12 +38,12 @@ const (
 	componentSSH       = "ssh"
 )
 
-// Exam is one look at a reachable host.
+// Exam holds the checks of one reachable host, and what they need.
 type Exam struct {
 	*survey.State
 	Has  *survey.Host
 	Node *corev1.Node
-	// Cluster and h are nil where the inventory does not fit the cluster.
+	// Cluster and Host are nil where the inventory does not fit the cluster.
 	Cluster *spec.Cluster
 	Host    *spec.Host
 
@@ -62,8 +64,8 @@ type check struct {
 	run       func(context.Context) ([]Finding, error)
 }
 
-// Examiner is a role that has something to check on a host.
-type Examiner interface {
+// examiner is a role that has something to check on a host.
+type examiner interface {
 	// Examine adds the checks. It does not contact the host.
 	Examine(*Exam)
 }
@@ -73,7 +75,7 @@ func (e *Exam) Check(component string, run func(context.Context) ([]Finding, err
 	e.checks = append(e.checks, check{component, run})
 }
 
-// Examine reports on a host. c is nil where the inventory does not fit the cluster.
+// Examine returns the report on a host. c is nil where the inventory does not fit the cluster.
 func Examine(ctx context.Context, r *survey.State, c *spec.Cluster, h *survey.Host) HostReport {
 	node, member := r.Live.Nodes[h.NodeName], r.MemberOf(h.Machine)
 	report := HostReport{Name: h.Name, Roles: roleNames(h.Machine), Reachable: h.Reachable(), DropIns: []string{}}
@@ -106,7 +108,7 @@ func Examine(ctx context.Context, r *survey.State, c *spec.Cluster, h *survey.Ho
 	return report
 }
 
-// WhyNotReady does not believe a Node that has not heard of its host's last boot.
+// WhyNotReady returns why a Node is not Ready, or nil. A status from before the host's last boot does not count as Ready.
 func WhyNotReady(h *survey.Host, node *corev1.Node) error {
 	err := kube.NodeReady(node)
 	if err == nil && h.Reachable() && node.Status.NodeInfo.BootID != h.BootID {
@@ -139,7 +141,7 @@ func examine(ctx context.Context, r *survey.State, c *spec.Cluster, has *survey.
 		}
 		return drift.Foreign(ctx, has.Target, e.Cluster, e.Host)
 	})
-	for _, role := range spec.RolesWith[Examiner](r.Source) {
+	for _, role := range spec.RolesWith[examiner](r.Source) {
 		role.Examine(e)
 	}
 	e.Check("static pods", e.staticPods)
@@ -152,18 +154,87 @@ func examine(ctx context.Context, r *survey.State, c *spec.Cluster, has *survey.
 	})...)
 }
 
-// Problem and warning take what is said of the host, after its name.
-func (e *Exam) Problem(component, text string, way Remedy) Finding {
-	return Problem(e.Has.Name, component, e.Has.Name+" "+text, way)
+// Problem returns a problem of the host. text follows the host's name.
+func (e *Exam) Problem(component, text string, remedy Remedy) Finding {
+	return Problem(e.Has.Name, component, e.Has.Name+" "+text, remedy)
 }
 
-func (e *Exam) Warning(component, text string, way Remedy) Finding {
-	return Warning(e.Has.Name, component, e.Has.Name+" "+text, way)
+// Warning returns a warning about the host. text follows the host's name.
+func (e *Exam) Warning(component, text string, remedy Remedy) Finding {
+	return Warning(e.Has.Name, component, e.Has.Name+" "+text, remedy)
 }
 
-// Kubectl returns the command that runs it on a control plane. The API must have answered.
+// Kubectl returns the command that runs kubectl on a control plane. The API must have answered.
 func Kubectl(r *survey.State, args ...string) string {
 	planes := r.Survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane || h.APIServer != nil })
 	h := planes[max(0, slices.IndexFunc(planes, func(h *survey.Host) bool { return !r.Live.APIServers[h.Name].IsZero() }))]
 	return ExecOn(h.Name, append([]string{path.Join(h.Paths.Bin, "kubectl"), "--kubeconfig", path.Join(h.Paths.Config, "admin.conf")}, args...)...)
+}
+
+// StaticPod is a static pod that a host should be running.
+type StaticPod struct {
+	Name, Manifest string
+	Probe          func(context.Context) error
+	Log            func(context.Context) string
+	// NeedsAPI says that it ends when it loses its API server, and so is not to blame while that is down.
+	NeedsAPI bool
+}
+
+// Pod adds the check that a static pod has its manifest, and serves.
+func (e *Exam) Pod(pod StaticPod) { e.pods = append(e.pods, pod) }
+
+// ErrNotListening is a probe's answer where nothing takes its connection.
+var ErrNotListening = errors.New("it does not listen")
+
+func (e *Exam) staticPods(ctx context.Context) (found []Finding, _ error) {
+	pods := e.pods
+	if len(pods) == 0 {
+		return nil, nil
+	}
+	var manifests []string
+	for _, pod := range pods {
+		manifests = append(manifests, pod.Manifest)
+	}
+	var present map[string]engine.Stamp
+	var looking errgroup.Group
+	looking.Go(func() (err error) { present, err = e.Has.Target.Stat(ctx, manifests...); return err })
+	faults := parallel.Map(0, pods, func(pod StaticPod) error {
+		ctx, cancel := context.WithTimeout(ctx, ProbeTimeout)
+		defer cancel()
+		return pod.Probe(ctx)
+	})
+	if err := looking.Wait(); err != nil {
+		return nil, err
+	}
+	api := slices.IndexFunc(pods, func(pod StaticPod) bool { return pod.Name == release.APIServer })
+	for i, pod := range pods {
+		_, own := e.Has.Started[pod.Name]
+		switch {
+		case present[pod.Manifest] == "":
+			remedy := Runs(ClusterCommand, "%s writes it again")
+			if !own && e.Has.NotTakenOver() {
+				remedy = Remedy{Advice: "put it back, or have `spray cluster` take the cluster over and write it"}
+			}
+			found = append(found, e.Problem(pod.Name, fmt.Sprintf("has no %s, since %s is gone", pod.Name, pod.Manifest), remedy))
+		case faults[i] != nil && (!pod.NeedsAPI || api >= 0 && faults[api] == nil):
+			found = append(found, e.PodProblem(ctx, pod, faults[i]))
+		}
+	}
+	return found, nil
+}
+
+// PodProblem describes a static pod that does not serve.
+func (e *Exam) PodProblem(ctx context.Context, pod StaticPod, fault error) Finding {
+	name := pod.Name
+	remedy := Remedy{Advice: "mend what its log names, and the kubelet starts it again within five minutes"}
+	if _, own := e.Has.Started[name]; own {
+		remedy = Runs(ClusterCommand, "%s puts back its files and starts it; any other cause that its log names must be mended first")
+	}
+	if name == release.APIServer && !e.Live.Etcd.HasQuorum() {
+		remedy = Remedy{Advice: "it needs etcd"}
+	}
+	f := Problem(e.Has.Name, name, fmt.Sprintf("%s on %s does not serve: %v", name, e.Has.Name, fault), remedy)
+	// One that has lost its lease in another host's restart, or its API server in a boot, is back within seconds.
+	f.Log, f.Starting = CauseIn(pod.Log(ctx)), e.Live.APIErr == nil && name != release.APIServer
+	return f
 }

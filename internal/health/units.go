@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	// KubeletUnit is the kubelet's systemd unit.
 	KubeletUnit steps.Unit = "kubelet.service"
 
 	// ProbeTimeout bounds one question to a service.
@@ -28,12 +29,15 @@ type unitState struct {
 	crashed bool
 }
 
+// UnitStates holds what systemd says of each unit.
 type UnitStates map[steps.Unit]unitState
 
+// ServiceOf returns the service that a timer starts.
 func ServiceOf(timer steps.Unit) steps.Unit {
 	return steps.Unit(strings.TrimSuffix(string(timer), ".timer") + ".service")
 }
 
+// RuntimeUnit returns the unit of the host's container runtime.
 func (e *Exam) RuntimeUnit() steps.Unit { return steps.Unit(e.Has.Runtime().Name + ".service") }
 
 func (e *Exam) askUnits(ctx context.Context) (UnitStates, error) {
@@ -93,11 +97,12 @@ func (s unitState) Fault() string {
 	return "is stopped"
 }
 
+// Restart returns the Remedy that restarts a unit on the host.
 func (e *Exam) Restart(unit steps.Unit) Remedy {
 	return Runs(ExecOn(e.Has.Name, "systemctl", "restart", string(unit)), "%s restarts it")
 }
 
-// Watch has Units ask of further units than the kubelet's and the runtime's.
+// Watch adds units for Units to ask about, besides the kubelet's and the runtime's.
 func (e *Exam) Watch(units ...steps.Unit) { e.units = append(e.units, units...) }
 
 // Service adds JudgeService as a check. The kubelet's check reports a failure to ask.
@@ -121,20 +126,20 @@ func (e *Exam) JudgeService(ctx context.Context, component string, unit steps.Un
 	if fault == "" {
 		return nil
 	}
-	way, log := e.Restart(unit), unit.Log(ctx, e.Has.Target)
+	remedy, log := e.Restart(unit), unit.Log(ctx, e.Has.Target)
 	dropIns, _ := e.DropIns() // its own check reports the error
 	i := slices.IndexFunc(dropIns, func(d drift.DropIn) bool { return d.Unit == unit })
 	switch {
 	case state.crashed && own && i >= 0:
-		way = Runs(dropIns[i].Remedy(e.Has.Name), "it has a foreign drop-in, and %s starts it without that")
+		remedy = Runs(dropIns[i].Remedy(e.Has.Name), "it has a foreign drop-in, and %s starts it without that")
 	case state.crashed && own:
-		way = Runs(ClusterCommand, "%s puts back its files and starts it; any other cause that its log names must be mended first")
+		remedy = Runs(ClusterCommand, "%s puts back its files and starts it; any other cause that its log names must be mended first")
 	case state.crashed:
-		way.Advice = "mend what its log names; " + way.Advice
+		remedy.Advice = "mend what its log names; " + remedy.Advice
 	case own:
-		way = Runs(ClusterCommand, "%s starts it")
+		remedy = Runs(ClusterCommand, "%s starts it")
 	}
-	f := Problem(e.Has.Name, component, fmt.Sprintf("%s on %s %s", unit, e.Has.Name, fault), way)
+	f := Problem(e.Has.Name, component, fmt.Sprintf("%s on %s %s", unit, e.Has.Name, fault), remedy)
 	if f.Log, f.Starting = CauseIn(log), state.active == "active"; state.active == "inactive" && !state.crashed {
 		f.Log = lastLine(log)
 	}

@@ -26,13 +26,13 @@ const AddonComponent = "addon/"
 type Workload struct {
 	addon.Ref
 	Component string
-	// Node is the one of the graph that keeps it, or empty for another installer's.
+	// Node is the graph node that keeps it, or empty for another installer's.
 	Node graph.Milestone
 	// Required says that it must exist. MayIdle says that it may be meant to have no pod.
 	Required, MayIdle bool
 }
 
-// Workloads gathers those that are checked.
+// Workloads gathers the workloads to check.
 type Workloads struct {
 	*survey.State
 	// Cluster is nil where the inventory does not fit. Own says that it is known to be what spray has installed.
@@ -41,12 +41,12 @@ type Workloads struct {
 	List    []Workload
 }
 
-// Owner is a role that has workloads.
-type Owner interface {
+// workloadOwner is a role that has workloads.
+type workloadOwner interface {
 	Workloads(context.Context, *Workloads) error
 }
 
-// System adds one in kube-system. Unless it is wanted, it is checked only if it exists.
+// System adds a workload in kube-system. Unless it is wanted, it is checked only if it exists.
 func (w *Workloads) System(kind, name string, node graph.Milestone, wanted bool) {
 	ref := addon.Ref{Kind: kind, Namespace: metav1.NamespaceSystem, Name: name}
 	w.List = append(w.List, Workload{Ref: ref, Component: name, Node: vars.If(wanted, node, ""), Required: wanted})
@@ -62,7 +62,7 @@ func WorkloadFindings(ctx context.Context, r *survey.State, c *spec.Cluster) []F
 	// A faulty variable reads as its default, which may ask for what the cluster never had.
 	all := &Workloads{State: r, Cluster: c, Own: c != nil && c.Faults.Of(spec.Use{}) == nil && len(r.Survey.Reachable((*survey.Host).NotTakenOver)) == 0}
 	var failed []Finding
-	for _, role := range spec.RolesWith[Owner](r.Source) {
+	for _, role := range spec.RolesWith[workloadOwner](r.Source) {
 		if err := role.Workloads(ctx, all); err != nil {
 			failed = []Finding{Problem("", ComponentAPI, "the add-ons could not be checked: "+err.Error(), Remedy{})}
 		}
@@ -88,7 +88,7 @@ func checkWorkload(ctx context.Context, r *survey.State, w Workload) ([]Finding,
 	case s == nil:
 		return []Finding{Problem("", w.Component, w.String()+" is gone", Runs(ClusterCommand, "%s makes it again"))}, nil
 	case s.Wanted == 0:
-		return judgeIdle(r, w), nil
+		return judgeEmpty(r, w), nil
 	case s.Ready >= s.Wanted:
 		return nil, nil
 	}
@@ -99,18 +99,18 @@ func checkWorkload(ctx context.Context, r *survey.State, w Workload) ([]Finding,
 	if err != nil {
 		return nil, err
 	}
-	f, blamed := judgePods(r, w, s, pods)
+	f, culprit := judgePods(r, w, s, pods)
 	if f == nil {
 		return nil, nil
 	}
-	if blamed != nil && f.IsProblem() {
-		f.Log = podLog(ctx, r, blamed)
+	if culprit != nil && f.IsProblem() {
+		f.Log = podLog(ctx, r, culprit)
 	}
 	return []Finding{*f}, nil
 }
 
-// judgeIdle is for a workload that is to have no pod. An add-on may mean that; what every cluster needs cannot.
-func judgeIdle(r *survey.State, w Workload) []Finding {
+// judgeEmpty checks a workload that is to have no pod. An add-on may mean that; what every cluster needs cannot.
+func judgeEmpty(r *survey.State, w Workload) []Finding {
 	if !w.Required || w.Kind == "DaemonSet" && strings.HasPrefix(w.Component, AddonComponent) {
 		return nil
 	}
@@ -129,11 +129,11 @@ func judgeIdle(r *survey.State, w Workload) []Finding {
 // judgePods explains a workload's lack of ready pods by those that are not, and returns the one that it names.
 // It has no finding where only nodes that are not Ready are to blame, unless no pod is left.
 func judgePods(r *survey.State, w Workload, s *kube.Standing, unready []*corev1.Pod) (*Finding, *corev1.Pod) {
-	var stranded int32
+	var onUnreadyNodes int32
 	unready = slices.DeleteFunc(unready, func(pod *corev1.Pod) bool {
 		node := r.Live.Nodes[pod.Spec.NodeName]
 		if node != nil && kube.NodeReady(node) != nil {
-			stranded++
+			onUnreadyNodes++
 			return true
 		}
 		return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
@@ -141,39 +141,39 @@ func judgePods(r *survey.State, w Workload, s *kube.Standing, unready []*corev1.
 	f := Problem("", w.Component, fmt.Sprintf("%s has %d of %d pods ready", w.Ref, s.Ready, s.Wanted), Remedy{})
 	// Where each node needs its own pod, another's does not stand in.
 	serves := s.Ready > 0 && w.Kind != "DaemonSet"
-	if len(unready) == 0 && stranded >= s.Wanted-s.Ready {
+	if len(unready) == 0 && onUnreadyNodes >= s.Wanted-s.Ready {
 		if s.Ready > 0 {
 			return nil, nil
 		}
 		f.Text += ", since their nodes are not Ready"
 		return &f, nil
 	}
-	var blamed *corev1.Pod
+	var culprit *corev1.Pod
 	if len(unready) == 0 {
 		f.Text, f.Starting = f.Text+", and no other has been made", true
 		f.Advice = "`" + Kubectl(r, "describe", "--namespace", w.Namespace, strings.ToLower(w.Kind), w.Name) + "` may say why"
 	} else {
-		blamed = unready[max(0, slices.IndexFunc(unready, isStuck))]
-		f.Text, f.Starting = fmt.Sprintf("%s: %s", f.Text, strings.TrimSpace(kube.PodProblem(blamed).Error())), !isStuck(blamed)
-		advise(r, &f, w, blamed, unready)
+		culprit = unready[max(0, slices.IndexFunc(unready, isStuck))]
+		f.Text, f.Starting = fmt.Sprintf("%s: %s", f.Text, strings.TrimSpace(kube.PodProblem(culprit).Error())), !isStuck(culprit)
+		advise(r, &f, w, culprit, unready)
 	}
-	if serves && (f.Starting || blamed.Spec.NodeName == "") {
+	if serves && (f.Starting || culprit.Spec.NodeName == "") {
 		f.Severity = SeverityWarning
 	}
-	return &f, blamed
+	return &f, culprit
 }
 
-func advise(r *survey.State, f *Finding, w Workload, blamed *corev1.Pod, unready []*corev1.Pod) {
+func advise(r *survey.State, f *Finding, w Workload, culprit *corev1.Pod, unready []*corev1.Pod) {
 	const named = 10
 	args := []string{"delete", "pod", "--namespace", w.Namespace}
 	for _, pod := range unready[:min(named, len(unready))] {
 		args = append(args, pod.Name)
 	}
-	way := Runs(Kubectl(r, args...), "mend what it names, and %s starts it anew")
-	if blamed.Spec.NodeName == "" {
-		way = Remedy{Advice: "it starts once a node can take it"}
+	remedy := Runs(Kubectl(r, args...), "mend what it names, and %s starts it anew")
+	if culprit.Spec.NodeName == "" {
+		remedy = Remedy{Advice: "it starts once a node can take it"}
 	}
-	f.Advice, f.Command, f.MendedBy = way.Advice, way.Command, []graph.Milestone{w.Node}
+	f.Advice, f.Command, f.MendedBy = remedy.Advice, remedy.Command, []graph.Milestone{w.Node}
 }
 
 // hasFailed reports whether a container of the pod has died, or cannot be made.
@@ -186,7 +186,7 @@ func hasFailed(pod *corev1.Pod) bool {
 	})
 }
 
-// isStuck tells a pod that is not ready from one that is not ready yet.
+// isStuck reports whether a pod that is not ready has failed, or has taken too long to start.
 func isStuck(pod *corev1.Pod) bool {
 	const longStart = 2 * time.Minute
 	since := pod.CreationTimestamp

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -80,7 +81,7 @@ func (f failover) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, ErrSilent
 	}
 	for try := 1; ; try++ {
-		response, err := f.inTurn(request)
+		response, err := f.tryEach(request)
 		if err != nil || try == reads || !failedRead(response) {
 			return response, err
 		}
@@ -89,14 +90,15 @@ func (f failover) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// failedRead leaves out what the API only passes on from a kubelet.
+// failedRead reports whether a GET got a 500 from the API server itself, and not one that it passed on from a kubelet.
 func failedRead(r *http.Response) bool {
 	path := r.Request.URL.Path
 	return r.Request.Method == http.MethodGet && r.StatusCode == http.StatusInternalServerError &&
 		!strings.Contains(path, "/proxy") && !strings.HasSuffix(path, "/log")
 }
 
-func (f failover) inTurn(request *http.Request) (*http.Response, error) {
+// tryEach sends the request to each server in turn, until one answers.
+func (f failover) tryEach(request *http.Request) (*http.Response, error) {
 	var reasons []string
 	first := int(f.preferred.Load())
 	for i := range f.Servers {
@@ -125,7 +127,7 @@ func (f failover) inTurn(request *http.Request) (*http.Response, error) {
 	return nil, &APIDownError{reasons}
 }
 
-// stopping recognises a server that is starting or shutting down.
+// stopping reports whether the response is that of a server which is starting or shutting down.
 func stopping(r *http.Response) bool {
 	return r.Header.Get("Retry-After") != "" && (r.StatusCode == http.StatusServiceUnavailable ||
 		r.StatusCode == http.StatusTooManyRequests && r.Request.Method != http.MethodPost)
@@ -133,16 +135,6 @@ func stopping(r *http.Response) bool {
 
 // APIDownError says that no API server answered.
 type APIDownError struct{ reasons []string }
-
-// ErrSilent is of servers that take a request and keep it waiting.
-var ErrSilent = &APIDownError{[]string{"all: the request timed out"}}
-
-type silentKey struct{}
-
-// FailFast returns a context in which, with silent, each request fails at once.
-func FailFast(ctx context.Context, silent bool) context.Context {
-	return context.WithValue(ctx, silentKey{}, silent)
-}
 
 func (e *APIDownError) Error() string {
 	if len(e.reasons) == 0 {
@@ -156,7 +148,17 @@ func (e *APIDownError) Error() string {
 	return "no API server answers (" + strings.Join(e.reasons, "; ") + ")"
 }
 
-// get asks one host's own API server.
+// ErrSilent is the error where the servers take a request and never answer it.
+var ErrSilent = &APIDownError{[]string{"all: the request timed out"}}
+
+type silentKey struct{}
+
+// FailFast returns a context in which, if silent is set, each request fails at once with ErrSilent.
+func FailFast(ctx context.Context, silent bool) context.Context {
+	return context.WithValue(ctx, silentKey{}, silent)
+}
+
+// get fetches a path from one host's own API server.
 func (a *API) get(ctx context.Context, host, path string) ([]byte, error) {
 	for _, server := range a.Servers {
 		if server.host.Name() == host {
@@ -166,7 +168,7 @@ func (a *API) get(ctx context.Context, host, path string) ([]byte, error) {
 	return nil, fmt.Errorf("%s cannot be reached", host)
 }
 
-// Ready says whether the host's own API server can take traffic.
+// Ready fails unless the host's own API server can take traffic.
 func (a *API) Ready(ctx context.Context, host string, r release.Release) error {
 	_, err := a.get(ctx, host, r.APIServerReadyPath)
 	// During an upgrade the server may be older than r, and one before 1.16 has no /readyz.
@@ -199,6 +201,26 @@ func (a *API) Target(host string) engine.Target {
 func Pending(err error) error {
 	if down := new(APIDownError); errors.As(err, &down) {
 		return fmt.Errorf("%w: %w", engine.ErrPending, down)
+	}
+	return err
+}
+
+// Retry repeats a request through transient failures: an API server that restarts, a leader election, a conflicting write. A
+// request that the API has judged and refused fails at once.
+func Retry(ctx context.Context, what string, request func(context.Context) error) error {
+	return engine.Await(ctx, "the API to take "+what, 90*time.Second, func(ctx context.Context) error {
+		err := request(ctx)
+		if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) {
+			return engine.Permanent(err)
+		}
+		return err
+	})
+}
+
+// IgnoreNotFound returns nil for the API's NotFound error, and any other error as it is.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
 	}
 	return err
 }

@@ -29,7 +29,7 @@ type desired struct {
 	marks      secret.Marks
 }
 
-func desire(client dynamic.ResourceInterface, want *unstructured.Unstructured) (desired, error) {
+func newDesired(client dynamic.ResourceInterface, want *unstructured.Unstructured) (desired, error) {
 	wanted, err := json.Marshal(want)
 	if err != nil {
 		return desired{}, err
@@ -46,6 +46,7 @@ func (d desired) wasApplied(live *unstructured.Unstructured) bool {
 	return live.GetAnnotations()[d.key] == d.value
 }
 
+// patch sends a three-way merge patch, as `kubectl apply` does, and returns the resulting object.
 func (d desired) patch(ctx context.Context, live *unstructured.Unstructured, dryRun ...string) (*unstructured.Unstructured, error) {
 	want := d.object.DeepCopy()
 	// A patch replaces a list whole, and would lose the CA that a controller has put in it.
@@ -73,6 +74,7 @@ func (d desired) patch(ctx context.Context, live *unstructured.Unstructured, dry
 // replaceable are the kinds that have fields that cannot be changed, and that hold no state.
 var replaceable = []string{"Job", "StorageClass", "RoleBinding", "ClusterRoleBinding", "IngressClass", "PriorityClass"}
 
+// apply patches or creates the object. It replaces one of a replaceable kind if only the patch is invalid.
 func (d desired) apply(ctx context.Context) error {
 	live, err := Lookup(ctx, d.client, d.object.GetName())
 	if err != nil {
@@ -97,9 +99,59 @@ func (d desired) apply(ctx context.Context) error {
 	return err
 }
 
-// Delete deletes this very object, and what it owns.
+// Delete deletes the object with live's UID, and what it owns.
 func Delete(ctx context.Context, client dynamic.ResourceInterface, live *unstructured.Unstructured) error {
 	return IgnoreNotFound(client.Delete(ctx, live.GetName(), metav1.DeleteOptions{
 		Preconditions: metav1.NewUIDPreconditions(string(live.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
 	}))
+}
+
+// secretsMark holds the secret.Marks of an object. One that lacks it was written by another tool, or by an earlier release.
+const secretsMark = layout.MarkPrefix + "secrets"
+
+// mark gives the wanted object the marks of its secrets, among them those that only live's marks tell of.
+// A Secret needs none, since no part of it is shown.
+func (d *desired) mark(ctx context.Context, want, live *unstructured.Unstructured) error {
+	if want.GetKind() == "Secret" {
+		return nil
+	}
+	secrets := secret.From(ctx)
+	if live != nil && live.GetAnnotations()[secretsMark] != "" {
+		old, err := json.Marshal(live)
+		if err != nil {
+			return err
+		}
+		secrets.Recall(old, secret.Marks(live.GetAnnotations()[secretsMark]))
+	}
+	wanted, err := json.Marshal(want)
+	if err != nil {
+		return err
+	}
+	d.marks = secrets.Mark(wanted)
+	return unstructured.SetNestedField(d.object.Object, string(d.marks), "metadata", "annotations", secretsMark)
+}
+
+// noteSecrets returns the change that marks the secrets of an object that is otherwise as it should be.
+func (d desired) noteSecrets(live *unstructured.Unstructured) []engine.Change {
+	if secret.Marks(live.GetAnnotations()[secretsMark]).Include(d.marks) {
+		return nil
+	}
+	name, patch := objectName(live), fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, secretsMark, d.marks)
+	return []engine.Change{{Summary: "note which parts of " + name + " are secret", Kind: engine.Bookkeeping, Apply: func(ctx context.Context, _ engine.Target) error {
+		return Retry(ctx, name, func(ctx context.Context) error {
+			_, err := d.client.Patch(ctx, live.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+			return IgnoreNotFound(err)
+		})
+	}}}
+}
+
+// secretsBetween returns what to mask in the change of an object, given the YAML of its two states. live may be nil.
+func secretsBetween(ctx context.Context, live *unstructured.Unstructured, before, after []byte) *secret.Set {
+	const format = "object.yaml"
+	if live != nil {
+		if _, marked := live.GetAnnotations()[secretsMark]; !marked {
+			return secret.From(ctx).ComparingUnmarked(format, before, after)
+		}
+	}
+	return secret.From(ctx).Comparing(format, before, after)
 }

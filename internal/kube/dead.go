@@ -22,11 +22,11 @@ func (a *API) DeclareDead(name string) engine.Step {
 			return nil, IgnoreNotFound(err)
 		}
 		pods, err := a.podsOn(ctx, name)
-		if err != nil || silent(node) && edited(node, taintUnreachable) == nil && !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return readyCondition(&p) != nil }) {
+		if err != nil || statusUnknown(node) && edited(node, taintUnreachable) == nil && !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return readyCondition(&p) != nil }) {
 			return nil, err
 		}
 		return []engine.Change{{Summary: "mark the node " + name + " as unreachable", Apply: func(ctx context.Context, _ engine.Target) error {
-			if err := Retry(ctx, "the status of "+name, func(ctx context.Context) error { return a.markSilent(ctx, name) }); err != nil {
+			if err := Retry(ctx, "the status of "+name, func(ctx context.Context) error { return a.markUnknown(ctx, name) }); err != nil {
 				return err
 			}
 			// After the status, or the node controller would take the taint off again.
@@ -57,13 +57,14 @@ func readyCondition(pod *corev1.Pod) *corev1.PodCondition {
 	return nil
 }
 
-// markSilent also marks the pods: the node controller does that only when it is the one to change the Node.
-func (a *API) markSilent(ctx context.Context, name string) error {
+// markUnknown sets a Node's Ready condition to Unknown, and marks its pods as not ready. The node controller marks the pods only
+// when it is the one to change the Node.
+func (a *API) markUnknown(ctx context.Context, name string) error {
 	node, err := a.Node(ctx, name)
 	if err != nil {
 		return err
 	}
-	if !silent(node) {
+	if !statusUnknown(node) {
 		unknown := corev1.NodeCondition{
 			Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: metav1.Now(),
 			Reason: "NodeStatusUnknown", Message: "The host was declared dead when etcd's data was replaced.",
@@ -110,7 +111,7 @@ func (a *API) MoveDeployments(node string, chosen func(context.Context, *appsv1.
 	})
 }
 
-// deploymentOf returns nil for a pod that is no Deployment's.
+// deploymentOf returns the Deployment that owns a pod, or nil if none does.
 func (a *API) deploymentOf(ctx context.Context, pod *corev1.Pod) (*appsv1.Deployment, error) {
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil || owner.Kind != "ReplicaSet" {

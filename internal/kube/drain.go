@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/spray/spray/engine"
@@ -64,7 +68,7 @@ func (a *API) drain(ctx context.Context, name string, d spec.DrainPolicy) error 
 	if err := a.UpdateNode(ctx, name, cordon); err != nil || !d.Enabled {
 		return err
 	}
-	if alive, err := a.alive(ctx, name); err != nil {
+	if alive, err := a.kubeletAlive(ctx, name); err != nil {
 		return err
 	} else if !alive {
 		engine.Warn(ctx, fmt.Sprintf("the kubelet of %s is gone, so its pods cannot be evicted", name))
@@ -88,9 +92,9 @@ func (a *API) drain(ctx context.Context, name string, d spec.DrainPolicy) error 
 	return fmt.Errorf("%w\nlet the pods move, or override their budgets with -e drain_fallback_enabled=true, and run again", err)
 }
 
-// alive tells whether a node's kubelet is at work. Only the API's own word counts against it:
-// that the node is not Ready, or that its heartbeat has stood still. Silence of the API does not.
-func (a *API) alive(ctx context.Context, name string) (alive bool, err error) {
+// kubeletAlive reports whether a node's kubelet is running. Only the API's own word counts against it: that the node is not Ready,
+// or that its heartbeat has stood still. Silence of the API does not.
+func (a *API) kubeletAlive(ctx context.Context, name string) (alive bool, err error) {
 	const twoBeats = 21 * time.Second
 	var last, since time.Time
 	err = engine.Await(ctx, "a sign of life from "+name, 2*time.Minute, func(ctx context.Context) error {
@@ -120,7 +124,7 @@ func (a *API) alive(ctx context.Context, name string) (alive bool, err error) {
 	return alive, err
 }
 
-// evict keeps at it for the timeout, times the number of tries.
+// evict evicts a node's pods, or with force deletes them, until none is left. It gives up after the timeout times the number of tries.
 func (a *API) evict(ctx context.Context, name string, d spec.DrainPolicy, force bool) error {
 	limit := d.Timeout + time.Duration(d.Retries)*(d.Timeout+d.RetryDelay)
 	return engine.Await(ctx, "the pods of "+name+" to leave", limit, func(ctx context.Context) error {
@@ -166,4 +170,81 @@ func refusal(err error) string {
 		reason = cause.Message
 	}
 	return " (" + reason + ")"
+}
+
+// BlockingBudgets describes the disruption budgets that could never let a pod leave a node that
+// is to be drained, even with all of their pods healthy. policyAPI is the version that the cluster serves.
+func (a *API) BlockingBudgets(ctx context.Context, policyAPI, podSelector string, drained func(node string) bool) ([]string, error) {
+	objects, err := a.list(ctx, policyAPI, "poddisruptionbudgets")
+	if err != nil {
+		return nil, err
+	}
+	var problems []string
+	podsIn, budgetOf := map[string][]corev1.Pod{}, map[string]string{}
+	for _, object := range objects {
+		var budget policyv1.PodDisruptionBudget // v1beta1 has the same fields
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &budget); err != nil {
+			return nil, err
+		}
+		name := budget.Namespace + "/" + budget.Name
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err != nil {
+			return nil, fmt.Errorf("the disruption budget %s: %w", name, err)
+		}
+		if _, listed := podsIn[budget.Namespace]; !listed {
+			pods, err := a.CoreV1().Pods(budget.Namespace).List(ctx, metav1.ListOptions{LabelSelector: podSelector})
+			if err != nil {
+				return nil, err
+			}
+			podsIn[budget.Namespace] = pods.Items
+		}
+		var problem string
+		for _, pod := range podsIn[budget.Namespace] {
+			if budget.Status.ExpectedPods == 0 || !selector.Matches(labels.Set(pod.Labels)) || !drained(pod.Spec.NodeName) || !evicted(&pod) {
+				continue
+			}
+			key := pod.Namespace + "/" + pod.Name
+			if s := budget.Status; s.ExpectedPods > 0 && s.DesiredHealthy >= s.ExpectedPods {
+				problem = cmp.Or(problem, fmt.Sprintf("the disruption budget %s needs %d of its %d pods, so the pod %s could never leave %s",
+					name, s.DesiredHealthy, s.ExpectedPods, pod.Name, pod.Spec.NodeName))
+			} else if other := budgetOf[key]; other != "" {
+				problem = cmp.Or(problem, fmt.Sprintf("the disruption budgets %s and %s both cover the pod %s, and the API evicts no such pod", other, name, pod.Name))
+			}
+			budgetOf[key] = name
+		}
+		if problem != "" {
+			problems = append(problems, problem)
+		}
+	}
+	return problems, nil
+}
+
+// BudgetsOf returns the names of the disruption budgets in kube-system that cover the pods with this k8s-app label.
+func (a *API) BudgetsOf(ctx context.Context, policyAPI, app string) (names []string, _ error) {
+	version, err := schema.ParseGroupVersion(policyAPI)
+	if err != nil {
+		return nil, err
+	}
+	list, err := a.dynamic.Resource(version.WithResource("poddisruptionbudgets")).Namespace(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, IgnoreNotFound(err)
+	}
+	for _, object := range list.Items {
+		var budget policyv1.PodDisruptionBudget
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &budget); err != nil {
+			return nil, err
+		}
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err == nil && selector.Matches(labels.Set{"k8s-app": app}) {
+			names = append(names, budget.Name)
+		}
+	}
+	return names, nil
+}
+
+// evicted reports whether a drain would have to evict the pod.
+func evicted(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil &&
+		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) && (owner == nil || owner.Kind != "DaemonSet")
 }

@@ -35,7 +35,7 @@ type KeptField struct {
 var staleKeys = []string{layout.MarkPrefix, "kubectl.kubernetes.io/", "deployment.kubernetes.io/", "deprecated.daemonset.", "checksum/", "createdby",
 	"beta.kubernetes.io/os", "scheduler.alpha.kubernetes.io/", "seccomp.security.alpha.kubernetes.io/", "kubeadm.kubernetes.io/"}
 
-// KeptEntries keeps the entries of a map whose keys spray does not set.
+// KeptEntries returns the field that keeps those entries of a map whose keys spray does not set.
 func KeptEntries(path string) KeptField {
 	return KeptField{path,
 		func(running, wanted any) any {
@@ -56,7 +56,8 @@ func KeptEntries(path string) KeptField {
 		}}
 }
 
-// KeptItems keeps the items of a list that spray's has none like. They are alike if equal in the field key, or in all without one.
+// KeptItems returns the field that keeps those items of a list that spray's list lacks. Items are compared by the field key, or
+// whole if key is empty.
 func KeptItems(path, key string) KeptField {
 	identity := func(item any) any {
 		if fields, ok := item.(map[string]any); ok && key != "" {
@@ -79,7 +80,7 @@ func KeptItems(path, key string) KeptField {
 		}}
 }
 
-// KeptOfWorkloads are the fields that say what an object is called, where its pods run, and what they are given.
+// KeptOfWorkloads returns the fields that say how a workload is labelled, where its pods run, and what they are given.
 func KeptOfWorkloads() []KeptField {
 	return []KeptField{
 		KeptEntries("metadata.labels"), KeptEntries("metadata.annotations"),

@@ -32,7 +32,7 @@ type Kind struct {
 	resource   dynamic.NamespaceableResourceInterface
 }
 
-// In returns a client for a namespace, which a kind of the whole cluster ignores.
+// In returns a client for a namespace. A cluster-scoped kind ignores the namespace.
 func (k Kind) In(namespace string) dynamic.ResourceInterface {
 	if !k.Namespaced {
 		return k.resource
@@ -99,7 +99,7 @@ func (k *Kinds) Guess(kind schema.GroupVersionKind, namespaced bool) Kind {
 	return Kind{namespaced, k.API.dynamic.Resource(plural)}
 }
 
-// discover returns the zero value for a path that does not exist.
+// discover fetches a discovery document. It returns the zero value for a path that does not exist.
 func discover[T any](ctx context.Context, a *API, address string) (document T, err error) {
 	body, err := a.Discovery().RESTClient().Get().AbsPath(address).SetHeader("Accept", "application/json").DoRaw(ctx)
 	if err != nil {

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/spray/spray/engine"
 )
@@ -21,7 +23,7 @@ func (a *API) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return a.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 }
 
-// NodeReady says why a node is not Ready, or returns nil.
+// NodeReady returns why a node is not Ready, or nil.
 func NodeReady(node *corev1.Node) error {
 	for _, c := range node.Status.Conditions {
 		switch {
@@ -48,6 +50,12 @@ func NodeAddress(node *corev1.Node) netip.Addr {
 		}
 	}
 	return netip.Addr{}
+}
+
+func statusUnknown(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	})
 }
 
 // Kubelet fetches a path, such as "configz", from a node's kubelet, through the API.
@@ -108,7 +116,7 @@ func (a *API) EditNode(name, summary string, edit func(*corev1.Node), describe f
 	})
 }
 
-// edited returns nil if edit changes nothing.
+// edited returns an edited copy of a Node, or nil if edit changes nothing.
 func edited(node *corev1.Node, edit func(*corev1.Node)) *corev1.Node {
 	changed := node.DeepCopy()
 	edit(changed)
@@ -132,23 +140,85 @@ func (a *API) UpdateNode(ctx context.Context, name string, edit func(*corev1.Nod
 	})
 }
 
-// PodProblem says why a pod is not ready, or returns nil.
-func PodProblem(pod *corev1.Pod) error {
-	if pod.DeletionTimestamp != nil {
-		return fmt.Errorf("pod %s is terminating", pod.Name)
-	}
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
-			return nil
+// listeners are those who wait for changes to nodes. They share two watches, however many nodes are awaited.
+type listeners struct {
+	mu     sync.Mutex
+	byNode map[string]map[chan struct{}]bool
+	stop   context.CancelFunc // set while there are any
+}
+
+// WatchNode returns a signal of each change to a Node, and to its pods in kube-system.
+func (a *API) WatchNode(node string) engine.News {
+	return func(ctx context.Context) <-chan struct{} {
+		l, changed := &a.listeners, make(chan struct{}, 1)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.stop == nil {
+			var watching context.Context
+			watching, l.stop = context.WithCancel(context.Background())
+			l.byNode = map[string]map[chan struct{}]bool{}
+			go follow(watching, l, a.CoreV1().Nodes())
+			go follow(watching, l, a.CoreV1().Pods(metav1.NamespaceSystem))
 		}
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return fmt.Errorf("pod %s cannot be scheduled: %s", pod.Name, c.Message)
+		if l.byNode[node] == nil {
+			l.byNode[node] = map[chan struct{}]bool{}
+		}
+		l.byNode[node][changed] = true
+		context.AfterFunc(ctx, func() { l.leave(node, changed) })
+		return changed
+	}
+}
+
+func (l *listeners) leave(node string, changed chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if delete(l.byNode[node], changed); len(l.byNode[node]) == 0 {
+		delete(l.byNode, node)
+	}
+	if len(l.byNode) == 0 {
+		l.stop()
+		l.stop = nil
+	}
+}
+
+func (l *listeners) notify(node string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for changed := range l.byNode[node] {
+		select {
+		case changed <- struct{}{}:
+		default:
 		}
 	}
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if w := c.State.Waiting; w != nil {
-			return fmt.Errorf("pod %s: %s %s", pod.Name, w.Reason, w.Message)
+}
+
+type watchable[List metav1.ListInterface] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// follow watches Nodes or pods, and notifies the listeners. Unlike an informer it keeps no copy of the objects: that could be
+// stale, and the listeners look for themselves.
+func follow[List metav1.ListInterface](ctx context.Context, l *listeners, objects watchable[List]) {
+	for ctx.Err() == nil {
+		var events watch.Interface
+		now, err := objects.List(ctx, metav1.ListOptions{Limit: 1})
+		if err == nil {
+			events, err = objects.Watch(ctx, metav1.ListOptions{ResourceVersion: now.GetResourceVersion()})
+		}
+		if err == nil {
+			for event := range events.ResultChan() {
+				switch object := event.Object.(type) {
+				case *corev1.Node:
+					l.notify(object.Name)
+				case *corev1.Pod:
+					l.notify(object.Spec.NodeName)
+				}
+			}
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
 		}
 	}
-	return fmt.Errorf("pod %s is not ready", pod.Name)
 }

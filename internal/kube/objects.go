@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"reflect"
 	"slices"
@@ -17,11 +18,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/settings"
 )
 
 // Objects returns the step that keeps the objects of a manifest in the cluster, in order.
@@ -80,7 +84,7 @@ func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured, e
 	return PlanObject(ctx, client, want, live)
 }
 
-// Lookup returns nil for an object that does not exist.
+// Lookup returns the object of that name, or nil if it does not exist.
 func Lookup(ctx context.Context, client dynamic.ResourceInterface, name string) (*unstructured.Unstructured, error) {
 	live, err := client.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
@@ -96,7 +100,7 @@ func objectName(object *unstructured.Unstructured) string {
 // PlanObject returns the change that makes live, which is nil if it does not exist, what is wanted.
 func PlanObject(ctx context.Context, client dynamic.ResourceInterface, want, live *unstructured.Unstructured) ([]engine.Change, error) {
 	name := objectName(want)
-	d, err := desire(client, want)
+	d, err := newDesired(client, want)
 	if err != nil {
 		return nil, err
 	}
@@ -174,4 +178,87 @@ func project(live any, wanted ...any) any {
 		return seen
 	}
 	return live
+}
+
+// content returns a copy of an object without its status and the server's records.
+func content(object *unstructured.Unstructured) *unstructured.Unstructured {
+	object = object.DeepCopy()
+	delete(object.Object, "status")
+	object.SetManagedFields(nil)
+	object.SetResourceVersion("")
+	object.SetGeneration(0)
+	annotations := object.GetAnnotations()
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	delete(annotations, secretsMark)
+	delete(annotations, "deprecated.daemonset.template.generation")
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	object.SetAnnotations(annotations)
+	return object
+}
+
+// rollsPods returns Disruptive for a change that replaces a workload's pods.
+func rollsPods(before, after *unstructured.Unstructured) engine.Kind {
+	old, _, _ := unstructured.NestedFieldNoCopy(before.Object, "spec", "template")
+	now, _, _ := unstructured.NestedFieldNoCopy(after.Object, "spec", "template")
+	strategy, _, _ := unstructured.NestedString(after.Object, "spec", "updateStrategy", "type")
+	if reflect.DeepEqual(old, now) || strategy == "OnDelete" {
+		return engine.Plain
+	}
+	return engine.Disruptive
+}
+
+// objectEffects describes what differs between two states of an object. A Secret's data and a definition's schema are left out.
+func objectEffects(before, after *unstructured.Unstructured) []string {
+	if kind := after.GetKind(); kind == "Secret" || kind == "CustomResourceDefinition" {
+		return nil
+	}
+	return settings.Changes(after.GetKind()+" "+after.GetName(), objectSettings(before), objectSettings(after))
+}
+
+func objectSettings(object *unstructured.Unstructured) settings.Map {
+	m := settings.From(object.Object)
+	if fields, found, _ := unstructured.NestedMap(object.Object, "spec", "template", "spec"); found {
+		var pod corev1.PodSpec
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &pod) == nil {
+			m = m.Without("spec.template.spec.")
+			m.Add("", settings.FromPod(pod))
+		}
+	}
+	data, _, _ := unstructured.NestedStringMap(object.Object, "data")
+	for key, text := range data {
+		if parts := fileSettings(key, text); len(parts) > 0 {
+			delete(m, "data."+key)
+			m.Add("", parts)
+		}
+	}
+	const template = "spec.template.metadata.annotations."
+	return m.Without("metadata.annotations."+layout.MarkPrefix, template+layout.MarkPrefix, template+"checksum/", template+"createdby", "metadata.annotations.createdby")
+}
+
+// fileSettings reads a ConfigMap's file, if its format is known. kubeadm spells out every zero, which is left out here.
+func fileSettings(name, text string) settings.Map {
+	switch {
+	case name == "Corefile":
+		return settings.FromCorefile(text)
+	case !slices.Contains([]string{".conf", ".yaml", ".yml", ".json"}, path.Ext(name)):
+		return nil
+	}
+	m := settings.Map{}
+	m.Add(name+" ", settings.FromYAML([]byte(text)).Without("contexts"))
+	maps.DeleteFunc(m, func(_, value string) bool { return slices.Contains([]string{"0", "0s", "false"}, value) })
+	return m
+}
+
+// SortedYAML returns a document with its keys in order and in one style, so that a diff shows only values.
+func SortedYAML(content []byte) []byte {
+	data, err := yaml.YAMLToJSON(content)
+	if err == nil {
+		data, err = yaml.JSONToYAML(data)
+	}
+	if err != nil {
+		return content
+	}
+	return data
 }

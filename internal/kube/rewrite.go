@@ -58,7 +58,7 @@ func (a *API) unlessRewritten(change engine.Change, marks ...string) engine.Step
 	})
 }
 
-// markRewritten takes the value in JSON.
+// markRewritten sets rewrittenMark to a value, which is in JSON.
 func (a *API) markRewritten(ctx context.Context, value string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, rewrittenMark, value)
 	return Retry(ctx, "the namespace "+metav1.NamespaceSystem, func(ctx context.Context) error {

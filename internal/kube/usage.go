@@ -33,7 +33,7 @@ func (a *API) Requested(ctx context.Context) map[string]bool {
 	return requested
 }
 
-// list returns nothing for a resource that is not served, or cannot be listed.
+// list returns all objects of a resource, or nothing if it is not served or cannot be listed.
 func (a *API) list(ctx context.Context, groupVersion, resource string) ([]unstructured.Unstructured, error) {
 	gv, err := schema.ParseGroupVersion(groupVersion)
 	if err != nil {
@@ -67,7 +67,7 @@ func (a *API) Dependents(ctx context.Context, api release.RemovedAPI) ([]string,
 			names = append(names, strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"))
 		}
 	}
-	return few(names), err
+	return firstFew(names), err
 }
 
 // Users names the nodes or pods that depend on something that a minor ends.
@@ -80,7 +80,7 @@ func (a *API) Users(ctx context.Context, ending release.Ending, nodes map[string
 		}
 	}
 	if ending.Kind != release.EndsNodeLabel && ending.Kind != release.EndsStaticPodAPIRefs {
-		return few(users), nil
+		return firstFew(users), nil
 	}
 	pods, err := a.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	for _, pod := range pods.Items {
@@ -88,7 +88,7 @@ func (a *API) Users(ctx context.Context, ending release.Ending, nodes map[string
 			users = append(users, "pod "+pod.Namespace+"/"+pod.Name)
 		}
 	}
-	return few(users), err
+	return firstFew(users), err
 }
 
 // needsLabel reports whether the pod can run only on nodes that have the label.
@@ -109,7 +109,7 @@ func staticWithReferences(pod *corev1.Pod) bool {
 		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Secret != nil || v.ConfigMap != nil }))
 }
 
-func few(names []string) []string {
+func firstFew(names []string) []string {
 	const shown = 5
 	if len(names) > shown {
 		return append(names[:shown], fmt.Sprintf("%d more", len(names)-shown))

@@ -6,15 +6,38 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/addon"
 )
+
+// PodProblem returns why a pod is not ready, or nil.
+func PodProblem(pod *corev1.Pod) error {
+	if pod.DeletionTimestamp != nil {
+		return fmt.Errorf("pod %s is terminating", pod.Name)
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			return nil
+		}
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
+			return fmt.Errorf("pod %s cannot be scheduled: %s", pod.Name, c.Message)
+		}
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if w := c.State.Waiting; w != nil {
+			return fmt.Errorf("pod %s: %s %s", pod.Name, w.Reason, w.Message)
+		}
+	}
+	return fmt.Errorf("pod %s is not ready", pod.Name)
+}
 
 // Pods watches the pods of one of spray's workloads in kube-system come up.
 type Pods struct {
@@ -29,7 +52,7 @@ type Pods struct {
 	restarts map[string]int32 // as first seen
 }
 
-// Check says why no pod is ready, or returns nil. Once a pod has crashed twice under its eyes, its error is permanent.
+// Check returns why no pod is ready, or nil. Once it has seen a pod crash twice, its error is permanent.
 func (p *Pods) Check(ctx context.Context) error {
 	if p.Needs != nil {
 		if err := p.Needs.Check(ctx); err != nil {
@@ -41,11 +64,10 @@ func (p *Pods) Check(ctx context.Context) error {
 		return err
 	}
 	ready, problem := false, fmt.Errorf("no %s pod has been created yet", p.App)
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		if err := PodProblem(pod); err == nil {
+	for _, pod := range pods.Items {
+		if err := PodProblem(&pod); err == nil {
 			ready = true
-		} else if problem = err; p.crashing(pod) {
+		} else if problem = err; p.crashing(&pod) {
 			return engine.Permanent(fmt.Errorf("pod %s keeps crashing", pod.Name))
 		}
 	}
@@ -79,12 +101,12 @@ func (p *Pods) crashing(pod *corev1.Pod) bool {
 	return count-p.restarts[pod.Name] >= 2 && pod.Status.ContainerStatuses[0].State.Running == nil
 }
 
-// lastWords returns the end of one pod's log, preferring a pod that is not ready.
-func (p *Pods) lastWords(ctx context.Context) string {
+// logTail returns the end of one pod's log, preferring a pod that is not ready.
+func (p *Pods) logTail(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	if p.Needs != nil && p.Needs.Check(ctx) != nil {
-		return p.Needs.lastWords(ctx)
+		return p.Needs.logTail(ctx)
 	}
 	pods, err := p.list(ctx)
 	if err != nil || len(pods.Items) == 0 {
@@ -100,26 +122,31 @@ func (p *Pods) lastWords(ctx context.Context) string {
 
 // Until is engine.Until for something that these pods bring about. If it fails, its error holds their log.
 func (p *Pods) Until(what string, timeout time.Duration, check func(context.Context, engine.Observer) error) engine.Step {
-	return p.explained(engine.Until(what, timeout, check))
+	return p.withLog(engine.Until(what, timeout, check))
 }
 
 // Watch is Until for something that shows in the pod of one Node, or in that Node.
 func (p *Pods) Watch(timeout time.Duration, check func(context.Context, engine.Observer) error) engine.Step {
-	return p.explained(engine.Watch(p.App, timeout, p.API.WatchNode(p.Node), check))
+	return p.withLog(engine.Watch(p.App, timeout, p.API.WatchNode(p.Node), check))
 }
 
-func (p *Pods) explained(step engine.Step) engine.Step {
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		waits, err := step.Plan(ctx, host)
-		for i, wait := range waits {
-			waits[i].Apply = func(ctx context.Context, host engine.Target) error {
-				if err := wait.Apply(ctx, host); err != nil {
-					return fmt.Errorf("%w%s", err, p.lastWords(ctx))
-				}
-				return nil
-			}
+func (p *Pods) withLog(step engine.Step) engine.Step {
+	return wrapApply(step, func(ctx context.Context, host engine.Target, wait engine.Change) error {
+		if err := wait.Apply(ctx, host); err != nil {
+			return fmt.Errorf("%w%s", err, p.logTail(ctx))
 		}
-		return waits, err
+		return nil
+	})
+}
+
+// wrapApply returns a step that plans the same changes, and applies each through apply.
+func wrapApply(step engine.Step, apply func(context.Context, engine.Target, engine.Change) error) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		changes, err := step.Plan(ctx, host)
+		for i, change := range changes {
+			changes[i].Apply = func(ctx context.Context, host engine.Target) error { return apply(ctx, host, change) }
+		}
+		return changes, err
 	})
 }
 
@@ -128,84 +155,82 @@ func (p *Pods) Ready(timeout time.Duration) engine.Step {
 	return p.Watch(timeout, func(ctx context.Context, _ engine.Observer) error { return p.Check(ctx) })
 }
 
-// rollout is how far a workload has got in replacing its pods.
-type rollout struct {
-	observed          bool // its controller has seen the newest template
-	updated, existing int32
-}
-
-// rolledOut waits until no pod is left from an older template. Whether pods are ready is asked
-// node by node, so that a dead node fails only its own check. stalls is called while there is such a node.
-func (a *API) rolledOut(name, app string, timeout time.Duration, get func(context.Context) (rollout, error),
-	stalls func(ctx context.Context, dead map[string]bool) error,
-) engine.Step {
-	pods := &Pods{API: a, App: app}
-	return pods.Until("the rollout of "+name, timeout, func(ctx context.Context, _ engine.Observer) error {
-		r, err := get(ctx)
-		if err != nil || r.observed && r.updated >= r.existing {
-			return err
-		}
-		// The old pod of a dead node never ends.
-		nodes, err := a.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-		dead := map[string]bool{}
-		for i := range nodes.Items {
-			if silent(&nodes.Items[i]) {
-				dead[nodes.Items[i].Name] = true
+// Retried wraps a step that changes the objects of these pods, so that it also deletes the crashing ones. They would else wait up
+// to five minutes to try the fix.
+func (p *Pods) Retried(step engine.Step) engine.Step {
+	crashing := func(pod *corev1.Pod) bool {
+		return PodProblem(pod) != nil && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+			return c.State.Running == nil && c.LastTerminationState.Terminated != nil
+		})
+	}
+	retry := engine.Change{Summary: "replace the crashing pods of " + p.App, Kind: engine.Bookkeeping, Apply: func(ctx context.Context, _ engine.Target) error {
+		return Retry(ctx, "the pods of "+p.App, func(ctx context.Context) error {
+			pods, err := p.API.PodsWhere(ctx, metav1.NamespaceSystem, "k8s-app="+p.App, crashing)
+			for _, pod := range pods {
+				if err := p.API.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); IgnoreNotFound(err) != nil {
+					return err
+				}
 			}
-		}
-		if err != nil || r.observed && int(r.existing-r.updated) <= len(dead) {
 			return err
-		}
-		if err := pods.Check(ctx); err != nil {
-			return err
-		}
-		if len(dead) > 0 && stalls != nil {
-			if err := stalls(ctx, dead); err != nil {
-				return err
-			}
-		}
-		return fmt.Errorf("%d of %d pods are new", r.updated, r.existing)
-	})
-}
-
-func silent(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-	})
-}
-
-// DaemonSetRolledOut returns the step that waits until a DaemonSet in kube-system has replaced its pods.
-func (a *API) DaemonSetRolledOut(name, app string, timeout time.Duration) engine.Step {
-	var waiting atomic.Bool // a plan must delete nothing
-	step := a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
-		d, err := a.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
-		if d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType { // it has no rollout
-			return rollout{observed: true}, err
-		}
-		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedNumberScheduled, d.Status.DesiredNumberScheduled}, err
-	}, func(ctx context.Context, dead map[string]bool) error {
-		if !waiting.Load() {
-			return nil
-		}
-		return a.replaceStalled(ctx, name, dead)
-	})
+		})
+	}}
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		waits, err := step.Plan(ctx, host)
-		for i, wait := range waits {
-			waits[i].Apply = func(ctx context.Context, host engine.Target) error {
-				waiting.Store(true)
-				defer waiting.Store(false)
-				return wait.Apply(ctx, host)
-			}
+		changes, err := step.Plan(ctx, host)
+		if len(changes) == 0 {
+			return nil, err
 		}
-		return waits, err
+		return append(changes, retry), err
 	})
 }
 
-// DeploymentRolledOut is DaemonSetRolledOut for a Deployment.
-func (a *API) DeploymentRolledOut(name, app string, timeout time.Duration) engine.Step {
-	return a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
-		d, err := a.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
-		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedReplicas, d.Status.Replicas}, err
-	}, nil)
+// Standing counts a workload's wanted and ready pods.
+type Standing struct {
+	addon.Ref
+	Wanted, Ready int32
+	Selector      string
+}
+
+// StandingOf returns the Standing of a DaemonSet.
+func StandingOf(set *appsv1.DaemonSet) *Standing {
+	ref := addon.Ref{Kind: "DaemonSet", Namespace: set.Namespace, Name: set.Name}
+	return &Standing{ref, set.Status.DesiredNumberScheduled, set.Status.NumberReady, metav1.FormatLabelSelector(set.Spec.Selector)}
+}
+
+// Standing returns the Standing of a DaemonSet, Deployment or StatefulSet, or nil if it does not exist.
+func (a *API) Standing(ctx context.Context, ref addon.Ref) (*Standing, error) {
+	switch apps := a.AppsV1(); ref.Kind {
+	case "DaemonSet":
+		set, err := apps.DaemonSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, IgnoreNotFound(err)
+		}
+		return StandingOf(set), nil
+	case "Deployment":
+		d, err := apps.Deployments(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, IgnoreNotFound(err)
+		}
+		return &Standing{ref, *d.Spec.Replicas, d.Status.ReadyReplicas, metav1.FormatLabelSelector(d.Spec.Selector)}, nil
+	case "StatefulSet":
+		set, err := apps.StatefulSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, IgnoreNotFound(err)
+		}
+		return &Standing{ref, *set.Spec.Replicas, set.Status.ReadyReplicas, metav1.FormatLabelSelector(set.Spec.Selector)}, nil
+	}
+	return nil, fmt.Errorf("%s has no pods", ref)
+}
+
+// PodsWhere reads a namespace's pods a page at a time, and returns those that keep holds for.
+func (a *API) PodsWhere(ctx context.Context, namespace, selector string, keep func(*corev1.Pod) bool) (kept []*corev1.Pod, _ error) {
+	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+		return a.CoreV1().Pods(namespace).List(ctx, o)
+	})
+	err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector}, func(o runtime.Object) error {
+		if pod := o.(*corev1.Pod); keep(pod) {
+			kept = append(kept, pod)
+		}
+		return nil
+	})
+	return kept, err
 }

@@ -12,65 +12,6 @@ import (
 	"github.com/spray/spray/engine/steps"
 )
 
-// Places that the survey reads and the roles write. They are Kubespray's, but for FoundingFile.
-const (
-	EtcdCertDir  = "/etc/ssl/etcd/ssl"
-	EtcdEnvFile  = "/etc/etcd.env"
-	KubeletDir   = "/var/lib/kubelet"
-	KubeletCert  = KubeletDir + "/pki/kubelet-client-current.pem"
-	FoundingFile = steps.StateDir + "/founding.json"
-
-	// MarkPrefix begins the key of every annotation that spray sets. It carries the version of their format.
-	MarkPrefix = "v1.spray/"
-	// InputsMark is on an object, or its pod template, and changes with the settings that it was made from.
-	InputsMark = MarkPrefix + "inputs"
-)
-
-// PairFiles are the two files of a pki.Pair.
-type PairFiles struct{ Cert, Key string }
-
-// KubePair names a pair in kubeadm's way.
-func KubePair(p Paths, name string) PairFiles {
-	return PairFiles{path.Join(p.Certs, name+".crt"), path.Join(p.Certs, name+".key")}
-}
-
-// EtcdPair names a pair in Kubespray's way.
-func EtcdPair(name string) PairFiles {
-	return PairFiles{path.Join(EtcdCertDir, name+".pem"), path.Join(EtcdCertDir, name+"-key.pem")}
-}
-
-// EtcdCA names etcd's CA. A stacked etcd has kubeadm's names, here and below.
-func EtcdCA(p Paths) PairFiles { return EtcdPairIn(p, "ca", "etcd/ca") }
-
-// EtcdClientPair names the API server's, which is called the same on every control plane.
-func EtcdClientPair(p Paths) PairFiles {
-	return EtcdPairIn(p, "apiserver-client", "apiserver-etcd-client")
-}
-
-// EtcdPairIn names a pair by where etcd runs: as a service, or stacked.
-func EtcdPairIn(p Paths, service, stacked string) PairFiles {
-	if p.StackedEtcd {
-		return KubePair(p, stacked)
-	}
-	return EtcdPair(service)
-}
-
-// ServiceAccountPair names the key that signs tokens.
-func ServiceAccountPair(p Paths) PairFiles {
-	return PairFiles{path.Join(p.Certs, "sa.pub"), path.Join(p.Certs, "sa.key")}
-}
-
-// ManifestFile is the static pod of a control-plane component.
-func ManifestFile(p Paths, component string) string {
-	return path.Join(p.Manifests, component+".yaml")
-}
-
-// Digest is a short fingerprint of settings, for a mark.
-func Digest(settings ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", settings))
-	return hex.EncodeToString(sum[:10])
-}
-
 // Paths are the directories that an inventory can move. All are absolute and clean.
 type Paths struct {
 	Bin, Config, Manifests, Certs string
@@ -81,13 +22,48 @@ type Paths struct {
 	StackedEtcd bool
 }
 
-// Loopback is a port on the host that dials it.
-func Loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
-
-// etcd's ports.
+// The places on a host that no inventory moves. They are the same as Kubespray's.
 const (
-	EtcdClientPort = 2379
-	EtcdPeerPort   = 2380
+	EtcdCertDir      = "/etc/ssl/etcd/ssl"
+	EtcdEnvFile      = "/etc/etcd.env"
+	ContainerdConfig = "/etc/containerd/config.toml"
+	ContainerdUnit   = "/etc/systemd/system/containerd.service"
+	KubeletDir       = "/var/lib/kubelet"
+	KubeletCert      = KubeletDir + "/pki/kubelet-client-current.pem"
+	// KubeletServingCert is the certificate that a kubelet signs for itself at its first start, and never renews.
+	KubeletServingCert = KubeletDir + "/pki/kubelet.crt"
+	// KubeletSignedServingCert links to the one that the cluster's CA signs instead, for a kubelet that rotates it.
+	KubeletSignedServingCert = KubeletDir + "/pki/kubelet-server-current.pem"
+	// CNIConfigDir is where the runtime finds the pods' network.
+	CNIConfigDir = "/etc/cni/net.d"
+)
+
+// spray's own records on a host.
+const (
+	// FoundingFile holds a survey.Founding.
+	FoundingFile = steps.StateDir + "/founding.json"
+	// RecoveryFile holds a survey.Recovery.
+	RecoveryFile = steps.StateDir + "/revival.json"
+	// HaltedDir holds the manifests of a control plane that is among a survey.Recovery's Resumed.
+	HaltedDir = steps.StateDir + "/halted"
+	// ReplacementFile holds a survey.Replacement.
+	ReplacementFile = steps.StateDir + "/etcd-replaced.json"
+	// KeptNamesFile lists the names that an API server's certificate had when spray took it over, and
+	// that the inventory does not give. Somebody's kubeconfig may use them, so every later one has them too.
+	KeptNamesFile = steps.StateDir + "/kept-names"
+)
+
+// KeptDir holds the settings that a host had when spray took it over, and that the inventory does not give.
+// Each file is written before its service's own are replaced, and is read from then on in their place.
+const (
+	KeptDir        = steps.StateDir + "/kept"
+	KeptKubelet    = KeptDir + "/kubelet.yaml"
+	KeptContainerd = KeptDir + "/containerd.toml"
+	KeptLimits     = KeptDir + "/containerd.service"
+	// EtcdKeptFile holds a survey.EtcdKept.
+	EtcdKeptFile = KeptDir + "/etcd.json"
+	// KeptFlagsFile lists, one a line, the kubelet's flags for which the inventory has no setting.
+	KeptFlagsFile = KeptDir + "/kubelet-flags"
 )
 
 // The names of a member's data, in etcd's data directory.
@@ -98,62 +74,81 @@ const (
 	AsidePrefix = MemberDir + ".aside-"
 )
 
-// EtcdKeptFile holds a host's EtcdKept.
-const EtcdKeptFile = steps.StateDir + "/kept/etcd.json"
-
-// EtcdDatabase is the file that holds a member's keys.
-func EtcdDatabase(p Paths) string { return path.Join(p.EtcdData, "member/snap/db") }
-
-// KubeletServingCert is the one that a kubelet signs for itself at its first start, and never renews.
-const KubeletServingCert = KubeletDir + "/pki/kubelet.crt"
-
-// KubeletSignedServingCert is a link to the one that the cluster's CA signs instead, for a kubelet that rotates it.
-const KubeletSignedServingCert = KubeletDir + "/pki/kubelet-server-current.pem"
-
-// KeptNamesFile lists the names that an API server's certificate had when spray took it over, and
-// that the inventory does not give. Somebody's kubeconfig may use them, so every later one has them too.
-const KeptNamesFile = steps.StateDir + "/kept-names"
-
-// KeptDir holds the settings that a host had when spray took it over, and that the inventory does not give.
-// Each file is written before its service's own are replaced, and is read from then on in their place.
+// etcd's ports.
 const (
-	KeptDir        = steps.StateDir + "/kept"
-	KeptKubelet    = KeptDir + "/kubelet.yaml"
-	KeptContainerd = KeptDir + "/containerd.toml"
-	KeptLimits     = KeptDir + "/containerd.service"
-
-	ContainerdConfig = "/etc/containerd/config.toml"
-	ContainerdUnit   = "/etc/systemd/system/containerd.service"
+	EtcdClientPort = 2379
+	EtcdPeerPort   = 2380
 )
 
-// KeptFlagsFile lists, one a line, the flags that a kubelet had when spray took it over, and for which the inventory has no setting.
-const KeptFlagsFile = steps.StateDir + "/kept/kubelet-flags"
+// The names of objects in kube-system, and of the marks on objects.
+const (
+	// CacheName is the name of the objects of the DNS cache on each node.
+	CacheName = "nodelocaldns"
+	// PluginRecord is the ConfigMap that names the network plugin that spray manages. flannel has a mark instead.
+	PluginRecord = "spray-network-v1"
 
-// KubeadmConfigFile is the configuration from which a control plane's static pods were rendered.
+	// MarkPrefix begins the key of every annotation that spray sets. It carries the version of their format.
+	MarkPrefix = "v1.spray/"
+	// InputsMark is on an object, or its pod template, and changes with the settings that it was made from.
+	InputsMark = MarkPrefix + "inputs"
+	// RepinMark is on a Node that is drained for new settings of its kubelet, so that
+	// the next run lifts that cordon, and not one that another command has left.
+	RepinMark = MarkPrefix + "repinning"
+	// JoinedMark is set last on a Node. It holds a digest of the endpoints that the host
+	// was given, so that the cluster itself shows which hosts are behind.
+	JoinedMark = MarkPrefix + "joined"
+)
+
+// PairFiles are the two files of a pki.Pair.
+type PairFiles struct{ Cert, Key string }
+
+// KubePair returns the files of a pair as kubeadm names them.
+func KubePair(p Paths, name string) PairFiles {
+	return PairFiles{path.Join(p.Certs, name+".crt"), path.Join(p.Certs, name+".key")}
+}
+
+// EtcdPair returns the files of an etcd pair as Kubespray names them.
+func EtcdPair(name string) PairFiles {
+	return PairFiles{path.Join(EtcdCertDir, name+".pem"), path.Join(EtcdCertDir, name+"-key.pem")}
+}
+
+// EtcdPairIn returns the files of a pair by where etcd runs: Kubespray's name for a service, kubeadm's for a stacked etcd.
+func EtcdPairIn(p Paths, service, stacked string) PairFiles {
+	if p.StackedEtcd {
+		return KubePair(p, stacked)
+	}
+	return EtcdPair(service)
+}
+
+// EtcdCA returns the files of etcd's CA.
+func EtcdCA(p Paths) PairFiles { return EtcdPairIn(p, "ca", "etcd/ca") }
+
+// EtcdClientPair returns the files of the API server's etcd client, which have the same name on every control plane.
+func EtcdClientPair(p Paths) PairFiles {
+	return EtcdPairIn(p, "apiserver-client", "apiserver-etcd-client")
+}
+
+// ServiceAccountPair returns the files of the key that signs tokens.
+func ServiceAccountPair(p Paths) PairFiles {
+	return PairFiles{path.Join(p.Certs, "sa.pub"), path.Join(p.Certs, "sa.key")}
+}
+
+// ManifestFile returns the static pod manifest of a control-plane component.
+func ManifestFile(p Paths, component string) string {
+	return path.Join(p.Manifests, component+".yaml")
+}
+
+// KubeadmConfigFile returns the configuration file from which a control plane's static pods were rendered.
 func KubeadmConfigFile(p Paths) string { return path.Join(p.Config, "kubeadm-config.yaml") }
 
-// CacheName is that of the objects of the DNS cache on each node.
-const CacheName = "nodelocaldns"
+// EtcdDatabase returns the file that holds a member's keys.
+func EtcdDatabase(p Paths) string { return path.Join(p.EtcdData, "member/snap/db") }
 
-const (
-	// CNIConfigDir is where the runtime finds the pods' network.
-	CNIConfigDir = "/etc/cni/net.d"
-	// PluginRecord is the ConfigMap in kube-system that names the plugin that spray manages. flannel has a mark instead.
-	PluginRecord = "spray-network-v1"
-)
+// Loopback returns the address of a port on the host that dials it.
+func Loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
-// RecoveryFile holds a host's Revival.
-const RecoveryFile = steps.StateDir + "/revival.json"
-
-// HaltedDir holds the manifests of a control plane that is among a Revival's Resumed.
-const HaltedDir = steps.StateDir + "/halted"
-
-// ReplacementFile holds a host's Replacement.
-const ReplacementFile = steps.StateDir + "/etcd-replaced.json"
-
-// RepinMark is on a Node that is drained for new settings of its kubelet, so that
-// the next run lifts that cordon, and not one that another command has left.
-const RepinMark = MarkPrefix + "repinning"
-
-// JoinedMark is set last on a Node. It holds a digest of the endpoints that the host was given, so that the cluster itself shows which hosts are behind.
-const JoinedMark = MarkPrefix + "joined"
+// Digest returns a short fingerprint of settings, for a mark.
+func Digest(settings ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", settings))
+	return hex.EncodeToString(sum[:10])
+}

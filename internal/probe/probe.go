@@ -21,7 +21,7 @@ const Timeout = 4 * time.Second
 // ErrNotFound is Get's error for a 404.
 var ErrNotFound = errors.New("404 Not Found")
 
-// Get returns the body of a 200 answer.
+// Get fetches a URL, and returns the body of a 200 answer. The error of a health endpoint names a check that fails.
 func Get(ctx context.Context, transport http.RoundTripper, url string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

@@ -22,7 +22,7 @@ const (
 	resetDirectoriesFile = steps.StateDir + "/reset-directories.json"
 )
 
-// directories is the stored form of spec.Paths. One that is empty is unknown.
+// directories is the stored form of layout.Paths. One that is empty is unknown.
 type directories struct {
 	Bin             string `json:"bin_dir,omitempty"`
 	Config          string `json:"kube_config_dir,omitempty"`
@@ -122,8 +122,8 @@ func (h *Host) OwnsEtcdData() bool {
 // Move is a directory that a host uses, and that the inventory has elsewhere.
 type Move struct{ Variable, Has, Wanted string }
 
-// KubernetesMoves lists those that hold the host's configuration and keys.
-func (h *Host) KubernetesMoves() []Move {
+// kubernetesMoves returns the moves of the directories that hold the host's configuration and keys.
+func (h *Host) kubernetesMoves() []Move {
 	if !h.Joined && len(h.Keys.Cluster.Key) == 0 {
 		return nil
 	}
@@ -133,7 +133,7 @@ func (h *Host) KubernetesMoves() []Move {
 	return moves(Move{"kube_manifest_dir", h.Paths.Manifests, h.wanted.Manifests}, Move{"kube_cert_dir", h.Paths.Certs, h.wanted.Certs})
 }
 
-// EtcdMoves lists that of its etcd member.
+// EtcdMoves returns the move of an etcd member's data directory, if there is one.
 func (h *Host) EtcdMoves() []Move {
 	if !h.EtcdMember {
 		return nil
@@ -141,7 +141,7 @@ func (h *Host) EtcdMoves() []Move {
 	return moves(Move{"etcd_data_dir", h.Paths.EtcdData, h.wanted.EtcdData})
 }
 
-// ContainerdMoves lists those of a containerd that runs the host's pods.
+// ContainerdMoves returns the moves of containerd's directories, if it runs the host's pods.
 func (h *Host) ContainerdMoves() []Move {
 	if _, foreign := h.ForeignRuntime(); foreign || !h.Joined {
 		return nil

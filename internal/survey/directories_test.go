@@ -62,7 +62,7 @@ func TestDirectoriesAreTheHostsOwn(t *testing.T) {
 	h := surveyOf(t, plane(t))
 	testkit.Same(t, h.Paths, ownPaths)
 	testkit.Same(t, []bool{h.Joined, h.EtcdData, h.OwnsEtcdData(), h.RanControlPlane()}, []bool{true, true, true, true})
-	testkit.Same(t, h.KubernetesMoves(), []Move{{"kube_config_dir", "/etc/k8s", "/etc/kubernetes"}})
+	testkit.Same(t, h.kubernetesMoves(), []Move{{"kube_config_dir", "/etc/k8s", "/etc/kubernetes"}})
 	testkit.Same(t, h.EtcdMoves(), []Move{{"etcd_data_dir", "/data/etcd", "/var/lib/etcd"}})
 	testkit.Same(t, h.ContainerdMoves(), []Move{{"containerd_storage_dir", "/data/images", "/var/lib/containerd"}})
 	testkit.Same(t, h.KubeletName(), "cp1")

@@ -27,7 +27,7 @@ import (
 
 // Host is what one machine holds of a cluster.
 type Host struct {
-	// Machine is the inventory's, but for its Paths: those are the directories that the host really uses.
+	// Machine is as the inventory has it, except that its Paths are the directories that the host really uses.
 	spec.Machine
 	Target engine.Target
 	// Err is why the host could not be surveyed. The fields below are then empty.
@@ -62,7 +62,7 @@ type Host struct {
 	// TakenOver says that spray has replaced the files of another installer.
 	TakenOver bool
 	// ForeignFlags says that its kubelet still has the flags of another installer. KeptFlags are then all of
-	// those, and afterwards the ones in KeptFlagsFile.
+	// those, and afterwards the ones in layout.KeptFlagsFile.
 	ForeignFlags bool
 	KeptFlags    []string
 	// Kept holds the other settings that stay while the inventory is silent.
@@ -76,7 +76,7 @@ type Host struct {
 	installerFiles bool
 	kubeletConfig  []byte
 	kubeadm        settings.Map
-	kept           []string
+	certNames      []string
 }
 
 // Founding is the record from which a cluster is made. Every control plane holds it
@@ -90,22 +90,27 @@ type Founding struct {
 // Reachable reports whether the host has been surveyed.
 func (h *Host) Reachable() bool { return h != nil && h.Err == nil }
 
-// WhyUnreachable is Err for a sentence that has already said which host cannot be reached.
+// WhyUnreachable returns the text of Err for a sentence that has already said which host cannot be reached.
 func (h *Host) WhyUnreachable() string {
 	return strings.TrimPrefix(h.Err.Error(), fmt.Sprintf("%s is %v: ", h.Name, engine.ErrUnreachable))
 }
 
-// observe looks in the inventory's directories, and again wherever the host's own files lead.
+// HasAddress reports whether one of the host's interfaces has that address.
+func (h *Host) HasAddress(address netip.Addr) bool {
+	return h.Reachable() && h.Facts.HasAddress(address)
+}
+
+// observe surveys the host. It looks in the inventory's directories, and again wherever the host's own files lead.
 func (h *Host) observe(ctx context.Context) error {
 	// The kubelet's unit leads to its settings, those to the manifests, and those to etcd's data.
-	const mostLooks = 4
+	const maxReads = 4
 	for look := 1; ; look++ {
 		files, err := h.read(ctx)
 		if err != nil {
 			return err
 		}
 		used := h.usedPaths(files)
-		if used == h.Paths || look == mostLooks {
+		if used == h.Paths || look == maxReads {
 			return h.interpret(ctx, files)
 		}
 		*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted}
@@ -116,7 +121,7 @@ func (h *Host) observe(ctx context.Context) error {
 // read fills in what commands tell of the host, and returns its files.
 func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 	p := h.Paths
-	paths := slices.Concat(keptSources(), directorySources, h.installerSigns(), []string{
+	paths := slices.Concat(keptSources, directorySources, h.installerSigns(), []string{
 		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), layout.KubeadmConfigFile(p), proxyConfig,
 		spec.EtcdMemberPair(h.Machine).Cert, layout.KubePair(p, "apiserver").Cert, steps.Original(path.Join(p.Config, "kubelet.env")), steps.Original(layout.EtcdEnvFile),
 		layout.FoundingFile, layout.RecoveryFile, layout.KeptFlagsFile, layout.KeptNamesFile, inventoryFile,
@@ -138,6 +143,16 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 	return files, err
 }
 
+// recallSecrets registers for masking the secrets that the host's services run with, which their logs and command lines show. The
+// inventory may have changed or dropped them.
+func (h *Host) recallSecrets(ctx context.Context) error {
+	files := []string{path.Join(h.Paths.Config, "kubelet.env"), path.Join(h.Paths.Config, "kubelet-config.yaml"), layout.EtcdEnvFile, layout.ContainerdConfig}
+	for _, pod := range []string{release.APIServer, release.ControllerManager, release.Scheduler, "etcd"} {
+		files = append(files, layout.ManifestFile(h.Paths, pod))
+	}
+	return steps.RecallSecrets(ctx, h.Target, files...)
+}
+
 // interpret fills in what follows from the files.
 func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err error) {
 	p := h.Paths
@@ -149,7 +164,7 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 
 	if h.Joined = has(path.Join(p.Config, "kubelet.conf")) || has(kubeletEnv) && h.KubeletCert != nil; h.Joined {
 		h.Runtimes = []spec.Runtime{kubeletRuntime(files[kubeletEnv].Content, files[kubeletConfig].Content)}
-	} else if h.Runtimes, err = h.idleRuntimes(ctx); err != nil {
+	} else if h.Runtimes, err = h.detectRuntimes(ctx); err != nil {
 		return err
 	}
 	h.installerFiles, h.kubeadm = slices.ContainsFunc(h.installerSigns(), has), kubeadmSettings(files[layout.KubeadmConfigFile(p)].Content)
@@ -169,7 +184,7 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 	h.EtcdCert, _ = pki.Leaf(files[member.Cert].Content) // absent on most hosts
 	h.APIServer, h.ControllerManager, h.Scheduler = container(files, apiServer), container(files, manager), container(files, scheduler)
 	h.EtcdPod, h.EtcdService = container(files, etcdPod), len(files[layout.EtcdEnvFile].Content) > 0
-	h.kept, h.Origin = h.keptNames(files), h.readOrigin(files)
+	h.certNames, h.Origin = h.keptNames(files), h.readOrigin(files)
 	if record, ok := files[layout.RecoveryFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Recovery); err != nil {
 			return fmt.Errorf("%s is damaged (%w); delete it, and run `spray etcd restore` or `spray etcd recover` again", layout.RecoveryFile, err)
@@ -186,6 +201,7 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 	return h.observePrograms(ctx)
 }
 
+// observeState reads the boot ID, spray's own state, whether there is etcd data, and the kubelet's certificate.
 func (h *Host) observeState(ctx context.Context) error {
 	out, err := h.Target.Query(ctx, engine.Sh(`
 read -r boot < /proc/sys/kernel/random/boot_id; echo "boot $boot"
@@ -240,13 +256,8 @@ func flag(c *corev1.Container, name string) (value string) {
 	return value
 }
 
-// HasAddress reports whether one of the host's interfaces has that address.
-func (h *Host) HasAddress(address netip.Addr) bool {
-	return h.Reachable() && h.Facts.HasAddress(address)
-}
-
-// programVersion asks an installed program. It returns the zero Version if there is none, or only
-// a script, such as the one with which Kubespray starts etcd in Docker.
+// programVersion asks an installed program for its version. It returns the zero Version if there is none, or only a script, such
+// as the one with which Kubespray starts etcd in Docker.
 func (h *Host) programVersion(ctx context.Context, program string) release.Version {
 	out, _ := h.Target.Query(ctx, engine.Sh(`p=%s; [ "$(head -c 2 "$p")" = '#!' ] || "$p" --version`, path.Join(h.Paths.Bin, program))) // failing is an answer
 	for _, word := range strings.Fields(out) {

@@ -13,7 +13,7 @@ import (
 	"github.com/spray/spray/internal/pki"
 )
 
-// CAs lists the parts of a cluster's keys.
+// cas lists the parts of a cluster's keys.
 var cas = []struct {
 	name string
 	of   func(*pki.Keys) *pki.Pair
@@ -24,11 +24,11 @@ var cas = []struct {
 	{"service account key", func(k *pki.Keys) *pki.Pair { return &k.ServiceAccount }},
 }
 
-// Identify gathers the cluster's keys from the hosts. It fails unless they are all one
-// cluster, with one name per machine; the keys are then those of the first host that has them.
-func (s *Survey) Identify() error { return s.IdentifyAmong(func(*Host) bool { return true }) }
+// identify gathers the cluster's keys from the hosts. It fails unless they are all one cluster, with one name per machine; the
+// keys are then those of the first host that has them.
+func (s *Survey) identify() error { return s.IdentifyAmong(func(*Host) bool { return true }) }
 
-// IdentifyAmong is Identify, but where the hosts disagree, the keys are those of a trusted one.
+// IdentifyAmong is like identify, but where the hosts disagree, the keys are those of a trusted one.
 func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 	s.Keys, s.Founding = pki.Keys{}, nil
 	hosts := s.Reachable(nil)
@@ -61,21 +61,21 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 		problems = append(problems, h.otherEtcd())
 		if name := h.KubeletName(); name != "" && name != h.NodeName {
 			problems = append(problems, h.misnamed())
-		} else if !sound(h.Keys.Cluster.Cert) && h.StrangerTo(s.Keys) {
+		} else if !validPEM(h.Keys.Cluster.Cert) && h.StrangerTo(s.Keys) {
 			problems = append(problems, fmt.Errorf("%s has a kubelet of another cluster; correct its address in the inventory", h.Name))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-// misnamed is the error for a host that runs as another node than the inventory says.
+// misnamed returns the error for a host that runs as another node than the inventory says.
 func (h *Host) misnamed() error {
 	return fmt.Errorf("%s is running as the node %s, not %s; correct its name or address in the inventory. "+
 		"A node gets a new name only by leaving the cluster under its old one. If %[2]s has left, `spray reset --limit %[1]s` clears the machine",
 		h.Name, h.KubeletName(), h.NodeName)
 }
 
-// otherEtcd says that the host runs etcd in another way than the inventory names, or returns nil.
+// otherEtcd fails if the host runs etcd in another way than the inventory names.
 func (h *Host) otherEtcd() error {
 	const cannot = "%s runs etcd with `etcd_deployment_type: %s`, and that cannot change to %s; set it back"
 	switch {
@@ -87,15 +87,15 @@ func (h *Host) otherEtcd() error {
 	return nil
 }
 
-// gather fills one part of s.Keys.
+// gather fills in one part of s.Keys. It fails if the hosts disagree on that part.
 func (s *Survey) gather(hosts []*Host, name string, of func(*pki.Keys) *pki.Pair) error {
 	var order []string
 	holders := map[string][]string{}
 	found := of(&s.Keys)
-	// A damaged file is no other cluster's. It counts only where no host has a sound one, so that no new key replaces it.
-	anySound := slices.ContainsFunc(hosts, func(h *Host) bool { return sound(of(&h.Keys).Cert) })
+	// A damaged file is no other cluster's. It counts only where no host has a valid one, so that no new key replaces it.
+	anyValid := slices.ContainsFunc(hosts, func(h *Host) bool { return validPEM(of(&h.Keys).Cert) })
 	take := func(host string, pair pki.Pair) {
-		if len(pair.Cert) == 0 || anySound && !sound(pair.Cert) {
+		if len(pair.Cert) == 0 || anyValid && !validPEM(pair.Cert) {
 			return
 		}
 		id := Fingerprint(pair.Cert)
@@ -127,13 +127,13 @@ func (s *Survey) gather(hosts []*Host, name string, of func(*pki.Keys) *pki.Pair
 		name, strings.Join(sides, ", but "))
 }
 
-// sound reports whether a file holds a certificate or a public key.
-func sound(file []byte) bool {
+// validPEM reports whether a file holds a certificate or a public key.
+func validPEM(file []byte) bool {
 	_, err := keyutil.ParsePublicKeysPEM(file)
 	return err == nil
 }
 
-// Fingerprint identifies a certificate or a public key.
+// Fingerprint returns a short digest of a certificate's key, or of a public key's file.
 func Fingerprint(file []byte) string {
 	if leaf, err := pki.Leaf(file); err == nil {
 		file = leaf.RawSubjectPublicKeyInfo
@@ -148,8 +148,7 @@ func SameCA(a, b pki.Pair) bool {
 }
 
 // MissingKeys names the parts of the cluster's keys that no reachable host has.
-func (s *Survey) MissingKeys() []string {
-	var missing []string
+func (s *Survey) MissingKeys() (missing []string) {
 	for _, a := range cas {
 		if len(a.of(&s.Keys).Key) == 0 {
 			missing = append(missing, a.name)
@@ -171,14 +170,13 @@ func (s *Survey) KeysOnlyOn(chosen func(*Host) bool) (last []string) {
 	return last
 }
 
-// OtherEtcdData is the error for a new member whose directory holds data that no file of a cluster names.
+// OtherEtcdData returns the error for a new member whose directory holds data that no file of a cluster names.
 func (h *Host) OtherEtcdData() error {
 	return fmt.Errorf("%s has etcd data in %s that is not known to be a cluster's, so spray will neither use nor delete it; move it away, or choose another etcd_data_dir",
 		h.Name, h.Paths.EtcdData)
 }
 
-// MayFound says why a new cluster must not be made on these hosts, or returns nil.
-// New keys or a new etcd beside old ones would split or orphan a cluster.
+// MayFound fails if a new cluster must not be made on these hosts. New keys or a new etcd beside old ones would split or orphan a cluster.
 func (s *Survey) MayFound() error {
 	var problems []error
 	for _, h := range s.Hosts() {

@@ -28,7 +28,7 @@ func blank() (s *Survey, cp1, cp2, e1, w1 *Host) {
 
 func TestIdentifyGathersKeysFromAnyHost(t *testing.T) {
 	s, cp1, cp2, e1, w1 := blank()
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 	testkit.Same(t, s.Exists(), false)
 
 	k := testkit.Keys()
@@ -36,12 +36,12 @@ func TestIdentifyGathersKeysFromAnyHost(t *testing.T) {
 	cp1.Keys.Cluster.Cert = slices.Concat([]byte("\n"), k.Cluster.Cert, []byte("\n"))
 	cp2.Keys = pki.Keys{Cluster: k.Cluster, FrontProxy: k.FrontProxy, ServiceAccount: k.ServiceAccount}
 	e1.Keys.Etcd, w1.Keys.Cluster.Cert = k.Etcd, k.Cluster.Cert
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 	testkit.Same(t, s.Keys, k)
 	testkit.Same(t, s.MissingKeys(), nil)
 
 	cp2.Err = engine.ErrUnreachable
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 	testkit.Same(t, s.Exists(), true)
 	testkit.Same(t, s.MissingKeys(), []string{"cluster CA", "front proxy CA", "service account key"})
 }
@@ -56,7 +56,7 @@ func TestIdentifyRefusesTwoClusters(t *testing.T) {
 		} else {
 			*a.of(&cp1.Keys) = other
 		}
-		testkit.Fails(t, s.Identify(), "different clusters: their "+a.name, Fingerprint(a.of(&cp1.Keys).Cert)+" on cp1, but ", " on cp2, w1;", "spray reset --limit")
+		testkit.Fails(t, s.identify(), "different clusters: their "+a.name, Fingerprint(a.of(&cp1.Keys).Cert)+" on cp1, but ", " on cp2, w1;", "spray reset --limit")
 
 		testkit.Fails(t, s.IdentifyAmong(func(h *Host) bool { return h != cp1 }), "different clusters")
 		testkit.Same(t, s.Keys, testkit.Keys())
@@ -67,7 +67,7 @@ func TestADamagedCertificateIsNoOtherCluster(t *testing.T) {
 	s, cp1, cp2, _, _ := blank()
 	cp1.Keys, cp2.Keys = testkit.Keys(), testkit.Keys()
 	cp1.Keys.Cluster.Cert, cp1.Keys.ServiceAccount.Cert = testkit.Keys().Cluster.Cert[:200], []byte("junk")
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 	testkit.Same(t, s.Keys, testkit.Keys())
 	testkit.Same(t, cp1.StrangerTo(s.Keys), false)
 }
@@ -75,23 +75,23 @@ func TestADamagedCertificateIsNoOtherCluster(t *testing.T) {
 func TestIdentifyWantsOneNamePerMachine(t *testing.T) {
 	s, cp1, _, _, w1 := blank()
 	w1.KubeletCert = &x509.Certificate{Subject: pkix.Name{CommonName: "system:node:w1"}}
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 	w1.Facts.Identity, w1.NodeName = cp1.Facts.Identity, "w2"
-	testkit.Fails(t, s.Identify(), "cp1 and w1 are the same machine", "w1 is running as the node w1, not w2")
+	testkit.Fails(t, s.identify(), "cp1 and w1 are the same machine", "w1 is running as the node w1, not w2")
 }
 
 func TestIdentifyResumesAFounding(t *testing.T) {
 	s, cp1, cp2, _, _ := blank()
 	cp2.Founding = &Founding{Keys: testkit.Keys(), Members: map[string]string{"e1": "https://10.0.0.3:2380"}}
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 	testkit.Same(t, s.Keys, testkit.Keys())
 	testkit.Same(t, s.Founding, cp2.Founding)
 
 	cp1.Keys.Cluster = testkit.Keys().Etcd
-	testkit.Fails(t, s.Identify(), "different clusters")
+	testkit.Fails(t, s.identify(), "different clusters")
 
 	cp1.Keys, cp2.Founding = testkit.Keys(), nil
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 	testkit.Same(t, s.Founding, nil)
 }
 

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
+	"net/netip"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -21,6 +25,7 @@ import (
 	"github.com/spray/spray/internal/parallel"
 	"github.com/spray/spray/internal/probe"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -58,7 +63,7 @@ func (s *Survey) APIClient(port int) (*kube.API, error) {
 	return kube.New(s.Keys.Cluster, s.Targets(func(h *Host) bool { return (h.ControlPlane || h.APIServer != nil) && !h.Superseded() }), port)
 }
 
-// Look asks the cluster. It needs the keys that Identify gathers.
+// Look returns what etcd and the API say of the cluster. It needs the keys that State.Identify gathers.
 func (s *Survey) Look(ctx context.Context) *Live {
 	l := &Live{Etcd: &etcdclient.State{}, APIErr: &kube.APIDownError{}, APIServers: map[string]release.Version{}}
 	asking, giveUp := context.WithTimeout(ctx, 20*time.Second)
@@ -82,7 +87,7 @@ func (s *Survey) Look(ctx context.Context) *Live {
 		if l.APIErr != nil && asking.Err() != nil && ctx.Err() == nil {
 			l.APIErr = kube.ErrSilent
 		}
-		l.settleNetwork(s, planes[0], <-onDisk)
+		l.resolveNetwork(s, planes[0], <-onDisk)
 	}
 	wg.Wait()
 	return l
@@ -173,7 +178,7 @@ func podVersion(pod corev1.PodSpec) release.Version {
 	return imageVersion(&pod.Containers[0])
 }
 
-// imageVersion is zero where the tag is no version.
+// imageVersion returns the version in the tag of a container's image, or zero if the tag is no version.
 func imageVersion(c *corev1.Container) release.Version {
 	if c == nil {
 		return release.Version{}
@@ -183,9 +188,9 @@ func imageVersion(c *corev1.Container) release.Version {
 	return v
 }
 
-// Versions returns what each reachable host runs. A program is asked itself where the cluster
-// does not know its version; with thorough, always, and then the older answer counts.
-func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release.Host {
+// versions returns what each reachable host runs. A program is asked itself where the cluster does not know its version; with
+// thorough, always, and then the older answer counts.
+func (s *Survey) versions(ctx context.Context, l *Live, thorough bool) []release.Host {
 	return parallel.Map(s.Forks, s.Reachable(nil), func(h *Host) release.Host {
 		v := release.Host{
 			Name:              h.Name,
@@ -219,4 +224,79 @@ func (s *Survey) Versions(ctx context.Context, l *Live, thorough bool) []release
 		}
 		return v
 	})
+}
+
+var documentStart = regexp.MustCompile(`(?m)^---\s*$`)
+
+// kubeadmSettings returns the settings of all kubeadm documents in a file.
+func kubeadmSettings(file []byte) settings.Map {
+	all := settings.Map{}
+	for _, document := range documentStart.Split(string(file), -1) {
+		if m := settings.FromYAML([]byte(document)); strings.HasPrefix(m["apiVersion"], "kubeadm.k8s.io/") {
+			all.Add("", m)
+		}
+	}
+	return all
+}
+
+// RanControlPlane reports whether the host has a control plane's manifests, or the file that they came from.
+func (h *Host) RanControlPlane() bool {
+	return h.APIServer != nil || len(h.Keys.Cluster.Key) > 0 && (h.ControllerManager != nil || h.Scheduler != nil || len(h.kubeadm) > 0)
+}
+
+// planeVersion returns the version of the host's API server, or without its manifest the newest that the other files name.
+func (h *Host) planeVersion() release.Version {
+	if v := imageVersion(h.APIServer); !v.IsZero() || !h.RanControlPlane() {
+		return v
+	}
+	configured, _ := release.ParseVersion(h.kubeadm["kubernetesVersion"]) // unknown stays zero
+	return release.Newer(configured, release.Newer(imageVersion(h.ControllerManager), imageVersion(h.Scheduler)))
+}
+
+// planes are the control planes whose files tell the cluster's settings.
+type planes []*Host
+
+// first returns the first value that any source finds on any host. Earlier sources are asked on all hosts before later ones.
+func (p planes) first(sources ...func(*Host) string) string {
+	for _, source := range sources {
+		if i := slices.IndexFunc(p, func(h *Host) bool { return source(h) != "" }); i >= 0 {
+			return source(p[i])
+		}
+	}
+	return ""
+}
+
+func serverFlag(name string) func(*Host) string {
+	return func(h *Host) string { return flag(h.APIServer, name) }
+}
+
+func managerFlag(name string) func(*Host) string {
+	return func(h *Host) string { return flag(h.ControllerManager, name) }
+}
+
+func configured(names ...string) func(*Host) string {
+	return func(h *Host) string { return h.kubeadm.Ending(names...) }
+}
+
+// managerArg finds a controller manager's flag in each of kubeadm's three forms.
+func managerArg(name string) func(*Host) string {
+	return configured("controllerManager.extraArgs["+name+"].value", "controllerManager.extraArgs."+name, "controllerManagerExtraArgs."+name)
+}
+
+// settings reads what cannot change from files, which are there with the API down too. What none of them tells stays unknown.
+func (p planes) settings() *spec.Live {
+	live := &spec.Live{
+		Name:      p.first(managerFlag("cluster-name"), configured("clusterName")),
+		DNSDomain: p.first(func(h *Host) string { return settings.FromYAML(h.kubeletConfig)["clusterDomain"] }, configured("networking.dnsDomain")),
+	}
+	live.APIPort, _ = strconv.Atoi(cmp.Or(p.first(serverFlag("secure-port"), configured(".bindPort"), func(h *Host) string {
+		_, port, _ := net.SplitHostPort(h.Origin.server)
+		return port
+	}), "6443"))
+	const services, maskSize = "service-cluster-ip-range", "node-cidr-mask-size"
+	live.Services, _ = netip.ParsePrefix(p.first(serverFlag(services), managerFlag(services), configured("networking.serviceSubnet")))
+	live.Pods, _ = netip.ParsePrefix(p.first(managerFlag("cluster-cidr"), configured("networking.podSubnet")))
+	live.NodePrefix, _ = strconv.Atoi(p.first(managerFlag(maskSize), managerFlag(maskSize+"-ipv4"), managerArg(maskSize), managerArg(maskSize+"-ipv4")))
+	live.Network.NoNodeRanges = p.first(managerFlag("allocate-node-cidrs"), managerArg("allocate-node-cidrs")) == "false"
+	return live
 }

@@ -9,8 +9,53 @@ import (
 	"github.com/spray/spray/internal/etcdclient"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
+// Stray is a member of the cluster that the inventory lacks.
+type Stray struct {
+	Name         string
+	Address      netip.Addr
+	Node         bool
+	ControlPlane bool
+	Member       *etcdclient.Member
+}
+
+func (s Stray) String() string {
+	role := vars.If(s.Node, "a node", "an etcd member")
+	return fmt.Sprintf("%s is %s of the cluster, but not in the inventory; add it there, or take it out with `spray remove-node %s`", s.Name, role, s.Name)
+}
+
+// Strays returns the nodes and etcd members that the inventory lacks, sorted by name.
+func (r *State) Strays() []Stray {
+	nodes, members := map[string]bool{}, map[*etcdclient.Member]bool{}
+	for _, m := range r.Source.Machines() {
+		nodes[m.NodeName] = m.IsNode()
+		if m.EtcdMember {
+			members[r.MemberOf(m)] = true
+		}
+	}
+	var strays []Stray
+	for name, node := range r.Live.Nodes {
+		if !nodes[name] {
+			strays = append(strays, Stray{Name: name, Address: kube.NodeAddress(node), Node: true, ControlPlane: kube.IsControlPlane(node)})
+		}
+	}
+	for _, member := range r.Live.Etcd.Members {
+		if members[member] {
+			continue
+		}
+		i := slices.IndexFunc(strays, func(s Stray) bool { return s.Address == member.Address() || s.Name == member.Name })
+		if i < 0 {
+			i, strays = len(strays), append(strays, Stray{Name: member.String(), Address: member.Address()})
+		}
+		strays[i].Member = member
+	}
+	slices.SortFunc(strays, func(a, b Stray) int { return strings.Compare(a.Name, b.Name) })
+	return strays
+}
+
+// WarnOfStrays warns of each node and etcd member that the inventory lacks.
 func (r *State) WarnOfStrays() {
 	for _, s := range r.Strays() {
 		r.Warn(s.String())
@@ -83,50 +128,4 @@ func (r *State) MemberOf(m spec.Machine) *etcdclient.Member {
 		}
 	}
 	return nil
-}
-
-// Stray is a member of the cluster that the inventory lacks.
-type Stray struct {
-	Name         string
-	Address      netip.Addr
-	Node         bool
-	ControlPlane bool
-	Member       *etcdclient.Member
-}
-
-// Strays lists them, by name.
-func (r *State) Strays() []Stray {
-	nodes, members := map[string]bool{}, map[*etcdclient.Member]bool{}
-	for _, m := range r.Source.Machines() {
-		nodes[m.NodeName] = m.IsNode()
-		if m.EtcdMember {
-			members[r.MemberOf(m)] = true
-		}
-	}
-	var strays []Stray
-	for name, node := range r.Live.Nodes {
-		if !nodes[name] {
-			strays = append(strays, Stray{Name: name, Address: kube.NodeAddress(node), Node: true, ControlPlane: kube.IsControlPlane(node)})
-		}
-	}
-	for _, member := range r.Live.Etcd.Members {
-		if members[member] {
-			continue
-		}
-		i := slices.IndexFunc(strays, func(s Stray) bool { return s.Address == member.Address() || s.Name == member.Name })
-		if i < 0 {
-			i, strays = len(strays), append(strays, Stray{Name: member.String(), Address: member.Address()})
-		}
-		strays[i].Member = member
-	}
-	slices.SortFunc(strays, func(a, b Stray) int { return strings.Compare(a.Name, b.Name) })
-	return strays
-}
-
-func (s Stray) String() string {
-	role := "a node"
-	if !s.Node {
-		role = "an etcd member"
-	}
-	return fmt.Sprintf("%s is %s of the cluster, but not in the inventory; add it there, or take it out with `spray remove-node %s`", s.Name, role, s.Name)
 }

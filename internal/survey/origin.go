@@ -35,7 +35,7 @@ const (
 
 // Origin is what a host's own files say of its name and its cluster.
 type Origin struct {
-	// Inventory is the path of the one that it was installed from, if spray has noted that.
+	// Inventory is the path of the inventory that it was installed from, if spray has noted that.
 	Inventory string
 	// Endpoints are addresses of its cluster's API, or on a host that has only etcd, of its member.
 	Endpoints []string
@@ -108,7 +108,7 @@ func firstRecord(summary, file string, content []byte) engine.Step {
 	})
 }
 
-// KubeletName is the name of the node that the host's kubelet is, or empty.
+// KubeletName returns the node name that the host's kubelet runs under, or "".
 func (h *Host) KubeletName() string {
 	switch {
 	case h.KubeletCert != nil:
@@ -124,7 +124,7 @@ func (h *Host) Installed() bool {
 	return h.Managed || h.Joined || h.installerFiles || h.APIServer != nil || h.OwnsEtcdData() || h.Keys.Cluster.Cert != nil || h.Keys.Etcd.Cert != nil
 }
 
-// installerSigns are the first files that Kubespray puts on a host of each kind.
+// installerSigns returns the first files that Kubespray puts on a host of each kind.
 func (h *Host) installerSigns() []string {
 	return []string{path.Join(h.Paths.Bin, "kubernetes-scripts"), path.Join(h.Paths.Bin, "etcd-scripts"), "/etc/containerd/cri-base.json", path.Join(h.Paths.Config, "kubelet.env")}
 }
@@ -132,10 +132,10 @@ func (h *Host) installerSigns() []string {
 // StrangerTo reports whether the host belongs to another cluster than the one with these keys. One that has lost its files does not.
 func (h *Host) StrangerTo(keys pki.Keys) bool {
 	differs := func(has, clusters pki.Pair) bool {
-		return sound(has.Cert) && sound(clusters.Cert) && !SameCA(has, clusters)
+		return validPEM(has.Cert) && validPEM(clusters.Cert) && !SameCA(has, clusters)
 	}
 	// With kubeadm's own layout, the kubelet's certificate is all that the survey finds.
-	issuedElsewhere := !sound(h.Keys.Cluster.Cert) && h.KubeletCert != nil && sound(keys.Cluster.Cert) && !keys.Cluster.Signed(h.KubeletCert)
+	issuedElsewhere := !validPEM(h.Keys.Cluster.Cert) && h.KubeletCert != nil && validPEM(keys.Cluster.Cert) && !keys.Cluster.Signed(h.KubeletCert)
 	return differs(h.Keys.Cluster, keys.Cluster) || differs(h.Keys.Etcd, keys.Etcd) || issuedElsewhere
 }
 
@@ -169,7 +169,7 @@ func nodeOf(kubelet *x509.Certificate) string {
 	return strings.TrimPrefix(kubelet.Subject.CommonName, "system:node:")
 }
 
-// Describe names the cluster that a question is about. Its name alone would not: most are called cluster.local.
+// Describe returns a sentence that identifies the cluster in a question. Its name alone would not: most are called cluster.local.
 func (r *State) Describe() string {
 	if !r.Survey.Exists() {
 		return "No cluster's keys were found on the hosts of " + r.Source.Path() + "."
@@ -183,7 +183,7 @@ func (r *State) Describe() string {
 	if planes := slices.DeleteFunc(slices.Clone(own), func(h *Host) bool { return !h.RanControlPlane() }); len(planes) > 0 {
 		own = planes
 	}
-	text += describeEndpoints(own...) + ", with the CA " + caOf(r.Survey.Keys.Cluster.Cert, r.Survey.Keys.Etcd.Cert)
+	text += describeEndpoints(own...) + ", with the CA " + caFingerprint(r.Survey.Keys.Cluster.Cert, r.Survey.Keys.Etcd.Cert)
 	if oldest, _ := r.PlaneVersions(); !oldest.IsZero() {
 		text += ", at " + oldest.String()
 	}
@@ -201,7 +201,7 @@ func DescribeOrigin(h *Host) string {
 	}
 	text += describeEndpoints(h)
 	if len(h.Keys.Cluster.Cert)+len(h.Keys.Etcd.Cert) > 0 {
-		text += ", with the CA " + caOf(h.Keys.Cluster.Cert, h.Keys.Etcd.Cert)
+		text += ", with the CA " + caFingerprint(h.Keys.Cluster.Cert, h.Keys.Etcd.Cert)
 	}
 	return text
 }
@@ -217,6 +217,6 @@ func describeEndpoints(hosts ...*Host) string {
 	return " at " + prose.Some(slices.Compact(slices.Sorted(slices.Values(all))), 3)
 }
 
-func caOf(kubernetes, etcd []byte) string {
+func caFingerprint(kubernetes, etcd []byte) string {
 	return Fingerprint([]byte(cmp.Or(string(kubernetes), string(etcd))))
 }

@@ -62,7 +62,7 @@ type Settings struct {
 	APIPort       int          `json:"api_port,omitempty"`
 }
 
-// SettingsOf is the inverse of Recall.
+// SettingsOf returns the stored form of a cluster's settings. Recall is its inverse.
 func SettingsOf(l *spec.Live) Settings {
 	return Settings{l.Name, l.DNSDomain, l.DNSServiceIP, l.Network.Cache.IP, l.Services, l.Pods, l.NodePrefix,
 		l.Network.NoNodeRanges, l.NetworkPlugin, l.Network.Others, l.KubeProxyMode, l.APIPort}
@@ -110,7 +110,7 @@ func (s *Survey) Revived(r *Recovery) bool {
 // GoesBack reports whether the attempt puts older data in the place of the cluster's.
 func (r *Recovery) GoesBack() bool { return r.Snapshot != "" || r.From != "" }
 
-// Command is the one that finishes the attempt.
+// Command returns the command that finishes the attempt.
 func (r *Recovery) Command() string {
 	command := "spray etcd recover"
 	switch {
@@ -125,8 +125,8 @@ func (r *Recovery) Command() string {
 	return command
 }
 
-// LastResort returns that of an unfinished attempt. Where the record does not name the cluster that it has restored,
-// that is found in the place of the data which it has set aside.
+// LastResort returns the LastResort clusters of an unfinished attempt. Where the record does not name the cluster that it has
+// restored, that is found in the place of the data which it has set aside.
 func (s *Survey) LastResort(r *Recovery) []EtcdClusterID {
 	clusters := slices.Clone(r.LastResort)
 	for _, h := range s.Reachable(func(h *Host) bool { return r.GoesBack() && r.Cluster == "" && h.EtcdCluster() != "" }) {
@@ -151,7 +151,8 @@ func (s *Survey) canUndo(r *Recovery) bool {
 	return false
 }
 
-// unfinishedRecovery keeps other commands from starting members, of which some may have old data and some new.
+// unfinishedRecovery fails while a restore or recovery is unfinished. Other commands must not start members then, since some may
+// have old data and some new.
 func (s *Survey) unfinishedRecovery() error {
 	r := s.Recovery()
 	switch {

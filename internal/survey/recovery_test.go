@@ -17,11 +17,11 @@ func TestAnUnfinishedRecoveryStopsOtherCommands(t *testing.T) {
 	first := Recovery{ID: "2", Snapshot: "digest"}
 
 	cp1.Recovery, cp2.Recovery = &first, &first
-	testkit.Fails(t, s.Identify()) // nothing is stopped before all have the record
+	testkit.Fails(t, s.identify()) // nothing is stopped before all have the record
 	first.Dead = []string{"e1"}
-	testkit.Fails(t, s.Identify(), "`spray etcd restore FILE --dead e1` again")
+	testkit.Fails(t, s.identify(), "`spray etcd restore FILE --dead e1` again")
 	first.Dead, e1.Recovery = nil, &first
-	testkit.Fails(t, s.Identify(), "`spray etcd restore FILE` again")
+	testkit.Fails(t, s.identify(), "`spray etcd restore FILE` again")
 
 	// A later attempt counts, whatever its operator's clock says, and so does its latest stage.
 	second := Recovery{ID: "1", Earlier: []string{"2"}}
@@ -31,12 +31,12 @@ func TestAnUnfinishedRecoveryStopsOtherCommands(t *testing.T) {
 	if s.Recovery() != &placed {
 		t.Errorf("the attempt is %+v", s.Recovery())
 	}
-	testkit.Fails(t, s.Identify(), "`spray etcd recover` again")
+	testkit.Fails(t, s.identify(), "`spray etcd recover` again")
 	s.Recovering = true
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 
 	s.Recovering, cp2.APIServer = false, &corev1.Container{}
-	testkit.Fails(t, s.Identify())
+	testkit.Fails(t, s.identify())
 }
 
 func TestSupplyTakesOnlyWhatTheHostsLack(t *testing.T) {

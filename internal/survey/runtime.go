@@ -12,7 +12,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// kubeletRuntime reads from a kubelet's files which runtime it uses, so that one that is down is known too.
+// kubeletRuntime returns the runtime that a kubelet's files name, so that one that is down is known too.
 func kubeletRuntime(env, config []byte) spec.Runtime {
 	var fields struct {
 		Endpoint     string `json:"containerRuntimeEndpoint"`
@@ -52,8 +52,8 @@ var (
 	envComment = regexp.MustCompile(`(?m)^\s*[#;].*$`)
 )
 
-// idleRuntimes finds those that a host runs before it joins, the best way to each first.
-func (h *Host) idleRuntimes(ctx context.Context) (found []spec.Runtime, err error) {
+// detectRuntimes returns the CRI-O and Docker that a host runs before it joins, the best endpoint of each first.
+func (h *Host) detectRuntimes(ctx context.Context) (found []spec.Runtime, err error) {
 	out, err := h.Target.Query(ctx, engine.Command{Script: `
 [ ! -S /var/run/crio/crio.sock ] || echo crio systemd unix:///var/run/crio/crio.sock
 if [ -S /var/run/docker.sock ] && driver=$(timeout 10 docker info --format '{{.CgroupDriver}}' 2>/dev/null) && [ -n "$driver" ]; then
@@ -76,7 +76,7 @@ func (h *Host) ForeignRuntime() (spec.Runtime, bool) {
 	return h.Runtimes[0], h.Runtimes[0].Foreign()
 }
 
-// Runtime returns the one that the host's kubelet uses, else the best that it runs, else containerd.
+// Runtime returns the runtime that the host's kubelet uses, else the best that the host runs, else containerd.
 func (h *Host) Runtime() spec.Runtime {
 	if len(h.Runtimes) == 0 {
 		return spec.Runtime{Name: spec.ContainerdRuntime}

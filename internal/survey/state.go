@@ -15,6 +15,109 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
+// Request is what the operator asks of a command.
+type Request struct {
+	Source                    *spec.Source
+	Forks                     int
+	DryRun                    bool
+	Tags, SkipTags, SkipGates []string
+	Limit                     []string // host names; nil is all
+}
+
+// Skips reports whether the operator has asked to skip the gate.
+func (r *Request) Skips(gate string) bool { return slices.Contains(r.SkipGates, gate) }
+
+// Selects reports whether the host is within the limit.
+func (r *Request) Selects(host string) bool { return r.Limit == nil || slices.Contains(r.Limit, host) }
+
+// Selected reports whether the machine is a control plane, an etcd host, or within the limit.
+func (r *Request) Selected(m spec.Machine) bool { return m.IsCore() || r.Selects(m.Name) }
+
+// Machines returns the inventory's machines that keep holds for.
+func (r *Request) Machines(keep func(spec.Machine) bool) []spec.Machine {
+	return slices.DeleteFunc(r.Source.Machines(), func(m spec.Machine) bool { return !keep(m) })
+}
+
+// Whole refuses tags for a command that is not safe in parts.
+func (r *Request) Whole(command string) error {
+	if len(r.SkipTags) > 0 || slices.ContainsFunc(r.Tags, func(tag string) bool { return tag != command && tag != "all" }) {
+		return spec.Usage(fmt.Errorf("%s does not take --tags or --skip-tags: it is not safe in parts", command))
+	}
+	return nil
+}
+
+// Operator is whoever runs the command.
+type Operator interface {
+	Info(text string)
+	Warn(text string)
+	// Ask puts a question, and returns whether the answer is yes.
+	Ask(question string) (bool, error)
+	// Hide keeps a secret out of all output.
+	Hide(secret string)
+}
+
+// State is what one run knows of the hosts and of their cluster, beside what it was asked.
+type State struct {
+	Request
+	Operator
+
+	Survey   *Survey
+	Live     *Live
+	Versions map[string]release.Host
+	// Declared returns the spec as far as the inventory alone gives it.
+	Declared func() (*spec.Cluster, error)
+	// Dropped are workers that have failed their checks, and are left alone.
+	Dropped []string
+	// everyNode says that the run converges every node of the cluster.
+	everyNode bool
+}
+
+// NewState returns the State of a run that has surveyed nothing yet.
+func NewState(request Request, operator Operator, connect func(spec.Machine) engine.Conn) *State {
+	return &State{
+		Request: request, Operator: operator, Survey: &Survey{Forks: request.Forks, Connect: connect},
+		Declared: sync.OnceValues(func() (*spec.Cluster, error) { return request.Source.Build(spec.Observed{}) }),
+	}
+}
+
+// Identify checks that the surveyed hosts are one cluster, and keeps its keys out of all output.
+func (r *State) Identify() error {
+	err := r.Survey.identify()
+	for _, secret := range r.Source.Secrets() {
+		r.Hide(secret)
+	}
+	return err
+}
+
+// ReadVersions fills in Versions. With thorough, it asks each program even where the cluster knows its version.
+func (r *State) ReadVersions(ctx context.Context, thorough bool) {
+	r.Versions = map[string]release.Host{}
+	for _, v := range r.Survey.versions(ctx, r.Live, thorough) {
+		r.Versions[v.Name] = v
+	}
+}
+
+// LookAgain surveys the control planes, the etcd hosts and the cluster again.
+func (r *State) LookAgain(ctx context.Context) error {
+	r.Survey.Refresh(ctx, func(h *Host) bool { return h.IsCore() && r.Versions[h.Name].Name != "" })
+	r.Live = r.Survey.Look(ctx)
+	for name := range r.Versions {
+		if err := r.Survey.Host(name).Err; err != nil {
+			return err
+		}
+	}
+	r.ReadVersions(ctx, false)
+	return r.Live.APIErr
+}
+
+// CountNodes records whether the run converges every node of the cluster.
+func (r *State) CountNodes() {
+	r.everyNode = len(r.Tags)+len(r.SkipTags) == 0 && !slices.ContainsFunc(r.Strays(), func(s Stray) bool { return s.Node }) &&
+		len(r.Machines(func(m spec.Machine) bool {
+			return m.IsNode() && (!r.Selects(m.Name) || !r.Survey.Host(m.Name).Reachable())
+		})) == 0
+}
+
 // SilentMembers returns the hosts that have etcd data, and whose member does not answer.
 func (r *State) SilentMembers() []*Host {
 	return r.Survey.Reachable(func(h *Host) bool {
@@ -23,19 +126,8 @@ func (r *State) SilentMembers() []*Host {
 	})
 }
 
-func (s *Request) Skips(gate string) bool { return slices.Contains(s.SkipGates, gate) }
-
-func (s *Request) Selects(host string) bool { return s.Limit == nil || slices.Contains(s.Limit, host) }
-
-// Whole refuses tags for a command that is not safe in parts.
-func (s *Request) Whole(command string) error {
-	if len(s.SkipTags) > 0 || slices.ContainsFunc(s.Tags, func(tag string) bool { return tag != command && tag != "all" }) {
-		return spec.Usage(fmt.Errorf("%s does not take --tags or --skip-tags: it is not safe in parts", command))
-	}
-	return nil
-}
-
-// Starting names something that does not work although its unit runs. What an interrupted run has left half-changed does not count.
+// Starting returns an error that names something which does not work although its unit runs, or nil. What an interrupted run has
+// left half-changed does not count.
 func (r *State) Starting(ctx context.Context, nodes bool) error {
 	for _, h := range r.Survey.Reachable(nil) {
 		var fault error
@@ -71,56 +163,12 @@ func (r *State) apiServerReady(ctx context.Context, host string) bool {
 	return err == nil && r.Live.API.Ready(ctx, host, rel) == nil
 }
 
-// LookAgain renews what is known of the core hosts and the cluster.
-func (r *State) LookAgain(ctx context.Context) error {
-	r.Survey.Refresh(ctx, func(h *Host) bool { return h.IsCore() && r.Versions[h.Name].Name != "" })
-	r.Live = r.Survey.Look(ctx)
-	for name := range r.Versions {
-		if err := r.Survey.Host(name).Err; err != nil {
-			return err
-		}
-	}
-	r.ReadVersions(ctx, false)
-	return r.Live.APIErr
-}
-
-func (s *Request) Machines(keep func(spec.Machine) bool) []spec.Machine {
-	return slices.DeleteFunc(s.Source.Machines(), func(m spec.Machine) bool { return !keep(m) })
-}
-
-// Selected reports whether the machine is core, or within the limit.
-func (s *Request) Selected(m spec.Machine) bool { return m.IsCore() || s.Selects(m.Name) }
-
-// Identify checks that the surveyed hosts are one cluster, and keeps its keys out of all output.
-func (r *State) Identify() error {
-	err := r.Survey.Identify()
-	for _, secret := range r.Source.Secrets() {
-		r.Hide(secret)
-	}
-	return err
-}
-
-// CountNodes settles whether the run converges every node of the cluster.
-func (r *State) CountNodes() {
-	r.everyNode = len(r.Tags)+len(r.SkipTags) == 0 && !slices.ContainsFunc(r.Strays(), func(s Stray) bool { return s.Node }) &&
-		len(r.Machines(func(m spec.Machine) bool {
-			return m.IsNode() && (!r.Selects(m.Name) || !r.Survey.Host(m.Name).Reachable())
-		})) == 0
-}
-
-func (r *State) ReadVersions(ctx context.Context, thorough bool) {
-	r.Versions = map[string]release.Host{}
-	for _, v := range r.Survey.Versions(ctx, r.Live, thorough) {
-		r.Versions[v.Name] = v
-	}
-}
-
 // Inherited returns the selected hosts that still run something from another installer's files.
 func (r *State) Inherited(c *spec.Cluster) []*spec.Host {
 	return slices.DeleteFunc(spec.Surveyed(c.Hosts), func(h *spec.Host) bool { return !r.Selects(h.Name) || !r.Survey.Host(h.Name).NotTakenOver() })
 }
 
-// Members are the surveyed hosts that are in the cluster. One that has yet to join is for `spray scale`.
+// Members returns those of the hosts that are surveyed and in the cluster. One that has yet to join is for `spray scale`.
 func (r *State) Members(hosts []*spec.Host) []*spec.Host {
 	return slices.DeleteFunc(spec.Surveyed(hosts), func(h *spec.Host) bool {
 		has := r.Survey.Host(h.Name)
@@ -134,47 +182,4 @@ func (r *State) AtWork(h *Host, services ...string) bool {
 		confirmed, begun := h.Started[service]
 		return begun && !confirmed
 	})
-}
-
-// Request is what the operator asks of a command.
-type Request struct {
-	Source                    *spec.Source
-	Forks                     int
-	DryRun                    bool
-	Tags, SkipTags, SkipGates []string
-	Limit                     []string // host names; nil is all
-}
-
-// Operator is whoever runs the command.
-type Operator interface {
-	Info(text string)
-	Warn(text string)
-	// Ask puts a question, and returns whether the answer is yes.
-	Ask(question string) (bool, error)
-	// Hide keeps a secret out of all output.
-	Hide(secret string)
-}
-
-// State is what one run knows of the hosts and of their cluster, beside what it was asked.
-type State struct {
-	Request
-	Operator
-
-	Survey   *Survey
-	Live     *Live
-	Versions map[string]release.Host
-	// Declared returns the spec as far as the inventory alone gives it.
-	Declared func() (*spec.Cluster, error)
-	// Dropped are workers that have failed their checks, and are left alone.
-	Dropped []string
-	// everyNode says that the run converges every node of the cluster.
-	everyNode bool
-}
-
-// NewState returns that of a run which has surveyed nothing yet.
-func NewState(request Request, operator Operator, connect func(spec.Machine) engine.Conn) *State {
-	return &State{
-		Request: request, Operator: operator, Survey: &Survey{Forks: request.Forks, Connect: connect},
-		Declared: sync.OnceValues(func() (*spec.Cluster, error) { return request.Source.Build(spec.Observed{}) }),
-	}
 }

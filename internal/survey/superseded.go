@@ -16,10 +16,10 @@ import (
 // Replacement says which etcd cluster the last restore or recovery has made. Workers hold it too, so that
 // hosts which return with older data are known for that even while they are the only members that answer.
 type Replacement struct {
-	// ID is that of the Revival. A later one sorts after an earlier one.
+	// ID is that of the Recovery. A later one sorts after an earlier one.
 	ID      string        `json:"id"`
 	Cluster EtcdClusterID `json:"cluster"`
-	// CA is the fingerprint of etcd's. The record says nothing of data under another.
+	// CA is the fingerprint of etcd's CA. The record says nothing of data under another.
 	CA   string   `json:"authority"`
 	Dead []string `json:"dead,omitempty"`
 }
@@ -35,8 +35,8 @@ func (h *Host) observeReplacement(ctx context.Context) error {
 	return nil
 }
 
-// Replacement returns the latest that a reachable host knows of, or nil. It is nil too if a host that took part
-// in it has other data now: someone has then replaced the data without spray.
+// Replacement returns the latest Replacement that a reachable host knows of, or nil. It is nil too if a host that took part in it
+// has other data now: someone has then replaced the data without spray.
 func (s *Survey) Replacement() (latest *Replacement) {
 	holders := s.Reachable(func(h *Host) bool { return h.Etcd.Replacement != nil })
 	for _, h := range holders {
@@ -96,12 +96,12 @@ func (h *Host) Admit() {
 	}
 }
 
-// Superseded returns those hosts, by name.
+// Superseded returns the superseded hosts, sorted by name.
 func (s *Survey) Superseded() []*Host {
 	return slices.DeleteFunc(s.Hosts(), func(h *Host) bool { return !h.Superseded() })
 }
 
-// onlySuperseded keeps commands from going on where no other data answers.
+// onlySuperseded fails if the only etcd data that answers is superseded, unless a restore or recovery is running.
 func (s *Survey) onlySuperseded() error {
 	old := s.Superseded()
 	if s.Recovering || len(old) == 0 || len(slices.DeleteFunc(s.Reachable(func(h *Host) bool { return h.EtcdData }), (*Host).Superseded)) > 0 {
@@ -111,9 +111,9 @@ func (s *Survey) onlySuperseded() error {
 		"If they are lost, run `spray etcd restore FILE`, or go on from the older data with `spray etcd recover`", strings.Join(hostNames(old), ", "))
 }
 
-// OneEtcd fails if those of the named hosts that answer have the data of several etcd clusters.
+// checkOneEtcd fails if those of the named hosts that answer have the data of several etcd clusters.
 // An API server that used them all would answer now from one, and now from another.
-func (s *Survey) OneEtcd(names []string) error {
+func (s *Survey) checkOneEtcd(names []string) error {
 	holders := map[EtcdClusterID][]*Host{}
 	for _, h := range s.Reachable(func(h *Host) bool { return h.EtcdCluster() != "" && slices.Contains(names, h.Name) }) {
 		holders[h.EtcdCluster()] = append(holders[h.EtcdCluster()], h)

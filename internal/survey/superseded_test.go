@@ -73,7 +73,7 @@ func TestFindSuperseded(t *testing.T) {
 			s.FindSuperseded()
 			testkit.Same(t, hostNames(s.Superseded()), c.superseded)
 			testkit.Fails(t, s.unfinishedRecovery(), c.refusal...)
-			testkit.Same(t, s.OneEtcd([]string{"a", "b", "c"}) != nil, c.mixed)
+			testkit.Same(t, s.checkOneEtcd([]string{"a", "b", "c"}) != nil, c.mixed)
 			for _, h := range s.Superseded() {
 				testkit.Fails(t, h.Err, h.Name+" has come back", "`spray cluster`")
 				h.Admit()

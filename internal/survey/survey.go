@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/parallel"
@@ -22,7 +23,7 @@ type Survey struct {
 	Keys pki.Keys
 	// Founding is set while a cluster is being made.
 	Founding *Founding
-	// Recovering is set by the commands that finish a Revival. For all others, an unfinished one is an error.
+	// Recovering is set by the commands that finish a Recovery. For all others, an unfinished one is an error.
 	Recovering bool
 }
 
@@ -67,19 +68,15 @@ func (s *Survey) add(m spec.Machine) *Host {
 // Forget drops a host that turned out to be no part of the cluster.
 func (s *Survey) Forget(name string) { delete(s.hosts, name) }
 
-// Host returns nil for a host that has not been added.
+// Host returns the host of that name, or nil if it has not been added.
 func (s *Survey) Host(name string) *Host { return s.hosts[name] }
 
-// Hosts returns all that have been added, by name.
+// Hosts returns all hosts that have been added, sorted by name.
 func (s *Survey) Hosts() []*Host {
-	hosts := make([]*Host, 0, len(s.hosts))
-	for _, name := range slices.Sorted(maps.Keys(s.hosts)) {
-		hosts = append(hosts, s.hosts[name])
-	}
-	return hosts
+	return slices.SortedFunc(maps.Values(s.hosts), func(a, b *Host) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// Reachable returns the surveyed hosts that keep holds for, by name.
+// Reachable returns the surveyed hosts that keep holds for, sorted by name. A nil keep holds for all.
 func (s *Survey) Reachable(keep func(*Host) bool) []*Host {
 	return slices.DeleteFunc(s.Hosts(), func(h *Host) bool { return !h.Reachable() || keep != nil && !keep(h) })
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 )
 
-// Observed is what the survey adds to the inventory, with the given versions.
+// Observed returns what the survey adds to the inventory, with the given versions.
 func (r *State) Observed(components release.Components, without []string) spec.Observed {
 	o := spec.Observed{
 		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{}, Runtimes: map[string][]spec.Runtime{},
@@ -37,9 +37,9 @@ func (r *State) Observed(components release.Components, without []string) spec.O
 }
 
 // Components returns the table's versions for a Kubernetes version, with the inventory's pins.
-func (s *Request) Components(kubernetes release.Version) (release.Components, error) {
+func (r *Request) Components(kubernetes release.Version) (release.Components, error) {
 	rel, err := release.For(kubernetes)
-	rel, _ = rel.Pin(release.Pins(s.Source.Pins())) // the inventory's check has warned
+	rel, _ = rel.Pin(release.Pins(r.Source.Pins())) // the inventory's check has warned
 	return rel.Components, err
 }
 
@@ -68,7 +68,7 @@ func (r *State) Current(without []string) (spec.Observed, error) {
 	for _, v := range r.Versions {
 		etcd = release.Older(etcd, v.Etcd)
 	}
-	components.Etcd = keep(etcd, pins.Etcd, components.Etcd)
+	components.Etcd = keepVersion(etcd, pins.Etcd, components.Etcd)
 	components.CoreDNS = cmp.Or(pins.CoreDNS, r.Live.CoreDNS, components.CoreDNS)
 
 	o := r.Observed(components, without)
@@ -80,7 +80,7 @@ func (r *State) Current(without []string) (spec.Observed, error) {
 				return o, fmt.Errorf("%s: %w", name, err)
 			}
 		}
-		own.Etcd, own.Containerd = keep(v.Etcd, pins.Etcd, components.Etcd), keep(v.Containerd, pins.Containerd, own.Containerd)
+		own.Etcd, own.Containerd = keepVersion(v.Etcd, pins.Etcd, components.Etcd), keepVersion(v.Containerd, pins.Containerd, own.Containerd)
 		kept := r.Survey.Host(name).Kept
 		own.Runc, own.Crictl, own.CNI = cmp.Or(pins.Runc, v.Runc, own.Runc), cmp.Or(pins.Crictl, v.Crictl, own.Crictl), cmp.Or(pins.CNI, v.CNI, own.CNI)
 		own.Pause, own.Nginx = cmp.Or(pins.Pause, kept.Pause, own.Pause), cmp.Or(pins.Nginx, kept.Nginx, own.Nginx)
@@ -107,8 +107,8 @@ func (r *State) requireKnownCluster() error {
 	return nil
 }
 
-// keep returns the running version, unless nothing runs or a pin chooses another patch of its line.
-func keep(running, pin, otherwise release.Version) release.Version {
+// keepVersion returns the running version, unless nothing runs or a pin chooses another patch of its line.
+func keepVersion(running, pin, otherwise release.Version) release.Version {
 	switch {
 	case running.IsZero():
 		return otherwise
@@ -118,7 +118,7 @@ func keep(running, pin, otherwise release.Version) release.Version {
 	return running
 }
 
-// StaleVersion says that the inventory's kube_version is not what the cluster runs, or returns nil.
+// StaleVersion returns an error if the inventory's kube_version is not what the cluster runs.
 func (r *State) StaleVersion() error {
 	pinned := r.Source.Pins().Kubernetes
 	oldest, newest := r.PlaneVersions()
@@ -133,7 +133,7 @@ func (r *State) StaleVersion() error {
 	return fmt.Errorf("%s: kube_version is %s, but the cluster runs %s, and only an upgrade changes that; %s", origin, pinned, oldest, advice)
 }
 
-// WarnOfVersions tells what a run that changes no version leaves as it is.
+// WarnOfVersions warns of an unfinished upgrade, of installing a release at its end of life, and of pins that only an upgrade applies.
 func (r *State) WarnOfVersions(c *spec.Cluster) {
 	oldest, newest := r.PlaneVersions()
 	if oldest != newest {
@@ -143,10 +143,7 @@ func (r *State) WarnOfVersions(c *spec.Cluster) {
 		r.Warn(warning)
 	}
 	pins := r.Source.Pins()
-	for _, h := range c.Hosts {
-		if h.Facts == nil {
-			continue
-		}
+	for _, h := range spec.Surveyed(c.Hosts) {
 		if h.EtcdMember && !pins.Etcd.IsZero() && pins.Etcd != h.Release.Etcd || h.IsNode() && !pins.Containerd.IsZero() && pins.Containerd != h.Release.Containerd {
 			r.Warn(fmt.Sprintf("%s keeps its etcd and containerd, although another line is pinned; `spray upgrade --to %s` moves them", h.Name, newest))
 			return

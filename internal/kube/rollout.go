@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,6 +13,76 @@ import (
 
 	"github.com/spray/spray/engine"
 )
+
+// rollout is how far a workload has got in replacing its pods.
+type rollout struct {
+	observed          bool // its controller has seen the newest template
+	updated, existing int32
+}
+
+// rolledOut returns the step that waits until no pod is left from an older template. Whether pods are ready is asked node by node,
+// so that a dead node fails only its own check. unstall, if set, is called while there is such a node.
+func (a *API) rolledOut(name, app string, timeout time.Duration, get func(context.Context) (rollout, error),
+	unstall func(ctx context.Context, dead map[string]bool) error,
+) engine.Step {
+	pods := &Pods{API: a, App: app}
+	return pods.Until("the rollout of "+name, timeout, func(ctx context.Context, _ engine.Observer) error {
+		r, err := get(ctx)
+		if err != nil || r.observed && r.updated >= r.existing {
+			return err
+		}
+		// The old pod of a dead node never ends.
+		nodes, err := a.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		dead := map[string]bool{}
+		for _, node := range nodes.Items {
+			if statusUnknown(&node) {
+				dead[node.Name] = true
+			}
+		}
+		if err != nil || r.observed && int(r.existing-r.updated) <= len(dead) {
+			return err
+		}
+		if err := pods.Check(ctx); err != nil {
+			return err
+		}
+		if len(dead) > 0 && unstall != nil {
+			if err := unstall(ctx, dead); err != nil {
+				return err
+			}
+		}
+		return fmt.Errorf("%d of %d pods are new", r.updated, r.existing)
+	})
+}
+
+// DeploymentRolledOut returns the step that waits until a Deployment in kube-system has replaced its pods.
+func (a *API) DeploymentRolledOut(name, app string, timeout time.Duration) engine.Step {
+	return a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
+		d, err := a.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedReplicas, d.Status.Replicas}, err
+	}, nil)
+}
+
+// DaemonSetRolledOut returns the step that waits until a DaemonSet in kube-system has replaced its pods.
+func (a *API) DaemonSetRolledOut(name, app string, timeout time.Duration) engine.Step {
+	var waiting atomic.Bool // a plan must delete nothing
+	step := a.rolledOut(name, app, timeout, func(ctx context.Context) (rollout, error) {
+		d, err := a.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		if d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType { // it has no rollout
+			return rollout{observed: true}, err
+		}
+		return rollout{d.Status.ObservedGeneration >= d.Generation, d.Status.UpdatedNumberScheduled, d.Status.DesiredNumberScheduled}, err
+	}, func(ctx context.Context, dead map[string]bool) error {
+		if !waiting.Load() {
+			return nil
+		}
+		return a.replaceStalled(ctx, name, dead)
+	})
+	return wrapApply(step, func(ctx context.Context, host engine.Target, wait engine.Change) error {
+		waiting.Store(true)
+		defer waiting.Store(false)
+		return wait.Apply(ctx, host)
+	})
+}
 
 // replaceStalled deletes old pods of a DaemonSet whose controller will not, and so lets it make new ones.
 func (a *API) replaceStalled(ctx context.Context, name string, dead map[string]bool) error {
