@@ -1,6 +1,8 @@
 package health
 
 import (
+	"encoding/json"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
@@ -104,4 +107,12 @@ func TestALogLineIsMasked(t *testing.T) {
 			t.Errorf("it shows %q", shown)
 		}
 	}
+}
+
+// A host's own findings are not masked, so a key too many may show a secret.
+func TestTheReportHasOnlyItsDocumentedKeys(t *testing.T) {
+	finding := Finding{Text: "text", Starting: true, MendedBy: []graph.Milestone{graph.KubeletUp}}
+	text := string(testkit.Must(json.Marshal(Report{Hosts: []HostReport{{Findings: []Finding{finding}}}, Findings: []Finding{finding}})))
+	testkit.Same(t, regexp.MustCompile(`"[A-Z]\w*":`).FindAllString(text, -1), nil)
+	testkit.Same(t, strings.Count(text, `"text":`), 1)
 }

@@ -78,7 +78,7 @@ type HostReport struct {
 	Cordoned bool     `json:"cordoned"`
 	DropIns  []string `json:"drop_ins"` // the foreign ones
 
-	Findings []Finding
+	Findings []Finding `json:"-"`
 }
 
 func nodeState(unknown, registered, ready bool) string {
@@ -215,9 +215,9 @@ type Finding struct {
 	Command string `json:"command"`
 
 	// Starting says that it may be no more than a start that is under way.
-	Starting bool
+	Starting bool `json:"-"`
 	// MendedBy are nodes of the graph of `spray cluster`. If that would change one of them, it becomes the advice.
-	MendedBy []graph.Milestone
+	MendedBy []graph.Milestone `json:"-"`
 }
 
 // Remedy is advice, with the command in it.

@@ -189,10 +189,16 @@ func (e *Encryption) withFlag(ctx context.Context, c *spec.Cluster) (*spec.Clust
 	if err != nil || len(plan.First) == 0 {
 		return c, err
 	}
+	return withAPIServerArg(c, Of(c).Encryption.Flag, encryptionFile(c.Paths)), nil
+}
+
+// withAPIServerArg returns a copy of c with one more flag. Steps that are planned at the same time share c.
+func withAPIServerArg(c *spec.Cluster, flag, value string) *spec.Cluster {
 	with := *c
-	Of(&with).APIServer.Args = maps.Clone(Of(c).APIServer.Args)
-	Of(&with).APIServer.Args[Of(c).Encryption.Flag] = encryptionFile(c.Paths)
-	return &with, nil
+	args := &spec.SetPart(&with, *Of(c)).APIServer.Args
+	*args = maps.Clone(*args)
+	(*args)[flag] = value
+	return &with
 }
 
 // firstFile returns the file that h's API server may start with at any time.
