@@ -33,7 +33,10 @@ type BundleRequest struct {
 func Bundle(ctx context.Context, s *run.Session, request BundleRequest) (*engine.Recap, error) {
 	r := s.NewRun()
 	stages, err := stages(&r.State.Request, request)
-	if err := cmp.Or(err, checkDestination(request.File)); err != nil {
+	if err == nil {
+		err = checkDestination(request.File)
+	}
+	if err != nil {
 		return nil, spec.Usage(err)
 	}
 	p, err := download.NewPacker(r.State, r.Interrupt, stages, request.Architectures)

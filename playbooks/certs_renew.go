@@ -1,7 +1,6 @@
 package playbooks
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +39,13 @@ func RenewCerts(ctx context.Context, s *run.Session, force bool) (*engine.Recap,
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(r.RequireCluster(), r.RequireCore(), certs.CheckCAs(r.State), certs.CheckRestartable(r.State)); err != nil {
+		if err := r.RequireClusterAndCore(); err != nil {
+			return err
+		}
+		if err := certs.CheckCAs(r.State); err != nil {
+			return err
+		}
+		if err := certs.CheckRestartable(r.State); err != nil {
 			return err
 		}
 		replaced, err := replaceExpired(ctx, r, renewal)

@@ -1,7 +1,6 @@
 package playbooks
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +75,7 @@ func openForReboot(ctx context.Context, r *run.Run, links func(spec.Machine) run
 	if r.Recap.Err() != nil {
 		return errors.New("no host is rebooted while a chosen one is down; wait for it to boot and run again, or leave it out of the pattern, as in 'all:!HOST'")
 	}
-	if err := cmp.Or(r.RequireCluster(), r.RequireCore()); err != nil || r.Live.APIErr == nil {
+	if err := r.RequireClusterAndCore(); err != nil || r.Live.APIErr == nil {
 		return err
 	}
 	if err := r.UnlessInterrupted(ctx, r.AwaitAPI); err != nil {

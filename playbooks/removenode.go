@@ -42,7 +42,10 @@ func RemoveNode(ctx context.Context, s *run.Session, names []string) (*engine.Re
 		if err == nil && r.Limit != nil {
 			err = spec.Usage(errors.New("remove-node does not take --limit: every host that names a leaving one must be updated"))
 		}
-		if err := cmp.Or(err, r.Whole("remove-node")); err != nil {
+		if err == nil {
+			err = r.Whole("remove-node")
+		}
+		if err != nil {
 			return err
 		}
 		// Another machine at a leaver's address is no reason to stop, so findLeavers surveys the leavers.

@@ -1,7 +1,6 @@
 package playbooks
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -63,7 +62,10 @@ func openForMembership(ctx context.Context, r *run.Run, without []string) (*spec
 		}
 		r.WaitForStartingServices(ctx, false)
 	}
-	if err := cmp.Or(r.RequireCluster(), r.RequireCore(), r.RequireAPI()); err != nil {
+	if err := r.RequireClusterAndCore(); err != nil {
+		return nil, err
+	}
+	if err := r.RequireAPI(); err != nil {
 		return nil, err
 	}
 	c, err := r.SteadySpec(without)
@@ -71,7 +73,10 @@ func openForMembership(ctx context.Context, r *run.Run, without []string) (*spec
 		return nil, err
 	}
 	r.Survey.Add(ctx, workersToUpdate(ctx, r.State, c)...)
-	if err := cmp.Or(r.Identify(), r.RequireKeys()); err != nil {
+	if err := r.Identify(); err != nil {
+		return nil, err
+	}
+	if err := r.RequireKeys(); err != nil {
 		return nil, err
 	}
 	r.ReadVersions(ctx, false)

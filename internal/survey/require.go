@@ -43,6 +43,14 @@ func (r *State) RequireCluster() error {
 	return r.RequireKeys()
 }
 
+// RequireClusterAndCore is RequireCluster, and then RequireCore.
+func (r *State) RequireClusterAndCore() error {
+	if err := r.RequireCluster(); err != nil {
+		return err
+	}
+	return r.RequireCore()
+}
+
 // RequireKeys fails unless the cluster's keys and some of its data are at hand.
 func (r *State) RequireKeys() error {
 	if missing := r.Survey.MissingKeys(); len(missing) > 0 {

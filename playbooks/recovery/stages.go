@@ -94,8 +94,10 @@ func (v *recovery) prepare(ctx context.Context, c *spec.Cluster, what ...string)
 		has := v.Survey.Host(h.Name)
 		return h.IsCore() && !has.Managed && !has.Foreign()
 	}
-	// Preflight runs, and reports its failures, even if CheckFixed fails.
-	if err := cmp.Or(preflight.CheckFixed(ctx, v.State, c, func(h *spec.Host) bool { return h.IsCore() }), playbooks.Preflight(ctx, v.Run, c, blank)); err != nil {
+	if err := preflight.CheckFixed(ctx, v.State, c, (*spec.Host).IsCore); err != nil {
+		return err
+	}
+	if err := playbooks.Preflight(ctx, v.Run, c, blank); err != nil {
 		return err
 	}
 	if err := v.Confirm(false, what...); err != nil {
@@ -228,7 +230,10 @@ func (v *recovery) start(ctx context.Context) error {
 // converge runs the graph of `spray cluster`, now that the API can tell what the cluster has.
 func (v *recovery) converge(ctx context.Context) error {
 	if err := engine.Await(ctx, "the API", time.Minute, func(ctx context.Context) error {
-		return cmp.Or(engine.Permanent(v.lookAgain(ctx)), v.Live.APIErr)
+		if err := v.lookAgain(ctx); err != nil {
+			return engine.Permanent(err)
+		}
+		return v.Live.APIErr
 	}); err != nil {
 		return err
 	}

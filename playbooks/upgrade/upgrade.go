@@ -64,7 +64,10 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		}
 		err := r.OpenAll(ctx, r.Source.Machines())
 		r.ReportUnreachable()
-		if err := cmp.Or(err, r.RequireCluster(), r.RequireCore()); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := r.RequireClusterAndCore(); err != nil {
 			return err
 		}
 		if r.Recap.Err() != nil {
@@ -94,7 +97,8 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 			return err
 		}
 		// The plan is shown even if the inventory is refused.
-		if err := cmp.Or(preflight.CheckChanges(r.State, hops[0].Cluster), showPlan(r, plan, hops)); err != nil {
+		refusal, err := preflight.CheckChanges(r.State, hops[0].Cluster), showPlan(r, plan, hops)
+		if err := cmp.Or(refusal, err); err != nil {
 			return err
 		}
 		if err := checkHops(ctx, r, hops); err != nil {
@@ -241,7 +245,10 @@ func takeHop(ctx context.Context, r *run.Run, h *graph.Hop) error {
 		return err
 	}
 	return engine.Await(ctx, "every component to run its new version", time.Minute, func(ctx context.Context) error {
-		return cmp.Or(r.LookAgain(ctx), CheckVersions(h, r))
+		if err := r.LookAgain(ctx); err != nil {
+			return err
+		}
+		return CheckVersions(h, r)
 	})
 }
 

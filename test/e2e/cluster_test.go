@@ -72,6 +72,12 @@ func TestCluster(t *testing.T) {
 		l.wantNoChange(t, everything, l.hosts(), exitUsage, "cluster", "-e", "kube_pods_subnet=10.99.0.0/18").
 			says(t, "kube_pods_subnet", "10.99.0.0/18", "10.233.64.0/18")
 	})
+	l.step("every_command_stops_at_the_lock", func(t *testing.T) {
+		l.arrange(t, "cp1", "systemd-run --quiet --unit holder flock /run/spray.lock sleep 600; while flock -n /run/spray.lock true; do sleep 0.1; done", "systemctl stop holder")
+		for _, command := range []string{"cluster", "scale", "upgrade", "remove-node worker2", "reboot worker2", "certs renew", "etcd recover", "reset"} {
+			l.start(t, strings.Fields(command+" --yes")...).wait(t, exitFailed).says(t, "locked by another run")
+		}
+	})
 	l.step("mistakes", l.quickMistakes)
 	l.step("hand_edit", l.handEdit)
 	l.step("owed_restart", l.owedRestart)
