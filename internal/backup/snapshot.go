@@ -47,7 +47,7 @@ type Snapshot struct {
 	file *os.File
 }
 
-// Reader reads the database from its start.
+// Reader returns a reader of the database from its start.
 func (s *Snapshot) Reader() io.Reader { return io.NewSectionReader(s.file, 0, s.Size) }
 
 // Close frees the file.
@@ -75,7 +75,7 @@ func Receive(dir string, write func(io.Writer) error) (*Snapshot, error) {
 	return s, err
 }
 
-// inspect takes two handles of one file, because bbolt closes its own.
+// inspect checks and reads a snapshot. It takes two handles of one file, because bbolt closes its own.
 func inspect(file, second *os.File) (*Snapshot, error) {
 	defer second.Close() //nolint:errcheck // it was only read
 	s := &Snapshot{file: file}
@@ -178,7 +178,7 @@ func (s *Snapshot) readKeys(history *bolt.Bucket) error {
 	return err
 }
 
-// configMap returns no data for one that is deleted or encrypted.
+// configMap returns the data of a stored ConfigMap, or none if that is deleted or encrypted.
 func configMap(stored []byte) map[string]string {
 	var object corev1.ConfigMap
 	_, _, _ = scheme.Codecs.UniversalDeserializer().Decode(stored, nil, &object)

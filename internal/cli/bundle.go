@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/release"
@@ -15,33 +13,7 @@ import (
 	"github.com/spray/spray/playbooks"
 )
 
-func bundleCommands() []*command {
-	return []*command{{
-		name: "bundle", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Pack all that an install or upgrade without the internet needs",
-		about: "It contacts no host. It fetches through the inventory's mirrors and logins, and verifies everything. " +
-			"Give the file to cluster, scale or upgrade with --bundle.",
-		examples: []string{"spray bundle install.tar", "spray bundle upgrade.tar --from 1.33.4 --to 1.34.3 --arch amd64,arm64"},
-		sections: []section{own(
-			repeatable("arch", "for hosts of these `ARCHITECTURES`: amd64, arm64 (default: amd64)"),
-			value("to", "pack every hop of an upgrade to `VERSION`, and not an install"),
-			repeatable("via", "the `VERSIONS` that the upgrade passes through (default: the newest known patches)"),
-			value("from", "the `VERSION` that the cluster runs (default: the inventory's kube_version)"),
-			value("from-etcd", "the `VERSION` of its etcd, if that is older than the usual one"),
-			value("from-containerd", "the `VERSION` of its containerd, likewise"),
-			toggle("dry-run", "only list what would be packed", "C", "check"),
-		), inventoryFlags(), unlisted(connectionFlags()), outputFlags()},
-		isRun: true, run: (*call).bundle,
-	}}
-}
-
-// installing is changing, for a command that brings programs or images to hosts.
-func installing(first ...section) []section {
-	return changing(append(first, section{"Without the internet", []cli.Flag{
-		value("bundle", "take programs, images and manifests from `FILE`, which \"spray bundle\" has made"),
-	}})...)
-}
-
-// openBundle returns nil without --bundle. The file stays open until the process ends.
+// openBundle opens the file of --bundle, or returns nil without that flag. It stays open until the process ends.
 func (c *call) openBundle() (*bundle.Bundle, error) {
 	if !c.flags.IsSet("bundle") {
 		return nil, nil

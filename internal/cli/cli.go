@@ -39,8 +39,8 @@ type call struct {
 
 	// recap is what a run has done. It is nil in a query.
 	recap *engine.Recap
-	// afterword follows the recap of a run that succeeded.
-	afterword string
+	// nextSteps is the advice that follows the recap of a run that succeeded.
+	nextSteps string
 	// answered says that a query has begun to print its document.
 	answered bool
 	// pending says that a query's plan has something to do.

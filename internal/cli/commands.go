@@ -2,7 +2,6 @@ package cli
 
 import (
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -27,20 +26,26 @@ type command struct {
 	run     func(*call) error
 }
 
+// changing returns the flag sections of a command that changes hosts, after its own.
 func changing(first ...section) []section {
 	return append(first, changeFlags(), inventoryFlags(), connectionFlags(), outputFlags())
 }
 
+// installing is changing with --bundle, for a command that brings programs or images to hosts.
+func installing(first ...section) []section {
+	return changing(append(first, section{"Without the internet", []cli.Flag{
+		value("bundle", "take programs, images and manifests from `FILE`, which \"spray bundle\" has made"),
+	}})...)
+}
+
+// asking returns the flag sections of a command that connects to hosts and has no plan of changes, after its own.
 func asking(first ...section) []section {
 	return append(first, inventoryFlags(), connectionFlags(), outputFlags())
 }
 
-// commands lists them as the help does. A name may have two words.
+// commands returns all commands, in the order of the help. A name may have two words.
 func commands() []*command {
-	return slices.Concat(clusterCommands(), etcdCommands(), certsCommands(), rebootCommands(), bundleCommands(), otherCommands())
-}
-
-func clusterCommands() []*command {
+	dead := repeatable("dead", "go on without these `HOSTS`, which cannot be reached, and which you have made sure are off")
 	return []*command{{
 		name: "cluster", summary: "Install a cluster, or bring one in line with the inventory",
 		about: "It never changes a running cluster's Kubernetes version, and never removes a node. " +
@@ -73,11 +78,63 @@ func clusterCommands() []*command {
 		about:    "The cluster and all its data are lost. Your own files, firewall rules and backups stay.",
 		examples: []string{"spray reset -i hosts.yaml", "spray reset --limit worker3 --yes"},
 		sections: changing(), isRun: true, run: (*call).reset,
-	}}
-}
-
-func otherCommands() []*command {
-	return []*command{{
+	}, {
+		name: "etcd backup", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Save etcd's data, and the keys that it needs, in one file",
+		about: "The file is verified, has mode 0600, and gives full control of the cluster. No host is changed or locked. " +
+			"It replaces only an earlier backup of the same cluster.",
+		examples: []string{"spray etcd backup prod.tar.gz"},
+		uses:     spec.ForSurvey, reaches: coreHosts,
+		sections: asking(own(toggle("dry-run", "only check that a backup can be taken", "C", "check"))), isRun: true, run: (*call).etcdBackup,
+	}, {
+		name: "etcd restore", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Bring the cluster back to a backup, on its hosts or on blank ones",
+		about: "FILE is from `spray etcd backup` or `etcdctl snapshot save`. It is verified, and tried out, before anything is stopped. " +
+			"The data that it replaces is set aside. After an interruption, run the same command again.",
+		examples: []string{"spray etcd restore prod.tar.gz", "spray etcd restore snapshot.db --dead cp3"},
+		uses:     spec.ForEtcd, reaches: limitedHosts,
+		sections: installing(own(dead)), isRun: true, run: (*call).etcdRestore,
+	}, {
+		name: "etcd recover", summary: "Restart etcd from its newest survivor, after a loss of quorum",
+		about: "It refuses while there is a quorum. Members that have lost their data, or their whole disk, join again. " +
+			"With --from it brings back data that was set aside, with or without a quorum. After an interruption, run the same command again.",
+		examples: []string{"spray etcd recover", "spray etcd recover --dead cp2,cp3", "spray etcd recover --from member.aside-20260102T030405.000Z"},
+		uses:     spec.ForEtcd, reaches: limitedHosts,
+		sections: installing(own(dead, value("from", "go back to the data that is set aside in etcd's directory under this `NAME`"))), isRun: true, run: (*call).etcdRecover,
+	}, {
+		name: "certs check", summary: "List every certificate with its expiry",
+		about: "It reads the files of Kubernetes, etcd and the kubelets, and compares them with what is served. " +
+			"It needs only SSH, changes nothing, and exits with 1 if one has expired or a host cannot be asked.",
+		examples: []string{"spray certs check", "spray certs check --limit cp1 -o json"},
+		sections: asking(own(limitFlag())), uses: spec.ForSurvey, reaches: limitedHosts, run: (*call).checkCerts,
+	}, {
+		name: "certs renew", summary: "Renew the certificates, also after they have expired",
+		about: "It needs neither the API nor etcd, keeps the CAs, and reloads one host at a time. " +
+			"After an interruption the same command carries on.",
+		examples: []string{"spray certs renew", "spray certs renew --force --limit cp1"},
+		sections: changing(own(toggle("force", "also renew those that would gain less than a day"))),
+		isRun:    true, uses: spec.ForRenewal, reaches: limitedHosts, run: (*call).renewCerts,
+	}, {
+		name: "reboot", args: "[PATTERN]", maxArgs: 1, summary: "Drain, reboot and await hosts, in a roll",
+		about: "Without a pattern it takes every host of the cluster: one etcd member and one control plane at a time, then one worker, " +
+			"then serial of them. After an interruption the same command carries on, and reboots no host twice.",
+		examples: []string{"spray reboot", "spray reboot kube_node -e serial=3", "spray reboot worker2 --wait 30m"},
+		sections: changing(own(value("wait", "wait up to `TIME` for a host to boot (default: 15m)"))),
+		isRun:    true, run: (*call).reboot,
+	}, {
+		name: "bundle", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Pack all that an install or upgrade without the internet needs",
+		about: "It contacts no host. It fetches through the inventory's mirrors and logins, and verifies everything. " +
+			"Give the file to cluster, scale or upgrade with --bundle.",
+		examples: []string{"spray bundle install.tar", "spray bundle upgrade.tar --from 1.33.4 --to 1.34.3 --arch amd64,arm64"},
+		sections: []section{own(
+			repeatable("arch", "for hosts of these `ARCHITECTURES`: amd64, arm64 (default: amd64)"),
+			value("to", "pack every hop of an upgrade to `VERSION`, and not an install"),
+			repeatable("via", "the `VERSIONS` that the upgrade passes through (default: the newest known patches)"),
+			value("from", "the `VERSION` that the cluster runs (default: the inventory's kube_version)"),
+			value("from-etcd", "the `VERSION` of its etcd, if that is older than the usual one"),
+			value("from-containerd", "the `VERSION` of its containerd, likewise"),
+			toggle("dry-run", "only list what would be packed", "C", "check"),
+		), inventoryFlags(), unlisted(connectionFlags()), outputFlags()},
+		isRun: true, run: (*call).bundle,
+	}, {
 		name: "status", summary: "Show health, versions and certificate expiry",
 		about:    "It changes nothing, and exits with 1 unless the cluster is healthy.",
 		examples: []string{"spray status", "spray status --wait 10m -o json"},

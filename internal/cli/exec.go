@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,10 +32,8 @@ func (c *call) exec() error {
 	if err != nil {
 		return err
 	}
-	if limit := session.Limit; limit != nil {
-		if hosts = slices.DeleteFunc(hosts, func(host string) bool { return !slices.Contains(limit, host) }); len(hosts) == 0 {
-			return usagef("no host of %s is within --limit", c.args[0])
-		}
+	if hosts = withinLimit(hosts, session.Limit); len(hosts) == 0 {
+		return usagef("no host of %s is within --limit", c.args[0])
 	}
 	script := c.args[1]
 	if len(c.args) > 2 {
@@ -122,7 +119,7 @@ func (c *call) showResult(host string, r engine.Result) error {
 	return c.print([]byte(c.prefixed(host, r.Stdout)))
 }
 
-// prefixed redacts first, since a key spans lines.
+// prefixed starts each line of output with the host's name. It redacts first, since a key spans lines.
 func (c *call) prefixed(host string, output []byte) string {
 	var b strings.Builder
 	for line := range strings.Lines(c.redactor.Redact(string(output))) {

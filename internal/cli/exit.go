@@ -5,7 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
@@ -39,7 +43,7 @@ func isUsage(err error) bool {
 		is[*vars.Error](err) || is[*inventory.Error](err)
 }
 
-// exitStatus judges a command's outcome. A query has no recap.
+// exitStatus returns the status for a command's outcome. A query has no recap.
 func exitStatus(recap *engine.Recap, err error, signalled, pending bool) int {
 	if recap == nil {
 		recap = &engine.Recap{}
@@ -81,8 +85,8 @@ func (c *call) finish(err error) int {
 	if err != nil {
 		c.ui.Info("error: " + strings.TrimSpace(err.Error()))
 	}
-	if status == exitDone && c.afterword != "" {
-		c.ui.Info(c.afterword)
+	if status == exitDone && c.nextSteps != "" {
+		c.ui.Info(c.nextSteps)
 	}
 	if outErr = errors.Join(outErr, c.ui.Close()); outErr != nil {
 		c.ui.Info("error: " + outErr.Error())
@@ -111,3 +115,33 @@ func (c *call) conclude(err error) error {
 	}
 	return nil
 }
+
+// abandonTimeout bounds the tidying up after a run is abandoned.
+const abandonTimeout = 10 * time.Second
+
+// watchSignals returns a context that ends at the first signal, and one that ends at the second.
+func watchSignals(parent context.Context) (gentle, hard context.Context, stop func()) {
+	hard, abandon := context.WithCancel(parent)
+	gentle, interrupt := context.WithCancel(hard)
+	signals, done := make(chan os.Signal, 2), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		stages := []func(){
+			interrupt,
+			func() { abandon(); time.AfterFunc(abandonTimeout, func() { os.Exit(exitInterrupted) }) },
+			func() { os.Exit(exitInterrupted) },
+		}
+		for _, stage := range stages {
+			select {
+			case <-signals:
+				stage()
+			case <-done:
+				return
+			}
+		}
+	}()
+	return gentle, hard, func() { signal.Stop(signals); close(done); interrupt(); abandon() }
+}
+
+// surviveClosedPipe turns the end of `spray cluster | head` into a write error, so that it cuts no change in half.
+func surviveClosedPipe() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

@@ -13,7 +13,7 @@ import (
 	"github.com/spray/spray/inventory"
 )
 
-// load reads the inventory, and says what is odd about it.
+// load reads the inventory, and prints its warnings.
 func (c *call) load() (*inventory.Inventory, error) {
 	sources := c.sources()
 	if sources == nil {
@@ -101,7 +101,7 @@ func (c *call) hideSecrets() {
 	}
 }
 
-// warn says each thing once.
+// warn prints each warning that it has not printed yet.
 func (c *call) warn(warnings ...string) {
 	c.hideSecrets()
 	for _, warning := range warnings {
@@ -118,6 +118,11 @@ func (c *call) limit(inv *inventory.Inventory) ([]string, error) {
 		return nil, nil
 	}
 	return match(inv, "--limit", c.flags.String("limit"))
+}
+
+// withinLimit deletes the hosts that are outside the limit. A nil limit has all.
+func withinLimit(hosts, limit []string) []string {
+	return slices.DeleteFunc(hosts, func(host string) bool { return limit != nil && !slices.Contains(limit, host) })
 }
 
 func match(inv *inventory.Inventory, what, pattern string) ([]string, error) {

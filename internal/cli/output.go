@@ -73,7 +73,7 @@ func (c *call) answer(result any, text func(io.Writer) error) error {
 	return c.print([]byte(c.redactor.Redact(b.String())))
 }
 
-// report is an answer in prose, whose lines may be broken to fit a terminal.
+// report prints an answer in prose, whose lines may be broken to fit a terminal.
 func (c *call) report(result any, text func(io.Writer) error) error {
 	return c.answer(result, func(w io.Writer) error {
 		var b strings.Builder

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/cli/kubeconfig"
+	"github.com/spray/spray/internal/prose"
+	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/playbooks"
 )
 
@@ -28,6 +31,21 @@ func (c *call) status() error {
 	}
 	if err == nil && !report.Healthy {
 		err = errors.New("the cluster is not healthy")
+	}
+	return errors.Join(c.report(report, report.Write), err)
+}
+
+func (c *call) checkCerts() error {
+	session, _, err := c.session()
+	if err != nil {
+		return err
+	}
+	report, err := playbooks.CheckCerts(c.gentle, session)
+	if report == nil {
+		return err
+	}
+	if err == nil && !report.Healthy {
+		err = errors.New("not all certificates are in order")
 	}
 	return errors.Join(c.report(report, report.Write), err)
 }
@@ -125,4 +143,38 @@ func (c *call) inventory() error {
 	}
 	// The inventory's passwords are part of what was asked for.
 	return c.print(answer)
+}
+
+func (c *call) versions() error {
+	if c.json {
+		type entry struct {
+			release.Components
+			EndOfLife string `json:"endOfLife"`
+		}
+		var entries []entry
+		for _, r := range release.All() {
+			entries = append(entries, entry{r.Components, r.EndOfLife.Format(time.DateOnly)})
+		}
+		return c.document(struct {
+			Default  release.Version `json:"default"`
+			Versions []entry         `json:"versions"`
+		}{release.Default(), entries})
+	}
+	header := []string{"KUBERNETES", "ETCD", "CONTAINERD", "RUNC", "COREDNS", "FLANNEL", "END OF LIFE"}
+	if c.verbosity > 0 {
+		header = append(header, "CNI", "CRICTL", "PAUSE", "NGINX")
+	}
+	var rows [][]string
+	for _, r := range release.All() {
+		row := []string{
+			r.Kubernetes.String(), r.Etcd.Bare(), r.Containerd.Bare(), r.Runc.Bare(), r.CoreDNS.Bare(), r.Flannel.Bare(),
+			r.EndOfLife.Format(time.DateOnly), r.CNI.Bare(), r.Crictl.Bare(), r.Pause, r.Nginx,
+		}
+		rows = append(rows, row[:len(header)])
+	}
+	if err := prose.Table(c.stdout, header, rows); err != nil {
+		return err
+	}
+	c.ui.Info(fmt.Sprintf("\nA new cluster gets %s, unless kube_version names any patch of these minors.", release.Default()))
+	return nil
 }

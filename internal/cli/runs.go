@@ -1,19 +1,23 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/playbooks/recovery"
 )
 
 type playbook func(context.Context, *run.Session) (*engine.Recap, error)
 
+// play opens a session, runs a playbook in it, and keeps its recap.
 func (c *call) play(run playbook) error {
 	session, _, err := c.session()
 	if err != nil {
@@ -33,7 +37,7 @@ func (c *call) checkTags(source *spec.Source) error {
 
 func (c *call) cluster() error {
 	if !c.dryRun && c.tags == nil && c.skipTags == nil {
-		c.afterword = fmt.Sprintf("\nTo use the cluster:\n  spray kubeconfig%s --merge\n  kubectl get nodes\nTo see its health:\n  spray status%[1]s", c.sameCluster())
+		c.nextSteps = fmt.Sprintf("\nTo use the cluster:\n  spray kubeconfig%s --merge\n  kubectl get nodes\nTo see its health:\n  spray status%[1]s", c.sameCluster())
 	}
 	return c.play(playbooks.Cluster)
 }
@@ -64,4 +68,73 @@ func (c *call) removeNode() error {
 	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		return playbooks.RemoveNode(ctx, s, c.args)
 	})
+}
+
+func (c *call) etcdBackup() error {
+	if c.args[0] == "-" {
+		return usagef("a backup is read back before it gets its name, so it cannot go to standard output; name a file")
+	}
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
+		return playbooks.Backup(ctx, s, c.args[0])
+	})
+}
+
+func (c *call) etcdRestore() error {
+	return c.playWithout(func(ctx context.Context, s *run.Session, dead []string) (*engine.Recap, error) {
+		return recovery.Restore(ctx, s, c.args[0], dead)
+	})
+}
+
+func (c *call) etcdRecover() error {
+	if c.flags.IsSet("from") && c.flags.String("from") == "" {
+		return usagef("--from needs the name of data that was set aside")
+	}
+	return c.playWithout(func(ctx context.Context, s *run.Session, dead []string) (*engine.Recap, error) {
+		return recovery.Recover(ctx, s, dead, c.flags.String("from"))
+	})
+}
+
+// playWithout runs a playbook that takes --dead.
+func (c *call) playWithout(command func(context.Context, *run.Session, []string) (*engine.Recap, error)) error {
+	dead, err := commaList(c.flags, "dead")
+	if err != nil {
+		return err
+	}
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
+		return command(ctx, s, slices.Compact(slices.Sorted(slices.Values(dead))))
+	})
+}
+
+func (c *call) renewCerts() error {
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
+		return playbooks.RenewCerts(ctx, s, c.flags.Bool("force"))
+	})
+}
+
+func (c *call) reboot() error {
+	wait, err := duration(c.flags, "wait")
+	if err != nil {
+		return err
+	}
+	session, inv, err := c.session()
+	if err != nil {
+		return err
+	}
+	for _, pattern := range c.args {
+		if pattern == "" { // an unset shell variable must not reboot every host
+			return usagef("the pattern is empty; name hosts, or leave it out")
+		}
+		hosts, err := match(inv, "the pattern", pattern)
+		if err != nil {
+			return err
+		}
+		session.Limit = withinLimit(hosts, session.Limit)
+	}
+	chosen := func(m spec.Machine) bool { return session.Limit == nil || slices.Contains(session.Limit, m.Name) }
+	if !slices.ContainsFunc(session.Source.Machines(), chosen) {
+		return usagef("that selects no node or etcd host; `spray exec PATTERN -- systemctl reboot` reboots other machines")
+	}
+	recap, err := playbooks.Reboot(c.hard, session, cmp.Or(wait, 15*time.Minute))
+	c.recap.Merge(recap)
+	return err
 }

@@ -82,7 +82,7 @@ func (c *call) checkGates() error {
 	return nil
 }
 
-// identity is the part of the login that needs no question.
+// identity returns the part of the login that needs no question.
 func (c *call) identity() spec.CommandLine {
 	return spec.CommandLine{
 		User:    cmp.Or(c.flags.String("user"), os.Getenv("ANSIBLE_REMOTE_USER")),
@@ -139,4 +139,37 @@ func (c *call) ignoresHostKeys() bool {
 		break
 	}
 	return false
+}
+
+// reach says on which hosts a command reads its variables. The zero reach is every host.
+type reach int
+
+const (
+	// coreHosts are the control planes and the etcd hosts.
+	coreHosts reach = iota + 1
+	// limitedHosts are those, and the others within --limit.
+	limitedHosts
+	// matchedHosts are those of the first argument, within --limit.
+	matchedHosts
+)
+
+// narrow returns the inventory's faults that stop the command, and warns of the others.
+func (c *call) narrow(source *spec.Source, inv *inventory.Inventory, limit []string) error {
+	command := c.line.command
+	var matched, hosts []string
+	if command.reaches == matchedHosts {
+		matched, _ = inv.Match(c.args[0]) // the command reports a faulty pattern
+	}
+	within := func(host string) bool { return limit == nil || slices.Contains(limit, host) }
+	for _, m := range source.Machines() {
+		if command.reaches == coreHosts && m.IsCore() || command.reaches == limitedHosts && (m.IsCore() || within(m.Name)) {
+			hosts = append(hosts, m.Name)
+		}
+	}
+	hosts = append(hosts, withinLimit(matched, limit)...)
+	tolerated, err := source.Narrow(command.uses, hosts...)
+	for _, p := range tolerated {
+		c.warn(fmt.Sprintf("%s (this stops `spray cluster`)", p))
+	}
+	return err
 }

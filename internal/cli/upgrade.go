@@ -55,7 +55,7 @@ func (c *call) version(flag, text string) (release.Version, error) {
 	return v, nil
 }
 
-// target settles where the upgrade ends: at to, or else at the kube_version of -e. source may be nil.
+// target returns where the upgrade ends: at to, or else at the kube_version of -e. source may be nil.
 func (c *call) target(to release.Version, source *spec.Source) (release.Version, error) {
 	var pinned release.Version
 	if source != nil {

@@ -25,7 +25,7 @@ import (
 	"github.com/spray/spray/internal/release"
 )
 
-// Client is the etcd cluster, reached through SSH. Every call has a connection of its own to
+// Client talks to etcd's members through SSH. Every call has a connection of its own to
 // one member: a balancing client would hide which member answered, and wait out its back-off.
 type Client struct {
 	tls   *tls.Config
@@ -83,8 +83,8 @@ func (e *Client) call(ctx context.Context, r route, timeout time.Duration, f fun
 
 const changeTimeout = 20 * time.Second
 
-// Serves says whether the member on host serves: a voting one answers a read that needs
-// the quorum, and a learner follows a leader.
+// Serves says why the member on host does not serve, or returns nil. A voting one must answer a read
+// that needs the quorum, and a learner must follow a leader.
 func (e *Client) Serves(ctx context.Context, host string) error { return e.askOn(ctx, host).problem }
 
 // Learning reports whether the member on host says that it is a learner.
@@ -182,11 +182,11 @@ func (e *Client) Promote(ctx context.Context, state *State, m *Member) error {
 
 // RemoveMember takes a member out. A leader hands over first, which spares the cluster an election.
 func (e *Client) RemoveMember(ctx context.Context, state *State, m *Member) error {
-	for _, heir := range state.Members {
-		if m.Leader && heir.ID != m.ID && heir.Healthy() && !heir.Learner {
+	for _, successor := range state.Members {
+		if m.Leader && successor.ID != m.ID && successor.Healthy() && !successor.Learner {
 			// Where this fails, as before etcd 3.3, the others elect a leader.
 			_ = e.call(ctx, m.route, probe.Timeout, func(ctx context.Context, conn *grpc.ClientConn) error {
-				_, err := pb.NewMaintenanceClient(conn).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: heir.ID})
+				_, err := pb.NewMaintenanceClient(conn).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: successor.ID})
 				return err
 			})
 			break
@@ -198,6 +198,7 @@ func (e *Client) RemoveMember(ctx context.Context, state *State, m *Member) erro
 	})
 }
 
+// HostPort returns the host and port of a URL, or "" if it is not valid.
 func HostPort(rawURL string) string {
 	u, err := url.Parse(rawURL)
 	if err != nil {

@@ -23,8 +23,8 @@ import (
 // State is one look at every member.
 type State struct {
 	Members []*Member // by name; none if no member answers
-	// Strangers are hosts whose etcd belongs to another cluster than the others'.
-	Strangers []string
+	// ForeignHosts are hosts whose etcd belongs to another cluster than the others'.
+	ForeignHosts []string
 	// Corrupt has the ID in each alarm of that name. It may be that of a member that has left, or 0 if etcd cannot tell who is wrong.
 	Corrupt []uint64
 }
@@ -50,7 +50,7 @@ type Member struct {
 // Healthy reports whether the member serves.
 func (m *Member) Healthy() bool { return m.Problem == nil }
 
-// Address is the member's peer address; it is not valid where the URL has a name.
+// Address returns the member's peer address; it is not valid where the URL has a name.
 func (m *Member) Address() netip.Addr {
 	address, _ := netip.ParseAddrPort(HostPort(m.PeerURL))
 	return address.Addr()
@@ -124,7 +124,7 @@ func (e *Client) State(ctx context.Context) *State {
 	state := &State{}
 	for _, a := range answers {
 		if a.status != nil && a.status.Header.ClusterId != best.status.Header.ClusterId {
-			state.Strangers = append(state.Strangers, a.route.from.Name)
+			state.ForeignHosts = append(state.ForeignHosts, a.route.from.Name)
 		}
 	}
 	for _, alarm := range best.alarms {
@@ -150,11 +150,11 @@ func (e *Client) State(ctx context.Context) *State {
 	return state
 }
 
-// revivedAbove is below the revision that a restore or a recovery sets, and above any that writes can reach.
-const revivedAbove = 1e15
+// recoveredAbove is below the revision that a restore or a recovery sets, and above any that writes can reach.
+const recoveredAbove = 1e15
 
-// bestAnswer picks whom to believe. Should there be two clusters, it is the one that was restored or recovered
-// last, then the one that lists more of the hosts, then the one of which more answer; and in it a healthy member.
+// bestAnswer returns the answer to believe. Should there be two clusters, it is from the one that was restored or recovered
+// last, then the one that lists more of the hosts, then the one of which more answer; and in it from a healthy member.
 func bestAnswer(answers []*answer) (best *answer) {
 	rank := func(a *answer) int {
 		n := 0
@@ -178,7 +178,7 @@ func bestAnswer(answers []*answer) (best *answer) {
 		case len(a.members) == 0:
 		case best == nil:
 			best = a
-		case a.status.Header.ClusterId != best.status.Header.ClusterId && max(a.status.Header.Revision, best.status.Header.Revision) > revivedAbove:
+		case a.status.Header.ClusterId != best.status.Header.ClusterId && max(a.status.Header.Revision, best.status.Header.Revision) > recoveredAbove:
 			if a.status.Header.Revision > best.status.Header.Revision {
 				best = a
 			}
@@ -189,7 +189,7 @@ func bestAnswer(answers []*answer) (best *answer) {
 	return best
 }
 
-// answerOf finds the member's host: by what it says, else by its address.
+// answerOf returns the answer from the member's host, which it finds by the member's ID, else by its address.
 func answerOf(m *Member, answers []*answer) *answer {
 	for _, a := range answers {
 		if a.status != nil && a.status.Header.MemberId == m.ID {
@@ -204,6 +204,7 @@ func answerOf(m *Member, answers []*answer) *answer {
 	return nil
 }
 
+// take fills in the member from its own answer, and from the one that speaks for the cluster.
 func (m *Member) take(a, best *answer) {
 	m.route, m.Problem, m.Leader = a.route, a.problem, best.status.Leader == m.ID
 	for _, alarm := range best.alarms {
@@ -273,9 +274,9 @@ func (s *State) Problems() []string {
 		return []string{"no etcd member answers; `spray cluster` starts those that are stopped, and `spray etcd recover` or `spray etcd restore FILE` replaces data that is lost"}
 	}
 	var problems []string
-	for _, host := range s.Strangers {
+	for _, host := range s.ForeignHosts {
 		problems = append(problems, fmt.Sprintf("the etcd on %s is a cluster of its own; keep a copy of its data, then run `spray remove-node %s` and `spray scale`",
-			host, strings.Join(s.Strangers, " ")))
+			host, strings.Join(s.ForeignHosts, " ")))
 	}
 	for _, m := range s.Members {
 		switch {

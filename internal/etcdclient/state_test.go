@@ -171,7 +171,7 @@ func TestAHealthyStrangerIsNotBelieved(t *testing.T) {
 		e[0].cluster, e[0].leader, e[0].members = 0xb, 1, e[0].members[:1]
 		e[1].leader, e[2].down = 0, true
 	})
-	testkit.Same(t, state.Strangers, []string{"e1"})
+	testkit.Same(t, state.ForeignHosts, []string{"e1"})
 	testkit.Same(t, state.HasQuorum(), false)
 }
 

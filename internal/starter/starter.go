@@ -27,7 +27,7 @@ type Inventory struct {
 
 // New gives each host a name and its roles.
 func New(addresses []string, o Options) (*Inventory, error) {
-	hosts, err := name(addresses)
+	hosts, err := nameHosts(addresses)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,8 @@ func New(addresses []string, o Options) (*Inventory, error) {
 	return inv, nil
 }
 
-func name(addresses []string) ([]host, error) {
+// nameHosts parses the addresses, refuses duplicates, and names the hosts that have no name node1, node2 and so on.
+func nameHosts(addresses []string) ([]host, error) {
 	if len(addresses) == 0 {
 		return nil, errors.New("name at least one host")
 	}
@@ -92,7 +93,7 @@ func name(addresses []string) ([]host, error) {
 	return hosts, nil
 }
 
-// YAML returns the file.
+// YAML returns the inventory as the text of hosts.yaml.
 func (inv *Inventory) YAML() []byte {
 	lines := []string{
 		"# `spray check` validates this file, and `spray cluster` installs what it describes.",

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/internal/prose"
 )
 
@@ -28,7 +29,10 @@ type Options struct {
 	Interrupt <-chan struct{}
 }
 
-// Printer is safe for concurrent use. It must be closed.
+// Redactor holds the secrets that a command keeps out of all its output.
+type Redactor = secret.Set
+
+// Printer shows events, messages and questions. It is safe for concurrent use, and must be closed.
 type Printer struct {
 	opts           Options
 	stdin          *os.File
@@ -104,7 +108,7 @@ func (p *Printer) Close() error {
 	p.stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.settle()
+	p.flush()
 	p.writePlanned()
 	return p.err
 }
@@ -121,7 +125,7 @@ func (p *Printer) Event(e engine.Event) {
 	p.show(e)
 	// The caller may print as soon as the last node has ended.
 	if len(p.progress.running) == 0 {
-		p.settle()
+		p.flush()
 	}
 }
 
@@ -133,7 +137,7 @@ func Announce[Event any](p *Printer, event Event, text string) {
 		p.writeJSON(event)
 		return
 	}
-	p.settle()
+	p.flush()
 	p.writePlanned()
 	p.write(&p.stdout, p.stdout.fold(prose.Printable(p.opts.Redact(text))))
 }
@@ -147,7 +151,7 @@ func (p *Printer) Warn(msg string) { p.say(p.stderr.labelled(yellow, "warning:",
 func (p *Printer) say(text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.settle()
+	p.flush()
 	p.write(&p.stderr, text)
 }
 
@@ -164,8 +168,8 @@ func (p *Printer) tick() {
 	p.draw()
 }
 
-// settle leaves the screen with nothing held back and no live progress.
-func (p *Printer) settle() {
+// flush prints the lines that are held back, and erases the live progress.
+func (p *Printer) flush() {
 	p.release(true)
 	p.erase()
 }

@@ -95,7 +95,7 @@ func (w *wait) String() string {
 	return w.what + ": " + firstLine(w.reason)
 }
 
-// longWaits returns the lines that have become due. A turn in a roll is not worth one.
+// longWaits returns a line for each long wait that is due for one. Waiting for a turn in a roll gets none.
 func (g *progress) longWaits() []*heldLine {
 	var lines []*heldLine
 	for _, group := range g.byStep() {
@@ -119,7 +119,7 @@ func (g *progress) longWaits() []*heldLine {
 
 func age(since time.Time) time.Duration { return time.Since(since).Truncate(time.Second) }
 
-// frame is the live progress, in at most that many lines.
+// frame returns the live progress, in at most that many lines.
 func (g *progress) frame(rows int) []string {
 	if len(g.running) == 0 {
 		return nil

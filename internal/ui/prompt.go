@@ -1,18 +1,21 @@
 package ui
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"sync"
 
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/spray/spray/internal/prose"
 )
 
-// ErrInterrupted is a signal before or at a prompt.
+// ErrInterrupted is the error of a prompt that a signal came before or ended.
 var ErrInterrupted = errors.New("interrupted")
 
 // Interactive reports whether someone can see a question and answer it.
@@ -74,7 +77,7 @@ func (p *Printer) password(screen *stream, in *os.File, prompt string) (string, 
 	return password, nil
 }
 
-// ask keeps the lock until there is an answer, so that nothing is drawn over the question.
+// ask shows a prompt and returns the answer. It keeps the lock meanwhile, so that nothing is drawn over the question.
 func (p *Printer) ask(screen *stream, prompt string, read func() (string, error)) (string, error) {
 	select {
 	case <-p.opts.Interrupt:
@@ -83,7 +86,7 @@ func (p *Printer) ask(screen *stream, prompt string, read func() (string, error)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.settle()
+	p.flush()
 	p.write(screen, prose.Printable(p.opts.Redact(prompt)))
 
 	type reply struct {
@@ -106,7 +109,7 @@ func (p *Printer) ask(screen *stream, prompt string, read func() (string, error)
 	return r.text, r.err
 }
 
-// readLine reads byte by byte, to leave the next answer for the next question.
+// readLine reads one line byte by byte, to leave the next answer for the next question.
 func readLine(in io.Reader) (string, error) {
 	var text []byte
 	for b := make([]byte, 1); ; text = append(text, b[0]) {
@@ -118,4 +121,55 @@ func readLine(in io.Reader) (string, error) {
 			return "", err
 		}
 	}
+}
+
+// terminal is where questions are put.
+type terminal struct {
+	keyboard *os.File
+	screen   *stream
+}
+
+// controllingTerminal returns /dev/tty, or nil for a process without one, as under cron or in CI.
+var controllingTerminal = sync.OnceValue(func() *os.File {
+	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	if err != nil {
+		return nil
+	}
+	return tty
+})
+
+// terminal finds a terminal, wherever the standard streams go. It returns nil where nobody would answer: for a job
+// in the background, and with /dev/null for input, which is what nohup and a script's & give a command.
+func (p *Printer) terminal() *terminal {
+	keyboard := p.stdin
+	if isNull(keyboard) {
+		return nil
+	}
+	if !isTerminal(keyboard) {
+		keyboard = controllingTerminal()
+	}
+	if keyboard == nil || inBackground(keyboard) {
+		return nil
+	}
+	if stderr, ok := p.stderr.Writer.(*os.File); ok && isTerminal(stderr) {
+		return &terminal{keyboard, &p.stderr}
+	}
+	// Standard input may be open only for reading.
+	screen := newStream(cmp.Or(controllingTerminal(), keyboard))
+	return &terminal{keyboard, &screen}
+}
+
+func isNull(f *os.File) bool {
+	own, err := f.Stat()
+	if err != nil {
+		return true
+	}
+	null, err := os.Stat(os.DevNull)
+	return err == nil && os.SameFile(own, null)
+}
+
+// inBackground reports whether a read would stop the process. Only its controlling terminal names a foreground group.
+func inBackground(tty *os.File) bool {
+	foreground, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
+	return err == nil && foreground != unix.Getpgrp()
 }

@@ -18,7 +18,7 @@ func (p *Printer) Recap(recap *engine.Recap) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	clear(p.progress.running)
-	p.settle()
+	p.flush()
 	p.writePlanned()
 	r := *recap
 	r.Failures = p.redacted(r.Failures)
@@ -30,7 +30,7 @@ func (p *Printer) Recap(recap *engine.Recap) {
 	p.writeFailures(r.Failures)
 }
 
-// Failures is the part of Recap that goes to standard error, for a caller that writes the recap itself.
+// Failures writes the part of Recap that goes to standard error, for a caller that writes the recap itself.
 func (p *Printer) Failures(recap *engine.Recap) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

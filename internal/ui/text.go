@@ -44,7 +44,7 @@ func (s stream) fold(text string) string {
 // Fold fits text to w, if that is a terminal.
 func Fold(w io.Writer, text string) string { return newStream(w).fold(text) }
 
-// labelled is a message that begins with a word in colour.
+// labelled returns a message that begins with a word in colour.
 func (s stream) labelled(colour, label, text string) string {
 	return s.paint(colour, label) + strings.TrimPrefix(s.fold(label+" "+prose.Printable(text)), label) + "\n"
 }
@@ -96,6 +96,14 @@ func replaceWord(text, word, with string) string {
 	return b.String()
 }
 
+func inWord(text string, i int) bool {
+	if i < 0 || i >= len(text) {
+		return false
+	}
+	c := text[i]
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+}
+
 // compareHosts puts node2 before node10.
 func compareHosts(a, b string) int {
 	stemA, stemB := strings.TrimRightFunc(a, unicode.IsDigit), strings.TrimRightFunc(b, unicode.IsDigit)
@@ -112,12 +120,4 @@ func hostList(hosts []string, atMost int) string {
 		names[i] = hostName(host)
 	}
 	return prose.Some(names, atMost)
-}
-
-func inWord(text string, i int) bool {
-	if i < 0 || i >= len(text) {
-		return false
-	}
-	c := text[i]
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
 }

@@ -2,6 +2,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"maps"
@@ -40,12 +41,12 @@ type unitData struct{ Program, DataDir, EnvFile, BootstrapFile string }
 
 var renderUnit = render.Template[unitData](unitText)
 
-// Steps is etcd on all of its hosts.
+// Steps makes the steps that run etcd, on any of its hosts.
 type Steps struct {
 	Cluster *spec.Cluster
 	Client  *etcdclient.Client
 	CA      pki.Pair
-	// Founders are the members of a cluster that is being made, as in cluster.Founding.
+	// Founders are the members of a cluster that is being made, as in survey.Founding.
 	Founders map[string]string
 	// Members are those that ran when the cluster was surveyed. They keep their names.
 	Members *etcdclient.State
@@ -53,7 +54,7 @@ type Steps struct {
 	Hosts map[string]*survey.Host
 	// OldestAPIServer is the version of the oldest that runs, or zero.
 	OldestAPIServer release.Version
-	// ClearingV2 runs the members without the v2 API and with frequent raft snapshots, for ClearV2Log.
+	// ClearingV2 runs the members without the v2 API and with frequent raft snapshots, for clearV2Log.
 	ClearingV2 bool
 }
 
@@ -62,21 +63,18 @@ func Download(h *spec.Host) steps.Download {
 	return artifact.Download(h, h.Downloads.Etcd, h.Paths.Bin)
 }
 
-func advertised(h *spec.Host) netip.Addr {
-	if Of(h).AdvertiseIP.IsValid() {
-		return Of(h).AdvertiseIP
-	}
-	return h.AccessIP
-}
+func advertised(h *spec.Host) netip.Addr { return cmp.Or(Of(h).AdvertiseIP, h.AccessIP) }
+
+func listening(h *spec.Host) netip.Addr { return cmp.Or(Of(h).ListenIP, h.IP) }
 
 func url(address netip.Addr, port uint16) string {
 	return "https://" + netip.AddrPortFrom(address, port).String()
 }
 
-// PeerURL is where the other members reach h.
+// PeerURL returns the URL at which the other members reach h.
 func PeerURL(h *spec.Host) string { return url(advertised(h), layout.EtcdPeerPort) }
 
-// Endpoints are where clients reach the members.
+// Endpoints returns the URLs at which clients reach the members.
 func Endpoints(c *spec.Cluster) []string {
 	var endpoints []string
 	for _, h := range c.EtcdHosts() {
@@ -96,6 +94,7 @@ func Founders(c *spec.Cluster) map[string]string {
 	return founders
 }
 
+// name returns the name of h's member: the inventory's, else the one that it has, else the node's.
 func (r Steps) name(h *spec.Host) string {
 	for name, peerURL := range r.Founders {
 		if peerURL == PeerURL(h) && Of(h).MemberName == "" {
@@ -117,10 +116,10 @@ func (r Steps) name(h *spec.Host) string {
 // Service returns the steps that make h a running, voting member. A stacked one needs its kubelet.
 func (r Steps) Service(h *spec.Host) []engine.Step {
 	service := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		if err := r.CheckQuota(h); err != nil {
+		if err := r.checkQuota(h); err != nil {
 			return nil, err
 		}
-		if ServesV2(Of(h).Env, h.Release.Etcd) && r.withoutV2(h) {
+		if servesV2(Of(h).Env, h.Release.Etcd) && r.withoutV2(h) {
 			engine.Warn(ctx, "etcd's v2 API stays off, since its requests would crash the members that are upgraded; remove "+enableV2+" from etcd_extra_vars")
 		}
 		serves := steps.AskedAhead(ctx, host, func(ctx context.Context, _ engine.Observer) error { return r.Client.Serves(ctx, h.Name) })
@@ -146,21 +145,21 @@ func (r Steps) Service(h *spec.Host) []engine.Step {
 			steps.File{Path: unitFile, Content: renderUnit(unitData{
 				render.UnitWord(path.Join(h.Paths.Bin, name)), render.UnitWord(h.Paths.EtcdData), layout.EtcdEnvFile, bootstrapFile,
 			})})
-		if s.Files, err = noLooser(ctx, host, s.Files); err != nil {
+		if s.Files, err = keepStricterModes(ctx, host, s.Files); err != nil {
 			return nil, err
 		}
-		s.Inputs = r.Inputs(h).Except(s.Files)
+		s.Inputs = r.inputs(h).Except(s.Files)
 		s.Outdated = drift.Process{Unit: unit, Inputs: s.Inputs, Env: r.env(h), IsSetting: isSetting}.Outdated
 		return s.Plan(ctx, host)
 	})
-	all := []engine.Step{service, steps.Purge{Paths: leftovers(h)}, r.promotion(h)}
+	all := []engine.Step{r.Keep(h)}
 	if h.Paths.StackedEtcd {
-		all = slices.Insert(all, 0, r.startOutside(h))
+		all = append(all, r.startOutside(h))
 	}
-	return slices.Insert(all, 0, r.Keep(h))
+	return append(all, service, steps.Purge{Paths: leftovers(h)}, r.promotion(h))
 }
 
-// leftovers are of no use once the member serves. Only a run that has died leaves any but the first.
+// leftovers returns the files that are of no use once the member serves. Only a run that has died leaves any but the first.
 func leftovers(h *spec.Host) []string {
 	paths := []string{bootstrapFile, trialDir(h.Machine)}
 	for _, file := range []string{layout.EtcdEnvFile, unitFile, layout.ManifestFile(h.Paths, name), path.Join(h.Paths.Bin, "etcd*")} {
@@ -186,14 +185,7 @@ systemctl stop "$unit"
 	}
 }
 
-func listening(h *spec.Host) netip.Addr {
-	if Of(h).ListenIP.IsValid() {
-		return Of(h).ListenIP
-	}
-	return h.IP
-}
-
-// env lists no other member: a member with data knows them, and one without must not guess.
+// env returns the member's environment. It lists no other member: one with data knows them, and one without must not guess.
 func (r Steps) env(h *spec.Host) map[string]string {
 	ca, admin := layout.EtcdCA(h.Paths).Cert, spec.EtcdAdminPair(h.Machine)
 	loopback := "https://" + layout.Loopback(layout.EtcdClientPort)
@@ -226,6 +218,18 @@ func (r Steps) env(h *spec.Host) map[string]string {
 	return env
 }
 
+// isSetting reports whether a running member depends on the variable. It does not on etcdctl's, nor on those for its first start.
+func isSetting(variable string) bool {
+	return strings.HasPrefix(variable, "ETCD_") && !strings.HasPrefix(variable, "ETCD_INITIAL_CLUSTER")
+}
+
+// inputs returns the files that h's member reads by its settings.
+func (r Steps) inputs(h *spec.Host) steps.Inputs {
+	env := r.env(h)
+	maps.DeleteFunc(env, func(variable, _ string) bool { return !isSetting(variable) })
+	return drift.UnitInputs(r.Cluster, h, unit, drift.Named(drift.Flags(env)))
+}
+
 // envStep returns the member's environment as a file whose diff ignores order and comments.
 func envStep(content []byte) steps.File {
 	return steps.File{
@@ -255,9 +259,9 @@ func Stop(m spec.Machine) []engine.Step {
 	return []engine.Step{leaveDocker(), unit.Stopped(), firstStart.Stopped(), stopPod(m)}
 }
 
-// Teardown returns the steps that remove the member and its data. Snapshots stay, wherever they are.
+// teardown returns the steps that remove the member and its data. Snapshots stay, wherever they are.
 // A stacked member must have ended with the other pods.
-func Teardown(m spec.Machine) []engine.Step {
+func teardown(m spec.Machine) []engine.Step {
 	paths := []string{unitFile, bootstrapFile, firstStartFile, layout.EtcdEnvFile, layout.ManifestFile(m.Paths, name), path.Join(m.Paths.EtcdData, "member"), trialDir(m)}
 	return []engine.Step{steps.Group{unit.Killed(), firstStart.Killed()}, steps.Purge{Paths: paths}, steps.RemoveIfEmpty{m.Paths.EtcdData}}
 }

@@ -32,11 +32,12 @@ func (r Steps) CanSpare(h *spec.Host) engine.Step {
 			return changes, nil
 		}
 		engine.Warn(ctx, fmt.Sprintf("etcd has fewer than three members, so the API pauses while %s restarts", h.Name))
-		snapshot, err := r.Snapshot(h, "").Plan(ctx, host)
+		snapshot, err := r.saveSnapshot(h, "").Plan(ctx, host)
 		return append(changes, snapshot...), err
 	})
 }
 
+// spare says why etcd cannot do without h's member now, or returns nil.
 func (r Steps) spare(ctx context.Context, h *spec.Host) error {
 	state := r.Client.State(ctx)
 	own := state.Member(h.Name, PeerURL(h))
@@ -60,8 +61,8 @@ func (r Steps) Healthy() engine.Step {
 	})
 }
 
-// Agreed returns the step that waits until the cluster as a whole has moved to the line of v.
-func (r Steps) Agreed(v release.Version) engine.Step {
+// awaitAgreed returns the step that waits until the cluster as a whole has moved to the line of v.
+func (r Steps) awaitAgreed(v release.Version) engine.Step {
 	return engine.Until("etcd to agree on version "+v.Line(), r.Cluster.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
 		agreed, err := r.Client.ClusterVersion(ctx)
 		if err == nil && !agreed.AtLeast(v.Major, v.Minor) {

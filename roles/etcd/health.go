@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/survey"
@@ -18,10 +17,10 @@ import (
 // Examine checks the host's member, and its scheduled backups.
 func (Role) Examine(e *health.Exam) {
 	if e.Has.IsCore() {
-		e.Watch(etcdUnit)
+		e.Watch(unit)
 	}
 	e.Check(health.ComponentEtcd, func(ctx context.Context) ([]health.Finding, error) { return examineMember(ctx, e) })
-	e.Timer(health.Timer{Unit: BackupTimer, Expected: e.Host != nil && Of(e.Host).Schedule != ""})
+	e.Timer(health.Timer{Unit: backupTimer, Expected: e.Host != nil && Of(e.Host).Schedule != ""})
 	e.Check(health.ComponentBackup, func(ctx context.Context) ([]health.Finding, error) { return examineBackups(ctx, e) })
 }
 
@@ -38,10 +37,10 @@ func examineMember(ctx context.Context, e *health.Exam) ([]health.Finding, error
 	}
 	if !e.Has.Paths.StackedEtcd {
 		units, err := e.Units()
-		if err != nil || answers && units[etcdUnit].Fault() != "" {
+		if err != nil || answers && units[unit].Fault() != "" {
 			return nil, err
 		}
-		return e.JudgeService(ctx, health.ComponentEtcd, etcdUnit, units, !e.Has.Inherited("etcd")), nil
+		return e.JudgeService(ctx, health.ComponentEtcd, unit, units, !e.Has.Inherited("etcd")), nil
 	}
 	manifest := layout.ManifestFile(e.Has.Paths, "etcd")
 	switch {
@@ -55,7 +54,7 @@ func examineMember(ctx context.Context, e *health.Exam) ([]health.Finding, error
 	return []health.Finding{f}, nil
 }
 
-// EtcdFindings are the cluster's own problems, but for those of which a host or etcdSpace has more to say.
+// EtcdFindings returns the cluster's own problems, except those of which a host or EtcdSpace has more to say.
 func EtcdFindings(r *survey.State, onHosts []health.Finding) (found []health.Finding) {
 	for _, sentence := range r.Live.Etcd.Problems() {
 		explained := strings.Contains(sentence, "the alarm NOSPACE") || slices.ContainsFunc(onHosts, func(f health.Finding) bool {
@@ -69,7 +68,7 @@ func EtcdFindings(r *survey.State, onHosts []health.Finding) (found []health.Fin
 	return found
 }
 
-// database is how full a member's is.
+// database is the size and the quota of one member's database.
 type database struct {
 	host               *survey.Host
 	size, inUse, quota int64
@@ -77,12 +76,13 @@ type database struct {
 
 func (d database) share() float64 { return float64(d.size) / float64(d.quota) }
 
-// crowdedDatabases asks the members whose files are near their quotas. A file is larger than what etcd counts, since it grows ahead of need.
+// crowdedDatabases returns the databases whose files are near their quotas, or all under the alarm NOSPACE.
+// It asks their members, because a file grows ahead of need, and so is larger than what etcd counts.
 func crowdedDatabases(ctx context.Context, r *survey.State) (found []database) {
 	client, err := r.Survey.EtcdClient()
 	for _, h := range r.Survey.Reachable(func(h *survey.Host) bool { return h.EtcdMember && h.EtcdData }) {
-		d, m := database{h, h.Etcd.Size, h.Etcd.Size, Quota(h)}, r.Live.Etcd.Member(h.Name, "")
-		if !r.Live.Etcd.OutOfSpace() && !Crowded(d.size, d.quota) {
+		d, m := database{h, h.Etcd.Size, h.Etcd.Size, hostQuota(h)}, r.Live.Etcd.Member(h.Name, "")
+		if !r.Live.Etcd.OutOfSpace() && !crowded(d.size, d.quota) {
 			continue
 		}
 		if err == nil && m != nil && m.Healthy() {
@@ -109,8 +109,8 @@ func EtcdSpace(ctx context.Context, r *survey.State) []health.Finding {
 
 func judgeSpace(d database, alarm bool) []health.Finding {
 	way := health.Runs(health.ClusterCommand, "%s frees what is unused")
-	if !Sparse(d.inUse, d.quota) {
-		way = health.Runs(fmt.Sprintf("%s -e etcd_quota_backend_bytes=%d", health.ClusterCommand, RoomyQuota(d.host.Etcd.Size, d.quota)), "%s gives it room; then set that in the inventory")
+	if !sparse(d.inUse, d.quota) {
+		way = health.Runs(fmt.Sprintf("%s -e etcd_quota_backend_bytes=%d", health.ClusterCommand, roomyQuota(d.host.Etcd.Size, d.quota)), "%s gives it room; then set that in the inventory")
 	}
 	if d.host.Inherited("etcd") {
 		way = health.Remedy{Advice: "compact and defragment it with etcdctl, and disarm any alarm; or take the cluster over: " + way.Advice}
@@ -121,7 +121,7 @@ func judgeSpace(d database, alarm bool) []health.Finding {
 		return []health.Finding{health.Problem(d.host.Name, health.ComponentEtcd, "etcd has the alarm NOSPACE, and refuses every write: "+text, way)}
 	case d.share() >= 0.95:
 		return []health.Finding{health.Problem(d.host.Name, health.ComponentEtcd, text+", and will soon refuse every write", way)}
-	case Crowded(d.size, d.quota):
+	case crowded(d.size, d.quota):
 		return []health.Finding{health.Warning(d.host.Name, health.ComponentEtcd, text, way)}
 	}
 	return nil
@@ -130,14 +130,14 @@ func judgeSpace(d database, alarm bool) []health.Finding {
 // backupGrace is how long a backup's service may take.
 const backupGrace = time.Hour
 
-// examineBackups checks that the last one that was due exists. The timers' check has a run that failed.
+// examineBackups checks that the last backup that was due exists. The check of the timers reports a run that failed.
 func examineBackups(ctx context.Context, e *health.Exam) ([]health.Finding, error) {
 	report := e.Report
 	if report.Etcd == nil {
 		return nil, nil
 	}
-	report.Etcd.Size, report.Etcd.Quota = e.Has.Etcd.Size, Quota(e.Has)
-	state, err := ObserveBackups(ctx, e.Has.Target)
+	report.Etcd.Size, report.Etcd.Quota = e.Has.Etcd.Size, hostQuota(e.Has)
+	state, err := observeBackups(ctx, e.Has.Target)
 	if state == nil {
 		return nil, err
 	}
@@ -149,7 +149,7 @@ func examineBackups(ctx context.Context, e *health.Exam) ([]health.Finding, erro
 	if state.Late <= backupGrace {
 		return nil, nil
 	}
-	now := health.Runs(health.ExecOn(e.Has.Name, "systemctl", "start", string(health.ServiceOf(BackupTimer))), "%s takes one now")
+	now := health.Runs(health.ExecOn(e.Has.Name, "systemctl", "start", string(health.ServiceOf(backupTimer))), "%s takes one now")
 	return []health.Finding{e.Problem(health.ComponentBackup, fmt.Sprintf("%s, although one was due %s ago", text, roughly(state.Late)), now)}, nil
 }
 
@@ -160,5 +160,3 @@ func roughly(d time.Duration) string {
 	}
 	return fmt.Sprintf("%dh", int(d.Hours()))
 }
-
-const etcdUnit steps.Unit = "etcd.service"

@@ -22,7 +22,7 @@ func (r Steps) kept(h *spec.Host) survey.EtcdKept {
 	had := r.had(h)
 	settings := map[string]string{}
 	for name, value := range had.Settings {
-		if !OwnsEtcdSetting(name) && !Of(h).Given[name] && value != "" && !strings.EqualFold(value, Of(h).Env[name]) {
+		if !ownsSetting(name) && !Of(h).Given[name] && value != "" && !strings.EqualFold(value, Of(h).Env[name]) {
 			settings[name] = value
 		}
 	}
@@ -48,11 +48,9 @@ func (r Steps) kept(h *spec.Host) survey.EtcdKept {
 func (r Steps) had(h *spec.Host) survey.EtcdKept {
 	has := r.Hosts[h.Name]
 	switch {
-	case has == nil:
-		return survey.EtcdKept{}
-	case has.EtcdKept() != nil:
+	case has != nil && has.EtcdKept() != nil:
 		return *has.EtcdKept()
-	case len(has.Etcd.Settings) > 0 || has.Started[name]:
+	case has == nil || len(has.Etcd.Settings) > 0 || has.Started[name]:
 		return survey.EtcdKept{}
 	}
 	var common *survey.EtcdKept
@@ -123,8 +121,8 @@ func (r Steps) tuning(h *spec.Host) map[string]string {
 	return env
 }
 
-// noLooser takes from each file's mode the rights that the file on the host does not give.
-func noLooser(ctx context.Context, host engine.Observer, files steps.Files) (steps.Files, error) {
+// keepStricterModes takes from each file's mode the rights that the file on the host does not give.
+func keepStricterModes(ctx context.Context, host engine.Observer, files steps.Files) (steps.Files, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}

@@ -98,7 +98,7 @@ func TestNoQuotaIsBelowTheDatabase(t *testing.T) {
 		for _, h := range hosts[:2] { // a member, and a new one
 			Of(h).Env = parseSettings(fmt.Sprint("QUOTA_BACKEND_BYTES=", max(c.given, 2*gb)))
 			Of(h).Given = map[string]bool{quotaSetting: c.given != 0}
-			if got, err := quotaOf(r.tuning(h)), r.CheckQuota(h); got != c.want || (err != nil) != c.refused {
+			if got, err := quotaOf(r.tuning(h)), r.checkQuota(h); got != c.want || (err != nil) != c.refused {
 				t.Errorf("%s: %s gets %d, %v; want %d", name, h.Name, got, err, c.want)
 			}
 		}
@@ -133,7 +133,7 @@ func TestOldAPIServersNeedEveryMembersAddress(t *testing.T) {
 func TestModesStayAsTight(t *testing.T) {
 	host := stepstest.New(t)
 	host.Sh("cd /etc; : >tight; : >loose; : >key; chmod 640 tight; chmod 666 loose; chmod 750 key")
-	files, err := noLooser(t.Context(), host, steps.Files{
+	files, err := keepStricterModes(t.Context(), host, steps.Files{
 		{Path: "/etc/tight", Content: []byte("a")}, {Path: "/etc/loose", Mode: 0o640}, {Path: "/etc/key", Secret: true}, {Path: "/etc/new"},
 	})
 	if err != nil {

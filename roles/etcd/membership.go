@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/etcdclient"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
@@ -52,6 +52,7 @@ func (r Steps) admission(h *spec.Host) engine.Step {
 	})
 }
 
+// bootstrap writes the settings that a member needs only for its first start.
 func (r Steps) bootstrap(ctx context.Context, host engine.Target, h *spec.Host, state string, peers map[string]string) error {
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(peers)) {
@@ -105,17 +106,18 @@ func (r Steps) join(ctx context.Context, h *spec.Host) (peers map[string]string,
 	return peers, err
 }
 
+// learners reports whether h and all healthy members support learners.
 func learners(state *etcdclient.State, h *spec.Host) bool {
 	return release.EtcdTraits(h.Release.Etcd).Learners && !slices.ContainsFunc(state.Members, func(m *etcdclient.Member) bool {
 		return m.Healthy() && !release.EtcdTraits(m.Version).Learners
 	})
 }
 
-// faults describes the voting members, other than the given one, that are not healthy.
-func faults(state *etcdclient.State, except *etcdclient.Member) []string {
+// faults describes the voting members, other than the given ones, that are not healthy.
+func faults(state *etcdclient.State, except ...*etcdclient.Member) []string {
 	var faults []string
 	for _, m := range state.Members {
-		if m != except && !m.Learner && !m.Healthy() {
+		if !m.Learner && !m.Healthy() && !slices.Contains(except, m) {
 			faults = append(faults, m.Fault())
 		}
 	}
@@ -124,42 +126,36 @@ func faults(state *etcdclient.State, except *etcdclient.Member) []string {
 
 // promotion returns the step that gives a learner its vote.
 func (r Steps) promotion(h *spec.Host) engine.Step {
-	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
-		if !r.Client.Learning(ctx, h.Name) {
-			return nil, nil
-		}
-		return []engine.Change{{Summary: "give the etcd member " + h.Name + " its vote", Apply: func(ctx context.Context, _ engine.Target) error {
-			return engine.Await(ctx, h.Name+" to catch up with etcd", r.Cluster.StartTimeout, func(ctx context.Context) error {
-				state := r.Client.State(ctx)
-				own := state.Member(h.Name, PeerURL(h))
-				switch {
-				case own == nil:
-					return errors.New("etcd does not list it")
-				case own.Learner:
-					if err := r.Client.Promote(ctx, state, own); err != nil {
-						return err
-					}
+	learning := func(ctx context.Context, _ engine.Observer) (bool, error) { return r.Client.Learning(ctx, h.Name), nil }
+	promote := func(ctx context.Context, _ engine.Target) error {
+		return engine.Await(ctx, h.Name+" to catch up with etcd", r.Cluster.StartTimeout, func(ctx context.Context) error {
+			state := r.Client.State(ctx)
+			own := state.Member(h.Name, PeerURL(h))
+			switch {
+			case own == nil:
+				return errors.New("etcd does not list it")
+			case own.Learner:
+				if err := r.Client.Promote(ctx, state, own); err != nil {
+					return err
 				}
-				if r.Client.Learning(ctx, h.Name) {
-					return errors.New("it has not heard of its vote yet")
-				}
-				return r.Client.Serves(ctx, h.Name)
-			})
-		}}}, nil
-	})
+			}
+			if r.Client.Learning(ctx, h.Name) {
+				return errors.New("it has not heard of its vote yet")
+			}
+			return r.Client.Serves(ctx, h.Name)
+		})
+	}
+	return graph.When(learning, graph.Always(engine.Change{Summary: "give the etcd member " + h.Name + " its vote", Apply: promote}))
 }
 
 // Leave returns the step that takes a member out of etcd, if the others keep their quorum without it.
 func (r Steps) Leave(member *etcdclient.Member) engine.Step {
-	find := func(state *etcdclient.State) *etcdclient.Member {
-		if i := slices.IndexFunc(state.Members, func(m *etcdclient.Member) bool { return m.ID == member.ID }); i >= 0 {
-			return state.Members[i]
-		}
-		return nil
-	}
 	leave := func(ctx context.Context) error {
 		state := r.Client.State(ctx)
-		own := find(state)
+		var own *etcdclient.Member
+		if i := slices.IndexFunc(state.Members, func(m *etcdclient.Member) bool { return m.ID == member.ID }); i >= 0 {
+			own = state.Members[i]
+		}
 		if own == nil && state.HasQuorum() {
 			return nil
 		}
@@ -168,11 +164,9 @@ func (r Steps) Leave(member *etcdclient.Member) engine.Step {
 		}
 		return r.Client.RemoveMember(ctx, state, own)
 	}
-	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) {
-		return []engine.Change{{Summary: fmt.Sprintf("take %s out of etcd", member), Apply: func(ctx context.Context, _ engine.Target) error {
-			return engine.Await(ctx, fmt.Sprintf("etcd to let %s go", member), membershipTimeout, leave)
-		}}}, nil
-	})
+	return graph.Always(engine.Change{Summary: fmt.Sprintf("take %s out of etcd", member), Apply: func(ctx context.Context, _ engine.Target) error {
+		return engine.Await(ctx, fmt.Sprintf("etcd to let %s go", member), membershipTimeout, leave)
+	}})
 }
 
 // MayLeave says why etcd cannot do without these members, or returns nil.
@@ -185,22 +179,8 @@ func MayLeave(state *etcdclient.State, leaving ...*etcdclient.Member) error {
 		return errors.New("that would remove the last etcd member; add another first, or remove the whole cluster with `spray reset`")
 	}
 	if healthy <= staying/2 {
-		var down []string
-		for _, m := range state.Members {
-			if !m.Learner && !m.Healthy() && !slices.Contains(leaving, m) {
-				down = append(down, m.Fault())
-			}
-		}
 		return fmt.Errorf("that would cost etcd its quorum: only %d of the %d members that stay would be healthy, and %d are needed\n%s",
-			healthy, staying, staying/2+1, strings.Join(down, "\n"))
+			healthy, staying, staying/2+1, strings.Join(faults(state, leaving...), "\n"))
 	}
 	return nil
 }
-
-// Founding returns the step that stores the record from which the cluster is made.
-func Founding(record []byte) engine.Step {
-	return steps.File{Path: layout.FoundingFile, Content: record, Secret: true}
-}
-
-// Founded returns the step that deletes that record. From then on nothing can found etcd again.
-func Founded() engine.Step { return steps.Purge{Paths: []string{layout.FoundingFile}} }

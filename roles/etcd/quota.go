@@ -1,17 +1,22 @@
 package etcd
 
 import (
+	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
+	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/etcdclient"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
 )
 
 const (
 	quotaSetting = "ETCD_QUOTA_BACKEND_BYTES"
-	// etcdsQuota is what etcd takes when it is given none, or 0.
-	etcdsQuota = 2 << 30
+	// defaultQuota is what etcd takes when it is given none, or 0.
+	defaultQuota = 2 << 30
 )
 
 // quotaOf returns the quota that the settings give a member.
@@ -20,7 +25,7 @@ func quotaOf(settings map[string]string) int64 {
 	case quota < 0:
 		return math.MaxInt64
 	case quota == 0:
-		return etcdsQuota
+		return defaultQuota
 	default:
 		return quota
 	}
@@ -58,8 +63,8 @@ func (r Steps) fitQuota(h *spec.Host, env map[string]string) {
 	}
 }
 
-// CheckQuota refuses to give a member a quota that its database has outgrown. One that it has already may stay.
-func (r Steps) CheckQuota(h *spec.Host) error {
+// checkQuota refuses to give a member a quota that its database has outgrown. One that it has already may stay.
+func (r Steps) checkQuota(h *spec.Host) error {
 	size, present := r.database(h)
 	if quotaOf(Of(h).Env) == present {
 		return nil
@@ -72,6 +77,88 @@ func QuotaHolds(h *spec.Host, size int64) error {
 	if quota := quotaOf(Of(h).Env); Of(h).Given[quotaSetting] && quota <= size {
 		return fmt.Errorf("the inventory gives etcd on %s a quota of %d bytes, but the database has %d, so etcd would refuse every write; "+
 			"raise etcd_quota_backend_bytes, or remove it", h.Name, quota, size)
+	}
+	return nil
+}
+
+// hostQuota returns the size at which the member on a host stops taking writes.
+func hostQuota(has *survey.Host) int64 { return quotaOf(has.Etcd.Settings) }
+
+// crowded reports whether that size is four fifths of the quota or more.
+func crowded(size, quota int64) bool { return size >= quota-quota/5 }
+
+// sparse reports whether so little is in use that a defragmented database would stay uncrowded for some time.
+func sparse(inUse, quota int64) bool { return inUse <= quota/5*3 }
+
+// roomyQuota returns a larger quota, under which a database of that size is far from crowded.
+func roomyQuota(size, quota int64) int64 { return 2 * max(size, quota) }
+
+// freeSpace returns the step that defragments each member whose database is crowded by unused pages.
+// Where etcd has stopped taking writes, it compacts first, defragments all, and lifts the alarm.
+func (r Steps) freeSpace() engine.Step {
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, _ error) {
+		suspect := r.Members.OutOfSpace()
+		for _, has := range r.Hosts { // a database's file is never smaller than what etcd counts
+			suspect = suspect || crowded(has.Etcd.Size, hostQuota(has))
+		}
+		if !suspect {
+			return nil, nil
+		}
+		state := r.Client.State(ctx)
+		// A member that is defragmented does not serve, which the others must be able to spare.
+		if len(state.Members) == 0 || slices.ContainsFunc(state.Members, func(m *etcdclient.Member) bool { return !m.Healthy() || m.Learner }) {
+			return nil, nil
+		}
+		full := state.OutOfSpace()
+		if full {
+			changes = append(changes, engine.Change{Summary: "compact etcd's history", Apply: func(ctx context.Context, _ engine.Target) error {
+				return r.Client.Compact(ctx, state.Members[0])
+			}})
+		}
+		for _, m := range state.Members {
+			size, inUse, err := r.Client.Space(ctx, m)
+			if err != nil {
+				return nil, err
+			}
+			if quota := r.quotaFor(m); full || crowded(size, quota) && sparse(inUse, quota) {
+				changes = append(changes, engine.Change{Summary: "defragment etcd on " + m.String(), Kind: engine.Disruptive,
+					Apply: func(ctx context.Context, _ engine.Target) error { return r.Client.Defragment(ctx, m) }})
+			}
+		}
+		if full {
+			changes = append(changes, engine.Change{Summary: "lift etcd's NOSPACE alarm", Apply: func(ctx context.Context, _ engine.Target) error {
+				return r.disarm(ctx, state.Members)
+			}})
+		}
+		return changes, nil
+	})
+}
+
+// quotaFor returns the quota that the run gives a member. It is etcd's own for one whose host was not surveyed.
+func (r Steps) quotaFor(m *etcdclient.Member) int64 {
+	for _, h := range r.Cluster.EtcdHosts() {
+		if h.Name == m.Host && h.Facts != nil {
+			return quotaOf(r.tuning(h))
+		}
+	}
+	return defaultQuota
+}
+
+// disarm lifts the alarm NOSPACE. It refuses while the next write would raise it again.
+func (r Steps) disarm(ctx context.Context, members []*etcdclient.Member) error {
+	for _, m := range members {
+		size, _, err := r.Client.Space(ctx, m)
+		if err != nil {
+			return err
+		}
+		if quota := r.quotaFor(m); size >= quota {
+			return fmt.Errorf("the database on %s still has %d bytes, and a quota of %d; set etcd_quota_backend_bytes to %d, and run again", m, size, quota, roomyQuota(size, quota))
+		}
+	}
+	for _, m := range members {
+		if err := r.Client.Disarm(ctx, m); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"io"
 	"path"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
@@ -26,6 +28,7 @@ var rebuildText string
 // Rebuild is one attempt at giving etcd new data. One host, the seed, gets it as a cluster of
 // one with an ID of its own; the others' data is set aside, and Service then joins them.
 //
+// Its steps always have changes: a run that follows a killed one makes a new attempt.
 // All of its directories are inside the data directory, which may be a file system of its own.
 type Rebuild struct {
 	Steps
@@ -34,7 +37,7 @@ type Rebuild struct {
 
 func scratch(m spec.Machine) string { return path.Join(m.Paths.EtcdData, "spray-v1-rebuild") }
 
-// work is the attempt's own, so that a command that has outlived a killed run spoils nothing.
+// work returns the attempt's own directory, so that a command that has outlived a killed run spoils nothing.
 func (r Rebuild) work(h *spec.Host) string { return path.Join(scratch(h.Machine), r.ID) }
 
 // Built is what is known of the new data once it has been made.
@@ -70,7 +73,7 @@ func (r Rebuild) Room(ctx context.Context, host engine.Observer, h *spec.Host, s
 // Upload returns the step that makes the seed's new data from a snapshot.
 func (r Rebuild) Upload(h *spec.Host, snapshot func() io.Reader, hashed bool, built *Built) engine.Step {
 	const file = "uploaded.db"
-	return always(engine.Change{Summary: "upload the snapshot", Apply: func(ctx context.Context, host engine.Target) error {
+	return graph.Always(engine.Change{Summary: "upload the snapshot", Apply: func(ctx context.Context, host engine.Target) error {
 		if _, err := host.Run(ctx, engine.Sh("mkdir -p %s && chmod 700 %s && umask 077 && mkdir -p %s", h.Paths.EtcdData, h.Paths.EtcdData, r.work(h))); err != nil {
 			return err
 		}
@@ -78,8 +81,8 @@ func (r Rebuild) Upload(h *spec.Host, snapshot func() io.Reader, hashed bool, bu
 	}}, r.build(h, file, hashed, built))
 }
 
-// build bumps the revision to the time in microseconds. A fixed amount would not
-// do: the second restore of a backup would fall behind what clients saw after the first.
+// build returns the change that makes the new data. It bumps the revision to the time in microseconds. A fixed amount
+// would not do: the second restore of a backup would fall behind what clients saw after the first.
 func (r Rebuild) build(h *spec.Host, file string, hashed bool, built *Built) engine.Change {
 	return engine.Change{Summary: "build etcd's new data, and try it out", Apply: func(ctx context.Context, host engine.Target) error {
 		words := []string{"build", file, layout.Digest(string(r.CA.Cert), r.ID), strconv.FormatInt(time.Now().UnixMicro(), 10)}
@@ -94,11 +97,6 @@ func (r Rebuild) build(h *spec.Host, file string, hashed bool, built *Built) eng
 		*built = Built{Cluster: clusters[layout.MemberDir], Bumped: strings.Contains(out, "bumped")}
 		return err
 	}}
-}
-
-// always is a step of an attempt. Nothing can have done it before: a run that follows a killed one makes a new attempt.
-func always(changes ...engine.Change) engine.Step {
-	return engine.StepFunc(func(context.Context, engine.Observer) ([]engine.Change, error) { return slices.Clone(changes), nil })
 }
 
 // SetAside returns the step that renames a stopped member's data, to a name that ends in id. It never replaces anything.
@@ -117,7 +115,7 @@ func SetAside(m spec.Machine, id string) engine.Step {
 // Place returns the step that gives the seed its new data. It must follow SetAside on every host.
 func (r Rebuild) Place(h *spec.Host) engine.Step {
 	member := path.Join(h.Paths.EtcdData, "member")
-	return always(steps.Run("put the new data in "+member, engine.Sh("mv -T %s %s && sync %s", path.Join(r.work(h), "new/member"), member, h.Paths.EtcdData)))
+	return graph.Always(steps.Run("put the new data in "+member, engine.Sh("mv -T %s %s && sync %s", path.Join(r.work(h), "new/member"), member, h.Paths.EtcdData)))
 }
 
 // Condition is how far a member's data can be trusted, from least to most.
@@ -164,7 +162,7 @@ func Survivors(ctx context.Context, host engine.Observer, h *spec.Host, dirs ...
 
 // Salvage returns the step that takes a snapshot of a stopped member. It works on a copy.
 func (r Rebuild) Salvage(s *Survivor) engine.Step {
-	return always(engine.Change{Summary: "take a snapshot of " + path.Join(s.Host.Paths.EtcdData, s.Dir), Apply: func(ctx context.Context, host engine.Target) error {
+	return graph.Always(engine.Change{Summary: "take a snapshot of " + path.Join(s.Host.Paths.EtcdData, s.Dir), Apply: func(ctx context.Context, host engine.Target) error {
 		out, err := host.Run(ctx, r.call(s.Host, "salvage", s.Dir))
 		if err != nil {
 			return err
@@ -193,5 +191,24 @@ func Newest(survivors []*Survivor) *Survivor {
 
 // From returns the step that makes the new data on a survivor's own host.
 func (r Rebuild) From(s *Survivor, built *Built) engine.Step {
-	return always(r.build(s.Host, s.Dir+".db", s.Condition != Unreplayed, built))
+	return graph.Always(r.build(s.Host, s.Dir+".db", s.Condition != Unreplayed, built))
+}
+
+// ForgetRecovery returns the steps that delete the record and the working files of a finished restore or recovery.
+func ForgetRecovery(h *survey.Host) []engine.Step {
+	return graph.Do(ClearScratch(h.Machine), steps.Purge{Paths: []string{layout.RecoveryFile, layout.HaltedDir}})
+}
+
+// AsideTime is the form of the time in the name of data that is set aside.
+const AsideTime = "20060102T150405.000Z"
+
+// Storing returns the step that writes a record to the file, as JSON.
+func Storing[T survey.Recovery | survey.Replacement](file string, value T) engine.Step {
+	record, err := json.Marshal(value)
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if err != nil {
+			return nil, err
+		}
+		return steps.File{Path: file, Content: append(record, '\n')}.Plan(ctx, host)
+	})
 }

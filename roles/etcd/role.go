@@ -24,7 +24,7 @@ func For(g *graph.Builder) Steps {
 	})
 }
 
-// roll restarts one member at a time, and only while the others are healthy.
+// roll returns the roll that restarts one member at a time, and only while the others are healthy.
 func roll(g *graph.Builder, h *spec.Host) *engine.Roll {
 	return &engine.Roll{Budgets: []*engine.Budget{g.EtcdBudget}, Before: graph.Do(For(g).CanSpare(h))}
 }
@@ -33,22 +33,22 @@ func roll(g *graph.Builder, h *spec.Host) *engine.Roll {
 // leaves them alone: they learn of each other from etcd, and need not restart while their quorum changes.
 func (Role) Install(g *graph.Builder) {
 	e := For(g)
-	found(g)
+	addFounding(g)
 	for _, h := range g.EtcdHosts() {
 		g.Add(h, graph.EtcdDownloaded, Download(h)).Tags("etcd download").Serves(graph.Resume).After(graph.FetcherReady)
 		g.Add(h, graph.EtcdKeysReady, e.Keys(h)...).Tags("etcd etcd-secrets").Serves(graph.Resume).AfterAll(graph.FoundingRecorded)
 		service := g.Add(h, graph.EtcdUp, e.Service(h)...).Tags("etcd").Serves(graph.Resume).Roll(roll(g, h))
-		order(g, h, service.After(graph.EtcdDownloaded, graph.EtcdKeysReady, graph.SystemReady))
-		g.Add(h, "etcd/schedule", Schedule(h)).Tags("etcd etcd-backup").Serves(graph.Resume).After(graph.EtcdUp).AfterSettled(graph.CAsReady)
+		orderStart(g, h, service.After(graph.EtcdDownloaded, graph.EtcdKeysReady, graph.SystemReady))
+		g.Add(h, "etcd/schedule", scheduleBackups(h)).Tags("etcd etcd-backup").Serves(graph.Resume).After(graph.EtcdUp).AfterSettled(graph.CAsReady)
 	}
-	g.AddOnce(graph.EtcdHealthy, e.FreeSpace(), e.Healthy()).Tags("etcd").AfterAll(graph.EtcdUp)
+	g.AddOnce(graph.EtcdHealthy, e.freeSpace(), e.Healthy()).Tags("etcd").AfterAll(graph.EtcdUp)
 	shareAddresses(g)
 	keepRecords(g)
 }
 
-// found stores the record of a new cluster before anything else, and deletes it before
+// addFounding adds the nodes that store the record of a new cluster before anything else, and delete it before
 // any API server starts: so while it exists, etcd holds nothing that could be lost.
-func found(g *graph.Builder) {
+func addFounding(g *graph.Builder) {
 	for _, h := range g.ControlPlanes() {
 		if g.Survey.Founding == nil {
 			g.Add(h, graph.FoundingRecorded)
@@ -56,13 +56,14 @@ func found(g *graph.Builder) {
 			continue
 		}
 		record, _ := json.Marshal(g.Survey.Founding) // it holds only text and bytes
-		g.Add(h, graph.FoundingRecorded, Founding(record)).Tags("etcd")
-		g.Add(h, graph.EtcdFounded, Founded()).Tags("etcd").AfterQuorum(graph.EtcdUp).After(graph.CAsReady)
+		g.Add(h, graph.FoundingRecorded, steps.File{Path: layout.FoundingFile, Content: record, Secret: true}).Tags("etcd")
+		forget := steps.Purge{Paths: []string{layout.FoundingFile}} // from then on nothing can found etcd again
+		g.Add(h, graph.EtcdFounded, forget).Tags("etcd").AfterQuorum(graph.EtcdUp).After(graph.CAsReady)
 	}
 }
 
-// order adds what the start of h's member waits for besides its own files.
-func order(g *graph.Builder, h *spec.Host, service *graph.Node) {
+// orderStart adds what the start of h's member waits for besides its own files.
+func orderStart(g *graph.Builder, h *spec.Host, service *graph.Node) {
 	if h.Paths.StackedEtcd {
 		service.After(graph.KubeletUp)
 	}
@@ -91,7 +92,7 @@ func shareAddresses(g *graph.Builder) {
 	}
 	for _, h := range g.Members(g.Cluster.EtcdHosts()) {
 		if !g.Intends(h.Name, graph.Converge) {
-			g.Add(h, "etcd/addresses", For(g).ShareAddresses(h)).Tags("etcd").Serves(graph.Resize).Precedes(graph.APIServerUp)
+			g.Add(h, "etcd/addresses", For(g).addMemberAddresses(h)).Tags("etcd").Serves(graph.Resize).Precedes(graph.APIServerUp)
 		}
 	}
 }
@@ -121,7 +122,7 @@ func (Role) HookedFiles(g *graph.Builder, h *spec.Host) steps.Files {
 	if !h.EtcdMember {
 		return nil
 	}
-	return For(g).Inputs(h).Files
+	return For(g).inputs(h).Files
 }
 
 // Renew rolls the members. One that has not been taken over gets new certificates in its own files, and stays as it is otherwise.
@@ -129,7 +130,7 @@ func (Role) Renew(g *graph.Builder) {
 	for _, h := range g.Chosen(g.Cluster.EtcdHosts()) {
 		e, has := For(g), g.Survey.Host(h.Name)
 		if served := g.AwaitCertificate(has, survey.EtcdListener); has.Inherited("etcd") {
-			g.Add(h, graph.EtcdRenewed, append(graph.Do(e.Reissue(h.Machine)), served...)...)
+			g.Add(h, graph.EtcdRenewed, append(graph.Do(e.reissue(h.Machine)), served...)...)
 		} else if has.EtcdData {
 			g.Add(h, graph.EtcdRenewed, slices.Concat(graph.Do(Download(h)), e.Keys(h), e.Service(h), served)...).Roll(roll(g, h))
 		}
@@ -138,7 +139,7 @@ func (Role) Renew(g *graph.Builder) {
 
 // Reset removes the member, its timer and etcd's certificates.
 func (Role) Reset(t *graph.Teardown) {
-	if t.Etcd = append(graph.Do(backups.RemoveOwn("")), Teardown(t.Machine)...); t.Machine.IsCore() {
-		t.Last = append(t.Last, RemoveCertificates(t.Machine.Paths)...)
+	if t.Etcd = append(graph.Do(backups.RemoveOwn("")), teardown(t.Machine)...); t.Machine.IsCore() {
+		t.Last = append(t.Last, removeCertificates(t.Machine.Paths)...)
 	}
 }

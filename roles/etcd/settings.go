@@ -17,7 +17,7 @@ import (
 // Role runs etcd.
 type Role struct{}
 
-// Configure reads its variables.
+// Configure reads etcd's variables.
 func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
 	members := r.Hosts(spec.Machine.IsEtcdMember)
 	for _, h := range members {
@@ -53,8 +53,8 @@ func Of(h *spec.Host) *Settings { return spec.Part[Settings](h) }
 
 var environmentName = vars.Matching("an environment variable or a flag", `-{0,2}[A-Za-z_][\w-]*`)
 
-// etcdSetting turns a flag's name into its environment variable.
-var etcdSetting = vars.Kind[string]{Name: environmentName.Name, Parse: func(v vars.Value) (string, error) {
+// settingName turns a flag's name into its environment variable.
+var settingName = vars.Kind[string]{Name: environmentName.Name, Parse: func(v vars.Value) (string, error) {
 	name, err := environmentName.Parse(v)
 	if name == strings.ToLower(name) || strings.Contains(name, "-") {
 		name = strings.ToUpper(strings.ReplaceAll(strings.TrimLeft(name, "-"), "-", "_"))
@@ -63,15 +63,15 @@ var etcdSetting = vars.Kind[string]{Name: environmentName.Name, Parse: func(v va
 	return name, err
 }}
 
-// etcdOwned are the settings that place a member in its cluster. With the wrong ones it could found another.
-var etcdOwned = strings.Fields(`NAME DATA_DIR CONFIG_FILE FORCE_NEW_CLUSTER DISCOVERY DISCOVERY_SRV
+// ownedSettings are those that place a member in its cluster. With the wrong ones it could found another.
+var ownedSettings = strings.Fields(`NAME DATA_DIR CONFIG_FILE FORCE_NEW_CLUSTER DISCOVERY DISCOVERY_SRV
 	INITIAL_CLUSTER INITIAL_CLUSTER_STATE INITIAL_CLUSTER_TOKEN INITIAL_ADVERTISE_PEER_URLS ADVERTISE_CLIENT_URLS LISTEN_CLIENT_URLS LISTEN_PEER_URLS
 	CERT_FILE KEY_FILE TRUSTED_CA_FILE CLIENT_CERT_AUTH PEER_CERT_FILE PEER_KEY_FILE PEER_TRUSTED_CA_FILE PEER_CLIENT_CERT_AUTH`)
 
-// OwnsEtcdSetting reports whether spray alone sets that variable of a member's environment.
-func OwnsEtcdSetting(name string) bool {
+// ownsSetting reports whether spray alone sets that variable of a member's environment.
+func ownsSetting(name string) bool {
 	setting, ok := strings.CutPrefix(name, "ETCD_")
-	return ok && slices.Contains(etcdOwned, setting) ||
+	return ok && slices.Contains(ownedSettings, setting) ||
 		slices.Contains([]string{"ETCDCTL_API", "ETCDCTL_ENDPOINTS", "ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY"}, name)
 }
 
@@ -99,13 +99,13 @@ func readSettings(h spec.HostReader) Settings {
 		r.Refuse("snapshots would lie in the data directory, and be lost with it", "keep the two apart", spec.EtcdBackupDir, spec.EtcdDataDir)
 	}
 	if h.Paths.StackedEtcd {
-		e.Image, e.Secret = etcdImage(h), r.SecretSettings(etcdExtra.Get(r))
+		e.Image, e.Secret = readImage(h), r.SecretSettings(etcdExtra.Get(r))
 	}
-	e.Env, e.Given = etcdEnv(h, e), etcdGiven(h)
+	e.Env, e.Given = readEnv(h, e), readGiven(h)
 	return e
 }
 
-func etcdEnv(h spec.HostReader, e Settings) map[string]string {
+func readEnv(h spec.HostReader, e Settings) map[string]string {
 	r, traits := h.Reader, release.EtcdTraits(h.Release.Etcd)
 	env := vars.Bound(r, etcdTuning)
 	heartbeat, election := etcdHeartbeat.Get(r), etcdElection.Get(r)
@@ -134,7 +134,7 @@ func etcdEnv(h spec.HostReader, e Settings) map[string]string {
 
 	extra := etcdExtra.Get(r)
 	for name := range extra {
-		if setting, ok := strings.CutPrefix(name, "ETCD_"); ok && slices.Contains(etcdOwned, setting) {
+		if setting, ok := strings.CutPrefix(name, "ETCD_"); ok && slices.Contains(ownedSettings, setting) {
 			r.Refuse(fmt.Sprintf("sets %s, which spray manages", name), "remove it", etcdExtra)
 		} else if why := traits.Rejects(name); ok && why != "" && knowsVersion {
 			r.Refuse(why, "", etcdExtra)
@@ -149,7 +149,7 @@ func etcdEnv(h spec.HostReader, e Settings) map[string]string {
 	return env
 }
 
-func etcdGiven(h spec.HostReader) map[string]bool {
+func readGiven(h spec.HostReader) map[string]bool {
 	r, given := h.Reader, map[string]bool{}
 	note := func(set bool, names ...string) {
 		for _, name := range names {
@@ -159,24 +159,20 @@ func etcdGiven(h spec.HostReader) map[string]bool {
 		}
 	}
 	for _, b := range etcdTuning {
-		_, set := b.Read(r)
-		note(set, b.Target)
+		note(isSet(b.Read(r)), b.Target)
 	}
-	_, set := etcdHeartbeat.Lookup(r)
-	note(set, "ETCD_HEARTBEAT_INTERVAL")
-	_, set = etcdElection.Lookup(r)
-	note(set, "ETCD_ELECTION_TIMEOUT")
-	_, set = etcdMetricsAt.Lookup(r)
-	note(set, "ETCD_LISTEN_METRICS_URLS")
-	_, set = etcdCorruption.Lookup(r)
-	note(set, "ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK", "InitialCorruptCheck")
-	_, set = etcdProgress.Lookup(r)
-	note(set, "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL")
+	note(isSet(etcdHeartbeat.Lookup(r)), "ETCD_HEARTBEAT_INTERVAL")
+	note(isSet(etcdElection.Lookup(r)), "ETCD_ELECTION_TIMEOUT")
+	note(isSet(etcdMetricsAt.Lookup(r)), "ETCD_LISTEN_METRICS_URLS")
+	note(isSet(etcdCorruption.Lookup(r)), "ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK", "InitialCorruptCheck")
+	note(isSet(etcdProgress.Lookup(r)), "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL")
 	extra := etcdExtra.Get(r)
 	note(true, slices.Collect(maps.Keys(extra))...)
 	note(true, slices.Collect(maps.Keys(release.ParseEtcdGates(extra[release.EtcdGates])))...)
 	return given
 }
+
+func isSet[T any](_ T, set bool) bool { return set }
 
 func checkMemberNames(hosts []spec.HostReader) {
 	owners := map[string]string{}
@@ -190,8 +186,8 @@ func checkMemberNames(hosts []spec.HostReader) {
 	}
 }
 
-// etcdImage refuses a tag of another version: the version decides the member's flags and the steps of an upgrade.
-func etcdImage(h spec.HostReader) string {
+// readImage returns a stacked member's image. It refuses a tag of another version, which decides the flags and the steps of an upgrade.
+func readImage(h spec.HostReader) string {
 	r := h.Reader
 	image := h.Release.Images(release.Repos{Quay: spec.QuayRepo.Get(r)}).Etcd
 	image = release.Image{Repo: etcdImageRepo.Or(r, image.Repo), Tag: etcdImageTag.Or(r, image.Tag)}

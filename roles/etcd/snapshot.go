@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// snapshotMark is in the directory of each that spray has taken, and holds its occasion. The name carries the format's version.
+	// snapshotMark is in the directory of each snapshot that spray has taken, and holds its occasion. The name carries the format's version.
 	snapshotMark = ".spray-v1"
 	// snapshotFresh is how long a snapshot serves a run that carries on from an interrupted one.
 	snapshotFresh = time.Hour
 )
 
-// Snapshot returns the step that saves and verifies a snapshot on h. A fresh one
+// saveSnapshot returns the step that saves and verifies a snapshot on h. A fresh one
 // for the same occasion, if that is not empty, is not taken again. It deletes only spray's own.
-func (r Steps) Snapshot(h *spec.Host, occasion string) engine.Step {
+func (r Steps) saveSnapshot(h *spec.Host, occasion string) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		out, err := host.Query(ctx, engine.Sh(`now=$(date +%%s)
 for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $((now - $(stat -c %%Y "$f"))) "$(cat "$f")"; done`, Of(h).BackupDir, snapshotMark))
@@ -43,7 +43,7 @@ for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $
 	})
 }
 
-// parseSnapshots returns their directories, oldest first.
+// parseSnapshots returns the listed directories, oldest first, and whether one is a fresh snapshot for the occasion.
 func parseSnapshots(listing, occasion string) (dirs []string, fresh bool) {
 	for line := range strings.Lines(listing) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), "\t", 3)
@@ -64,7 +64,7 @@ func SnapshotRoom(ctx context.Context, host engine.Observer, h *spec.Host) error
 	return err
 }
 
-// roomCommand wants twice the data's size, so that a snapshot does not take the disk's last free space.
+// roomCommand returns a command that fails unless twice the data's size is free, so that a snapshot does not fill the disk.
 func roomCommand(h *spec.Host) engine.Command {
 	return engine.Sh(`set -e
 need=$(( $(stat -c %%s %s) * 2 / 1048576 + 100 ))

@@ -32,7 +32,7 @@ func withSnapshots(t *testing.T) *stepstest.Sandbox {
 func keeping(keep int, name string) engine.Step {
 	h := member()
 	Of(h).Snapshots = keep
-	return Steps{Cluster: new(spec.Cluster)}.Snapshot(h, name)
+	return Steps{Cluster: new(spec.Cluster)}.saveSnapshot(h, name)
 }
 
 func TestSnapshotKeepsAllOrOne(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
 )
@@ -20,13 +21,13 @@ import (
 //go:embed trial.sh
 var trialText string
 
-// trialDir is inside the data directory, which is the one place that is sure to suit etcd's data.
+// trialDir returns where trials run: inside the data directory, which is the one place that is sure to suit etcd's data.
 func trialDir(m spec.Machine) string { return path.Join(m.Paths.EtcdData, "spray-v1-trial") }
 
-// Start is one start of a member: the role and the host as they are at that version.
-type Start struct {
-	Role Steps
-	Host *spec.Host
+// trialStart is one start of a member in a trial, with the steps and the host as they are at that version.
+type trialStart struct {
+	Steps Steps
+	Host  *spec.Host
 	// stopped is for a member that does not answer. Its settings are left out, so that only its data can be at fault.
 	stopped bool
 }
@@ -37,14 +38,14 @@ const cannotStart = 65
 // errCannotStart is in the error of a trial that has found that etcd does not start on the data.
 var errCannotStart = errors.New("the member itself has not been touched, and keeps its version")
 
-// Trial returns the step that copies a member's data, with its log, and takes the copy through the starts in turn.
+// tryUpgrade returns the step that copies a member's data, with its log, and takes the copy through the starts in turn.
 // The member keeps running. Their programs must have been downloaded.
-func Trial(starts ...Start) engine.Step {
+func tryUpgrade(starts ...trialStart) engine.Step {
 	var versions []string
 	for _, s := range starts {
 		versions = append(versions, s.Host.Release.Etcd.Bare())
 	}
-	return always(engine.Change{
+	return graph.Always(engine.Change{
 		Summary: "try etcd " + strings.Join(versions, " and then ") + " on a copy of the member's data",
 		Apply:   func(ctx context.Context, host engine.Target) error { return try(ctx, host, starts) },
 	})
@@ -52,8 +53,8 @@ func Trial(starts ...Start) engine.Step {
 
 // Diagnose returns the step that finds out whether the data of a member that does not answer is what keeps it from starting.
 func (r Steps) Diagnose(h *spec.Host, unusable *bool) engine.Step {
-	return always(engine.Change{Summary: "try etcd on a copy of the data of the member that does not answer", Apply: func(ctx context.Context, host engine.Target) error {
-		err := try(ctx, host, []Start{{Role: r, Host: h, stopped: true}})
+	return graph.Always(engine.Change{Summary: "try etcd on a copy of the data of the member that does not answer", Apply: func(ctx context.Context, host engine.Target) error {
+		err := try(ctx, host, []trialStart{{Steps: r, Host: h, stopped: true}})
 		if *unusable = errors.Is(err, errCannotStart); err == nil || ctx.Err() != nil || errors.Is(err, engine.ErrConnectionLost) {
 			return err
 		}
@@ -63,7 +64,7 @@ func (r Steps) Diagnose(h *spec.Host, unusable *bool) engine.Step {
 	}})
 }
 
-func try(ctx context.Context, host engine.Target, starts []Start) error {
+func try(ctx context.Context, host engine.Target, starts []trialStart) error {
 	first := starts[0].Host
 	if err := TrialRoom(ctx, host, first); err != nil {
 		return err
@@ -82,7 +83,7 @@ func try(ctx context.Context, host engine.Target, starts []Start) error {
 	return err
 }
 
-func trialCommand(ctx context.Context, host engine.Observer, starts []Start) (engine.Command, error) {
+func trialCommand(ctx context.Context, host engine.Observer, starts []trialStart) (engine.Command, error) {
 	var calls string
 	for i, s := range starts {
 		h := s.Host
@@ -96,14 +97,14 @@ func trialCommand(ctx context.Context, host engine.Observer, starts []Start) (en
 		}
 		calls += engine.Sh("etcd=%s etcdctl=%s version=%s line=%s\n", server, client, h.Release.Etcd.Bare(), h.Release.Etcd.Line()).Script
 		if s.stopped {
-			calls += engine.Sh("copy %s\n", s.Role.logDir(h)).Script
+			calls += engine.Sh("copy %s\n", s.Steps.logDir(h)).Script
 		} else if i == 0 {
 			admin := spec.EtcdAdminPair(h.Machine)
-			calls += engine.Sh("copy %s --endpoints %s --cacert %s --cert %s --key %s\n", s.Role.logDir(h),
+			calls += engine.Sh("copy %s --endpoints %s --cacert %s --cert %s --key %s\n", s.Steps.logDir(h),
 				"https://"+layout.Loopback(layout.EtcdClientPort), layout.EtcdCA(h.Paths).Cert, admin.Cert, admin.Key).Script
 		}
 		calls += "start " + engine.QuoteAll(s.trialEnv()) + "\n"
-		if s.Role.ClearingV2 {
+		if s.Steps.ClearingV2 {
 			calls += "take_snapshot\n"
 		}
 		if i < len(starts)-1 {
@@ -122,20 +123,20 @@ func (r Steps) logDir(h *spec.Host) string {
 	return path.Join(h.Paths.EtcdData, "member/wal")
 }
 
-// trialEnv has the member's own tuning, so that a setting which the version refuses shows too.
-// It leaves out all that names a place outside the copy.
-func (s Start) trialEnv() (lines []string) {
-	env := s.Role.tuning(s.Host)
+// trialEnv returns the environment of the copy's etcd. It has the member's own tuning, so that a setting which
+// the version refuses shows too, and leaves out all that names a place outside the copy.
+func (s trialStart) trialEnv() (lines []string) {
+	env := s.Steps.tuning(s.Host)
 	maps.DeleteFunc(env, func(name, _ string) bool {
 		return s.stopped && name != "ETCD_UNSUPPORTED_ARCH" || slices.ContainsFunc([]string{"_DIR", "_FILE", "_URLS", "_LOG_OUTPUT", "_LOG_ROTATION", "_MLOCK", "_LOCAL_ADDRESS"},
 			func(part string) bool { return strings.Contains(name, part) })
 	})
 	maps.Copy(env, map[string]string{
-		"ETCD_NAME": s.Role.name(s.Host), "ETCD_DATA_DIR": "copy", "ETCD_FORCE_NEW_CLUSTER": "true",
+		"ETCD_NAME": s.Steps.name(s.Host), "ETCD_DATA_DIR": "copy", "ETCD_FORCE_NEW_CLUSTER": "true",
 		"ETCD_LISTEN_CLIENT_URLS": "unix://client:0", "ETCD_ADVERTISE_CLIENT_URLS": "unix://client:0", "ETCD_LISTEN_PEER_URLS": "unix://peer:0",
 		"ETCD_HEARTBEAT_INTERVAL": "20", "ETCD_ELECTION_TIMEOUT": "200",
 	})
-	if s.Role.ClearingV2 {
+	if s.Steps.ClearingV2 {
 		env[snapshotCount] = "1"
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {

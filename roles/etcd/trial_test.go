@@ -23,7 +23,7 @@ import (
 // trialHost has two lines of etcd as if they had been downloaded, and data of the older.
 type trialHost struct {
 	*stepstest.Sandbox
-	from, to Start
+	from, to trialStart
 }
 
 // withTwoLines calls test for each two directories of SPRAY_TEST_ETCD whose lines follow each other.
@@ -45,7 +45,7 @@ func withTwoLines(t *testing.T, test func(*testing.T, trialHost)) {
 	}
 }
 
-func downloaded(t *testing.T, host *stepstest.Sandbox, dir, bin string) Start {
+func downloaded(t *testing.T, host *stepstest.Sandbox, dir, bin string) trialStart {
 	h := member()
 	h.Paths.Bin, h.Facts = bin, &facts.Facts{}
 	host.Sh("mkdir " + bin)
@@ -60,7 +60,7 @@ func downloaded(t *testing.T, host *stepstest.Sandbox, dir, bin string) Start {
 	h.Downloads.Etcd.Members = map[string]string{"etcd": "etcd", "etcdctl": "etcdctl"}
 	stamps := host.Sh(engine.Sh(`for f in %s/*; do stat -L --printf %s "$f"; echo " $f"; done`, bin, engine.StampFormat).Script)
 	host.Write(map[string]string{steps.StateDir + "/downloads/" + neturl.PathEscape(Download(h).ID): "sha256:0\n" + stamps + "\n"})
-	return Start{Role: Steps{Cluster: &spec.Cluster{}, Members: &etcdclient.State{}}, Host: h}
+	return trialStart{Steps: Steps{Cluster: &spec.Cluster{}, Members: &etcdclient.State{}}, Host: h}
 }
 
 // use runs a script beside the old etcd, which serves v2. The member that is added last leaves it without a quorum.
@@ -78,15 +78,15 @@ kill $!; wait $! || :`)
 
 func (h trialHost) sums() string { return h.Sh("cd '/data/my etcd/member'; sha256sum */*") }
 
-func (h trialHost) clearing() Start {
+func (h trialHost) clearing() trialStart {
 	s := h.from
-	s.Role.ClearingV2 = true
+	s.Steps.ClearingV2 = true
 	return s
 }
 
 func (h trialHost) wantV2(t *testing.T, used bool, keys ...string) {
 	t.Helper()
-	if got, err := ReadV2Store(t.Context(), h, h.from.Host.Machine); err != nil || got.Used != used || !slices.Equal(got.Keys, keys) {
+	if got, err := readV2Store(t.Context(), h, h.from.Host.Machine); err != nil || got.Used != used || !slices.Equal(got.Keys, keys) {
 		t.Errorf("the v2 store is %+v, %v; want %q, %t", got, err, keys, used)
 	}
 }
@@ -96,12 +96,12 @@ func TestTrialMeetsWhatTheLogHolds(t *testing.T) {
 		h.use("web /health; web /v2/keys/gone/key -X PUT -d value=1; web '/v2/keys/gone?recursive=true' -X DELETE")
 		h.wantV2(t, true)
 		before := h.sums()
-		_, err := h.Try(Trial(h.to))
+		_, err := h.Try(tryUpgrade(h.to))
 		if refuses := release.EtcdTraits(h.to.Host.Release.Etcd).RefusesV2; refuses != (err != nil) ||
 			refuses && (!errors.Is(err, errCannotStart) || !strings.Contains(err.Error(), "disallowed v2 WAL")) {
 			t.Errorf("without clearing: %v", err)
 		}
-		if _, err := h.Try(Trial(h.clearing(), h.to)); err != nil {
+		if _, err := h.Try(tryUpgrade(h.clearing(), h.to)); err != nil {
 			t.Errorf("with clearing: %v", err)
 		}
 		if h.sums() != before {
@@ -115,7 +115,7 @@ func TestTrialClearsNoKey(t *testing.T) {
 		h.use("web /v2/keys/calico/v1/ready -X PUT -d value=true")
 		h.wantV2(t, true, "/calico")
 		if release.EtcdTraits(h.to.Host.Release.Etcd).RefusesV2 {
-			h.Fails(Trial(h.clearing(), h.to), "does not start on a copy", "custom content in v2store")
+			h.Fails(tryUpgrade(h.clearing(), h.to), "does not start on a copy", "custom content in v2store")
 		}
 	})
 }
@@ -127,18 +127,18 @@ func TestTrialHasTheSettingsButNotThePlaces(t *testing.T) {
 		check := release.EtcdTraits(h.to.Host.Release.Etcd).CorruptCheck
 		Of(h.to.Host).Env = map[string]string{check.Name: check.Value, "ETCD_WAL_DIR": "/data/my etcd/member/wal", "ETCD_LOG_OUTPUTS": "/data/my etcd/log"}
 		before := h.sums()
-		if _, err := h.Try(Trial(h.to)); err != nil || h.sums() != before {
+		if _, err := h.Try(tryUpgrade(h.to)); err != nil || h.sums() != before {
 			t.Errorf("it has failed, or changed the member's data: %v", err)
 		}
 		Of(h.to.Host).Env["ETCD_MAX_WALS"] = "many"
-		h.Fails(Trial(h.to), "does not start on a copy", "many")
+		h.Fails(tryUpgrade(h.to), "does not start on a copy", "many")
 
 		unusable := true
-		if _, err := h.Try(h.to.Role.Diagnose(h.to.Host, &unusable)); err != nil || unusable {
+		if _, err := h.Try(h.to.Steps.Diagnose(h.to.Host, &unusable)); err != nil || unusable {
 			t.Errorf("a bad setting is taken for bad data: %v", err)
 		}
 		h.Sh(`for f in '/data/my etcd'/member/wal/*.wal; do echo damaged beyond repair >"$f"; done`)
-		if _, err := h.Try(h.to.Role.Diagnose(h.to.Host, &unusable)); err != nil || !unusable {
+		if _, err := h.Try(h.to.Steps.Diagnose(h.to.Host, &unusable)); err != nil || !unusable {
 			t.Errorf("bad data is not found: %v", err)
 		}
 	})
@@ -147,7 +147,7 @@ func TestTrialHasTheSettingsButNotThePlaces(t *testing.T) {
 func TestTrialIsAloneAndCleansUpAfterAKill(t *testing.T) {
 	withTwoLines(t, func(t *testing.T, h trialHost) {
 		h.use("")
-		cmd, err := trialCommand(t.Context(), h, []Start{h.to})
+		cmd, err := trialCommand(t.Context(), h, []trialStart{h.to})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -162,6 +162,6 @@ func TestTrialIsAloneAndCleansUpAfterAKill(t *testing.T) {
 func TestTrialNeedsRoom(t *testing.T) {
 	host, h := stepstest.New(t, "du"), member()
 	host.Sh("mkdir -p '/data/my etcd'; mount -t tmpfs -o size=100m small '/data/my etcd'; mkdir '/data/my etcd/member'")
-	host.Fails(Trial(Start{Host: h}), "has 100 MB free", "needs 400 MB")
+	host.Fails(tryUpgrade(trialStart{Host: h}), "has 100 MB free", "needs 400 MB")
 	host.Want("ls -A '/data/my etcd'", "member")
 }

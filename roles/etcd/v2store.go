@@ -14,6 +14,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/etcdclient"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 )
@@ -36,16 +37,16 @@ func (r Steps) withoutV2(h *spec.Host) bool {
 		slices.ContainsFunc(r.Members.Members, func(m *etcdclient.Member) bool { return release.EtcdTraits(m.Version).RefusesV2 })
 }
 
-// ServesV2 reports whether a member of that version has the v2 API with these settings.
-func ServesV2(settings map[string]string, v release.Version) bool {
+// servesV2 reports whether a member of that version has the v2 API with these settings.
+func servesV2(settings map[string]string, v release.Version) bool {
 	if on, err := strconv.ParseBool(settings[enableV2]); err == nil {
 		return on
 	}
 	return release.EtcdTraits(v).V2ByDefault
 }
 
-// V2Store is what clients have left of the v2 API in a member's data.
-type V2Store struct {
+// v2Store is what clients have left of the v2 API in a member's data.
+type v2Store struct {
 	// Keys are the top-level keys.
 	Keys []string
 	// Used says that its log has v2 requests, or its newest raft snapshot keys.
@@ -64,9 +65,9 @@ done`
 
 var v2Write = regexp.MustCompile(`(?s)(PUT|POST|DELETE)\x1a..?/1(/[^"/]+)(["/])$`)
 
-// ReadV2Store reads a member's files, so it needs neither the v2 API nor a running member.
+// readV2Store reads a member's files, so it needs neither the v2 API nor a running member.
 // The log does not say whether a request failed, so Keys can be wrong where one did.
-func ReadV2Store(ctx context.Context, host engine.Observer, m spec.Machine) (V2Store, error) {
+func readV2Store(ctx context.Context, host engine.Observer, m spec.Machine) (v2Store, error) {
 	out, err := host.Query(ctx, engine.Command{Script: engine.Sh("cd %s 2>/dev/null || exit 0\n", path.Join(m.Paths.EtcdData, "member")).Script + v2Traces})
 	keys := map[string]bool{}
 	for trace := range strings.SplitSeq(out, "\x00") {
@@ -81,12 +82,12 @@ func ReadV2Store(ctx context.Context, host engine.Observer, m spec.Machine) (V2S
 			delete(keys, write[2])
 		}
 	}
-	return V2Store{Keys: slices.Sorted(maps.Keys(keys)), Used: out != ""}, err
+	return v2Store{Keys: slices.Sorted(maps.Keys(keys)), Used: out != ""}, err
 }
 
 // V2Keys returns the top-level keys of the v2 store as it is now: from the member if it serves v2, else from its files.
 func (r Steps) V2Keys(ctx context.Context, host engine.Observer, m spec.Machine) ([]string, error) {
-	store, err := ReadV2Store(ctx, host, m)
+	store, err := readV2Store(ctx, host, m)
 	if err != nil {
 		return nil, err
 	}
@@ -97,10 +98,10 @@ func (r Steps) V2Keys(ctx context.Context, host engine.Observer, m spec.Machine)
 	return store.Keys, nil
 }
 
-// ClearV2Log returns the step that has h's member take a raft snapshot of all that is in its log now.
-// Every member must be running as a Role with ClearingV2 has started it.
-func (r Steps) ClearV2Log(h *spec.Host) engine.Step {
-	return always(engine.Change{Summary: "have etcd take a raft snapshot, so that it replays no v2 request", Apply: func(ctx context.Context, host engine.Target) error {
+// clearV2Log returns the step that has h's member take a raft snapshot of all that is in its log now.
+// Every member must be running as Steps with ClearingV2 has started it.
+func (r Steps) clearV2Log(h *spec.Host) engine.Step {
+	return graph.Always(engine.Change{Summary: "have etcd take a raft snapshot, so that it replays no v2 request", Apply: func(ctx context.Context, host engine.Target) error {
 		var needed uint64
 		return engine.Await(ctx, "etcd's raft snapshot", r.Cluster.StartTimeout+time.Minute, func(ctx context.Context) (err error) {
 			if needed == 0 {

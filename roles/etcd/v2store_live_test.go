@@ -16,14 +16,14 @@ import (
 )
 
 // run starts a member as its unit would, but on the loopback address, and returns what stops it.
-func (h trialHost) run(t *testing.T, s Start, more string) (stop func()) {
+func (h trialHost) run(t *testing.T, s trialStart, more string) (stop func()) {
 	t.Helper()
-	h.Write(map[string]string{"/tmp/env": string(envFile(s.Role.env(s.Host))) + more})
+	h.Write(map[string]string{"/tmp/env": string(envFile(s.Steps.env(s.Host))) + more})
 	h.Sh(`set -a; . /tmp/env; ETCD_INITIAL_CLUSTER_STATE=new ETCD_HEARTBEAT_INTERVAL=50 ETCD_ELECTION_TIMEOUT=500
 setsid ` + s.Host.Paths.Bin + `/etcd >/tmp/log 2>&1 & echo $! >/tmp/member`)
 	err := engine.Await(t.Context(), "etcd", time.Minute, func(ctx context.Context) error {
-		_, err := s.Role.Client.ClusterVersion(ctx)
-		return errors.Join(err, s.Role.Client.Serves(ctx, s.Host.Name))
+		_, err := s.Steps.Client.ClusterVersion(ctx)
+		return errors.Join(err, s.Steps.Client.Serves(ctx, s.Host.Name))
 	})
 	if err != nil {
 		t.Fatal(err, h.Sh("tail -n 5 /tmp/log"))
@@ -45,11 +45,11 @@ func TestClearingARunningMember(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, s := range []*Start{&h.from, &h.to} {
-			s.Role.Client, s.Role.CA = client, keys.Etcd
+		for _, s := range []*trialStart{&h.from, &h.to} {
+			s.Steps.Client, s.Steps.CA = client, keys.Etcd
 			s.Host.IP, s.Host.AccessIP = netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.1")
 		}
-		r, host := h.from.Role, h.from.Host
+		r, host := h.from.Steps, h.from.Host
 		h.Converge(append(r.Keys(host), r.memberCertificates(host)[0])...)
 		web := func(args string) {
 			h.Sh("cd /etc/ssl/etcd/ssl; curl -fsS --cacert ca.pem --cert admin-e1.pem --key admin-e1-key.pem https://127.0.0.1:2379" + args)
@@ -69,17 +69,17 @@ func TestClearingARunningMember(t *testing.T) {
 		web("'/v2/keys/calico?recursive=true' -X DELETE")
 		wantKeys()
 		h.Sh(`set -a; . /tmp/env; : >/tmp/writing; setsid sh -c 'while [ -e /tmp/writing ]; do /old/etcdctl put key value; done' >/dev/null 2>&1 &`)
-		if _, err := h.Try(Trial(h.clearing(), h.to)); err != nil {
+		if _, err := h.Try(tryUpgrade(h.clearing(), h.to)); err != nil {
 			t.Fatal(err)
 		}
 		h.Sh("rm /tmp/writing")
 		stop()
 
 		stop = h.run(t, h.clearing(), "")
-		if _, err := h.Try(Trial(h.to)); (err != nil) != release.EtcdTraits(h.to.Host.Release.Etcd).RefusesV2 {
+		if _, err := h.Try(tryUpgrade(h.to)); (err != nil) != release.EtcdTraits(h.to.Host.Release.Etcd).RefusesV2 {
 			t.Errorf("with v2 off, but no raft snapshot: %v", err)
 		}
-		if _, err := h.Try(r.ClearV2Log(host), Trial(h.to)); err != nil {
+		if _, err := h.Try(r.clearV2Log(host), tryUpgrade(h.to)); err != nil {
 			t.Fatal(err)
 		}
 		if err := r.mayGoBack(t.Context(), h, h.to.Host); err != nil {
@@ -88,8 +88,8 @@ func TestClearingARunningMember(t *testing.T) {
 		stop()
 
 		stop = h.run(t, h.to, "")
-		h.to.Role.Cluster.StartTimeout = time.Minute
-		h.Converge(h.to.Role.Agreed(h.to.Host.Release.Etcd))
+		h.to.Steps.Cluster.StartTimeout = time.Minute
+		h.Converge(h.to.Steps.awaitAgreed(h.to.Host.Release.Etcd))
 		stop()
 		if r.mayGoBack(t.Context(), h, h.to.Host) == nil {
 			t.Error("it may go back after the new line has served")

@@ -15,7 +15,7 @@ func TestV2StoreIsTheNewestSnapshotAndTheLog(t *testing.T) {
 	host, m := stepstest.New(t, "uniq"), spec.Machine{Paths: layout.Paths{EtcdData: "/var/lib/etcd"}}
 	want := func(keys string, used bool) {
 		t.Helper()
-		if got, err := ReadV2Store(t.Context(), host, m); err != nil || strings.Join(got.Keys, " ") != keys || got.Used != used {
+		if got, err := readV2Store(t.Context(), host, m); err != nil || strings.Join(got.Keys, " ") != keys || got.Used != used {
 			t.Errorf("got %+v, %v; want %q, %t", got, err, keys, used)
 		}
 	}
