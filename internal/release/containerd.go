@@ -65,8 +65,8 @@ var containerdLines = []struct {
 	{newest: Version{2, 4, 2}},
 }
 
-// ContainerdSteps returns the fewest supported steps from one version up to another.
-func ContainerdSteps(from, to Version) ([]Version, error) {
+// containerdSteps returns the fewest supported steps from one version up to another.
+func containerdSteps(from, to Version) ([]Version, error) {
 	if !from.Before(to) {
 		return nil, nil
 	}
@@ -85,7 +85,7 @@ func ContainerdSteps(from, to Version) ([]Version, error) {
 			if next.newest.SameLine(to) {
 				return []Version{to}, nil
 			}
-			if rest, err := ContainerdSteps(next.newest, to); err == nil && (best == nil || len(rest)+1 < len(best)) {
+			if rest, err := containerdSteps(next.newest, to); err == nil && (best == nil || len(rest)+1 < len(best)) {
 				best = append([]Version{next.newest}, rest...)
 			}
 		}

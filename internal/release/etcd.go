@@ -78,7 +78,7 @@ var etcdSettings = []struct {
 	{name: "ETCD_EXPERIMENTAL_*", ended: Version{3, 7, 0}, instead: "its name without EXPERIMENTAL_, or ETCD_FEATURE_GATES"},
 }
 
-// Rejects says why this version lacks a setting, or returns "" if it is not known to.
+// Rejects returns why this version lacks a setting, or "" if it is not known to.
 // The setting is an environment variable (ETCD_ENABLE_V2) or a flag (--enable-v2).
 func (e Etcd) Rejects(setting string) string {
 	name := strings.ToUpper(strings.ReplaceAll(strings.TrimLeft(setting, "-"), "-", "_"))
@@ -164,13 +164,6 @@ func NewestEtcd(v Version) Version {
 	return Version{}
 }
 
-func replaceWith(instead string) string {
-	if instead == "" {
-		return "remove it"
-	}
-	return "use " + instead
-}
-
 // etcdLines lists the lines in order. Every member must be at leave or later before any enters the next line.
 var etcdLines = []struct{ newest, leave Version }{
 	{newest: Version{3, 2, 32}},
@@ -181,9 +174,9 @@ var etcdLines = []struct{ newest, leave Version }{
 	{newest: Version{3, 7, 5}},
 }
 
-// EtcdSteps returns the versions that take a cluster whose oldest member runs from
+// etcdSteps returns the versions that take a cluster whose oldest member runs from
 // up to to, in order. Every member must reach one before any takes the next.
-func EtcdSteps(from, to Version) ([]Version, error) {
+func etcdSteps(from, to Version) ([]Version, error) {
 	if !from.Before(to) {
 		return nil, nil
 	}

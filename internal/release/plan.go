@@ -8,6 +8,90 @@ import (
 	"github.com/spray/spray/internal/prose"
 )
 
+// State is what really runs in a cluster.
+type State struct {
+	Hosts []Host
+	// KubeProxy and CoreDNS are the oldest that run, or zero where the add-on is not spray's to
+	// upgrade. They are how a plan learns that a hop was cut short just before its end.
+	KubeProxy, CoreDNS Version
+}
+
+// Host is what runs on one host. A zero Version means that the host has no such component.
+type Host struct {
+	Name string
+	// APIServer makes the host a control plane. Where ControllerManager or Scheduler is
+	// zero, it is taken to be level with the API server.
+	APIServer, ControllerManager, Scheduler Version
+	Kubelet, Containerd, Etcd               Version
+	// Runc, Crictl and CNI are known only where another installer chose them.
+	Runc, Crictl, CNI Version
+}
+
+func (h Host) isControlPlane() bool { return !h.APIServer.IsZero() }
+
+// controlPlane returns the version that all of the host's control plane has reached.
+func (h Host) controlPlane() Version {
+	if !h.isControlPlane() {
+		return Version{}
+	}
+	return Older(h.APIServer, Older(h.ControllerManager, h.Scheduler))
+}
+
+// Uniform returns the state to plan from when there are no hosts to ask: a control plane with
+// etcd, and a worker, with that version's default components or the pinned ones if they are older.
+func Uniform(kubernetes Version, pins Pins) (State, error) {
+	r, err := For(kubernetes)
+	if err != nil {
+		return State{}, err
+	}
+	containerd := Older(r.Containerd, pins.Containerd)
+	return State{
+		Hosts: []Host{
+			{Name: "control-plane", APIServer: kubernetes, Kubelet: kubernetes, Containerd: containerd, Etcd: Older(r.Etcd, pins.Etcd)},
+			{Name: "worker", Kubelet: kubernetes, Containerd: containerd},
+		},
+		KubeProxy: kubernetes,
+	}, nil
+}
+
+// span returns the oldest and newest of one component, or zeros if no host has it.
+func (s State) span(component func(Host) Version) (oldest, newest Version) {
+	for _, h := range s.Hosts {
+		oldest, newest = Older(oldest, component(h)), Newer(newest, component(h))
+	}
+	return oldest, newest
+}
+
+// after returns the state once the hop is over.
+func (s State) after(hop Hop) State {
+	raise := func(v *Version, to Version) {
+		if !v.IsZero() {
+			*v = Newer(*v, to)
+		}
+	}
+	nodes := make(map[string]Node, len(hop.Nodes))
+	for _, n := range hop.Nodes {
+		nodes[n.Name] = n
+	}
+	s.Hosts = slices.Clone(s.Hosts)
+	for i := range s.Hosts {
+		h := &s.Hosts[i]
+		if len(hop.EtcdSteps) > 0 {
+			raise(&h.Etcd, hop.Components.Etcd)
+		}
+		raise(&h.APIServer, hop.To)
+		raise(&h.ControllerManager, hop.To)
+		raise(&h.Scheduler, hop.To)
+		raise(&h.Kubelet, nodes[h.Name].Kubelet)
+		raise(&h.Containerd, nodes[h.Name].Containerd)
+	}
+	raise(&s.KubeProxy, hop.To)
+	if !s.CoreDNS.IsZero() {
+		s.CoreDNS = hop.Components.CoreDNS
+	}
+	return s
+}
+
 // Request is the upgrade that the user asks for.
 type Request struct {
 	To Version
@@ -107,7 +191,7 @@ func Upgrade(state State, req Request) (Plan, error) {
 		}
 		if needed {
 			plan.Hops = append(plan.Hops, hop)
-			state = state.After(hop)
+			state = state.after(hop)
 		}
 	}
 	if left := p.leftBehind(state); len(left) > 0 {
@@ -164,7 +248,7 @@ func (p planner) hop(state State, l leg) (hop Hop, needed bool, err error) {
 
 func (p planner) components(state State, l leg, defaults Release) Components {
 	r, _ := defaults.Pin(p.Pins)
-	if p.Pins.CoreDNS.IsZero() || !r.serves(r.CoreDNS) {
+	if p.Pins.CoreDNS.IsZero() || !r.supportsCoreDNS(r.CoreDNS) {
 		r.CoreDNS = Newer(defaults.CoreDNS, state.CoreDNS)
 	}
 	var running Version
@@ -212,8 +296,8 @@ func (p planner) controlPlanes(state State, l leg) ([]string, error) {
 	return moving, nil
 }
 
-// nodes moves a worker only on the last leg, or when the next would leave it too far behind. A newer
-// kubelet never has a shorter reach, so to put each move off for as long as possible gives the fewest drains.
+// nodes plans each node's part in a leg. A worker moves only on the last leg, or when the next would leave it too far
+// behind. A newer kubelet never allows less skew, so to put each move off for as long as possible gives the fewest drains.
 func (p planner) nodes(state State, l leg, defaults Release) ([]Node, error) {
 	nodes := []Node{}
 	var stranded []string
@@ -223,7 +307,7 @@ func (p planner) nodes(state State, l leg, defaults Release) ([]Node, error) {
 			continue
 		}
 		n := Node{Name: h.Name, Kubelet: h.Kubelet, Containerd: h.Containerd}
-		due := !l.last() && l.next.Minor > reach(h.Kubelet)
+		due := !l.last() && l.next.Minor > newestSupportedMinor(h.Kubelet)
 		if due && !p.mayChange(h) {
 			stranded, oldestStranded = append(stranded, h.Name), Older(oldestStranded, h.Kubelet)
 		}
@@ -233,7 +317,7 @@ func (p planner) nodes(state State, l leg, defaults Release) ([]Node, error) {
 				n.Containerd = l.wanted(h.Containerd, defaults.Containerd, p.Pins.Containerd)
 			}
 			var err error
-			if n.ContainerdSteps, err = ContainerdSteps(h.Containerd, n.Containerd); err != nil {
+			if n.ContainerdSteps, err = containerdSteps(h.Containerd, n.Containerd); err != nil {
 				return nil, fmt.Errorf("%s: %w; upgrade containerd there by hand, or pin it to the version that runs", h.Name, err)
 			}
 		}
@@ -245,13 +329,13 @@ func (p planner) nodes(state State, l leg, defaults Release) ([]Node, error) {
 			return nil, err
 		}
 		return nil, fmt.Errorf("--limit leaves out %s, but a kubelet at %s works with API servers up to 1.%d only: add them to --limit, or go no further than 1.%[3]d",
-			prose.Some(stranded, 5), oldestStranded, reach(oldestStranded))
+			prose.Some(stranded, 5), oldestStranded, newestSupportedMinor(oldestStranded))
 	}
 	return nodes, nil
 }
 
-// reach is the newest minor of API server, and of kube-proxy, that a kubelet works with.
-func reach(kubelet Version) int {
+// newestSupportedMinor returns the newest minor of API server, and of kube-proxy, that a kubelet works with.
+func newestSupportedMinor(kubelet Version) int {
 	r, err := lookup(kubelet)
 	if err != nil {
 		// An old worker may predate the table; no State with a newer one gets this far.
@@ -266,10 +350,10 @@ func (p planner) etcd(state State, l leg, defaults Release, controlPlaneMoves bo
 	want := l.wanted(newest, defaults.Etcd, p.Pins.Etcd)
 	// etcd moves first, so it must suit the API servers before the leg as well as after it.
 	running, _ := state.span(func(h Host) Version { return h.APIServer })
-	if before, err := lookup(running); !defaults.reaches(want) || err == nil && !before.reaches(want) {
+	if before, err := lookup(running); !defaults.supportsEtcd(want) || err == nil && !before.supportsEtcd(want) {
 		want = Newer(newest, defaults.Etcd)
 	}
-	if controlPlaneMoves && !defaults.reaches(want) {
+	if controlPlaneMoves && !defaults.supportsEtcd(want) {
 		defaults.Etcd = want
 		return nil, Version{}, fmt.Errorf("%w; restore a snapshot onto one first", defaults.Workable())
 	}
@@ -288,7 +372,7 @@ func (p planner) etcd(state State, l leg, defaults Release, controlPlaneMoves bo
 	}
 	switch {
 	case len(barred) == 0:
-		steps, err := EtcdSteps(oldest, want)
+		steps, err := etcdSteps(oldest, want)
 		return steps, want, err
 	case len(allowed) == 0 && (!controlPlaneMoves || oldest.SameLine(want) || onLines(oldest, defaults.etcdLines)):
 		return nil, oldest, nil

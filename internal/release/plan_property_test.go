@@ -63,7 +63,7 @@ func simulate(t failer, s State, hops []Hop) (changes []change, states []State) 
 		if from, _ := s.span(Host.controlPlane); hop.From != from || hop.Components.Kubernetes != hop.To || hop.ControlPlaneMoves != (hop.From != hop.To) {
 			t.Fatalf("the control plane is at %s, but the hop is %+v", from, hop)
 		}
-		predicted, before := s.After(hop), len(changes)
+		predicted, before := s.after(hop), len(changes)
 		for _, step := range hop.EtcdSteps {
 			for i := range s.Hosts {
 				if h := &s.Hosts[i]; !h.Etcd.IsZero() && h.Etcd.Before(step) {
@@ -256,7 +256,7 @@ func mixed(t *rapid.T) (State, Request) {
 		}
 	}
 	if target, _ := For(Version{1, goal, 0}); rapid.Bool().Draw(t, "etcd pinned") {
-		if pin := (Version{3, between(etcdLine, 7, "pinned line"), 50}); target.reaches(pin) {
+		if pin := (Version{3, between(etcdLine, 7, "pinned line"), 50}); target.supportsEtcd(pin) {
 			req.Pins.Etcd = pin
 		}
 	}

@@ -225,22 +225,22 @@ func TestSteps(t *testing.T) {
 		steps          func(from, to Version) ([]Version, error)
 		from, to, want string
 	}{
-		{EtcdSteps, "3.5.37", "3.5.37", ""},
-		{EtcdSteps, "3.5.21", "3.5.24", "3.5.24"},
-		{EtcdSteps, "3.5.31", "3.6.5", "3.5.37,3.6.5"},
-		{EtcdSteps, "3.5.32", "3.6.5", "3.6.5"},
-		{EtcdSteps, "3.6.8", "3.7.5", "3.6.17,3.7.5"},
-		{EtcdSteps, "3.2.24", "3.6.17", "3.3.27,3.4.45,3.5.37,3.6.17"},
-		{ContainerdSteps, "1.6.20", "2.1.9", "2.0.13,2.1.9"},
-		{ContainerdSteps, "1.7.13", "2.2.10", "2.0.13,2.1.9,2.2.10"},
-		{ContainerdSteps, "1.7.13", "2.3.4", "2.3.4"},
-		{ContainerdSteps, "1.6.20", "2.4.2", "1.7.35,2.3.7,2.4.2"},
-		{ContainerdSteps, "2.9.0", "2.9.1", "2.9.1"},
+		{etcdSteps, "3.5.37", "3.5.37", ""},
+		{etcdSteps, "3.5.21", "3.5.24", "3.5.24"},
+		{etcdSteps, "3.5.31", "3.6.5", "3.5.37,3.6.5"},
+		{etcdSteps, "3.5.32", "3.6.5", "3.6.5"},
+		{etcdSteps, "3.6.8", "3.7.5", "3.6.17,3.7.5"},
+		{etcdSteps, "3.2.24", "3.6.17", "3.3.27,3.4.45,3.5.37,3.6.17"},
+		{containerdSteps, "1.6.20", "2.1.9", "2.0.13,2.1.9"},
+		{containerdSteps, "1.7.13", "2.2.10", "2.0.13,2.1.9,2.2.10"},
+		{containerdSteps, "1.7.13", "2.3.4", "2.3.4"},
+		{containerdSteps, "1.6.20", "2.4.2", "1.7.35,2.3.7,2.4.2"},
+		{containerdSteps, "2.9.0", "2.9.1", "2.9.1"},
 	} {
 		if got, err := tc.steps(v(tc.from), v(tc.to)); err != nil || !cmp.Equal(got, versions(tc.want)) {
 			t.Errorf("%s to %s: got %v, %v; want %s", tc.from, tc.to, got, err, tc.want)
 		}
 	}
-	_, err := ContainerdSteps(v("2.3.7"), v("2.6.0"))
+	_, err := containerdSteps(v("2.3.7"), v("2.6.0"))
 	wantError(t, err, "no way from containerd 2.3.7 to 2.6.0")
 }

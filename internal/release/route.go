@@ -9,7 +9,7 @@ import (
 	"github.com/spray/spray/internal/prose"
 )
 
-// checkRequest refuses what no route could mend: a downgrade, or hosts that make no sense.
+// checkRequest refuses a request that no route can meet: a downgrade, or a host that is unknown or listed twice.
 func checkRequest(state State, req Request) error {
 	known := make(map[string]bool, len(state.Hosts))
 	for _, h := range state.Hosts {
@@ -121,9 +121,9 @@ func checkVia(req Request) error {
 			return fmt.Errorf("--via %s lies beyond the target %s, and a control plane never goes down: leave it out", v, req.To)
 		}
 	}
-	if !slices.IsSortedFunc(req.Via, Version.Compare) {
+	if !slices.IsSortedFunc(req.Via, Version.compare) {
 		return fmt.Errorf("--via goes down, which a control plane never does: give the versions in order, %s",
-			joinVersions(slices.SortedFunc(slices.Values(req.Via), Version.Compare), ","))
+			joinVersions(slices.SortedFunc(slices.Values(req.Via), Version.compare), ","))
 	}
 	return nil
 }
@@ -137,7 +137,7 @@ func skewWarnings(state State) []string {
 		case h.Kubelet.IsZero():
 		case lineBefore(oldest, h.Kubelet):
 			ahead = append(ahead, h.Name)
-		case newest.Minor > reach(h.Kubelet):
+		case newest.Minor > newestSupportedMinor(h.Kubelet):
 			behind = append(behind, h.Name)
 		}
 	}

@@ -21,8 +21,8 @@ func day(year int, month time.Month, d int) time.Time {
 	return time.Date(year, month, d, 0, 0, 0, 0, time.UTC)
 }
 
-// CoreDNS and pause follow kubeadm's defaults. etcd follows kubeadm's choice of line, at a
-// patch from which the next line can be entered. containerd follows its project's matrix.
+// table lists the minors. CoreDNS and pause follow kubeadm's defaults. etcd follows kubeadm's choice of line,
+// at a patch from which the next line can be entered. containerd follows its project's matrix.
 var table = []entry{
 	{Version{1, 12, 10}, day(2019, 7, 8), func(r *Release) {
 		r.Etcd, r.etcdLines = Version{3, 2, 32}, []Version{{3, 2, 18}}
@@ -105,7 +105,7 @@ var table = []entry{
 	}},
 	{Version{1, 22, 17}, day(2022, 10, 28), func(r *Release) {
 		r.Etcd, r.etcdLines = Version{3, 5, 33}, []Version{{3, 4, 0}, {3, 5, 6}}
-		// This API server's etcd client sends a malformed :CA, which later builds of etcd refuse.
+		// This API server's etcd client sends a malformed :authority, which later builds of etcd refuse.
 		r.etcdCeiling = Version{3, 5, 34}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 22, 0}, Version{1, 8, 4}, "3.5"
 		r.KubeadmAPI = "v1beta3"

@@ -1,60 +1,18 @@
 package spec
 
 import (
-	"net/netip"
 	"slices"
 
-	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 )
 
-// Observed is what a survey adds to the inventory. Its maps are keyed by inventory name.
-type Observed struct {
-	// Facts has the surveyed hosts.
-	Facts map[string]*facts.Facts
-	// Addresses come from the running cluster. One is used for a host with no ip,
-	// unless the host was surveyed and no longer has it.
-	Addresses map[string]netip.Addr
-	// Runtimes has the one that a host's kubelet uses, or else those that the host runs.
-	Runtimes map[string][]Runtime
-	// KubeletFlags has the flags that a host's kubelet had before spray. It keeps those that the inventory has no setting for.
-	KubeletFlags map[string][]string
-	// Components are the cluster's versions, and beat the inventory's. If Kubernetes is
-	// zero, the inventory's pins and the defaults for them are used.
-	Components release.Components
-	// HostComponents has the hosts whose versions differ from the cluster's.
-	HostComponents map[string]release.Components
-	// Kept has each surveyed host's settings that stay while the inventory is silent.
-	Kept map[string]Kept
-	// EveryNode says that the run will converge every node, so that the cluster's objects may depend on a new file there.
-	EveryNode bool
-	// Live is nil for a new cluster.
-	Live *Live
-	// Without are the hosts being removed; they are left out of the result.
-	Without []string
-}
-
-// Live holds a running cluster's settings. A zero field is unknown.
-type Live struct {
-	Name           string
-	DNSDomain      string
-	DNSServiceIP   netip.Addr
-	Services, Pods netip.Prefix
-	NodePrefix     int
-	// NetworkPlugin is the one that spray manages; cni stands for any other.
-	NetworkPlugin string
-	KubeProxyMode string
-	APIPort       int
-	Network       LiveNetwork
-}
-
 // pass holds what the Readers of one evaluation share.
 type pass struct {
 	Source *Source
 	Seen   Observed
-	// Assumed is a static pass for a running cluster whose versions are given.
+	// Assumed marks a static pass for a running cluster whose versions are given.
 	Assumed bool
 	// sketchArch, if set, is every host's architecture. With oldLibc, none can run containerd's ordinary build.
 	sketchArch string
@@ -65,7 +23,7 @@ type pass struct {
 	hosts []HostReader
 	// ControlPlanes reads the cluster's variables.
 	ControlPlanes *Reader
-	// ports has the variable that has claimed each.
+	// ports has the name of the variable that has claimed each port of each host.
 	ports map[hostPort]string
 
 	environments map[release.Components]*inventory.Environment
@@ -77,6 +35,12 @@ type pass struct {
 type Reader struct {
 	*vars.Reader
 	*pass
+}
+
+// HostReader pairs a host with the reader of its variables.
+type HostReader struct {
+	*Reader
+	*Host
 }
 
 func (s *Source) newPass(o Observed, static bool) *Reader {
@@ -114,19 +78,19 @@ func (s *Source) Build(o Observed) (*Cluster, error) {
 		return nil, err
 	}
 	c.Secrets = s.secretsWith(p.Secrets)
-	for key := range s.warnings {
-		delete(p.Warnings, key)
-	}
-	c.Warnings = p.Warnings.Lines()
+	c.Warnings = p.newWarnings()
 	return c, nil
 }
 
-// HostReader pairs a host with the reader of its variables.
-type HostReader struct {
-	*Reader
-	*Host
+// newWarnings returns the pass's warnings, without those that Open has given.
+func (p *Reader) newWarnings() []string {
+	for key := range p.Source.warnings {
+		delete(p.Warnings, key)
+	}
+	return p.Warnings.Lines()
 }
 
+// cluster reads the whole inventory. It returns nil if there is no control plane.
 func (p *Reader) cluster() *Cluster {
 	c := &Cluster{Release: p.release(p.Seen.Components)}
 	all := p.readerOf(func(m Machine) bool { return m.ControlPlane && !slices.Contains(p.Seen.Without, m.Name) })
@@ -199,12 +163,13 @@ func (p *Reader) readerOf(chosen func(Machine) bool) *Reader {
 }
 
 func (p *Reader) scope(host string, components release.Components) *vars.Scope {
-	return &vars.Scope{Pass: p.Pass, Host: host, Vars: p.Inv.Scope(host, p.environment(components)), Correct: func(d *vars.Declaration, name string, v vars.Value) vars.Value {
+	correct := func(d *vars.Declaration, name string, v vars.Value) vars.Value {
 		if d.Section == DownloadVars || d == coreDNSTag.Decl() || d == flannelTag.Decl() {
-			return p.withFittingV(name, v, components)
+			return p.fixVPrefix(name, v, components)
 		}
 		return v
-	}}
+	}
+	return &vars.Scope{Pass: p.Pass, Host: host, Vars: p.Inv.Scope(host, p.environment(components)), Correct: correct}
 }
 
 func (p *Reader) release(components release.Components) release.Release {
@@ -220,12 +185,13 @@ func (p *Reader) release(components release.Components) release.Release {
 	return rel
 }
 
-// KnowsVersion is false while an inventory without kube_version could still be for a cluster of any age.
+// KnowsVersion reports whether the Kubernetes version is known. Before the survey, an inventory without
+// kube_version could be for a cluster of any age.
 func (p *Reader) KnowsVersion() bool {
 	return !p.Static || p.Assumed || !p.Source.Versions.Pins.Kubernetes.IsZero()
 }
 
-// Suit reports the settings that do not suit the version.
+// Suit reports settings that do not suit the version, as faults or warnings. It does nothing while the version is unknown.
 func (r *Reader) Suit(found []release.Problem, involved ...vars.Var) {
 	for _, p := range found {
 		switch {
@@ -238,10 +204,10 @@ func (r *Reader) Suit(found []release.Problem, involved ...vars.Var) {
 	}
 }
 
-// Hosts returns a reader of each host that keep holds for, but for those that the survey has not reached.
+// Hosts returns a reader of each host that keep accepts, or of all if keep is nil. It leaves out hosts that were not surveyed.
 func (r *Reader) Hosts(keep func(Machine) bool) []HostReader {
 	return slices.DeleteFunc(slices.Clone(r.hosts), func(h HostReader) bool { return keep != nil && !keep(h.Machine) })
 }
 
-// Nodes is Hosts for those that run a kubelet.
+// Nodes returns a reader of each surveyed host that runs a kubelet.
 func (r *Reader) Nodes() []HostReader { return r.Hosts(Machine.IsNode) }

@@ -46,7 +46,15 @@ func (c Cloud) Files(p layout.Paths) []File {
 	return []File{ca, config}
 }
 
-// CloudFileNames are those of Files, in the configuration directory.
+// Args returns the flags that give a component the in-tree provider, if there is one.
+func (c Cloud) Args(p layout.Paths) []release.Flag {
+	if c.config == nil {
+		return nil
+	}
+	return []release.Flag{{Name: "cloud-provider", Value: c.Provider}, {Name: "cloud-config", Value: path.Join(p.Config, cloudConfigName)}}
+}
+
+// CloudFileNames are the base names of the files that Cloud.Files puts in the configuration directory.
 var CloudFileNames = []string{cloudConfigName, cloudCAName}
 
 func (r *Reader) cloud(c *Cluster) Cloud {
@@ -95,8 +103,8 @@ func (r *Reader) inTreeOpenStack() Cloud {
 		config.WriteString("\n")
 	}
 	section("BlockStorage", openStackStorage)
-	if openStackBalancers.Get(r) {
-		section("LoadBalancer", openStackBalancer)
+	if openStackLBEnabled.Get(r) {
+		section("LoadBalancer", openStackLB)
 	}
 	config.WriteString("[Global]\n")
 	var lacking []string
@@ -112,13 +120,12 @@ func (r *Reader) inTreeOpenStack() Cloud {
 	if len(lacking) > 0 {
 		cause, fix := "openstack lacks "+strings.Join(lacking, ", ")+", without which spray changes no host", "source the project's openrc file, or set the openstack_* variables"
 		r.Warn(cause, fix, CloudProvider)
-		found := r.Setting(CloudProvider)
-		cloud.Fault = &vars.Error{Problems: []vars.Problem{{Origin: found.Origin, Variable: found.Name, Cause: cause, Fix: fix}}}
+		cloud.Fault = &vars.Error{Problems: []vars.Problem{r.At(CloudProvider, cause, fix)}}
 	}
 	return cloud
 }
 
-// openStackCA takes a file on this machine, or a certificate in base64.
+// openStackCA returns OpenStack's CA, given as a file on this machine or as a certificate in base64.
 func (r *Reader) openStackCA() []byte {
 	given, name := openStackCACert.Get(r), os.Getenv("OS_CACERT")
 	if given != "" {
@@ -140,18 +147,10 @@ func (r *Reader) openStackCA() []byte {
 	return content
 }
 
-// cloudLine quotes in the manner of git's configuration. It leaves an empty value out.
+// cloudLine returns a line of cloud_config, quoted as in git's configuration, or "" for an empty value.
 func cloudLine(key, value string) string {
 	if value == "" {
 		return ""
 	}
 	return key + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value) + "\"\n"
-}
-
-// Args returns the flags that give a component the in-tree provider, if there is one.
-func (c Cloud) Args(p layout.Paths) []release.Flag {
-	if c.config == nil {
-		return nil
-	}
-	return []release.Flag{{Name: "cloud-provider", Value: c.Provider}, {Name: "cloud-config", Value: path.Join(p.Config, cloudConfigName)}}
 }

@@ -1,5 +1,5 @@
-// Package spec turns an inventory's variables into a typed, validated description
-// of a cluster. It is the only code that knows a variable's name.
+// Package spec turns an inventory's variables into a typed, validated description of a cluster.
+// It reads the variables that several roles share; each Role reads its own.
 package spec
 
 import (
@@ -56,7 +56,7 @@ type File struct {
 	Link    string // makes it a symbolic link to this path
 }
 
-// KubeProxy holds that DaemonSet's settings.
+// KubeProxy holds the settings of kube-proxy's DaemonSet.
 type KubeProxy struct {
 	Enabled bool
 	Mode    string // iptables, ipvs, nftables
@@ -64,7 +64,7 @@ type KubeProxy struct {
 	StrictARP bool
 }
 
-// Images are full references.
+// Images holds the full references of the cluster's images.
 type Images struct {
 	Repository                                         string // of the four Kubernetes images
 	APIServer, ControllerManager, Scheduler, KubeProxy string
@@ -72,44 +72,6 @@ type Images struct {
 	PauseRepo                                          string // its tag goes by the host
 	PullPolicy                                         string
 }
-
-// Rollout says how running nodes are changed.
-type Rollout struct {
-	Serial int // workers at a time, at least 1
-	Drain  DrainPolicy
-	// AlwaysCordon also drains a node that is not Ready or not schedulable.
-	AlwaysCordon bool
-	// ConfirmBefore and ConfirmAfter ask at each node of an upgrade; else the pauses apply.
-	ConfirmBefore, ConfirmAfter bool
-	PauseBefore, PauseAfter     time.Duration
-}
-
-// ControlPlanes returns the hosts that run an API server, by name.
-func (c *Cluster) ControlPlanes() []*Host {
-	if c.controlPlanes != nil {
-		return slices.Clone(c.controlPlanes)
-	}
-	return c.where(func(h *Host) bool { return h.ControlPlane })
-}
-
-// EtcdHosts returns the etcd members, by name.
-func (c *Cluster) EtcdHosts() []*Host { return c.where(func(h *Host) bool { return h.EtcdMember }) }
-
-// Nodes returns the hosts that run a kubelet, by name.
-func (c *Cluster) Nodes() []*Host { return c.where(func(h *Host) bool { return h.IsNode() }) }
-
-func (c *Cluster) where(keep func(*Host) bool) []*Host {
-	var hosts []*Host
-	for _, h := range c.Hosts {
-		if keep(h) {
-			hosts = append(hosts, h)
-		}
-	}
-	return hosts
-}
-
-// RolloutTimeout bounds the replacement of an add-on's pods, which goes a quarter of them at a time.
-func RolloutTimeout(c *Cluster) time.Duration { return 2 * c.StartTimeout }
 
 // DNS holds what other roles need of the cluster's DNS.
 type DNS struct {
@@ -119,35 +81,15 @@ type DNS struct {
 	PodResolvers []netip.Addr
 }
 
-// Host returns the host of that name, which the cluster must have.
-func (c *Cluster) Host(name string) *Host {
-	i, _ := slices.BinarySearchFunc(c.Hosts, name, func(h *Host, name string) int { return strings.Compare(h.Name, name) })
-	return c.Hosts[i]
-}
-
-// DrainPolicy says how a node is emptied.
-type DrainPolicy struct {
-	Enabled              bool // false: only cordon
-	GracePeriod, Timeout time.Duration
-	PodSelector          string
-	Retries              int
-	RetryDelay           time.Duration
-	// Fallback deletes the pods that eviction could not move.
-	Fallback                             bool
-	FallbackGracePeriod, FallbackTimeout time.Duration
-	FallbackRetries                      int
-	UncordonOnFailure, FailOnFailure     bool
-}
-
 // Hooks are the operator's own steps, by host. A host that has none is absent.
 type Hooks map[string]HostHooks
 
-// HostHooks are one host's, by the point at which they run.
+// HostHooks are one host's hooks, by the point at which they run.
 type HostHooks struct {
 	BeforeInstall, AfterInstall, BeforeUpgrade, AfterUpgrade []Hook
 }
 
-// Hook is one of a file, some packages, and a command.
+// Hook is one step of the operator's: a file, some packages, or a command.
 type Hook struct {
 	File     File
 	Mode     fs.FileMode // zero: the usual one
@@ -159,11 +101,45 @@ type Hook struct {
 	Timeout         time.Duration
 }
 
-// Surveyed returns the hosts that the graph can have nodes on.
+// Host returns the host of that name, which the cluster must have.
+func (c *Cluster) Host(name string) *Host {
+	i, _ := slices.BinarySearchFunc(c.Hosts, name, func(h *Host, name string) int { return strings.Compare(h.Name, name) })
+	return c.Hosts[i]
+}
+
+// ControlPlanes returns the hosts that run an API server, by name.
+func (c *Cluster) ControlPlanes() []*Host {
+	if c.controlPlanes != nil {
+		return slices.Clone(c.controlPlanes)
+	}
+	return c.where(Machine.IsControlPlane)
+}
+
+// EtcdHosts returns the etcd members, by name.
+func (c *Cluster) EtcdHosts() []*Host { return c.where(Machine.IsEtcdMember) }
+
+// Nodes returns the hosts that run a kubelet, by name.
+func (c *Cluster) Nodes() []*Host { return c.where(Machine.IsNode) }
+
+func (c *Cluster) where(keep func(Machine) bool) []*Host {
+	var hosts []*Host
+	for _, h := range c.Hosts {
+		if keep(h.Machine) {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}
+
+// Surveyed returns the hosts that have facts. Only they can have nodes in the graph.
 func Surveyed(hosts []*Host) []*Host {
 	return slices.DeleteFunc(slices.Clone(hosts), func(h *Host) bool { return h.Facts == nil })
 }
 
+// Core returns the surveyed control planes and etcd members.
 func Core(c *Cluster) []*Host {
 	return slices.DeleteFunc(Surveyed(c.Hosts), func(h *Host) bool { return !h.IsCore() })
 }
+
+// RolloutTimeout returns how long the replacement of an add-on's pods may take. It goes a quarter of them at a time.
+func RolloutTimeout(c *Cluster) time.Duration { return 2 * c.StartTimeout }

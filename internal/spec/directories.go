@@ -15,7 +15,7 @@ import (
 type place struct {
 	dir string
 	by  *vars.Variable[string]
-	// what names one without a variable.
+	// what describes a directory that has no variable.
 	what string
 }
 
@@ -34,7 +34,7 @@ func fixedPlaces(what, dirs string) (all []place) {
 }
 
 var (
-	// alwaysEmptied go at a reset, wherever the inventory puts the rest.
+	// alwaysEmptied are emptied by a reset, wherever the inventory puts the rest.
 	alwaysEmptied = slices.Concat(
 		fixedPlaces("spray's state", steps.StateRoot),
 		fixedPlaces("the kubelet's directory", "/var/lib/kubelet /var/log/pods /var/log/containers"),
@@ -51,7 +51,7 @@ var (
 		/usr/sbin /usr/share /var/lib/apt /var/lib/dpkg /var/lib/rpm /var/lib/systemd /var/log/journal /var/mail /var/spool`)
 )
 
-// canonical follows the links that every supported system has.
+// canonical resolves the symbolic links that every supported system has.
 func canonical(dir string) string {
 	for link, target := range map[string]string{"/var/run": "/run", "/bin": "/usr/bin", "/sbin": "/usr/sbin", "/lib": "/usr/lib", "/lib64": "/usr/lib64"} {
 		if vars.Inside(dir, link) {
@@ -61,7 +61,7 @@ func canonical(dir string) string {
 	return dir
 }
 
-// placeOf returns the variable's directory on the host, or its default: a fault in it is for its own reader to report.
+// placeOf returns the variable's directory on the host, or its default. It leaves a faulty value for the variable's role to report.
 func (r *Reader) placeOf(v *vars.Variable[string]) place {
 	dir := v.Preset
 	if r.IsSet(v) {
@@ -81,7 +81,7 @@ func (r *Reader) checkDirectories(p layout.Paths) {
 	stored := []place{r.placeOf(EtcdBackupDir), r.placeOf(LocalPathRoot), r.placeOf(AuditLogDir)}
 	holds := func(outer place, kept ...place) {
 		for _, inner := range kept {
-			// An etcd host says more of backups in its data directory.
+			// The etcd role has its own message for backups in the data directory.
 			if !vars.Inside(inner.dir, outer.dir) || outer.by == EtcdDataDir && inner.by == EtcdBackupDir {
 				continue
 			}
@@ -104,7 +104,7 @@ func (r *Reader) checkDirectories(p layout.Paths) {
 	for _, outer := range alwaysEmptied {
 		holds(outer, slices.Concat(settings, stored, []place{data, manifests})...)
 	}
-	// spray's state goes also where containerd stays.
+	// A reset deletes spray's state even where it leaves containerd.
 	holds(alwaysEmptied[0], emptied[:2]...)
 }
 
@@ -113,7 +113,7 @@ var sharedDirs = strings.Fields(`/ /bin /boot /dev /etc /etc/ssl /etc/pki /etc/s
 	/run /sbin /srv /sys /tmp /usr /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local /usr/local/bin /usr/local/etc /usr/local/lib /usr/local/sbin /usr/local/share
 	/var/local /var/opt /var/www /usr/sbin /usr/share /var /var/backups /var/cache /var/lib /var/lib/docker /var/lib/kubelet /var/log /var/run /var/tmp`)
 
-// OwnDir is a directory that reset deletes.
+// OwnDir is the kind of a directory that reset deletes. It refuses one that holds other programs' files.
 var OwnDir = vars.Kind[string]{Name: "a directory of its own", Parse: func(v vars.Value) (string, error) {
 	dir, err := vars.PlainDir.Parse(v)
 	if err == nil && (slices.Contains(sharedDirs, canonical(dir)) || path.Dir(dir) == "/home" || vars.Inside(dir, "/proc") || vars.Inside(dir, "/sys") || vars.Inside(dir, "/dev")) {
@@ -122,7 +122,8 @@ var OwnDir = vars.Kind[string]{Name: "a directory of its own", Parse: func(v var
 	return dir, err
 }}
 
-// EmptiedByReset makes known further paths that must hold nothing that is kept. It is for a package's initialization.
+// EmptiedByReset registers further paths that a reset empties, so that no kept directory may lie in them.
+// Call it only while packages initialise.
 func EmptiedByReset(what string, paths ...string) {
 	alwaysEmptied = append(alwaysEmptied, fixedPlaces(what, strings.Join(paths, " "))...)
 }

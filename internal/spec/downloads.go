@@ -2,10 +2,14 @@ package spec
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/vars"
 )
@@ -34,25 +38,25 @@ type Download struct {
 }
 
 func (h HostReader) downloads() Downloads {
-	r, rel := h.Reader, h.Release
+	rel := h.Release
 	arch, static := h.Arch(), h.oldLibc && release.ContainerdTraits(rel.Containerd).NeedsStatic(release.Version{})
 	if h.Facts != nil {
 		glibc, _ := release.ParseVersion(h.Facts.Glibc) // zero for another libc
 		static = release.ContainerdTraits(rel.Containerd).NeedsStatic(glibc)
 	}
-	static = staticContainerd.Or(r, static)
-	mirror := release.Sources{GitHub: r.HideLogin(GitHubURL.Get(r)), DLK8s: r.HideLogin(dlK8sURL.Get(r))}
+	static = staticContainerd.Or(h, static)
+	mirror := release.Sources{GitHub: h.HideLogin(GitHubURL.Get(h)), DLK8s: h.HideLogin(dlK8sURL.Get(h))}
 	get := func(a artifact, from func(release.Sources, release.Version, string) release.Download) Download {
 		v := *a.Pin.Field(&rel.Components)
 		return h.Download(a, v, arch, from(mirror, v, arch), from(release.Sources{}, v, arch))
 	}
-	d := Downloads{SkipTLSVerify: !validateCerts.Get(r), Delivery: r.delivery()}
+	d := Downloads{SkipTLSVerify: !validateCerts.Get(h), Delivery: h.delivery()}
 	if h.EtcdMember {
 		d.Etcd = get(etcdFile, release.Sources.Etcd)
 	}
 	if h.IsNode() {
 		d.Kubeadm = get(kubeadmFile, release.Sources.Kubeadm)
-		d.Kubelet = get(kubeletProgram, release.Sources.Kubelet)
+		d.Kubelet = get(kubeletFile, release.Sources.Kubelet)
 		d.Kubectl = get(kubectlFile, release.Sources.Kubectl)
 		d.Runc = get(runcFile, release.Sources.Runc)
 		d.CNI = get(cniFile, release.Sources.CNI)
@@ -64,12 +68,12 @@ func (h HostReader) downloads() Downloads {
 	return d
 }
 
+// Download returns where the host gets version v of an artifact, and how it is verified. The inventory's URL beats the mirror's.
 func (h HostReader) Download(a artifact, v release.Version, arch string, mirrored, publisher release.Download) Download {
-	r := h.Reader
 	d := Download{
 		Name:         publisher.Name,
 		Version:      v.String(),
-		URL:          r.HideLogin(a.url.Or(r, mirrored.URL)),
+		URL:          h.HideLogin(a.url.Or(h, mirrored.URL)),
 		Checksum:     h.checksum(a, v, arch),
 		ChecksumName: publisher.File(),
 		ChecksumVar:  a.checksum.Name,
@@ -82,13 +86,13 @@ func (h HostReader) Download(a artifact, v release.Version, arch string, mirrore
 		d.ChecksumName = publisher.File()
 	}
 	d.ChecksumURLs = slices.Compact([]string{publisher.ChecksumBeside(d.URL), publisher.ChecksumURL})
-	if pinned := *a.Pin.Field(&h.Source.Versions.standard); pinned != v && NamesVersion(d.URL, pinned) && !NamesVersion(d.URL, v) && r.IsSet(a.url) {
-		r.Refuse(fmt.Sprintf("names %s, but %s is needed", pinned.Bare(), v.Bare()), fmt.Sprintf("write the version as {{ %s }}", a.Pin.Name), a.url)
+	if pinned := *a.Pin.Field(&h.Source.Versions.standard); pinned != v && NamesVersion(d.URL, pinned) && !NamesVersion(d.URL, v) && h.IsSet(a.url) {
+		h.Refuse(fmt.Sprintf("names %s, but %s is needed", pinned.Bare(), v.Bare()), fmt.Sprintf("write the version as {{ %s }}", a.Pin.Name), a.url)
 	}
 	return d
 }
 
-// NamesVersion tells 1.30.1 from 1.30.14.
+// NamesVersion reports whether the URL holds exactly the version v. It tells 1.30.1 from 1.30.14.
 func NamesVersion(url string, v release.Version) bool {
 	return slices.ContainsFunc(strings.FieldsFunc(url, func(c rune) bool { return c != '.' && (c < '0' || c > '9') }),
 		func(number string) bool { return strings.Trim(number, ".") == v.Bare() })
@@ -96,21 +100,20 @@ func NamesVersion(url string, v release.Version) bool {
 
 // checksum returns the inventory's checksum for this very version, if it has one.
 func (h HostReader) checksum(a artifact, v release.Version, arch string) string {
-	r := h.Reader
-	if sum := a.checksum.Get(r); sum != "" {
+	if sum := a.checksum.Get(h); sum != "" {
 		stale := h.staleChecksum(a, v)
 		if stale == "" {
 			return sum
 		}
-		r.Warn(stale, "list checksums by version in "+a.checksums.Name, a.checksum)
+		h.Warn(stale, "list checksums by version in "+a.checksums.Name, a.checksum)
 	}
-	byVersion := a.checksums.Get(r)[arch]
+	byVersion := a.checksums.Get(h)[arch]
 	for _, key := range []string{v.Bare(), v.String()} {
 		// Kubespray's tables have 0 where there is no build.
 		if entry := byVersion[key]; !entry.Blank() && !entry.Is("0") {
 			sum, err := vars.Checksum.Parse(entry)
 			if err != nil {
-				r.Refuse(fmt.Sprintf("%s, %s %v", arch, key, err), "give "+vars.Checksum.Name, a.checksums)
+				h.Refuse(fmt.Sprintf("%s, %s %v", arch, key, err), "give "+vars.Checksum.Name, a.checksums)
 			}
 			return sum
 		}
@@ -153,4 +156,45 @@ func (h HostReader) Arch() string {
 		return cmp.Or(h.sketchArch, "amd64")
 	}
 	return cmp.Or(h.Facts.Arch, h.Facts.Machine)
+}
+
+// Delivery says how programs and images reach a host.
+type Delivery struct {
+	// Cached says that the operator's machine fetches them, into CacheDir; Relayed, that it does so through a control plane.
+	Cached, Relayed bool
+	CacheDir        string // empty: the user's own
+	SkipImages      bool
+	ExtraImages     []string
+	// Supply is nil while the host fetches for itself. The run sets it, from Cached or from a bundle.
+	Supply Supply
+}
+
+// IsSentImages reports whether the host's images come from its supply. Only containerd can be given them.
+func (h *Host) IsSentImages() bool {
+	return h.Downloads.Supply != nil && !h.Downloads.SkipImages && !h.Runtime.Foreign()
+}
+
+// Supply hands out, from the operator's machine, what a host would otherwise fetch. Images go by their canonical names.
+type Supply interface {
+	Program(ctx context.Context, h *Host, d Download) (bundle.Blob, error)
+	Image(ctx context.Context, h *Host, name string) (bundle.Image, error)
+	// HasProgram and HasImage check that those two can succeed, without fetching much.
+	HasProgram(ctx context.Context, h *Host, d Download) error
+	HasImage(ctx context.Context, h *Host, name string) error
+	Open(bundle.Blob) (io.ReadCloser, error)
+}
+
+var imageReference = vars.Matching("an image such as registry.example/app:1.2",
+	`([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?`)
+
+func (r *Reader) delivery() Delivery {
+	here, forced, once := viaLocalhost.Get(r), viaCache.Get(r), viaOneHost.Get(r)
+	d := Delivery{
+		Cached: here || forced || once, Relayed: once && !here,
+		CacheDir: cacheDir.Get(r), SkipImages: !fetchImages.Get(r), ExtraImages: extraImages.Get(r),
+	}
+	if d.CacheDir != "" && !filepath.IsAbs(d.CacheDir) {
+		d.CacheDir = filepath.Join(r.Source.Dir, d.CacheDir)
+	}
+	return d
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/spray/spray/inventory"
 )
 
-// helpers are the names that Kubespray gives to templates, and that spray reads no setting from.
-var helpers = map[string]any{
+// templateNames are the names that Kubespray gives to templates, and that spray reads no setting from.
+var templateNames = map[string]any{
 	"host_os":                "linux",
 	"host_architecture":      "{{ ansible_architecture | replace('x86_64', 'amd64') | replace('aarch64', 'arm64') }}",
 	"image_arch":             "{{ host_architecture }}",
@@ -46,7 +46,7 @@ var helpers = map[string]any{
 }
 
 var declaredDefaults = sync.OnceValue(func() map[string]any {
-	defaults := maps.Clone(helpers)
+	defaults := maps.Clone(templateNames)
 	for _, d := range vars.Declarations {
 		if d.Fallback != "" {
 			defaults[d.Name] = typed(d.Fallback)
@@ -55,7 +55,7 @@ var declaredDefaults = sync.OnceValue(func() map[string]any {
 	return defaults
 })
 
-// environment returns what lies under the inventory's variables, for hosts with these versions.
+// environment returns the defaults and facts that templates see beneath the inventory's variables, on hosts with these versions.
 func (p *Reader) environment(c release.Components) *inventory.Environment {
 	if known, ok := p.environments[c]; ok {
 		return known
@@ -64,17 +64,18 @@ func (p *Reader) environment(c release.Components) *inventory.Environment {
 	for d, written := range p.Observed {
 		defaults[d.Name] = typed(written)
 	}
+	prefix := vars.If(p.Source.Versions.tagged, "v", "")
 	for _, pin := range pins {
-		defaults[pin.Name] = vars.If(pin.tagged && p.Source.Versions.tagged, "v", "") + pin.Field(&c).Bare()
+		defaults[pin.Name] = vars.If(pin.tagged, prefix, "") + pin.Field(&c).Bare()
 	}
 	for _, name := range pauseTag.Spellings {
 		defaults[name] = c.Pause
 	}
 	defaults[nginxTag.Name] = c.Nginx
 	for v, suiting := range defaultVersions {
-		defaults[v.Name] = vars.If(p.Source.Versions.tagged, "v", "") + suiting(c.Kubernetes).Bare()
+		defaults[v.Name] = prefix + suiting(c.Kubernetes).Bare()
 	}
-	defaults["kube_major_version"] = vars.If(p.Source.Versions.tagged, "v", "") + c.Kubernetes.Line()
+	defaults["kube_major_version"] = prefix + c.Kubernetes.Line()
 	defaults["coredns_image_is_namespaced"] = c.CoreDNS.AtLeast(1, 8)
 	defaults["fallback_ips"] = p.fallbackIPs()
 
@@ -124,8 +125,8 @@ func (p *Reader) factsOf(host string) (map[string]any, bool) {
 		p.facts[host] = ansibleFacts(f)
 		return p.facts[host], true
 	}
-	// A stray is in its groups, so a template that goes through them must find its address.
-	if address, ok := p.Source.strays[host]; ok {
+	// A host that Stray has added is in its groups, so a template that goes through them must find its address.
+	if address, ok := p.Source.unlisted[host]; ok {
 		return map[string]any{"ip": address, "access_ip": address, "ansible_host": address, "ansible_default_ipv4": map[string]any{"address": address}}, true
 	}
 	return nil, false
@@ -191,7 +192,7 @@ func ipv4Facts(a facts.Address) map[string]any {
 var defaultVersions = map[*vars.Variable[release.Version]]func(kubernetes release.Version) release.Version{}
 
 // DefaultVersion lets templates name a version that the inventory leaves unset, and returns v. With a nil suiting,
-// that is v's declared default. It is for a package's initialization.
+// they get v's declared default. Call it only while packages initialise.
 func DefaultVersion(v *vars.Variable[release.Version], suiting func(kubernetes release.Version) release.Version) *vars.Variable[release.Version] {
 	if defaultVersions[v] = suiting; suiting == nil {
 		defaultVersions[v] = func(release.Version) release.Version { return v.Preset }

@@ -61,7 +61,7 @@ func (s *Source) members(groups ...string) map[string]bool {
 	return hosts
 }
 
-// findMachines settles names and roles.
+// findMachines lists the hosts that have a role, and warns of those that have none.
 func (p *Reader) findMachines() {
 	s := p.Source
 	controlPlanes, workers, members := s.members(controlPlaneGroup), s.members(workerGroup), s.members(etcdGroup)
@@ -70,7 +70,7 @@ func (p *Reader) findMachines() {
 	for _, name := range slices.Sorted(slices.Values(s.Inv.Hosts())) {
 		m := Machine{Name: name, ControlPlane: controlPlanes[name], Worker: workers[name], EtcdMember: members[name]}
 		switch hasRole := m.IsNode() || m.EtcdMember; {
-		case (hasRole || inCluster[name]) && slices.Contains(groups, name) && p.standsForGroup(name):
+		case (hasRole || inCluster[name]) && slices.Contains(groups, name) && p.isMisplacedGroup(name):
 			p.Problems.Add(vars.Problem{Origin: s.Inv.HostOrigin(name).String(), Cause: name + " is a group, but is listed as a host",
 				Fix: "list it under children: in an INI file, in a section such as [etcd:children]"})
 			p.mislisted = true
@@ -89,14 +89,14 @@ func (p *Reader) findMachines() {
 	}
 }
 
-// standsForGroup tells a misplaced group from a host that only shares its name, as in "[etcd] etcd".
-func (p *Reader) standsForGroup(name string) bool {
+// isMisplacedGroup reports whether a host's name is really a group's, unlike a host that only shares the name, as in "[etcd] etcd".
+func (p *Reader) isMisplacedGroup(name string) bool {
 	if slices.Contains(p.Inv.Members(name), name) && !strings.Contains(name, "_") && !slices.Contains([]string{"kube-master", "kube-node", "k8s-cluster"}, name) {
 		return false
 	}
-	vars := p.Inv.Scope(name, nil)
+	scope := p.Inv.Scope(name, nil)
 	return !slices.ContainsFunc(sshHost.Spellings, func(address string) bool {
-		_, set := vars.Origin(address)
+		_, set := scope.Origin(address)
 		return set
 	})
 }
@@ -122,8 +122,8 @@ func (p *Reader) checkRoles(c *Cluster) bool {
 	return len(c.ControlPlanes()) > 0
 }
 
-// checkReach warns of variables that are set only for hosts on which they are not read.
-func (p *Reader) checkReach() {
+// checkUnread warns of variables that are set only for hosts on which they are not read.
+func (p *Reader) checkUnread() {
 	controlPlanes := p.readerOf(Machine.IsControlPlane)
 	members := p.readerOf(Machine.IsEtcdMember)
 	others := p.readerOf(func(m Machine) bool { return !m.ControlPlane })
@@ -150,7 +150,7 @@ func (p *Reader) checkReach() {
 	}
 }
 
-// placeEtcd settles whether etcd is stacked. The control planes are then its members.
+// placeEtcd decides whether etcd is stacked. The control planes are then its members.
 func (p *Reader) placeEtcd() {
 	s := p.Source
 	rel, _ := release.For(release.Default())
@@ -159,7 +159,7 @@ func (p *Reader) placeEtcd() {
 	for _, m := range s.machines {
 		if m.ControlPlane || m.EtcdMember {
 			r := p.On(m.Name)
-			r.beforeSurvey(etcdType, etcdByKubeadm)
+			r.refuseFacts(etcdType, etcdByKubeadm)
 			kind, old := etcdType.Get(r), etcdByKubeadm.Get(r)
 			s.stackedEtcd = s.stackedEtcd || kind == "kubeadm" || old
 			s.etcdInDocker = s.etcdInDocker || kind == "docker"

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"net/netip"
 	"strings"
 
@@ -23,6 +24,15 @@ type Machine struct {
 
 // IsNode reports whether the machine runs a kubelet.
 func (m Machine) IsNode() bool { return m.ControlPlane || m.Worker }
+
+// IsControlPlane reports whether the machine runs an API server.
+func (m Machine) IsControlPlane() bool { return m.ControlPlane }
+
+// IsEtcdMember reports whether the machine runs etcd.
+func (m Machine) IsEtcdMember() bool { return m.EtcdMember }
+
+// IsCore reports whether the machine is a control plane or an etcd member. Every command needs those: they hold keys or data.
+func (m Machine) IsCore() bool { return m.ControlPlane || m.EtcdMember }
 
 // Host is the desired state of one machine.
 type Host struct {
@@ -80,26 +90,20 @@ type Login struct {
 	Registry, Username, Password, Auth string
 }
 
-// EtcdMemberPair names the certificate with which a member serves clients.
+// EtcdMemberPair returns the files of the certificate with which a member serves clients.
 func EtcdMemberPair(m Machine) layout.PairFiles {
 	return layout.EtcdPairIn(m.Paths, "member-"+m.Name, "etcd/server")
 }
 
-// EtcdPeerPair names the one for its peers, which may be the same.
+// EtcdPeerPair returns the files of the certificate that a member shows its peers. It may be the same as EtcdMemberPair.
 func EtcdPeerPair(m Machine) layout.PairFiles {
 	return layout.EtcdPairIn(m.Paths, "member-"+m.Name, "etcd/peer")
 }
 
-// EtcdAdminPair names etcdctl's.
+// EtcdAdminPair returns the files of etcdctl's client certificate.
 func EtcdAdminPair(m Machine) layout.PairFiles {
 	return layout.EtcdPairIn(m.Paths, "admin-"+m.Name, "etcd/healthcheck-client")
 }
-
-// IsControlPlane reports whether the machine runs an API server.
-func (m Machine) IsControlPlane() bool { return m.ControlPlane }
-
-// IsEtcdMember reports whether the machine runs etcd.
-func (m Machine) IsEtcdMember() bool { return m.EtcdMember }
 
 // PodDNS is what a node's kubelet gives its pods to resolve names with.
 type PodDNS struct {
@@ -118,5 +122,47 @@ type Volume struct {
 	ReadOnly                  bool
 }
 
-// IsCore reports whether every command needs the machine: it holds keys or data.
-func (m Machine) IsCore() bool { return m.ControlPlane || m.EtcdMember }
+// The container runtimes.
+const (
+	ContainerdRuntime = "containerd"
+	DockerRuntime     = "docker"
+	CRIORuntime       = "crio"
+
+	// ContainerdEndpoint is where the containerd that spray installs serves.
+	ContainerdEndpoint = "unix:///var/run/containerd/containerd.sock"
+)
+
+// InstalledRuntimes has the endpoint of each runtime that spray installs. Only a package's initialization adds to it.
+var InstalledRuntimes = map[string]string{ContainerdRuntime: ContainerdEndpoint}
+
+// Runtime is a node's container runtime.
+type Runtime struct {
+	Name string // also that of its systemd unit
+	// Endpoint is its CRI socket's URL. It is empty for a Docker that the kubelet drives itself.
+	Endpoint     string
+	CgroupDriver string // empty if unknown
+	// InUse says that the host's kubelet runs on it already.
+	InUse bool
+
+	// Pause is the image of a pod's sandbox. It and the rest are set only in a Host.
+	Pause string
+	// SystemdCgroup says that it and the kubelet have the systemd driver, and Overlay that it needs overlayfs.
+	SystemdCgroup, Overlay bool
+}
+
+// Foreign reports whether the runtime is one that spray uses as it is.
+func (r Runtime) Foreign() bool { return r.Name != "" && InstalledRuntimes[r.Name] == "" }
+
+// Dockershim reports whether the kubelet drives Docker itself.
+func (r Runtime) Dockershim() bool { return r.Name == DockerRuntime && r.Endpoint == "" }
+
+// Socket returns the CRI socket, as kubeadm records it.
+func (r Runtime) Socket() string {
+	if r.Dockershim() {
+		return "unix:///var/run/dockershim.sock"
+	}
+	if r.Foreign() {
+		return r.Endpoint
+	}
+	return InstalledRuntimes[cmp.Or(r.Name, ContainerdRuntime)]
+}

@@ -24,6 +24,7 @@ func unproxied(c *Cluster) []string {
 	return all
 }
 
+// AddressText returns the address as text, or "" if it is unset.
 func AddressText(ip netip.Addr) string {
 	if !ip.IsValid() {
 		return ""
@@ -31,17 +32,16 @@ func AddressText(ip netip.Addr) string {
 	return ip.String()
 }
 
-// addresses settles IP and AccessIP. The SSH address plays no part: it may be on another network.
+// addresses sets IP and AccessIP. The SSH address plays no part: it may be on another network.
 func (h HostReader) addresses() {
-	r := h.Reader
 	known := h.Seen.Addresses[h.Name]
 	if h.Facts == nil {
 		// The values may need facts, which is no fault on a host that the run leaves alone.
-		h.IP = cmp.Or(NodeIP.Peek(r), known)
-		h.AccessIP = cmp.Or(nodeAccessIP.Peek(r), h.IP)
+		h.IP = cmp.Or(NodeIP.Peek(h), known)
+		h.AccessIP = cmp.Or(nodeAccessIP.Peek(h), h.IP)
 		return
 	}
-	given, set := NodeIP.Lookup(r)
+	given, set := NodeIP.Lookup(h)
 	if h.IP = given; !set {
 		h.IP = usualAddress(h.Facts, known)
 	}
@@ -49,15 +49,15 @@ func (h HostReader) addresses() {
 	case set:
 		h.MustHave(given, NodeIP)
 		if given != known && hasAddress(h.Facts, known) && hasAddress(h.Facts, given) {
-			r.Warn(fmt.Sprintf("is %s, but the cluster knows the host as %s", given, known), "to move a host to another address, remove it and add it again", NodeIP)
+			h.Warn(fmt.Sprintf("is %s, but the cluster knows the host as %s", given, known), "to move a host to another address, remove it and add it again", NodeIP)
 		}
 	case !h.IP.IsValid():
-		r.Refuse("is unset, and the host has no default route to take an address from", "set it to one of "+addressList(h.Facts), NodeIP)
+		h.Refuse("is unset, and the host has no default route to take an address from", "set it to one of "+addressList(h.Facts), NodeIP)
 	}
-	h.AccessIP = nodeAccessIP.Or(r, h.IP)
+	h.AccessIP = nodeAccessIP.Or(h, h.IP)
 }
 
-// usualAddress is a host's address while ip is unset.
+// usualAddress returns a host's address while ip is unset: the one that the cluster knows, else that of the default route.
 func usualAddress(f *facts.Facts, known netip.Addr) netip.Addr {
 	if hasAddress(f, known) {
 		return known
@@ -72,6 +72,7 @@ func hasAddress(f *facts.Facts, ip netip.Addr) bool {
 	return ip.IsValid() && (f.DefaultRoute.Prefix.Addr() == ip || slices.ContainsFunc(f.Addresses, func(a facts.Address) bool { return a.Prefix.Addr() == ip }))
 }
 
+// MustHave refuses d if the host was surveyed and lacks the address.
 func (h HostReader) MustHave(ip netip.Addr, d vars.Var) {
 	if h.Facts != nil && !hasAddress(h.Facts, ip) {
 		h.Refuse(fmt.Sprintf("the host does not have the address %s", ip), "give one of "+addressList(h.Facts)+"; an address behind NAT belongs in access_ip", d)
@@ -101,7 +102,7 @@ func checkAddresses(hosts []HostReader) {
 	}
 }
 
-// complete fills in what follows the addresses, and is no role's own.
+// complete fills in the host's shared settings, once its addresses are known.
 func (h HostReader) complete(c *Cluster, unproxied []string) {
 	h.Release = h.release(h.componentsOf(h.Name))
 	h.Proxy = h.httpProxy(unproxied)
@@ -126,33 +127,32 @@ func (h HostReader) bindsOwnIP() bool {
 	return true
 }
 
-// checkRanges refuses a cluster range that would swallow the node's own address.
-func (h HostReader) checkRanges(s *Cluster) {
-	for v, p := range map[*vars.Variable[netip.Prefix]]netip.Prefix{ServiceRange: s.Network.Services, PodRange: s.Network.Pods} {
+// checkRanges refuses a cluster range that includes the node's own address.
+func (h HostReader) checkRanges(c *Cluster) {
+	for v, p := range map[*vars.Variable[netip.Prefix]]netip.Prefix{ServiceRange: c.Network.Services, PodRange: c.Network.Pods} {
 		if p.Contains(h.IP) && !h.ControlPlanes.Doubts(v) && (!h.Static || h.ControlPlanes.IsSet(v)) {
-			found := h.ControlPlanes.Setting(v)
-			h.Add(h.Problems, vars.Problem{Origin: found.Origin, Variable: found.Name, Cause: fmt.Sprintf("%s includes the host's own address", p), Fix: "give a range that the hosts' network does not use"})
+			cause := fmt.Sprintf("%s includes the host's own address", p)
+			h.Add(h.Problems, h.ControlPlanes.At(v, cause, "give a range that the hosts' network does not use"))
 		}
 	}
 }
 
 func (h HostReader) httpProxy(unproxied []string) HTTPProxy {
-	r := h.Reader
-	p := HTTPProxy{HTTP: r.HideLogin(httpProxy.Get(r)), HTTPS: r.HideLogin(httpsProxy.Get(r)), CAFile: proxyCA.Get(r)}
+	p := HTTPProxy{HTTP: h.HideLogin(httpProxy.Get(h)), HTTPS: h.HideLogin(httpsProxy.Get(h)), CAFile: proxyCA.Get(h)}
 	if p.HTTP+p.HTTPS != "" {
 		own := []string{h.NodeName, AddressText(h.IP), AddressText(h.AccessIP)}
-		p.NoProxy = strings.Join(vars.SortedSet(slices.Concat(unproxied, own, noProxy.Get(r), extraNoProxy.Get(r))), ",")
-		p.Vaulted = !p.Secret() && r.SecretsIn(vars.ValueOf([]string{p.HTTP, p.HTTPS, p.NoProxy})) != nil
+		p.NoProxy = strings.Join(vars.SortedSet(slices.Concat(unproxied, own, noProxy.Get(h), extraNoProxy.Get(h))), ",")
+		p.Vaulted = !p.Secret() && h.SecretsIn(vars.ValueOf([]string{p.HTTP, p.HTTPS, p.NoProxy})) != nil
 	}
 	return p
 }
 
-// takenPorts are those that the cluster's programs listen on, wherever the inventory puts the rest.
-var takenPorts = map[int]string{2379: "etcd", 2380: "etcd", 10250: "the kubelet", 10257: "the controller manager", 10259: "the scheduler"}
+// fixedPorts are those that the cluster's programs listen on, wherever the inventory puts the rest.
+var fixedPorts = map[int]string{2379: "etcd", 2380: "etcd", 10250: "the kubelet", 10257: "the controller manager", 10259: "the scheduler"}
 
-// ClaimPort refuses a port that another program of the host has. 0 is none.
+// ClaimPort records that a variable takes a port of the host, and refuses it if another program has it. 0 is no port.
 func (h HostReader) ClaimPort(port int, by vars.Var) {
-	if other := cmp.Or(h.ports[hostPort{h.Name, port}], takenPorts[port]); other != "" && port != 0 && !h.ControlPlanes.Doubts(by) {
+	if other := cmp.Or(h.ports[hostPort{h.Name, port}], fixedPorts[port]); other != "" && port != 0 && !h.ControlPlanes.Doubts(by) {
 		h.Refuse(fmt.Sprintf("is %d, which is also the port of %s", port, other), "give another", by)
 	}
 	h.ports[hostPort{h.Name, port}] = by.Decl().Name

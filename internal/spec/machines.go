@@ -58,9 +58,9 @@ func (s *Source) Stray(name, address string, controlPlane, etcd, worker bool) (M
 	}
 	slices.Sort(groups)
 	s.Inv.AddHost(name, groups...)
-	s.strays[name] = address
+	s.unlisted[name] = address
 
-	p := s.newPass(Observed{Components: s.Versions.standard}, true)
+	p := s.Static()
 	m := Machine{Name: name, ControlPlane: controlPlane, EtcdMember: etcd, Worker: worker}
 	p.On(name).machine(&m, p.bastion(), address)
 	maps.Copy(s.secrets, p.Secrets)
@@ -78,15 +78,15 @@ func (p *Reader) bastion() *ssh.Config {
 	return nil
 }
 
-// Login says how to reach any host of the inventory, also one without a role, whose name need not suit a node.
+// Login returns how to reach any host of the inventory, also one without a role, whose name need not suit a node.
 func (s *Source) Login(name string) (ssh.Config, error) {
-	p := s.newPass(Observed{Components: s.Versions.standard}, true)
+	p := s.Static()
 	login := p.On(name).route(p.bastion())
 	maps.Copy(s.secrets, p.Secrets)
 	return login, p.Problems.Err()
 }
 
-// route is the host's login, through the bastion unless the inventory has another way.
+// route returns the host's login, through the bastion unless the inventory has another way.
 func (r *Reader) route(bastion *ssh.Config) ssh.Config {
 	c := r.login()
 	if bastion != nil && r.Host != bastionHost && !c.Local && r.Scopes[0].Named(sshCommonArgs.Name).Origin == "" {
@@ -102,7 +102,7 @@ func (r *Reader) machine(m *Machine, bastion *ssh.Config, address string) {
 	m.SSH.Address = cmp.Or(m.SSH.Address, address)
 
 	const longest = 63 // the name is also a label's value
-	r.beforeSurvey(nodeName)
+	r.refuseFacts(nodeName)
 	m.NodeName = strings.ToLower(nodeName.Or(r, m.Name))
 	if !vars.IsDNSName(m.NodeName) || len(m.NodeName) > longest {
 		r.RefuseHost(fmt.Sprintf("%q cannot be a node's name", m.NodeName),
@@ -112,7 +112,7 @@ func (r *Reader) machine(m *Machine, bastion *ssh.Config, address string) {
 }
 
 func (r *Reader) login() ssh.Config {
-	r.beforeSurvey(sshHost, sshPort, sshUser, sshKey, sshPassword, sudoPassword,
+	r.refuseFacts(sshHost, sshPort, sshUser, sshKey, sshPassword, sudoPassword,
 		sshArgs, sshCommonArgs, sshExtraArgs, connection)
 	flags := r.Source.login
 	c := ssh.Config{
@@ -163,7 +163,7 @@ func (r *Reader) paths() layout.Paths {
 		into *string
 	}{{binDir, &p.Bin}, {configDir, &p.Config}, {manifestDir, &p.Manifests}, {certDir, &p.Certs}, {EtcdDataDir, &p.EtcdData}, {containerdRoot, &p.ContainerdRoot}, {containerdState, &p.ContainerdState}}
 	for i, dir := range dirs {
-		r.beforeSurvey(dir)
+		r.refuseFacts(dir)
 		*dir.into = dir.Get(r)
 		for _, other := range dirs[:i] {
 			// Programs and configuration may have the others under them; data is deleted or set aside as a whole.
@@ -177,8 +177,8 @@ func (r *Reader) paths() layout.Paths {
 	return p
 }
 
-// beforeSurvey refuses facts in the variables that the survey itself needs.
-func (r *Reader) beforeSurvey(needed ...vars.Var) {
+// refuseFacts refuses a value that needs facts, in variables that the survey itself needs.
+func (r *Reader) refuseFacts(needed ...vars.Var) {
 	for _, d := range needed {
 		if r.Mentions(d) && r.Setting(d).Waits {
 			r.Refuse("needs the host's facts, but is needed before the host is contacted", "give it a value that needs none", d)
@@ -186,7 +186,7 @@ func (r *Reader) beforeSurvey(needed ...vars.Var) {
 	}
 }
 
-// RefuseHost points at the host's own line unless one of the variables is at fault.
+// RefuseHost reports a fault at the first involved variable that is set, or else at the host's own line.
 func (r *Reader) RefuseHost(cause, fix string, involved ...vars.Var) {
 	if slices.ContainsFunc(involved, r.IsSet) {
 		r.Refuse(cause, fix, involved...)

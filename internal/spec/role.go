@@ -7,7 +7,7 @@ import (
 
 // Role is a component that reads variables of its own.
 type Role interface {
-	// Configure reads them, after those that several roles share. It is also what `spray check` runs.
+	// Configure reads the role's variables, after those that several roles share. It is also what `spray check` runs.
 	Configure(*Reader, *Cluster)
 }
 

@@ -3,43 +3,39 @@ package spec
 import (
 	"strconv"
 	"strings"
+	"time"
 )
 
-// Removal holds the variables of remove-node and reset.
-type Removal struct {
-	// Nodes are the host patterns of the variable node.
-	Nodes []string
-	// ResetNodes says that removed machines are also wiped.
-	ResetNodes bool
-	// Ungraceful says that a node is removed although its drain fails.
-	Ungraceful bool
-	// RemoveConfirmed and ResetConfirmed answer those commands' questions beforehand.
-	RemoveConfirmed, ResetConfirmed bool
+// Rollout says how running nodes are changed.
+type Rollout struct {
+	Serial int // workers at a time, at least 1
+	Drain  DrainPolicy
+	// AlwaysCordon also drains a node that is not Ready or not schedulable.
+	AlwaysCordon bool
+	// ConfirmBefore and ConfirmAfter ask at each node of an upgrade; else the pauses apply.
+	ConfirmBefore, ConfirmAfter bool
+	PauseBefore, PauseAfter     time.Duration
 }
 
-// Removal reads the variables of remove-node and reset.
-func (s *Source) Removal() (Removal, error) {
-	p := s.newPass(Observed{Components: s.Versions.standard}, true)
-	removal := p.readerOf(Machine.IsControlPlane).removal()
-	return removal, p.Problems.Err()
-}
-
-func (r *Reader) removal() Removal {
-	skip, confirmed := skipConfirmation.Get(r), confirmDelete.Get(r)
-	return Removal{
-		Nodes:           removeNodes.Get(r),
-		ResetNodes:      resetNodes.Get(r),
-		Ungraceful:      ungracefulRemoval.Get(r),
-		RemoveConfirmed: skip || confirmed,
-		ResetConfirmed:  confirmReset.Get(r),
-	}
+// DrainPolicy says how a node is emptied.
+type DrainPolicy struct {
+	Enabled              bool // false: only cordon
+	GracePeriod, Timeout time.Duration
+	PodSelector          string
+	Retries              int
+	RetryDelay           time.Duration
+	// Fallback deletes the pods that eviction could not move.
+	Fallback                             bool
+	FallbackGracePeriod, FallbackTimeout time.Duration
+	FallbackRetries                      int
+	UncordonOnFailure, FailOnFailure     bool
 }
 
 func (r *Reader) rollout(c *Cluster) Rollout {
 	number, isPercent := strings.CutSuffix(serial.Get(r), "%")
 	batch, _ := strconv.Atoi(number) // its kind allows nothing else
 	if isPercent {
-		batch = len(c.where(func(h *Host) bool { return h.Worker && !h.ControlPlane })) * batch / 100
+		batch = len(c.where(func(m Machine) bool { return m.Worker && !m.ControlPlane })) * batch / 100
 	}
 	return Rollout{
 		Serial: max(1, batch),

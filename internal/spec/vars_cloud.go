@@ -6,8 +6,10 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
+// CloudProvider chooses the cloud provider of the kubelets and the control plane.
 var CloudProvider = vars.Declare(ControlVars, vars.Word, "cloud_provider", "",
-	"`external` leaves nodes for a cloud controller manager of yours to initialise. `openstack`, up to 1.25, takes the variables below. Other in-tree providers are refused.")
+	"The cloud provider. `external` leaves nodes for your cloud controller manager to initialise. `openstack`, up to 1.25, "+
+		"takes the `openstack_*` variables. Other in-tree providers are refused.")
 
 // loginSetting is a key of cloud_config that the environment gives while its variable is unset.
 type loginSetting struct {
@@ -19,7 +21,8 @@ type loginSetting struct {
 
 func fromEnvironment(key, name, environment string, needed bool) loginSetting {
 	names := strings.Fields(environment)
-	v := vars.Declare(ControlVars, vars.Password, name, "", "Else `$"+strings.Join(names, "`, else `$")+"`.")
+	v := vars.Declare(ControlVars, vars.Password, name, "",
+		"Sets `"+key+"` in OpenStack's `cloud_config`. The default is `$"+strings.Join(names, "`, else `$")+"`.")
 	v.Secret = key == "password"
 	return loginSetting{key, v, names, needed}
 }
@@ -36,7 +39,8 @@ var (
 		fromEnvironment("domain-name", "openstack_domain_name", "OS_USER_DOMAIN_NAME", false),
 		fromEnvironment("domain-id", "openstack_domain_id", "OS_USER_DOMAIN_ID", false),
 	}
-	openStackCACert = vars.Declare(ControlVars, vars.Verbatim, "openstack_cacert", "", "A PEM file on this machine, or its content in base64. Else `$OS_CACERT`.")
+	openStackCACert = vars.Declare(ControlVars, vars.Verbatim, "openstack_cacert", "",
+		"OpenStack's CA, as a PEM file on this machine or its content in base64. The default is `$OS_CACERT`.")
 
 	openStackStorage = []vars.Binding{
 		vars.Bind("bs-version", ControlVars, vars.OneOf("auto", "v1", "v2", "v3"), "openstack_blockstorage_version", "", ""),
@@ -44,8 +48,9 @@ var (
 		vars.Bind("node-volume-attach-limit", ControlVars, vars.Positive, "node_volume_attach_limit", "", ""),
 	}
 
-	openStackBalancers = vars.Declare(ControlVars, vars.Boolean, "openstack_lbaas_enabled", "false", "Give Services load balancers, with the settings below.")
-	openStackBalancer  = []vars.Binding{
+	openStackLBEnabled = vars.Declare(ControlVars, vars.Boolean, "openstack_lbaas_enabled", "false",
+		"Give Services OpenStack load balancers, with the `openstack_lbaas_*` settings.")
+	openStackLB = []vars.Binding{
 		vars.Bind("subnet-id", ControlVars, vars.Text, "openstack_lbaas_subnet_id", "", ""),
 		vars.Bind("floating-network-id", ControlVars, vars.Text, "openstack_lbaas_floating_network_id", "", ""),
 		vars.Bind("use-octavia", ControlVars, vars.Boolean, "openstack_lbaas_use_octavia", "", ""),
@@ -58,4 +63,6 @@ var (
 	}
 )
 
-var ExternalCloud = vars.Declare(AddonVars, vars.Word, "external_cloud_provider", "", "`openstack` installs that cloud's controller manager. Any other is yours to install.")
+// ExternalCloud chooses the cloud controller manager that is installed as an add-on.
+var ExternalCloud = vars.Declare(AddonVars, vars.Word, "external_cloud_provider", "",
+	"The cloud whose controller manager runs. spray installs that of `openstack`; any other is yours to install.")

@@ -29,7 +29,7 @@ func prefixOf(written string) string {
 	return vars.If(strings.HasPrefix(strings.ToLower(written), "v"), "v", "")
 }
 
-// noteSpelling goes by the inventory's files: their templates were not written for what -e happens to say.
+// noteSpelling records whether a pinned version is written with a v. It ignores -e, for which no template was written.
 func (v *versions) noteSpelling(d inventory.Definition) {
 	isPin := slices.ContainsFunc(pins, func(p Pin) bool { return p.Name == d.Name })
 	if isPin && d.Literal != "" && d.Origin.File != commandLineOrigin {
@@ -57,13 +57,12 @@ func (s *Source) KubeVersionOrigin() (origin inventory.Origin, commandLine bool)
 	return s.Versions.kubeOrigin, s.Versions.kubeOrigin.File == commandLineOrigin
 }
 
-// readVersions runs before the rest of the static pass, since any template may name a version.
+// readVersions reads the pinned versions. It runs before the rest of the static pass, since any template may name one.
 func (p *Reader) readVersions() {
 	v := &p.Source.Versions
-	controlPlanes := Machine.IsControlPlane
 	rel, _ := release.For(release.Default())
 	p.Seen.Components = rel.Components
-	r := p.readerOf(controlPlanes)
+	r := p.readerOf(Machine.IsControlPlane)
 	if v.Pins.Kubernetes = r.pin(kubePin); !v.Pins.Kubernetes.IsZero() {
 		rel, _ = release.For(v.Pins.Kubernetes) // its kind has checked it
 		v.tagged = v.prefixes[kubePin.Name] != ""
@@ -72,7 +71,7 @@ func (p *Reader) readVersions() {
 
 	p.Seen.Components = rel.Components
 	clear(p.environments)
-	r = p.readerOf(controlPlanes)
+	r = p.readerOf(Machine.IsControlPlane)
 	// etcd hosts of their own and the control planes see different groups.
 	members := p.readerOf(Machine.IsEtcdMember)
 	for _, pin := range pins[1:] {
@@ -122,8 +121,8 @@ func (r *Reader) checkPin(rel release.Release, alone release.Components, d vars.
 
 var numberPattern = regexp.MustCompile(`[vV]*\d+(\.\d+)+`)
 
-// withFittingV corrects the v in a URL or tag whose template takes a version that the inventory's files do not spell.
-func (p *Reader) withFittingV(name string, v vars.Value, components release.Components) vars.Value {
+// fixVPrefix corrects the v in a URL or tag whose template takes a version that the inventory's files do not spell.
+func (p *Reader) fixVPrefix(name string, v vars.Value, components release.Components) vars.Value {
 	text, _ := v.Scalar()
 	if !v.IsText() {
 		return v

@@ -35,7 +35,7 @@ var harmlessVars = []harmlessSet{
 type feature struct {
 	// switches turn it on, any one of them: name by being true, name! also by being unset, and name=a|b by having such a value.
 	switches string
-	// names are as unbuilt's, and a * matches any ending.
+	// names are as for Refused, and a * matches any ending.
 	names string
 }
 

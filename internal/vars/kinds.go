@@ -1,6 +1,10 @@
 package vars
 
 import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
 	"math"
 	"net/netip"
 	"net/url"
@@ -12,12 +16,17 @@ import (
 	"time"
 	"unicode"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spray/spray/internal/release"
 )
 
-// ScalarOf makes a kind of one line of text. No value with a line break or a NUL in it gets
-// past here, so none can add a line to a unit, an env file or a sysctl file.
+// ScalarOf returns the kind of one line of text that parse accepts. It refuses a line break or a NUL,
+// so that no value can add a line to a unit, an env file or a sysctl file.
 func ScalarOf[T any](name string, parse func(string) (T, bool)) Kind[T] {
 	return Kind[T]{name, func(v Value) (result T, err error) {
 		s, ok := v.Scalar()
@@ -34,19 +43,23 @@ func ScalarOf[T any](name string, parse func(string) (T, bool)) Kind[T] {
 	}}
 }
 
+// TextWhere returns the kind of text that valid accepts.
 func TextWhere(name string, valid func(string) bool) Kind[string] {
 	return ScalarOf(name, func(s string) (string, bool) { return s, valid(s) })
 }
 
+// Matching returns the kind of text that the pattern matches as a whole.
 func Matching(name, pattern string) Kind[string] {
 	return TextWhere(name, regexp.MustCompile("^(?:"+pattern+")$").MatchString)
 }
 
+// OneOf returns the kind of text that is one of the choices.
 func OneOf(choices ...string) Kind[string] {
 	last := len(choices) - 1
 	return TextWhere(strings.Join(choices[:last], ", ")+" or "+choices[last], func(s string) bool { return slices.Contains(choices, s) })
 }
 
+// Between returns the kind of a whole number from least to most.
 func Between(name string, least, most int) Kind[int] {
 	return ScalarOf(name, func(s string) (int, bool) {
 		n, err := strconv.Atoi(strings.ReplaceAll(s, "_", ""))
@@ -54,6 +67,7 @@ func Between(name string, least, most int) Kind[int] {
 	})
 }
 
+// ParseBool reads a boolean in any of Ansible's spellings.
 func ParseBool(s string) (value, ok bool) {
 	switch strings.ToLower(s) {
 	case "true", "yes", "on", "y", "t", "1":
@@ -73,20 +87,21 @@ func parseDuration(s string) (time.Duration, bool) {
 	return d, err == nil && d >= 0
 }
 
-func parsePath(s string) (string, bool) { return path.Clean(s), path.IsAbs(s) }
-
 func isIP(s string) bool {
 	ip, err := netip.ParseAddr(s)
 	return err == nil && ip.Zone() == ""
 }
 
+// IsDNSName reports whether s is a lower-case DNS name.
 func IsDNSName(s string) bool { return len(validation.IsDNS1123Subdomain(s)) == 0 }
 
+// IsURL reports whether s is an http or https URL.
 func IsURL(s string) bool {
 	u, err := url.Parse(s)
 	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && !strings.Contains(s, " ")
 }
 
+// The common kinds.
 var (
 	unchecked = Kind[Value]{"any value", func(v Value) (Value, error) { return v, nil }}
 	Text      = TextWhere("text", func(string) bool { return true })
@@ -128,7 +143,11 @@ var (
 		return err == nil && q.Sign() >= 0
 	})
 
-	AbsolutePath = ScalarOf("an absolute path", parsePath)
+	AbsolutePath = ScalarOf("an absolute path", func(s string) (string, bool) { return path.Clean(s), path.IsAbs(s) })
+	// PlainDir is a path that needs no quoting. It ends up in units, PATH and mount options, none of which quote alike.
+	PlainDir = ScalarOf("an absolute path of letters, digits and ./_+@-", func(s string) (string, bool) {
+		return path.Clean(s), path.IsAbs(s) && plainPath.MatchString(s)
+	})
 
 	IPv4 = ScalarOf("an IPv4 address", func(s string) (netip.Addr, bool) {
 		ip, err := netip.ParseAddr(s)
@@ -172,15 +191,10 @@ var (
 	AnyMap    = MapOf("a map", Text, unchecked)
 )
 
+// ImagePattern matches an image's name without a tag.
 var ImagePattern = regexp.MustCompile(`^([A-Za-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
 
-var (
-	plainPath = regexp.MustCompile(`^[\w./+@-]+$`)
-	// PlainDir ends up in units, PATH and mount options, none of which quote alike.
-	PlainDir = ScalarOf("an absolute path of letters, digits and ./_+@-", func(s string) (string, bool) {
-		return path.Clean(s), path.IsAbs(s) && plainPath.MatchString(s)
-	})
-)
+var plainPath = regexp.MustCompile(`^[\w./+@-]+$`)
 
 // Inside reports whether the clean path p is dir or lies under it.
 func Inside(p, dir string) bool { return p == dir || strings.HasPrefix(p, dir+"/") }
@@ -213,7 +227,133 @@ var Argument = Kind[string]{"text, a number or a list", func(v Value) (string, e
 	return strings.Join(items, ","), err
 }}
 
+// FlagName is a flag's name. It drops leading dashes, and reads underscores as dashes.
 var FlagName = ScalarOf("a flag's name", func(s string) (string, bool) {
 	s = strings.ReplaceAll(strings.TrimLeft(s, "-"), "_", "-")
 	return s, s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyz0123456789-.") == ""
 })
+
+// The kinds that only one or two variables have.
+var (
+	labelKey   = TextWhere("a label key such as example.com/role", func(s string) bool { return len(validation.IsQualifiedName(s)) == 0 })
+	labelValue = TextWhere("up to 63 letters, digits and -_.", func(s string) bool { return len(validation.IsValidLabelValue(s)) == 0 })
+	Labels     = MapOf("a map of label to value", labelKey, labelValue)
+
+	Selector = TextWhere("a label selector", func(s string) bool {
+		_, err := k8slabels.Parse(s)
+		return err == nil
+	})
+	Regexp = TextWhere("a regular expression", func(s string) bool {
+		_, err := regexp.Compile(s)
+		return err == nil
+	})
+
+	// ProxyURL adds http:// where there is no scheme, as a proxy is often written.
+	ProxyURL = ScalarOf("a URL", func(s string) (string, bool) {
+		if !strings.Contains(s, "://") {
+			s = "http://" + s
+		}
+		scheme, rest, _ := strings.Cut(s, "://")
+		return s, slices.Contains([]string{"http", "https", "socks5", "socks5h"}, scheme) && IsURL("http://"+rest)
+	})
+
+	PortRange = TextWhere("ports such as 30000-32767", func(s string) bool {
+		low, high := PortBounds(s)
+		return low > 0 && low <= high && high <= 65535
+	})
+
+	Timeout = ScalarOf("a duration above 0, such as 90s", func(s string) (time.Duration, bool) {
+		d, ok := parseDuration(s)
+		return d, ok && d > 0
+	})
+	GracePeriod = ScalarOf("seconds, or -1 for the pod's own", func(s string) (time.Duration, bool) {
+		if s == "-1" {
+			return -time.Second, true
+		}
+		return parseDuration(s)
+	})
+	Share = Matching("a number or a percentage", `[1-9]\d{0,8}|(100|[1-9]\d?)%`)
+
+	VolumeName = TextWhere("lower-case letters, digits and dashes", isDNSLabel)
+
+	CipherSuites = ListOf("a list of cipher suites", TextWhere("a cipher suite by its IANA name", func(s string) bool {
+		// Kubernetes also takes the ChaCha20 suites without their hash.
+		return slices.ContainsFunc(append(tls.CipherSuites(), tls.InsecureCipherSuites()...), func(c *tls.CipherSuite) bool {
+			return c.Name == s || strings.HasSuffix(s, "POLY1305") && c.Name == s+"_SHA256"
+		})
+	}))
+
+	Certificate = Kind[[]byte]{"a PEM certificate, plain or in base64", func(v Value) ([]byte, error) {
+		s, _ := v.Scalar()
+		data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(s), ""))
+		if err != nil {
+			data = []byte(s)
+		}
+		if !x509.NewCertPool().AppendCertsFromPEM(data) {
+			return nil, &Misfit{Cause: "holds no certificate", Fix: "give one in PEM form, plain or in base64"}
+		}
+		return data, nil
+	}}
+
+	Checksum = ScalarOf("sha256:HEX or sha512:HEX", func(s string) (string, bool) {
+		algorithm, hash, err := release.ParseChecksum([]byte(s), "")
+		named, _, hasName := strings.Cut(s, ":")
+		return algorithm + ":" + hash, err == nil && (!hasName || strings.EqualFold(named, algorithm))
+	})
+
+	Version           = versionBy(release.ParseVersion)
+	KubernetesVersion = versionBy(release.ParseKubernetes)
+)
+
+func versionBy(parse func(string) (release.Version, error)) Kind[release.Version] {
+	return Kind[release.Version]{"a version", func(v Value) (release.Version, error) {
+		s, ok := v.Scalar()
+		if !ok {
+			return release.Version{}, Unfit(v, "a version")
+		}
+		return parse(s)
+	}}
+}
+
+// PortBounds returns the ends of a range such as 30000-32767. An end that is not a number is 0.
+func PortBounds(ports string) (low, high int) {
+	from, to, _ := strings.Cut(ports, "-")
+	low, _ = strconv.Atoi(from)
+	high, _ = strconv.Atoi(cmp.Or(to, "0"))
+	return low, high
+}
+
+// The kinds of a workload's settings.
+var (
+	NamespaceName = TextWhere("a namespace's name", isDNSLabel)
+	ObjectName    = TextWhere("a name of lower-case letters, digits, dashes and dots", IsDNSName)
+	Tolerations   = ListOf("a list of tolerations", KubernetesType[corev1.Toleration]("a toleration"))
+	Affinity      = KubernetesType[*corev1.Affinity]("a pod's affinity")
+	Arguments     = Kind[[]string]{"a list of arguments", func(v Value) ([]string, error) {
+		if v.IsText() && !v.Unfolded().IsList() { // its commas are its own
+			v = ValueOf([]Value{v})
+		}
+		return ListOf("a list", Text).Parse(v)
+	}}
+)
+
+func isDNSLabel(s string) bool { return len(validation.IsDNS1123Label(s)) == 0 }
+
+// KubernetesType returns the kind of a part of a Kubernetes object. It refuses a field that the type does not have.
+func KubernetesType[T any](name string) Kind[T] {
+	return Kind[T]{name, func(v Value) (result T, err error) {
+		if err := yaml.UnmarshalStrict(v.Unfolded().JSON, &result); err != nil {
+			return result, &Misfit{Cause: "is not " + name + ": " + err.Error(), Fix: "write it as in a pod", Quotes: v}
+		}
+		return result, nil
+	}}
+}
+
+// The kinds of network settings.
+var (
+	// EveryOrLoopback is an address to bind that includes the loopback one, to which health checks go.
+	EveryOrLoopback = OneOf("0.0.0.0", "::", "127.0.0.1")
+	VXLANID         = Between("a number from 1 to 16777215", 1, 1<<24-1)
+	MTU             = Between("a number up to 65535; 0 has it detected", 0, 65535)
+	SystemNumber    = Between("an AS number", 1, min(math.MaxUint32, math.MaxInt))
+)

@@ -1,8 +1,12 @@
 package vars
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/spray/spray/inventory"
 )
@@ -10,7 +14,7 @@ import (
 // Index is what an inventory sets, on whichever host, and what the checks have made of that.
 type Index struct {
 	Inv *inventory.Inventory
-	// Origins has the places that set each variable, and uses all that its templates lead to.
+	// Origins has the places that set each variable. Uses has every variable that its templates lead to.
 	Origins   map[string][]string
 	Uses      map[string]map[string]bool
 	mentioned map[*Declaration]bool
@@ -56,7 +60,7 @@ func (s *Index) Mentions(v Var) bool { return s.mentioned[v.Decl()] }
 // Pass is one evaluation of the whole inventory.
 type Pass struct {
 	*Index
-	// Static is the pass before any survey. It checks each host as far as it can without facts.
+	// Static marks the pass before any survey. It checks each host as far as it can without facts.
 	Static bool
 	// EveryHost yields the scope of each host that has a role.
 	EveryHost iter.Seq[*Scope]
@@ -67,7 +71,78 @@ type Pass struct {
 	Secrets            map[string]bool
 }
 
-// NewPass begins one.
+// NewPass begins an evaluation of the inventory.
 func (s *Index) NewPass(static bool) *Pass {
 	return &Pass{Index: s, Static: static, Observed: map[*Declaration]string{}, Problems: Problems{}, Warnings: Problems{}, Secrets: map[string]bool{}}
+}
+
+// Observe makes the running cluster's value the variable's default. It ignores an empty or zero one, which is unknown.
+func (p *Pass) Observe(v Var, value string) {
+	if value != "" && value != "0" && value != "invalid Prefix" && value != "invalid IP" {
+		p.Observed[v.Decl()] = value
+	}
+}
+
+// Scope is one host's variables, in one pass.
+type Scope struct {
+	Pass *Pass
+	Host string
+	Vars *inventory.Scope
+	// Correct may change a value that the inventory sets under that name.
+	Correct func(d *Declaration, name string, v Value) Value
+}
+
+// Setting is what the inventory says of one variable for one host.
+type Setting struct {
+	Name   string // as it is spelt there
+	Origin string // empty if it is not there
+	Value  Value
+	// Waits says that the value needs facts which are not known.
+	Waits bool
+	Err   error
+}
+
+// Set reports whether the inventory gives a value, even one that is faulty or waits for facts.
+func (s Setting) Set() bool { return s.Waits || s.Err != nil || !s.Value.Blank() }
+
+// Find returns the variable's setting, under the first of its spellings that is set.
+func (s *Scope) Find(d *Declaration) Setting {
+	for _, name := range d.Spellings {
+		if found := s.Named(name); found.Set() {
+			found.Value = s.Correct(d, name, found.Value)
+			return found
+		}
+	}
+	return Setting{Name: d.Name}
+}
+
+// Named returns the setting of exactly that name. It leaves out the defaults that are there for templates.
+func (s *Scope) Named(name string) Setting {
+	origin, defined := s.Vars.Origin(name)
+	if !defined {
+		return Setting{Name: name}
+	}
+	found := Setting{Name: name, Origin: origin.String()}
+	v, _, err := s.Vars.Lookup(name)
+	if err == nil {
+		s.Pass.hideSecretsIn("", v.Data)
+		s.hideSources(name)
+		found.Value.typed = v.Text
+		if found.Value.JSON, err = json.Marshal(v.Data); err != nil {
+			found.Err = fmt.Errorf("cannot be used: %w", err)
+		}
+		return found
+	}
+	if found.Waits = errors.Is(err, inventory.ErrNeedsFacts); found.Waits {
+		return found
+	}
+	if placed, ok := errors.AsType[*inventory.Error](err); ok {
+		found.Origin, err = placed.Origin.String(), placed.Err
+	}
+	m := &Misfit{Cause: strings.TrimPrefix(err.Error(), name+": ")}
+	if errors.Is(err, inventory.ErrUndefined) {
+		m.Fix = "set what is missing, or correct the template"
+	}
+	found.Err = m
+	return found
 }

@@ -74,7 +74,7 @@ func (v *Variable[T]) on(r *Reader, s *Scope) (result T, set, ok bool) {
 	}
 	p, secrets := Problem{Origin: found.Origin, Variable: found.Name, Cause: found.Err.Error()}, r.SecretsIn(found.Value)
 	if m, isMisfit := errors.AsType[*Misfit](found.Err); isMisfit {
-		p.Cause, p.Fix = m.discreetly(v.Secret, secrets != nil), m.Fix
+		p.Cause, p.Fix = m.redacted(v.Secret, secrets != nil), m.Fix
 	}
 	p.Cause = secret.RedactWords(p.Cause, secrets...)
 	if v.Section.PerHost {
@@ -131,12 +131,24 @@ func Union(from From, v *Variable[[]string]) []string {
 	return SortedSet(all)
 }
 
+// Peek returns the variable's value on the first host. One that waits for facts is no fault, and reads as the zero value.
+func (v *Variable[T]) Peek(from From) T {
+	result, _, _ := v.on(from.base(), from.base().Scopes[0])
+	return result
+}
+
 func (r *Reader) doubt(d *Declaration) {
 	if r.doubted == nil {
 		r.doubted = map[*Declaration]bool{}
 	}
 	r.doubted[d] = true
 }
+
+// Doubts reports whether the variable's value is faulty, or waits for facts.
+func (r *Reader) Doubts(v Var) bool { return r.doubted[v.Decl()] }
+
+// Doubted returns how many variables are faulty or wait for facts.
+func (r *Reader) Doubted() int { return len(r.doubted) }
 
 // unanswered handles a variable that no host could evaluate. Before the survey that is no fault.
 func (r *Reader) unanswered(d *Declaration) {
@@ -177,16 +189,16 @@ func (r *Reader) IsSet(d Var) bool { return r.Mentions(d) && r.Setting(d).Set() 
 
 // Refuse reports a fault, at the first of the involved variables that is set.
 func (r *Reader) Refuse(cause, fix string, involved ...Var) {
-	r.blame(r.Problems, cause, fix, involved)
+	r.reportAt(r.Problems, cause, fix, involved)
 }
 
-// Warn is refuse for what does not stop a run.
+// Warn is Refuse for what does not stop a run.
 func (r *Reader) Warn(cause, fix string, involved ...Var) {
-	r.blame(r.Warnings, cause, fix, involved)
+	r.reportAt(r.Warnings, cause, fix, involved)
 }
 
-func (r *Reader) blame(into Problems, cause, fix string, involved []Var) {
-	var culprit Setting
+func (r *Reader) reportAt(into Problems, cause, fix string, involved []Var) {
+	var place Setting
 	for _, d := range involved {
 		if r.Doubts(d) {
 			return
@@ -195,13 +207,14 @@ func (r *Reader) blame(into Problems, cause, fix string, involved []Var) {
 		if secrets := r.SecretsIn(found.Value); secrets != nil { // the value may have been split, and cause may quote a part
 			cause = secret.RedactWords(cause, secrets...)
 		}
-		if culprit.Name == "" || !culprit.Set() && found.Set() {
-			culprit = found
+		if place.Name == "" || !place.Set() && found.Set() {
+			place = found
 		}
 	}
-	r.Add(into, Problem{Origin: culprit.Origin, Variable: culprit.Name, Cause: cause, Fix: fix})
+	r.Add(into, Problem{Origin: place.Origin, Variable: place.Name, Cause: cause, Fix: fix})
 }
 
+// Add records p, for the reader's host if it has one.
 func (r *Reader) Add(into Problems, p Problem) {
 	if r.Host != "" {
 		p.Hosts = []string{r.Host}
@@ -209,26 +222,10 @@ func (r *Reader) Add(into Problems, p Problem) {
 	into.Add(p)
 }
 
-// Doubts reports whether the variable's value is faulty, or waits for facts.
-func (r *Reader) Doubts(v Var) bool { return r.doubted[v.Decl()] }
-
-// Peek returns the variable's value on the first host. One that waits for facts is no fault, and reads as the zero value.
-func (v *Variable[T]) Peek(from From) T {
-	result, _, _ := v.on(from.base(), from.base().Scopes[0])
-	return result
-}
-
 // At returns a problem at the place that sets the variable.
 func (r *Reader) At(v Var, cause, fix string) Problem {
 	found := r.Setting(v)
 	return Problem{Origin: found.Origin, Variable: found.Name, Cause: cause, Fix: fix}
-}
-
-// Observe has the running cluster's value stand in for the variable's default. An empty or zero one is unknown.
-func (p *Pass) Observe(v Var, value string) {
-	if value != "" && value != "0" && value != "invalid Prefix" && value != "invalid IP" {
-		p.Observed[v.Decl()] = value
-	}
 }
 
 // RefuseRun reports what spray cannot build but can look at: check passes with a warning, and a run stops.
@@ -249,14 +246,10 @@ func (r *Reader) RefuseChange(d Var, wanted string) {
 	}
 }
 
-// Limit reports a limit of per-node pod ranges. It is not certain to bind where another plugin
-// hands out addresses in its own way, or where a running cluster may yet supply the range.
+// Limit reports an exceeded limit of per-node pod ranges: as a fault if it binds, else as a warning. It may not bind
+// where another plugin hands out addresses in its own way, or where a running cluster may yet supply the range.
 func (r *Reader) Limit(binds bool, cause, fix string, involved ...Var) {
-	if binds {
-		r.Refuse(cause, fix, involved...)
-	} else {
-		r.Warn(cause, fix, involved...)
-	}
+	r.reportAt(If(binds, r.Problems, r.Warnings), cause, fix, involved)
 }
 
 // YAML returns v as a YAML document.
@@ -267,6 +260,3 @@ func (r *Reader) YAML(v Value) []byte {
 	}
 	return data
 }
-
-// Doubted returns how many variables Doubts holds for.
-func (r *Reader) Doubted() int { return len(r.doubted) }

@@ -5,10 +5,97 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/suggest"
 )
+
+// Problem is one fault in the inventory.
+type Problem struct {
+	// Origin is file:line, or empty if the fault has no single place.
+	Origin   string `json:"origin,omitempty"`
+	Variable string `json:"variable,omitempty"`
+	// Hosts are those that the fault bears on; none if it is the cluster's.
+	Hosts []string `json:"hosts,omitempty"`
+	Cause string   `json:"cause"`
+	Fix   string   `json:"fix,omitempty"`
+}
+
+// String returns the problem as one line.
+func (p Problem) String() string {
+	subject := p.Variable
+	if len(p.Hosts) > 0 && subject != "" {
+		subject += " on "
+	}
+	subject += prose.Some(p.Hosts, 3)
+	parts := slices.DeleteFunc([]string{p.Origin, subject, p.Cause}, func(s string) bool { return s == "" })
+	return strings.Join(parts, ": ") + If(p.Fix == "", "", "; "+p.Fix)
+}
+
+// Error holds every fault that was found in an inventory.
+type Error struct{ Problems []Problem }
+
+// Error lists the problems, one on each line.
+func (e *Error) Error() string {
+	if len(e.Problems) == 1 {
+		return e.Problems[0].String()
+	}
+	lines := []string{fmt.Sprintf("the inventory has %d problems:", len(e.Problems))}
+	for _, p := range e.Problems {
+		lines = append(lines, p.String())
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+// Problems gathers faults, listing once one that many hosts share.
+type Problems map[[4]string][]string
+
+// Add records a problem, or adds its hosts to an equal one.
+func (ps Problems) Add(p Problem) {
+	key := [4]string{p.Origin, p.Variable, p.Cause, p.Fix}
+	ps[key] = append(ps[key], p.Hosts...)
+}
+
+// List returns the problems, sorted by origin.
+func (ps Problems) List() []Problem {
+	var all []Problem
+	for key, hosts := range ps {
+		all = append(all, Problem{key[0], key[1], SortedSet(hosts), key[2], key[3]})
+	}
+	slices.SortFunc(all, func(a, b Problem) int {
+		return cmp.Or(compareOrigins(a.Origin, b.Origin), cmp.Compare(a.Variable, b.Variable), cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Fix, b.Fix))
+	})
+	return all
+}
+
+// Lines returns List as text.
+func (ps Problems) Lines() []string {
+	var lines []string
+	for _, p := range ps.List() {
+		lines = append(lines, p.String())
+	}
+	return lines
+}
+
+// Err returns the problems as an *Error, or nil if there are none.
+func (ps Problems) Err() error {
+	if len(ps) == 0 {
+		return nil
+	}
+	return &Error{ps.List()}
+}
+
+// compareOrigins sorts line 9 before line 10.
+func compareOrigins(a, b string) int {
+	const digits = "0123456789"
+	return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
+
+// SortedSet returns the items in order, without repeats and empty ones.
+func SortedSet(items []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(items))), func(s string) bool { return s == "" })
+}
 
 // Status says what spray makes of a variable.
 type Status string
@@ -35,7 +122,7 @@ type Finding struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
-// Report says of each variable that is set what spray makes of it, by name.
+// Report returns what spray makes of each variable that is set, sorted by name.
 func (s *Index) Report() []Finding {
 	// used has the variables that templates name, and whether one of those is honoured.
 	used := map[string]bool{}
@@ -59,7 +146,6 @@ func (s *Index) Report() []Finding {
 }
 
 func (s *Index) classify(name string, used map[string]bool) Finding {
-	const inTemplate = "another variable's template uses it"
 	if p, unmet := s.unmet[name]; unmet {
 		return Finding{Status: Unsupported, Origin: p.Origin, Reason: p.Cause, Fix: p.Fix}
 	}
@@ -80,7 +166,7 @@ func (s *Index) classify(name string, used map[string]bool) Finding {
 		return Finding{Status: Harmless, Reason: "it is for " + plugin + ", which is not the chosen plugin, or it has Kubespray's default"}
 	}
 	if named {
-		return Finding{Status: Honoured, Reason: inTemplate}
+		return Finding{Status: Honoured, Reason: "another variable's template uses it"}
 	}
 	f := Finding{Status: Unknown, Reason: "spray knows no such variable, and no template uses it", Fix: "remove it, unless another tool reads it"}
 	if f.Nearest = cmp.Or(suggest.Nearest(name, maps.Keys(Declared)), suggest.Nearest(name, maps.Keys(unsupportedByName))); f.Nearest != "" {
@@ -102,6 +188,6 @@ func (p *Pass) CheckUnknown() {
 		}
 	}
 	if len(others) > 0 {
-		p.Warnings.Add(Problem{Cause: fmt.Sprintf("spray does not know %s", prose.Some(others, 3)), Fix: "spray check lists what it makes of each variable"})
+		p.Warnings.Add(Problem{Cause: "spray does not know " + prose.Some(others, 3), Fix: "spray check lists what it makes of each variable"})
 	}
 }

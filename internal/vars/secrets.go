@@ -19,13 +19,13 @@ func (p *Pass) Hide(text string) string {
 
 // HideLogin notes the password in a URL, or the user name if that stands alone as a token, and returns the URL.
 func (p *Pass) HideLogin(address string) string {
-	p.hideByForm("", address)
+	p.hideSecretsIn("", address)
 	return address
 }
 
-// hideByForm notes what a variable's data gives away as secret: logins in addresses, and values under keys such as password.
+// hideSecretsIn notes what a variable's data gives away as secret: logins in addresses, and values under keys such as password.
 // It comes before the data is checked, so it holds for any shape.
-func (p *Pass) hideByForm(name string, data any) {
+func (p *Pass) hideSecretsIn(name string, data any) {
 	eachText(name, data, func(name, text string) {
 		for _, found := range secret.InSetting(name, text) {
 			p.Hide(found)
@@ -57,7 +57,7 @@ func (s *Scope) hideSources(name string) {
 	for source := range s.Pass.Uses[name] {
 		if Declared[source] == nil && secret.InSetting(source, "any text") != nil {
 			if v, _, err := s.Vars.Lookup(source); err == nil {
-				s.Pass.hideByForm(source, v.Data)
+				s.Pass.hideSecretsIn(source, v.Data)
 			}
 		}
 	}
@@ -83,7 +83,7 @@ func (p *Pass) SecretsIn(v Value) (found []string) {
 	return SortedSet(found)
 }
 
-// holdsSecret is for a text that is about to be put where any user of a host could read it.
+// holdsSecret reports whether v must be kept from a host's ordinary users.
 // It passes over what is secret only because it shares an encrypted file with secrets, such as a number or a path.
 func (p *Pass) holdsSecret(v Value) bool {
 	return slices.ContainsFunc(p.SecretsIn(v), func(text string) bool { return !secret.Plain(text) })

@@ -22,26 +22,35 @@ type Value struct {
 	typed string
 }
 
+// ValueOf returns v as a Value.
 func ValueOf[T any](v T) Value {
 	data, _ := json.Marshal(v) // only ever given strings, numbers, and lists and maps of them
 	return Value{JSON: data}
 }
 
+// UnmarshalJSON keeps a copy of the data.
 func (v *Value) UnmarshalJSON(data []byte) error {
 	v.JSON = bytes.Clone(data)
 	return nil
 }
 
+// MarshalJSON returns the value's JSON.
 func (v Value) MarshalJSON() ([]byte, error) { return v.JSON, nil }
 
+// Is reports whether v's JSON is one of the literals.
 func (v Value) Is(literals ...string) bool { return slices.Contains(literals, string(v.JSON)) }
 
 // Blank reports whether v says nothing. Ansible renders an absent value as empty text.
 func (v Value) Blank() bool { return v.Is("", "null", `""`) }
 
+// IsText reports whether v is a string.
 func (v Value) IsText() bool { return bytes.HasPrefix(v.JSON, []byte(`"`)) }
+
+// IsList reports whether v is a list.
 func (v Value) IsList() bool { return bytes.HasPrefix(v.JSON, []byte("[")) }
-func (v Value) IsMap() bool  { return bytes.HasPrefix(v.JSON, []byte("{")) }
+
+// IsMap reports whether v is a map.
+func (v Value) IsMap() bool { return bytes.HasPrefix(v.JSON, []byte("{")) }
 
 // Scalar returns v as text, unless it is a list or a map.
 func (v Value) Scalar() (string, bool) {
@@ -70,9 +79,10 @@ func (v Value) Unfolded() Value {
 	return v
 }
 
-// mayHoldLogin errs on the safe side: a malformed URL cannot be searched for its password.
+// mayHoldLogin reports whether v has an @. That errs on the safe side: a malformed URL cannot be searched for its password.
 func (v Value) mayHoldLogin() bool { return bytes.Contains(v.JSON, []byte("@")) }
 
+// String returns v's JSON, cut short for a message.
 func (v Value) String() string {
 	const most = 80
 	if len(v.JSON) > most {
@@ -91,18 +101,19 @@ type Kind[T any] struct {
 type Misfit struct {
 	path       string // within the value, if it is nested
 	Cause, Fix string
-	// Quotes is the value that cause shows. A secret must not be.
+	// Quotes is the value that Cause shows, so that Cause can be withheld if it is a secret.
 	Quotes Value
-	// stray says that cause shows a key that is like no known one.
-	stray bool
+	// unknownKey says that Cause shows a key that is like no known one.
+	unknownKey bool
 }
 
+// Error returns the cause, after its place within the value.
 func (m *Misfit) Error() string { return strings.TrimSpace(m.path + " " + m.Cause) }
 
-// discreetly is Error for a variable that may be marked as secret, or may hold a secret.
-func (m *Misfit) discreetly(marked, holdsSecret bool) string {
+// redacted is Error for a variable that may be marked as secret, or may hold a secret.
+func (m *Misfit) redacted(marked, holdsSecret bool) string {
 	switch {
-	case m.stray && marked: // a comma or a missing space makes a key of a password
+	case m.unknownKey && marked: // a comma or a missing space makes a key of a password
 		return strings.TrimSpace(m.path + " has an unknown key")
 	case !m.Quotes.Blank() && (marked || holdsSecret || m.Quotes.mayHoldLogin()):
 		return strings.TrimSpace(m.path + " is not valid")
@@ -110,6 +121,7 @@ func (m *Misfit) discreetly(marked, holdsSecret bool) string {
 	return m.Error()
 }
 
+// Unfit returns the Misfit of a value that is not what is wanted.
 func Unfit(v Value, want string) error {
 	return &Misfit{Cause: "cannot be " + v.String(), Fix: "give " + want, Quotes: v}
 }
@@ -121,7 +133,7 @@ func within(step string, err error) error {
 	return err
 }
 
-// ListOf also takes a single item, and for scalars a text of items with commas between them.
+// ListOf returns the kind of a list. It also takes a single item, and for scalars a text of items with commas between them.
 func ListOf[T any](name string, item Kind[T]) Kind[[]T] {
 	return Kind[[]T]{name, func(v Value) ([]T, error) {
 		var items []Value
@@ -154,6 +166,7 @@ func ListOf[T any](name string, item Kind[T]) Kind[[]T] {
 	}}
 }
 
+// MapOf returns the kind of a map with such keys and items.
 func MapOf[T any](name string, key Kind[string], item Kind[T]) Kind[map[string]T] {
 	return Kind[map[string]T]{name, func(v Value) (map[string]T, error) {
 		if v = v.Unfolded(); v.Blank() || v.Is("[]", "{}") {
@@ -184,7 +197,7 @@ type Record struct {
 	err    error
 }
 
-// RecordOf refuses any key that read does not take.
+// RecordOf returns the kind of a map with fixed keys. It refuses any key that read does not take.
 func RecordOf[T any](name string, read func(*Record) T) Kind[T] {
 	return Kind[T]{name, func(v Value) (T, error) {
 		var rec Record
@@ -196,19 +209,21 @@ func RecordOf[T any](name string, read func(*Record) T) Kind[T] {
 		for _, key := range slices.Sorted(maps.Keys(rec.Fields)) {
 			if !slices.Contains(rec.Known, key) {
 				meant := Nearest(key, rec.Known, "")
-				return none, &Misfit{Cause: fmt.Sprintf("has the unknown key %q", key), Fix: cmp.Or(meant, "give "+name), stray: meant == ""}
+				return none, &Misfit{Cause: fmt.Sprintf("has the unknown key %q", key), Fix: cmp.Or(meant, "give "+name), unknownKey: meant == ""}
 			}
 		}
 		return result, rec.err
 	}}
 }
 
+// Refuse records a fault if broken is true. Only the first fault is kept.
 func (rec *Record) Refuse(broken bool, cause, fix string) {
 	if broken && rec.err == nil {
 		rec.err = &Misfit{Cause: cause, Fix: fix}
 	}
 }
 
+// Has reports whether the key has a value.
 func (rec *Record) Has(key string) bool { return !rec.Fields[key].Blank() }
 
 // Take reads an optional key.
@@ -222,6 +237,14 @@ func Take[T any](rec *Record, key string, k Kind[T]) (result T) {
 		rec.err = within(key, err)
 	}
 	return result
+}
+
+// Optional is Take for a key whose default is not its zero value. It returns nil if the key is absent.
+func Optional[T any](rec *Record, key string, k Kind[T]) *T {
+	if v := Take(rec, key, k); rec.Has(key) {
+		return &v
+	}
+	return nil
 }
 
 // Need reads a key that must be there.
@@ -238,6 +261,7 @@ func Nearest(name string, known []string, otherwise string) string {
 	return otherwise
 }
 
+// If returns yes if the condition holds, and else no.
 func If[T any](condition bool, yes, no T) T {
 	if condition {
 		return yes

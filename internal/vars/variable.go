@@ -1,7 +1,9 @@
+// Package vars declares inventory variables with their types and defaults, reads them, and reports their faults.
 package vars
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -30,7 +32,7 @@ func PerHost(title string) *Section {
 type Declaration struct {
 	Name    string
 	Section *Section
-	// Spellings are name and its old forms, in the order in which they count.
+	// Spellings are Name and its old forms, in the order in which they count.
 	Spellings []string
 	kind      string
 	// Fallback is the default as an inventory would write it. It may name other variables, as {{ name }}.
@@ -51,7 +53,7 @@ type Var interface{ Decl() *Declaration }
 // Decl makes a Declaration, and each type that embeds one, a Var.
 func (d *Declaration) Decl() *Declaration { return d }
 
-// declared holds every honoured variable under each of its spellings; declarations holds each once.
+// Declared holds every honoured variable under each of its spellings; Declarations holds each once.
 var (
 	Declared     = map[string]*Declaration{}
 	Declarations []*Declaration
@@ -61,7 +63,7 @@ var (
 type Variable[T any] struct {
 	*Declaration
 	Parse func(Value) (T, error)
-	// Preset is fallback parsed, if that names no other variable.
+	// Preset is Fallback parsed, if that names no other variable.
 	Preset T
 }
 
@@ -94,7 +96,7 @@ func (v *Variable[T]) Hidden() *Variable[T] {
 	return v
 }
 
-// OnCommandLine has a secret in the variable warned of, since every user of a host can read a program's flags.
+// OnCommandLine makes a secret in the variable warn, since every user of a host can read a program's flags.
 func (v *Variable[T]) OnCommandLine() *Variable[T] {
 	v.onCommandLine = true
 	return v
@@ -108,9 +110,7 @@ func (v *Variable[T]) ReadAnywhere() *Variable[T] {
 
 // LastWins lets later spellings beat earlier ones, as Ansible does for its connection variables.
 func (v *Variable[T]) LastWins() *Variable[T] {
-	for i, j := 0, len(v.Spellings)-1; i < j; i, j = i+1, j-1 {
-		v.Spellings[i], v.Spellings[j] = v.Spellings[j], v.Spellings[i]
-	}
+	slices.Reverse(v.Spellings)
 	return v
 }
 
@@ -136,6 +136,7 @@ type Binding struct {
 	Read func(From) (v Value, set bool)
 }
 
+// Bind declares a variable that sets the flag or field target.
 func Bind[T any](target string, s *Section, k Kind[T], names, fallback, help string) Binding {
 	v := Declare(s, k, names, fallback, strings.TrimSpace(fmt.Sprintf("Sets `%s`. %s", target, help)))
 	preset := Value{}

@@ -23,7 +23,10 @@ func (l Leftovers) IsClusterDNS(server netip.Addr) bool {
 	return l.services.Contains(server) || slices.Contains(l.caches, server)
 }
 
-// Leftovers reads them for a host. live may be nil. A value that cannot be read counts as unset: it must not stop a reset.
+const defaultReleaseDir = "/tmp/releases"
+
+// Leftovers returns where a reset looks on a host. live may be nil.
+// A value that cannot be read counts as unset: it must not stop a reset.
 func (s *Source) Leftovers(host string, live *Live) Leftovers {
 	p := s.newPass(Observed{Components: s.Versions.standard, Live: live}, true)
 	r := p.readerOf(func(m Machine) bool { return m.Name == host })
@@ -45,4 +48,32 @@ func (s *Source) Leftovers(host string, live *Live) Leftovers {
 	return l
 }
 
-const defaultReleaseDir = "/tmp/releases"
+// Removal holds the variables of remove-node and reset.
+type Removal struct {
+	// Nodes are the host patterns of the variable node.
+	Nodes []string
+	// ResetNodes says that removed machines are also wiped.
+	ResetNodes bool
+	// Ungraceful says that a node is removed although its drain fails.
+	Ungraceful bool
+	// RemoveConfirmed and ResetConfirmed answer those commands' questions beforehand.
+	RemoveConfirmed, ResetConfirmed bool
+}
+
+// Removal reads the variables of remove-node and reset.
+func (s *Source) Removal() (Removal, error) {
+	p := s.Static()
+	removal := p.readerOf(Machine.IsControlPlane).removal()
+	return removal, p.Problems.Err()
+}
+
+func (r *Reader) removal() Removal {
+	skip, confirmed := skipConfirmation.Get(r), confirmDelete.Get(r)
+	return Removal{
+		Nodes:           removeNodes.Get(r),
+		ResetNodes:      resetNodes.Get(r),
+		Ungraceful:      ungracefulRemoval.Get(r),
+		RemoveConfirmed: skip || confirmed,
+		ResetConfirmed:  confirmReset.Get(r),
+	}
+}
