@@ -4,18 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 )
 
 const (
 	firstPause   = 50 * time.Millisecond
 	longestPause = 500 * time.Millisecond
-	// quietPause is the longest for a wait that hears News.
+	// quietPause is the longest pause of a wait that has News.
 	quietPause = 2 * time.Second
 	// reasonEvery bounds how often a wait reports a new reason.
 	reasonEvery = time.Second
-	// glance bounds the one check that Until makes while planning.
-	glance = 3 * time.Second
+	// planTimeout bounds the one check that Until makes while planning.
+	planTimeout = 3 * time.Second
 )
 
 // scope is what a step can reach of its run, through its context.
@@ -143,8 +144,8 @@ func Until(what string, timeout time.Duration, check func(ctx context.Context, h
 // News returns a channel that, until ctx ends, receives whenever a condition may have changed.
 type News func(ctx context.Context) <-chan struct{}
 
-// Watch is Until for a condition of which there is news. It checks at once after each, and
-// otherwise only every few seconds. So news that is late or lost costs time, and nothing else.
+// Watch is Until with notifications. It checks at once after each, and otherwise only
+// every few seconds, so a late or lost notification only costs time.
 func Watch(what string, timeout time.Duration, news News, check func(ctx context.Context, host Observer) error) Step {
 	return until{what, timeout, news, check}
 }
@@ -157,7 +158,7 @@ type until struct {
 }
 
 func (u until) Plan(ctx context.Context, host Observer) ([]Change, error) {
-	ctx, cancel := context.WithTimeout(ctx, min(u.timeout, glance))
+	ctx, cancel := context.WithTimeout(ctx, min(u.timeout, planTimeout))
 	defer cancel()
 	// A dry run never waits, so only here can it learn that the host is gone.
 	if err := u.check(ctx, host); err == nil || errors.Is(err, linkOf(scopeOf(ctx).hostName())) {
@@ -169,3 +170,40 @@ func (u until) Plan(ctx context.Context, host Observer) ([]Change, error) {
 func (u until) await(ctx context.Context, host Target) error {
 	return await(ctx, u.what, u.timeout, u.news, func(ctx context.Context) error { return u.check(ctx, host) })
 }
+
+// Meter shows how far a transfer has come, as a wait of the node that ctx belongs to. what completes
+// "waiting for". have bytes of total are there already; a total below 0 is unknown.
+// It says nothing of a transfer that ends within a second. Call done when no more is read.
+func Meter(ctx context.Context, what string, r io.Reader, have, total int64) (metered io.Reader, done func()) {
+	now := time.Now()
+	m := &meter{Reader: r, scope: scopeOf(ctx), what: what, first: have, have: have, total: total, began: now, shownAt: now}
+	return m, func() {
+		if m.shownAt != m.began {
+			m.scope.waited(what)
+		}
+	}
+}
+
+type meter struct {
+	io.Reader
+	scope              scope
+	what               string
+	first, have, total int64
+	began, shownAt     time.Time
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	if m.have += int64(n); time.Since(m.shownAt) >= reasonEvery {
+		m.shownAt = time.Now()
+		text := Megabytes(m.have)
+		if m.total >= 0 {
+			text += " of " + Megabytes(m.total)
+		}
+		m.scope.waiting(m.what, fmt.Sprintf("%s, at %s/s", text, Megabytes(int64(float64(m.have-m.first)/time.Since(m.began).Seconds()))))
+	}
+	return n, err
+}
+
+// Megabytes spells a size for people.
+func Megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }

@@ -29,7 +29,7 @@ type batcher[T any] struct {
 	busy atomic.Int32
 }
 
-// answer has its own error so that one unreadable path fails only those who asked for it.
+// answer is the result for one path. It has its own error, so that an unreadable path fails only those who asked for it.
 type answer[T any] struct {
 	value T
 	err   error

@@ -54,6 +54,7 @@ type LockedError struct {
 	Holder string // as that run described itself: who, and since when
 }
 
+// Error names the host and the holder of its lock.
 func (e *LockedError) Error() string {
 	return fmt.Sprintf("%s is locked by another run (%s); wait for it to end", e.Host, e.Holder)
 }

@@ -48,7 +48,7 @@ type Event struct {
 // Seconds is a duration that JSON carries as a number of seconds.
 type Seconds time.Duration
 
-// MarshalJSON keeps milliseconds.
+// MarshalJSON encodes the duration in seconds, to the millisecond.
 func (s Seconds) MarshalJSON() ([]byte, error) {
 	return json.Marshal(float64(time.Duration(s).Milliseconds()) / 1000)
 }
@@ -61,7 +61,7 @@ func (s *Seconds) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// String is as precise as a reader cares for: 40ms, 2.5s, 3m10s.
+// String rounds the duration for display: 40ms, 2.5s, 3m10s.
 func (s Seconds) String() string {
 	switch d := time.Duration(s); {
 	case d < time.Second:
@@ -73,7 +73,7 @@ func (s Seconds) String() string {
 	}
 }
 
-// emit needs r.mu, which is what keeps events serial and in causal order.
+// emit redacts an event and sends it. It needs r.mu, which keeps events serial and in causal order.
 func (r *run) emit(v *vertex, e Event) {
 	if r.Events == nil || v.state == ended {
 		return

@@ -45,12 +45,12 @@ type vertex struct {
 
 	role  role
 	state state
-	// void says that something upstream has changed, or in a dry run would.
-	void  bool
-	host  *host
-	task  *task
-	cause *vertex // whose end let it go
-	took  Seconds
+	// invalidated says that something upstream has changed, or in a dry run would.
+	invalidated bool
+	host        *host
+	task        *task
+	cause       *vertex // whose end let it go
+	took        Seconds
 }
 
 func label(name, host string) string {

@@ -53,7 +53,7 @@ func (t *task) dropPlans() {
 
 func (t *task) stale(p *plan) bool { return p == nil || p.generation != t.generation }
 
-// planEarly needs r.mu.
+// planEarly starts to plan all the node's steps before their turn. It needs r.mu.
 func (t *task) planEarly() {
 	for _, s := range []*sequence{&t.steps, &t.after} {
 		for i := range s.steps {
@@ -62,7 +62,7 @@ func (t *task) planEarly() {
 	}
 }
 
-// startPlan needs r.mu, and the host must have its slot or be about to take it.
+// startPlan plans one step in the background. It needs r.mu, and the host must have its slot or be about to take it.
 func (t *task) startPlan(s *sequence, i int, inTurn bool) {
 	if t.planCtx == nil {
 		t.planCtx, t.cancelPlans = context.WithCancel(context.WithValue(t.context(), scopeKey{}, planScope{t}))

@@ -14,6 +14,7 @@ import (
 	"strings"
 )
 
+// tarScript archives the paths on its input.
 // GNU tar 1.26 has no --verbatim-files-from; for absolute paths --no-unquote does the same.
 const tarScript = "TAR_OPTIONS= LC_ALL=C exec tar -cf - -b 1 -P --format=gnu --numeric-owner --no-recursion " +
 	"--ignore-failed-read --hard-dereference --null --no-unquote -T -"
@@ -118,7 +119,7 @@ func isKernelFile(p string) bool {
 	return strings.HasPrefix(p, "/proc/") || strings.HasPrefix(p, "/sys/")
 }
 
-// readKernelFiles mends what tar cannot read: the kernel's files misstate their size.
+// readKernelFiles reads the files in /proc and /sys again. They misstate their size, so tar cannot read them.
 func (t *target) readKernelFiles(ctx context.Context, paths []string, files map[string]answer[File]) error {
 	paths = slices.DeleteFunc(slices.Clone(paths), func(p string) bool {
 		a, ok := files[p]
@@ -145,7 +146,7 @@ func (t *target) readKernelFiles(ctx context.Context, paths []string, files map[
 	return nil
 }
 
-// statFiles relies on stat giving, in order, either a record or a line of complaint for each path.
+// statFiles returns the stamps of the paths. It relies on stat printing, in order, a record or an error line for each.
 func (t *target) statFiles(ctx context.Context, paths []string) (map[string]answer[Stamp], error) {
 	res, err := t.exec(ctx, Command{Script: "LC_ALL=C exec stat -L --printf '" + StampFormat + ` %n\0' -- ` + QuoteAll(paths)})
 	if err != nil {

@@ -43,7 +43,10 @@ type Failure struct {
 	Err         error  `json:"-"`
 }
 
+// Error names the node and says why it failed.
 func (f Failure) Error() string { return label(f.Step, f.Host) + ": " + f.Message }
+
+// Unwrap returns Err.
 func (f Failure) Unwrap() error { return f.Err }
 
 // Recap is the outcome of one run or several. The zero value is an empty one.

@@ -41,7 +41,7 @@ func Run(ctx context.Context, g *Graph, o Options) (*Recap, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.warnOfIdleTags(o)
+	g.warnOfUnusedTags(o)
 	assignRoles(vertices, o)
 
 	gentle, interrupt := context.WithCancel(ctx)
@@ -159,7 +159,7 @@ func (r *run) finishOne() {
 	}
 }
 
-// release is called when a vertex's needs are met.
+// release queues a vertex whose needs are met for a fork slot.
 func (r *run) release(v *vertex) {
 	v.state = ready
 	if v.role == passed {
@@ -184,17 +184,17 @@ func (r *run) release(v *vertex) {
 	})
 }
 
-// voidDownstream drops the early plans that a change in v makes worthless.
-func (r *run) voidDownstream(v *vertex) {
+// invalidateDownstream drops the early plans that a change in v makes worthless.
+func (r *run) invalidateDownstream(v *vertex) {
 	for _, d := range v.dependents {
-		if d.void {
+		if d.invalidated {
 			continue
 		}
-		d.void = true
+		d.invalidated = true
 		if d.task != nil && d.state < running && !r.DryRun {
 			d.task.dropPlans()
 		}
-		r.voidDownstream(d)
+		r.invalidateDownstream(d)
 	}
 }
 
@@ -221,10 +221,7 @@ func (r *run) end(v *vertex, err error) {
 		}
 		t.goAhead(false)
 	}
-	hostGone := false
-	if v.role != passed {
-		hostGone = r.account(v, err)
-	}
+	hostGone := v.role != passed && r.account(v, err)
 	v.state, v.task = ended, nil
 	if hostGone {
 		r.skipAll(v.host.vertices, ready, errHostGone)

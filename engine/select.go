@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"maps"
 	"slices"
 	"time"
 )
@@ -11,17 +10,16 @@ const tagAll = "all"
 
 // Tags lists the tags of the graph's nodes, sorted.
 func (g *Graph) Tags() []string {
-	tags := map[string]bool{}
+	var tags []string
 	for _, n := range g.nodes {
-		for _, tag := range n.Tags {
-			tags[tag] = true
-		}
+		tags = append(tags, n.Tags...)
 	}
-	return slices.Sorted(maps.Keys(tags))
+	slices.Sort(tags)
+	return slices.Compact(tags)
 }
 
-// warnOfIdleTags names each wanted tag that selects nothing. Whether a tag is misspelt is for the caller to judge.
-func (g *Graph) warnOfIdleTags(o Options) {
+// warnOfUnusedTags names each wanted tag that selects nothing. Whether a tag is misspelt is for the caller to judge.
+func (g *Graph) warnOfUnusedTags(o Options) {
 	if len(o.Tags) == 0 || o.Events == nil {
 		return
 	}

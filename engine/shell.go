@@ -13,7 +13,7 @@ func Quote(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// "=" needs quotes because a first word that holds one is an assignment.
+// needsQuotes reports whether r may be special to a shell. "=" is, because a first word that holds one is an assignment.
 func needsQuotes(r rune) bool {
 	alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 	return !alphanumeric && !strings.ContainsRune("_-+./:@", r)
@@ -61,7 +61,7 @@ type ExitError struct {
 	Stdout, Stderr string
 }
 
-// Error is the end of what the script printed, which is where tools put the cause.
+// Error returns the end of what the script printed, which is where tools put the cause.
 func (e *ExitError) Error() string {
 	for _, output := range []string{e.Stderr, e.Stdout} {
 		if output = strings.TrimSpace(output); output != "" {
@@ -71,7 +71,7 @@ func (e *ExitError) Error() string {
 	return fmt.Sprintf("exit status %d", e.Status)
 }
 
-// tail cuts only between lines: half a secret would get past redaction.
+// tail returns the last lines of text. It cuts only between lines: half a secret would get past redaction.
 func tail(text string) string {
 	const maxLines, maxBytes = 20, 4096
 	lines := strings.Split(text, "\n")

@@ -85,7 +85,7 @@ func (r *run) open(h *host) {
 	}
 	h.target = NewTarget(h.name, h.conn)
 	for _, v := range h.vertices {
-		if v.state != ended && (!v.void || r.DryRun) {
+		if v.state != ended && (!v.invalidated || r.DryRun) {
 			r.taskOf(v).planEarly()
 		}
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ func (r *run) taskOf(v *vertex) *task {
 	return v.task
 }
 
-// roll is nil for a node that is only checked.
+// roll returns the node's Roll, or nil if the node is only checked.
 func (t *task) roll() *Roll {
 	if t.v.role != applied {
 		return nil
@@ -181,7 +182,7 @@ func (t *task) apply(p *plan) error {
 	t.touched = t.touched || writes
 	t.committed = t.committed || t.inUnit && writes
 	r.locked(func() {
-		r.voidDownstream(t.v)
+		r.invalidateDownstream(t.v)
 		// A repair holds units back until its node ends. A mere wait does not: it may be for one of them.
 		if !t.inUnit {
 			t.goAhead(t.touched)
@@ -259,4 +260,63 @@ func (t *task) waiting(what, reason string) {
 
 func (t *task) waited(what string) {
 	t.r.locked(func() { t.r.emit(t.v, Event{Kind: EventWaited, What: what}) })
+}
+
+// preview reports what a node would change, for a dry run.
+func (t *task) preview() error {
+	var refusal error
+	if roll := t.roll(); roll != nil {
+		disrupts, err := t.disrupts(0)
+		if err != nil {
+			return err
+		}
+		if disrupts {
+			// A gate that refuses should not hide the changes that it stands before.
+			before := newSequence(roll.Before)
+			refusal = t.previewSteps(&before)
+		}
+	}
+	err := t.previewSteps(&t.steps)
+	if err == nil {
+		err = t.previewSteps(&t.after)
+	}
+	return cmp.Or(refusal, err)
+}
+
+func (t *task) previewSteps(s *sequence) error {
+	for i := range s.steps {
+		p, err := t.planOf(s, i)
+		if err != nil {
+			return err
+		}
+		if err = p.err; err == nil && len(p.changes) == 0 {
+			continue
+		}
+		if err == nil && t.v.role == checked {
+			err = outsideLimit(t.hostName(), p)
+		}
+		switch {
+		case err == nil:
+			for _, c := range p.changes {
+				t.report(c, 0)
+			}
+		case t.mayResolve(err):
+			t.count(Counts{PendingSteps: 1}, Event{Kind: EventPending, DryRun: true, Message: err.Error()})
+		default:
+			return err
+		}
+		t.touched = true
+		t.r.locked(func() { t.r.invalidateDownstream(t.v) })
+	}
+	return nil
+}
+
+// mayResolve reports whether a real run could get past a plan's error.
+func (t *task) mayResolve(err error) bool {
+	if errors.Is(err, errPanic) || errors.Is(err, linkOf(t.hostName())) {
+		return false
+	}
+	t.r.mu.Lock()
+	defer t.r.mu.Unlock()
+	return errors.Is(err, ErrPending) || t.touched || t.v.invalidated
 }

@@ -110,7 +110,7 @@ func isAddress(text string) bool {
 	return errAddress == nil || errPort == nil || errRange == nil
 }
 
-// isSize tells a large round number from a numeric password.
+// isSize reports whether text is a round number, which a numeric password is unlikely to be.
 func isSize(text string) bool {
 	n, err := strconv.Atoi(text)
 	return err == nil && (n%1000 == 0 || n%1024 == 0)

@@ -18,8 +18,8 @@ type pattern struct {
 const (
 	// shortest is the length below which a secret is masked only as a whole word. Masking it inside others would wreck the text, and give it away.
 	shortest = 4
-	// telling is the length from which a part of a secret is masked on its own.
-	telling = 8
+	// shortestPart is the length from which a part of a secret is masked on its own.
+	shortestPart = 8
 	// longest bounds the work for one pattern. A longer secret is found as it is, and line by line.
 	longest = 8 << 10
 
@@ -39,13 +39,13 @@ func patternsOf(secret string) []pattern {
 	}
 	// A log's prefix comes between the lines of a long secret.
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); line != secret && len(line) >= telling && len(line) <= longest {
+		if line = strings.TrimSpace(line); line != secret && len(line) >= shortestPart && len(line) <= longest {
 			all = append(all, escaped(line))
 		}
 	}
 	for _, w := range word.FindAllString(secret, -1) {
 		if random(w) {
-			all = append(all, beginning(w))
+			all = append(all, wordPrefix(w))
 		}
 	}
 	for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
@@ -53,7 +53,7 @@ func patternsOf(secret string) []pattern {
 		// Inside a longer value, such as user:password, it is encoded in one of three alignments.
 		for shift := range 3 {
 			encoded := encoding.EncodeToString(append(make([]byte, shift), secret...))
-			if part := encoded[(shift*8+5)/6 : (shift+len(secret))*8/6]; len(part) >= telling {
+			if part := encoded[(shift*8+5)/6 : (shift+len(secret))*8/6]; len(part) >= shortestPart {
 				all = append(all, literal(part))
 			}
 		}
@@ -76,9 +76,9 @@ func literal(secret string) pattern {
 	}}
 }
 
-// beginning finds a word of a secret whose other words have gone elsewhere, also where a line was cut in the middle of it.
-func beginning(w string) pattern {
-	start := literal(w[:telling])
+// wordPrefix finds a word of a secret whose other words have gone elsewhere, also where a line was cut in the middle of it.
+func wordPrefix(w string) pattern {
+	start := literal(w[:shortestPart])
 	return pattern{start.hint, func(text string) []span {
 		spans := start.find(text)
 		for i := range spans {
@@ -92,7 +92,7 @@ func beginning(w string) pattern {
 
 // random reports whether a word is unlikely to turn up in a text for any other reason.
 func random(w string) bool {
-	return len(w) >= 3*telling || len(w) >= telling && strings.ContainsFunc(strings.TrimRight(w, "0123456789"), unicode.IsDigit)
+	return len(w) >= 3*shortestPart || len(w) >= shortestPart && strings.ContainsFunc(strings.TrimRight(w, "0123456789"), unicode.IsDigit)
 }
 
 // escaped finds a secret by its letters and digits, which no quoting, escaping or folding changes. So it needs no list of
@@ -119,19 +119,19 @@ func escaped(secret string) pattern {
 	}}
 }
 
-// expression takes the words of a secret, of which the first and the last may be empty.
+// expression returns the regular expression for a secret, given its words. The first and the last may be empty.
 func expression(secret string, words []string) string {
 	if len(strings.Join(words, "")) < shortest {
-		return spelt(secret)
+		return charByChar(secret)
 	}
 	var b strings.Builder
 	for i, gap := range gaps.FindAllString(secret, -1) {
 		b.WriteString(words[i])
 		switch atEdge := words[i] == "" || words[i+1] == ""; {
 		case atEdge && strings.ContainsAny(gap, `\%$'"`): // it may be an escape
-			b.WriteString("(?:" + spelt(gap) + ")?")
+			b.WriteString("(?:" + charByChar(gap) + ")?")
 		case atEdge:
-			b.WriteString(spelt(gap))
+			b.WriteString(charByChar(gap))
 		default:
 			// What looks like an escape may be plain text, whose letters then stay.
 			b.WriteString("(?:" + strings.Join(append(word.FindAllString(gap, -1), between), "|") + ")")
@@ -148,8 +148,8 @@ func expression(secret string, words []string) string {
 // isQuoting reports whether splitting a command line into words would drop all of s.
 func isQuoting(s string) bool { return strings.Trim(s, `'"\`) == "" }
 
-// spelt matches s character by character. It is for the places where no words bound a secret.
-func spelt(s string) string {
+// charByChar matches s character by character. It is for the places where no words bound a secret.
+func charByChar(s string) string {
 	var b strings.Builder
 	for _, c := range s {
 		if isLetterOrDigit(c) {

@@ -1,13 +1,21 @@
 package ssh
 
 import (
+	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"net"
+	"os"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
 )
 
 // login chooses what to offer one server, and remembers it for the error.
@@ -50,7 +58,7 @@ func (l *login) may(method, option string) bool {
 		(preferred == "" || slices.Contains(strings.Split(preferred, ","), method))
 }
 
-// passwordMethod sends the password once at most: failures lock accounts.
+// passwordMethod returns a way to send the password, or nil. It is sent once at most: failures lock accounts.
 func (l *login) passwordMethod() ssh.AuthMethod {
 	if l.asked || l.target.password == "" {
 		return nil
@@ -121,4 +129,226 @@ func (l *login) refusal() error {
 		return finalError{err}
 	}
 	return err
+}
+
+// keyring loads each key file and asks each agent once for all hosts.
+type keyring struct {
+	passphrase func(string) ([]byte, error)
+	prompt     sync.Mutex
+
+	mu      sync.Mutex
+	files   map[string]func() keyFile
+	agents  map[string]func() ([]ssh.Signer, error)
+	sockets []net.Conn
+}
+
+// keyFile is an identity file. Its private half is decrypted only when needed.
+type keyFile struct {
+	public ssh.PublicKey // nil when only the private half can tell
+	unlock func() (ssh.Signer, error)
+	err    error // why unlock is nil
+}
+
+// identity is a key that can be offered to a server.
+type identity struct {
+	label  string
+	public ssh.PublicKey // may be a certificate, or nil as in keyFile
+	unlock func() (ssh.Signer, error)
+}
+
+var defaultIdentities = []string{"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"}
+
+// identities returns the keys to offer, and why others are unusable. Named keys
+// go first, as a full agent would use up the server's MaxAuthTries.
+func (k *keyring) identities(t *target) (ids []identity, problems []string) {
+	held, err := k.agentKeys(t)
+	if err != nil {
+		problems = append(problems, fmt.Sprintf("the SSH agent is unusable: %v", err))
+	}
+	named := t.settings["identityfile"] != nil
+	certs := t.paths("certificatefile")
+	var fromFiles, fromAgent []identity
+	for _, path := range t.paths("identityfile", defaultIdentities...) {
+		file := k.file(path)
+		for _, signer := range held {
+			if file.public != nil && sameKey(plainKey(signer.PublicKey()), file.public) {
+				fromFiles = append(fromFiles, agentIdentity(signer, path))
+				if sameKey(signer.PublicKey(), file.public) {
+					file.unlock = func() (ssh.Signer, error) { return signer, nil }
+				}
+			}
+		}
+		if file.unlock != nil {
+			id := identity{path, file.public, file.unlock}
+			fromFiles = slices.Concat(fromFiles, certified(id, append([]string{path + "-cert.pub"}, certs...)), []identity{id})
+		} else if named || !errors.Is(file.err, fs.ErrNotExist) {
+			problems = append(problems, fmt.Sprintf("the key %s is unusable: %v", path, file.err))
+		}
+	}
+	if !t.settings.yes("identitiesonly") {
+		for _, signer := range held {
+			id := agentIdentity(signer, "agent key "+ssh.FingerprintSHA256(signer.PublicKey())[:15])
+			fromAgent = slices.Concat(fromAgent, certified(id, certs), []identity{id})
+		}
+	}
+	all := slices.Concat(fromAgent, fromFiles)
+	if named {
+		all = slices.Concat(fromFiles, fromAgent)
+	}
+	for _, id := range all {
+		same := func(o identity) bool { return o.public != nil && sameKey(o.public, id.public) }
+		if id.public == nil || !slices.ContainsFunc(ids, same) {
+			ids = append(ids, id)
+		}
+	}
+	return ids, problems
+}
+
+func agentIdentity(s ssh.Signer, label string) identity {
+	return identity{label, s.PublicKey(), func() (ssh.Signer, error) { return s, nil }}
+}
+
+// plainKey returns the key within a certificate. An agent's keys are unparsed.
+func plainKey(key ssh.PublicKey) ssh.PublicKey {
+	parsed, _ := ssh.ParsePublicKey(key.Marshal())
+	if cert, ok := parsed.(*ssh.Certificate); ok {
+		return cert.Key
+	}
+	return key
+}
+
+// certified pairs id with those of the certificate files that are for its key.
+func certified(id identity, paths []string) []identity {
+	var ids []identity
+	for _, path := range paths {
+		if cert, ok := readPublicKey(path).(*ssh.Certificate); ok && id.public != nil && sameKey(cert.Key, id.public) {
+			ids = append(ids, identity{path, cert, id.unlock})
+		}
+	}
+	return ids
+}
+
+func readPublicKey(path string) ssh.PublicKey {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil
+	}
+	key, _, _, _, _ := ssh.ParseAuthorizedKey(data)
+	return key
+}
+
+func (k *keyring) file(path string) keyFile {
+	k.mu.Lock()
+	if k.files[path] == nil {
+		k.files[path] = sync.OnceValue(func() keyFile { return k.readFile(path) })
+	}
+	load := k.files[path]
+	k.mu.Unlock()
+	return load()
+}
+
+func (k *keyring) readFile(path string) keyFile {
+	// The public half alone is enough to pick a key in the agent.
+	file := keyFile{public: readPublicKey(strings.TrimSuffix(path, ".pub") + ".pub")}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		file.err = errors.Unwrap(err)
+		return file
+	}
+	signer, err := ssh.ParsePrivateKey(data)
+	if err == nil {
+		return keyFile{public: signer.PublicKey(), unlock: func() (ssh.Signer, error) { return signer, nil }}
+	}
+	locked, ok := errors.AsType[*ssh.PassphraseMissingError](err)
+	if !ok {
+		file.err = fmt.Errorf("%w; name a private key, or load it with ssh-add", err)
+		return file
+	}
+	if locked.PublicKey != nil {
+		file.public = locked.PublicKey
+	}
+	if k.passphrase == nil {
+		file.err = errors.New("it needs a passphrase; load it with ssh-add")
+		return file
+	}
+	file.unlock = sync.OnceValues(func() (ssh.Signer, error) { return k.decrypt(path, data) })
+	return file
+}
+
+func (k *keyring) decrypt(path string, data []byte) (ssh.Signer, error) {
+	k.prompt.Lock()
+	defer k.prompt.Unlock()
+	for range 3 {
+		phrase, err := k.passphrase(path)
+		if err != nil {
+			return nil, err
+		}
+		if len(phrase) == 0 {
+			return nil, errors.New("no passphrase was given")
+		}
+		signer, err := ssh.ParsePrivateKeyWithPassphrase(data, phrase)
+		if !errors.Is(err, x509.IncorrectPasswordError) {
+			return signer, err
+		}
+	}
+	return nil, errors.New("the passphrase is wrong")
+}
+
+func (k *keyring) agentKeys(t *target) ([]ssh.Signer, error) {
+	var socket string
+	switch name := cmp.Or(t.settings.get("identityagent"), "SSH_AUTH_SOCK"); {
+	case name == "SSH_AUTH_SOCK" || name[0] == '$' && !strings.Contains(name, "{"):
+		socket = os.Getenv(strings.TrimPrefix(name, "$"))
+	case !strings.EqualFold(name, "none"):
+		socket = t.paths("identityagent")[0]
+	}
+	if socket == "" {
+		return nil, nil
+	}
+	k.mu.Lock()
+	if k.agents[socket] == nil {
+		k.agents[socket] = sync.OnceValues(func() ([]ssh.Signer, error) { return k.askAgent(socket) })
+	}
+	load := k.agents[socket]
+	k.mu.Unlock()
+	return load()
+}
+
+func (k *keyring) askAgent(socket string) ([]ssh.Signer, error) {
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return nil, err
+	}
+	k.mu.Lock()
+	k.sockets = append(k.sockets, conn)
+	k.mu.Unlock()
+	// A forwarded agent whose session has gone never answers.
+	defer time.AfterFunc(5*time.Second, func() { _ = conn.Close() }).Stop()
+	return agent.NewClient(conn).Signers()
+}
+
+func (k *keyring) close() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, conn := range k.sockets {
+		_ = conn.Close()
+	}
+	k.sockets = nil
+	clear(k.agents)
+}
+
+// lateSigner unlocks its key only once a server has said that it would accept it.
+type lateSigner struct {
+	public ssh.PublicKey
+	sign   func(rand io.Reader, data []byte, algorithm string) (*ssh.Signature, error)
+}
+
+func (s lateSigner) PublicKey() ssh.PublicKey { return s.public }
+
+func (s lateSigner) Sign(rand io.Reader, data []byte) (*ssh.Signature, error) {
+	return s.sign(rand, data, "")
+}
+
+func (s lateSigner) SignWithAlgorithm(rand io.Reader, data []byte, algorithm string) (*ssh.Signature, error) {
+	return s.sign(rand, data, algorithm)
 }

@@ -78,13 +78,13 @@ func (s *sudo) start(ctx context.Context, launch launcher, program string) (*pro
 			return proc, nil
 		}
 		if terminal || !strings.Contains(err.Error(), "must have a tty") {
-			return nil, advise(err)
+			return nil, withAdvice(err)
 		}
 		s.terminal.Store(true)
 	}
 }
 
-func advise(err error) error {
+func withAdvice(err error) error {
 	for _, known := range [][2]string{
 		{"password is required", "give sudo's password with -K or ansible_become_password"},
 		{"authentication is required", "give sudo's password with -K or ansible_become_password"},
@@ -104,7 +104,7 @@ func advise(err error) error {
 func boot(ctx context.Context, proc *process, program, password string, terminal bool) error {
 	var said tail
 	_, err := await(ctx, func() (struct{}, error) {
-		return struct{}{}, converse(proc, &said, bootInput(program), password, terminal)
+		return struct{}{}, bootDialog(proc, &said, bootInput(program), password, terminal)
 	}, func(struct{}) {})
 	if err == nil {
 		return nil
@@ -115,7 +115,7 @@ func boot(ctx context.Context, proc *process, program, password string, terminal
 	}
 	stderr := proc.stderr.String
 	if ctx.Err() == nil {
-		stderr = proc.lastWords
+		stderr = proc.stderrTail
 	}
 	text := strings.TrimSpace(stderr() + " " + said.String())
 	if password != "" {
@@ -132,7 +132,7 @@ func boot(ctx context.Context, proc *process, program, password string, terminal
 	return errors.New(text)
 }
 
-func converse(proc *process, said *tail, input, password string, terminal bool) error {
+func bootDialog(proc *process, said *tail, input, password string, terminal bool) error {
 	// A failed write shows as the end of the output, along with the reason.
 	send := func(s string) { _, _ = io.WriteString(proc.in, s) }
 	// Sending early saves a round trip, but sudo would take it for a password, and a terminal might not be raw yet.

@@ -41,12 +41,10 @@ func (c *clock) pause() (resume func()) {
 	}
 }
 
-// wait is a back-off. It reports false if ctx ends first.
+// wait sleeps for d. It reports false if ctx ends first.
 func wait(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(d):
 		return true
 	case <-ctx.Done():
 		return false

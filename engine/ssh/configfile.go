@@ -66,7 +66,7 @@ type configFiles struct {
 	warn  func(string)
 }
 
-// load resolves relative Includes against dir.
+// load returns the directives of a file. It resolves relative Includes against dir.
 func (c *configFiles) load(path, dir string) ([]directive, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -200,7 +200,7 @@ func matchList(patterns []string, s string) bool {
 	return found
 }
 
-// matchPattern knows * and ? only: brackets are literal in "[host]:port".
+// matchPattern reports whether s matches. Only * and ? are special: brackets are literal in "[host]:port".
 func matchPattern(pattern, s string) bool {
 	p, i, star, resume := 0, 0, -1, 0
 	for i < len(s) {

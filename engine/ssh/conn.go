@@ -1,9 +1,11 @@
 package ssh
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,15 +25,15 @@ type Conn struct {
 	mu    sync.Mutex
 	users int
 	used  bool    // since the last look for idleness
-	lives []*link // those that Broke has not seen end
+	links []*link // those that Broke has not seen end
 }
 
 var _ engine.Conn = (*Conn)(nil)
 
-// link is one life of a Conn. It ends with its shell.
+// link is one connection of a Conn, from its login until its shell ends.
 type link struct {
 	target    *target    // nil for this machine
-	transport *transport // likewise
+	transport *transport // nil for this machine
 	shell     *shell
 	sftp      lazy[*sftpSession]
 	locking   sync.Mutex
@@ -100,7 +102,7 @@ func (c *Conn) open(ctx context.Context) (*link, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lives = append(slices.DeleteFunc(c.lives, func(l *link) bool { return l.closed.Load() }), l)
+	c.links = append(slices.DeleteFunc(c.links, func(l *link) bool { return l.closed.Load() }), l)
 	go c.supervise(l)
 	return l, nil
 }
@@ -109,7 +111,7 @@ func (c *Conn) open(ctx context.Context) (*link, error) {
 func (c *Conn) Broke() (broke bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lives = slices.DeleteFunc(c.lives, func(l *link) bool {
+	c.links = slices.DeleteFunc(c.links, func(l *link) bool {
 		ended := !l.alive()
 		broke = broke || ended && !l.closed.Load()
 		return ended
@@ -181,11 +183,56 @@ func (c *Conn) closeIfIdle(l *link) {
 	defer c.mu.Unlock()
 	idle := c.users == 0 && !c.used && !l.locked.Load()
 	c.used = false
-	if idle && l.alive() && c.pool.links.Load() > int64(c.pool.tune.crowd) && c.closing.TryLock() {
+	if idle && l.alive() && c.pool.links.Load() > int64(c.pool.tune.maxLinks) && c.closing.TryLock() {
 		closeLink := c.link.detach()
 		go func() {
 			defer c.closing.Unlock()
 			_ = closeLink()
 		}()
 	}
+}
+
+// The root shell's answers to a request for the lock.
+const (
+	lockTaken = "0"
+	lockHeld  = "1" // by another
+	lockBusy  = "3" // taken, but commands of its last holder still run
+)
+
+// Lock implements engine.Conn. It waits for commands that an earlier holder has left running.
+// lost is also closed by Close, which frees the lock.
+func (c *Conn) Lock(ctx context.Context, holder string) (lost <-chan struct{}, err error) {
+	l, release, err := c.use(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	l.locking.Lock()
+	defer l.locking.Unlock()
+	tune, began := c.pool.tune, time.Now()
+	for !l.locked.Load() {
+		id, replies := l.shell.expect()
+		l.shell.send(request("lock", id, []byte(strings.ReplaceAll(holder, "\n", " "))))
+		rep, err := l.shell.receive(ctx, replies)
+		late := time.Since(began) > tune.lockWait // a dying run or a rollback may hold it for a moment
+		switch {
+		case err != nil:
+			return nil, err
+		// A command that has outlasted its grace and a KILL will not act any more.
+		case rep.status == lockTaken, rep.status == lockBusy && time.Since(began) > tune.grace+5*tune.lockWait:
+			l.locked.Store(true)
+			continue
+		case rep.status == lockBusy && late:
+			c.pool.warn(fmt.Sprintf("%s is still running a command of an interrupted run; waiting up to %s for that to end", c.config.Name, tune.grace))
+		case rep.status == lockHeld && late:
+			other := cmp.Or(oneLine(string(rep.stdout)), "a rollback or detached job is running")
+			return nil, &engine.LockedError{Host: c.config.Name, Holder: other}
+		case rep.status != lockHeld && rep.status != lockBusy:
+			return nil, fmt.Errorf("%s: cannot open %s; check that it is a file and its directory is writable", c.config.Name, tune.lockPath)
+		}
+		if !wait(ctx, tune.lockWait/16) {
+			return nil, ctx.Err()
+		}
+	}
+	return l.shell.done, nil
 }

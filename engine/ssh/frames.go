@@ -36,7 +36,7 @@ func escape(dst, data []byte) []byte {
 	return dst
 }
 
-// request is a line for serve in shell.sh.
+// request returns a line for serve in shell.sh.
 func request(op string, id uint64, fields ...[]byte) []byte {
 	line := fmt.Appendf(nil, "%s|%d", op, id)
 	for _, field := range fields {

@@ -91,7 +91,7 @@ func (p *Pool) handshake(ctx context.Context, t *target, r route, clk *clock) (*
 		return nil, fmt.Errorf("cannot connect to %s%s: %s; check that the host is up, and ansible_host and ansible_port",
 			t.address(), r.via, strings.TrimPrefix(err.Error(), "connect: "))
 	}
-	wire := &meteredConn{Conn: conn, fate: newFate()}
+	wire := &meteredConn{Conn: conn, lifetime: newLifetime()}
 	var greeted atomic.Bool
 	config := &ssh.ClientConfig{
 		User:              t.user,
@@ -126,7 +126,7 @@ func (p *Pool) handshake(ctx context.Context, t *target, r route, clk *clock) (*
 			l.problems = append(l.problems, strings.TrimPrefix(err.Error(), "ssh: handshake failed: "))
 		}
 		return nil, l.refusal()
-	case !greeted.Load() && !wire.fate.alive() && (said == "" || strings.Contains(said, "_exchange_identification")):
+	case !greeted.Load() && !wire.lifetime.alive() && (said == "" || strings.Contains(said, "_exchange_identification")):
 		return nil, fmt.Errorf("%s%s %w%s; check that sshd runs there, and its log", t.address(), r.via, errDropped, said)
 	case said != "":
 		return nil, fmt.Errorf("cannot connect to %s%s%s; try that command by hand", t.address(), r.via, said)

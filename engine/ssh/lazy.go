@@ -102,20 +102,20 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-// fate records why something ended. The first cause wins.
-type fate struct {
+// lifetime records why something ended. The first cause wins.
+type lifetime struct {
 	done  chan struct{}
 	once  sync.Once
 	cause error
 }
 
-func newFate() *fate { return &fate{done: make(chan struct{})} }
+func newLifetime() *lifetime { return &lifetime{done: make(chan struct{})} }
 
-func (f *fate) end(cause error) {
+func (f *lifetime) end(cause error) {
 	f.once.Do(func() {
 		f.cause = cause
 		close(f.done)
 	})
 }
 
-func (f *fate) alive() bool { return !isClosed(f.done) }
+func (f *lifetime) alive() bool { return !isClosed(f.done) }

@@ -139,7 +139,7 @@ func TestSilentHost(t *testing.T) {
 
 func TestIdleLinksCloseInACrowd(t *testing.T) {
 	f := newFixture(t)
-	f.tune.beat, f.tune.crowd = 250*time.Millisecond, 0
+	f.tune.beat, f.tune.maxLinks = 250*time.Millisecond, 0
 	p := f.pool()
 	locked := p.Conn(f.host)
 	f.host.Name = "node2"

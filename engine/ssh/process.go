@@ -44,8 +44,8 @@ func newProcess(in io.Writer, out, stderr io.Reader, closeAll func()) *process {
 	return p
 }
 
-// lastWords returns the end of stderr, which may lag behind the end of stdout.
-func (p *process) lastWords() string {
+// stderrTail returns the end of stderr, which may lag behind the end of stdout.
+func (p *process) stderrTail() string {
 	select {
 	case <-p.quiet:
 	case <-time.After(200 * time.Millisecond):
@@ -79,7 +79,8 @@ func oneLine(s string) string {
 // rawModes make a terminal pass every byte as it is.
 var rawModes = []byte{ssh.ECHO, ssh.ICANON, ssh.ISIG, ssh.IEXTEN, ssh.OPOST, ssh.ICRNL, ssh.INLCR, ssh.IGNCR, ssh.IXON, ssh.IXOFF, ssh.ISTRIP}
 
-// launch asks for no confirmations: each would cost a round trip, and a refusal shows as silence or the end of the output.
+// launch runs a command in a new session. It asks for no confirmations: each would cost a round trip,
+// and a refusal shows as silence or the end of the output.
 func (t *transport) launch(ctx context.Context, command string, terminal bool) (*process, error) {
 	return await(ctx, func() (*process, error) {
 		ch, requests, err := t.client.OpenChannel("session", nil)
@@ -119,7 +120,7 @@ func launchLocal(_ context.Context, command string, terminal bool) (*process, er
 	return startLocal(cmd)
 }
 
-// startLocal makes its own pipes because Wait would close exec's before all is read.
+// startLocal starts cmd on this machine. It makes its own pipes, because Wait would close exec's before all is read.
 func startLocal(cmd *exec.Cmd) (*process, error) {
 	var readers, writers [3]*os.File
 	closeAll := func(files ...*os.File) {

@@ -96,7 +96,7 @@ func startProxy(command string) (net.Conn, error) {
 }
 
 func (c *proxyConn) complaint() string {
-	if text := c.process.lastWords(); text != "" {
+	if text := c.process.stderrTail(); text != "" {
 		return " (it said: " + text + ")"
 	}
 	return ""

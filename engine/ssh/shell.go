@@ -25,7 +25,7 @@ var shellProgram = sync.OnceValue(func() string {
 
 // shell is the client of shell.sh.
 type shell struct {
-	*fate
+	*lifetime
 	host    string
 	proc    *process
 	mark    string // ends each field of a reply; only the shell's memory has it
@@ -46,7 +46,7 @@ type outgoing struct {
 
 // startShell runs the root shell. Shells with the same owner may take the lock from each other.
 func startShell(ctx context.Context, host string, start func(context.Context, string) (*process, error), tune tuning, owner string) (*shell, error) {
-	s := &shell{fate: newFate(), host: host, mark: rand.Text(), runDir: tune.runDir, scripts: rand.Text()[:8],
+	s := &shell{lifetime: newLifetime(), host: host, mark: rand.Text(), runDir: tune.runDir, scripts: rand.Text()[:8],
 		waiting: map[uint64]chan reply{}, wake: make(chan struct{}, 1)}
 	program := fmt.Sprintf("mark=%s suffix=%s owner=%s run=%s lock=%s tick=%g grace=%d\n%s", s.mark, s.scripts, owner,
 		engine.Quote(tune.runDir), engine.Quote(tune.lockPath), tune.beat.Seconds(), int(tune.grace.Seconds()), shellProgram())
@@ -114,7 +114,7 @@ func (s *shell) write(beat time.Duration) {
 	}
 }
 
-// send never blocks, and keeps the order of its calls.
+// send queues a frame. It never blocks, and keeps the order of its calls.
 func (s *shell) send(frame []byte) (written <-chan struct{}) {
 	o := outgoing{frame, make(chan struct{})}
 	s.mu.Lock()
@@ -207,7 +207,7 @@ func (s *shell) tidy(stderr []byte) []byte {
 	return path.ReplaceAll(stderr, []byte("sh"))
 }
 
-// quit returns once the shell has freed the lock and removed its files.
+// quit ends the shell, and returns once it has freed the lock and removed its files.
 func (s *shell) quit() error {
 	s.send(request("quit", 0))
 	select {

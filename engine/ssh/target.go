@@ -32,7 +32,7 @@ type target struct {
 func (t *target) address() string { return net.JoinHostPort(t.host, strconv.Itoa(t.port)) }
 func (t *target) login() string   { return t.user + "@" + t.address() }
 
-// identity is equal for targets that can share a connection.
+// identity returns a key that is equal for targets that can share a connection.
 func (t *target) identity() string {
 	if t == nil {
 		return ""

@@ -4,7 +4,7 @@ package ssh
 
 import "net"
 
-// acknowledged is known on Linux only; elsewhere keepalives alone decide.
+// acknowledged reports false: only Linux can tell, and elsewhere keepalives alone decide.
 func acknowledged(net.Conn) bool { return false }
 
 func acknowledgeNow(net.Conn) {}

@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"strings"
 	"sync"
 
+	"github.com/pkg/sftp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spray/spray/engine"
@@ -61,7 +63,7 @@ func (l *link) upload(ctx context.Context, path string, r io.Reader) error {
 	}
 	r = io.MultiReader(bytes.NewReader(head), r)
 	if s, err := l.sftp.get(ctx); err == nil {
-		return lend(ctx, r.Read, func(source *loan) error { return s.upload(path, source) })
+		return withRevocableIO(ctx, r.Read, func(source *revocableIO) error { return s.upload(path, source) })
 	}
 	if _, err := l.run(ctx, create, nil); err != nil {
 		return err
@@ -92,7 +94,7 @@ func (l *link) download(ctx context.Context, path string, w io.Writer) error {
 		return err
 	}
 	if s, err := l.sftp.get(ctx); err == nil {
-		return lend(ctx, w.Write, func(sink *loan) error { return s.download(path, sink) })
+		return withRevocableIO(ctx, w.Write, func(sink *revocableIO) error { return s.download(path, sink) })
 	}
 	var inode []byte
 	for i := 0; ; i++ {
@@ -110,7 +112,7 @@ func (l *link) download(ctx context.Context, path string, w io.Writer) error {
 	}
 }
 
-// run makes an error of a failed script.
+// run runs a script, and returns a non-zero status as an error.
 func (l *link) run(ctx context.Context, script string, stdin []byte) (engine.Result, error) {
 	if err := ctx.Err(); err != nil {
 		return engine.Result{}, err
@@ -126,16 +128,16 @@ func (l *link) run(ctx context.Context, script string, stdin []byte) (engine.Res
 	}
 }
 
-// loan is a caller's Read or Write, in the hands of a transfer that may outlive the call.
-type loan struct {
+// revocableIO wraps a caller's Read or Write for a transfer that may outlive the call.
+type revocableIO struct {
 	mu  sync.Mutex
 	io  func([]byte) (int, error)
 	err error
 }
 
-func (l *loan) Write(p []byte) (int, error) { return l.Read(p) }
+func (l *revocableIO) Write(p []byte) (int, error) { return l.Read(p) }
 
-func (l *loan) Read(p []byte) (int, error) {
+func (l *revocableIO) Read(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.err != nil {
@@ -148,9 +150,9 @@ func (l *loan) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// lend returns when ctx ends, even if the host is silent, and f is not called after that.
-func lend(ctx context.Context, f func([]byte) (int, error), transfer func(*loan) error) error {
-	l := &loan{io: f}
+// withRevocableIO runs transfer over f. It returns when ctx ends, even if the host is silent, and f is not called after that.
+func withRevocableIO(ctx context.Context, f func([]byte) (int, error), transfer func(*revocableIO) error) error {
+	l := &revocableIO{io: f}
 	_, err := await(ctx, func() (struct{}, error) { return struct{}{}, transfer(l) }, func(struct{}) {})
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -159,4 +161,91 @@ func lend(ctx context.Context, f func([]byte) (int, error), transfer func(*loan)
 	}
 	err, l.err = cmp.Or(l.err, err), errClosed
 	return err
+}
+
+// sftpSession is sftp-server running as root. sshd's own subsystem would run as the login.
+type sftpSession struct {
+	*lifetime
+	client *sftp.Client
+	proc   *process
+}
+
+func startSFTP(ctx context.Context, asRoot func(context.Context, string) (*process, error), servers []string) (*sftpSession, error) {
+	var program strings.Builder
+	program.WriteString("umask 077\n")
+	for _, server := range servers {
+		server = engine.Quote(server)
+		program.WriteString("[ -x " + server + " ] && " + announceReady + " && exec " + server + " 2>/dev/null\n")
+	}
+	proc, err := asRoot(ctx, program.String())
+	if err != nil {
+		return nil, err
+	}
+	s := &sftpSession{lifetime: newLifetime(), proc: proc}
+	s.client, err = await(ctx, func() (*sftp.Client, error) {
+		return sftp.NewClientPipe(proc.out, processInput{proc}, sftp.UseFstat(true))
+	}, func(*sftp.Client) {})
+	if err != nil {
+		proc.close()
+		return nil, err
+	}
+	go func() {
+		s.end(s.client.Wait())
+		proc.close()
+	}()
+	return s, nil
+}
+
+type processInput struct{ *process }
+
+func (p processInput) Write(data []byte) (int, error) { return p.in.Write(data) }
+
+func (p processInput) Close() error {
+	p.close()
+	return nil
+}
+
+func (s *sftpSession) close() error {
+	s.end(errClosed)
+	s.proc.close()
+	return nil
+}
+
+// requestsInFlight fills sshd's window of 2 MiB.
+const requestsInFlight = 64
+
+func (s *sftpSession) upload(path string, r io.Reader) error {
+	f, err := s.client.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return explainSFTP(err)
+	}
+	_, err = f.ReadFromWithConcurrency(r, requestsInFlight)
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	return explainSFTP(err)
+}
+
+func (s *sftpSession) download(path string, w io.Writer) error {
+	f, err := s.client.Open(path)
+	if err != nil {
+		return explainSFTP(err)
+	}
+	_, err = f.WriteTo(w)
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	return explainSFTP(err)
+}
+
+// explainSFTP turns the server's refusal into advice, and the lack of an answer into engine.ErrConnectionLost.
+func explainSFTP(err error) error {
+	if err == nil || errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	if _, answered := errors.AsType[*sftp.StatusError](err); answered {
+		// The protocol has one code for all of these.
+		return errors.New("the host refused; check that the disk is not full or read-only, and that the path is no directory")
+	}
+	return engine.ErrConnectionLost
 }

@@ -16,8 +16,8 @@ var errPeerClosed = errors.New("the other side closed the connection")
 // meteredConn notes signs of life.
 type meteredConn struct {
 	net.Conn
-	heard atomic.Bool
-	fate  *fate // ends before any channel does, so that a break is not taken for the end of a stream
+	heard    atomic.Bool
+	lifetime *lifetime // ends before any channel does, so that a break is not taken for the end of a stream
 }
 
 func (c *meteredConn) Read(p []byte) (int, error) {
@@ -38,19 +38,19 @@ func (c *meteredConn) Write(p []byte) (int, error) {
 
 func (c *meteredConn) note(err error) {
 	if err != nil && !errors.Is(err, net.ErrClosed) {
-		c.fate.end(errPeerClosed)
+		c.lifetime.end(errPeerClosed)
 	}
 }
 
 // transport is an SSH connection that is logged in and watched.
 type transport struct {
-	*fate
+	*lifetime
 	client *ssh.Client
 	wire   *meteredConn
 }
 
 func newTransport(client *ssh.Client, wire *meteredConn, probe time.Duration) *transport {
-	t := &transport{fate: wire.fate, client: client, wire: wire}
+	t := &transport{lifetime: wire.lifetime, client: client, wire: wire}
 	go func() {
 		_ = client.Wait()
 		t.fail(errPeerClosed)
@@ -78,8 +78,8 @@ const (
 	stalledAfter = 25
 )
 
-// dead takes what one period has shown. A peer that is only slow gets longer:
-// its kernel still acknowledges, or it has answered late before.
+// dead records one probe period, and reports whether to give up on the peer. One that is
+// only slow gets longer: its kernel still acknowledges, or it has answered late before.
 func (l *liveness) dead(heard, acknowledged bool) bool {
 	switch {
 	case heard:
@@ -129,5 +129,5 @@ func (t *transport) dial(ctx context.Context, address string) (net.Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	return newStream(conn, conn, func() { _ = conn.Close() }, address, t.fate), nil
+	return newStream(conn, conn, func() { _ = conn.Close() }, address, t.lifetime), nil
 }

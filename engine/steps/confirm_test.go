@@ -23,10 +23,10 @@ main.main()
 `+exit+`
 Started kubelet.service.
 I0101 FLAG: --v="2"`, "\n")
-	if got := lastWords(journal); !slices.Equal(got, []string{"F0101 open /absent.crt: no such file or directory", exit}) {
+	if got := crashLines(journal); !slices.Equal(got, []string{"F0101 open /absent.crt: no such file or directory", exit}) {
 		t.Errorf("got %q", got)
 	}
-	if got := lastWords(append(journal, "Stopping kubelet.service...", "Started kubelet.service.")); got != nil {
+	if got := crashLines(append(journal, "Stopping kubelet.service...", "Started kubelet.service.")); got != nil {
 		t.Errorf("a death before the last restart is blamed: %q", got)
 	}
 }

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -261,4 +262,52 @@ func (d Download) install(ctx context.Context, host engine.Observer) (engine.Cha
 		s.replace(d.staged(program), program)
 	}
 	return s.change("install " + d.ID), paths, nil
+}
+
+// Find returns the file from which one of the Download's programs can be run now, whether it is staged or installed.
+// program is its path in Programs.
+func (d Download) Find(ctx context.Context, host engine.Observer, program string) (string, error) {
+	found, err := d.observe(ctx, host)
+	switch {
+	case err != nil:
+		return "", err
+	case found[program] == staged:
+		return d.staged(program), nil
+	case found[program] == installed:
+		return program, nil
+	}
+	return "", fmt.Errorf("%s has not been downloaded: %w", d.ID, engine.ErrPending)
+}
+
+// observeForeign checks programs that another tool installed. It returns all of them as adoptable, or none.
+func (d Download) observeForeign(ctx context.Context, host engine.Observer, stamps map[string]engine.Stamp) (map[string]placement, error) {
+	absent := slices.DeleteFunc(d.paths(), func(program string) bool { return stamps[program] != "" })
+	if len(absent) == len(d.Programs) || len(absent) > 0 && !d.Loose {
+		return nil, nil
+	}
+	if program, plain := d.Programs[""]; plain && d.Checksum != "" {
+		algorithm, want, _ := strings.Cut(d.Checksum, ":")
+		sum, err := host.Query(ctx, engine.Sh("%s < %s", algorithm+"sum", program))
+		if err != nil || !strings.HasPrefix(sum, want+" ") {
+			return nil, err
+		}
+	}
+	found := map[string]placement{}
+	for _, program := range d.paths() {
+		found[program] = adoptable
+	}
+	return found, nil
+}
+
+// adopt returns the change that records the programs as if they had been downloaded.
+func (d Download) adopt() engine.Change {
+	record := entry(downloadsDir, d.ID)
+	s := newScript()
+	s.stateDirs()
+	s.line(`{ printf '%%s\n' %s`, cmp.Or(d.Checksum, "adopted"))
+	for _, program := range d.paths() {
+		s.line(`if [ -e %s ]; then stat -L --printf %s %s; else printf absent; fi; printf ' %%s\n' %s`, program, engine.StampFormat, program, program)
+	}
+	s.line("} > %s; mv -fT %s %s", record+".new", record+".new", record)
+	return bookkeeping(s.change("keep the installed " + d.ID))
 }

@@ -59,7 +59,7 @@ func (e Edit) read(ctx context.Context, host engine.Observer) (content string, e
 	return "", false, fmt.Errorf("cannot edit %s: its symbolic links form a loop", e.Path)
 }
 
-// apply reads the file again, since a plan can be minutes old.
+// apply writes the edited file. It reads the file again, since a plan can be minutes old.
 func (e Edit) apply(ctx context.Context, host engine.Target) error {
 	old, _, err := e.read(ctx, host)
 	if err != nil {

@@ -28,9 +28,10 @@ type FetchError struct {
 	exit   int // curl's
 }
 
+// Error names the address and the reason.
 func (e *FetchError) Error() string { return fmt.Sprintf("fetch %s: %s", e.URL, e.Reason) }
 
-// transient covers a busy server and a transfer that was cut, but no answer that would only be repeated.
+// transient reports whether a retry may succeed, as after a busy server or a transfer that was cut.
 func (e *FetchError) transient() bool {
 	const partial, timeout, tlsHandshake, emptyReply, send, receive, http2 = 18, 28, 35, 52, 55, 56, 92
 	return e.Status == 408 || e.Status == 429 || e.Status >= 500 ||

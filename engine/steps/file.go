@@ -45,12 +45,12 @@ type Files []File
 // Plan implements engine.Step.
 func (files Files) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 	stale, err := files.stale(ctx, host)
+	if err != nil {
+		return nil, err
+	}
 	changes := make([]engine.Change, len(stale))
 	for i, w := range stale {
 		changes[i] = w.Change
-	}
-	if err != nil {
-		return nil, err
 	}
 	notes, err := slices.DeleteFunc(slices.Clone(files), func(f File) bool {
 		return !f.MayHoldSecrets || slices.ContainsFunc(stale, func(w write) bool { return w.path == f.Path })
@@ -93,7 +93,7 @@ func (files Files) stale(ctx context.Context, host engine.Observer) ([]write, er
 	var writes []write
 	var masks []*secret.Set
 	for _, f := range files {
-		f = f.guarded(ctx)
+		f = f.withSecretMode(ctx)
 		old, exists := live[f.Path]
 		if exists && old.Mode.IsDir() {
 			return nil, fmt.Errorf("%s is a directory, but a file belongs there; move it away", f.Path)
@@ -124,8 +124,8 @@ func (files Files) stale(ctx context.Context, host engine.Observer) ([]write, er
 // shown reports whether a change of the file has a diff.
 func (f File) shown() bool { return !f.Secret || f.View != nil }
 
-// guarded settles the mode of a file that may hold secrets.
-func (f File) guarded(ctx context.Context) File {
+// withSecretMode returns f with mode 0600 if it has no Mode, may hold secrets, and does.
+func (f File) withSecretMode(ctx context.Context) File {
 	if f.MayHoldSecrets && f.Mode == 0 && secret.From(ctx).FoundIn(string(f.Content)) {
 		f.Mode = 0o600
 	}
@@ -139,7 +139,7 @@ func (f File) mode() fs.FileMode {
 	return cmp.Or(f.Mode, 0o644)
 }
 
-// compare returns an empty summary if old is as it should be.
+// compare returns the summary of the change from old to f, or "" if none is needed.
 func (f File) compare(old engine.File, exists bool) string {
 	switch {
 	case f.Link != "" && old.Link == f.Link:
@@ -178,7 +178,7 @@ func (f File) diff(old []byte, secrets *secret.Set) (diff string) {
 
 // Write writes the file whatever is there, for a Change that learns the content while it runs.
 func (f File) Write(ctx context.Context, host engine.Target) error {
-	f = f.guarded(ctx)
+	f = f.withSecretMode(ctx)
 	temp := beside(f.Path, "new")
 	s := newScript()
 	s.stateDirs()

@@ -1,7 +1,3 @@
-// Package steps has the steps that most roles are made of: files, downloads,
-// packages, kernel settings and services.
-//
-// What they must remember is kept on the host, under StateDir.
 package steps
 
 import (
@@ -53,6 +49,11 @@ func (s *script) line(format string, args ...string) {
 func (s *script) run(ctx context.Context, host engine.Target, stdin []byte) error {
 	_, err := host.Run(ctx, engine.Command{Script: s.text.String(), Stdin: stdin})
 	return err
+}
+
+// change returns the Change that runs the script as it is now.
+func (s *script) change(summary string) engine.Change {
+	return Run(summary, engine.Command{Script: s.text.String()})
 }
 
 // stateDirs makes the state's directories, any of which an operator may have deleted.
@@ -162,20 +163,13 @@ func (r Restore) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 	return changes, nil
 }
 
-// Original is where the ledger keeps a file that a step has replaced.
+// Original returns the path at which the ledger keeps a file that a step has replaced.
 func Original(file string) string { return entry(beforeDir, file) }
 
 // Disown returns the Change that strikes a file from the ledger, so that Restore leaves it as it is.
 func Disown(file string) engine.Change {
-	change := Run("leave "+file+" to the operator", engine.Sh("rm -f %s %s", entry(createdDir, file), entry(beforeDir, file)))
-	change.Kind = engine.Bookkeeping
-	return change
-}
-
-func (s *script) change(summary string) engine.Change {
-	return engine.Change{Summary: summary, Apply: func(ctx context.Context, host engine.Target) error {
-		return s.run(ctx, host, nil)
-	}}
+	forget := engine.Sh("rm -f %s %s", entry(createdDir, file), entry(beforeDir, file))
+	return bookkeeping(Run("leave "+file+" to the operator", forget))
 }
 
 // list names a few of the paths.

@@ -18,7 +18,7 @@ const marksDir = StateDir + "/marks"
 // recorded ends each addition to a record, and tells one without marks from one that a crash left empty.
 const recorded = "."
 
-// marks returns those of the file's content.
+// marks returns the marks of the secrets in the file's content.
 func (f File) marks(ctx context.Context) secret.Marks {
 	if f.Secret && f.View == nil {
 		return secret.MarkAll(f.Content)
@@ -86,9 +86,7 @@ func (files Files) noteSecrets(ctx context.Context, host engine.Observer) (chang
 		if !secret.Marks(records[entry(marksDir, f.Path)].Content).Include(marks[f.Path]) {
 			s := newScript()
 			s.mark(f.Path, marks[f.Path], false)
-			change := s.change("note which parts of " + f.Path + " are secret")
-			change.Kind = engine.Bookkeeping
-			changes = append(changes, change)
+			changes = append(changes, bookkeeping(s.change("note which parts of "+f.Path+" are secret")))
 		}
 	}
 	return changes, nil

@@ -58,7 +58,7 @@ type manager struct {
 	refresh string
 }
 
-// None of them waits for a lock: only spray's own wait is bounded, and says why it waits.
+// managers are the supported package managers. None waits for a lock: only spray's own wait is bounded, and says why it waits.
 var managers = []manager{
 	{"/usr/bin/apt-get", true, "install -qy --no-install-recommends --no-remove -o DPkg::Lock::Timeout=0 " +
 		"-o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold -o Acquire::Retries=2", "update -q"},

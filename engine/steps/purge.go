@@ -49,13 +49,13 @@ func (p Purge) Plan(ctx context.Context, host engine.Observer) ([]engine.Change,
 		for _, file := range files {
 			s.line("rm -f %s %s %s %s", file, beside(file, "good"), entry(beforeDir, file), entry(createdDir, file))
 		}
-		changes = slices.Insert(changes, 0, s.change("delete "+list(p.asAsked(files))))
+		changes = slices.Insert(changes, 0, s.change("delete "+list(p.byPattern(files))))
 	}
 	return changes, nil
 }
 
-// asAsked names files by the wildcard that found them, so that hosts with the same work say the same.
-func (p Purge) asAsked(files []string) []string {
+// byPattern names files by the wildcard that found them, so that hosts with the same work say the same.
+func (p Purge) byPattern(files []string) []string {
 	var names []string
 	for _, file := range files {
 		i := slices.IndexFunc(p.Paths, func(pattern string) bool {
@@ -116,7 +116,7 @@ cat /proc/self/mountinfo`})
 	return trees, mounts, nil
 }
 
-// kept reports whether the directory itself is the operator's arrangement.
+// kept reports whether the directory is only emptied, because it is a mount point or is reached through a link.
 func (t tree) kept(mounts []string) bool { return t.real != t.path || slices.Contains(mounts, t.real) }
 
 // removeTree defines a shell function. Some storage drivers make a mount point immutable, so that nothing is written below the mount.

@@ -127,7 +127,7 @@ func RollBackUnconfirmed(ctx context.Context, host engine.Target) error {
 	return err
 }
 
-// LastGood is where a file of a Service is kept while a change of it is unconfirmed.
+// LastGood returns the path at which a file of a Service is kept while a change of it is unconfirmed.
 func LastGood(file string) string { return beside(file, "good") }
 
 func (u *unit) restart(ctx context.Context, host engine.Target) error {

@@ -25,8 +25,8 @@ type Parcel struct {
 	Open func() (io.ReadCloser, error)
 }
 
-// unsettled is the end of a cut transfer that may have holes: writes are in flight together, and land in any order.
-const unsettled = 4 << 20
+// unreliableTail is the end of a cut transfer that may have holes: writes are in flight together, and land in any order.
+const unreliableTail = 4 << 20
 
 // Send streams the parcel to the host, less what an earlier try left there, and returns its path. The caller removes it.
 func (p Parcel) Send(ctx context.Context, host engine.Target) (string, error) {
@@ -70,7 +70,7 @@ func (p Parcel) arrived(ctx context.Context, host engine.Target, file, rest stri
 	s.line("f=%s rest=%s", file, rest)
 	s.line(`[ -e "$f" ] || { rm -f "$rest"; exit; }`)
 	s.line(`[ ! -e "$rest" ] || { cat "$rest" >> "$f" || :; rm -f "$rest"; }`)
-	s.line(`keep=$(( $(stat -c %%s "$f") - %s )); [ "$keep" -gt 0 ] || { rm -f "$f"; exit; }`, strconv.Itoa(unsettled))
+	s.line(`keep=$(( $(stat -c %%s "$f") - %s )); [ "$keep" -gt 0 ] || { rm -f "$f"; exit; }`, strconv.Itoa(unreliableTail))
 	s.line(`dd if=/dev/null of="$f" bs=1 seek="$keep" status=none`)
 	s.line(`echo "$keep" $(openssl dgst -sha256 -r "$f" 2>/dev/null || sha256sum < "$f")`)
 	out, err := host.Run(ctx, engine.Command{Script: s.text.String()})
@@ -97,4 +97,13 @@ func (p Parcel) openAfter(have int64, sum string) (io.ReadCloser, int64, error) 
 		return nil, 0, err
 	}
 	return p.openAfter(0, "")
+}
+
+// FreeMB returns the free space on the file system that dir is on, or would be on.
+func FreeMB(ctx context.Context, host engine.Observer, dir string) (int, error) {
+	out, err := host.Query(ctx, engine.Sh(`d=%s; while [ ! -d "$d" ]; do d=$(dirname "$d"); done; echo $(( $(stat -f -c '%%a * %%S' "$d") / 1048576 ))`, dir))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(out))
 }

@@ -47,7 +47,7 @@ func TestSendGoesOnWhereItWasCut(t *testing.T) {
 	send(engine.ErrConnectionLost)
 	send(engine.ErrConnectionLost)
 	send(nil)
-	if want := len(content) + 2*unsettled; line.carried != want {
+	if want := len(content) + 2*unreliableTail; line.carried != want {
 		t.Errorf("%d bytes were carried, want %d", line.carried, want)
 	}
 

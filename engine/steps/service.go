@@ -56,7 +56,7 @@ type Process interface {
 	Status(ctx context.Context, host engine.Observer) (Status, error)
 	// Restart is a script that makes the process run from the files that are in place. It does not wait.
 	Restart() engine.Command
-	// Log returns the process's last words.
+	// Log returns the end of the process's log.
 	Log(ctx context.Context, host engine.Observer) string
 }
 
@@ -91,9 +91,8 @@ func (s Service) fingerprint() string {
 // OweRestart returns the Change that makes the named Service restart, for a step
 // that is about to change one of its inputs.
 func OweRestart(service string) engine.Change {
-	change := Run("note that "+service+" must restart", engine.Sh(`f=%s; [ ! -e "$f" ] || { rm -f "$f"; : > "$f"; }`, entry(StartedDir, service)))
-	change.Kind = engine.Bookkeeping
-	return change
+	emptyRecord := engine.Sh(`f=%s; [ ! -e "$f" ] || { rm -f "$f"; : > "$f"; }`, entry(StartedDir, service))
+	return bookkeeping(Run("note that "+service+" must restart", emptyRecord))
 }
 
 // observation is all that a Service's plan follows from.
@@ -180,7 +179,7 @@ func (s Service) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 	return append([]engine.Change{begin}, changes...), nil
 }
 
-// healthy is one bounded look.
+// healthy runs the health check once, with a time limit.
 func (s Service) healthy(ctx context.Context, host engine.Observer) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -23,7 +23,7 @@ type Setting struct {
 	Optional bool
 }
 
-// path follows sysctl.d(5): if the first separator is a dot, dots and slashes change places.
+// path returns the parameter's file. As in sysctl.d(5), if the first separator is a dot, dots and slashes change places.
 func (s Setting) path() string {
 	if i := strings.IndexAny(s.Key, "./"); i >= 0 && s.Key[i] == '/' {
 		return "/proc/sys/" + strings.TrimPrefix(s.Key, "/")

@@ -2,6 +2,8 @@ package steps
 
 import (
 	"context"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -45,10 +47,10 @@ func (u Unit) Log(ctx context.Context, host engine.Observer) string {
 		return "its journal could not be read: " + err.Error()
 	}
 	lines := strings.Split(strings.TrimSpace(out), "\n")
-	if words := lastWords(lines); words != nil {
+	if words := crashLines(lines); words != nil {
 		return "its last words, from `journalctl -u " + string(u) + "`:\n" + strings.Join(words, "\n")
 	}
-	return "the end of `journalctl -u " + string(u) + "`:\n" + strings.Join(latest(lines), "\n")
+	return "the end of `journalctl -u " + string(u) + "`:\n" + strings.Join(recentLines(lines), "\n")
 }
 
 // Stopped returns the step that stops and disables the unit. It leaves the unit's file.
@@ -70,4 +72,42 @@ func (u Unit) stopped(stop engine.Command) engine.Step {
 		cmd.Script += stop.Script + engine.Sh("\nsystemctl reset-failed %s 2>/dev/null; ! systemctl is-active --quiet %s", string(u), string(u)).Script
 		return []engine.Change{Run("stop "+string(u), cmd)}, nil
 	})
+}
+
+var (
+	died      = regexp.MustCompile(`\.service: [Mm]ain process exited, code=`)
+	stackDump = regexp.MustCompile(`^goroutine \d+ .*\[`)
+	// infoLine matches the informational lines of klog, etcd and containerd.
+	infoLine = regexp.MustCompile(`^I\d{4} |^Flag --|^\{"level":"info"| level=info `)
+)
+
+// crashLines picks from a unit's journal the lines that say why it died, if it has since it was last
+// told to stop. By then the next start may have buried them. It returns nil for a unit that has not.
+func crashLines(lines []string) []string {
+	end := len(lines) - 1
+	for ; end >= 0 && !died.MatchString(lines[end]); end-- {
+		if strings.HasPrefix(lines[end], "Stopping ") {
+			return nil
+		}
+	}
+	if end < 0 {
+		return nil
+	}
+	start := end
+	for start > 0 && !strings.HasPrefix(lines[start-1], "Started ") && !strings.HasPrefix(lines[start-1], "Starting ") {
+		start--
+	}
+	said := slices.Clone(lines[start:end])
+	if i := slices.IndexFunc(said, stackDump.MatchString); i >= 0 {
+		said = said[:i]
+	}
+	said = slices.DeleteFunc(said, func(line string) bool { return line == "" || infoLine.MatchString(line) })
+	return append(said[max(0, len(said)-6):], lines[end])
+}
+
+// recentLines returns the last warnings and errors of a unit that still runs, and its very last lines, which show its progress.
+func recentLines(lines []string) []string {
+	split := max(0, len(lines)-3)
+	earlier := slices.DeleteFunc(slices.Clone(lines[max(0, split-200):split]), infoLine.MatchString)
+	return append(earlier[max(0, len(earlier)-9):], lines[split:]...)
 }
