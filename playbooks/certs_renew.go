@@ -31,7 +31,7 @@ func RenewCerts(ctx context.Context, s *run.Session, force bool) (*engine.Recap,
 		renewal.Force = &pki.Issued{}
 	}
 	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
-		if err := r.Whole("certs renew"); err != nil {
+		if err := r.RefuseTags("certs renew"); err != nil {
 			return err
 		}
 		err := r.Open(ctx, r.Machines(r.Selected))
@@ -103,9 +103,9 @@ func replaceExpired(ctx context.Context, r *run.Run, renewal pki.Renewal) (repla
 		has := r.Survey.Host(h.Name)
 		var steps []engine.Step
 		if has.EtcdData && h.EtcdMember && (has.EtcdCert == nil || time.Now().After(has.EtcdCert.NotAfter) || !r.Live.Etcd.HasQuorum()) {
-			steps, members = graph.Do(etcd.Revive(h.Machine, r.Survey.Keys.Etcd)), true
+			steps, members = graph.Do(etcd.ReissueExpired(h.Machine, r.Survey.Keys.Etcd)), true
 		}
-		if step := kubelet.KubeletConfRenewal(ctx, g, has); step != nil {
+		if step := kubelet.ConfRenewal(ctx, g, has); step != nil {
 			steps = append(steps, step)
 		}
 		if has.Joined && (has.KubeletCert == nil || time.Now().After(has.KubeletCert.NotAfter)) {

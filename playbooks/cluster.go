@@ -184,7 +184,7 @@ func prepareNewCluster(r *survey.State, c *spec.Cluster) error {
 		}
 		return nil
 	}
-	if err := s.MayFound(); err != nil {
+	if err := s.CheckNewCluster(); err != nil {
 		return err
 	}
 	keys, err := pki.Generate(c.CAValidity)
@@ -210,7 +210,7 @@ func Preflight(ctx context.Context, r *run.Run, c *spec.Cluster, check func(*spe
 	})
 	var mu sync.Mutex
 	var blamed []string
-	o := preflight.Options{Skip: r.Skips, Serving: preflight.Serving(r.State), Blame: func(host string) {
+	o := preflight.Options{Skip: r.Skips, Serving: preflight.Serving(r.State), OnBlocked: func(host string) {
 		mu.Lock()
 		defer mu.Unlock()
 		blamed = append(blamed, host)

@@ -75,7 +75,7 @@ func etcdGraph(r *run.Run) (*graph.Builder, error) {
 // awaitRestartingMembers waits briefly for the members that an interrupted run was restarting.
 func awaitRestartingMembers(ctx context.Context, r *run.Run) {
 	restarting := func() bool {
-		return slices.ContainsFunc(r.SilentMembers(), func(h *survey.Host) bool { return r.AtWork(h, "etcd") })
+		return slices.ContainsFunc(r.SilentMembers(), func(h *survey.Host) bool { return r.Interrupted(h, "etcd") })
 	}
 	client, err := r.Survey.EtcdClient()
 	if err != nil || !restarting() {
@@ -98,11 +98,11 @@ func findStuck(ctx context.Context, r *run.Run) (moved map[string]release.Versio
 		if _, begun := h.Started["etcd"]; !begun || has.IsZero() {
 			continue
 		}
-		agreed, err := etcd.AgreedEtcd(ctx, r.State, h)
+		agreed, err := etcd.AgreedVersion(ctx, r.State, h)
 		if err != nil {
 			return nil, nil, err
 		}
-		differs, unconfirmed := !agreed.IsZero() && !agreed.SameLine(has), r.AtWork(h, "etcd")
+		differs, unconfirmed := !agreed.IsZero() && !agreed.SameLine(has), r.Interrupted(h, "etcd")
 		// One that has served on a newer line than the cluster's may only have been stopped.
 		stuck := differs && (unconfirmed || has.Before(agreed))
 		m := r.Live.Etcd.Member(h.Name, "")
@@ -153,12 +153,12 @@ func retireSuperseded(ctx context.Context, r *run.Run) error {
 	if err != nil {
 		return err
 	}
-	names := run.HostNames(hosts)
+	names := spec.Names(hosts)
 	var nodes []engine.Node
 	id := time.Now().UTC().Format(etcd.AsideTime)
 	for _, h := range hosts {
 		h.Admit()
-		nodes = append(nodes, controlplane.Retirement(h, etcd.Endpoints(c), keys, id)...)
+		nodes = append(nodes, controlplane.SupersededNodes(h, etcd.Endpoints(c), keys, id)...)
 	}
 	if err := errors.Join(r.Identify(), r.CheckEtcdDirectories()); err != nil {
 		return err

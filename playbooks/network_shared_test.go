@@ -25,7 +25,7 @@ func TestCalicosManifestGetsTheSettings(t *testing.T) {
 		same(t, slices.Compact(slices.Sorted(slices.Values(addon.Images(objects...)))),
 			[]string{"r:5000/calico/cni:v3.31.7", "r:5000/calico/kube-controllers:v3.31.7", "r:5000/calico/node:v3.31.7"})
 		var text string
-		for _, o := range slices.DeleteFunc(objects, addon.Foundation) {
+		for _, o := range slices.DeleteFunc(objects, addon.IsPrerequisite) {
 			text += string(must(o.MarshalJSON()))
 		}
 		for part, want := range parts {

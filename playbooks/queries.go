@@ -22,7 +22,7 @@ func CheckCerts(ctx context.Context, s *run.Session) (*certs.Report, error) {
 	if err := r.Visit(ctx, r.Machines(func(m spec.Machine) bool { return r.Selects(m.Name) })); err != nil {
 		return nil, err
 	}
-	parts := parallel.Map(r.Forks, r.Survey.Hosts(), func(h *survey.Host) certs.Report { return certs.HostCerts(ctx, h) })
+	parts := parallel.Map(r.Forks, r.Survey.Hosts(), func(h *survey.Host) certs.Report { return certs.CheckHost(ctx, h) })
 
 	report := &certs.Report{Certificates: []certs.Certificate{}, Problems: []string{}, Warnings: []string{}}
 	if err := r.Identify(); err != nil {

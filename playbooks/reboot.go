@@ -16,7 +16,7 @@ import (
 // Reboot drains, reboots and awaits the selected hosts, within the budgets of an upgrade. wait bounds one host's boot.
 func Reboot(ctx context.Context, s *run.Session, wait time.Duration) (*engine.Recap, error) {
 	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
-		if err := r.Whole("reboot"); err != nil {
+		if err := r.RefuseTags("reboot"); err != nil {
 			return err
 		}
 		links := r.ExpectBreaks()
@@ -35,7 +35,7 @@ func Reboot(ctx context.Context, s *run.Session, wait time.Duration) (*engine.Re
 		if err != nil {
 			return err
 		}
-		if err := reboot.CheckReboot(ctx, g, done); err != nil {
+		if err := reboot.Check(ctx, g, done); err != nil {
 			return err
 		}
 		reboot.Add(g, done, func(h *spec.Host) engine.Step { return reboot.Step{Link: links(h.Machine), Timeout: wait} })

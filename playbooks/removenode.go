@@ -43,7 +43,7 @@ func RemoveNode(ctx context.Context, s *run.Session, names []string) (*engine.Re
 			err = spec.Usage(errors.New("remove-node does not take --limit: every host that names a leaving one must be updated"))
 		}
 		if err == nil {
-			err = r.Whole("remove-node")
+			err = r.RefuseTags("remove-node")
 		}
 		if err != nil {
 			return err
@@ -180,7 +180,7 @@ func isSameNode(r *survey.State, h *survey.Host) bool {
 	case h.EtcdCert != nil:
 		return keys.Etcd.Signed(h.EtcdCert)
 	}
-	return h.Managed && !h.EtcdData && !h.Joined && !h.StrangerTo(keys)
+	return h.Managed && !h.EtcdData && !h.Joined && !h.InOtherCluster(keys)
 }
 
 // checkRemoval refuses a removal that would cost the quorum or the last working control plane. No flag passes it.
@@ -244,10 +244,7 @@ func stopOtherEtcd(ctx context.Context, r *run.Run, leavers []*leaver, removal s
 // removalGraph returns a graph that drains the leavers, then has every other host forget them, and only then stops them.
 func removalGraph(ctx context.Context, r *run.Run, leavers []*leaver, removal spec.Removal) (*graph.Builder, error) {
 	const drain, leave, retire, gone = "remove/drain", "remove/etcd", "remove/apiserver", "remove/node"
-	var names []string
-	for _, l := range leavers {
-		names = append(names, l.Name)
-	}
+	names := spec.Names(leavers)
 	c, err := openForMembership(ctx, r, names)
 	if err != nil {
 		return nil, err
@@ -295,7 +292,7 @@ func removalGraph(ctx context.Context, r *run.Run, leavers []*leaver, removal sp
 	for _, l := range leavers {
 		if has := r.Survey.Host(l.Name); l.reset {
 			g.Intents[l.Name] = graph.Converge
-			g.AddOn(l.Name, retire, controlplane.Retire(has.Machine, c.API.Port)).AfterAll(leave)
+			g.AddOn(l.Name, retire, controlplane.StopAPIServer(has.Machine, c.API.Port)).AfterAll(leave)
 			g.Reset(has, teardown...).After(retire)
 			deletion.AfterOn(graph.Erased, l.Name)
 		}

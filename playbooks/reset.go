@@ -47,7 +47,7 @@ func Reset(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if err != nil {
 			return err
 		}
-		if err := r.Whole("reset"); err != nil {
+		if err := r.RefuseTags("reset"); err != nil {
 			return err
 		}
 		if err := r.Visit(ctx, r.Machines(r.Selected)); err != nil {
@@ -68,7 +68,7 @@ func Reset(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		}
 		hosts := slices.DeleteFunc(slices.Clone(selected), func(h *survey.Host) bool { return !h.Installed() })
 		limited := len(r.Machines(func(m spec.Machine) bool { return !r.Selects(m.Name) })) > 0
-		if err := preflight.MayReset(ctx, r.State, hosts, limited); err != nil {
+		if err := preflight.CheckReset(ctx, r.State, hosts, limited); err != nil {
 			return err
 		}
 		if err := r.Confirm(removal.ResetConfirmed, run.DescribeReset(r.State, hosts, limited)...); err != nil {
@@ -81,7 +81,7 @@ func Reset(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if err := r.Execute(ctx, g.Build(), r.Options()); err != nil {
 			return err
 		}
-		leftovers.ListKept(ctx, r.State, run.HostNames(selected))
+		leftovers.ListKept(ctx, r.State, spec.Names(selected))
 		return nil
 	})
 }

@@ -17,7 +17,7 @@ import (
 func (w world) resetting(names ...string) error {
 	w.Limit = names
 	_ = w.Survey.IdentifyAmong(func(h *survey.Host) bool { return !w.Selects(h.Name) })
-	return preflight.MayReset(w.t.Context(), w.State, w.Survey.Reachable(func(h *survey.Host) bool { return w.Selects(h.Name) }), names != nil)
+	return preflight.CheckReset(w.t.Context(), w.State, w.Survey.Reachable(func(h *survey.Host) bool { return w.Selects(h.Name) }), names != nil)
 }
 
 func runsAs(node string) *x509.Certificate {

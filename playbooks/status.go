@@ -59,7 +59,7 @@ func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, er
 	if err := r.Open(ctx, r.Machines(r.Selected)); ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	} else if err != nil {
-		report.Add(health.Worded(health.SeverityProblem, "", "", err.Error()))
+		report.Add(health.FromSentence(health.SeverityProblem, "", "", err.Error()))
 	}
 	c, err := r.SteadySpec(nil)
 	if err = errors.Join(err, r.StaleVersion()); err != nil {
@@ -74,7 +74,7 @@ func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, er
 	var workloads, space []health.Finding
 	var background sync.WaitGroup
 	background.Go(func() { workloads = health.WorkloadFindings(ctx, r.State, c) })
-	background.Go(func() { space = etcd.EtcdSpace(ctx, r.State) })
+	background.Go(func() { space = etcd.SpaceFindings(ctx, r.State) })
 	report.Hosts = parallel.Map(r.Forks, hosts, func(h *survey.Host) health.HostReport { return health.Examine(ctx, r.State, c, h) })
 	background.Wait()
 
@@ -86,7 +86,7 @@ func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, er
 	if r.Live.API == nil && len(r.Live.Etcd.Members) == 0 && len(installed) == 0 {
 		report.Add(health.Problem("", "", "the reachable hosts run no cluster", health.Runs(health.ClusterCommand, "%s installs one")))
 	} else {
-		report.Add(slices.Concat(apiDown(r.State, onHosts), etcd.EtcdFindings(r.State, onHosts), space)...)
+		report.Add(slices.Concat(apiDown(r.State, onHosts), etcd.Findings(r.State, onHosts), space)...)
 	}
 	report.Add(slices.Concat(withoutSymptoms(onHosts, workloads), workloads)...)
 	for _, s := range r.Strays() {
@@ -156,7 +156,7 @@ func findUpdates(ctx context.Context, r *run.Run, c *spec.Cluster, report *healt
 		}
 	}
 	for i := range report.Findings {
-		if f := &report.Findings[i]; slices.ContainsFunc(f.MendedBy, func(node graph.Milestone) bool { return changing[string(node)] }) {
+		if f := &report.Findings[i]; slices.ContainsFunc(f.FixedBy, func(node graph.Milestone) bool { return changing[string(node)] }) {
 			way := health.Runs(health.ClusterCommand, "the cluster's objects are not as the inventory has them, and %s puts them back")
 			f.Advice, f.Command = way.Advice, way.Command
 		}

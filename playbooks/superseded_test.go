@@ -76,6 +76,6 @@ func TestNothingIsPointedAtTwoEtcdClusters(t *testing.T) {
 	report := health.Examine(t.Context(), w.State, nil, w.Survey.Host("cp1"))
 	same(t, []string{report.Findings[0].Command, fmt.Sprint(len(report.Findings), report.Reachable)}, []string{"spray cluster", "1 true"})
 
-	nodes := slices.Concat(controlplane.Retirement(w.Survey.Host("cp1"), nil, nil, "2"), controlplane.Retirement(w.Survey.Host("cp2"), nil, nil, "2"))
+	nodes := slices.Concat(controlplane.SupersededNodes(w.Survey.Host("cp1"), nil, nil, "2"), controlplane.SupersededNodes(w.Survey.Host("cp2"), nil, nil, "2"))
 	stops(t, nodes, "superseded/stop@cp1", "superseded/set-aside@cp1", "superseded/set-aside@cp2")
 }

@@ -45,7 +45,7 @@ func TestScaleTakesOverOnlyWhenTheCoreChanges(t *testing.T) {
 
 func TestInheritedHostsAreNotExcusedFromGates(t *testing.T) {
 	w := inheritedWorld(t, usual(""), "1.33.1")
-	same(t, w.AtWork(w.Survey.Host("cp1"), "etcd", "kubelet"), false)
+	same(t, w.Interrupted(w.Survey.Host("cp1"), "etcd", "kubelet"), false)
 	// etcd's version stays in a hop to a patch, and it is taken over all the same.
 	same(t, len(w.hops("1.33.4")[0].EtcdSteps), 1)
 }

@@ -52,7 +52,7 @@ func TestEachAddonsVersionsRiseWithKubernetes(t *testing.T) {
 	for _, b := range Addons.Catalog {
 		var before release.Version
 		for _, rel := range slices.SortedFunc(slices.Values(release.All()), func(a, b release.Release) int { return a.Kubernetes.Minor - b.Kubernetes.Minor }) {
-			v := b.Suiting(rel.Kubernetes)
+			v := b.VersionFor(rel.Kubernetes)
 			if v.Before(before) {
 				t.Errorf("%s goes from %s back to %s", b.Version.Name, before, v)
 			}

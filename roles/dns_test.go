@@ -60,7 +60,7 @@ func TestPodsNeverForwardToTheCluster(t *testing.T) {
 	own := facts.Resolver{Servers: []netip.Addr{addr("192.0.2.53")}, Search: []string{"corp.example"}}
 	kubesprays := facts.Resolver{Servers: []netip.Addr{addr("169.254.25.10"), addr("192.0.2.53")}, Search: []string{"default.svc.cluster.local", "svc.cluster.local", "corp.example"}}
 	steered := own
-	steered.Steered = true
+	steered.UsesClusterDNS = true
 	for _, c := range []struct {
 		given    string
 		has      facts.Resolver

@@ -42,15 +42,17 @@ func HoldsData(kind string) bool {
 	return slices.Contains([]string{definitionKind, "Namespace", "Node", "PersistentVolume", "PersistentVolumeClaim", "VolumeSnapshot", "VolumeSnapshotContent"}, kind)
 }
 
-// Foundation reports whether other objects may need o before they can even be looked up.
-func Foundation(o *Object) bool { return o.GetKind() == "Namespace" || o.GetKind() == definitionKind }
+// IsPrerequisite reports whether other objects may need o before they can even be looked up.
+func IsPrerequisite(o *Object) bool {
+	return o.GetKind() == "Namespace" || o.GetKind() == definitionKind
+}
 
 // Webhook reports whether o puts a pod between the API and its clients.
 func Webhook(o *Object) bool { return strings.HasSuffix(o.GetKind(), "WebhookConfiguration") }
 
 // Custom reports whether o's kind is not one of Kubernetes' own.
 func Custom(o *Object) bool {
-	return !Foundation(o) && o.GetKind() != "APIService" && !scheme.Scheme.IsGroupRegistered(o.GroupVersionKind().Group)
+	return !IsPrerequisite(o) && o.GetKind() != "APIService" && !scheme.Scheme.IsGroupRegistered(o.GroupVersionKind().Group)
 }
 
 // Defines reports whether o is the definition of other's kind, and whether that kind lives in namespaces.
@@ -67,7 +69,7 @@ func text(o *Object, path ...string) string {
 // rank returns an object's place in the order of applying: what a pod reads, then the pod, then what calls it.
 func rank(o *Object) int {
 	switch {
-	case Foundation(o):
+	case IsPrerequisite(o):
 		return 0
 	case Custom(o):
 		return 2

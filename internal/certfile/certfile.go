@@ -42,7 +42,7 @@ func CertificateFiles(ctx context.Context, host engine.Observer, certs ...Certif
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.Files.Cert, err)
 		}
-		files = append(files, Holding(c.Files, pair)...)
+		files = append(files, PairFiles(c.Files, pair)...)
 	}
 	return files, nil
 }
@@ -61,8 +61,8 @@ func From(f layout.PairFiles, files map[string]engine.File) pki.Pair {
 	return pki.Pair{Cert: files[f.Cert].Content, Key: files[f.Key].Content}
 }
 
-// Holding returns the files that hold pair. The key comes first, so that a certificate is never written without it.
-func Holding(f layout.PairFiles, pair pki.Pair) steps.Files {
+// PairFiles returns the files that hold pair. The key comes first, so that a certificate is never written without it.
+func PairFiles(f layout.PairFiles, pair pki.Pair) steps.Files {
 	return steps.Files{{Path: f.Key, Content: pair.Key, Secret: true}, certificateFile(f.Cert, pair.Cert)}
 }
 
@@ -78,7 +78,7 @@ func certificateSettings(content []byte) settings.Map {
 	if err != nil {
 		return nil
 	}
-	m := settings.Set("the name ", pki.Like(leaf, 0).Names...)
+	m := settings.Set("the name ", pki.RequestLike(leaf, 0).Names...)
 	m["subject"], m["expiry"] = leaf.Subject.String(), leaf.NotAfter.UTC().Format(time.DateOnly)
 	return m
 }
@@ -93,7 +93,7 @@ func describeCertificates(content []byte) []byte {
 	for _, c := range certs {
 		text = fmt.Appendf(text, "subject: %s\nissuer: %s\nkey: %s\nvalid: %s to %s\n", c.Subject, c.Issuer, c.PublicKeyAlgorithm,
 			c.NotBefore.UTC().Format(time.DateOnly), c.NotAfter.UTC().Format(time.DateOnly))
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(pki.Like(c, 0).Names))) {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(pki.RequestLike(c, 0).Names))) {
 			text = fmt.Appendf(text, "name: %s\n", name)
 		}
 	}

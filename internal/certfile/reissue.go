@@ -71,7 +71,7 @@ func (r Reissue) renewed(certificate []byte) (*pki.Pair, error) {
 	leaf, _ := pki.Leaf(certificate) // not every host has every file
 	for _, ca := range r.CAs {
 		if leaf != nil && ca.Signed(leaf) && (time.Now().After(leaf.NotAfter) || ca.Renews.Chooses(leaf, r.Validity)) {
-			issued, err := ca.Issue(pki.Like(leaf, r.Validity))
+			issued, err := ca.Issue(pki.RequestLike(leaf, r.Validity))
 			return &issued, err
 		}
 	}

@@ -87,8 +87,8 @@ const changeTimeout = 20 * time.Second
 // that needs the quorum, and a learner must follow a leader.
 func (e *Client) Serves(ctx context.Context, host string) error { return e.askOn(ctx, host).problem }
 
-// Learning reports whether the member on host says that it is a learner.
-func (e *Client) Learning(ctx context.Context, host string) bool {
+// IsLearner reports whether the member on host says that it is a learner.
+func (e *Client) IsLearner(ctx context.Context, host string) bool {
 	return e.askOn(ctx, host).status.GetIsLearner()
 }
 

@@ -261,8 +261,8 @@ func (s *State) HasQuorum() bool {
 	return healthy > 0
 }
 
-// OutlivesCorruption reports whether etcd has found corrupt data, and a member that serves on a surveyed host is not to blame.
-func (s *State) OutlivesCorruption() bool {
+// HasSoundMember reports whether etcd has found corrupt data, and a member that serves on a surveyed host is not to blame.
+func (s *State) HasSoundMember() bool {
 	return len(s.Corrupt) > 0 && !slices.Contains(s.Corrupt, 0) && slices.ContainsFunc(s.Members, func(m *Member) bool {
 		return m.Healthy() && m.Host != "" && !slices.Contains(s.Corrupt, m.ID)
 	})
@@ -289,7 +289,7 @@ func (s *State) Problems() []string {
 			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm NOSPACE; `spray cluster` frees space and lifts it", m))
 		}
 	}
-	if s.OutlivesCorruption() {
+	if s.HasSoundMember() {
 		problems = append(problems, "etcd has the alarm CORRUPT, and refuses every write; `spray etcd recover` goes on from the members whose data is sound")
 	} else if len(s.Corrupt) > 0 {
 		problems = append(problems, "etcd has the alarm CORRUPT, refuses every write, and knows of no member with sound data; `spray etcd restore FILE` brings back a backup")

@@ -33,10 +33,10 @@ const (
 // Resolver is a host's resolver as it would be without spray.
 type Resolver struct {
 	Manager Manager
-	// Steered says that spray has pointed it at the cluster's DNS.
-	Steered bool
-	Servers []netip.Addr
-	Search  []string
+	// UsesClusterDNS says that spray has pointed it at the cluster's DNS.
+	UsesClusterDNS bool
+	Servers        []netip.Addr
+	Search         []string
 	// Global are the servers of systemd-resolved's own configuration, as they are written there.
 	Global []string
 }
@@ -63,8 +63,8 @@ func parseResolver(r report) Resolver {
 	file := strings.Join(r[ResolvConf], "\n") + "\n"
 	own := WithoutSpray(file)
 	found := Resolver{
-		Steered: own != file || len(r[ResolvedDropIn])+len(r[NetworkManagerDropIn]) > 0,
-		Servers: Nameservers(own), Search: searchList(own),
+		UsesClusterDNS: own != file || len(r[ResolvedDropIn])+len(r[NetworkManagerDropIn]) > 0,
+		Servers:        Nameservers(own), Search: searchList(own),
 	}
 	stub := slices.Contains(found.Servers, netip.AddrFrom4([4]byte{127, 0, 0, 53}))
 	switch {
@@ -99,7 +99,7 @@ func setting(values, lines []string, key string) []string {
 }
 
 func (found *Resolver) fromResolved(r report) {
-	*found = Resolver{Manager: Resolved, Steered: found.Steered}
+	*found = Resolver{Manager: Resolved, UsesClusterDNS: found.UsesClusterDNS}
 	for _, source := range slices.Sorted(maps.Keys(r)) {
 		if strings.HasPrefix(source, "/etc/systemd/resolved.conf") && source != ResolvedDropIn {
 			found.Global = setting(found.Global, r[source], "DNS")
@@ -116,7 +116,7 @@ func (found *Resolver) fromResolved(r report) {
 
 // fromNetworkManager takes the connections' servers and domains if they give any, since spray's global settings hide them from the file.
 func (found *Resolver) fromNetworkManager(lines []string) {
-	connections := Resolver{Manager: NetworkManager, Steered: found.Steered}
+	connections := Resolver{Manager: NetworkManager, UsesClusterDNS: found.UsesClusterDNS}
 	for _, line := range lines {
 		field, value, _ := strings.Cut(line, ":")
 		field, _, _ = strings.Cut(field, "[")

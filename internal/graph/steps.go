@@ -70,7 +70,7 @@ func (g *Builder) RetryCrashing(app string, step engine.Step) engine.Step {
 	if g.Live.API == nil || g.Hop != nil {
 		return step
 	}
-	return (&kube.Pods{API: g.API, App: app}).Retried(step)
+	return (&kube.Pods{API: g.API, App: app}).RestartCrashing(step)
 }
 
 // Always returns a step that plans these changes every time.

@@ -34,10 +34,10 @@ func TestTheCauseIsTheLastComplaint(t *testing.T) {
 }
 
 func TestOnlyACommandThatErasesNothingIsOffered(t *testing.T) {
-	f := Worded(SeverityProblem, "", "", "a is down (b; c); `spray cluster` starts it, and `spray remove-node a` takes it out")
+	f := FromSentence(SeverityProblem, "", "", "a is down (b; c); `spray cluster` starts it, and `spray remove-node a` takes it out")
 	testkit.Same(t, []string{f.Text, f.Command}, []string{"a is down (b; c)", "spray cluster"})
 	const erases = "a is apart; run `spray remove-node a` and `spray scale`"
-	f = Worded(SeverityProblem, "", "", erases)
+	f = FromSentence(SeverityProblem, "", "", erases)
 	testkit.Same(t, []string{f.sentence(), f.Command}, []string{erases, ""})
 }
 
@@ -84,7 +84,7 @@ func TestAPodThatIsNotReadyIsJudgedByWhy(t *testing.T) {
 		"unless it was the last":     {"Deployment", 0, pod("w2", "ContainerCreating", time.Hour), "problem"},
 	} {
 		got := ""
-		if f, _ := judgePods(state, Workload{Ref: addon.Ref{Kind: c.kind}}, &kube.Standing{Wanted: c.ready + 1, Ready: c.ready}, []*corev1.Pod{c.pod}); f != nil {
+		if f, _ := judgePods(state, Workload{Ref: addon.Ref{Kind: c.kind}}, &kube.Readiness{Wanted: c.ready + 1, Ready: c.ready}, []*corev1.Pod{c.pod}); f != nil {
 			if got = f.Severity; f.Starting {
 				got += ", starting"
 			}
@@ -111,7 +111,7 @@ func TestALogLineIsMasked(t *testing.T) {
 
 // A host's own findings are not masked, so a key too many may show a secret.
 func TestTheReportHasOnlyItsDocumentedKeys(t *testing.T) {
-	finding := Finding{Text: "text", Starting: true, MendedBy: []graph.Milestone{graph.KubeletUp}}
+	finding := Finding{Text: "text", Starting: true, FixedBy: []graph.Milestone{graph.KubeletUp}}
 	text := string(testkit.Must(json.Marshal(Report{Hosts: []HostReport{{Findings: []Finding{finding}}}, Findings: []Finding{finding}})))
 	testkit.Same(t, regexp.MustCompile(`"[A-Z]\w*":`).FindAllString(text, -1), nil)
 	testkit.Same(t, strings.Count(text, `"text":`), 1)

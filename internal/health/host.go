@@ -93,7 +93,7 @@ func Examine(ctx context.Context, r *survey.State, c *spec.Cluster, h *survey.Ho
 	report.Node = nodeState(h.IsNode() && r.Live.APIErr != nil, node != nil, report.Ready)
 	switch {
 	case h.Superseded():
-		report.Reachable, report.Findings = true, []Finding{Worded(SeverityProblem, h.Name, ComponentEtcd, h.Err.Error())}
+		report.Reachable, report.Findings = true, []Finding{FromSentence(SeverityProblem, h.Name, ComponentEtcd, h.Err.Error())}
 	case !h.Reachable():
 		gone := Remedy{Advice: "bring it back, or if it is gone for good, take it out with `spray remove-node " + h.Name + "`"}
 		if h.EtcdMember && member == nil && r.DeclaredDead(h.Machine) {

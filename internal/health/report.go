@@ -216,8 +216,8 @@ type Finding struct {
 
 	// Starting says that it may be no more than a start that is under way.
 	Starting bool `json:"-"`
-	// MendedBy are nodes of the graph of `spray cluster`. If that would change one of them, it becomes the advice.
-	MendedBy []graph.Milestone `json:"-"`
+	// FixedBy are nodes of the graph of `spray cluster`. If that would change one of them, it becomes the advice.
+	FixedBy []graph.Milestone `json:"-"`
 }
 
 // Remedy is advice, with the command in it.
@@ -251,8 +251,8 @@ func Warning(host, component, text string, remedy Remedy) Finding {
 // plainCommand finds a sentence's first command, if that erases nothing.
 var plainCommand = regexp.MustCompile("^[^`]*`(spray (?:cluster|scale|upgrade|certs|exec)[^`]*)`")
 
-// Worded makes a Finding of a sentence that has its own advice.
-func Worded(severity, host, component, sentence string) Finding {
+// FromSentence makes a Finding of a sentence that has its own advice.
+func FromSentence(severity, host, component, sentence string) Finding {
 	f := Finding{Severity: severity, Host: host, Component: component, Text: sentence}
 	if found := plainCommand.FindStringSubmatchIndex(sentence); found != nil {
 		f.Command = sentence[found[2]:found[3]]

@@ -28,8 +28,8 @@ type Workload struct {
 	Component string
 	// Node is the graph node that keeps it, or empty for another installer's.
 	Node graph.Milestone
-	// Required says that it must exist. MayIdle says that it may be meant to have no pod.
-	Required, MayIdle bool
+	// Required says that it must exist. MayBeEmpty says that it may be meant to have no pod.
+	Required, MayBeEmpty bool
 }
 
 // Workloads gathers the workloads to check.
@@ -120,7 +120,7 @@ func judgeEmpty(r *survey.State, w Workload) []Finding {
 		f = Problem("", w.Component, w.String()+" selects no node", Runs(Kubectl(r, "rollout", "undo", "--namespace", w.Namespace, name), "%s takes back its last change"))
 		f.Starting = true // a new one has no status yet
 	}
-	if f.MendedBy = []graph.Milestone{w.Node}; w.MayIdle {
+	if f.FixedBy = []graph.Milestone{w.Node}; w.MayBeEmpty {
 		f.Severity = SeverityWarning
 	}
 	return []Finding{f}
@@ -128,7 +128,7 @@ func judgeEmpty(r *survey.State, w Workload) []Finding {
 
 // judgePods explains a workload's lack of ready pods by those that are not, and returns the one that it names.
 // It has no finding where only nodes that are not Ready are to blame, unless no pod is left.
-func judgePods(r *survey.State, w Workload, s *kube.Standing, unready []*corev1.Pod) (*Finding, *corev1.Pod) {
+func judgePods(r *survey.State, w Workload, s *kube.Readiness, unready []*corev1.Pod) (*Finding, *corev1.Pod) {
 	var onUnreadyNodes int32
 	unready = slices.DeleteFunc(unready, func(pod *corev1.Pod) bool {
 		node := r.Live.Nodes[pod.Spec.NodeName]
@@ -173,7 +173,7 @@ func advise(r *survey.State, f *Finding, w Workload, culprit *corev1.Pod, unread
 	if culprit.Spec.NodeName == "" {
 		remedy = Remedy{Advice: "it starts once a node can take it"}
 	}
-	f.Advice, f.Command, f.MendedBy = remedy.Advice, remedy.Command, []graph.Milestone{w.Node}
+	f.Advice, f.Command, f.FixedBy = remedy.Advice, remedy.Command, []graph.Milestone{w.Node}
 }
 
 // hasFailed reports whether a container of the pod has died, or cannot be made.

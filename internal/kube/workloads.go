@@ -155,9 +155,9 @@ func (p *Pods) Ready(timeout time.Duration) engine.Step {
 	return p.Watch(timeout, func(ctx context.Context, _ engine.Observer) error { return p.Check(ctx) })
 }
 
-// Retried wraps a step that changes the objects of these pods, so that it also deletes the crashing ones. They would else wait up
+// RestartCrashing wraps a step that changes the objects of these pods, so that it also deletes the crashing ones. They would else wait up
 // to five minutes to try the fix.
-func (p *Pods) Retried(step engine.Step) engine.Step {
+func (p *Pods) RestartCrashing(step engine.Step) engine.Step {
 	crashing := func(pod *corev1.Pod) bool {
 		return PodProblem(pod) != nil && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
 			return c.State.Running == nil && c.LastTerminationState.Terminated != nil
@@ -183,40 +183,40 @@ func (p *Pods) Retried(step engine.Step) engine.Step {
 	})
 }
 
-// Standing counts a workload's wanted and ready pods.
-type Standing struct {
+// Readiness counts a workload's wanted and ready pods.
+type Readiness struct {
 	addon.Ref
 	Wanted, Ready int32
 	Selector      string
 }
 
-// StandingOf returns the Standing of a DaemonSet.
-func StandingOf(set *appsv1.DaemonSet) *Standing {
+// ReadinessOf returns the Standing of a DaemonSet.
+func ReadinessOf(set *appsv1.DaemonSet) *Readiness {
 	ref := addon.Ref{Kind: "DaemonSet", Namespace: set.Namespace, Name: set.Name}
-	return &Standing{ref, set.Status.DesiredNumberScheduled, set.Status.NumberReady, metav1.FormatLabelSelector(set.Spec.Selector)}
+	return &Readiness{ref, set.Status.DesiredNumberScheduled, set.Status.NumberReady, metav1.FormatLabelSelector(set.Spec.Selector)}
 }
 
 // Standing returns the Standing of a DaemonSet, Deployment or StatefulSet, or nil if it does not exist.
-func (a *API) Standing(ctx context.Context, ref addon.Ref) (*Standing, error) {
+func (a *API) Standing(ctx context.Context, ref addon.Ref) (*Readiness, error) {
 	switch apps := a.AppsV1(); ref.Kind {
 	case "DaemonSet":
 		set, err := apps.DaemonSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil {
 			return nil, IgnoreNotFound(err)
 		}
-		return StandingOf(set), nil
+		return ReadinessOf(set), nil
 	case "Deployment":
 		d, err := apps.Deployments(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil {
 			return nil, IgnoreNotFound(err)
 		}
-		return &Standing{ref, *d.Spec.Replicas, d.Status.ReadyReplicas, metav1.FormatLabelSelector(d.Spec.Selector)}, nil
+		return &Readiness{ref, *d.Spec.Replicas, d.Status.ReadyReplicas, metav1.FormatLabelSelector(d.Spec.Selector)}, nil
 	case "StatefulSet":
 		set, err := apps.StatefulSets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil {
 			return nil, IgnoreNotFound(err)
 		}
-		return &Standing{ref, *set.Spec.Replicas, set.Status.ReadyReplicas, metav1.FormatLabelSelector(set.Spec.Selector)}, nil
+		return &Readiness{ref, *set.Spec.Replicas, set.Status.ReadyReplicas, metav1.FormatLabelSelector(set.Spec.Selector)}, nil
 	}
 	return nil, fmt.Errorf("%s has no pods", ref)
 }

@@ -46,8 +46,8 @@ type Request struct {
 	RenewBefore time.Duration
 }
 
-// Like returns the request for a certificate with the subject and names of leaf.
-func Like(leaf *x509.Certificate, validity time.Duration) Request {
+// RequestLike returns the request for a certificate with the subject and names of leaf.
+func RequestLike(leaf *x509.Certificate, validity time.Duration) Request {
 	names := slices.Clone(leaf.DNSNames)
 	for _, ip := range leaf.IPAddresses {
 		names = append(names, ip.String())
@@ -136,7 +136,7 @@ func (ca Pair) Check(p Pair, r Request) error {
 	if err != nil {
 		return err
 	}
-	leaf, has := pair.Leaf, Like(pair.Leaf, r.Validity)
+	leaf, has := pair.Leaf, RequestLike(pair.Leaf, r.Validity)
 	switch {
 	case !ca.Signed(leaf):
 		return errors.New("another CA issued it")

@@ -44,7 +44,7 @@ func TestAForcedRenewalTakesEvenWhatAnotherHasJustIssued(t *testing.T) {
 
 func TestLikeAsksForTheSameCertificate(t *testing.T) {
 	a := keys().Cluster
-	again := must(a.Issue(Like(must(Leaf(must(a.Issue(serving())).Cert)), 365*day)))
+	again := must(a.Issue(RequestLike(must(Leaf(must(a.Issue(serving())).Cert)), 365*day)))
 	if err := a.Check(again, serving()); err != nil {
 		t.Error(err)
 	}

@@ -73,10 +73,7 @@ func (s *Session) redial(ctx context.Context, machines []spec.Machine) {
 		s.Warn("the link to a host broke; looking at the hosts again")
 		return
 	}
-	var names []string
-	for _, m := range machines {
-		names = append(names, m.Name)
-	}
+	names := spec.Names(machines)
 	s.Warn(fmt.Sprintf("the link to %s broke; waiting up to %s for it, and then looking at the hosts again", prose.Some(names, 5), linkPatience))
 	parallel.Each(0, machines, func(m spec.Machine) {
 		_ = s.UnlessInterrupted(ctx, func(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/prose"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 )
 
@@ -18,19 +19,19 @@ func DescribeReset(r *survey.State, hosts []*survey.Host, limited bool) []string
 	}
 	var lines, left []string
 	for _, h := range hosts {
-		if h.StrangerTo(r.Survey.Keys) {
+		if h.InOtherCluster(r.Survey.Keys) {
 			lines = append(lines, fmt.Sprintf("%s belongs to another cluster: %s.", h.Name, survey.DescribeOrigin(h)))
 		} else if name := h.KubeletName(); name != "" && name != h.NodeName {
 			lines = append(lines, fmt.Sprintf("%s is running as the node %s.", h.Name, name))
 		}
 	}
-	for _, s := range r.LeftBehind() {
+	for _, s := range r.NotInInventory() {
 		left = append(left, s.Name)
 	}
 	if len(left) > 0 && !limited {
 		lines = append(lines, fmt.Sprintf("The inventory lacks %s, which will be left without a cluster.", prose.Some(left, 12)))
 	}
-	lines = append(lines, "Reset erases Kubernetes, etcd's data and all containers from "+prose.Some(HostNames(hosts), len(hosts))+".")
+	lines = append(lines, "Reset erases Kubernetes, etcd's data and all containers from "+prose.Some(spec.Names(hosts), len(hosts))+".")
 	return append(lines, DescribeErasure(hosts)...)
 }
 
@@ -74,15 +75,6 @@ func erasedData(h *survey.Host) (all []string) {
 		return append(all, "Kubernetes' containers in "+runtime.Name)
 	}
 	return append(all, "Kubernetes' containers and images in "+m.Paths.ContainerdRoot+" and "+m.Paths.ContainerdState)
-}
-
-// HostNames returns the names of the hosts.
-func HostNames(hosts []*survey.Host) []string {
-	names := make([]string, len(hosts))
-	for i, h := range hosts {
-		names[i] = h.Name
-	}
-	return names
 }
 
 // DescribeBackup returns a backup's revision and size, and its cluster and time where they are known.

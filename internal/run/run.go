@@ -80,7 +80,7 @@ func (r *Run) Execute(ctx context.Context, nodes []engine.Node, o engine.Options
 // Perform is Execute without the gates of SupplyGates.
 func (r *Run) Perform(ctx context.Context, nodes []engine.Node, o engine.Options) error {
 	if o.DryRun {
-		ctx = r.Live.Impatient(ctx)
+		ctx = r.Live.PlanContext(ctx)
 	}
 	recap, err := Graph(ctx, nodes, o)
 	r.Recap.Merge(recap)
@@ -105,7 +105,7 @@ func (r *Run) Preview(ctx context.Context, nodes []engine.Node, o engine.Options
 			changes = append(changes, e)
 		}
 	}
-	_, err = Graph(r.Live.Impatient(ctx), nodes, o)
+	_, err = Graph(r.Live.PlanContext(ctx), nodes, o)
 	return changes, err
 }
 

@@ -148,7 +148,7 @@ func (r *Run) unavailable(ctx context.Context, host engine.Observer, list []grap
 			problems = append(problems, line)
 		}
 	}
-	if _, lacks := errors.AsType[*supply.LackError](err); lacks {
+	if _, lacks := errors.AsType[*supply.MissingError](err); lacks {
 		problems = append(problems, fmt.Sprintf("%s was made for Kubernetes %s on %s; make one from this inventory with `%s`",
 			r.Bundle.Path, strings.Join(r.Bundle.Kubernetes, ", "), strings.Join(r.Bundle.Architectures, ", "), r.bundleCommand()))
 	}

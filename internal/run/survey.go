@@ -69,7 +69,7 @@ func (r *Run) BuildSpec(o spec.Observed) (*spec.Cluster, error) {
 	for _, h := range spec.Surveyed(c.Hosts) {
 		addresses[h.Name] = []string{h.IP.String(), h.AccessIP.String()}
 	}
-	r.UI.KnowAddresses(addresses)
+	r.UI.SetAddresses(addresses)
 	r.supply(c)
 	return c, nil
 }

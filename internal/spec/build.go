@@ -191,8 +191,8 @@ func (p *Reader) KnowsVersion() bool {
 	return !p.Static || p.Assumed || !p.Source.Versions.Pins.Kubernetes.IsZero()
 }
 
-// Suit reports settings that do not suit the version, as faults or warnings. It does nothing while the version is unknown.
-func (r *Reader) Suit(found []release.Problem, involved ...vars.Var) {
+// ReportVersionProblems reports settings that do not suit the version, as faults or warnings. It does nothing while the version is unknown.
+func (r *Reader) ReportVersionProblems(found []release.Problem, involved ...vars.Var) {
 	for _, p := range found {
 		switch {
 		case !r.KnowsVersion():

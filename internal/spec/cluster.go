@@ -136,8 +136,8 @@ func Surveyed(hosts []*Host) []*Host {
 	return slices.DeleteFunc(slices.Clone(hosts), func(h *Host) bool { return h.Facts == nil })
 }
 
-// Core returns the surveyed control planes and etcd members.
-func Core(c *Cluster) []*Host {
+// CoreHosts returns the surveyed control planes and etcd members.
+func CoreHosts(c *Cluster) []*Host {
 	return slices.DeleteFunc(Surveyed(c.Hosts), func(h *Host) bool { return !h.IsCore() })
 }
 

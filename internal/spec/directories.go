@@ -117,7 +117,7 @@ var sharedDirs = strings.Fields(`/ /bin /boot /dev /etc /etc/ssl /etc/pki /etc/s
 var OwnDir = vars.Kind[string]{Name: "a directory of its own", Parse: func(v vars.Value) (string, error) {
 	dir, err := vars.PlainDir.Parse(v)
 	if err == nil && (slices.Contains(sharedDirs, canonical(dir)) || path.Dir(dir) == "/home" || vars.Inside(dir, "/proc") || vars.Inside(dir, "/sys") || vars.Inside(dir, "/dev")) {
-		return "", &vars.Misfit{Cause: fmt.Sprintf("%s holds other files, and reset would delete them", dir), Fix: "give a directory of its own"}
+		return "", &vars.ValueError{Cause: fmt.Sprintf("%s holds other files, and reset would delete them", dir), Fix: "give a directory of its own"}
 	}
 	return dir, err
 }}

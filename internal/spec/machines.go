@@ -194,3 +194,13 @@ func (r *Reader) RefuseHost(cause, fix string, involved ...vars.Var) {
 	}
 	r.Add(r.Problems, vars.Problem{Origin: r.Inv.HostOrigin(r.Host).String(), Cause: cause, Fix: fix})
 }
+
+// Names returns the inventory names of machines, or of hosts that embed one.
+func Names[T interface{ inventoryName() string }](hosts []T) (names []string) {
+	for _, h := range hosts {
+		names = append(names, h.inventoryName())
+	}
+	return names
+}
+
+func (m Machine) inventoryName() string { return m.Name }

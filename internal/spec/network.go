@@ -78,8 +78,8 @@ func (r *Reader) ranges(c *Cluster) Network {
 	return n
 }
 
-// Nth returns the address that lies n after the start of the range.
-func Nth(p netip.Prefix, n int) netip.Addr {
+// NthAddress returns the address that lies n after the start of the range.
+func NthAddress(p netip.Prefix, n int) netip.Addr {
 	ip := p.Addr()
 	for range n {
 		ip = ip.Next()
@@ -87,11 +87,11 @@ func Nth(p netip.Prefix, n int) netip.Addr {
 	return ip
 }
 
-// Settled reports whether the service range is the final one: a running cluster may still supply it.
-func (r *Reader) Settled() bool { return !r.Static || r.IsSet(ServiceRange) }
+// ServiceRangeKnown reports whether the service range is the final one: a running cluster may still supply it.
+func (r *Reader) ServiceRangeKnown() bool { return !r.Static || r.IsSet(ServiceRange) }
 
 func (r *Reader) dnsNames(c *Cluster) DNS {
-	d := DNS{Domain: dnsDomain.Get(r), ServiceIP: cmp.Or(DNSServiceIP.Get(r), Nth(c.Network.Services, 3))}
+	d := DNS{Domain: dnsDomain.Get(r), ServiceIP: cmp.Or(DNSServiceIP.Get(r), NthAddress(c.Network.Services, 3))}
 	if !vars.IsDNSName(d.Domain) {
 		r.Refuse(fmt.Sprintf("%q is also the DNS domain, and is no DNS name", d.Domain), "change it, or set dns_domain", clusterName, dnsDomain)
 	}
@@ -123,8 +123,8 @@ type hostPort struct {
 }
 
 func (r *Reader) api(c *Cluster) API {
-	a := API{Port: APIPort.Get(r), ServiceIP: Nth(c.Network.Services, 1), ProxyHealthPort: localHealth.Get(r)}
-	if given := apiServiceIP.Or(r, a.ServiceIP); given != a.ServiceIP && r.Settled() {
+	a := API{Port: APIPort.Get(r), ServiceIP: NthAddress(c.Network.Services, 1), ProxyHealthPort: localHealth.Get(r)}
+	if given := apiServiceIP.Or(r, a.ServiceIP); given != a.ServiceIP && r.ServiceRangeKnown() {
 		r.Refuse(fmt.Sprintf("is %s, but Kubernetes gives the API the first address of the service range, %s", given, a.ServiceIP), "remove it",
 			apiServiceIP, ServiceRange)
 	}

@@ -125,8 +125,8 @@ var runningValues = map[vars.Var]func(*Live) string{
 	APIPort: func(l *Live) string { return strconv.Itoa(l.APIPort) },
 }
 
-// Running makes the running cluster's value the default of v, and returns v. Call it only while packages initialise.
-func Running[V vars.Var](v V, value func(*Live) string) V {
+// DefaultFromCluster makes the running cluster's value the default of v, and returns v. Call it only while packages initialise.
+func DefaultFromCluster[V vars.Var](v V, value func(*Live) string) V {
 	runningValues[v] = value
 	return v
 }

@@ -77,14 +77,14 @@ var (
 		"Pull, send and bundle images. With false, each kubelet pulls its own.")
 	extraImages = vars.Declare(DownloadVars, vars.ListOf("a list of images", imageReference), "download_extra_images", "", "Further images that the node is to have, and that a bundle is to hold.")
 
-	kubeadmFile    = Published(kubePin, "kubeadm", "kubeadm_binary_checksum", "kubeadm_checksums")
-	kubeletFile    = Published(kubePin, "kubelet", "kubelet_binary_checksum", "kubelet_checksums")
-	kubectlFile    = Published(kubePin, "kubectl", "kubectl_binary_checksum", "kubectl_checksums")
-	etcdFile       = Published(etcdPin, "etcd", "etcd_binary_checksum", "etcd_binary_checksums")
-	containerdFile = Published(containerdPin, "containerd", "containerd_archive_checksum", "containerd_archive_checksums")
-	runcFile       = Published(runcPin, "runc", "runc_binary_checksum", "runc_checksums")
-	cniFile        = Published(cniPin, "cni", "cni_binary_checksum", "cni_binary_checksums")
-	crictlFile     = Published(crictlPin, "crictl", "crictl_binary_checksum", "crictl_checksums")
+	kubeadmFile    = DeclareDownload(kubePin, "kubeadm", "kubeadm_binary_checksum", "kubeadm_checksums")
+	kubeletFile    = DeclareDownload(kubePin, "kubelet", "kubelet_binary_checksum", "kubelet_checksums")
+	kubectlFile    = DeclareDownload(kubePin, "kubectl", "kubectl_binary_checksum", "kubectl_checksums")
+	etcdFile       = DeclareDownload(etcdPin, "etcd", "etcd_binary_checksum", "etcd_binary_checksums")
+	containerdFile = DeclareDownload(containerdPin, "containerd", "containerd_archive_checksum", "containerd_archive_checksums")
+	runcFile       = DeclareDownload(runcPin, "runc", "runc_binary_checksum", "runc_checksums")
+	cniFile        = DeclareDownload(cniPin, "cni", "cni_binary_checksum", "cni_binary_checksums")
+	crictlFile     = DeclareDownload(crictlPin, "crictl", "crictl_binary_checksum", "crictl_checksums")
 )
 
 // artifact holds the variables of one download.
@@ -94,8 +94,8 @@ type artifact struct {
 	checksums     *vars.Variable[map[string]map[string]vars.Value]
 }
 
-// Published declares the URL and checksum variables of the download of that name, whose version p sets.
-func Published(p Pin, name, single, table string) artifact {
+// DeclareDownload declares the URL and checksum variables of the download of that name, whose version p sets.
+func DeclareDownload(p Pin, name, single, table string) artifact {
 	return artifact{p,
 		vars.Declare(DownloadVars, vars.WebURL, name+"_download_url", "",
 			"The URL of the "+name+" download. The default is the publisher's path under the base URL."),

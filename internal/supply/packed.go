@@ -18,17 +18,17 @@ type Packed struct{ *bundle.Bundle }
 // Key names a program in a bundle. Where it came from is no part of that, so the bundle serves a site with other mirrors.
 func Key(h *spec.Host, d spec.Download) string { return artifact.ID(h, d) + " " + d.ChecksumName }
 
-// LackError says that a bundle does not hold something.
-type LackError struct{ What string }
+// MissingError says that a bundle does not hold something.
+type MissingError struct{ What string }
 
-func (e *LackError) Error() string { return "the bundle lacks " + e.What }
+func (e *MissingError) Error() string { return "the bundle lacks " + e.What }
 
 // File returns the file of that key. what names it for people.
 func (p Packed) File(key, what string) (bundle.Blob, error) {
 	if blob, ok := p.Files[key]; ok {
 		return blob, nil
 	}
-	return bundle.Blob{}, &LackError{what}
+	return bundle.Blob{}, &MissingError{what}
 }
 
 // Program implements spec.Supply. The inventory's checksum holds for a bundle too.
@@ -63,7 +63,7 @@ func (p Packed) Image(_ context.Context, h *spec.Host, name string) (bundle.Imag
 			return image, nil
 		}
 	}
-	return bundle.Image{}, &LackError{fmt.Sprintf("%s (%s)", name, h.Facts.Arch)}
+	return bundle.Image{}, &MissingError{fmt.Sprintf("%s (%s)", name, h.Facts.Arch)}
 }
 
 // HasProgram implements spec.Supply.

@@ -119,37 +119,34 @@ func (h *Host) OwnsEtcdData() bool {
 	return h.etcdDataNamed || h.EtcdCert != nil || h.Recovery != nil || len(h.Keys.Etcd.Key) > 0
 }
 
-// Move is a directory that a host uses, and that the inventory has elsewhere.
-type Move struct{ Variable, Has, Wanted string }
-
 // kubernetesMoves returns the moves of the directories that hold the host's configuration and keys.
-func (h *Host) kubernetesMoves() []Move {
+func (h *Host) kubernetesMoves() []FixedSetting {
 	if !h.Joined && len(h.Keys.Cluster.Key) == 0 {
 		return nil
 	}
 	if h.Paths.Config != h.wanted.Config { // the other two follow it by default
-		return []Move{{"kube_config_dir", h.Paths.Config, h.wanted.Config}}
+		return []FixedSetting{{"kube_config_dir", h.Paths.Config, h.wanted.Config}}
 	}
-	return moves(Move{"kube_manifest_dir", h.Paths.Manifests, h.wanted.Manifests}, Move{"kube_cert_dir", h.Paths.Certs, h.wanted.Certs})
+	return moves(FixedSetting{"kube_manifest_dir", h.Paths.Manifests, h.wanted.Manifests}, FixedSetting{"kube_cert_dir", h.Paths.Certs, h.wanted.Certs})
 }
 
 // EtcdMoves returns the move of an etcd member's data directory, if there is one.
-func (h *Host) EtcdMoves() []Move {
+func (h *Host) EtcdMoves() []FixedSetting {
 	if !h.EtcdMember {
 		return nil
 	}
-	return moves(Move{"etcd_data_dir", h.Paths.EtcdData, h.wanted.EtcdData})
+	return moves(FixedSetting{"etcd_data_dir", h.Paths.EtcdData, h.wanted.EtcdData})
 }
 
 // ContainerdMoves returns the moves of containerd's directories, if it runs the host's pods.
-func (h *Host) ContainerdMoves() []Move {
+func (h *Host) ContainerdMoves() []FixedSetting {
 	if _, foreign := h.ForeignRuntime(); foreign || !h.Joined {
 		return nil
 	}
-	return moves(Move{"containerd_storage_dir", h.Paths.ContainerdRoot, h.wanted.ContainerdRoot}, Move{"containerd_state_dir", h.Paths.ContainerdState, h.wanted.ContainerdState})
+	return moves(FixedSetting{"containerd_storage_dir", h.Paths.ContainerdRoot, h.wanted.ContainerdRoot}, FixedSetting{"containerd_state_dir", h.Paths.ContainerdState, h.wanted.ContainerdState})
 }
 
-func moves(all ...Move) (differing []Move) {
+func moves(all ...FixedSetting) (differing []FixedSetting) {
 	for _, m := range all {
 		if m.Has != m.Wanted {
 			differing = append(differing, m)

@@ -77,7 +77,7 @@ func (h *Host) observeEtcd(ctx context.Context) error {
 		if err != nil {
 			return nil
 		}
-		return pki.Like(leaf, 0).Names
+		return pki.RequestLike(leaf, 0).Names
 	}
 	h.Etcd.names = EtcdKept{ServerNames: names(server), PeerNames: names(peer), AdminNames: names(admin)}
 	if record, ok := files[layout.EtcdKeptFile]; ok {

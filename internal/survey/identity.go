@@ -61,7 +61,7 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 		problems = append(problems, h.otherEtcd())
 		if name := h.KubeletName(); name != "" && name != h.NodeName {
 			problems = append(problems, h.misnamed())
-		} else if !validPEM(h.Keys.Cluster.Cert) && h.StrangerTo(s.Keys) {
+		} else if !validPEM(h.Keys.Cluster.Cert) && h.InOtherCluster(s.Keys) {
 			problems = append(problems, fmt.Errorf("%s has a kubelet of another cluster; correct its address in the inventory", h.Name))
 		}
 	}
@@ -176,8 +176,8 @@ func (h *Host) OtherEtcdData() error {
 		h.Name, h.Paths.EtcdData)
 }
 
-// MayFound fails if a new cluster must not be made on these hosts. New keys or a new etcd beside old ones would split or orphan a cluster.
-func (s *Survey) MayFound() error {
+// CheckNewCluster fails if a new cluster must not be made on these hosts. New keys or a new etcd beside old ones would split or orphan a cluster.
+func (s *Survey) CheckNewCluster() error {
 	var problems []error
 	for _, h := range s.Hosts() {
 		switch {

@@ -69,7 +69,7 @@ func TestADamagedCertificateIsNoOtherCluster(t *testing.T) {
 	cp1.Keys.Cluster.Cert, cp1.Keys.ServiceAccount.Cert = testkit.Keys().Cluster.Cert[:200], []byte("junk")
 	testkit.Fails(t, s.identify())
 	testkit.Same(t, s.Keys, testkit.Keys())
-	testkit.Same(t, cp1.StrangerTo(s.Keys), false)
+	testkit.Same(t, cp1.InOtherCluster(s.Keys), false)
 }
 
 func TestIdentifyWantsOneNamePerMachine(t *testing.T) {
@@ -98,11 +98,11 @@ func TestIdentifyResumesAFounding(t *testing.T) {
 func TestMayFound(t *testing.T) {
 	s, cp1, cp2, e1, w1 := blank()
 	w1.Err = engine.ErrUnreachable
-	testkit.Fails(t, s.MayFound())
+	testkit.Fails(t, s.CheckNewCluster())
 
 	cp1.Err, cp2.EtcdData, e1.Err = engine.ErrUnreachable, true, engine.ErrUnreachable
 	w1.Err, w1.Joined, cp2.etcdDataNamed = nil, true, true
-	testkit.Fails(t, s.MayFound(), "cp1 cannot be reached", "cp2 has etcd data in /var/lib/etcd", "e1 cannot be reached", "w1 has joined a cluster", "`spray reset`")
+	testkit.Fails(t, s.CheckNewCluster(), "cp1 cannot be reached", "cp2 has etcd data in /var/lib/etcd", "e1 cannot be reached", "w1 has joined a cluster", "`spray reset`")
 }
 
 func machine(name, address string, to map[string]net.Listener) *Host {

@@ -93,8 +93,8 @@ func (s *Survey) Look(ctx context.Context) *Live {
 	return l
 }
 
-// Impatient returns the context for planning. If the API has left the survey without an answer, each request in it fails at once.
-func (l *Live) Impatient(ctx context.Context) context.Context {
+// PlanContext returns the context for planning. If the API has left the survey without an answer, each request in it fails at once.
+func (l *Live) PlanContext(ctx context.Context) context.Context {
 	return kube.FailFast(ctx, l != nil && errors.Is(l.APIErr, kube.ErrSilent))
 }
 

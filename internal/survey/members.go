@@ -62,8 +62,8 @@ func (r *State) WarnOfStrays() {
 	}
 }
 
-// LeftBehind returns the cluster's nodes and members that are none of the inventory's machines, under any name.
-func (r *State) LeftBehind() []Stray {
+// NotInInventory returns the cluster's nodes and members that are none of the inventory's machines, under any name.
+func (r *State) NotInInventory() []Stray {
 	hosts := r.Survey.Reachable(nil)
 	return slices.DeleteFunc(r.Strays(), func(s Stray) bool {
 		return slices.ContainsFunc(hosts, func(h *Host) bool { return h.KubeletName() == s.Name || h.HasAddress(s.Address) })

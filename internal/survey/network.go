@@ -34,8 +34,8 @@ type PluginSign struct {
 
 var pluginSigns []PluginSign
 
-// KnowPlugins registers the signs of network plugins. Call it only while packages initialize.
-func KnowPlugins(signs ...PluginSign) {
+// RegisterPlugins registers the signs of network plugins. Call it only while packages initialize.
+func RegisterPlugins(signs ...PluginSign) {
 	pluginSigns = append(pluginSigns, slices.DeleteFunc(signs, func(s PluginSign) bool { return s.DaemonSet == "" })...)
 }
 

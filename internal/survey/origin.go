@@ -129,8 +129,8 @@ func (h *Host) installerSigns() []string {
 	return []string{path.Join(h.Paths.Bin, "kubernetes-scripts"), path.Join(h.Paths.Bin, "etcd-scripts"), "/etc/containerd/cri-base.json", path.Join(h.Paths.Config, "kubelet.env")}
 }
 
-// StrangerTo reports whether the host belongs to another cluster than the one with these keys. One that has lost its files does not.
-func (h *Host) StrangerTo(keys pki.Keys) bool {
+// InOtherCluster reports whether the host belongs to another cluster than the one with these keys. One that has lost its files does not.
+func (h *Host) InOtherCluster(keys pki.Keys) bool {
 	differs := func(has, clusters pki.Pair) bool {
 		return validPEM(has.Cert) && validPEM(clusters.Cert) && !SameCA(has, clusters)
 	}
@@ -179,7 +179,7 @@ func (r *State) Describe() string {
 		text += " " + r.Live.Settings.Name
 	}
 	text += " of " + r.Source.Path()
-	own := r.Survey.Reachable(func(h *Host) bool { return !h.StrangerTo(r.Survey.Keys) })
+	own := r.Survey.Reachable(func(h *Host) bool { return !h.InOtherCluster(r.Survey.Keys) })
 	if planes := slices.DeleteFunc(slices.Clone(own), func(h *Host) bool { return !h.RanControlPlane() }); len(planes) > 0 {
 		own = planes
 	}

@@ -97,18 +97,18 @@ func (s *Survey) Recovery() *Recovery {
 	return slices.MaxFunc(records, func(a, b *Recovery) int { return cmp.Or(strings.Compare(a.ID, b.ID), a.Placed.Compare(b.Placed)) })
 }
 
-// Takes reports whether the host has the record of that attempt.
-func (h *Host) Takes(r *Recovery) bool {
+// HasRecord reports whether the host has the record of that attempt.
+func (h *Host) HasRecord(r *Recovery) bool {
 	return h.Reachable() && h.Recovery != nil && h.Recovery.ID == r.ID
 }
 
-// Revived reports whether the attempt has got as far as an API server. Any command can go on from there.
-func (s *Survey) Revived(r *Recovery) bool {
-	return !r.Placed.IsZero() && len(s.Reachable(func(h *Host) bool { return h.Takes(r) && h.APIServer != nil })) > 0
+// ReachedAPIServer reports whether the attempt has got as far as an API server. Any command can go on from there.
+func (s *Survey) ReachedAPIServer(r *Recovery) bool {
+	return !r.Placed.IsZero() && len(s.Reachable(func(h *Host) bool { return h.HasRecord(r) && h.APIServer != nil })) > 0
 }
 
-// GoesBack reports whether the attempt puts older data in the place of the cluster's.
-func (r *Recovery) GoesBack() bool { return r.Snapshot != "" || r.From != "" }
+// RestoresOlderData reports whether the attempt puts older data in the place of the cluster's.
+func (r *Recovery) RestoresOlderData() bool { return r.Snapshot != "" || r.From != "" }
 
 // Command returns the command that finishes the attempt.
 func (r *Recovery) Command() string {
@@ -129,7 +129,7 @@ func (r *Recovery) Command() string {
 // restored, that is found in the place of the data which it has set aside.
 func (s *Survey) LastResort(r *Recovery) []EtcdClusterID {
 	clusters := slices.Clone(r.LastResort)
-	for _, h := range s.Reachable(func(h *Host) bool { return r.GoesBack() && r.Cluster == "" && h.EtcdCluster() != "" }) {
+	for _, h := range s.Reachable(func(h *Host) bool { return r.RestoresOlderData() && r.Cluster == "" && h.EtcdCluster() != "" }) {
 		if _, replaced := h.Etcd.Clusters[layout.AsidePrefix+r.ID]; replaced || h.Name == r.Seed {
 			clusters = append(clusters, h.EtcdCluster())
 		}
@@ -156,9 +156,9 @@ func (s *Survey) canUndo(r *Recovery) bool {
 func (s *Survey) unfinishedRecovery() error {
 	r := s.Recovery()
 	switch {
-	case s.Recovering || r == nil || s.Revived(r):
+	case s.Recovering || r == nil || s.ReachedAPIServer(r):
 		return s.onlySuperseded()
-	case !r.GoesBack():
+	case !r.RestoresOlderData():
 		return fmt.Errorf("a recovery of etcd is unfinished; run `%s` again", r.Command())
 	case !s.canUndo(r):
 		return fmt.Errorf("a restore of etcd is unfinished; run `%s` again", r.Command())

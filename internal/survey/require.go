@@ -77,10 +77,7 @@ func (r *State) RequireOneEtcd(c *spec.Cluster) error {
 	if r.Survey.Recovering {
 		return nil
 	}
-	var names []string
-	for _, h := range c.EtcdHosts() {
-		names = append(names, h.Name)
-	}
+	names := spec.Names(c.EtcdHosts())
 	return r.Survey.checkOneEtcd(names)
 }
 
@@ -124,19 +121,11 @@ func (r *Refusals) Err(otherwise string) error {
 	return nil
 }
 
-// FixedDirectories converts moves to fixed settings.
-func FixedDirectories(moves []Move) (all []FixedSetting) {
-	for _, m := range moves {
-		all = append(all, FixedSetting{m.Variable, m.Has, m.Wanted})
-	}
-	return all
-}
-
 // CheckEtcdDirectories refuses an inventory that moves a member's data directory. It must run before anything repairs a member.
 func (r *State) CheckEtcdDirectories() error {
 	var found Refusals
 	for _, h := range r.Survey.Reachable(nil) {
-		found.Add(h.Name, FixedDirectories(h.EtcdMoves())...)
+		found.Add(h.Name, h.EtcdMoves()...)
 	}
 	return found.Err(ReplaceHosts)
 }
@@ -145,7 +134,7 @@ func (r *State) CheckEtcdDirectories() error {
 func (r *State) CheckKubernetesDirectories(without []string) error {
 	var found Refusals
 	for _, h := range r.Survey.Reachable(func(h *Host) bool { return !slices.Contains(without, h.Name) }) {
-		found.Add(h.Name, FixedDirectories(h.kubernetesMoves())...)
+		found.Add(h.Name, h.kubernetesMoves()...)
 	}
 	return found.Err("")
 }

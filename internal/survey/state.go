@@ -38,8 +38,8 @@ func (r *Request) Machines(keep func(spec.Machine) bool) []spec.Machine {
 	return slices.DeleteFunc(r.Source.Machines(), func(m spec.Machine) bool { return !keep(m) })
 }
 
-// Whole refuses tags for a command that is not safe in parts.
-func (r *Request) Whole(command string) error {
+// RefuseTags refuses tags for a command that is not safe in parts.
+func (r *Request) RefuseTags(command string) error {
 	if len(r.SkipTags) > 0 || slices.ContainsFunc(r.Tags, func(tag string) bool { return tag != command && tag != "all" }) {
 		return spec.Usage(fmt.Errorf("%s does not take --tags or --skip-tags: it is not safe in parts", command))
 	}
@@ -134,7 +134,7 @@ func (r *State) Starting(ctx context.Context, nodes bool) error {
 		unit := "kubelet.service"
 		member, node := r.Live.Etcd.Member(h.Name, ""), r.Live.Nodes[h.NodeName]
 		switch {
-		case h.EtcdData && !r.AtWork(h, "etcd") && (member != nil && !member.Healthy() || !r.Live.Etcd.HasQuorum()):
+		case h.EtcdData && !r.Interrupted(h, "etcd") && (member != nil && !member.Healthy() || !r.Live.Etcd.HasQuorum()):
 			if fault = errors.New("etcd"); h.EtcdPod == nil {
 				unit = "etcd.service"
 			}
@@ -143,7 +143,7 @@ func (r *State) Starting(ctx context.Context, nodes bool) error {
 				fault = errors.New("the API server")
 			}
 		}
-		if nodes && node != nil && kube.NodeReady(node) != nil && !r.AtWork(h, "kubelet") {
+		if nodes && node != nil && kube.NodeReady(node) != nil && !r.Interrupted(h, "kubelet") {
 			fault = cmp.Or(fault, errors.New("the node"))
 		}
 		if fault == nil {
@@ -176,8 +176,8 @@ func (r *State) Members(hosts []*spec.Host) []*spec.Host {
 	})
 }
 
-// AtWork reports whether an interrupted run was changing the host, which excuses it from the gates: this run finishes it.
-func (r *State) AtWork(h *Host, services ...string) bool {
+// Interrupted reports whether an interrupted run was changing the host, which excuses it from the gates: this run finishes it.
+func (r *State) Interrupted(h *Host, services ...string) bool {
 	return h.Reachable() && slices.ContainsFunc(services, func(service string) bool {
 		confirmed, begun := h.Started[service]
 		return begun && !confirmed

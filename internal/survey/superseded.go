@@ -11,6 +11,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/spec"
 )
 
 // Replacement says which etcd cluster the last restore or recovery has made. Workers hold it too, so that
@@ -108,7 +109,7 @@ func (s *Survey) onlySuperseded() error {
 		return nil
 	}
 	return fmt.Errorf("the etcd data on %s is from before a restore or recovery, and no host with the newer data answers; bring one back. "+
-		"If they are lost, run `spray etcd restore FILE`, or go on from the older data with `spray etcd recover`", strings.Join(hostNames(old), ", "))
+		"If they are lost, run `spray etcd restore FILE`, or go on from the older data with `spray etcd recover`", strings.Join(spec.Names(old), ", "))
 }
 
 // checkOneEtcd fails if those of the named hosts that answer have the data of several etcd clusters.
@@ -123,16 +124,9 @@ func (s *Survey) checkOneEtcd(names []string) error {
 	}
 	var sides []string
 	for id, hosts := range holders {
-		sides = append(sides, fmt.Sprintf("%s of %s", strings.Join(hostNames(hosts), ", "), id))
+		sides = append(sides, fmt.Sprintf("%s of %s", strings.Join(spec.Names(hosts), ", "), id))
 	}
 	slices.Sort(sides)
 	return errors.New("the hosts have the data of different etcd clusters: " + strings.Join(sides, ", but ") + "; " +
 		"keep a copy of the data that is not the cluster's, take all of its hosts out with one `spray remove-node`, and add them again with `spray scale`")
-}
-
-func hostNames(hosts []*Host) (names []string) {
-	for _, h := range hosts {
-		names = append(names, h.Name)
-	}
-	return names
 }

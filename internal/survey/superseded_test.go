@@ -8,6 +8,7 @@ import (
 	"github.com/spray/spray/engine/steps/stepstest"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/testkit"
 )
 
@@ -71,7 +72,7 @@ func TestFindSuperseded(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := holding(c.hosts)
 			s.FindSuperseded()
-			testkit.Same(t, hostNames(s.Superseded()), c.superseded)
+			testkit.Same(t, spec.Names(s.Superseded()), c.superseded)
 			testkit.Fails(t, s.unfinishedRecovery(), c.refusal...)
 			testkit.Same(t, s.checkOneEtcd([]string{"a", "b", "c"}) != nil, c.mixed)
 			for _, h := range s.Superseded() {

@@ -17,8 +17,8 @@ type shared struct {
 	hosts          []string
 }
 
-// KnowAddresses lets a dry run print once what differs between hosts only in their own addresses.
-func (p *Printer) KnowAddresses(byHost map[string][]string) {
+// SetAddresses lets a dry run print once what differs between hosts only in their own addresses.
+func (p *Printer) SetAddresses(byHost map[string][]string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.addresses = byHost
@@ -106,8 +106,8 @@ func (p *Printer) Outlook(changes []engine.Event) {
 	}
 }
 
-// Foresee adds changes to the list that ends a dry run, without showing them as the run's own.
-func (p *Printer) Foresee(changes []engine.Event) {
+// AddToOutlook adds changes to the list that ends a dry run, without showing them as the run's own.
+func (p *Printer) AddToOutlook(changes []engine.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.outlook = append(p.outlook, changes...)

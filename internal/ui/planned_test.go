@@ -11,7 +11,7 @@ func TestADryRunPrintsASharedDiffOnce(t *testing.T) {
 	var out, errs screen
 	p := New(&out, &errs, Options{})
 	addresses := map[string][]string{"n1": {"10.0.0.1"}, "n2": {"10.0.0.2"}, "n3": {"10.0.0.3"}}
-	p.KnowAddresses(addresses)
+	p.SetAddresses(addresses)
 	for _, host := range []string{"n2", "n3", "n1"} {
 		pods := map[bool]string{false: "90", true: "50"}[host == "n3"]
 		own := strings.NewReplacer("HOST", host, "IP", addresses[host][0], "PODS", pods).Replace

@@ -31,7 +31,7 @@ func ScalarOf[T any](name string, parse func(string) (T, bool)) Kind[T] {
 	return Kind[T]{name, func(v Value) (result T, err error) {
 		s, ok := v.Scalar()
 		if s = strings.TrimSpace(s); strings.ContainsFunc(s, unicode.IsControl) {
-			return result, &Misfit{Cause: "holds a line break or another control character", Fix: "give " + name + " on one line"}
+			return result, &ValueError{Cause: "holds a line break or another control character", Fix: "give " + name + " on one line"}
 		}
 		if ok {
 			result, ok = parse(s)
@@ -290,7 +290,7 @@ var (
 			data = []byte(s)
 		}
 		if !x509.NewCertPool().AppendCertsFromPEM(data) {
-			return nil, &Misfit{Cause: "holds no certificate", Fix: "give one in PEM form, plain or in base64"}
+			return nil, &ValueError{Cause: "holds no certificate", Fix: "give one in PEM form, plain or in base64"}
 		}
 		return data, nil
 	}}
@@ -343,7 +343,7 @@ func isDNSLabel(s string) bool { return len(validation.IsDNS1123Label(s)) == 0 }
 func KubernetesType[T any](name string) Kind[T] {
 	return Kind[T]{name, func(v Value) (result T, err error) {
 		if err := yaml.UnmarshalStrict(v.Unfolded().JSON, &result); err != nil {
-			return result, &Misfit{Cause: "is not " + name + ": " + err.Error(), Fix: "write it as in a pod", Quotes: v}
+			return result, &ValueError{Cause: "is not " + name + ": " + err.Error(), Fix: "write it as in a pod", Quotes: v}
 		}
 		return result, nil
 	}}
@@ -355,5 +355,5 @@ var (
 	EveryOrLoopback = OneOf("0.0.0.0", "::", "127.0.0.1")
 	VXLANID         = Between("a number from 1 to 16777215", 1, 1<<24-1)
 	MTU             = Between("a number up to 65535; 0 has it detected", 0, 65535)
-	SystemNumber    = Between("an AS number", 1, min(math.MaxUint32, math.MaxInt))
+	ASNumber        = Between("an AS number", 1, min(math.MaxUint32, math.MaxInt))
 )

@@ -139,7 +139,7 @@ func (s *Scope) Named(name string) Setting {
 	if placed, ok := errors.AsType[*inventory.Error](err); ok {
 		found.Origin, err = placed.Origin.String(), placed.Err
 	}
-	m := &Misfit{Cause: strings.TrimPrefix(err.Error(), name+": ")}
+	m := &ValueError{Cause: strings.TrimPrefix(err.Error(), name+": ")}
 	if errors.Is(err, inventory.ErrUndefined) {
 		m.Fix = "set what is missing, or correct the template"
 	}

@@ -73,7 +73,7 @@ func (v *Variable[T]) on(r *Reader, s *Scope) (result T, set, ok bool) {
 		}
 	}
 	p, secrets := Problem{Origin: found.Origin, Variable: found.Name, Cause: found.Err.Error()}, r.SecretsIn(found.Value)
-	if m, isMisfit := errors.AsType[*Misfit](found.Err); isMisfit {
+	if m, isMisfit := errors.AsType[*ValueError](found.Err); isMisfit {
 		p.Cause, p.Fix = m.redacted(v.Secret, secrets != nil), m.Fix
 	}
 	p.Cause = secret.RedactWords(p.Cause, secrets...)
@@ -246,9 +246,9 @@ func (r *Reader) RefuseChange(d Var, wanted string) {
 	}
 }
 
-// Limit reports an exceeded limit of per-node pod ranges: as a fault if it binds, else as a warning. It may not bind
+// RefuseOrWarn reports an exceeded limit of per-node pod ranges: as a fault if it binds, else as a warning. It may not bind
 // where another plugin hands out addresses in its own way, or where a running cluster may yet supply the range.
-func (r *Reader) Limit(binds bool, cause, fix string, involved ...Var) {
+func (r *Reader) RefuseOrWarn(binds bool, cause, fix string, involved ...Var) {
 	r.reportAt(If(binds, r.Problems, r.Warnings), cause, fix, involved)
 }
 

@@ -202,8 +202,8 @@ type PluginNames struct {
 	// Fatal lists those that bear on security, data or topology. Encrypting lists those, declared or not, that promise encrypted traffic.
 	Fatal, Encrypting string
 	Fix               string
-	// Kubesprays says that Kubespray builds this plugin while the inventory names none.
-	Kubesprays bool
+	// KubesprayDefault says that Kubespray builds this plugin while the inventory names none.
+	KubesprayDefault bool
 }
 
 var plugins []PluginNames
@@ -268,7 +268,7 @@ func (r *Reader) CheckUnchosen() {
 	for _, name := range slices.Sorted(maps.Keys(r.Origins)) {
 		names := pluginOf(name)
 		plugin, encrypts := names.Plugin, MatchesAny(name, names.Encrypting)
-		if !names.Kubesprays && !encrypts || harmless(name) != "" {
+		if !names.KubesprayDefault && !encrypts || harmless(name) != "" {
 			continue
 		}
 		found, asks := r.asksOfPlugin(name)

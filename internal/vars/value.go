@@ -97,8 +97,8 @@ type Kind[T any] struct {
 	Parse func(Value) (T, error)
 }
 
-// Misfit says why a value is not of its kind.
-type Misfit struct {
+// ValueError says why a value is not of its kind.
+type ValueError struct {
 	path       string // within the value, if it is nested
 	Cause, Fix string
 	// Quotes is the value that Cause shows, so that Cause can be withheld if it is a secret.
@@ -108,10 +108,10 @@ type Misfit struct {
 }
 
 // Error returns the cause, after its place within the value.
-func (m *Misfit) Error() string { return strings.TrimSpace(m.path + " " + m.Cause) }
+func (m *ValueError) Error() string { return strings.TrimSpace(m.path + " " + m.Cause) }
 
 // redacted is Error for a variable that may be marked as secret, or may hold a secret.
-func (m *Misfit) redacted(marked, holdsSecret bool) string {
+func (m *ValueError) redacted(marked, holdsSecret bool) string {
 	switch {
 	case m.unknownKey && marked: // a comma or a missing space makes a key of a password
 		return strings.TrimSpace(m.path + " has an unknown key")
@@ -123,11 +123,11 @@ func (m *Misfit) redacted(marked, holdsSecret bool) string {
 
 // Unfit returns the Misfit of a value that is not what is wanted.
 func Unfit(v Value, want string) error {
-	return &Misfit{Cause: "cannot be " + v.String(), Fix: "give " + want, Quotes: v}
+	return &ValueError{Cause: "cannot be " + v.String(), Fix: "give " + want, Quotes: v}
 }
 
 func within(step string, err error) error {
-	if m, ok := errors.AsType[*Misfit](err); ok {
+	if m, ok := errors.AsType[*ValueError](err); ok {
 		m.path = strings.TrimSuffix(step+", "+m.path, ", ")
 	}
 	return err
@@ -209,7 +209,7 @@ func RecordOf[T any](name string, read func(*Record) T) Kind[T] {
 		for _, key := range slices.Sorted(maps.Keys(rec.Fields)) {
 			if !slices.Contains(rec.Known, key) {
 				meant := Nearest(key, rec.Known, "")
-				return none, &Misfit{Cause: fmt.Sprintf("has the unknown key %q", key), Fix: cmp.Or(meant, "give "+name), unknownKey: meant == ""}
+				return none, &ValueError{Cause: fmt.Sprintf("has the unknown key %q", key), Fix: cmp.Or(meant, "give "+name), unknownKey: meant == ""}
 			}
 		}
 		return result, rec.err
@@ -219,7 +219,7 @@ func RecordOf[T any](name string, read func(*Record) T) Kind[T] {
 // Refuse records a fault if broken is true. Only the first fault is kept.
 func (rec *Record) Refuse(broken bool, cause, fix string) {
 	if broken && rec.err == nil {
-		rec.err = &Misfit{Cause: cause, Fix: fix}
+		rec.err = &ValueError{Cause: cause, Fix: fix}
 	}
 }
 

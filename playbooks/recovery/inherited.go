@@ -11,7 +11,6 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
-	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/addons"
@@ -29,7 +28,7 @@ func (v *recovery) planesToResume() (names []string) {
 		names = slices.Clone(v.earlier.Resumed)
 	}
 	if planes := v.Survey.Reachable(canResume); len(names) > 0 || slices.ContainsFunc(planes, isInheritedPlane) {
-		names = append(names, run.HostNames(planes)...)
+		names = append(names, spec.Names(planes)...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -68,7 +67,7 @@ func (v *recovery) reconnectInherited(ctx context.Context, g *graph.Builder) err
 				all = graph.Do(graph.Always(steps.Run("restart the kubelet", engine.Sh("systemctl restart kubelet"))))
 			}
 			rel, _ := release.For(v.Versions[h.Name].Kubelet) // where it is unknown, the Node's own status tells
-			nodes = append(nodes, engine.Node{Name: nodeReconnect, Host: h.Name, Steps: append(all, node.Reports(g, h.NodeName, rel.NodeLeases, v.record.Placed))})
+			nodes = append(nodes, engine.Node{Name: nodeReconnect, Host: h.Name, Steps: append(all, node.AwaitHeartbeat(g, h.NodeName, rel.NodeLeases, v.record.Placed))})
 		}
 	}
 	if len(unfinished) > 0 {
@@ -86,7 +85,7 @@ func (v *recovery) alignEtcdVersions(ctx context.Context) error {
 		return nil
 	}
 	for _, h := range members {
-		agreed, err := etcd.AgreedEtcd(ctx, v.State, h)
+		agreed, err := etcd.AgreedVersion(ctx, v.State, h)
 		if err != nil {
 			return err
 		}
@@ -129,21 +128,18 @@ func (v *recovery) usableSpec() (*spec.Cluster, error) {
 	if c.Faults.Of(spec.ForAddons) != nil {
 		addons.Of(c).List, addons.Of(c).Own = nil, 0
 	}
-	var names []string
-	for _, h := range spec.Surveyed(c.Hosts) {
-		names = append(names, h.Name)
-	}
+	names := spec.Names(spec.Surveyed(c.Hosts))
 	faults := c.Faults.Of(spec.ForHosts, names...)
 	if faults == nil {
 		return c, nil
 	}
 	if len(v.record.Resumed) == 0 {
-		v.record.Resumed = append(v.record.Resumed, run.HostNames(v.Survey.Reachable(canResume))...)
+		v.record.Resumed = append(v.record.Resumed, spec.Names(v.Survey.Reachable(canResume))...)
 	}
 	if len(v.record.Resumed) == 0 {
 		return nil, faults
 	}
-	for _, h := range spec.Core(c) {
+	for _, h := range spec.CoreHosts(c) {
 		needs := spec.ForHosts
 		if v.leavesAlone(v.Survey.Host(h.Name)) {
 			needs = spec.ForEtcd

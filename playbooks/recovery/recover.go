@@ -77,9 +77,9 @@ func (v *recovery) describeRecovery(c *spec.Cluster, survivors []*etcd.Survivor)
 	switch e := v.earlier; {
 	case v.isLastResort(survivors[0]):
 		what = append(what, "No host that answers has the data that the cluster last ran on. This data is older: it is from a backup, or from before a restore or recovery.")
-	case e != nil && e.GoesBack() && v.Survey.Revived(e):
+	case e != nil && e.RestoresOlderData() && v.Survey.ReachedAPIServer(e):
 		what = append(what, "That is the data of the unfinished restore, since the cluster has run on it. --from brings back what the restore has set aside.")
-	case e != nil && e.GoesBack():
+	case e != nil && e.RestoresOlderData():
 		what = append(what, "That undoes the unfinished restore: its data is not used.")
 	case e == nil && len(v.Live.Etcd.Corrupt) == 0 && len(intact) > (len(c.EtcdHosts())+len(v.dead))/2:
 		what = append(what, "Most members still have their data. If they are only stopped, `spray cluster` starts them again.")
@@ -90,7 +90,7 @@ func (v *recovery) describeRecovery(c *spec.Cluster, survivors []*etcd.Survivor)
 // requireNoQuorum fails if etcd has a quorum. It waits out an election, where enough members answer to hold one.
 // After an unfinished attempt it checks nothing: a recovery is then the way on.
 func (v *recovery) requireNoQuorum(ctx context.Context, patience time.Duration) error {
-	if v.record.GoesBack() || v.earlier != nil && !v.Survey.Revived(v.earlier) {
+	if v.record.RestoresOlderData() || v.earlier != nil && !v.Survey.ReachedAPIServer(v.earlier) {
 		return nil
 	}
 	client, err := v.Survey.EtcdClient()
@@ -107,11 +107,11 @@ func (v *recovery) requireNoQuorum(ctx context.Context, patience time.Duration) 
 		}
 		return nil
 	})
-	if state.OutlivesCorruption() { // it takes no writes that could be lost
+	if state.HasSoundMember() { // it takes no writes that could be lost
 		return ctx.Err()
 	}
 	voters, healthy := state.Voters()
-	if e := v.earlier; healthy > 0 && e != nil && e.GoesBack() {
+	if e := v.earlier; healthy > 0 && e != nil && e.RestoresOlderData() {
 		advice := fmt.Sprintf("a restore is unfinished, and the cluster has begun to run on its data; finish it with `%s`", e.Command())
 		if aside := v.replacedBy(e); aside != "" {
 			advice += fmt.Sprintf(", or go back to the data from before with `%s`", (&survey.Recovery{From: aside, Dead: v.dead}).Command())

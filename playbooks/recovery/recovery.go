@@ -50,7 +50,7 @@ func runRecovery(ctx context.Context, s *run.Session, command string, request re
 	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
 		v := new(request)
 		v.Run = r
-		if err := r.Whole(command); err != nil {
+		if err := r.RefuseTags(command); err != nil {
 			return err
 		}
 		if err := v.begin(ctx); err != nil {
@@ -105,7 +105,7 @@ func (v *recovery) begin(ctx context.Context) error {
 	if err := v.completeKeys(); err != nil {
 		return err
 	}
-	if v.earlier = v.Survey.Recovery(); v.earlier != nil && v.Survey.Revived(v.earlier) {
+	if v.earlier = v.Survey.Recovery(); v.earlier != nil && v.Survey.ReachedAPIServer(v.earlier) {
 		v.WaitForStartingServices(ctx, false) // its data may have taken writes, and must not be replaced because a host is just booting
 	}
 	resumed := v.planesToResume()
@@ -131,7 +131,7 @@ func (v *recovery) begin(ctx context.Context) error {
 	for _, has := range v.Versions {
 		v.record.Kubernetes, v.record.Etcd = release.Newer(v.record.Kubernetes, has.APIServer), release.Newer(v.record.Etcd, has.Etcd)
 	}
-	if v.earlier != nil && !v.Survey.Revived(v.earlier) {
+	if v.earlier != nil && !v.Survey.ReachedAPIServer(v.earlier) {
 		e := v.earlier
 		v.record.Earlier, v.record.Settings = append(slices.Clone(e.Earlier), e.ID), e.Settings
 		v.record.LastResort = append(v.record.LastResort, v.Survey.LastResort(e)...)
@@ -184,7 +184,7 @@ func (v *recovery) canContinue() bool {
 		return false
 	}
 	return slices.ContainsFunc(v.Live.Etcd.Members, func(m *etcdclient.Member) bool {
-		return m.Healthy() && !m.Learner && v.Survey.Host(m.Host).Takes(e)
+		return m.Healthy() && !m.Learner && v.Survey.Host(m.Host).HasRecord(e)
 	})
 }
 
@@ -200,13 +200,13 @@ func continueEarlier(ctx context.Context, v *recovery) error {
 	if err := v.Confirm(false, fmt.Sprintf("etcd has run on its new data since %s, and keeps it. This finishes that run.", v.record.Placed.UTC().Format("2006-01-02 15:04:05 UTC"))); err != nil {
 		return err
 	}
-	keys, err := controlplane.CurrentEncryption(ctx, v.State, func(h *survey.Host) bool { return h.Takes(&v.record) })
+	keys, err := controlplane.CurrentEncryption(ctx, v.State, func(h *survey.Host) bool { return h.HasRecord(&v.record) })
 	if err != nil {
 		return err
 	}
 	var nodes []engine.Node
-	for _, h := range spec.Core(c) {
-		if v.Survey.Host(h.Name).Takes(&v.record) {
+	for _, h := range spec.CoreHosts(c) {
+		if v.Survey.Host(h.Name).HasRecord(&v.record) {
 			continue
 		}
 		var steps []engine.Step

@@ -76,7 +76,7 @@ func (v *recovery) restoreSpec(ctx context.Context, file string) (*spec.Cluster,
 		return nil, err
 	}
 	for _, h := range c.EtcdHosts() {
-		if err := etcd.QuotaHolds(h, from.Size); err != nil {
+		if err := etcd.CheckQuota(h, from.Size); err != nil {
 			return nil, spec.Usage(err)
 		}
 	}

@@ -72,10 +72,7 @@ func (v *recovery) reconnecting(c *spec.Cluster) graph.Recovery {
 
 // prepare asks, and then fetches all that the control planes and members need. It stops nothing.
 func (v *recovery) prepare(ctx context.Context, c *spec.Cluster, what ...string) error {
-	var names []string
-	for _, h := range spec.Core(c) {
-		names = append(names, h.Name)
-	}
+	names := spec.Names(spec.CoreHosts(c))
 	what = append(what, fmt.Sprintf("It stops etcd and the control plane on %s, and sets their data aside. Other pods keep running.", strings.Join(names, ", ")))
 	if len(v.record.Resumed) > 0 {
 		what = append(what, v.whyResumed())
@@ -131,21 +128,21 @@ func (v *recovery) buildData(ctx context.Context, seed *spec.Host, step engine.S
 	if err := v.Execute(ctx, []engine.Node{{Name: nodeBuild, Host: seed.Name, Steps: graph.Do(step)}}, v.Options()); err != nil {
 		return err
 	}
-	if v.record.Cluster, v.record.Bumped = built.Cluster, built.Bumped; v.record.GoesBack() {
+	if v.record.Cluster, v.record.Bumped = built.Cluster, built.Bumped; v.record.RestoresOlderData() {
 		v.record.LastResort = append(v.record.LastResort, built.Cluster)
 	}
 	return nil
 }
 
 // storeRecord returns the step that writes the attempt's record to a host.
-func (v *recovery) storeRecord() engine.Step { return etcd.Storing(layout.RecoveryFile, v.record) }
+func (v *recovery) storeRecord() engine.Step { return etcd.StoreRecord(layout.RecoveryFile, v.record) }
 
 // storeReplacement returns the step that records on a host, for good, which etcd cluster is the cluster's from now on.
 func (v *recovery) storeReplacement() engine.Step {
 	if v.record.Cluster == "" {
 		return steps.Group{}
 	}
-	return etcd.Storing(layout.ReplacementFile, survey.Replacement{
+	return etcd.StoreRecord(layout.ReplacementFile, survey.Replacement{
 		ID: v.record.ID, Cluster: v.record.Cluster, CA: survey.Fingerprint(v.Survey.Keys.Etcd.Cert), Dead: v.record.Dead,
 	})
 }
@@ -159,7 +156,7 @@ func (v *recovery) halt(ctx context.Context, c *spec.Cluster) error {
 		return err
 	}
 	var nodes []engine.Node
-	for _, h := range spec.Core(c) {
+	for _, h := range spec.CoreHosts(c) {
 		nodes = append(nodes,
 			engine.Node{Name: nodeRecord, Host: h.Name, Steps: graph.Do(v.storeRecord())},
 			engine.Node{Name: nodeStop, Host: h.Name, Steps: controlplane.Stopping(h.Machine, v.resumes(h.Name)), Needs: []engine.Need{engine.AfterAll(nodeRecord)}})
@@ -170,7 +167,7 @@ func (v *recovery) halt(ctx context.Context, c *spec.Cluster) error {
 // clearSteps returns the steps that prepare a stopped host for the new data.
 func (v *recovery) clearSteps(h *spec.Host) (all []engine.Step) {
 	if h.ControlPlane { // again, for a container that was just being started
-		all = append(controlplane.Halt(h.Machine), controlplane.KeepEncryption(h.Machine, v.record.ID))
+		all = append(controlplane.Halt(h.Machine), controlplane.BackUpEncryptionKeys(h.Machine, v.record.ID))
 	}
 	if h.EtcdMember {
 		all = append(all, etcd.SetAside(h.Machine, v.record.ID))
@@ -182,7 +179,7 @@ func (v *recovery) clearSteps(h *spec.Host) (all []engine.Step) {
 func (v *recovery) replace(ctx context.Context, c *spec.Cluster, rebuild etcd.Rebuild, seed *spec.Host) error {
 	v.record.Seed, v.record.Placed = seed.Name, time.Now()
 	nodes := []engine.Node{{Name: nodePlace, Host: seed.Name, Steps: graph.Do(rebuild.Place(seed)), Needs: []engine.Need{engine.AfterAll(nodeClear)}}}
-	for _, h := range spec.Core(c) {
+	for _, h := range spec.CoreHosts(c) {
 		placed := append(controlplane.PlaceEncryption(h.Machine, v.encryption), v.storeRecord(), v.storeReplacement(), etcd.ClearScratch(h.Machine))
 		nodes = append(nodes,
 			engine.Node{Name: nodeClear, Host: h.Name, Steps: v.clearSteps(h)},
@@ -297,7 +294,7 @@ func (v *recovery) finish(ctx context.Context) error {
 		v.Warn(fmt.Sprintf("%s must not start again with the old data, which would be a second cluster. Wipe each before `spray cluster` adds it back, or take it out with `spray remove-node`. "+
 			"If one does start, run `spray cluster` at once", strings.Join(v.dead, ", ")))
 	}
-	if aside := v.replacedBy(&v.record); v.record.GoesBack() && aside != "" {
+	if aside := v.replacedBy(&v.record); v.record.RestoresOlderData() && aside != "" {
 		v.Info(fmt.Sprintf("The data from before is set aside, and `%s` brings it back.", (&survey.Recovery{From: aside, Dead: v.dead}).Command()))
 	}
 	if !v.record.Placed.IsZero() && !v.record.Bumped {
@@ -327,7 +324,7 @@ func (v *recovery) encryptionOf(ctx context.Context, s *etcd.Survivor) ([]byte, 
 func (v *recovery) encryptionAt(ctx context.Context, id, preferred string) (keys []byte, _ error) {
 	first := ""
 	for _, h := range v.Survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane }) {
-		listed, err := h.Target.Query(ctx, engine.Sh(`for f in %s*; do [ ! -f "$f" ] || echo "${f##*-}"; done`, controlplane.AsideKeys(h.Paths)))
+		listed, err := h.Target.Query(ctx, engine.Sh(`for f in %s*; do [ ! -f "$f" ] || echo "${f##*-}"; done`, controlplane.EncryptionCopyPrefix(h.Paths)))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", h.Name, err)
 		}
@@ -335,11 +332,11 @@ func (v *recovery) encryptionAt(ctx context.Context, id, preferred string) (keys
 			if when < id || first != "" && (when > first || when == first && h.Name != preferred) {
 				continue
 			}
-			files, err := h.Target.Read(ctx, controlplane.AsideKeys(h.Paths)+when)
+			files, err := h.Target.Read(ctx, controlplane.EncryptionCopyPrefix(h.Paths)+when)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", h.Name, err)
 			}
-			first, keys = when, files[controlplane.AsideKeys(h.Paths)+when].Content
+			first, keys = when, files[controlplane.EncryptionCopyPrefix(h.Paths)+when].Content
 		}
 	}
 	return keys, nil

@@ -59,7 +59,7 @@ var upgraders = []graph.Upgrader{
 // Run walks the cluster to a version, one minor at a time. Every hop is checked before the first begins.
 func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.Recap, error) {
 	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
-		if err := r.Whole("upgrade"); err != nil {
+		if err := r.RefuseTags("upgrade"); err != nil {
 			return err
 		}
 		err := r.OpenAll(ctx, r.Source.Machines())
@@ -198,7 +198,9 @@ func SpecifyHops(r *run.Run, plan release.Plan, usedV2 bool) ([]*graph.Hop, erro
 		}
 		h.Cluster = build(func(*release.Components) {})
 		// A member that runs the new version, but was never confirmed in it, takes its last step again. So does an inherited one.
-		unconfirmed := r.Survey.Reachable(func(has *survey.Host) bool { return has.EtcdData && r.AtWork(has, "etcd") || has.Inherited("etcd") })
+		unconfirmed := r.Survey.Reachable(func(has *survey.Host) bool {
+			return has.EtcdData && r.Interrupted(has, "etcd") || has.Inherited("etcd")
+		})
 		if len(hops) == 0 && len(h.EtcdSteps) == 0 && len(unconfirmed) > 0 {
 			h.EtcdSteps = []release.Version{h.Components.Etcd}
 		}
@@ -385,7 +387,7 @@ func showTakeover(ctx context.Context, r *run.Run) error {
 		r.UI.Outlook(changes)
 		return err
 	}
-	r.UI.Foresee(slices.DeleteFunc(changes, func(e engine.Event) bool {
+	r.UI.AddToOutlook(slices.DeleteFunc(changes, func(e engine.Event) bool {
 		return !slices.Contains([]graph.Milestone{graph.APIServerUp, graph.ControllerManagerUp, graph.SchedulerUp}, graph.Milestone(e.Step))
 	}))
 	return err

@@ -154,7 +154,7 @@ var (
 	helmVersion = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "helm_version", "3.18.4",
 		"The version of `helm` that installs Helm releases."), nil)
 	helmURL  = vars.Declare(spec.DownloadVars, vars.WebURL, "get_helm_url", "https://get.helm.sh", "The base URL of helm's download.")
-	helmFile = spec.Published(spec.Pin{Variable: helmVersion}, "helm", "helm_archive_checksum", "helm_archive_checksums")
+	helmFile = spec.DeclareDownload(spec.Pin{Variable: helmVersion}, "helm", "helm_archive_checksum", "helm_archive_checksums")
 )
 
 // HelmSettings describes helm on the control planes.

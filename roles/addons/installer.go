@@ -66,9 +66,9 @@ func (in *Installer) Apply(a addon.Addon) []engine.Step {
 	return in.steps(a, in.planUninstall, in.planFoundations, in.awaitKinds, in.planBody)
 }
 
-// Settle returns the steps that wait for an add-on to come up, give it the objects
+// Await returns the steps that wait for an add-on to come up, give it the objects
 // that its own webhook must admit, and then delete those that it no longer has.
-func (in *Installer) Settle(a addon.Addon) []engine.Step {
+func (in *Installer) Await(a addon.Addon) []engine.Step {
 	if a.Chart != nil {
 		return in.steps(a, in.await, in.pruneReplaced)
 	}
@@ -100,7 +100,7 @@ func (in *Installer) steps(a addon.Addon, planners ...planner) (steps []engine.S
 	a.Namespace = cmp.Or(a.Namespace, metav1.NamespaceDefault)
 	for _, plan := range planners {
 		steps = append(steps, engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, err error) {
-			ours, err := in.Ours(ctx, a)
+			ours, err := in.MayManage(ctx, a)
 			if ours {
 				changes, err = plan(ctx, a)
 			}

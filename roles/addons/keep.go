@@ -66,7 +66,7 @@ func definitions(chart []byte) ([]*addon.Object, error) {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			objects, err := a.Build(contents)
-			return slices.DeleteFunc(objects, func(o *addon.Object) bool { return !addon.Foundation(o) }), err
+			return slices.DeleteFunc(objects, func(o *addon.Object) bool { return !addon.IsPrerequisite(o) }), err
 		}
 		if err != nil {
 			return nil, err

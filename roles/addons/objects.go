@@ -70,7 +70,7 @@ func (p placed) live(ctx context.Context) (*addon.Object, error) {
 }
 
 func (in *Installer) planFoundations(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
-	return in.planSome(ctx, a, addon.Foundation)
+	return in.planSome(ctx, a, addon.IsPrerequisite)
 }
 
 // awaitKinds waits until the API serves the kinds of an add-on's custom resources. An earlier add-on's pods may define them.
@@ -103,7 +103,7 @@ func (in *Installer) planBody(ctx context.Context, a addon.Addon) ([]engine.Chan
 		return nil, err
 	}
 	late := waitsForWebhook(a, all)
-	return in.planSome(ctx, a, func(o *addon.Object) bool { return !addon.Foundation(o) && (!late || !addon.Custom(o)) })
+	return in.planSome(ctx, a, func(o *addon.Object) bool { return !addon.IsPrerequisite(o) && (!late || !addon.Custom(o)) })
 }
 
 // planLate applies the custom resources that had to wait for the add-on's webhook.

@@ -53,7 +53,7 @@ var (
 			manifest = vars.If(v.IsList(), `{"apiVersion": "v1", "kind": "List", "items": `+string(v.JSON)+"}", string(v.JSON))
 		}
 		if _, err := addon.Parse([]byte(manifest)); err != nil {
-			return "", &vars.Misfit{Cause: "is no manifest: " + err.Error(), Fix: "correct it"}
+			return "", &vars.ValueError{Cause: "is no manifest: " + err.Error(), Fix: "correct it"}
 		}
 		return manifest, nil
 	}}

@@ -11,8 +11,8 @@ import (
 	"github.com/spray/spray/internal/addon"
 )
 
-// Ours reports whether spray may manage an add-on: it does so already, or that makes no second copy.
-func (in *Installer) Ours(ctx context.Context, a addon.Addon) (bool, error) {
+// MayManage reports whether spray may manage an add-on: it does so already, or that makes no second copy.
+func (in *Installer) MayManage(ctx context.Context, a addon.Addon) (bool, error) {
 	if r, err := in.record(ctx, a.Name); err != nil || r.Name != "" {
 		return err == nil, err
 	}

@@ -71,7 +71,7 @@ func apply(g *graph.Builder, order func(addon.Addon, *graph.Node)) {
 	var earlier []graph.Milestone
 	for i, a := range s.List {
 		name := graph.Milestone(health.AddonComponent + a.Name)
-		n := g.AddOnce(name, slices.Concat(in.Apply(a), in.Settle(a))...).Tags(tags).Tags(a.Name).Tags(strings.ReplaceAll(a.Name, "-", "_")).AfterAPI()
+		n := g.AddOnce(name, slices.Concat(in.Apply(a), in.Await(a))...).Tags(tags).Tags(a.Name).Tags(strings.ReplaceAll(a.Name, "-", "_")).AfterAPI()
 		if order(a, n); i >= s.Own {
 			n.AfterSettled(earlier...)
 		}
@@ -105,7 +105,7 @@ func (Role) Workloads(ctx context.Context, w *health.Workloads) error {
 	}
 	installed, err := (&Installer{API: w.Live.API, wanted: plugins}).workloads(ctx)
 	for _, name := range slices.Sorted(maps.Keys(installed)) {
-		own := health.Workload{Component: health.AddonComponent + name, Node: graph.Milestone(health.AddonComponent + name), Required: true, MayIdle: true}
+		own := health.Workload{Component: health.AddonComponent + name, Node: graph.Milestone(health.AddonComponent + name), Required: true, MayBeEmpty: true}
 		if len(plugins) > 0 && plugins[0].Name == name {
 			own.Component, own.Node = name, graph.NetworkApplied
 		}

@@ -74,12 +74,12 @@ func Publish(name, prefix string, base *vars.Variable[string], fits Fits, paths 
 		vars.Declare(spec.AddonVars, vars.ListOf(vars.Checksum.Name, vars.Checksum), prefix+"_manifest_checksum", "",
 			"The checksum of the "+name+" manifest. It needs `"+prefix+"_version` or `"+prefix+"_manifest_url`."+each),
 	}
-	spec.DefaultVersion(p.Version, p.Suiting)
+	spec.DefaultVersion(p.Version, p.VersionFor)
 	return p
 }
 
-// Suiting returns the add-on's version for Kubernetes, or zero if Kubernetes is older than any that the add-on is known to run on.
-func (p *Publication) Suiting(kubernetes release.Version) (v release.Version) {
+// VersionFor returns the add-on's version for Kubernetes, or zero if Kubernetes is older than any that the add-on is known to run on.
+func (p *Publication) VersionFor(kubernetes release.Version) (v release.Version) {
 	for minor := kubernetes.Minor; minor > 0 && v.IsZero(); minor-- {
 		v, _ = release.ParseVersion(p.fits[minor]) // most minors have none
 	}
@@ -126,7 +126,7 @@ func (role Role) Configure(r *spec.Reader, c *spec.Cluster) {
 		if names = append(names, b.name); !b.On(r) {
 			continue
 		}
-		v := b.Version.Or(r, b.Suiting(c.Release.Kubernetes))
+		v := b.Version.Or(r, b.VersionFor(c.Release.Kubernetes))
 		a, ok := b.Describe(r, c, v)
 		if v.IsZero() && r.KnowsVersion() {
 			r.Warn(fmt.Sprintf("spray knows no %s for Kubernetes %s, so it leaves it as it is", b.name, c.Release.Kubernetes.Line()), "set a version that suits", b.Version)

@@ -38,10 +38,10 @@ func (Role) Examine(e *health.Exam) {
 			}
 		}
 		for _, sentence := range judged.Problems {
-			found = append(found, health.Worded(health.SeverityProblem, e.Has.Name, health.ComponentCerts, sentence))
+			found = append(found, health.FromSentence(health.SeverityProblem, e.Has.Name, health.ComponentCerts, sentence))
 		}
 		for _, sentence := range judged.Warnings {
-			found = append(found, health.Worded(health.SeverityWarning, e.Has.Name, health.ComponentCerts, sentence))
+			found = append(found, health.FromSentence(health.SeverityWarning, e.Has.Name, health.ComponentCerts, sentence))
 		}
 		return found, err
 	})
@@ -83,8 +83,8 @@ func certInfo(host string, held survey.Held) Certificate {
 	}
 }
 
-// HostCerts reports on the certificates that a host has and serves.
-func HostCerts(ctx context.Context, h *survey.Host) Report {
+// CheckHost reports on the certificates that a host has and serves.
+func CheckHost(ctx context.Context, h *survey.Host) Report {
 	if !h.Reachable() {
 		return Report{Problems: []string{fmt.Sprintf("%s cannot be reached: %v", h.Name, h.WhyUnreachable())}}
 	}

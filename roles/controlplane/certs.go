@@ -29,11 +29,11 @@ const (
 
 // storeCAs returns the steps that store the cluster's CAs and keys on h.
 func (s Steps) storeCAs(h *spec.Host) []engine.Step {
-	tokens := certfile.Holding(layout.ServiceAccountPair(h.Paths), s.Keys.ServiceAccount)
+	tokens := certfile.PairFiles(layout.ServiceAccountPair(h.Paths), s.Keys.ServiceAccount)
 	tokens[1].Mode = 0o600 // as kubeadm has it
 	files := slices.Concat(
-		certfile.Holding(layout.KubePair(h.Paths, "ca"), s.Keys.Cluster),
-		certfile.Holding(layout.KubePair(h.Paths, "front-proxy-ca"), s.Keys.FrontProxy),
+		certfile.PairFiles(layout.KubePair(h.Paths, "ca"), s.Keys.Cluster),
+		certfile.PairFiles(layout.KubePair(h.Paths, "front-proxy-ca"), s.Keys.FrontProxy),
 		tokens,
 	)
 	if !h.EtcdMember { // a member has it with its key

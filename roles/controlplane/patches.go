@@ -42,7 +42,7 @@ var (
 			v.JSON, _ = yaml.YAMLToJSON([]byte(source)) // text that is not YAML fails below
 		}
 		if !v.IsMap() && !v.IsList() {
-			return v, &vars.Misfit{Cause: "is neither a map nor a list", Fix: "give the patch as YAML"}
+			return v, &vars.ValueError{Cause: "is neither a map nor a list", Fix: "give the patch as YAML"}
 		}
 		return v, nil
 	}}

@@ -125,13 +125,13 @@ func EncryptionFor(ctx context.Context, r *survey.State, s *backup.Snapshot) (be
 	return best, nil
 }
 
-// AsideKeys returns the path prefix of a copy of the keys for encryption at rest. The ID of the data that they read follows it.
-func AsideKeys(p layout.Paths) string { return encryptionFile(p) + ".aside-" }
+// EncryptionCopyPrefix returns the path prefix of a copy of the keys for encryption at rest. The ID of the data that they read follows it.
+func EncryptionCopyPrefix(p layout.Paths) string { return encryptionFile(p) + ".aside-" }
 
-// KeepEncryption returns the step that copies a control plane's keys for the data that is set aside under id,
+// BackUpEncryptionKeys returns the step that copies a control plane's keys for the data that is set aside under id,
 // which cannot be read without them.
-func KeepEncryption(m spec.Machine, id string) engine.Step {
-	file, aside := encryptionFile(m.Paths), AsideKeys(m.Paths)+id
+func BackUpEncryptionKeys(m spec.Machine, id string) engine.Step {
+	file, aside := encryptionFile(m.Paths), EncryptionCopyPrefix(m.Paths)+id
 	return steps.Command{
 		Summary: "keep the present encryption keys as " + aside,
 		Unless:  engine.Sh("[ ! -e %s ] || [ -e %s ]", file, aside),
@@ -184,15 +184,15 @@ const (
 	supersededClear = "superseded/set-aside"
 )
 
-// Retirement returns the nodes that end a superseded host's part in the other cluster. The data goes last, since it is
+// SupersededNodes returns the nodes that end a superseded host's part in the other cluster. The data goes last, since it is
 // what tells a later run that there is more to do. All hosts stop first, or those that are left could go on writing.
-func Retirement(h *survey.Host, etcdEndpoints []string, encryptionKeys []byte, id string) []engine.Node {
+func SupersededNodes(h *survey.Host, etcdEndpoints []string, encryptionKeys []byte, id string) []engine.Node {
 	m := h.Machine
 	m.ControlPlane, m.EtcdMember = m.ControlPlane || h.APIServer != nil, true
 	inherited := m.ControlPlane && (h.Inherited("kubelet") || RunsInheritedPods(h))
 	var clearing []engine.Step
 	if m.ControlPlane {
-		clearing = append(Halt(m), KeepEncryption(m, id)) // Halt again, for a container that was just being started
+		clearing = append(Halt(m), BackUpEncryptionKeys(m, id)) // Halt again, for a container that was just being started
 	}
 	clearing = append(clearing, PlaceEncryption(m, encryptionKeys)...)
 	if inherited { // a takeover reads its settings from the manifests

@@ -311,8 +311,8 @@ func (Role) Reset(t *graph.Teardown) {
 	t.StaticPods = append(t.StaticPods, steps.Purge{Paths: paths})
 }
 
-// Retire returns the step that stops a control plane's API server gracefully.
+// StopAPIServer returns the step that stops a control plane's API server gracefully.
 // It then takes itself out of the kubernetes Service, which one that is killed cannot.
-func Retire(m spec.Machine, port int) engine.Step {
+func StopAPIServer(m spec.Machine, port int) engine.Step {
 	return staticpod.Stopped(release.APIServer, layout.ManifestFile(m.Paths, release.APIServer), port)
 }

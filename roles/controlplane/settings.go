@@ -84,7 +84,7 @@ func readComponent(r *spec.Reader, c *spec.Cluster, p program, base Component) C
 	}
 
 	gates, gatesVar := r.Gates(p.gates)
-	r.Suit(c.Release.CheckFeatureGates(gates), gatesVar)
+	r.ReportVersionProblems(c.Release.CheckFeatureGates(gates), gatesVar)
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(gates)) {
 		pairs = append(pairs, fmt.Sprintf("%s=%t", name, gates[name]))
@@ -92,7 +92,7 @@ func readComponent(r *spec.Reader, c *spec.Cluster, p program, base Component) C
 	setList(args, "feature-gates", pairs)
 
 	extra := p.args.Get(r)
-	r.Suit(c.Release.CheckControlPlaneFlags(p.name, extra), p.args)
+	r.ReportVersionProblems(c.Release.CheckControlPlaneFlags(p.name, extra), p.args)
 	for name, value := range extra {
 		if owner, owned := ownedFlags[p.name][name]; owned {
 			r.Refuse(fmt.Sprintf("sets %s, which the rest of the cluster has to agree with", name), "use "+owner.Decl().Name, p.args)
@@ -160,8 +160,8 @@ func readAdmission(r *spec.Reader, c *spec.Cluster, args map[string]string) {
 	// The flag replaces kubeadm's, and with it the one plugin that kubeadm turns on.
 	const kubeadmPlugin = "NodeRestriction"
 	on, off := admissionOn.Get(r), admissionOff.Get(r)
-	r.Suit(c.Release.CheckAdmissionPlugins(on), admissionOn)
-	r.Suit(c.Release.CheckAdmissionPlugins(off), admissionOff)
+	r.ReportVersionProblems(c.Release.CheckAdmissionPlugins(on), admissionOn)
+	r.ReportVersionProblems(c.Release.CheckAdmissionPlugins(off), admissionOff)
 	for _, plugin := range on {
 		if slices.Contains(off, plugin) {
 			r.Refuse(plugin+" is both enabled and disabled", "take it off one list", admissionOff, admissionOn)
@@ -253,7 +253,7 @@ var auditRuleList = vars.Kind[[]vars.Value]{Name: "a list of audit rules", Parse
 	if source, _ := v.Scalar(); v.IsText() {
 		data, err := yaml.YAMLToJSON([]byte(source))
 		if err != nil {
-			return nil, &vars.Misfit{Cause: "is not YAML (" + err.Error() + ")", Fix: "give a list of audit rules"}
+			return nil, &vars.ValueError{Cause: "is not YAML (" + err.Error() + ")", Fix: "give a list of audit rules"}
 		}
 		v = vars.Value{JSON: data}
 	}

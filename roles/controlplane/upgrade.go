@@ -72,7 +72,7 @@ func checkAPIServers(ctx context.Context, g *graph.Builder) (problems []string, 
 			continue
 		}
 		runs, _ := release.For(g.Versions[h.Name].APIServer) // the planner has accepted it
-		if has.APIServer == nil || g.AtWork(has, release.APIServer) {
+		if has.APIServer == nil || g.Interrupted(has, release.APIServer) {
 			continue
 		}
 		if err := graph.Patiently(ctx, "the API server of "+h.Name, func(ctx context.Context) error { return g.API.Ready(ctx, h.Name, runs) }); err != nil {

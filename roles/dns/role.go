@@ -95,7 +95,7 @@ func apply(g *graph.Builder) {
 // beforeKubelet returns what a node needs before its kubelet starts with these settings.
 func beforeKubelet(g *graph.Builder, h *spec.Host) []engine.Step {
 	node, prepare := Of(g.Cluster).Nodes[h.Name], network.Prepare(g, h)
-	if node.Resolver == nil && h.Facts.Resolver.Steered {
+	if node.Resolver == nil && h.Facts.Resolver.UsesClusterDNS {
 		prepare = append(prepare, restoreResolver())
 	}
 	if file := node.Upstreams; file != nil {
@@ -159,7 +159,7 @@ func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 	}
 	var first steps.Group
 	if h.ControlPlane { // its new kubelet may have restarted the leading controller manager
-		first = kubeproxy.WatchersBack(g)
+		first = kubeproxy.AwaitWatchers(g)
 	}
 	u.Verify = append(u.Verify, graph.WithSkipHint(replaceOutdatedCache(g.Cluster, g.API, h, first), cacheAnswers(g.Cluster, g.API, h))...)
 }
@@ -199,7 +199,7 @@ func (Role) Examine(e *health.Exam) {
 			"--field-selector", "spec.nodeName="+e.Has.NodeName), "unless a firewall stands between the nodes, %s has its routes and rules made anew")
 		f := e.Problem(health.ComponentDNS, "gets no answer from the cluster's DNS", remedy)
 		if !e.Has.NotTakenOver() {
-			f.MendedBy = []graph.Milestone{graph.DNSApplied, graph.KubeProxyApplied, graph.NetworkApplied}
+			f.FixedBy = []graph.Milestone{graph.DNSApplied, graph.KubeProxyApplied, graph.NetworkApplied}
 		}
 		return []health.Finding{f}, nil
 	})
@@ -219,8 +219,8 @@ func usesCache(s *survey.State, c *spec.Cluster) bool {
 	})
 }
 
-// Resolves returns the wait until the cluster's DNS answers a node. That takes CoreDNS, the node's kube-proxy and the pod network.
-func Resolves(g *graph.Builder, h *spec.Host) []engine.Step {
+// AwaitDNS returns the wait until the cluster's DNS answers a node. That takes CoreDNS, the node's kube-proxy and the pod network.
+func AwaitDNS(g *graph.Builder, h *spec.Host) []engine.Step {
 	if !Runs(g.Cluster) || g.Skips(graph.NetworkGate) {
 		return nil
 	}

@@ -182,7 +182,7 @@ func readSettings(r *spec.Reader, c *spec.Cluster) Settings {
 
 func readCoreDNS(r *spec.Reader, d *Settings, services netip.Prefix) {
 	d.CoreDNS, d.Resolvers, d.Zones = true, []netip.Addr{d.ServiceIP}, readZones(r, dnsZones, d.addresses)
-	if usable := services.Contains(d.ServiceIP.Next()) && spec.Nth(services, 1).Less(d.ServiceIP); !usable && r.Settled() && r.IsSet(spec.DNSServiceIP) {
+	if usable := services.Contains(d.ServiceIP.Next()) && spec.NthAddress(services, 1).Less(d.ServiceIP); !usable && r.ServiceRangeKnown() && r.IsSet(spec.DNSServiceIP) {
 		r.Refuse(fmt.Sprintf("%s is no free address of the service range %s", d.ServiceIP, services), "remove it, or give one", spec.DNSServiceIP, spec.ServiceRange)
 	}
 	if wanted := dnsAutoscaler.Get(r); r.LiveNetwork().Autoscaled {

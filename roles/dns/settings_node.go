@@ -67,7 +67,7 @@ func chooseUpstreams(r *spec.Reader, d *Settings, hosts []spec.HostReader) {
 		d.MountsUpstreams = d.MountsUpstreams || d.EveryNode && (inCluster || steers(h, *d))
 		// Where pods have their node's resolver already, they keep it.
 		given := r.Seen.Kept[h.Name].ResolvConf
-		unshielded = unshielded || (inCluster || h.Facts.Resolver.Steered) && (given == facts.ResolvConf || given == facts.ResolvedServers)
+		unshielded = unshielded || (inCluster || h.Facts.Resolver.UsesClusterDNS) && (given == facts.ResolvConf || given == facts.ResolvedServers)
 	}
 	d.shieldsPods = !d.MountsUpstreams && !unshielded
 }
@@ -78,7 +78,7 @@ func (d Settings) forwards() bool { return (d.CoreDNS || d.Cache != nil) && len(
 // steers reports whether the host's own resolver is to ask the cluster's DNS.
 func steers(h spec.HostReader, d Settings) bool {
 	mode, chosen := resolverMode.Lookup(h)
-	return (mode == "host_resolvconf" || !chosen && h.Facts.Resolver.Steered) && len(d.Resolvers) > 0
+	return (mode == "host_resolvconf" || !chosen && h.Facts.Resolver.UsesClusterDNS) && len(d.Resolvers) > 0
 }
 
 // readResolver returns what spray adds to the host's resolver, and the host's upstreamFile. Either may be nil.

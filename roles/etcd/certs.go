@@ -34,7 +34,7 @@ func (r Steps) Keys(h *spec.Host) []engine.Step {
 		if err != nil {
 			return nil, err
 		}
-		return planFiles(ctx, host, append(certfile.Holding(ca, r.CA), admin...))
+		return planFiles(ctx, host, append(certfile.PairFiles(ca, r.CA), admin...))
 	}))
 }
 
@@ -67,7 +67,7 @@ func ownNames(h *spec.Host) []string {
 func (r Steps) memberAddresses(h *spec.Host) (addresses []string) {
 	var has []string
 	if host := r.Hosts[h.Name]; host != nil && host.EtcdCert != nil {
-		has = pki.Like(host.EtcdCert, 0).Names
+		has = pki.RequestLike(host.EtcdCert, 0).Names
 	}
 	for _, other := range r.Cluster.EtcdHosts() {
 		if address := advertised(other); address.IsValid() && (r.sharesAddresses() || slices.Contains(has, address.String())) {
@@ -103,9 +103,9 @@ func removeCertificates(p layout.Paths) []engine.Step {
 	return []engine.Step{steps.Purge{Paths: paths}, steps.RemoveIfEmpty{layout.EtcdCertDir, path.Dir(layout.EtcdCertDir), path.Join(p.Certs, "etcd")}}
 }
 
-// Revive returns the step that issues a member's expired certificates again, while the member keeps running.
+// ReissueExpired returns the step that issues a member's expired certificates again, while the member keeps running.
 // That leaves a restart pending, which Service carries out.
-func Revive(m spec.Machine, ca pki.Pair) engine.Step {
+func ReissueExpired(m spec.Machine, ca pki.Pair) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		var files steps.Files
 		for _, pair := range slices.Compact([]layout.PairFiles{spec.EtcdMemberPair(m), spec.EtcdPeerPair(m)}) {
@@ -114,11 +114,11 @@ func Revive(m spec.Machine, ca pki.Pair) engine.Step {
 				return nil, err
 			}
 			if leaf, _ := pki.Leaf(live[pair.Cert].Content); leaf != nil && time.Now().After(leaf.NotAfter) {
-				issued, err := ca.Issue(pki.Like(leaf, validity))
+				issued, err := ca.Issue(pki.RequestLike(leaf, validity))
 				if err != nil {
 					return nil, err
 				}
-				files = append(files, certfile.Holding(pair, issued)...)
+				files = append(files, certfile.PairFiles(pair, issued)...)
 			}
 		}
 		return planFiles(ctx, host, files)
@@ -142,7 +142,7 @@ func (r Steps) addMemberAddresses(h *spec.Host) engine.Step {
 		if !r.sharesAddresses() || has == nil || has.EtcdCert == nil {
 			return nil, nil
 		}
-		request := pki.Like(has.EtcdCert, validity)
+		request := pki.RequestLike(has.EtcdCert, validity)
 		request.Names = append(request.Names, r.memberAddresses(h)...)
 		files, err := certfile.CertificateFiles(ctx, host, certfile.Certificate{Files: spec.EtcdMemberPair(h.Machine), CA: r.CA, Request: request})
 		if err != nil {

@@ -54,15 +54,15 @@ func examineMember(ctx context.Context, e *health.Exam) ([]health.Finding, error
 	return []health.Finding{f}, nil
 }
 
-// EtcdFindings returns the cluster's own problems, except those of which a host or EtcdSpace has more to say.
-func EtcdFindings(r *survey.State, onHosts []health.Finding) (found []health.Finding) {
+// Findings returns the cluster's own problems, except those of which a host or EtcdSpace has more to say.
+func Findings(r *survey.State, onHosts []health.Finding) (found []health.Finding) {
 	for _, sentence := range r.Live.Etcd.Problems() {
 		explained := strings.Contains(sentence, "the alarm NOSPACE") || slices.ContainsFunc(onHosts, func(f health.Finding) bool {
 			m := r.Live.Etcd.Member(f.Host, "")
 			return f.Component == health.ComponentEtcd && f.IsProblem() && m != nil && m.Fault() == sentence
 		})
 		if !explained {
-			found = append(found, health.Worded(health.SeverityProblem, "", health.ComponentEtcd, sentence))
+			found = append(found, health.FromSentence(health.SeverityProblem, "", health.ComponentEtcd, sentence))
 		}
 	}
 	return found
@@ -95,8 +95,8 @@ func crowdedDatabases(ctx context.Context, r *survey.State) (found []database) {
 	return found
 }
 
-// EtcdSpace compares the fullest member's database with its quota.
-func EtcdSpace(ctx context.Context, r *survey.State) []health.Finding {
+// SpaceFindings compares the fullest member's database with its quota.
+func SpaceFindings(ctx context.Context, r *survey.State) []health.Finding {
 	full, databases := r.Live.Etcd.OutOfSpace(), crowdedDatabases(ctx, r)
 	switch {
 	case len(databases) > 0:

@@ -126,7 +126,9 @@ func faults(state *etcdclient.State, except ...*etcdclient.Member) []string {
 
 // promotion returns the step that gives a learner its vote.
 func (r Steps) promotion(h *spec.Host) engine.Step {
-	learning := func(ctx context.Context, _ engine.Observer) (bool, error) { return r.Client.Learning(ctx, h.Name), nil }
+	learning := func(ctx context.Context, _ engine.Observer) (bool, error) {
+		return r.Client.IsLearner(ctx, h.Name), nil
+	}
 	promote := func(ctx context.Context, _ engine.Target) error {
 		return engine.Await(ctx, h.Name+" to catch up with etcd", r.Cluster.StartTimeout, func(ctx context.Context) error {
 			state := r.Client.State(ctx)
@@ -139,7 +141,7 @@ func (r Steps) promotion(h *spec.Host) engine.Step {
 					return err
 				}
 			}
-			if r.Client.Learning(ctx, h.Name) {
+			if r.Client.IsLearner(ctx, h.Name) {
 				return errors.New("it has not heard of its vote yet")
 			}
 			return r.Client.Serves(ctx, h.Name)

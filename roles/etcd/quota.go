@@ -69,11 +69,11 @@ func (r Steps) checkQuota(h *spec.Host) error {
 	if quotaOf(Of(h).Env) == present {
 		return nil
 	}
-	return QuotaHolds(h, size)
+	return CheckQuota(h, size)
 }
 
-// QuotaHolds says why the inventory's quota for h is too low for a database of that size, or returns nil.
-func QuotaHolds(h *spec.Host, size int64) error {
+// CheckQuota says why the inventory's quota for h is too low for a database of that size, or returns nil.
+func CheckQuota(h *spec.Host, size int64) error {
 	if quota := quotaOf(Of(h).Env); Of(h).Given[quotaSetting] && quota <= size {
 		return fmt.Errorf("the inventory gives etcd on %s a quota of %d bytes, but the database has %d, so etcd would refuse every write; "+
 			"raise etcd_quota_backend_bytes, or remove it", h.Name, quota, size)

@@ -202,8 +202,8 @@ func ForgetRecovery(h *survey.Host) []engine.Step {
 // AsideTime is the form of the time in the name of data that is set aside.
 const AsideTime = "20060102T150405.000Z"
 
-// Storing returns the step that writes a record to the file, as JSON.
-func Storing[T survey.Recovery | survey.Replacement](file string, value T) engine.Step {
+// StoreRecord returns the step that writes a record to the file, as JSON.
+func StoreRecord[T survey.Recovery | survey.Replacement](file string, value T) engine.Step {
 	record, err := json.Marshal(value)
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if err != nil {

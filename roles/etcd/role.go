@@ -105,7 +105,7 @@ func keepRecords(g *graph.Builder) {
 	// Any host may be the only one left to know.
 	if last := g.Survey.Replacement(); last != nil && len(g.Survey.Reachable(func(h *survey.Host) bool { return h.EtcdCluster() == last.Cluster })) > 0 {
 		for _, h := range g.Hosts() {
-			g.Add(h, "revival/note", Storing(layout.ReplacementFile, *last))
+			g.Add(h, "revival/note", StoreRecord(layout.ReplacementFile, *last))
 		}
 	}
 }

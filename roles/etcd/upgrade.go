@@ -25,7 +25,7 @@ func checkMembers(ctx context.Context, g *graph.Builder) (problems []string) {
 	err := graph.Patiently(ctx, "etcd to be healthy", func(ctx context.Context) error {
 		state := For(g).Client.State(ctx)
 		for _, m := range state.Members {
-			if g.AtWork(g.Survey.Host(m.Host), "etcd") && state.HasQuorum() {
+			if g.Interrupted(g.Survey.Host(m.Host), "etcd") && state.HasQuorum() {
 				m.Problem = nil
 			}
 		}
@@ -243,9 +243,9 @@ func (r Steps) mayGoBack(ctx context.Context, host engine.Observer, h *spec.Host
 	return err
 }
 
-// AgreedEtcd returns a version of the line that etcd as a whole is at, or zero if that is unknown.
+// AgreedVersion returns a version of the line that etcd as a whole is at, or zero if that is unknown.
 // It is the one that other members run, else the inventory's, else the newest.
-func AgreedEtcd(ctx context.Context, r *survey.State, h *survey.Host) (release.Version, error) {
+func AgreedVersion(ctx context.Context, r *survey.State, h *survey.Host) (release.Version, error) {
 	client, err := r.Survey.EtcdClient()
 	if err != nil {
 		return release.Version{}, err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -147,9 +146,7 @@ func (k hookReader) matching(pattern string, d vars.Var) map[string]bool {
 }
 
 func (k hookReader) read(src string, d vars.Var) []byte {
-	if !filepath.IsAbs(src) {
-		src = filepath.Join(k.Source.Dir, src)
-	}
+	src = k.Source.LocalPath(src)
 	if known, ok := k.files[src]; ok {
 		return known
 	}

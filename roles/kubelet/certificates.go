@@ -83,8 +83,8 @@ func selfSign(ctx context.Context, host engine.Target, h *spec.Host) error {
 	return steps.File{Path: layout.KubeletServingCert, Content: pair.Cert}.Write(ctx, host)
 }
 
-// Joined returns the steps that wait until a worker's kubelet has a key of its own, and delete the one that it joined with.
-func (r Steps) Joined(h *spec.Host) []engine.Step {
+// FinishJoin returns the steps that wait until a worker's kubelet has a key of its own, and delete the one that it joined with.
+func (r Steps) FinishJoin(h *spec.Host) []engine.Step {
 	if !joins(h) {
 		return nil
 	}
@@ -198,9 +198,9 @@ func (r Steps) accepted(h *spec.Host) engine.Step {
 	})
 }
 
-// KubeletConfRenewal returns the step that renews a certificate which kubeadm has embedded in a control plane's kubelet.conf, or nil
+// ConfRenewal returns the step that renews a certificate which kubeadm has embedded in a control plane's kubelet.conf, or nil
 // if none is due. The kubelet does not start once that has expired, whatever others it has.
-func KubeletConfRenewal(ctx context.Context, g *graph.Builder, has *survey.Host) engine.Step {
+func ConfRenewal(ctx context.Context, g *graph.Builder, has *survey.Host) engine.Step {
 	if !has.ControlPlane || !has.Inherited("kubelet") {
 		return nil
 	}

@@ -143,7 +143,7 @@ func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 		return
 	}
 	if u.Programs = slices.Concat(u.Programs, For(g).service(h), graph.Do(awaitFlags(h))); h.ControlPlane || g.Cluster.API.Proxy {
-		u.Programs = append(u.Programs, staticpod.Adopted(g.API, h.NodeName, g.Cluster.StartTimeout))
+		u.Programs = append(u.Programs, staticpod.AwaitAdoption(g.API, h.NodeName, g.Cluster.StartTimeout))
 	}
 }
 

@@ -109,9 +109,9 @@ func allowedRequests(h *spec.Host) (string, error) {
 	return strings.Join(slices.Compact(allowed), " "), nil
 }
 
-// Allowed returns the step that tells the approver what h's kubelet may ask for. That is kept where no kubelet
+// AllowServingRequests returns the step that tells the approver what h's kubelet may ask for. That is kept where no kubelet
 // can write, and goes with the Node.
-func (r Steps) Allowed(h *spec.Host) engine.Step {
+func (r Steps) AllowServingRequests(h *spec.Host) engine.Step {
 	configMaps, name := r.API.CoreV1().ConfigMaps(metav1.NamespaceSystem), allowedPrefix+h.NodeName
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		allowed, err := allowedRequests(h)

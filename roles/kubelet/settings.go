@@ -151,7 +151,7 @@ func (h reader) checkFit(result *checkedConfig) {
 	if room := 1<<(32-n.NodePrefix) - 2; result.maxPods > room && !h.ControlPlanes.Doubts(spec.NodePrefix) {
 		cause := fmt.Sprintf("%d pods do not fit a node's /%d, which has %d addresses", result.maxPods, n.NodePrefix, room)
 		involved := append(result.sources("maxPods"), spec.NodePrefix)
-		r.Limit(n.NodeRanges && (!r.Static || h.ControlPlanes.IsSet(spec.NodePrefix)), cause, "lower kubelet_max_pods, or kube_network_node_prefix", involved...)
+		r.RefuseOrWarn(n.NodeRanges && (!r.Static || h.ControlPlanes.IsSet(spec.NodePrefix)), cause, "lower kubelet_max_pods, or kube_network_node_prefix", involved...)
 	}
 }
 
@@ -172,7 +172,7 @@ func (h reader) fields(versioned release.KubeletFields) []configField {
 		kubeletAuthn.Get(r), vars.ValueOf(path.Join(h.Paths.Certs, "ca.crt")).JSON)}, kubeletAuthn)
 	put("authorization", vars.ValueOf(map[string]string{"mode": vars.If(kubeletAuthz.Get(r), "Webhook", "AlwaysAllow")}), kubeletAuthz)
 	put("staticPodPath", vars.ValueOf(h.Paths.Manifests))
-	put("cgroupDriver", vars.ValueOf(vars.If(h.Runtime.SystemdCgroup, "systemd", "cgroupfs")), runtime.KubeletDriver, runtime.SystemdCgroup)
+	put("cgroupDriver", vars.ValueOf(vars.If(h.Runtime.SystemdCgroup, "systemd", "cgroupfs")), runtime.KubeletCgroupDriver, runtime.SystemdCgroup)
 	put("clusterDomain", vars.ValueOf(h.c.DNS.Domain))
 	put("resolvConf", vars.ValueOf(h.resolvConf()), spec.KubeletResolvConf)
 	if len(h.PodDNS.Servers) > 0 {

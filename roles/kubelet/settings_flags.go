@@ -41,7 +41,7 @@ var commandLine = vars.Kind[[]customFlag]{Name: "a list of flags", Parse: func(v
 	for _, line := range lines {
 		words, err := shellwords.Split(line)
 		if err != nil {
-			return nil, &vars.Misfit{Cause: fmt.Sprintf("has %q: %v", line, err), Fix: "correct its quotes", Quotes: vars.ValueOf(line)}
+			return nil, &vars.ValueError{Cause: fmt.Sprintf("has %q: %v", line, err), Fix: "correct its quotes", Quotes: vars.ValueOf(line)}
 		}
 		for _, word := range words {
 			written, given, hasValue := strings.Cut(word, "=")
@@ -52,7 +52,7 @@ var commandLine = vars.Kind[[]customFlag]{Name: "a list of flags", Parse: func(v
 			case last >= 0 && flags[last].bare:
 				flags[last].value, flags[last].bare = word, false
 			default:
-				return nil, &vars.Misfit{Cause: fmt.Sprintf("has %q, which is no flag", word), Fix: "write --name=value", Quotes: vars.ValueOf(word)}
+				return nil, &vars.ValueError{Cause: fmt.Sprintf("has %q, which is no flag", word), Fix: "write --name=value", Quotes: vars.ValueOf(word)}
 			}
 		}
 	}

@@ -90,10 +90,10 @@ ip link delete kube-ipvs0`},
 	})
 }
 
-// WatchersBack returns the step that delays a drain until each kube-proxy watches Services again. A restart of the API servers ends
+// AwaitWatchers returns the step that delays a drain until each kube-proxy watches Services again. A restart of the API servers ends
 // its watch, perhaps several times, and it waits out client-go's back-off. Until then, and while the controller managers elect a leader,
 // it would send traffic to pods that the drain has ended. With a single node there is no other pod to send it to.
-func WatchersBack(g *graph.Builder) []engine.Step {
+func AwaitWatchers(g *graph.Builder) []engine.Step {
 	// The back-off is below a minute. Whatever is behind for longer has another fault, which is no reason to stop.
 	const timeout, usualBackOff = 75 * time.Second, 30 * time.Second
 	if len(g.Cluster.Nodes()) < 2 || !g.Cluster.Rollout.Drain.Enabled {

@@ -30,7 +30,7 @@ const modeHelp = "MODE is the section that `kube_proxy_mode` reads it from."
 
 var (
 	proxyRemove = vars.Declare(spec.ProxyVars, vars.Boolean, "kube_proxy_remove", "false", "Run no kube-proxy.")
-	proxyMode   = spec.Running(vars.Declare(spec.ProxyVars, vars.OneOf("iptables", "ipvs", "nftables"), "kube_proxy_mode", "iptables",
+	proxyMode   = spec.DefaultFromCluster(vars.Declare(spec.ProxyVars, vars.OneOf("iptables", "ipvs", "nftables"), "kube_proxy_mode", "iptables",
 		"How kube-proxy routes to Services. Unset, a running cluster keeps its mode."),
 		func(l *spec.Live) string { return vars.If(l.KubeProxyMode == "userspace", "", l.KubeProxyMode) })
 	proxyGates = vars.Declare(spec.ProxyVars, vars.FeatureGates, "kube_proxy_feature_gates", "",
@@ -79,7 +79,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	own := spec.SetPart(c, Settings{})
 	version := c.Release.Kubernetes
 	gates, gatesVar := r.Gates(proxyGates)
-	r.Suit(c.Release.CheckFeatureGates(gates), gatesVar)
+	r.ReportVersionProblems(c.Release.CheckFeatureGates(gates), gatesVar)
 	if r.KnowsVersion() && !slices.Contains(c.Release.ProxyModes, k.Mode) && !gates["NFTablesProxyMode"] {
 		r.Refuse(fmt.Sprintf("Kubernetes %s has no %s mode", version.Line(), k.Mode), "set iptables or ipvs", proxyMode)
 	}

@@ -131,7 +131,7 @@ func mayRun(ctx context.Context, in *addons.Installer, host engine.Observer, h *
 			return false, fmt.Errorf("cannot adopt %s, since spray's copy would run beside it; rename it to %s", file, manifestFile(h.Paths))
 		}
 	}
-	return in.Ours(ctx, access)
+	return in.MayManage(ctx, access)
 }
 
 // newPod returns h's pod. It keeps the client certificate of oldConfig while that is valid.

@@ -43,9 +43,9 @@ var (
 		vars.Bind("cp_detect", spec.AddonVars, vars.Boolean, "kube_vip_cp_detect", "", ""),
 		vars.Bind("dns_mode", spec.AddonVars, vars.Word, "kube_vip_dns_mode", "", ""),
 		vars.Bind("lb_enable", spec.AddonVars, vars.Boolean, "kube_vip_lb_enable", "", ""),
-		vars.Bind("bgp_as", spec.AddonVars, vars.SystemNumber, "kube_vip_local_as", "65000", ""),
+		vars.Bind("bgp_as", spec.AddonVars, vars.ASNumber, "kube_vip_local_as", "65000", ""),
 		vars.Bind("bgp_peeraddress", spec.AddonVars, vars.AnyIP, "kube_vip_bgp_peeraddress", "", ""),
-		vars.Bind("bgp_peeras", spec.AddonVars, vars.SystemNumber, "kube_vip_bgp_peeras", "65000", ""),
+		vars.Bind("bgp_peeras", spec.AddonVars, vars.ASNumber, "kube_vip_bgp_peeras", "65000", ""),
 	}
 	vipHostSettings = []vars.Binding{
 		vars.Bind("vip_interface", spec.HostVars, vars.Word, "kube_vip_interface", "", "The default is the interface that has the host's `ip`, or `lo` with BGP."),

@@ -59,13 +59,13 @@ func New(all ...*Plugin) Role {
 	var names []string
 	for _, p := range all {
 		p.Sign.Plugin, p.Variables.Plugin, names = p.Name, p.Name, append(names, p.Name)
-		survey.KnowPlugins(p.Sign)
+		survey.RegisterPlugins(p.Sign)
 		vars.DeclarePlugin(p.Variables)
 		spec.EmptiedByReset("a network plugin's directory", p.Traces.Files...)
 		traces.add(p.Traces)
 	}
 	plugins = all
-	survey.KnowPlugins(otherPlugins...)
+	survey.RegisterPlugins(otherPlugins...)
 	Chosen = declareChosen(names)
 	return Role{}
 }
@@ -166,7 +166,7 @@ func checkCapacity(r *spec.Reader, c *spec.Cluster) {
 	if spare < 0 || nodes <= 1<<spare {
 		return
 	}
-	r.Limit(n.NodeRanges && (!r.Static || r.IsSet(spec.PodRange)),
+	r.RefuseOrWarn(n.NodeRanges && (!r.Static || r.IsSet(spec.PodRange)),
 		fmt.Sprintf("the pod range %s has room for %d nodes of /%d, and there are %d", n.Pods, 1<<spare, n.NodePrefix, nodes),
 		"widen it, or give each node a smaller range", spec.PodRange, spec.NodePrefix)
 }

@@ -72,7 +72,7 @@ func (Role) Rollouts(g *graph.Builder) (waits []engine.Step) {
 		waits = graph.Do(g.API.DaemonSetRolledOut(own.DaemonSet, g.Cluster.Network.Agent, spec.RolloutTimeout(g.Cluster)))
 	}
 	for _, a := range pluginAddons(g) {
-		waits = addons.For(g).Settle(a)
+		waits = addons.For(g).Await(a)
 	}
 	return graph.WithSkipHint(waits...)
 }
@@ -133,7 +133,7 @@ func (Role) Workloads(ctx context.Context, w *health.Workloads) error {
 	sets, err := w.Live.API.AppsV1().DaemonSets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
 	for i := range sets.Items {
 		if plugin := survey.PluginOf(&sets.Items[i]); plugin != "" {
-			w.List = append(w.List, health.Workload{Ref: kube.StandingOf(&sets.Items[i]).Ref, Component: plugin})
+			w.List = append(w.List, health.Workload{Ref: kube.ReadinessOf(&sets.Items[i]).Ref, Component: plugin})
 		}
 	}
 	return err

@@ -53,10 +53,11 @@ func init() {
 var Chosen *vars.Variable[string]
 
 func declareChosen(installed []string) *vars.Variable[string] {
-	kind := vars.OneOf(slices.Concat(installed, strings.Fields("cni none kube-router kube-ovn macvlan cloud canal contiv"))...)
+	others := slices.DeleteFunc(strings.Fields("cni none kube-router kube-ovn macvlan cloud canal contiv"), func(name string) bool { return slices.Contains(installed, name) })
+	kind := vars.OneOf(slices.Concat(installed, others)...)
 	help := "The network plugin. spray installs those before `cni`; flannel enforces no NetworkPolicy. With `cni` or `none` you install a plugin. " +
 		"The rest are refused for a new cluster. See [the network](network.md)."
-	return spec.Running(vars.Declare(spec.NetworkVars, kind, "kube_network_plugin", installed[0], help), func(l *spec.Live) string { return l.NetworkPlugin })
+	return spec.DefaultFromCluster(vars.Declare(spec.NetworkVars, kind, "kube_network_plugin", installed[0], help), func(l *spec.Live) string { return l.NetworkPlugin })
 }
 
 // Releases lists the releases of a network plugin, oldest first.

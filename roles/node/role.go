@@ -48,13 +48,13 @@ func (Role) Install(g *graph.Builder) {
 			return nil
 		}), label(g, h))
 		if g.Recovery.Reconnect {
-			register = slices.Insert(register, 0, Reports(g, h.NodeName, h.Release.NodeLeases, g.Recovery.Since))
+			register = slices.Insert(register, 0, AwaitHeartbeat(g, h.NodeName, h.Release.NodeLeases, g.Recovery.Since))
 		}
 		if kubelet.Approved(h) {
-			register = append(register, kubelet.For(g).Allowed(h))
+			register = append(register, kubelet.For(g).AllowServingRequests(h))
 		}
 		g.Add(h, graph.NodeRegistered, register...).Tags("node node-label node-taint").AfterEncrypting()
-		g.Add(h, graph.NodeReady, append(AwaitReady(g, h), dns.Resolves(g, h)...)...).Tags("node").
+		g.Add(h, graph.NodeReady, append(AwaitReady(g, h), dns.AwaitDNS(g, h)...)...).Tags("node").
 			After(graph.NodeAttached).AfterAll(graph.KubeProxyApplied, graph.DNSApplied)
 		done := g.Add(h, graph.NodeJoined, joined(g, h)...).Tags("node").Serves(graph.TakeOver|graph.UpdateEndpoints).
 			After(graph.NodeReady, graph.ToolsReady).AfterAll(graph.AccessGranted)
@@ -79,7 +79,7 @@ func watch(g *graph.Builder, h *spec.Host, what string, check func(*corev1.Node)
 // joined returns the steps that end h's join. The last notes on its Node that it is complete, and with which endpoints.
 func joined(g *graph.Builder, h *spec.Host) []engine.Step {
 	endpoints := EndpointsDigest(g.Cluster, h.Machine)
-	return append(kubelet.For(g).Joined(h), g.API.EditNode(h.NodeName, "mark "+h.NodeName+" as joined", func(node *corev1.Node) {
+	return append(kubelet.For(g).FinishJoin(h), g.API.EditNode(h.NodeName, "mark "+h.NodeName+" as joined", func(node *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, layout.JoinedMark, endpoints)
 	}, nil))
 }
@@ -106,8 +106,8 @@ func AwaitReady(g *graph.Builder, h *spec.Host) (waits []engine.Step) {
 	return append(waits, graph.WithSkipHint(append(network.Ready(g, h), watch(g, h, "the node to be Ready", kube.NodeReady))...)...)
 }
 
-// Reports returns the step that waits for a heartbeat of the node's kubelet from after a time.
-func Reports(g *graph.Builder, node string, leases bool, since time.Time) engine.Step {
+// AwaitHeartbeat returns the step that waits for a heartbeat of the node's kubelet from after a time.
+func AwaitHeartbeat(g *graph.Builder, node string, leases bool, since time.Time) engine.Step {
 	return engine.Until("the kubelet to report", g.Cluster.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
 		beat, err := g.API.Heartbeat(ctx, node, leases)
 		if err == nil && !beat.After(since) {

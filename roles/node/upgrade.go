@@ -43,7 +43,7 @@ func (Role) Upgrade(g *graph.Builder) {
 			upgrade(g, h).AfterAll(planesDone)
 		}
 		if g.Selects(h.Name) && !g.Skips(graph.NodesGate) {
-			g.Add(h, graph.NodeReady, append(AwaitReady(g, h), dns.Resolves(g, h)...)...).AfterAll(graph.RolledOut)
+			g.Add(h, graph.NodeReady, append(AwaitReady(g, h), dns.AwaitDNS(g, h)...)...).AfterAll(graph.RolledOut)
 		}
 	}
 }
@@ -70,7 +70,7 @@ func upgrade(g *graph.Builder, h *spec.Host) *graph.Node {
 	policy, roll := g.Cluster.Rollout, g.NodeRoll(h)
 	drain, uncordon := DrainAround(g, h)
 	roll.Budgets, roll.After = append(roll.Budgets, u.Budgets...), graph.Do(uncordon)
-	roll.Before = slices.Concat(roll.Before, u.Gates, graph.Do(Hold(g, "upgrade "+h.Name, policy.ConfirmBefore, policy.PauseBefore)), u.Hooks, graph.Do(drain))
+	roll.Before = slices.Concat(roll.Before, u.Gates, graph.Do(ConfirmOrPause(g, "upgrade "+h.Name, policy.ConfirmBefore, policy.PauseBefore)), u.Hooks, graph.Do(drain))
 	n := g.Add(h, graph.NodeUpgraded, slices.Concat(all, graph.Do(label(g, h)), u.Finish)...).Roll(roll)
 	for _, other := range u.After {
 		n.AfterOn(graph.NodeUpgraded, other)
@@ -99,7 +99,7 @@ func DrainAround(g *graph.Builder, host *spec.Host) (drain, uncordon engine.Step
 			return changes, err
 		}
 		// Its drain follows another control plane's restart.
-		first, err := steps.Group(kubeproxy.WatchersBack(g)).Plan(ctx, observer)
+		first, err := steps.Group(kubeproxy.AwaitWatchers(g)).Plan(ctx, observer)
 		return append(first, changes...), err
 	})
 	uncordon = engine.StepFunc(func(ctx context.Context, observer engine.Observer) ([]engine.Change, error) {
@@ -107,7 +107,7 @@ func DrainAround(g *graph.Builder, host *spec.Host) (drain, uncordon engine.Step
 		if len(changes) == 0 || failed.Load() {
 			return nil, err
 		}
-		hold, err := Hold(g, "uncordon "+host.Name, policy.ConfirmAfter, policy.PauseAfter).Plan(ctx, observer)
+		hold, err := ConfirmOrPause(g, "uncordon "+host.Name, policy.ConfirmAfter, policy.PauseAfter).Plan(ctx, observer)
 		return append(hold, changes...), err
 	})
 	return drain, uncordon
@@ -119,11 +119,11 @@ func awaitWatchers(g *graph.Builder) []engine.Step {
 	if !slices.ContainsFunc(g.Hop.Cluster.Nodes(), func(h *spec.Host) bool { return !h.ControlPlane && g.Hop.Moves(h) }) {
 		return nil
 	}
-	return kubeproxy.WatchersBack(g)
+	return kubeproxy.AwaitWatchers(g)
 }
 
-// Hold returns the step that asks the operator whether to go on, or else pauses.
-func Hold(g *graph.Builder, next string, ask bool, pause time.Duration) engine.Step {
+// ConfirmOrPause returns the step that asks the operator whether to go on, or else pauses.
+func ConfirmOrPause(g *graph.Builder, next string, ask bool, pause time.Duration) engine.Step {
 	if !ask && pause == 0 {
 		return graph.Always()
 	}
@@ -153,7 +153,7 @@ func checkNodes(ctx context.Context, g *graph.Builder) (problems []string, _ err
 		case !g.Selects(h.Name):
 		case node == nil || !has.Joined:
 			engine.Warn(ctx, h.Name+" has not joined, so it is left out; `spray scale` adds it at the version that the cluster runs")
-		case kube.CordonedBySpray(node) || g.AtWork(has, "kubelet", "containerd"):
+		case kube.CordonedBySpray(node) || g.Interrupted(has, "kubelet", "containerd"):
 		case kube.NodeReady(node) != nil:
 			problems = append(problems, fmt.Sprintf("%s is not Ready (%v); repair it with `spray cluster`, or take it out with `spray remove-node %[1]s`", h.Name, kube.NodeReady(node)))
 		}

@@ -71,7 +71,7 @@ func CheckFixed(ctx context.Context, r *survey.State, c *spec.Cluster, check fun
 
 func readFixed(ctx context.Context, r *survey.State, h *spec.Host) []survey.FixedSetting {
 	has := r.Survey.Host(h.Name)
-	all := survey.FixedDirectories(slices.Concat(has.EtcdMoves(), has.ContainerdMoves()))
+	all := slices.Concat(has.EtcdMoves(), has.ContainerdMoves())
 	if !has.Joined || !h.IsNode() {
 		return all
 	}
@@ -115,7 +115,7 @@ func CheckKubeletsGone(ctx context.Context, r *survey.State, c *spec.Cluster, ch
 // CheckPeersGone refuses to restore onto a blank machine while a control plane or member that the inventory lacks still answers.
 // With the API or etcd out of the inventory's reach, only the hosts' files name such a peer.
 func CheckPeersGone(ctx context.Context, r *survey.State, c *spec.Cluster, check func(*spec.Host) bool) error {
-	if !r.Survey.Recovering || !slices.ContainsFunc(spec.Core(c), check) {
+	if !r.Survey.Recovering || !slices.ContainsFunc(spec.CoreHosts(c), check) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)

@@ -187,7 +187,7 @@ func (k *checker) resolvers(s *subject, found *findings) []problem {
 		return nil
 	}
 	// spray's own file names none of the cluster's servers, and its lines in the host's go before the kubelet reads that.
-	if dns.Of(k.c).Nodes[s.Name].Upstreams != nil || s.Facts.Resolver.Steered && dns.Of(k.c).Nodes[s.Name].Resolver == nil {
+	if dns.Of(k.c).Nodes[s.Name].Upstreams != nil || s.Facts.Resolver.UsesClusterDNS && dns.Of(k.c).Nodes[s.Name].Resolver == nil {
 		return nil
 	}
 	const advice = "name real resolvers there, or set upstream_dns_servers"

@@ -60,8 +60,8 @@ type Options struct {
 	Serving func(*spec.Host) (apiServer, etcd, kubelet bool)
 	// Skip says whether the operator has waived a gate. It may be nil.
 	Skip func(gate string) bool
-	// Blame, if set, is told of each checked host at either end of a blocked port, perhaps concurrently.
-	Blame func(host string)
+	// OnBlocked, if set, is told of each checked host at either end of a blocked port, perhaps concurrently.
+	OnBlocked func(host string)
 }
 
 // service is one of the things that Options.Serving reports.
@@ -106,7 +106,7 @@ func Nodes(c *spec.Cluster, o Options) []engine.Node {
 	tags := []string{engine.TagAlways, "asserts"}
 	var nodes []engine.Node
 	for _, h := range c.Hosts {
-		s := &subject{Host: h, checked: checked[h.Name], blame: o.Blame}
+		s := &subject{Host: h, checked: checked[h.Name], blame: o.OnBlocked}
 		if o.Serving != nil {
 			s.serves[apiServer], s.serves[etcdMember], s.serves[kubeletService] = o.Serving(h)
 		}

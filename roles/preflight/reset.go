@@ -19,10 +19,10 @@ import (
 // gateOtherCluster keeps a reset from hosts whose cluster the inventory does not describe.
 var gateOtherCluster = graph.NewGate("other-cluster")
 
-// MayReset refuses to erase the hosts if a cluster that is to stay needs one of them. It reports every reason at once.
-func MayReset(ctx context.Context, r *survey.State, hosts []*survey.Host, limited bool) error {
+// CheckReset refuses to erase the hosts if a cluster that is to stay needs one of them. It reports every reason at once.
+func CheckReset(ctx context.Context, r *survey.State, hosts []*survey.Host, limited bool) error {
 	problems := parallel.Map(r.Forks, hosts, func(h *survey.Host) error {
-		if err := checkOwnCluster(ctx, r, h); err != nil || !limited || h.StrangerTo(r.Survey.Keys) {
+		if err := checkOwnCluster(ctx, r, h); err != nil || !limited || h.InOtherCluster(r.Survey.Keys) {
 			return err
 		}
 		return checkNotNeeded(r, h)
@@ -39,7 +39,7 @@ func MayReset(ctx context.Context, r *survey.State, hosts []*survey.Host, limite
 // checkOwnCluster refuses a host that holds another cluster's keys or data, or is a node of one that runs.
 func checkOwnCluster(ctx context.Context, r *survey.State, h *survey.Host) error {
 	// Without a control plane to compare it with, any node may be another cluster's.
-	foreign := h.StrangerTo(r.Survey.Keys)
+	foreign := h.InOtherCluster(r.Survey.Keys)
 	if r.Skips(gateOtherCluster) || !foreign && len(r.Survey.Keys.Cluster.Key) > 0 {
 		return nil
 	}
@@ -94,7 +94,7 @@ func checkCoversCluster(r *survey.State) error {
 		return h.RanControlPlane() && h.KubeletName() != "" && h.KubeletName() != h.NodeName
 	})
 	var names []string
-	for _, s := range r.LeftBehind() {
+	for _, s := range r.NotInInventory() {
 		serves := s.Member != nil && s.Member.Healthy() || s.ControlPlane && kube.NodeReady(r.Live.Nodes[s.Name]) == nil
 		if serves || len(misnamed) > 0 {
 			names = append(names, s.Name)

@@ -68,7 +68,7 @@ func Add(g *graph.Builder, done []string, step func(*spec.Host) engine.Step) {
 		}
 		if stage == stageWorker && slices.ContainsFunc(chosen(g), (*spec.Host).IsControlPlane) {
 			const watchers = "reboot/watchers"
-			g.AddOnce(watchers, kubeproxy.WatchersBack(g)...).AfterAll(after...)
+			g.AddOnce(watchers, kubeproxy.AwaitWatchers(g)...).AfterAll(after...)
 			after = []graph.Milestone{watchers}
 		}
 		for _, h := range stages[stage] {
@@ -108,12 +108,12 @@ func unit(g *graph.Builder, h *spec.Host, restart engine.Step) ([]engine.Step, *
 	policy := g.Cluster.Rollout
 	drain, uncordon := node.DrainAround(g, h)
 	// The gates come before the drain, which is in vain if they refuse; and again after it, since it may take minutes.
-	roll.Before = slices.Concat(roll.Before, graph.Do(node.Hold(g, "reboot "+h.Name, policy.ConfirmBefore, policy.PauseBefore), drain), gates)
+	roll.Before = slices.Concat(roll.Before, graph.Do(node.ConfirmOrPause(g, "reboot "+h.Name, policy.ConfirmBefore, policy.PauseBefore), drain), gates)
 	// The DNS is asked after the uncordon, since it may have had no other node to run on.
 	var back atomic.Bool
 	isBack := graph.Always(engine.Change{Kind: engine.Wait, Apply: func(context.Context, engine.Target) error { back.Store(true); return nil }})
 	roll.After = graph.Do(uncordon)
-	for _, resolves := range dns.Resolves(g, h) {
+	for _, resolves := range dns.AwaitDNS(g, h) {
 		roll.After = append(roll.After, graph.When(func(context.Context, engine.Observer) (bool, error) { return back.Load(), nil }, resolves))
 	}
 	return slices.Concat(all, graph.Do(reported(g.API, h.NodeName, g.Cluster.StartTimeout)), node.AwaitReady(g, h), graph.Do(isBack)), roll
@@ -195,8 +195,8 @@ func Rebooted(ctx context.Context, g *graph.Builder) (done []string, _ error) {
 	return done, nil
 }
 
-// CheckReboot runs the gates that can be judged before the first host goes down.
-func CheckReboot(ctx context.Context, g *graph.Builder, done []string) error {
+// Check runs the gates that can be judged before the first host goes down.
+func Check(ctx context.Context, g *graph.Builder, done []string) error {
 	own, _ := os.ReadFile(bootIDFile) // only Linux has it, and only Linux can be a host
 	drained := map[string]bool{}
 	for _, h := range chosen(g) {

@@ -71,8 +71,8 @@ func killPods(ctx context.Context, host engine.Target) error {
 	})
 }
 
-// PodCgroups removes the cgroups of pods that have ended.
-var PodCgroups = steps.Command{
+// RemovePodCgroups removes the cgroups of pods that have ended.
+var RemovePodCgroups = steps.Command{
 	Summary: "remove the pods' cgroups",
 	Unless:  engine.Command{Script: findCgroups + `[ $# = 0 ]`},
 	Run:     engine.Command{Script: removeCgroups},

@@ -15,8 +15,8 @@ var containerManager *vars.Variable[string]
 var SystemdCgroup = vars.Declare(spec.ContainerdVars, vars.Boolean, "containerd_use_systemd_cgroup", "true",
 	"Has containerd and the kubelet use systemd's cgroup driver. false chooses cgroupfs.")
 
-// KubeletDriver is the variable that chooses the kubelet's cgroup driver.
-var KubeletDriver = vars.Declare(spec.KubeletVars, vars.OneOf("systemd", "cgroupfs"), "kubelet_cgroup_driver", "",
+// KubeletCgroupDriver is the variable that chooses the kubelet's cgroup driver.
+var KubeletCgroupDriver = vars.Declare(spec.KubeletVars, vars.OneOf("systemd", "cgroupfs"), "kubelet_cgroup_driver", "",
 	"The kubelet's cgroup driver. It must be containerd's, which follows it unless `containerd_use_systemd_cgroup` is set.")
 
 // assumedRuntime returns what Kubespray gives a node for the runtime of that name.
@@ -70,17 +70,17 @@ func choose(h spec.HostReader) spec.Runtime {
 // another.
 func systemdCgroups(h spec.HostReader) bool {
 	r, has := h.Reader, h.Runtime.CgroupDriver
-	driver := KubeletDriver.Get(r)
+	driver := KubeletCgroupDriver.Get(r)
 	systemd := SystemdCgroup.Or(r, cmp.Or(driver, has) != "cgroupfs")
 	wanted := vars.If(systemd, "systemd", "cgroupfs")
 	switch {
 	case h.Runtime.Foreign() && has != "" && driver == "": // containerd's variable says nothing of another runtime
 		return has == "systemd"
 	case driver != "" && driver != wanted:
-		r.Refuse(fmt.Sprintf("is %s, but containerd_use_systemd_cgroup is %t", driver, systemd), "remove one of them", KubeletDriver, SystemdCgroup)
+		r.Refuse(fmt.Sprintf("is %s, but containerd_use_systemd_cgroup is %t", driver, systemd), "remove one of them", KubeletCgroupDriver, SystemdCgroup)
 	case has != "" && has != wanted:
 		r.Refuse(fmt.Sprintf("cannot change on a running node, whose cgroup driver is %s while the inventory has %s", has, wanted),
-			"put it back, or remove the node and add it again", KubeletDriver, SystemdCgroup)
+			"put it back, or remove the node and add it again", KubeletCgroupDriver, SystemdCgroup)
 	}
 	return systemd
 }

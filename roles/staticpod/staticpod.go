@@ -189,11 +189,11 @@ func Stopped(name, manifest string, port int) engine.Step {
 	})
 }
 
-// Adopted returns the step that waits until a node's static pods are those that its kubelet wants.
+// AwaitAdoption returns the step that waits until a node's static pods are those that its kubelet wants.
 //
 // A static pod's identity is a hash that includes the kubelet's defaults. So a kubelet of another
 // version may replace the pod some seconds after it starts, while the old one still looks healthy.
-func Adopted(api *kube.API, node string, timeout time.Duration) engine.Step {
+func AwaitAdoption(api *kube.API, node string, timeout time.Duration) engine.Step {
 	return engine.Until("the new kubelet to take over the static pods", timeout, func(ctx context.Context, host engine.Observer) error {
 		body, err := api.Kubelet(ctx, node, "pods")
 		if err != nil {

@@ -72,7 +72,7 @@ func (Role) Upgrade(g *graph.Builder) {
 				metav1.SetMetaDataAnnotation(&n.ObjectMeta, workedMark, strings.Join(c.worked, " "))
 			})
 			before = graph.Do(bookkeeping("note whether pods' traffic and DNS work", c.measure), record)
-		case !kube.CordonedBySpray(node) && !g.AtWork(g.Survey.Host(name), "kubelet", "containerd"):
+		case !kube.CordonedBySpray(node) && !g.Interrupted(g.Survey.Host(name), "kubelet", "containerd"):
 			before = graph.Do(c.verify(true))
 		}
 		g.Add(c.host, "upgrade/traffic-before", before...).After(graph.Staged).BeforeAll(graph.SnapshotTaken)

@@ -109,7 +109,7 @@ var (
 	})
 	metalLBPeers = vars.MapOf("a map of name to peer", vars.ObjectName, vars.RecordOf("{peer_address, peer_asn, my_asn, address_pool, ...}", func(rec *vars.Record) metalLBPeer {
 		return metalLBPeer{
-			vars.Need(rec, "my_asn", vars.SystemNumber), vars.Need(rec, "peer_asn", vars.SystemNumber), vars.Need(rec, "peer_address", vars.AnyIP), vars.Take(rec, "peer_port", vars.Port),
+			vars.Need(rec, "my_asn", vars.ASNumber), vars.Need(rec, "peer_asn", vars.ASNumber), vars.Need(rec, "peer_address", vars.AnyIP), vars.Take(rec, "peer_port", vars.Port),
 			vars.Take(rec, "password", vars.Password), vars.Take(rec, "router_id", vars.AnyIP), vars.Take(rec, "source_address", vars.AnyIP), vars.Take(rec, "hold_time", vars.Period), vars.Take(rec, "multihop", vars.Boolean),
 			metalLBAdvertisement{
 				vars.Need(rec, "address_pool", poolNames), vars.Take(rec, "aggregation_length", vars.Between("a prefix length", 1, 32)), vars.Take(rec, "communities", vars.Words), vars.Take(rec, "localpref", vars.Count),

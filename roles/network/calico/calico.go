@@ -36,9 +36,9 @@ var Plugin = &network.Plugin{
 			calico_ds_nodeselector=kubernetes.io/os:linux calico_policy_controller_deployment_nodeselector=kubernetes.io/os:linux
 			typha_replicas=1 typha_max_connections_lower_limit=300 typha_prometheusmetricsport=9093
 			calico_network_backend=vxlan calico_vxlan_mode=Always calico_iptables_backend=Auto calico_felix_chaininsertmode=Insert calico_felix_prometheusmetricsport=9091`,
-		Fatal:      "calico_datastore calico_bpf_enabled calico_wireguard_enabled calico_ipam_host_local calico_advertise_* peer_with_* ipip",
-		Fix:        "remove it; calico_node_extra_envs sets any of Felix's options, and your own manifests can add BGP peers and pools",
-		Kubesprays: true,
+		Fatal:            "calico_datastore calico_bpf_enabled calico_wireguard_enabled calico_ipam_host_local calico_advertise_* peer_with_* ipip",
+		Fix:              "remove it; calico_node_extra_envs sets any of Felix's options, and your own manifests can add BGP peers and pools",
+		KubesprayDefault: true,
 	},
 	Traces: network.Traces{
 		Links: []string{"vxlan.calico", "wireguard.cali", "bpfin.cali"}, Unmanaged: []string{"cali*", "tunl0", "vxlan.calico", "wireguard.cali"},

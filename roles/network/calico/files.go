@@ -130,11 +130,11 @@ func (c peerFiles) etcdAccess(ctx context.Context, h *spec.Host, config []byte) 
 	if err := kube.IgnoreNotFound(err); err != nil {
 		return nil, kube.Pending(err)
 	}
-	files := append(certfile.Holding(named, pair), steps.File{Path: ca, Content: c.EtcdCA.Cert})
+	files := append(certfile.PairFiles(named, pair), steps.File{Path: ca, Content: c.EtcdCA.Cert})
 	for _, v := range set.Spec.Template.Spec.Volumes {
 		if v.Name == "etcd-certs" && v.HostPath != nil && path.Clean(v.HostPath.Path) != path.Dir(named.Key) {
 			mounted := layout.PairFiles{Cert: path.Join(v.HostPath.Path, "cert.crt"), Key: path.Join(v.HostPath.Path, "key.pem")}
-			files = append(append(files, certfile.Holding(mounted, pair)...), steps.File{Path: path.Join(v.HostPath.Path, "ca_cert.crt"), Content: c.EtcdCA.Cert})
+			files = append(append(files, certfile.PairFiles(mounted, pair)...), steps.File{Path: path.Join(v.HostPath.Path, "ca_cert.crt"), Content: c.EtcdCA.Cert})
 		}
 	}
 	return steps.Group{files}, nil

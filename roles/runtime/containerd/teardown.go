@@ -27,7 +27,7 @@ const (
 func teardownSteps(m spec.Machine, _ spec.Runtime) []engine.Step {
 	return []engine.Step{
 		byOwner(m, ownership.stop),
-		runtime.PodCgroups,
+		runtime.RemovePodCgroups,
 		byOwner(m, ownership.data),
 		byOwner(m, ownership.files),
 	}

@@ -57,7 +57,7 @@ func teardown(m spec.Machine, found spec.Runtime) []engine.Step {
 			Unless:  engine.Command{Script: list + `[ -z "$ids" ]`},
 			Run:     engine.Command{Script: list + `[ -z "$ids" ] || ` + remove + " $ids"},
 		},
-		runtime.PodCgroups,
+		runtime.RemovePodCgroups,
 		steps.Purge{Paths: []string{"/var/lib/dockershim"}},
 	}
 }
