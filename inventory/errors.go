@@ -64,6 +64,7 @@ type Error struct {
 	Err    error
 }
 
+// Error returns the message, after the origin if there is one.
 func (e *Error) Error() string {
 	if e.Origin.File == "" {
 		return e.Err.Error()
@@ -71,4 +72,5 @@ func (e *Error) Error() string {
 	return e.Origin.String() + ": " + e.Err.Error()
 }
 
+// Unwrap returns e.Err.
 func (e *Error) Unwrap() error { return e.Err }

@@ -11,7 +11,7 @@ import (
 	"github.com/spray/spray/inventory/internal/yamldoc"
 )
 
-// evaluation is the rendering of one variable for one host, and its templates' view of the world.
+// evaluation is the rendering of one variable for one host. It implements jinja.Context.
 type evaluation struct {
 	scope    *Scope
 	variable *variable
@@ -21,7 +21,7 @@ type evaluation struct {
 	result   *result
 }
 
-// variableError is a failure in the variable where it arose.
+// variableError ties a failure to the variable in which it arose.
 type variableError struct {
 	variable *variable
 	err      error
@@ -30,8 +30,8 @@ type variableError struct {
 func (e *variableError) Error() string { return e.variable.name + ": " + e.err.Error() }
 func (e *variableError) Unwrap() error { return e.err }
 
-// report places err at the definition that is at fault, which asked may only refer to.
-func report(asked *variable, err error) error {
+// placeError gives err the origin of the definition at fault, which may be one that asked refers to.
+func placeError(asked *variable, err error) error {
 	cause, ok := errors.AsType[*variableError](err)
 	if !ok || cause.variable == asked {
 		return &Error{Origin: asked.origin, Err: err}
@@ -42,7 +42,7 @@ func report(asked *variable, err error) error {
 	return cause.variable.origin.errorf("%w (needed for %s)", cause, asked.name)
 }
 
-// evaluate returns a result also with an error, for what was read on the way to it.
+// evaluate renders v, or returns its cached result. Even with an error there is a result, which lists the names read so far.
 func (s *Scope) evaluate(v *variable, parent *evaluation) (*result, error) {
 	if v.fixed != nil {
 		return v.fixed, nil
@@ -67,8 +67,8 @@ func (s *Scope) evaluate(v *variable, parent *evaluation) (*result, error) {
 		return e.result, err
 	}
 	// The first result to hold for many hosts is shared; hosts that differ from it keep their own.
-	if !e.result.personal {
-		if _, taken := s.world.shared.LoadOrStore(v, e.result); !taken {
+	if !e.result.perHost {
+		if _, taken := s.envCache.shared.LoadOrStore(v, e.result); !taken {
 			return e.result, nil
 		}
 	}
@@ -82,7 +82,7 @@ func (s *Scope) evaluate(v *variable, parent *evaluation) (*result, error) {
 }
 
 func (s *Scope) cached(v *variable) *result {
-	if shared, ok := s.world.shared.Load(v); ok {
+	if shared, ok := s.envCache.shared.Load(v); ok {
 		r := shared.(*result)
 		if !slices.ContainsFunc(r.reads, s.differs) {
 			return r
@@ -131,7 +131,7 @@ func (e *evaluation) render(raw any) (any, error) {
 	case string:
 		if jinja.IsTemplate(raw) {
 			value, err := e.renderTemplate(raw)
-			e.scope.inv.keepRendered(raw, value)
+			e.scope.inv.recordRendered(raw, value)
 			return value, e.scope.inv.withoutTemplate(raw, err)
 		}
 	}
@@ -163,13 +163,13 @@ func (e *evaluation) renderTemplate(source string) (any, error) {
 }
 
 func (e *evaluation) note(rd read) {
-	if !e.result.personal && !slices.Contains(e.result.reads, rd) {
+	if !e.result.perHost && !slices.Contains(e.result.reads, rd) {
 		e.result.reads = append(e.result.reads, rd)
 	}
 }
 
 // PerHost keeps the result from being shared.
-func (e *evaluation) PerHost() { e.result.personal = true }
+func (e *evaluation) PerHost() { e.result.perHost = true }
 
 // Resolve gives a template the value of a name.
 func (e *evaluation) Resolve(name string) (any, error) {
@@ -185,17 +185,17 @@ func (e *evaluation) resolveIn(s *Scope, name string, own bool) (any, error) {
 	if name == "hostvars" {
 		return hostVars{e}, nil
 	}
-	if value, personal, ok := s.magic(name); ok {
-		e.result.personal = e.result.personal || own && personal
+	if value, perHost, ok := s.magic(name); ok {
+		e.result.perHost = e.result.perHost || own && perHost
 		return value, nil
 	}
 	if s.host.err != nil {
 		return nil, s.host.err
 	}
 	v := s.find(name)
-	if isFact(name) && s.inv.extra[name] == nil || v == nil && s.world.env.Facts != nil {
+	if isFact(name) && s.inv.extra[name] == nil || v == nil && s.envCache.env.Facts != nil {
 		value, ok, known := s.fact(name)
-		e.result.personal = e.result.personal || own && (ok || isFact(name))
+		e.result.perHost = e.result.perHost || own && (ok || isFact(name))
 		if ok {
 			return value, nil
 		}
@@ -214,7 +214,7 @@ func (e *evaluation) resolveIn(s *Scope, name string, own bool) (any, error) {
 	}
 	r, err := s.evaluate(v, e)
 	if own {
-		e.result.personal = e.result.personal || r.personal
+		e.result.perHost = e.result.perHost || r.perHost
 		for _, rd := range r.reads {
 			e.note(rd)
 		}

@@ -121,14 +121,14 @@ func (g *group) addChild(child *group, at Origin) error {
 
 // within reports whether g is other or one of its descendants.
 func (g *group) within(other *group) bool {
-	return g == other || len(other.children) > 0 && slices.Contains(reach([]*group{g}, parentsOf), other)
+	return g == other || len(other.children) > 0 && slices.Contains(reachable([]*group{g}, parentsOf), other)
 }
 
 func parentsOf(g *group) []*group  { return g.parents }
 func childrenOf(g *group) []*group { return g.children }
 
-// reach returns from and all that next leads to, breadth first.
-func reach(from []*group, next func(*group) []*group) []*group {
+// reachable returns from and all that next leads to, breadth first.
+func reachable(from []*group, next func(*group) []*group) []*group {
 	found := slices.Clone(from)
 	seen := map[*group]bool{}
 	for _, g := range from {
@@ -148,7 +148,7 @@ func reach(from []*group, next func(*group) []*group) []*group {
 func (g *group) members() []*host {
 	var hosts []*host
 	seen := map[*host]bool{}
-	for _, d := range reach([]*group{g}, childrenOf) {
+	for _, d := range reachable([]*group{g}, childrenOf) {
 		for _, h := range d.hosts {
 			if !seen[h] {
 				seen[h] = true
@@ -164,7 +164,7 @@ func byPrecedence(a, b *group) int {
 	return cmp.Or(cmp.Compare(a.depth, b.depth), cmp.Compare(a.priority, b.priority), strings.Compare(a.name, b.name))
 }
 
-// reconcile hangs loose groups under all, settles ungrouped and measures the groups' depths.
+// reconcile makes groups without a parent children of all, computes the groups' depths and updates ungrouped.
 func (inv *Inventory) reconcile() error {
 	waiting := map[*group]int{}
 	for _, g := range inv.groupList[1:] {
@@ -184,7 +184,7 @@ func (inv *Inventory) reconcile() error {
 			}
 		}
 	}
-	inv.settleUngrouped()
+	inv.updateUngrouped()
 	for _, h := range inv.hostList {
 		// A host in a group of its own name, as in "[bastion] bastion", is meant as a host.
 		namesake := inv.groups[h.name]
@@ -195,7 +195,7 @@ func (inv *Inventory) reconcile() error {
 	return nil
 }
 
-func (inv *Inventory) settleUngrouped() {
+func (inv *Inventory) updateUngrouped() {
 	grouped := func(h *host) bool {
 		return slices.ContainsFunc(h.groups, func(g *group) bool { return g != inv.all && g != inv.ungrouped })
 	}
@@ -240,7 +240,7 @@ func (inv *Inventory) AddHost(name string, groups ...string) {
 		h.err = cmp.Or(h.err, err)
 		g.addHost(h)
 	}
-	inv.settleUngrouped()
+	inv.updateUngrouped()
 	inv.derived = &derived{}
 }
 

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -104,15 +105,12 @@ func expandRanges(pattern string) ([]string, error) {
 }
 
 func rangeValues(text string) (values []string, err error) {
-	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	const letters = lowercase + uppercase
 	bounds := strings.Split(text, ":")
 	if len(bounds) < 2 || len(bounds) > 3 || bounds[1] == "" {
 		return nil, errors.New("a range is written [first:last] or [first:last:step]")
 	}
-	first, last, step := bounds[0], bounds[1], 1
-	if first == "" {
-		first = "0"
-	}
+	first, last, step := cmp.Or(bounds[0], "0"), bounds[1], 1
 	if len(bounds) == 3 {
 		if step, err = strconv.Atoi(bounds[2]); err != nil || step < 1 || step > 1<<30 {
 			return nil, errors.New("a range's step must be a positive number")

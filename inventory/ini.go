@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
@@ -55,7 +56,7 @@ func (inv *Inventory) readINI(doc document) error {
 
 func (r *iniReader) line(line string, at Origin) error {
 	if m := iniSection.FindStringSubmatch(line); m != nil {
-		return r.section(m[1], m[2], at)
+		return r.section(m[1], cmp.Or(m[2], "hosts"), at)
 	}
 	switch {
 	case line[0] == '[' && line[len(line)-1] == ']':
@@ -90,9 +91,6 @@ func (r *iniReader) groupVariable(line string, at Origin) error {
 }
 
 func (r *iniReader) section(name, kind string, at Origin) error {
-	if kind == "" {
-		kind = "hosts"
-	}
 	if kind != "hosts" && kind != "children" && kind != "vars" {
 		return at.errorf("[%s:%s] is not a kind of section: only :children and :vars may follow the group's name", name, kind)
 	}
@@ -100,7 +98,7 @@ func (r *iniReader) section(name, kind string, at Origin) error {
 		return err
 	}
 	if kind == "vars" && r.inv.groups[name] == nil {
-		r.await(name, at)
+		r.markPending(name, at)
 	}
 	r.group, r.kind = r.inv.ensureGroup(name, at), kind
 	if p := r.undefined[name]; p != nil && kind != "vars" {
@@ -114,7 +112,7 @@ func (r *iniReader) section(name, kind string, at Origin) error {
 	return nil
 }
 
-func (r *iniReader) await(name string, at Origin) *pendingGroup {
+func (r *iniReader) markPending(name string, at Origin) *pendingGroup {
 	if r.undefined[name] == nil {
 		r.undefined[name] = &pendingGroup{name: name, at: at}
 		r.pending = append(r.pending, r.undefined[name])
@@ -133,7 +131,7 @@ func (r *iniReader) child(line string, at Origin) error {
 	if child := r.inv.groups[m[1]]; child != nil {
 		return r.group.addChild(child, at)
 	}
-	p := r.await(m[1], at)
+	p := r.markPending(m[1], at)
 	p.parents = append(p.parents, r.group)
 	return nil
 }
@@ -191,13 +189,13 @@ func (r *iniReader) variable(name, text string, at Origin) *variable {
 		value = text
 	}
 	if r.doc.encrypted {
-		r.inv.keepSecretVariable(name, value)
+		r.inv.recordSecretVariable(name, value)
 	}
 	typed, _, _ := strings.Cut(text, "#")
 	return newVariable(name, value, strings.TrimSpace(typed), at)
 }
 
-// shellWords splits as Python's shlex does with comments on: unlike in a shell, # also ends a word. cut says that it did.
+// shellWords splits line as Python's shlex does with comments on. Unlike in a shell, # also ends a word; cut reports that it did.
 func shellWords(line string) (words []string, cut bool, err error) {
 	var word []byte
 	var quote byte

@@ -103,7 +103,7 @@ func (inv *Inventory) read(ctx context.Context, o Options) error {
 	return nil
 }
 
-// Dir is the absolute inventory_dir of the first source that has one, else the working directory.
+// Dir returns the absolute inventory_dir of the first source that has one, or else the working directory.
 func (inv *Inventory) Dir() string {
 	if inv.dir == "" {
 		return absolute(".")
@@ -142,7 +142,7 @@ func (inv *Inventory) Members(group string) []string {
 	return hostNames(g.members())
 }
 
-// Warnings returns what was read in a way that its author may not have meant.
+// Warnings returns messages about input that was accepted but is probably a mistake.
 func (inv *Inventory) Warnings() []string { return inv.warnings.list() }
 
 // Secrets returns every decrypted vault value and password look-up result so far, and what templates have made of them.
@@ -192,9 +192,14 @@ func (s *stringSet) list() []string {
 type memo[T any] struct{ entries sync.Map }
 
 func (m *memo[T]) get(key string, compute func() (T, error)) (T, error) {
-	once, ok := m.entries.Load(key)
+	return loadOrStore(&m.entries, key, func() func() (T, error) { return sync.OnceValues(compute) })()
+}
+
+// loadOrStore returns the value of key in m, and stores one from create if there is none.
+func loadOrStore[K comparable, V any](m *sync.Map, key K, create func() V) V {
+	v, ok := m.Load(key)
 	if !ok {
-		once, _ = m.entries.LoadOrStore(key, sync.OnceValues(compute))
+		v, _ = m.LoadOrStore(key, create())
 	}
-	return once.(func() (T, error))()
+	return v.(V)
 }

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,7 +52,7 @@ func (inv *Inventory) List() ([]byte, error) {
 	return append(listStyle.Append(nil, listing, 0), '\n'), nil
 }
 
-// listedNames leaves out the names that Ansible keeps for itself, even where an inventory sets them.
+// listedNames returns Names without those that Ansible reserves, even where an inventory sets them.
 func (s *Scope) listedNames() []string {
 	return slices.DeleteFunc(s.Names(), func(name string) bool {
 		switch name {
@@ -64,7 +65,7 @@ func (s *Scope) listedNames() []string {
 	})
 }
 
-// listed is the value as written, with Ansible's markers for what JSON cannot say.
+// listed returns the value as written, with Ansible's markers for encrypted and unsafe text.
 func (v *variable) listed() any {
 	value, _ := py.Map(v.raw, func(leaf any) (any, error) {
 		switch leaf := leaf.(type) {
@@ -101,7 +102,7 @@ func (inv *Inventory) HostVars(host string, rendered bool) ([]byte, error) {
 		if r, err := s.evaluate(v, nil); err == nil {
 			values.Set(name, r.value)
 		} else {
-			inv.warnings.add(report(v, err).Error() + "; " + name + " is shown as written")
+			inv.warnings.add(placeError(v, err).Error() + "; " + name + " is shown as written")
 		}
 	}
 	return append(listStyle.Append(nil, values, 0), '\n'), s.host.err
@@ -109,9 +110,7 @@ func (inv *Inventory) HostVars(host string, rendered bool) ([]byte, error) {
 
 // Graph returns what ansible-inventory --graph prints for a group; "" means all.
 func (inv *Inventory) Graph(groupName string) ([]byte, error) {
-	if groupName == "" {
-		groupName = "all"
-	}
+	groupName = cmp.Or(groupName, "all")
 	root := inv.groups[groupName]
 	if root == nil {
 		return nil, fmt.Errorf("the inventory has no group %q", groupName)

@@ -1,11 +1,15 @@
 package inventory
 
 import (
+	"cmp"
 	"maps"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/spray/spray/inventory/internal/jinja"
 	"github.com/spray/spray/inventory/internal/py"
 )
 
@@ -37,10 +41,10 @@ type Value struct {
 
 // Scope is one host's view of the variables. It is safe for concurrent use.
 type Scope struct {
-	inv     *Inventory
-	host    *host
-	world   *world
-	lineage *lineage
+	inv        *Inventory
+	host       *host
+	envCache   *envCache
+	membership *membership
 
 	mu      sync.Mutex
 	results map[*variable]*result
@@ -48,22 +52,22 @@ type Scope struct {
 
 // derived caches what follows from the groups; a change to them replaces it.
 type derived struct {
-	lineages sync.Map // a host's direct groups -> *lineage
-	worlds   sync.Map // *Environment -> *world
+	memberships sync.Map // a host's direct groups -> *membership
+	envCaches   sync.Map // *Environment -> *envCache
 
 	once     sync.Once
 	groups   *py.Dict
 	allHosts *py.List
 }
 
-// lineage is what hosts in the same groups share.
-type lineage struct {
+// membership holds the variable layers and group names that hosts in the same groups share.
+type membership struct {
 	layers []vars // strongest first
 	names  *py.List
 }
 
-// world is what the scopes of one Environment share.
-type world struct {
+// envCache holds what the scopes of one Environment share.
+type envCache struct {
 	env      *Environment
 	derived  *derived
 	defaults sync.Map // name -> *variable
@@ -75,30 +79,25 @@ var emptyEnvironment = &Environment{}
 
 // Scope returns the variables of host; env may be nil. A name that the inventory lacks gets those of the group all.
 func (inv *Inventory) Scope(hostName string, env *Environment) *Scope {
-	if env == nil {
-		env = emptyEnvironment
-	}
-	w, ok := inv.derived.worlds.Load(env)
-	if !ok {
-		w, _ = inv.derived.worlds.LoadOrStore(env, &world{env: env, derived: inv.derived})
-	}
-	return inv.scopeIn(w.(*world), hostName)
+	env = cmp.Or(env, emptyEnvironment)
+	cache := loadOrStore(&inv.derived.envCaches, env, func() *envCache { return &envCache{env: env, derived: inv.derived} })
+	return inv.scopeIn(cache, hostName)
 }
 
-func (inv *Inventory) scopeIn(w *world, name string) *Scope {
+func (inv *Inventory) scopeIn(cache *envCache, name string) *Scope {
 	h := inv.hosts[name]
 	if h == nil {
 		h = &host{name: name}
 	}
-	return &Scope{inv: inv, host: h, world: w, lineage: inv.lineageOf(h)}
+	return &Scope{inv: inv, host: h, envCache: cache, membership: inv.membershipOf(h)}
 }
 
-func (inv *Inventory) lineageOf(h *host) *lineage {
+func (inv *Inventory) membershipOf(h *host) *membership {
 	key := strings.Join(groupNames(h.groups), "\x00")
-	if l, ok := inv.derived.lineages.Load(key); ok {
-		return l.(*lineage)
+	if m, ok := inv.derived.memberships.Load(key); ok {
+		return m.(*membership)
 	}
-	groups := slices.DeleteFunc(reach(h.groups, parentsOf), func(g *group) bool { return g == inv.all })
+	groups := slices.DeleteFunc(reachable(h.groups, parentsOf), func(g *group) bool { return g == inv.all })
 	slices.SortFunc(groups, byPrecedence)
 	layers := []vars{inv.all.inline}
 	for _, g := range groups {
@@ -114,9 +113,9 @@ func (inv *Inventory) lineageOf(h *host) *lineage {
 	slices.Reverse(layers)
 	names := groupNames(groups)
 	slices.Sort(names)
-	l := &lineage{layers: layers, names: py.Strings(names)}
-	inv.derived.lineages.Store(key, l)
-	return l
+	m := &membership{layers: layers, names: py.Strings(names)}
+	inv.derived.memberships.Store(key, m)
+	return m
 }
 
 // defined returns the strongest definition of name in the inventory and -e.
@@ -126,7 +125,7 @@ func (s *Scope) defined(name string) *variable {
 			return v
 		}
 	}
-	for _, layer := range s.lineage.layers {
+	for _, layer := range s.membership.layers {
 		if v := layer[name]; v != nil {
 			return v
 		}
@@ -134,24 +133,22 @@ func (s *Scope) defined(name string) *variable {
 	return nil
 }
 
-// find is defined, between the overrides and the defaults.
+// find returns the definition of name from the overrides, else the inventory and -e, else the defaults; nil if there is none.
 func (s *Scope) find(name string) *variable {
-	raw, ok := s.world.env.Overrides[name]
+	raw, ok := s.envCache.env.Overrides[name]
 	if !ok {
 		if v := s.defined(name); v != nil {
 			return v
 		}
-		if raw, ok = s.world.env.Defaults[name]; !ok {
+		if raw, ok = s.envCache.env.Defaults[name]; !ok {
 			return nil
 		}
 	}
-	v, ok := s.world.defaults.Load(name)
-	if !ok {
-		fresh := newVariable(name, py.FromGo(raw), "", Origin{})
-		fresh.isDefault = true
-		v, _ = s.world.defaults.LoadOrStore(name, fresh)
-	}
-	return v.(*variable)
+	return loadOrStore(&s.envCache.defaults, name, func() *variable {
+		v := newVariable(name, py.FromGo(raw), "", Origin{})
+		v.isDefault = true
+		return v
+	})
 }
 
 // Lookup renders a variable of the inventory, -e or the defaults, evaluating only what it needs.
@@ -172,7 +169,7 @@ func (s *Scope) Lookup(name string) (v Value, found bool, err error) {
 	v = Value{Origin: def.origin, Default: def.isDefault}
 	r, err := s.evaluate(def, nil)
 	if err != nil {
-		return v, true, report(def, err)
+		return v, true, placeError(def, err)
 	}
 	v.Data, v.Text = r.exported()
 	return v, true, nil
@@ -189,9 +186,123 @@ func (s *Scope) Origin(name string) (Origin, bool) {
 // Names returns the variables that the inventory or -e sets for this host, sorted.
 func (s *Scope) Names() []string {
 	var names []string
-	for _, layer := range append([]vars{s.inv.extra, s.host.files, s.host.inline}, s.lineage.layers...) {
+	for _, layer := range append([]vars{s.inv.extra, s.host.files, s.host.inline}, s.membership.layers...) {
 		names = slices.AppendSeq(names, maps.Keys(layer))
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
+
+// magic returns one of Ansible's own variables, and whether it differs from host to host.
+func (s *Scope) magic(name string) (value any, perHost, ok bool) {
+	switch name {
+	case "inventory_hostname":
+		return s.host.name, true, true
+	case "inventory_hostname_short":
+		short, _, _ := strings.Cut(s.host.name, ".")
+		if strings.Trim(s.host.name, "0123456789.") == "" {
+			short = s.host.name
+		}
+		return short, true, true
+	case "group_names":
+		return s.membership.names, true, true
+	case "inventory_file", "inventory_dir":
+		// These two are host variables in Ansible, so a host's own and -e override them.
+		if cmp.Or(s.inv.extra[name], s.host.files[name], s.host.inline[name]) != nil {
+			return nil, false, false
+		}
+		if name == "inventory_file" {
+			return s.host.file, true, s.host.file != ""
+		}
+		if s.host.file == "" || isStream(s.host.file) {
+			return s.inv.Dir(), true, true
+		}
+		return filepath.Dir(s.host.file), true, true
+	case "playbook_dir":
+		return absolute("."), false, true
+	case "ansible_inventory_sources":
+		return py.Strings(s.inv.sources), false, true
+	case "ansible_check_mode":
+		return false, false, true // a dry run must plan what a real one would do
+	case "omit":
+		return jinja.Omit, false, true
+	case "groups":
+		return s.groupLists().groups, false, true
+	case "ansible_play_hosts", "ansible_play_hosts_all", "ansible_play_batch", "play_hosts":
+		return s.groupLists().allHosts, false, true
+	}
+	return nil, false, false
+}
+
+func (s *Scope) groupLists() *derived {
+	d := s.envCache.derived
+	d.once.Do(func() {
+		d.groups = py.NewDict()
+		for _, g := range s.inv.groupList {
+			d.groups.Set(g.name, py.Strings(hostNames(g.members())))
+		}
+		d.allHosts = d.groups.At("all").(*py.List)
+	})
+	return d
+}
+
+// notAFact matches the ansible_ names that an operator sets or that Ansible keeps about itself.
+var notAFact = regexp.MustCompile(`^ansible_(?:host|port|user|connection|timeout|limit|forks|verbosity|version|managed|` +
+	`pass|password|pipelining|executable|(?:ssh_(?:[^h]|host$|host_key_checking)|become|sudo|su_|private_key|host_key|shell_|remote_|scp_|sftp_|winrm_|python_interp|` +
+	`play|run_tags|skip_tags|diff_mode|config_file|group_priority).*)$`)
+
+func isFact(name string) bool {
+	return strings.HasPrefix(name, "ansible_") && !notAFact.MatchString(name)
+}
+
+// fact returns one fact of the host; known says whether its facts have been gathered at all.
+func (s *Scope) fact(name string) (value any, ok, known bool) {
+	if s.envCache.env.Facts == nil {
+		return nil, false, false
+	}
+	facts, known := s.envCache.env.Facts(s.host.name)
+	if !known {
+		return nil, false, false
+	}
+	if value, ok = facts[name]; !ok && name == "ansible_facts" {
+		short := make(map[string]any, len(facts))
+		for k, v := range facts {
+			short[strings.TrimPrefix(k, "ansible_")] = v
+		}
+		value, ok = short, true
+	} else if !ok && isFact(name) {
+		value, ok = facts[strings.TrimPrefix(name, "ansible_")]
+	}
+	return py.FromGo(value), ok, true
+}
+
+// hostVars is Ansible's hostvars. It evaluates only the variables that a template reads.
+type hostVars struct{ e *evaluation }
+
+func (h hostVars) Keys() []any {
+	return py.Strings(h.e.scope.inv.Hosts()).Items
+}
+
+func (h hostVars) Get(key any) (any, error) {
+	name, _ := key.(string)
+	inv, cache := h.e.scope.inv, h.e.scope.envCache
+	if inv.hosts[name] == nil && name != "localhost" {
+		return jinja.Undefinedf("hostvars has no host %s", py.Repr(key)), nil
+	}
+	peer := loadOrStore(&cache.peers, name, func() *Scope { return inv.scopeIn(cache, name) })
+	return hostView{h.e, peer, false}, nil
+}
+
+// hostView is hostvars[host], or vars.
+type hostView struct {
+	e     *evaluation
+	scope *Scope
+	own   bool
+}
+
+func (v hostView) Keys() []any {
+	v.e.result.perHost = v.e.result.perHost || v.own
+	return py.Strings(append(v.scope.Names(), "group_names", "inventory_hostname", "inventory_hostname_short")).Items
+}
+
+func (v hostView) Get(key any) (any, error) { return v.e.resolveIn(v.scope, py.Str(key), v.own) }

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -13,7 +14,7 @@ import (
 	"github.com/spray/spray/inventory/internal/yamldoc"
 )
 
-// cappedBuffer stops a program that prints without end.
+// cappedBuffer collects up to maxFileSize bytes, to stop a program that prints without end.
 type cappedBuffer struct {
 	data []byte
 	full bool
@@ -61,7 +62,7 @@ func (inv *Inventory) readScript(ctx context.Context, path string) error {
 		if err != nil {
 			return nil, Origin{File: path}.errorf("the script's output for %s is not a JSON object: %w", call, err)
 		}
-		forgetLines(root)
+		clearLines(root)
 		return root, nil
 	}
 	root, err := ask("--list")
@@ -71,19 +72,19 @@ func (inv *Inventory) readScript(ctx context.Context, path string) error {
 	return inv.readListing(path, root, func(host string) (*yamldoc.Node, error) { return ask("--host", host) })
 }
 
-// forgetLines drops the lines of a script's output, which would be taken for lines of the script.
-func forgetLines(n *yamldoc.Node) {
+// clearLines clears the line numbers of a script's output, which would be mistaken for lines of the script.
+func clearLines(n *yamldoc.Node) {
 	n.Line = 0
 	for i, e := range n.Entries {
 		n.Entries[i].Line = 0
-		forgetLines(e.Node)
+		clearLines(e.Node)
 	}
 	for _, item := range n.Items {
-		forgetLines(item)
+		clearLines(item)
 	}
 }
 
-// isListing recognises the saved output of an inventory script or of ansible-inventory --list.
+// isListing reports whether root is the saved output of an inventory script or of ansible-inventory --list.
 func isListing(root *yamldoc.Node) bool {
 	return root.Get("_meta").Get("hostvars").IsMap()
 }
@@ -106,12 +107,7 @@ func (inv *Inventory) readListing(file string, root *yamldoc.Node, askHost func(
 		for _, e := range root.Get("_meta").Get("hostvars").Entries {
 			known[e.Key] = e.Node
 		}
-		askHost = func(name string) (*yamldoc.Node, error) {
-			if n := known[name]; n != nil {
-				return n, nil
-			}
-			return &yamldoc.Node{}, nil
-		}
+		askHost = func(name string) (*yamldoc.Node, error) { return cmp.Or(known[name], &yamldoc.Node{}), nil }
 	}
 	for _, name := range unique(hosts) {
 		n, err := askHost(name)

@@ -3,14 +3,21 @@ package inventory
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/spray/spray/internal/localfile"
+	"github.com/spray/spray/inventory/internal/vault"
+	"github.com/spray/spray/inventory/internal/yamldoc"
 )
 
 func (inv *Inventory) readSource(ctx context.Context, source string) error {
@@ -38,7 +45,7 @@ func (inv *Inventory) readSource(ctx context.Context, source string) error {
 	return inv.readDirectory(ctx, path)
 }
 
-// isStream recognises /dev/stdin and the shell's <(command), which lie in no inventory's directory.
+// isStream reports whether path is /dev/stdin or the shell's <(command), which lie in no inventory's directory.
 func isStream(path string) bool {
 	return path == "/dev/stdin" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/")
 }
@@ -139,7 +146,7 @@ func (inv *Inventory) readSourceFile(ctx context.Context, path string) error {
 	return inv.readSourceDocument(doc)
 }
 
-// readSourceDocument tells the format by content.
+// readSourceDocument detects the format of doc from its content, and reads it.
 func (inv *Inventory) readSourceDocument(doc document) error {
 	first := firstStatement(doc.text)
 	switch {
@@ -162,7 +169,7 @@ func (inv *Inventory) readSourceDocument(doc document) error {
 		return inv.readTerraform(doc.file, root)
 	}
 	if doc.encrypted {
-		inv.keepSecretVariable("", root.Value)
+		inv.recordSecretVariable("", root.Value)
 	}
 	if isListing(root) {
 		return inv.readListing(doc.file, root, nil)
@@ -184,7 +191,8 @@ func firstStatement(text string) string {
 	return ""
 }
 
-// isProgram looks at the content too, because some file systems mark every file as executable.
+// isProgram reports whether path is an executable script or binary.
+// It checks the content too, because some file systems mark every file as executable.
 func isProgram(path string) bool {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
 		return false
@@ -200,4 +208,102 @@ func isProgram(path string) bool {
 		return true
 	}
 	return strings.HasPrefix(string(head), "#!")
+}
+
+var errTooLarge = fmt.Errorf("larger than the limit of %d MiB", maxFileSize>>20)
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	if info, err := f.Stat(); err == nil && info.Size() > maxFileSize {
+		return nil, errTooLarge
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, errTooLarge
+	}
+	return data, err
+}
+
+// document is a file's text: decoded, with plain line ends, and decrypted.
+type document struct {
+	file      string
+	text      string
+	encrypted bool
+}
+
+func (inv *Inventory) readDocument(path string) (document, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return document{}, Origin{File: path}.wrap(err)
+	}
+	return inv.newDocument(path, data)
+}
+
+func (inv *Inventory) newDocument(file string, data []byte) (document, error) {
+	text, err := decodeText(file, data)
+	if strings.HasPrefix(firstStatement(text), "```") {
+		line := 1 + strings.Count(text[:strings.Index(text, "```")], "\n")
+		return document{}, Origin{file, line}.errorf("the text was pasted with its Markdown fence; remove the ``` lines")
+	}
+	if err != nil || !vault.IsEncrypted(text) {
+		return document{file: file, text: text}, err
+	}
+	if data, err = inv.decrypt(text); err != nil {
+		return document{}, Origin{File: file, Line: 1}.wrap(err)
+	}
+	text, err = decodeText(file, data)
+	inv.decrypted.Store(file, text)
+	return document{file: file, text: text, encrypted: true}, err
+}
+
+func (inv *Inventory) parseYAML(doc document) (*yamldoc.Node, error) {
+	root, err := yamldoc.Parse(doc.text, func(key string, line, earlier int) {
+		inv.warn(originIn(doc.file, line), "%s is also set on line %d; the later value wins", key, earlier)
+	})
+	if e, ok := errors.AsType[*yamldoc.Error](err); ok {
+		return nil, originIn(doc.file, e.Line).errorf("%s", e.Cause)
+	}
+	if err == nil && doc.encrypted {
+		inv.recordSecret(root.Value)
+	}
+	return root, err
+}
+
+// A byte-order mark also turns up at the start of a line, where files were joined.
+var lineEnds = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+
+// decodeText returns the text of UTF-8, or of UTF-16 with a byte-order mark, with plain line ends.
+func decodeText(file string, data []byte) (string, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", Origin{File: file, Line: 1}.errorf("cannot decode the text: %w; save it as UTF-8", err)
+	}
+	// Ctrl-Z is the end-of-file mark of DOS tools.
+	text := strings.TrimSuffix(strings.TrimLeft(string(data), "\ufeff"), "\x1a")
+	lines := strings.Split(lineEnds.Replace(text), "\n")
+	for i, line := range lines {
+		at := Origin{File: file, Line: i + 1}
+		if strings.Contains(line, "\x00") {
+			return "", at.errorf("this is not a text file: it has a zero byte; if it is UTF-16 or UTF-32, save it as UTF-8")
+		}
+		if utf8.ValidString(line) {
+			continue
+		}
+		if start := strings.TrimSpace(line); start[0] != '#' && start[0] != ';' {
+			return "", at.errorf("the line is not valid UTF-8; save the file as UTF-8")
+		}
+		lines[i] = strings.ToValidUTF8(line, "?")
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
 }

@@ -25,7 +25,7 @@ type vars map[string]*variable
 
 func (m vars) set(v *variable) { m[v.name] = v }
 
-// newVariable takes typed, the source text, into account only for numbers and booleans.
+// newVariable makes a definition. It keeps typed, the source text, only for numbers and booleans.
 func newVariable(name string, raw any, typed string, at Origin) *variable {
 	v := &variable{name: name, raw: raw, origin: at}
 	fixed := true
@@ -59,9 +59,9 @@ type result struct {
 	value any
 	typed string
 
-	// A result holds for every host that resolves the names in reads alike, unless it is personal.
-	reads    []read
-	personal bool
+	// A result holds for every host that resolves the names in reads alike, unless perHost is set.
+	reads   []read
+	perHost bool
 
 	once sync.Once
 	data any

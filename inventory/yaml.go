@@ -77,11 +77,11 @@ func (r yamlReader) section(g *group, section yamldoc.Entry) error {
 	} else if !section.Node.IsMap() && !isBlank(section.Node) {
 		return at.errorf(`%s of the group %s must be a map, not %s: write "name:" for each, with no dash`, section.Key, g.name, describe(section.Node))
 	}
+	read := r.child
+	if section.Key == "hosts" {
+		read = r.host
+	}
 	for _, e := range entries {
-		read := r.child
-		if section.Key == "hosts" {
-			read = r.host
-		}
 		if err := read(g, e); err != nil {
 			return err
 		}

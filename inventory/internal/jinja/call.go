@@ -84,7 +84,7 @@ func (r *run) invoke(f any, a arguments) any {
 	if !ok {
 		fail("a %s cannot be called", py.TypeName(f))
 	}
-	return r.made(call(r, a))
+	return r.charge(call(r, a))
 }
 
 func (r *run) filter(name string, v any, a arguments) any {
@@ -108,9 +108,9 @@ func (r *run) filter(name string, v any, a arguments) any {
 	return v
 }
 
-// derived is made for a value that was worked out from subject.
+// derived charges for result and tells the context that it was computed from subject.
 func (r *run) derived(result, subject any, a arguments) any {
-	r.ctx.Derived(r.made(result), subject, a.list)
+	r.ctx.Derived(r.charge(result), subject, a.list)
 	return result
 }
 
@@ -150,7 +150,7 @@ func init() {
 	}
 }
 
-// lookup returns nil for an error that the template asks to ignore.
+// lookup runs a look-up plugin. It returns nil for an error that the template asks to ignore.
 func (r *run) lookup(a arguments) []any {
 	plugin := shortName(r.str(a.need(0, "name")))
 	r.spend(1000)
@@ -164,7 +164,7 @@ func (r *run) lookup(a arguments) []any {
 	if err != nil && !errors.Is(err, ErrUndefined) && a.get(byName, "errors", "strict") != "strict" {
 		return nil
 	}
-	return append([]any{}, r.items(r.private(py.NewList(must(found, err)...)))...)
+	return append([]any{}, r.items(r.copyIfMutating(py.NewList(must(found, err)...)))...)
 }
 
 func rangeOf(r *run, a arguments) any {

@@ -143,7 +143,7 @@ func (p *parser) binary(level int) expr {
 		}
 		p.nest()
 		left, right := e, p.binary(level+1)
-		e = func(r *run) any { return r.made(r.arithmetic(op, left(r), right(r))) }
+		e = func(r *run) any { return r.charge(r.arithmetic(op, left(r), right(r))) }
 	}
 }
 

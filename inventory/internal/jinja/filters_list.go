@@ -53,7 +53,7 @@ func init() {
 		"sum": func(r *run, v any, a arguments) any {
 			total := a.get(1, "start", 0)
 			for _, item := range each(r.items(v), r.getter(a.get(0, "attribute", nil), true)).Items {
-				total = r.made(r.arithmetic("+", total, item))
+				total = r.charge(r.arithmetic("+", total, item))
 			}
 			return total
 		},
@@ -97,7 +97,8 @@ func init() {
 	})
 }
 
-// getter follows a dotted attribute, or none; unless exact, it folds the case of what it finds.
+// getter returns a function that reads a dotted attribute of an item, or the item itself if attribute is nil.
+// Unless exact, it lowercases the strings that it finds.
 func (r *run) getter(attribute any, exact bool) func(any) any {
 	var path []any
 	if attribute != nil {
@@ -145,7 +146,7 @@ func extreme(largest bool) filter {
 	}
 }
 
-// identity is a map key that equal values share.
+// identity returns a map key that equal values share.
 func (r *run) identity(v any) any {
 	r.spend(1)
 	if v = r.plain(v); py.IsScalar(v) {
@@ -172,7 +173,7 @@ func (r *run) unique(items []any, by func(any) any) []any {
 	})
 }
 
-// setOperation keeps the order of its inputs, where Ansible's differs from run to run.
+// setOperation makes a filter such as union. It keeps the order of its inputs, where Ansible's differs from run to run.
 func setOperation(wanted func(inFirst, inSecond bool) bool) filter {
 	return func(r *run, v any, a arguments) any {
 		first, second := r.items(v), r.items(a.need(0, "b"))
@@ -260,7 +261,7 @@ func product(r *run, v any, a arguments) any {
 		var longer []any
 		for _, row := range rows {
 			for _, item := range items {
-				longer = append(longer, r.made(py.NewTuple(slices.Concat(r.items(row), []any{item})...)))
+				longer = append(longer, r.charge(py.NewTuple(slices.Concat(r.items(row), []any{item})...)))
 			}
 		}
 		rows = longer
@@ -283,7 +284,7 @@ func batch(r *run, v any, a arguments) any {
 	return rows
 }
 
-// columns is the filter slice.
+// columns implements the filter slice.
 func columns(r *run, v any, a arguments) any {
 	items, count := slices.Clone(r.items(v)), integer(a.need(0, "slices"))
 	checkItems(count)

@@ -103,7 +103,7 @@ func init() {
 				} else {
 					path = strings.TrimSuffix(path, "/") + "/" + part
 				}
-				r.made(path)
+				r.charge(path)
 			}
 			return path
 		},
@@ -136,7 +136,7 @@ func indent(r *run, v any, a arguments) any {
 }
 
 func truncate(r *run, v any, a arguments) any {
-	text, length, end := []rune(r.subject(v)), integer(a.get(0, "length", 255)), r.str(a.get(2, "end", "..."))
+	text, length, end := []rune(r.scanText(v)), integer(a.get(0, "length", 255)), r.str(a.get(2, "end", "..."))
 	if length < utf8.RuneCountInString(end) {
 		fail("truncate's length is shorter than its ending")
 	}
@@ -188,20 +188,13 @@ var (
 	urlAuthority = regexp.MustCompile(`(?s)^(?:([^:]*)(?::(.*))?@)?(\[.*\]|[^:]*)(?::(.*))?$`)
 )
 
-// urlSplit does not use net/url, which decodes the parts and refuses much that Python takes.
+// urlSplit implements the filter urlsplit. It avoids net/url, which decodes the parts and refuses much that Python takes.
 func urlSplit(r *run, v any, a arguments) any {
 	m := urlParts.FindStringSubmatch(r.str(v))
 	authority := urlAuthority.FindStringSubmatch(m[2])
-	orNil := func(s string) any {
-		if s == "" {
-			return nil
-		}
-		return s
-	}
-	var port any
-	if n, err := strconv.Atoi(authority[4]); err == nil {
-		port = n
-	}
+	orNil := func(s string) any { return when(s != "", s) }
+	n, err := strconv.Atoi(authority[4])
+	port := when(err == nil, n)
 	parts := py.NewDict("fragment", m[5], "hostname", orNil(strings.ToLower(strings.Trim(authority[3], "[]"))), "netloc", m[2],
 		"password", orNil(authority[2]), "path", m[3], "port", port, "query", m[4], "scheme", strings.ToLower(m[1]), "username", orNil(authority[1]))
 	if query := a.get(0, "query", ""); truth(query) {

@@ -124,7 +124,7 @@ func (a address) usableAt(offset int) any {
 	return nil
 }
 
-// pyNumber gives text for a number beyond 64 bits.
+// pyNumber returns n as an int, or as text if it needs more than 64 bits.
 func pyNumber(n *big.Int) any {
 	if n.IsInt64() {
 		return int(n.Int64())
@@ -157,6 +157,7 @@ func ipFilter(bits int) filter {
 	}
 }
 
+// when returns v if condition holds, and otherwise nil.
 func when(condition bool, v any) any {
 	if condition {
 		return v
@@ -166,7 +167,7 @@ func when(condition bool, v any) any {
 
 var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10")
 
-// query answers as ansible.utils does: nil where the question does not apply.
+// query answers an ipaddr query as ansible.utils does, with nil where it does not apply.
 func (a address) query(query string, written any) any {
 	ip, single := a.Addr(), a.hostBits() == 0
 	isHost := single || ip != a.first() || a.hostBits() == 1

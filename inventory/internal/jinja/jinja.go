@@ -28,6 +28,7 @@ type Context interface {
 
 // Mapping is a dict whose values are computed on demand.
 type Mapping interface {
+	// Keys returns the keys in order.
 	Keys() []any
 	// Get returns an *Undefined for a missing key.
 	Get(key any) (any, error)
@@ -88,7 +89,7 @@ func Parse(source string) (t *Template, err error) {
 // Names returns the variables that the template names, sorted.
 func (t *Template) Names() []string { return t.names }
 
-// OnlyName returns x for "{{ x }}", and otherwise nothing.
+// OnlyName returns x if the template is just "{{ x }}", and otherwise "".
 func (t *Template) OnlyName() string { return t.onlyName }
 
 // Render returns text, or the list, dict or boolean that the text spells, as Ansible does.

@@ -43,7 +43,7 @@ var characterClasses = map[string]func(rune) bool{
 func (r *run) stringMethod(s, name string, a arguments) (any, bool) {
 	first := func() string { return r.str(a.need(0, "text")) }
 	switch name {
-	case "lower", "upper", "capitalize":
+	case "lower", "upper", "capitalize", "replace":
 		return r.filter(name, s, a), true
 	case "title":
 		return title(s, unicode.IsLetter), true
@@ -72,8 +72,6 @@ func (r *run) stringMethod(s, name string, a arguments) (any, bool) {
 		return strings.TrimPrefix(s, first()), true
 	case "removesuffix":
 		return strings.TrimSuffix(s, first()), true
-	case "replace":
-		return r.filter("replace", s, a), true
 	case "join":
 		return r.join(r.items(a.need(0, "items")), s), true
 	case "count":
@@ -226,7 +224,7 @@ func (r *run) dictMethod(v any, name string, a arguments) (any, bool) {
 	case "copy":
 		return r.dict(v).Clone(), true
 	case "update":
-		update(r.dict(v), r.dict(r.made(newDict(r, a))))
+		update(r.dict(v), r.dict(r.charge(newDict(r, a))))
 		return nil, true
 	case "get", "pop", "setdefault":
 		k := key(a.need(0, "key"))

@@ -30,8 +30,6 @@ func (r *run) same(a, b any) bool {
 	return isNumber && r.ordered(a, b) == 0
 }
 
-func (r *run) order(a, b any) int { return r.ordered(r.plain(a), r.plain(b)) }
-
 func (r *run) ordered(a, b any) int {
 	r.spend(1)
 	x, aIsNumber := asFloat(a)
@@ -87,7 +85,7 @@ func (r *run) compare(op string, a, b any) bool {
 	case "==", "!=":
 		return r.equal(a, b) == (op == "==")
 	}
-	return satisfies(op, r.order(a, b))
+	return satisfies(op, r.ordered(r.plain(a), r.plain(b)))
 }
 
 func satisfies(op string, order int) bool {

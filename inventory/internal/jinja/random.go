@@ -34,15 +34,15 @@ func init() {
 	})
 }
 
-// generator draws what Python's random.Random(seed) draws, so that a value which is
-// spread over hosts by their names stays the same when Ansible is replaced.
+// generator returns a source of the numbers that Python's random.Random(seed) draws, so that a value
+// which is seeded with a host's name stays the same when Ansible is replaced.
 func (r *run) generator(seed any) (below func(n int) int) {
 	if seed == nil {
 		r.ctx.PerHost()
 		return rand.IntN
 	}
 	r.spend(1000)
-	text := r.subject(seed)
+	text := r.scanText(seed)
 	sum := sha512.Sum512([]byte(text))
 	n := new(big.Int).SetBytes(append([]byte(text), sum[:]...))
 	if i, ok := seed.(int); ok {

@@ -79,8 +79,8 @@ func (r *run) compile(pattern string, ignoreCase, multiline bool) *regexp2.Regex
 	return re
 }
 
-// subject is text to be scanned, charged for.
-func (r *run) subject(v any) string {
+// scanText returns v as text, and charges the budget for scanning it.
+func (r *run) scanText(v any) string {
 	s := r.str(v)
 	r.spend(5 + len(s)/2)
 	return s
@@ -113,13 +113,13 @@ func group(m *regexp2.Match, name string) string {
 
 func regexReplace(r *run, v any, a arguments) any {
 	re := r.compile(r.str(a.get(0, "pattern", "")), a.flag(2, "ignorecase"), a.flag(3, "multiline"))
-	s, left := r.subject(v), integer(a.get(4, "count", 0))
+	s, left := r.scanText(v), integer(a.get(4, "count", 0))
 	var out strings.Builder
 	done := 0
 	for match := range r.matches(re, s) {
 		start, length := match.ByteRange()
 		out.WriteString(s[done:max(done, start)])
-		out.WriteString(substitute(groupReference, r.subject(a.get(1, "replacement", "")), func(m []string) string {
+		out.WriteString(substitute(groupReference, r.scanText(a.get(1, "replacement", "")), func(m []string) string {
 			if m[1]+m[2] != "" {
 				return group(match, m[1]+m[2])
 			}
@@ -135,7 +135,7 @@ func regexReplace(r *run, v any, a arguments) any {
 
 func regexSearch(r *run, v any, a arguments) any {
 	re := r.compile(r.str(a.need(0, "regex")), a.flag(byName, "ignorecase"), a.flag(byName, "multiline"))
-	for match := range r.matches(re, r.subject(v)) {
+	for match := range r.matches(re, r.scanText(v)) {
 		if len(a.list) < 2 {
 			return match.String()
 		}
@@ -153,7 +153,7 @@ func regexSearch(r *run, v any, a arguments) any {
 func regexFindAll(r *run, v any, a arguments) any {
 	re := r.compile(r.str(a.need(0, "regex")), a.flag(2, "ignorecase"), a.flag(1, "multiline"))
 	found := py.NewList()
-	for match := range r.matches(re, r.subject(v)) {
+	for match := range r.matches(re, r.scanText(v)) {
 		var groups []any
 		for _, g := range match.Groups() {
 			groups = append(groups, g.String())
@@ -174,7 +174,7 @@ func regexTest(kind string) test {
 		if how == "fullmatch" {
 			pattern = `\A(?:` + pattern + `)\Z`
 		}
-		for match := range r.matches(r.compile(pattern, a.flag(1, "ignorecase"), a.flag(2, "multiline")), r.subject(v)) {
+		for match := range r.matches(r.compile(pattern, a.flag(1, "ignorecase"), a.flag(2, "multiline")), r.scanText(v)) {
 			return how == "search" || match.RuneIndex == 0
 		}
 		return false

@@ -56,7 +56,7 @@ func (r *run) resolve(name string) any {
 		return v
 	}
 	r.spend(10)
-	v := r.private(must(r.ctx.Resolve(name)))
+	v := r.copyIfMutating(must(r.ctx.Resolve(name)))
 	if r.mutates {
 		if r.copies == nil {
 			r.copies = map[string]any{}
@@ -66,8 +66,8 @@ func (r *run) resolve(name string) any {
 	return v
 }
 
-// private copies a value from outside if the template may change it, since other hosts share it.
-func (r *run) private(v any) any {
+// copyIfMutating copies a value from outside if the template may change it, since other hosts share it.
+func (r *run) copyIfMutating(v any) any {
 	if !r.mutates {
 		return v
 	}
@@ -91,7 +91,7 @@ func (r *run) assign(names []string, v any) {
 	}
 }
 
-// output holds a first piece as a value, so that a lone list need not go through text.
+// output collects what a template writes. It holds the first piece as a value, so that a lone list need not go through text.
 type output struct {
 	pieces int
 	first  any
@@ -103,7 +103,7 @@ func (r *run) write(v any, keepText bool) {
 	if u, ok := v.(*Undefined); v == nil || ok && u.blank {
 		v = ""
 	}
-	v = r.made(r.plain(v))
+	v = r.charge(r.plain(v))
 	o := r.out
 	if o.pieces++; o.pieces == 1 {
 		o.first, o.kept = v, keepText
@@ -186,8 +186,8 @@ func (r *run) flatten(v any, depth int, size *int) any {
 	return v
 }
 
-// made charges for a new value.
-func (r *run) made(v any) any {
+// charge charges the budget for the new value v, checks its size and returns it.
+func (r *run) charge(v any) any {
 	switch v := v.(type) {
 	case string:
 		checkText(len(v))
@@ -201,7 +201,7 @@ func (r *run) made(v any) any {
 	return v
 }
 
-// namespace is what namespace() makes, and a loop's loop.
+// namespace is the result of namespace(), or the variable loop of a for loop.
 type namespace struct {
 	attributes map[string]any
 	items      []any

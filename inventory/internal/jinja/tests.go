@@ -104,7 +104,7 @@ var (
 )
 
 func version(r *run, v any, a arguments) bool {
-	x, y := r.subject(v), r.subject(a.need(0, "version"))
+	x, y := r.scanText(v), r.scanText(a.need(0, "version"))
 	op := comparisonNames[r.str(a.get(1, "operator", "eq"))]
 	if op == "" {
 		fail("version's operator is one of ==, !=, <, <=, > and >=")

@@ -15,7 +15,7 @@ func is[T any](v any) bool {
 func isString(v any) bool { return is[string](v) }
 func isDict(v any) bool   { return is[*py.Dict](v) || is[Mapping](v) }
 
-// defined fails if v is not.
+// defined returns v, and fails if it is undefined.
 func defined(v any) any {
 	if u, ok := v.(*Undefined); ok {
 		if u.blank {
@@ -118,7 +118,7 @@ func (r *run) dict(v any) *py.Dict {
 		d := py.NewDict()
 		for _, k := range v.Keys() {
 			r.spend(10)
-			if item := r.private(must(v.Get(k))); !is[*Undefined](item) {
+			if item := r.copyIfMutating(must(v.Get(k))); !is[*Undefined](item) {
 				d.Set(k, item)
 			}
 		}
@@ -128,7 +128,7 @@ func (r *run) dict(v any) *py.Dict {
 	return nil
 }
 
-// item is both v[k] and v.k. What is undefined stays so, as in Ansible.
+// item returns v[k], which is also v.k. As in Ansible, the result is undefined if v or k is.
 func (r *run) item(v, k any) any {
 	r.spend(1)
 	if is[*Undefined](v) {
@@ -144,7 +144,7 @@ func (r *run) item(v, k any) any {
 		}
 	case Mapping:
 		r.spend(5)
-		return r.private(must(v.Get(key(k))))
+		return r.copyIfMutating(must(v.Get(key(k))))
 	case *namespace:
 		if item, ok := v.get(r.str(k)); ok {
 			return item
@@ -171,7 +171,7 @@ func element(items []any, i int) any {
 	return items[(i+len(items))%len(items)]
 }
 
-// slice is v[start:stop:step].
+// slice returns v[start:stop:step].
 func slice(v any, bounds []any) any {
 	switch v := v.(type) {
 	case *Undefined:

@@ -20,10 +20,10 @@ type List struct {
 	Names []string // of the items of a named tuple
 }
 
-// NewList wraps items without copying them.
+// NewList returns a list of items, without copying them.
 func NewList(items ...any) *List { return &List{Items: items} }
 
-// NewTuple wraps items without copying them.
+// NewTuple returns a tuple of items, without copying them.
 func NewTuple(items ...any) *List { return &List{Items: items, Tuple: true} }
 
 // Strings makes a list of strings.
@@ -79,7 +79,7 @@ func (d *Dict) Delete(key any) {
 // Clone makes a shallow copy.
 func (d *Dict) Clone() *Dict { return &Dict{keys: slices.Clone(d.keys), values: maps.Clone(d.values)} }
 
-// IsScalar reports whether v may be a key.
+// IsScalar reports whether v is nil, a boolean, a number or a string. Only those may be keys.
 func IsScalar(v any) bool {
 	switch v.(type) {
 	case nil, bool, int, float64, string:
@@ -193,7 +193,7 @@ func Walk(v any, f func(any)) {
 	}
 }
 
-// TypeName is Python's name for the type of v.
+// TypeName returns Python's name for the type of v.
 func TypeName(v any) string {
 	switch v := v.(type) {
 	case nil:

@@ -20,7 +20,7 @@ func IsEncrypted(text string) bool {
 	return strings.HasPrefix(strings.TrimSpace(text), "$ANSIBLE_VAULT;")
 }
 
-// Decrypt asks for the password only if text is well formed.
+// Decrypt returns the plain text of vault data. It asks for the password only if text is well formed.
 func Decrypt(text string, password func() ([]byte, error)) ([]byte, error) {
 	if !IsEncrypted(text) {
 		return nil, errors.New("a !vault value must start with $ANSIBLE_VAULT;")

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -66,6 +67,7 @@ type Error struct {
 	Cause string
 }
 
+// Error returns the line and the cause.
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
 
 // Parse reads one document; an empty one is a null node. It calls duplicate, if that is not nil,
@@ -86,9 +88,9 @@ func syntaxTree(text string) (*yaml.Node, error) {
 	}
 	root, err := decode(text)
 	if err != nil && !strings.Contains(text, questionMark) {
-		text = disguise(text)
+		text = mask(text)
 		if root, err = decode(text); err == nil {
-			undisguise(root)
+			unmask(root)
 		}
 	}
 	if _, placed := errors.AsType[*Error](err); err != nil && !placed {
@@ -218,11 +220,11 @@ func (b *builder) dict(n *Node, y *yaml.Node, depth int, unsafe bool) error {
 		if _, ok := v.Value.(*py.List); ok {
 			sources = v.Items
 		}
-		for j := len(sources) - 1; j >= 0; j-- {
-			if !sources[j].IsMap() {
+		for _, source := range slices.Backward(sources) {
+			if !source.IsMap() {
 				return &Error{k.Line, "<< takes a map or a list of maps"}
 			}
-			merged = append(merged, sources[j].Entries...)
+			merged = append(merged, source.Entries...)
 		}
 	}
 	b.fill(n, merged, own)
@@ -238,7 +240,7 @@ func (b *builder) dict(n *Node, y *yaml.Node, depth int, unsafe bool) error {
 	return nil
 }
 
-// fill lets the last of two equal keys win, in the place of the first.
+// fill sets the entries and value of the map n. The last of two equal keys wins, in the place of the first.
 func (b *builder) fill(n *Node, merged, own []Entry) {
 	dict := py.NewDict()
 	type seen struct {
