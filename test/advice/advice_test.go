@@ -22,7 +22,8 @@ var mending = regexp.MustCompile("`spray (cluster|scale|upgrade|reset|remove-nod
 var manuals = regexp.MustCompile(`/internal/(cli|starter|vars)/|/spec/sections.go`)
 
 // mentions name a command without advising it, or advise one that only shows something.
-var mentions = strings.NewReplacer("as `spray cluster` does", "", "`spray cluster --dry-run`", "", "`%s` may say why", "")
+var mentions = strings.NewReplacer("as `spray cluster` does", "", "`spray cluster --dry-run`", "", "`%s` may say why", "",
+	"Sets `%s`", "", "the `%s` image", "", "under `%s`", "")
 
 // unfollowed are the messages whose state the lab cannot make.
 var unfollowed = []string{
