@@ -80,7 +80,7 @@ linters:
             - {pkg: github.com/spray/spray/internal/etcdclient, desc: it is above spec}
         below-spec:
           list-mode: lax
-          files: ["!$test", "${config-path}/internal/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/run/**", "!${config-path}/internal/graph/**", "!${config-path}/internal/health/**", "!${config-path}/internal/supply/**", "!${config-path}/internal/survey/**", "!${config-path}/internal/kube/**", "!${config-path}/internal/artifact/**", "!${config-path}/internal/drift/**"]
+          files: ["!$test", "${config-path}/internal/**", "!${config-path}/internal/cli/**", "!${config-path}/internal/run/**", "!${config-path}/internal/graph/**", "!${config-path}/internal/health/**", "!${config-path}/internal/supply/**", "!${config-path}/internal/survey/**", "!${config-path}/internal/kube/**", "!${config-path}/internal/artifact/**", "!${config-path}/internal/drift/**", "!${config-path}/internal/upgradeplan/**"]
           deny:
             - {pkg: github.com/spray/spray/internal/spec, desc: it is above vars}
         below-vars:

@@ -32,7 +32,7 @@ type BundleRequest struct {
 // Bundle packs what the inventory's hosts would download. It contacts none of them.
 func Bundle(ctx context.Context, s *run.Session, request BundleRequest) (*engine.Recap, error) {
 	r := s.NewRun()
-	stages, err := stages(&r.State.Request, request)
+	stages, err := stages(&r.Request, request)
 	if err == nil {
 		err = checkDestination(request.File)
 	}

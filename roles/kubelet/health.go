@@ -13,8 +13,7 @@ import (
 // Examine checks the kubelet, and the timer that approves serving certificates.
 func (Role) Examine(e *health.Exam) {
 	e.Check(health.ComponentKubelet, func(ctx context.Context) ([]health.Finding, error) { return examine(ctx, e) })
-	_, begun := e.Has.Started[approver]
-	e.Timer(health.Timer{Unit: approverTimer, Expected: begun && e.Host != nil && Approved(e.Host), Frequent: true})
+	e.Timer(health.Timer{Unit: approverTimer, Expected: e.Host != nil && e.Has.ControlPlane && Approved(e.Host), Frequent: true})
 }
 
 func examine(ctx context.Context, e *health.Exam) ([]health.Finding, error) {

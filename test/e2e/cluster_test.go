@@ -74,7 +74,7 @@ func TestCluster(t *testing.T) {
 	})
 	l.step("every_command_stops_at_the_lock", func(t *testing.T) {
 		l.arrange(t, "cp1", "systemd-run --quiet --unit holder flock /run/spray.lock sleep 600; while flock -n /run/spray.lock true; do sleep 0.1; done", "systemctl stop holder")
-		for _, command := range []string{"cluster", "scale", "upgrade --to 1.35", "remove-node worker2", "reboot worker2", "certs renew", "etcd recover", "reset"} {
+		for _, command := range []string{"cluster", "scale", "upgrade --to 1.35", "remove-node worker1", "reboot worker1", "certs renew", "etcd recover", "reset"} {
 			l.start(t, strings.Fields(command+" --yes")...).wait(t, exitFailed).says(t, "locked by another run")
 		}
 	})
