@@ -79,3 +79,11 @@ func TestNothingIsPointedAtTwoEtcdClusters(t *testing.T) {
 	nodes := slices.Concat(controlplane.SupersededNodes(w.Survey.Host("cp1"), nil, nil, "2"), controlplane.SupersededNodes(w.Survey.Host("cp2"), nil, nil, "2"))
 	stops(t, nodes, "superseded/stop@cp1", "superseded/set-aside@cp1", "superseded/set-aside@cp2")
 }
+
+func TestALeaverKeepsItsRecoveryRecordUntilItIsReset(t *testing.T) {
+	w := running(t, usual(""), "1.33.1")
+	w.Survey.Host("cp1").Recovery = &survey.Recovery{ID: "1", Seed: "cp1", Cluster: "7"}
+	for _, n := range w.removing("cp1") {
+		same(t, n.Name == "revival/done" && n.Host == "cp1", false)
+	}
+}

@@ -90,3 +90,10 @@ func TestTheVersionIsNeverGuessed(t *testing.T) {
 	_, err = w.SteadySpec(nil)
 	fails(t, err, "does not guess")
 }
+
+func TestTheClustersRecordIsAtTheAPIServersVersion(t *testing.T) {
+	w := running(t, usual(""), "1.35.1")
+	w.runs("cp1", func(v *release.Host) { v.Kubelet = version("1.34.3") })
+	g := must(w.SteadyGraph(w.spec(), nil))
+	same(t, controlplane.For(g).Cluster.Host("cp1").Release.Kubernetes, version("1.35.1"))
+}

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/roles/etcd"
 )
 
@@ -46,4 +47,18 @@ func TestASecretInAFlagIsWarnedOf(t *testing.T) {
 func TestAStackedMembersSecretsAreNamed(t *testing.T) {
 	c := build(t, groupVars("etcd_deployment_type: kubeadm\netcd_extra_vars: {ETCD_LOG_LEVEL: warn, ETCD_AUTH_TOKEN: '{{ etcd_token }}'}\netcd_token: hunter2"))
 	same(t, etcd.Of(c.Host("cp1")).Secret, []string{"ETCD_AUTH_TOKEN"})
+}
+
+// The hooks are read last.
+func TestASecretIsOneWhicheverRoleDeclaresIt(t *testing.T) {
+	s := open(t, groupVars(`hooks_before_install: [{file: /etc/a, content: hunter2-b9, secret: true}]
+etcd_deployment_type: kubeadm
+etcd_extra_vars: {ETCD_LOGGER: hunter2-b9}
+http_proxy: http://hunter2-b9.example:3128
+kubelet_custom_flags: [--provider-id=hunter2-b9]`))
+	c, err := attempt(s)
+	testkit.Fails(t, err)
+	same(t, etcd.Of(c.Host("cp1")).Secret, []string{"ETCD_LOGGER"})
+	same(t, c.Host("w1").Proxy.Secret(), true)
+	says(t, strings.Join(s.Warnings(), "\n"), "kubelet_custom_flags: puts a secret on a command line")
 }

@@ -54,3 +54,8 @@ func TestEnforcedReservationsGetTheirSlices(t *testing.T) {
 	same(t, append(k.Enforced, k.Slice), []string{""})
 	says(t, strings.Join(open(t, groupVars(both+"kube_reserved_cgroups: /a/b")).Warnings(), "\n"), "does not make the cgroup /a/b")
 }
+
+func TestAPortClashNamesTheVariableThatIsSet(t *testing.T) {
+	_, err := Open(load(t, groupVars("etcd_metrics_port: 10248")), spec.CommandLine{})
+	refused(t, err, "all.yml:1: etcd_metrics_port", "also the port of kubelet_healthz_port")
+}

@@ -144,7 +144,13 @@ func examine(ctx context.Context, r *survey.State, c *spec.Cluster, has *survey.
 	for _, role := range spec.RolesWith[examiner](r.Source) {
 		role.Examine(e)
 	}
-	e.Check("static pods", e.staticPods)
+	const pods = "static pods"
+	e.Check(pods, e.staticPods)
+	// Causes come before what follows from them. Any other check comes last.
+	lastFirst := []string{ComponentDNS, ComponentNode, pods, ComponentEtcd, ComponentKubelet, ComponentRuntime}
+	slices.SortStableFunc(e.checks, func(a, b check) int {
+		return slices.Index(lastFirst, b.component) - slices.Index(lastFirst, a.component)
+	})
 	report.Findings = slices.Concat(parallel.Map(0, e.checks, func(c check) []Finding {
 		found, err := c.run(ctx)
 		if err != nil { // what was not checked is not known to be healthy

@@ -136,6 +136,7 @@ func (p *Reader) cluster() *Cluster {
 	for _, role := range p.Source.roles {
 		role.Configure(all, c)
 	}
+	p.End()
 	return c
 }
 

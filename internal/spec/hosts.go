@@ -142,7 +142,9 @@ func (h HostReader) httpProxy(unproxied []string) HTTPProxy {
 	if p.HTTP+p.HTTPS != "" {
 		own := []string{h.NodeName, AddressText(h.IP), AddressText(h.AccessIP)}
 		p.NoProxy = strings.Join(vars.SortedSet(slices.Concat(unproxied, own, noProxy.Get(h), extraNoProxy.Get(h))), ",")
-		p.Vaulted = !p.Secret() && h.SecretsIn(vars.ValueOf([]string{p.HTTP, p.HTTPS, p.NoProxy})) != nil
+		h.AtEnd(func() {
+			h.Proxy.Vaulted = !p.Secret() && h.SecretsIn(vars.ValueOf([]string{p.HTTP, p.HTTPS, p.NoProxy})) != nil
+		})
 	}
 	return p
 }

@@ -69,6 +69,19 @@ type Pass struct {
 
 	Problems, Warnings Problems
 	Secrets            map[string]bool
+
+	atEnd []func()
+}
+
+// AtEnd has End call f. Whether a value holds a secret is known only then, since any later variable may declare it one.
+func (p *Pass) AtEnd(f func()) { p.atEnd = append(p.atEnd, f) }
+
+// End follows the reading of all variables.
+func (p *Pass) End() {
+	for _, f := range p.atEnd {
+		f()
+	}
+	p.atEnd = nil
 }
 
 // NewPass begins an evaluation of the inventory.

@@ -68,7 +68,9 @@ func (v *Variable[T]) on(r *Reader, s *Scope) (result T, set, ok bool) {
 			r.Hide(whole)
 		}
 		if result, found.Err = v.Parse(found.Value); found.Err == nil {
-			r.checkArguments(v.Declaration, found)
+			if v.onCommandLine {
+				r.checkArguments(found)
+			}
 			return result, true, true
 		}
 	}

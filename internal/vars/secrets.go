@@ -90,11 +90,13 @@ func (p *Pass) holdsSecret(v Value) bool {
 }
 
 // checkArguments warns of the one place from which spray cannot keep a secret: a flag that the operator asks for.
-func (r *Reader) checkArguments(d *Declaration, found Setting) {
-	if d.onCommandLine && r.holdsSecret(found.Value) {
-		r.Warnings.Add(Problem{Origin: found.Origin, Variable: found.Name, Cause: "puts a secret on a command line, which every user of that host can read",
-			Fix: "if the program can read it from a file, write that with a hook"})
-	}
+func (r *Reader) checkArguments(found Setting) {
+	r.AtEnd(func() {
+		if r.holdsSecret(found.Value) {
+			r.Warnings.Add(Problem{Origin: found.Origin, Variable: found.Name, Cause: "puts a secret on a command line, which every user of that host can read",
+				Fix: "if the program can read it from a file, write that with a hook"})
+		}
+	})
 }
 
 // SecretSettings returns the names of the settings whose values are secret.

@@ -58,7 +58,8 @@ var podNames = []string{release.APIServer, release.ControllerManager, release.Sc
 // For returns the Steps for the cluster as a whole.
 func For(g *graph.Builder) Steps {
 	return graph.Shared(g, func() Steps {
-		return Steps{Cluster: g.Cluster, API: g.API, Keys: g.Survey.Keys, Encryption: newEncryption(g), KeptNames: g.Survey.KeptNames()}
+		c := cmp.Or(g.Planes[g.Cluster.Release.Kubernetes], g.Cluster) // in which no host lags behind its API server
+		return Steps{Cluster: c, API: g.API, Keys: g.Survey.Keys, Encryption: newEncryption(g), KeptNames: g.Survey.KeptNames()}
 	})
 }
 

@@ -99,8 +99,10 @@ func shareAddresses(g *graph.Builder) {
 
 // keepRecords finishes a restore or recovery that was cut short at its end, and spreads the note of which data it has superseded.
 func keepRecords(g *graph.Builder) {
-	for _, h := range g.Survey.Reachable(func(h *survey.Host) bool { return h.Recovery != nil && !g.Survey.Recovering }) {
-		g.AddOn(h.Name, "revival/done", ForgetRecovery(h)...).AfterAll(graph.NodeJoined)
+	for _, h := range g.Hosts() { // one that leaves keeps its record until it is reset
+		if has := g.Survey.Host(h.Name); has.Recovery != nil && !g.Survey.Recovering {
+			g.Add(h, "revival/done", ForgetRecovery(has)...).AfterAll(graph.NodeJoined)
+		}
 	}
 	// Any host may be the only one left to know.
 	if last := g.Survey.Replacement(); last != nil && len(g.Survey.Reachable(func(h *survey.Host) bool { return h.EtcdCluster() == last.Cluster })) > 0 {

@@ -21,8 +21,13 @@ type Role struct{}
 func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
 	members := r.Hosts(spec.Machine.IsEtcdMember)
 	for _, h := range members {
-		spec.SetPart(h.Host, readSettings(h))
-		h.ClaimPort(etcdMetricsAt.Get(h), etcdMetricsAt)
+		e, port := spec.SetPart(h.Host, readSettings(h)), etcdMetricsAt.Get(h)
+		h.AtEnd(func() {
+			h.ClaimPort(port, etcdMetricsAt) // last, since the other ports have defaults
+			if h.Paths.StackedEtcd {
+				e.Secret = h.SecretSettings(etcdExtra.Get(h))
+			}
+		})
 	}
 	checkMemberNames(members)
 }
@@ -99,7 +104,7 @@ func readSettings(h spec.HostReader) Settings {
 		r.Refuse("snapshots would lie in the data directory, and be lost with it", "keep the two apart", spec.EtcdBackupDir, spec.EtcdDataDir)
 	}
 	if h.Paths.StackedEtcd {
-		e.Image, e.Secret = readImage(h), r.SecretSettings(etcdExtra.Get(r))
+		e.Image = readImage(h)
 	}
 	e.Env, e.Given = readEnv(h, e), readGiven(h)
 	return e

@@ -75,6 +75,9 @@ func (c peerFiles) step(h *spec.Host) engine.Step {
 // It prefers a peer with h's architecture.
 func (c peerFiles) findConfig(ctx context.Context, h *spec.Host) (from *survey.Host, config steps.File, _ error) {
 	for _, peer := range c.Peers {
+		if peer.Name == h.Name {
+			continue
+		}
 		files, err := peer.Target.Read(ctx, calicoTemplate, calicoList, calicoKubeconfig)
 		if err != nil {
 			return nil, config, err
@@ -165,6 +168,7 @@ func joinInherited(g *graph.Builder, h *spec.Host) []engine.Step {
 	if g.Cluster.Network.Managed || g.Live.Settings == nil || !slices.Contains(g.Live.Settings.Network.Others, "calico") {
 		return nil
 	}
-	peers := g.Survey.Reachable(func(peer *survey.Host) bool { return peer.Joined && peer.Name != h.Name })
-	return []engine.Step{peerFiles{Peers: peers, API: g.API, EtcdCA: g.Survey.Keys.Etcd}.step(h)}
+	return graph.Do(graph.Shared(g, func() peerFiles {
+		return peerFiles{Peers: g.Survey.Reachable(func(peer *survey.Host) bool { return peer.Joined }), API: g.API, EtcdCA: g.Survey.Keys.Etcd}
+	}).step(h))
 }
