@@ -1,6 +1,7 @@
 package addon
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,11 +20,7 @@ type Objects struct {
 }
 
 // Fail records err, unless it is nil.
-func (o *Objects) Fail(err error) {
-	if o.err == nil {
-		o.err = err
-	}
-}
+func (o *Objects) Fail(err error) { o.err = cmp.Or(o.err, err) }
 
 func (o *Objects) put(objects []*Object) {
 	for _, object := range objects {

@@ -98,15 +98,12 @@ func podPath(o *Object) []string {
 }
 
 // containers returns the containers of o's pods, not copied.
-func containers(o *Object) (all []map[string]any) {
+func containers(o *Object) []map[string]any {
 	pod := podPath(o)
 	if pod == nil {
 		return nil
 	}
-	for _, field := range []string{"initContainers", "containers"} {
-		all = append(all, Items(o, append(pod, field)...)...)
-	}
-	return all
+	return slices.Concat(Items(o, append(pod, "initContainers")...), Items(o, append(pod, "containers")...))
 }
 
 // Items returns the maps of one of o's lists, not copied.

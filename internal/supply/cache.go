@@ -117,10 +117,7 @@ func saveRecord[T bundle.Blob | bundle.Image](c *Cache, key string, value T) err
 }
 
 // memo does a piece of work once for all callers. It keeps a failure too, so that 250 hosts do not each wait for it.
-type memo[T any] struct {
-	mu      sync.Mutex
-	entries map[string]*outcome[T]
-}
+type memo[T any] struct{ entries sync.Map }
 
 type outcome[T any] struct {
 	turn  chan struct{}
@@ -130,16 +127,8 @@ type outcome[T any] struct {
 }
 
 func (m *memo[T]) do(ctx context.Context, key string, work func() (T, error)) (none T, _ error) {
-	m.mu.Lock()
-	if m.entries == nil {
-		m.entries = map[string]*outcome[T]{}
-	}
-	o := m.entries[key]
-	if o == nil {
-		o = &outcome[T]{turn: make(chan struct{}, 1)}
-		m.entries[key] = o
-	}
-	m.mu.Unlock()
+	stored, _ := m.entries.LoadOrStore(key, &outcome[T]{turn: make(chan struct{}, 1)})
+	o := stored.(*outcome[T])
 	select {
 	case o.turn <- struct{}{}:
 		defer func() { <-o.turn }()
@@ -193,7 +182,7 @@ func (c *Cache) Program(ctx context.Context, h *spec.Host, d spec.Download) (bun
 }
 
 func (c *Cache) prepare(ctx context.Context, h *spec.Host, d spec.Download) (client *web, checksum string, err error) {
-	if client, err = c.webOf(ctx, h); err != nil || d.Checksum != "" {
+	if client, err = c.webFor(ctx, h, spec.Mirror{SkipVerify: h.Downloads.SkipTLSVerify}); err != nil || d.Checksum != "" {
 		return client, d.Checksum, err
 	}
 	checksum, err = artifact.FindChecksum(ctx, d, func(address string) ([]byte, error) { return c.Get(ctx, h, address) })

@@ -24,6 +24,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 func imageKey(h *spec.Host, image string) string {
@@ -232,11 +233,8 @@ func sources(h *spec.Host, r reference) []spec.Mirror {
 	mirrors := slices.DeleteFunc(slices.Clone(registry.Mirrors), func(m spec.Mirror) bool {
 		return !slices.Contains(m.Capabilities, "pull") || !r.byDigest && !slices.Contains(m.Capabilities, "resolve")
 	})
-	server := "https://" + r.domain
-	if r.domain == "docker.io" {
-		server = "https://registry-1.docker.io"
-	}
-	if server = cmp.Or(registry.Server, server); slices.ContainsFunc(mirrors, func(m spec.Mirror) bool { return m.Host == server }) {
+	server := cmp.Or(registry.Server, "https://"+vars.If(r.domain == "docker.io", "registry-1.docker.io", r.domain))
+	if slices.ContainsFunc(mirrors, func(m spec.Mirror) bool { return m.Host == server }) {
 		return mirrors
 	}
 	return append(mirrors, spec.Mirror{Host: server})
@@ -272,10 +270,7 @@ func (c *Cache) trySources(ctx context.Context, h *spec.Host, image string, use 
 }
 
 func (c *Cache) repository(ctx context.Context, h *spec.Host, m spec.Mirror, address *url.URL, r reference) (repository, error) {
-	client, err := c.clients.do(ctx, fmt.Sprint(h.Proxy, m), func() (*web, error) {
-		tlsConfig, err := c.tlsConfig(ctx, h, m)
-		return c.newWeb(h, tlsConfig), err
-	})
+	client, err := c.webFor(ctx, h, m)
 	if err != nil {
 		return repository{}, err
 	}

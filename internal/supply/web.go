@@ -48,10 +48,10 @@ func (c *Cache) newWeb(h *spec.Host, tlsConfig *tls.Config) *web {
 	return &web{transport}
 }
 
-// webOf returns the client for h's files.
-func (c *Cache) webOf(ctx context.Context, h *spec.Host) (*web, error) {
-	return c.clients.do(ctx, fmt.Sprint(h.Proxy, h.Downloads.SkipTLSVerify), func() (*web, error) {
-		tlsConfig, err := c.tlsConfig(ctx, h, spec.Mirror{SkipVerify: h.Downloads.SkipTLSVerify})
+// webFor returns the client for h's proxy and a mirror's TLS settings.
+func (c *Cache) webFor(ctx context.Context, h *spec.Host, m spec.Mirror) (*web, error) {
+	return c.clients.do(ctx, fmt.Sprint(h.Proxy, m), func() (*web, error) {
+		tlsConfig, err := c.tlsConfig(ctx, h, m)
 		return c.newWeb(h, tlsConfig), err
 	})
 }
@@ -149,7 +149,7 @@ func readDocument(content io.Reader) ([]byte, error) {
 
 // Get returns a document, and keeps no copy.
 func (c *Cache) Get(ctx context.Context, h *spec.Host, address string) (text []byte, err error) {
-	client, err := c.webOf(ctx, h)
+	client, err := c.webFor(ctx, h, spec.Mirror{SkipVerify: h.Downloads.SkipTLSVerify})
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
@@ -52,16 +51,14 @@ func (in *Installer) pruneObjects(ctx context.Context, a addon.Addon) ([]engine.
 	if err != nil {
 		return nil, err
 	}
-	stale := sets.New(r.Objects...)
-	for _, p := range own {
-		stale.Delete(addon.RefOf(p.Object))
-	}
+	stale := slices.DeleteFunc(r.Objects, func(ref addon.Ref) bool {
+		return slices.ContainsFunc(own, func(p placed) bool { return addon.RefOf(p.Object) == ref })
+	})
 	if len(stale) == 0 {
 		return nil, nil
 	}
-	refs := slices.DeleteFunc(r.Objects, func(ref addon.Ref) bool { return !stale.Has(ref) })
-	slices.Reverse(refs)
-	changes, err := in.planDeletes(ctx, refs, func(live *addon.Object) (bool, error) {
+	slices.Reverse(stale)
+	changes, err := in.planDeletes(ctx, stale, func(live *addon.Object) (bool, error) {
 		if owner(live) != a.Name {
 			return false, nil
 		}
@@ -73,8 +70,8 @@ func (in *Installer) pruneObjects(ctx context.Context, a addon.Addon) ([]engine.
 		return nil, err
 	}
 	noted, err := in.note(ctx, a, func(r *record) {
-		r.Objects = slices.DeleteFunc(r.Objects, stale.Has)
-		for ref := range stale {
+		r.Objects = slices.DeleteFunc(r.Objects, func(ref addon.Ref) bool { return slices.Contains(stale, ref) })
+		for _, ref := range stale {
 			delete(r.Jobs, ref.String())
 		}
 	})

@@ -3,7 +3,6 @@ package addons
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -97,36 +96,18 @@ func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
 }
 
 // Workloads lists the workloads of each installed add-on for the health check, even if no run waits for them.
-// Only a network plugin has parts that need not be up.
+// Only a network plugin has parts that need not be up. It goes by the cluster's records, and fetches no manifest.
 func (Role) Workloads(ctx context.Context, w *health.Workloads) error {
-	var plugins []addon.Addon
-	if w.Cluster != nil {
-		plugins = w.Cluster.Network.Addons
-	}
-	installed, err := (&Installer{API: w.Live.API, wanted: plugins}).workloads(ctx)
-	for _, name := range slices.Sorted(maps.Keys(installed)) {
-		own := health.Workload{Component: health.AddonComponent + name, Node: graph.Milestone(health.AddonComponent + name), Required: true, MayBeEmpty: true}
-		if len(plugins) > 0 && plugins[0].Name == name {
-			own.Component, own.Node = name, graph.NetworkApplied
-		}
-		for _, own.Ref = range installed[name] {
-			w.List = append(w.List, own)
-		}
-	}
-	return err
-}
-
-// workloads returns the DaemonSets, Deployments and StatefulSets of each installed add-on, by its name.
-// It goes by the cluster's records, and fetches no manifest. Of a wanted add-on it has only those that are awaited.
-func (in *Installer) workloads(ctx context.Context) (map[string][]addon.Ref, error) {
+	in := &Installer{API: w.Live.API}
 	all, err := in.allRecords(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	records := all.list()
+	slices.SortFunc(records, func(a, b record) int { return strings.Compare(a.Name, b.Name) })
 	lists, err := each(records, func(r record) ([]addon.Ref, error) {
 		if r.Release == nil {
-			return slices.Clone(r.Objects), nil
+			return r.Objects, nil
 		}
 		live, err := in.release(ctx, r.Release.Namespace, r.Name)
 		if err != nil || live == nil {
@@ -134,11 +115,11 @@ func (in *Installer) workloads(ctx context.Context) (map[string][]addon.Ref, err
 		}
 		return refs(live.Manifest, r.Release.Namespace)
 	})
-	workloads := map[string][]addon.Ref{}
 	for i, r := range records {
+		own := health.Workload{Component: health.AddonComponent + r.Name, Node: graph.Milestone(health.AddonComponent + r.Name), Required: true, MayBeEmpty: true}
 		var a addon.Addon
-		if j := in.index(r.Name); j >= 0 {
-			a = in.wanted[j]
+		if c := w.Cluster; c != nil && len(c.Network.Addons) > 0 && c.Network.Addons[0].Name == r.Name {
+			a, own.Component, own.Node = c.Network.Addons[0], r.Name, graph.NetworkApplied
 		}
 		for _, ref := range lists[i] {
 			o := &addon.Object{}
@@ -146,9 +127,10 @@ func (in *Installer) workloads(ctx context.Context) (map[string][]addon.Ref, err
 			o.SetKind(ref.Kind)
 			o.SetName(ref.Name)
 			if isWorkload(o) && awaits(a, o) {
-				workloads[r.Name] = append(workloads[r.Name], ref)
+				own.Ref = ref
+				w.List = append(w.List, own)
 			}
 		}
 	}
-	return workloads, err
+	return err
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 )
 
 var (
@@ -74,10 +75,7 @@ func cacheBlocks(d Settings) []block {
 			}
 		}
 	}
-	outer := Zone{Names: []string{"."}, Servers: d.Upstreams, Cache: seconds}
-	if len(outer.Servers) == 0 {
-		outer.Servers = []string{"/etc/resolv.conf"}
-	}
+	outer := Zone{Names: []string{"."}, Servers: vars.If(len(d.Upstreams) > 0, d.Upstreams, []string{"/etc/resolv.conf"}), Cache: seconds}
 	domain, others := inner, inner
 	domain.Names, others.Names = inner.Names[:1], inner.Names[1:]
 	return slices.Concat([]block{{domain, true}, {others, true}}, own, []block{{Zone: outer}})

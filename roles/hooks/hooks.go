@@ -70,23 +70,21 @@ func leaveToServices(g *graph.Builder, h *spec.Host, hooks []spec.Hook, hookStep
 
 // installSteps returns the steps of hooks that every run checks.
 func installSteps(h *spec.Host, hooks []spec.Hook) []engine.Step {
-	return stepsOf(h, hooks, func(hook spec.Hook) command {
-		return command{Hook: hook, env: environment(h, h.Release.Kubernetes.Bare())}
-	})
+	return stepsOf(h, hooks, command{env: environment(h, h.Release.Kubernetes.Bare())})
 }
 
 func environment(h *spec.Host, kubernetes string) map[string]string {
 	return map[string]string{"SPRAY_HOST": h.Name, "SPRAY_NODE": h.NodeName, "SPRAY_KUBE_VERSION": kubernetes}
 }
 
-func stepsOf(h *spec.Host, hooks []spec.Hook, commandOf func(spec.Hook) command) (all []engine.Step) {
+// stepsOf returns a step for each hook. c has what their commands share.
+func stepsOf(h *spec.Host, hooks []spec.Hook, c command) (all []engine.Step) {
 	for _, hook := range hooks {
 		switch {
 		case hook.File.Path != "":
 			all = append(all, steps.File{Path: hook.File.Path, Content: hook.File.Content, Secret: hook.File.Secret, Mode: hook.Mode, MayHoldSecrets: true})
 		case hook.Command != "":
-			c := commandOf(hook)
-			c.bin = h.Paths.Bin
+			c.Hook, c.bin = hook, h.Paths.Bin
 			all = append(all, c)
 		default:
 			packages := steps.Package{HTTP: steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy}}
@@ -104,12 +102,9 @@ type command struct {
 	spec.Hook
 	bin string
 	env map[string]string
-	// once, if set, makes it fire once for an upgrade.
-	once *once
+	// heading, if set, makes it fire once for that upgrade: the mark gains point and its name when it has succeeded.
+	heading, point string
 }
-
-// once is a line that the mark gains when a command has succeeded.
-type once struct{ heading, line string }
 
 // guardTimeout bounds a guard, which even a dry run waits for.
 const guardTimeout = time.Minute
@@ -124,8 +119,8 @@ func (c command) prelude() string {
 	}
 	line(`run() { SPRAY_SCRIPT=$2 timeout -k 10 "$1" sh -ec 'set -- "$SPRAY_SCRIPT"; unset SPRAY_SCRIPT; eval "set --; $1"' </dev/null 9>&-; }`)
 	line("settled() {")
-	if c.once != nil {
-		line(`	grep -qsxF %s %s && grep -qxF %s %s && return`, c.once.heading, markFile, c.once.line, markFile)
+	if c.heading != "" {
+		line(`	grep -qsxF %s %s && grep -qxF %s %s && return`, c.heading, markFile, c.point+" "+c.Name, markFile)
 	}
 	if c.Creates != "" {
 		line("	[ -e %s ] && return", c.Creates)
@@ -154,8 +149,8 @@ func (c command) apply(ctx context.Context, host engine.Target) error {
 	const timedOut, unsettled = 124, "unsettled"
 	work := engine.Sh("exec 9>>%s && flock 9 || exit\n", lockFile).Script + c.prelude() +
 		engine.Sh("settled && exit\nrun %s %s >&2 || exit\n", seconds(c.Timeout), c.Command).Script
-	if c.once != nil {
-		work += engine.Sh("printf '%%s\\n' %s >> %s && sync %s\n", c.once.line, markFile, markFile).Script
+	if c.heading != "" {
+		work += engine.Sh("printf '%%s\\n' %s >> %s && sync %s\n", c.point+" "+c.Name, markFile, markFile).Script
 	} else {
 		work += "settled || echo " + unsettled + "\n"
 	}

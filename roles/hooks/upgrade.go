@@ -150,9 +150,7 @@ func (u Upgrade) afterSteps(h *spec.Host, hooks spec.HostHooks) []engine.Step {
 func (u Upgrade) steps(h *spec.Host, point string, hooks []spec.Hook) []engine.Step {
 	env := environment(h, u.To.Bare())
 	env["SPRAY_KUBE_VERSION_FROM"] = u.From.Bare()
-	return stepsOf(h, hooks, func(hook spec.Hook) command {
-		return command{Hook: hook, env: env, once: &once{u.heading(), point + " " + hook.Name}}
-	})
+	return stepsOf(h, hooks, command{env: env, heading: u.heading(), point: point})
 }
 
 func editMark(edit func(lines []string) []string) engine.Step {

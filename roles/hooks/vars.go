@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
 )
@@ -84,13 +86,13 @@ func hookList(guarded bool) vars.Kind[[]declaredHook] {
 type hookReader struct {
 	spec.HostReader
 	files    map[string][]byte
-	patterns map[string]map[string]bool
+	patterns map[string]sets.Set[string]
 }
 
 // Configure reads its variables.
 func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	c.Hooks = spec.Hooks{}
-	k := hookReader{files: map[string][]byte{}, patterns: map[string]map[string]bool{}}
+	k := hookReader{files: map[string][]byte{}, patterns: map[string]sets.Set[string]{}}
 	for _, k.HostReader = range r.Hosts(nil) {
 		// Both points of an install are met by every run, so two hooks for one file would keep overwriting each other.
 		installed := map[string]bool{}
@@ -107,7 +109,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 // point returns those of v's hooks that are for the host. taken has the files and names so far.
 func (k hookReader) point(v *vars.Variable[[]declaredHook], taken map[string]bool) (hooks []spec.Hook) {
 	for _, h := range v.Get(k) {
-		if h.hosts != "" && !k.matching(h.hosts, v)[k.Name] {
+		if h.hosts != "" && !k.matching(h.hosts, v).Has(k.Name) {
 			continue
 		}
 		var id string
@@ -130,7 +132,7 @@ func (k hookReader) point(v *vars.Variable[[]declaredHook], taken map[string]boo
 	return hooks
 }
 
-func (k hookReader) matching(pattern string, d vars.Var) map[string]bool {
+func (k hookReader) matching(pattern string, d vars.Var) sets.Set[string] {
 	if known, ok := k.patterns[pattern]; ok {
 		return known
 	}
@@ -138,10 +140,7 @@ func (k hookReader) matching(pattern string, d vars.Var) map[string]bool {
 	if err != nil {
 		k.Refuse("hosts: "+err.Error(), "", d)
 	}
-	k.patterns[pattern] = map[string]bool{}
-	for _, name := range names {
-		k.patterns[pattern][name] = true
-	}
+	k.patterns[pattern] = sets.New(names...)
 	return k.patterns[pattern]
 }
 

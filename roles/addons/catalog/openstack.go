@@ -135,16 +135,16 @@ func readCloudSettings(r *spec.Reader) map[string][]string {
 }
 
 // cloudConfig returns the files of the controller's Secret, or nil if it has no way to log in.
-func cloudConfig(r *spec.Reader) map[string]string {
+func cloudConfig(r *spec.Reader) map[string][]byte {
 	var conf strings.Builder
-	files, has, section := map[string]string{}, map[string]bool{}, "Global"
+	files, has, section := map[string][]byte{}, map[string]bool{}, "Global"
 	conf.WriteString("[Global]\n")
 	if name := openStackCA.Or(r, os.Getenv("OS_CACERT")); name != "" {
 		ca, err := os.ReadFile(r.Source.LocalPath(name))
 		if err != nil {
 			r.RefuseRun(err.Error(), "give a file on this machine", openStackCA)
 		}
-		files["ca.pem"] = string(ca)
+		files["ca.pem"] = ca
 		conf.WriteString("ca-file=\"/etc/config/ca.pem\"\n")
 	}
 	all := readCloudSettings(r)
@@ -166,7 +166,7 @@ func cloudConfig(r *spec.Reader) map[string]string {
 	if !has["auth-url"] || !has["password"] && !has["application-credential-secret"] {
 		return nil
 	}
-	files["cloud.conf"] = conf.String()
+	files["cloud.conf"] = []byte(conf.String())
 	return files
 }
 
@@ -185,11 +185,7 @@ func openStack(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon,
 	}
 
 	return addon.Addon{Namespace: "kube-system", Early: true, RollOnConfig: true, Signs: []string{name}, Adjust: func(o *addon.Objects) {
-		data := map[string][]byte{}
-		for file, content := range files {
-			data[file] = []byte(content)
-		}
-		addon.Put(o, addon.Ref{APIVersion: "v1", Kind: "Secret", Namespace: "kube-system", Name: secret}, corev1.Secret{Data: data})
+		addon.Put(o, addon.Ref{APIVersion: "v1", Kind: "Secret", Namespace: "kube-system", Name: secret}, corev1.Secret{Data: files})
 		o.Pod(name, func(pod *corev1.PodSpec) {
 			pod.NodeSelector, pod.Affinity = map[string]string{"node-role.kubernetes.io/control-plane": ""}, nil
 			pod.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}

@@ -19,10 +19,7 @@ import (
 var Plugin = &network.Plugin{
 	Name: name, Configure: configure, Variables: vars.PluginNames{All: "custom_cni_*", Fix: "remove it"},
 	Prepare: func(g *graph.Builder, _ *spec.Host) []engine.Step {
-		if g.Cluster.Network.Plugin != name {
-			return nil
-		}
-		return []engine.Step{network.NoteConfigs()}
+		return vars.If(g.Cluster.Network.Plugin == name, graph.Do(network.NoteConfigs()), nil)
 	},
 }
 
