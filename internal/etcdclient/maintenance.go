@@ -1,6 +1,7 @@
 package etcdclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -26,9 +27,7 @@ func (s *State) OutOfSpace() bool {
 func (e *Client) Space(ctx context.Context, m *Member) (size, inUse int64, _ error) {
 	err := e.call(ctx, m.route, probe.Timeout, func(ctx context.Context, conn *grpc.ClientConn) error {
 		status, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-		if size, inUse = status.GetDbSize(), status.GetDbSizeInUse(); inUse == 0 {
-			inUse = size
-		}
+		size, inUse = status.GetDbSize(), cmp.Or(status.GetDbSizeInUse(), status.GetDbSize())
 		return err
 	})
 	return size, inUse, err

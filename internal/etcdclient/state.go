@@ -111,12 +111,7 @@ func (e *Client) ask(ctx context.Context, r route) answer {
 
 // State asks every member.
 func (e *Client) State(ctx context.Context) *State {
-	answers := make([]*answer, len(e.Hosts))
-	for i, h := range e.Hosts {
-		answers[i] = &answer{route: local(h)}
-	}
-	parallel.Each(0, answers, func(a *answer) { *a = e.ask(ctx, a.route) })
-
+	answers := parallel.Map(0, e.Hosts, func(h *Host) *answer { return new(e.ask(ctx, local(h))) })
 	best := bestAnswer(answers)
 	if best == nil {
 		return &State{}
@@ -132,19 +127,16 @@ func (e *Client) State(ctx context.Context) *State {
 			state.Corrupt = append(state.Corrupt, alarm.MemberID)
 		}
 	}
-	listed := map[*Member]*pb.Member{}
-	for _, m := range best.members {
-		member := &Member{ID: m.ID, Name: m.Name, PeerURL: strings.Join(m.PeerURLs, ","), Learner: m.IsLearner, Started: len(m.ClientURLs) > 0}
-		state.Members, listed[member] = append(state.Members, member), m
-	}
-	parallel.Each(0, state.Members, func(m *Member) {
+	state.Members = parallel.Map(0, best.members, func(listed *pb.Member) *Member {
+		m := &Member{ID: listed.ID, Name: listed.Name, PeerURL: strings.Join(listed.PeerURLs, ","), Learner: listed.IsLearner, Started: len(listed.ClientURLs) > 0}
 		a := answerOf(m, answers)
 		if a != nil {
 			m.Host = a.route.from.Name
 		} else if a = (&answer{problem: errors.New("it has never started")}); m.Started {
-			*a = e.ask(ctx, route{best.route.from, HostPort(listed[m].ClientURLs[0])})
+			*a = e.ask(ctx, route{best.route.from, HostPort(listed.ClientURLs[0])})
 		}
 		m.take(a, best)
+		return m
 	})
 	slices.SortFunc(state.Members, func(a, b *Member) int { return strings.Compare(a.String(), b.String()) })
 	return state

@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/spray/spray/engine"
@@ -136,25 +135,16 @@ func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {
 	if port := c.API.ProxyHealthPort; port != 0 {
 		probe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt(port)}}}
 	}
-	return &corev1.Pod{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Name: podName, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": "kube-nginx"}},
-		Spec: corev1.PodSpec{
-			HostNetwork:                   true,
-			DNSPolicy:                     corev1.DNSClusterFirstWithHostNet,
-			PriorityClassName:             "system-node-critical",
-			TerminationGracePeriodSeconds: new(int64(2)),
-			Containers: []corev1.Container{{
-				Name: podName, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
-				LivenessProbe: probe, ReadinessProbe: probe,
-				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-					corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("32M"),
-				}},
-				VolumeMounts: []corev1.VolumeMount{{Name: "config", MountPath: path.Dir(configFile), ReadOnly: true}},
-			}},
-			Volumes: []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path.Dir(configFile)}}}},
-		},
-	}
+	pod := staticpod.Manifest(map[string]string{"k8s-app": "kube-nginx"}, corev1.Container{
+		Name: podName, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
+		LivenessProbe: probe, ReadinessProbe: probe,
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("32M"),
+		}},
+	})
+	pod.Spec.DNSPolicy, pod.Spec.TerminationGracePeriodSeconds = corev1.DNSClusterFirstWithHostNet, new(int64(2))
+	staticpod.Mount(pod, corev1.VolumeMount{Name: "config", MountPath: path.Dir(configFile), ReadOnly: true}, path.Dir(configFile), nil)
+	return pod
 }
 
 // Retire returns the step that frees the port on a worker that becomes a control plane.

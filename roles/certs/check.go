@@ -21,6 +21,7 @@ import (
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 )
 
 // Role checks each host's certificates.
@@ -167,13 +168,8 @@ func (r *Report) judgeExpiry(host string) {
 		}
 	}
 	for _, f := range faults {
-		when, list := fmt.Sprintf("expire within %d days", expiryWarning), &r.Warnings
-		if f.expired {
-			when = "have expired"
-		}
-		if f.expired && f.advice != adviceFor[survey.UseOther] {
-			list = &r.Problems
-		}
+		when := vars.If(f.expired, "have expired", fmt.Sprintf("expire within %d days", expiryWarning))
+		list := vars.If(f.expired && f.advice != adviceFor[survey.UseOther], &r.Problems, &r.Warnings)
 		*list = append(*list, fmt.Sprintf("certificates on %s %s (%s); %s", host, when, strings.Join(files[f], ", "), f.advice))
 	}
 }
@@ -185,13 +181,8 @@ func (r *Report) Write(w io.Writer) error {
 		if i == 0 || c.Host != r.Certificates[i-1].Host {
 			rows = append(rows, []string{c.Host})
 		}
-		left, served := strconv.Itoa(c.Days)+"d", ""
-		if c.Days < 0 {
-			left = "EXPIRED"
-		}
-		if c.ServedBy != "" {
-			served = "yes"
-		}
+		left := vars.If(c.Days < 0, "EXPIRED", strconv.Itoa(c.Days)+"d")
+		served := vars.If(c.ServedBy != "", "yes", "")
 		rows = append(rows, []string{"  " + cmp.Or(c.File, "(in no file; from "+c.ServedBy+")"), c.Expires.Format(time.DateOnly), left, served})
 	}
 	if err := prose.Table(w, []string{"HOST AND FILE", "EXPIRES", "LEFT", "SERVED"}, rows); err != nil {

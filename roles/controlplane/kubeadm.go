@@ -27,6 +27,7 @@ import (
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/controlplane/kubeadm"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/kubelet"
@@ -55,7 +56,8 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		Scheduler:           component(Of(c).Scheduler),
 		KubeadmFeatureGates: Of(c).KubeadmFeatureGates,
 		CertValidity:        c.CertValidity, CAValidity: c.CAValidity,
-		CgroupDriver: "cgroupfs", AllowCgroupV1: kubelet.Of(h).AllowCgroupV1,
+		CgroupDriver: vars.If(h.Runtime.SystemdCgroup, "systemd", "cgroupfs"), AllowCgroupV1: kubelet.Of(h).AllowCgroupV1,
+		PatchesDir: vars.If(len(c.Patches) > 0, c.PatchesDir, ""),
 	}
 	if c.Paths.StackedEtcd {
 		// All members, where kubeadm names only the host's own: so an API server serves on while that one restarts.
@@ -63,24 +65,14 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		maps.Copy(args, config.APIServer.Args)
 		config.APIServer.Args, config.ExternalEtcd, config.LocalEtcd = args, nil, &kubeadm.LocalEtcd{DataDir: c.Paths.EtcdData}
 	}
-	if h.Runtime.SystemdCgroup {
-		config.CgroupDriver = "systemd"
-	}
 	for _, resolver := range c.DNS.PodResolvers {
 		config.ClusterDNS = append(config.ClusterDNS, resolver.String())
-	}
-	if len(c.Patches) > 0 {
-		config.PatchesDir = c.PatchesDir
 	}
 	return config
 }
 
 func component(c Component) kubeadm.Component {
-	k := kubeadm.Component{Args: c.Args}
-	for _, v := range c.Volumes {
-		k.Volumes = append(k.Volumes, kubeadm.Volume(v))
-	}
-	return k
+	return kubeadm.Component{Args: c.Args, Volumes: c.Volumes}
 }
 
 // inputs returns the steps that must come before h's pods: kubeadm's patches, and the administrator's kubeconfigs.
@@ -126,7 +118,7 @@ func (s Steps) kubeadmFile(h *spec.Host) engine.Step {
 		if err != nil {
 			return nil, err
 		}
-		return steps.File{Path: path.Join(h.Paths.Config, "kubeadm-config.yaml"), Content: content, Mode: 0o640, MayHoldSecrets: true}.Plan(ctx, host)
+		return steps.File{Path: layout.KubeadmConfigFile(h.Paths), Content: content, Mode: 0o640, MayHoldSecrets: true}.Plan(ctx, host)
 	})
 }
 
@@ -271,11 +263,11 @@ func (s Steps) record() engine.Step {
 func (s Steps) kubeadmStep(summary, namespace, name, digest string, run func(context.Context, engine.Target, *spec.Host) error) engine.Step {
 	configMaps := s.API.CoreV1().ConfigMaps(namespace)
 	apply := func(ctx context.Context, _ engine.Target) error {
-		host, h, err := s.readyControlPlane(ctx)
+		h, err := s.readyControlPlane(ctx)
 		if err != nil {
 			return err
 		}
-		if err := run(ctx, host, h); err != nil {
+		if err := run(ctx, s.API.Target(h.Name), h); err != nil {
 			return fmt.Errorf("kubeadm on %s: %v", h.Name, err)
 		}
 		mark := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, layout.InputsMark, digest)
@@ -294,27 +286,24 @@ func (s Steps) kubeadmStep(summary, namespace, name, digest string, run func(con
 }
 
 // readyControlPlane waits for a control plane whose API server is ready, and returns it.
-func (s Steps) readyControlPlane(ctx context.Context) (host engine.Target, h *spec.Host, err error) {
+func (s Steps) readyControlPlane(ctx context.Context) (h *spec.Host, err error) {
 	err = engine.Await(ctx, "a control plane", s.Cluster.StartTimeout, func(ctx context.Context) (err error) {
 		for _, h = range s.Cluster.ControlPlanes() {
 			if err = s.API.Ready(ctx, h.Name, s.Cluster.Release); err == nil {
-				host = s.API.Target(h.Name)
 				return nil
 			}
 		}
 		return err
 	})
-	return host, h, err
+	return h, err
 }
 
 // runPhases runs kubeadm's phases on h. They only write objects, so they are safe to cut short and to repeat.
 func (s Steps) runPhases(ctx context.Context, host engine.Target, h *spec.Host, config kubeadm.Config, phases ...[]string) (err error) {
-	var script strings.Builder
-	script.WriteString(`set -e; config=$(mktemp /run/spray-kubeadm.XXXXXX); trap 'rm -f "$config"' EXIT; cat > "$config"` + "\n")
+	cmd := engine.Command{Script: `set -e; config=$(mktemp /run/spray-kubeadm.XXXXXX); trap 'rm -f "$config"' EXIT; cat > "$config"` + "\n"}
 	for _, args := range phases {
-		script.WriteString(engine.Sh(kubeadmCommand(h, args)+` --config "$config" --kubeconfig %s 2>&1`+"\n", path.Join(h.Paths.Config, "admin.conf")).Script)
+		cmd.Script += engine.Sh(kubeadmCommand(h, args)+` --config "$config" --kubeconfig %s 2>&1`+"\n", path.Join(h.Paths.Config, "admin.conf")).Script
 	}
-	cmd := engine.Command{Script: script.String()}
 	if cmd.Stdin, err = kubeadm.Render(s.Cluster.Release, config); err != nil {
 		return err
 	}

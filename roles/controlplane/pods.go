@@ -56,10 +56,10 @@ func (s Steps) podsWithKeys(h *spec.Host, keys func(context.Context, *spec.Host)
 			}
 			manifest.Spec.Containers[0].Image = image
 			manifest.Spec.Containers[0].ImagePullPolicy = corev1.PullPolicy(c.Images.PullPolicy)
-			if name == release.APIServer && heldByWatches(settings.Args) {
-				manifest.Spec.TerminationGracePeriodSeconds = new(int64(5))
-			}
 			if name == release.APIServer {
+				if heldByWatches(settings.Args) {
+					manifest.Spec.TerminationGracePeriodSeconds = new(int64(5))
+				}
 				secrets = append(secrets, fitAPIServer(manifest, c, h)...)
 			} else if c.Release.ControllerManagerHealth.TLS && mayBeGivenServing(manifest) {
 				secrets = append(secrets, serving)
@@ -171,12 +171,9 @@ const servingMount = "/run/spray-serving.pem"
 
 // mountServing has the pod serve with the certificate and key in the host's file.
 func mountServing(pod *corev1.Pod, file string) {
-	const volume = "spray-serving"
 	program := &pod.Spec.Containers[0]
 	program.Command = append(program.Command, "--tls-cert-file="+servingMount, "--tls-private-key-file="+servingMount)
-	program.VolumeMounts = append(program.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: servingMount, ReadOnly: true})
-	source := &corev1.HostPathVolumeSource{Path: file, Type: new(corev1.HostPathFile)}
-	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{HostPath: source}})
+	staticpod.Mount(pod, corev1.VolumeMount{Name: "spray-serving", MountPath: servingMount, ReadOnly: true}, file, new(corev1.HostPathFile))
 }
 
 // mayBeGivenServing reports whether spray may give the pod a serving certificate:

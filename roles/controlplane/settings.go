@@ -309,11 +309,9 @@ func schedulerConfig(r *spec.Reader, c *spec.Cluster, s *Component) {
 	}
 
 	connection := map[string]vars.Value{"kubeconfig": vars.ValueOf("/etc/kubernetes/scheduler.conf")}
-	leader := map[string]vars.Value{"leaseDuration": vars.ValueOf("15s"), "renewDeadline": vars.ValueOf("10s")}
-	for field, flag := range map[string]string{"leaseDuration": "leader-elect-lease-duration", "renewDeadline": "leader-elect-renew-deadline"} {
-		if s.Args[flag] != "" {
-			leader[field] = vars.ValueOf(s.Args[flag])
-		}
+	leader := map[string]vars.Value{
+		"leaseDuration": vars.ValueOf(cmp.Or(s.Args["leader-elect-lease-duration"], "15s")),
+		"renewDeadline": vars.ValueOf(cmp.Or(s.Args["leader-elect-renew-deadline"], "10s")),
 	}
 	maps.Copy(connection, client)
 	maps.Copy(leader, election)

@@ -89,20 +89,20 @@ func Endpoints(c *spec.Cluster) []string {
 func Founders(c *spec.Cluster) map[string]string {
 	founders := map[string]string{}
 	for _, h := range c.EtcdHosts() {
-		founders[Steps{Members: &etcdclient.State{}}.name(h)] = PeerURL(h)
+		founders[cmp.Or(Of(h).MemberName, h.NodeName)] = PeerURL(h)
 	}
 	return founders
 }
 
 // name returns the name of h's member: the inventory's, else the one that it has, else the node's.
 func (r Steps) name(h *spec.Host) string {
-	for name, peerURL := range r.Founders {
-		if peerURL == PeerURL(h) && Of(h).MemberName == "" {
-			return name
-		}
-	}
 	if Of(h).MemberName != "" {
 		return Of(h).MemberName
+	}
+	for name, peerURL := range r.Founders {
+		if peerURL == PeerURL(h) {
+			return name
+		}
 	}
 	if m := r.Members.Member(h.Name, PeerURL(h)); m != nil && m.Name != "" {
 		return m.Name
@@ -201,14 +201,13 @@ func (r Steps) env(h *spec.Host) map[string]string {
 		"ETCD_ADVERTISE_CLIENT_URLS":       url(advertised(h), layout.EtcdClientPort),
 		"ETCD_INITIAL_ADVERTISE_PEER_URLS": PeerURL(h),
 		"ETCD_INITIAL_CLUSTER_STATE":       "existing",
-		"ETCDCTL_API":                      "3",
 		"ETCDCTL_ENDPOINTS":                loopback,
 		"ETCDCTL_CACERT":                   ca,
 		"ETCDCTL_CERT":                     admin.Cert,
 		"ETCDCTL_KEY":                      admin.Key,
 	}
-	if !release.EtcdTraits(h.Release.Etcd).NeedsAPIVariable {
-		delete(env, "ETCDCTL_API")
+	if release.EtcdTraits(h.Release.Etcd).NeedsAPIVariable {
+		env["ETCDCTL_API"] = "3"
 	}
 	for prefix, member := range map[string]layout.PairFiles{"ETCD_": spec.EtcdMemberPair(h.Machine), "ETCD_PEER_": spec.EtcdPeerPair(h.Machine)} {
 		env[prefix+"TRUSTED_CA_FILE"], env[prefix+"CLIENT_CERT_AUTH"] = ca, "true"

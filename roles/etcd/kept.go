@@ -14,6 +14,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 )
 
 // kept returns what h's member keeps from before a takeover. Whatever the inventory gives is left out, and so is
@@ -53,25 +54,22 @@ func (r Steps) had(h *spec.Host) survey.EtcdKept {
 	case has == nil || len(has.Etcd.Settings) > 0 || has.Started[name]:
 		return survey.EtcdKept{}
 	}
-	var common *survey.EtcdKept
+	common, first := survey.EtcdKept{}, true
 	for _, other := range r.Cluster.EtcdHosts() {
 		peer := r.Hosts[other.Name]
 		if peer == nil || peer.EtcdKept() == nil {
 			continue
 		}
 		theirs := *peer.EtcdKept()
-		if common == nil {
-			common = &survey.EtcdKept{Settings: maps.Clone(theirs.Settings), ServerNames: theirs.ServerNames, PeerNames: theirs.PeerNames}
+		if first {
+			common, first = survey.EtcdKept{Settings: maps.Clone(theirs.Settings), ServerNames: theirs.ServerNames, PeerNames: theirs.PeerNames}, false
 		}
 		maps.DeleteFunc(common.Settings, func(name, value string) bool {
 			return theirs.Settings[name] != value || strings.Contains(value, listening(other).String())
 		})
 		common.ServerNames, common.PeerNames = inBoth(common.ServerNames, theirs.ServerNames), inBoth(common.PeerNames, theirs.PeerNames)
 	}
-	if common == nil {
-		return survey.EtcdKept{}
-	}
-	return *common
+	return common
 }
 
 func inBoth(a, b []string) []string {
@@ -105,11 +103,7 @@ func (r Steps) tuning(h *spec.Host) map[string]string {
 	if maps.DeleteFunc(gates, func(gate, _ string) bool { return Of(h).Given[gate] }); len(gates) > 0 {
 		all := release.ParseEtcdGates(env[release.EtcdGates])
 		maps.Copy(all, gates)
-		var list []string
-		for _, gate := range slices.Sorted(maps.Keys(all)) {
-			list = append(list, gate+"="+all[gate])
-		}
-		env[release.EtcdGates] = strings.Join(list, ",")
+		env[release.EtcdGates] = strings.Join(assignments(all), ",")
 	}
 	if r.withoutV2(h) {
 		delete(env, enableV2)
@@ -119,6 +113,14 @@ func (r Steps) tuning(h *spec.Host) map[string]string {
 	}
 	r.fitQuota(h, env)
 	return env
+}
+
+// assignments returns the entries as NAME=VALUE, by name.
+func assignments(values map[string]string) (list []string) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		list = append(list, name+"="+values[name])
+	}
+	return list
 }
 
 // keepStricterModes takes from each file's mode the rights that the file on the host does not give.
@@ -134,10 +136,7 @@ func keepStricterModes(ctx context.Context, host engine.Observer, files steps.Fi
 	files = slices.Clone(files)
 	for i, f := range files {
 		if old, exists := live[f.Path]; exists && old.Link == "" {
-			mode := cmp.Or(f.Mode, 0o644)
-			if f.Secret {
-				mode = 0o600
-			}
+			mode := vars.If(f.Secret, 0o600, cmp.Or(f.Mode, 0o644))
 			files[i].Mode = mode&old.Mode.Perm() | 0o400
 		}
 	}

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -21,14 +22,11 @@ const (
 
 // quotaOf returns the quota that the settings give a member.
 func quotaOf(settings map[string]string) int64 {
-	switch quota, _ := strconv.ParseInt(settings[quotaSetting], 10, 64); {
-	case quota < 0:
+	quota, _ := strconv.ParseInt(settings[quotaSetting], 10, 64)
+	if quota < 0 {
 		return math.MaxInt64
-	case quota == 0:
-		return defaultQuota
-	default:
-		return quota
 	}
+	return cmp.Or(quota, defaultQuota)
 }
 
 // database returns the size of the largest member's database, which any member may be sent,

@@ -20,6 +20,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 )
 
 //go:embed rebuild.sh
@@ -51,10 +52,7 @@ type Built struct {
 func ClearScratch(m spec.Machine) engine.Step { return steps.Purge{Paths: []string{scratch(m)}} }
 
 func (r Rebuild) call(h *spec.Host, words ...string) engine.Command {
-	tool := "etcdctl"
-	if release.EtcdTraits(h.Release.Etcd).Etcdutl {
-		tool = "etcdutl"
-	}
+	tool := vars.If(release.EtcdTraits(h.Release.Etcd).Etcdutl, "etcdutl", "etcdctl")
 	cmd := engine.Sh("bin=%s tool=%s data=%s work=%s member=%s peer=%s\n", h.Paths.Bin, tool, h.Paths.EtcdData, r.work(h), r.name(h), PeerURL(h))
 	cmd.Script += rebuildText + engine.QuoteAll(words) + "\n"
 	return cmd

@@ -13,7 +13,6 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/yaml"
@@ -136,24 +135,13 @@ func (r Steps) manifest(h *spec.Host) *corev1.Pod {
 			c.Env = append(c.Env, corev1.EnvVar{Name: key, Value: value})
 		}
 	}
-	var volumes []corev1.Volume
+	pod := staticpod.Manifest(map[string]string{"component": name, "tier": "control-plane"}, c)
+	pod.Annotations = map[string]string{"kubeadm.kubernetes.io/etcd.advertise-client-urls": env["ETCD_ADVERTISE_CLIENT_URLS"]}
+	pod.Spec.Priority = new(int32(2000001000))
 	for _, v := range [][2]string{{"etcd-data", h.Paths.EtcdData}, {"etcd-certs", path.Dir(layout.EtcdCA(h.Paths).Cert)}} {
-		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: v[0], MountPath: v[1]})
-		volumes = append(volumes, corev1.Volume{Name: v[0], VolumeSource: corev1.VolumeSource{
-			HostPath: &corev1.HostPathVolumeSource{Path: v[1], Type: new(corev1.HostPathDirectoryOrCreate)},
-		}})
+		staticpod.Mount(pod, corev1.VolumeMount{Name: v[0], MountPath: v[1]}, v[1], new(corev1.HostPathDirectoryOrCreate))
 	}
-	return &corev1.Pod{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"component": name, "tier": "control-plane"},
-			Annotations: map[string]string{"kubeadm.kubernetes.io/etcd.advertise-client-urls": env["ETCD_ADVERTISE_CLIENT_URLS"]},
-		},
-		Spec: corev1.PodSpec{
-			HostNetwork: true, PriorityClassName: "system-node-critical", Priority: new(int32(2000001000)),
-			Containers: []corev1.Container{c}, Volumes: volumes,
-		},
-	}
+	return pod
 }
 
 // patched applies those of kubeadm's patches that are for etcd, as kubeadm would.

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -58,8 +59,7 @@ func (r Steps) Diagnose(h *spec.Host, unusable *bool) engine.Step {
 		if *unusable = errors.Is(err, errCannotStart); err == nil || ctx.Err() != nil || errors.Is(err, engine.ErrConnectionLost) {
 			return err
 		}
-		reason, _ := strings.CutSuffix(err.Error(), "\n"+errCannotStart.Error())
-		engine.Warn(ctx, reason)
+		engine.Warn(ctx, strings.TrimSuffix(err.Error(), "\n"+errCannotStart.Error()))
 		return nil
 	}})
 }
@@ -96,11 +96,12 @@ func trialCommand(ctx context.Context, host engine.Observer, starts []trialStart
 			return engine.Command{}, err
 		}
 		calls += engine.Sh("etcd=%s etcdctl=%s version=%s line=%s\n", server, client, h.Release.Etcd.Bare(), h.Release.Etcd.Line()).Script
+		logDir := cmp.Or(s.Steps.tuning(h)["ETCD_WAL_DIR"], path.Join(h.Paths.EtcdData, "member/wal"))
 		if s.stopped {
-			calls += engine.Sh("copy %s\n", s.Steps.logDir(h)).Script
+			calls += engine.Sh("copy %s\n", logDir).Script
 		} else if i == 0 {
 			admin := spec.EtcdAdminPair(h.Machine)
-			calls += engine.Sh("copy %s --endpoints %s --cacert %s --cert %s --key %s\n", s.Steps.logDir(h),
+			calls += engine.Sh("copy %s --endpoints %s --cacert %s --cert %s --key %s\n", logDir,
 				"https://"+layout.Loopback(layout.EtcdClientPort), layout.EtcdCA(h.Paths).Cert, admin.Cert, admin.Key).Script
 		}
 		calls += "start " + engine.QuoteAll(s.trialEnv()) + "\n"
@@ -116,16 +117,9 @@ func trialCommand(ctx context.Context, host engine.Observer, starts []trialStart
 	return engine.Command{Script: engine.Sh("data=%s trials=%s\n", m.Paths.EtcdData, trialDir(m)).Script + trialText + calls}, nil
 }
 
-func (r Steps) logDir(h *spec.Host) string {
-	if dir := r.tuning(h)["ETCD_WAL_DIR"]; dir != "" {
-		return dir
-	}
-	return path.Join(h.Paths.EtcdData, "member/wal")
-}
-
 // trialEnv returns the environment of the copy's etcd. It has the member's own tuning, so that a setting which
 // the version refuses shows too, and leaves out all that names a place outside the copy.
-func (s trialStart) trialEnv() (lines []string) {
+func (s trialStart) trialEnv() []string {
 	env := s.Steps.tuning(s.Host)
 	maps.DeleteFunc(env, func(name, _ string) bool {
 		return s.stopped && name != "ETCD_UNSUPPORTED_ARCH" || slices.ContainsFunc([]string{"_DIR", "_FILE", "_URLS", "_LOG_OUTPUT", "_LOG_ROTATION", "_MLOCK", "_LOCAL_ADDRESS"},
@@ -139,10 +133,7 @@ func (s trialStart) trialEnv() (lines []string) {
 	if s.Steps.ClearingV2 {
 		env[snapshotCount] = "1"
 	}
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		lines = append(lines, name+"="+env[name])
-	}
-	return lines
+	return assignments(env)
 }
 
 // TrialRoom says why h has no room for a copy of its member's data, or returns nil.

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
@@ -147,24 +146,17 @@ func newPod(in *addons.Installer, h *spec.Host, oldConfig []byte) (staticpod.Pod
 	container := corev1.Container{
 		Name: podName, Image: vip.Image, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy), Args: []string{"manager"},
 		SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN", "NET_RAW"}, Drop: []corev1.Capability{"ALL"}}},
-		VolumeMounts:    []corev1.VolumeMount{{Name: "kubeconfig", MountPath: "/etc/kubernetes/admin.conf", ReadOnly: true}},
 	}
 	for _, name := range slices.Sorted(maps.Keys(vip.Env[h.Name])) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: vip.Env[h.Name][name]})
 	}
+	pod := staticpod.Manifest(map[string]string{"k8s-app": podName}, container)
+	// It asks for its own host's API server by this name.
+	pod.Spec.HostAliases = []corev1.HostAlias{{IP: "127.0.0.1", Hostnames: []string{"kubernetes"}}}
+	staticpod.Mount(pod, corev1.VolumeMount{Name: "kubeconfig", MountPath: "/etc/kubernetes/admin.conf", ReadOnly: true}, kubeconfigFile(h.Paths), nil)
 	return staticpod.Pod{
-		Path: manifestFile(h.Paths), Files: steps.Files{{Path: kubeconfigFile(h.Paths), Content: config, Secret: true}},
+		Manifest: pod, Path: manifestFile(h.Paths), Files: steps.Files{{Path: kubeconfigFile(h.Paths), Content: config, Secret: true}},
 		Port: vip.Port, Timeout: c.StartTimeout,
-		Manifest: &corev1.Pod{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-			ObjectMeta: metav1.ObjectMeta{Name: podName, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": podName}},
-			Spec: corev1.PodSpec{
-				HostNetwork: true, PriorityClassName: "system-node-critical", Containers: []corev1.Container{container},
-				// It asks for its own host's API server by this name.
-				HostAliases: []corev1.HostAlias{{IP: "127.0.0.1", Hostnames: []string{"kubernetes"}}},
-				Volumes:     []corev1.Volume{{Name: "kubeconfig", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: kubeconfigFile(h.Paths)}}}},
-			},
-		},
 		Healthy: func(ctx context.Context, host engine.Observer) error {
 			if !staticpod.Listening(ctx, host, vip.Port) {
 				return errors.New("it does not listen yet")
@@ -219,10 +211,6 @@ func planStop(ctx context.Context, in *addons.Installer, host engine.Observer, h
 	}
 	_, listens, _ := strings.Cut(podEnv(manifest, "prometheus_server"), ":")
 	port, _ := strconv.Atoi(listens) // nothing listens on 0
-	stop, err := staticpod.Stopped(podName, manifestFile(h.Paths), port).Plan(ctx, host)
-	if err != nil {
-		return nil, err
-	}
-	purge, err := steps.Purge{Paths: []string{manifestFile(h.Paths), kubeconfigFile(h.Paths)}}.Plan(ctx, host)
-	return append(stop, purge...), err
+	purge := steps.Purge{Paths: []string{manifestFile(h.Paths), kubeconfigFile(h.Paths)}}
+	return steps.Group{staticpod.Stopped(podName, manifestFile(h.Paths), port), purge}.Plan(ctx, host)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
@@ -39,6 +40,22 @@ type Pod struct {
 	Programs  []steps.Download
 	OneWay    bool
 	MayGoBack func(ctx context.Context, host engine.Observer) error
+}
+
+// Manifest returns a critical pod of kube-system on the host's network, which has the name of its one container.
+func Manifest(labels map[string]string, c corev1.Container) *corev1.Pod {
+	return &corev1.Pod{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{Name: c.Name, Namespace: metav1.NamespaceSystem, Labels: labels},
+		Spec:       corev1.PodSpec{HostNetwork: true, PriorityClassName: "system-node-critical", Containers: []corev1.Container{c}},
+	}
+}
+
+// Mount mounts a path of the host in the pod's first container. kind may be nil.
+func Mount(pod *corev1.Pod, mount corev1.VolumeMount, hostPath string, kind *corev1.HostPathType) {
+	source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: hostPath, Type: kind}}
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: source})
+	pod.Spec.Containers[0].VolumeMounts = append(pod.Spec.Containers[0].VolumeMounts, mount)
 }
 
 // Plan implements engine.Step.

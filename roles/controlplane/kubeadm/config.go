@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
 )
 
 // Config is one control-plane host's kubeadm configuration, whatever the version.
@@ -75,13 +76,7 @@ type LocalEtcd struct{ DataDir string }
 type Component struct {
 	// Args are flags by name, without dashes. They replace kubeadm's of the same name.
 	Args    map[string]string
-	Volumes []Volume
-}
-
-// Volume is a host path mounted into a static pod.
-type Volume struct {
-	Name, HostPath, MountPath string
-	ReadOnly                  bool
+	Volumes []spec.Volume
 }
 
 // Token is a bootstrap token, "abcdef.0123456789abcdef". A TTL of 0 is kubeadm's default, a day.

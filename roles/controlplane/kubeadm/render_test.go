@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/controlplane/kubeadm"
 )
 
@@ -42,7 +43,7 @@ func fullConfig(r release.Release) kubeadm.Config {
 		},
 		APIServer: kubeadm.Component{
 			Args: map[string]string{"profiling": "false", "bind-address": "::"},
-			Volumes: []kubeadm.Volume{
+			Volumes: []spec.Volume{
 				{Name: "audit-policy", HostPath: "/etc/audit", MountPath: "/etc/audit", ReadOnly: true},
 				{Name: "audit-logs", HostPath: "/var/log/audit", MountPath: "/var/log/audit"},
 			},
