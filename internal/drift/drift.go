@@ -3,6 +3,7 @@
 package drift
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"regexp"
@@ -124,10 +125,7 @@ printf '\0\0'; cat "/proc/$pid/cmdline" 2>/dev/null; printf '\0'
 		script.Script += `cat "/proc/$pid/environ" 2>/dev/null || :`
 	}
 	out, err := host.Query(ctx, script)
-	if inputsErr := g.Wait(); inputsErr != nil {
-		return nil, inputsErr
-	}
-	if err != nil {
+	if err := cmp.Or(g.Wait(), err); err != nil {
 		return nil, err
 	}
 	reasons := Reasons(name, changed)

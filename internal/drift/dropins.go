@@ -46,14 +46,12 @@ func dropIns(ctx context.Context, host engine.Observer, units ...steps.Unit) (fo
 	out, err := host.Query(ctx, engine.Command{Script: "for d in " + engine.QuoteAll(dirs) +
 		`; do for f in "$d"/*.conf; do [ ! -e "$f" ] || { printf '%s\0' "$f"; cat "$f"; printf '\0'; }; done; done`})
 	seen := map[[2]string]bool{}
-	for pair := range slices.Chunk(strings.Split(out, "\x00"), 2) {
-		if len(pair) < 2 {
-			break
-		}
-		unit := strings.TrimSuffix(path.Base(path.Dir(pair[0])), ".d")
-		name := [2]string{unit, path.Base(pair[0])}
-		if sets := serviceSettings(pair[1]); len(sets) > 0 && !seen[name] {
-			found = append(found, DropIn{steps.Unit(unit), pair[0], sets})
+	for fields := strings.Split(out, "\x00"); len(fields) > 1; fields = fields[2:] {
+		file, content := fields[0], fields[1]
+		unit := strings.TrimSuffix(path.Base(path.Dir(file)), ".d")
+		name := [2]string{unit, path.Base(file)}
+		if sets := serviceSettings(content); len(sets) > 0 && !seen[name] {
+			found = append(found, DropIn{steps.Unit(unit), file, sets})
 		}
 		seen[name] = true
 	}

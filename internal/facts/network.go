@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"encoding/binary"
 	"encoding/hex"
 	"math/bits"
 	"net/netip"
@@ -130,7 +129,7 @@ func ProcAddr(text string) netip.Addr {
 		return netip.Addr{}
 	}
 	for word := range slices.Chunk(raw, 4) {
-		binary.BigEndian.PutUint32(word, binary.LittleEndian.Uint32(word))
+		slices.Reverse(word)
 	}
 	addr, _ := netip.AddrFromSlice(raw)
 	return addr.Unmap()

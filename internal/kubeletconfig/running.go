@@ -102,9 +102,7 @@ func sameScalar(want, got string) bool {
 			return true
 		}
 	}
-	a, errA := resource.ParseQuantity(want)
-	b, errB := resource.ParseQuantity(got)
-	return errA == nil && errB == nil && a.Cmp(b) == 0
+	return parseAlike(want, got, resource.ParseQuantity, resource.Quantity.Equal)
 }
 
 // Pinning is what one of the kubelet's resource managers has based its saved state on.

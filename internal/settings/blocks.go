@@ -106,10 +106,7 @@ func FromCorefile(content string) Map {
 		for _, zone := range Zones(server) {
 			for _, plugin := range server.Block {
 				name := "zone " + zone + " " + plugin.Name()
-				m[name] = strings.TrimSpace(m[name] + " " + strings.Join(plugin.Words[1:], " "))
-				if m[name] == "" {
-					m[name] = on
-				}
+				m[name] = cmp.Or(strings.TrimSpace(m[name]+" "+strings.Join(plugin.Words[1:], " ")), on)
 				m.Add(name+" ", FromBlocks(plugin.Block))
 			}
 		}

@@ -25,11 +25,8 @@ const on = "(on)"
 
 // FromYAML reads YAML or JSON. Names are dotted paths. What cannot be read has no settings.
 func FromYAML(data []byte) Map {
-	m := Map{}
-	if data, err := yaml.YAMLToJSON(data); err == nil {
-		m.add("", data)
-	}
-	return m
+	data, _ = yaml.YAMLToJSON(data) // an error leaves nil, which reads as null
+	return From(json.RawMessage(data))
 }
 
 // FromTOML reads TOML, as FromYAML does YAML.

@@ -155,13 +155,10 @@ func instanceConfig(h *spec.Host) steps.Files {
 // certLink returns the step that lets tools which expect kubeadm's directory find the certificates.
 func certLink(p layout.Paths) engine.Step {
 	link := steps.File{Path: path.Join(p.Config, "pki"), Link: p.Certs}
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	return graph.When(func(ctx context.Context, host engine.Observer) (bool, error) {
 		found, err := host.Read(ctx, link.Path)
-		if err != nil || len(found) > 0 || link.Path == p.Certs {
-			return nil, err
-		}
-		return link.Plan(ctx, host)
-	})
+		return len(found) == 0 && link.Path != p.Certs, err
+	}, link)
 }
 
 func (r Steps) files(h *spec.Host) (steps.Files, error) {

@@ -100,14 +100,12 @@ func (Role) Fixed(ctx context.Context, host *survey.Host, h *spec.Host) (all []s
 		return nil, err
 	}
 	want := wantedSnapshot(h)
-	for _, f := range []struct{ name, field, standard string }{
-		{"the kubelet's cgroupRoot", "cgroupRoot", "/"},
-		{"the kubelet's cgroupsPerQOS", "cgroupsPerQOS", "true"},
-	} {
-		if len(has.InForce) > 0 {
-			value := func(s snapshot) string { return cmp.Or(strings.Trim(string(s.InForce[f.field]), `"`), f.standard) }
-			all = append(all, survey.FixedSetting{Name: f.name, Has: value(has), Wanted: value(want)})
-		}
+	fixed := func(field, standard string) survey.FixedSetting {
+		value := func(s snapshot) string { return cmp.Or(strings.Trim(string(s.InForce[field]), `"`), standard) }
+		return survey.FixedSetting{Name: "the kubelet's " + field, Has: value(has), Wanted: value(want)}
+	}
+	if len(has.InForce) > 0 {
+		all = append(all, fixed("cgroupRoot", "/"), fixed("cgroupsPerQOS", "true"))
 	}
 	provider := func(s snapshot) (name string) {
 		for _, flag := range s.Flags {
@@ -165,11 +163,8 @@ func (Role) Reset(t *graph.Teardown) {
 	for _, name := range spec.CloudFileNames {
 		paths = append(paths, path.Join(p.Config, name))
 	}
-	const volumePlugins = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
-	var empty steps.RemoveIfEmpty
-	for dir := volumePlugins; dir != "/usr/libexec"; dir = path.Dir(dir) {
-		empty = append(empty, dir)
-	}
+	const plugins = "/usr/libexec/kubernetes/kubelet-plugins"
+	empty := steps.RemoveIfEmpty{plugins + "/volume/exec", plugins + "/volume", plugins, path.Dir(plugins)}
 	t.Pods = append(t.Pods, Stop())
 	t.Kubelet = graph.Do(approverOf(p).RemoveOwn(""), steps.Purge{Paths: paths}, empty)
 }

@@ -93,28 +93,22 @@ type configField struct {
 	by    vars.Var
 }
 
-// configInput is all that decides a kubelet's file, but for its address.
-type configInput struct {
-	fields []configField // later ones win
-	flags  []customFlag  // the operator's
-}
-
 func (h reader) configure() {
 	r := h.Reader
 	doubts := r.Doubted()
 	s := spec.SetPart(h.Host, Settings{})
-	own, fields := h.Release.KubeletArgs(release.KubeletSettings{
+	own, versioned := h.Release.KubeletArgs(release.KubeletSettings{
 		RuntimeEndpoint: h.Runtime.Endpoint,
 		PauseImage:      h.Runtime.Pause,
 		VolumePluginDir: kubeletPlugins.Get(r),
 		AllowCgroupV1:   !kubeletCgroupV1.Get(r),
 	})
-	in := configInput{h.fields(fields), h.customFlags()}
-	result := h.check(in, r.Doubted() == doubts)
-	kept, ended := h.keptFlags(h.allFlags(own, in.flags), result)
+	fields, flags := h.fields(versioned), h.customFlags()
+	result := h.check(fields, flags, r.Doubted() == doubts)
+	kept, ended := h.keptFlags(h.allFlags(own, flags), result)
 	if len(kept) > 0 {
-		in.flags = slices.Concat(kept, in.flags)
-		result = h.check(in, r.Doubted() == doubts)
+		flags = slices.Concat(kept, flags)
+		result = h.check(fields, flags, r.Doubted() == doubts)
 	}
 	for _, f := range result.faults {
 		if f.fatal {
@@ -126,7 +120,7 @@ func (h reader) configure() {
 
 	keptFields := s.KeptFields
 	*s = result.Settings
-	s.Flags, s.Ended, s.KeptFields = h.allFlags(own, in.flags), ended, keptFields
+	s.Flags, s.Ended, s.KeptFields = h.allFlags(own, flags), ended, keptFields
 	for _, f := range kept {
 		s.Kept = append(s.Kept, f.String())
 	}

@@ -34,30 +34,30 @@ type fault struct {
 }
 
 // check assembles and checks a configuration, once for all hosts with the same input. The rules across fields run only if it is
-// complete.
-func (h reader) check(in configInput, complete bool) *checkedConfig {
+// complete. Later fields win, and flags are the operator's.
+func (h reader) check(fields []configField, flags []customFlag, complete bool) *checkedConfig {
 	var key strings.Builder
 	key.WriteString(h.Release.Kubernetes.String() + vars.If(complete, "", "?"))
-	for _, f := range in.fields {
+	for _, f := range fields {
 		key.WriteString("\x00" + f.name)
 		key.Write(f.value.JSON)
 		if f.by != nil {
 			key.WriteString(f.by.Decl().Name)
 		}
 	}
-	for _, f := range in.flags {
+	for _, f := range flags {
 		key.WriteString("\x00" + f.String() + f.by.Decl().Name)
 	}
 	result, known := h.results[key.String()]
 	if !known {
 		result = &checkedConfig{setBy: map[string]vars.Var{}}
-		result.assemble(in, h.Release, h.KnowsVersion(), complete)
+		result.assemble(fields, flags, h.Release, h.KnowsVersion(), complete)
 		h.results[key.String()] = result
 	}
 	return result
 }
 
-func (k *checkedConfig) assemble(in configInput, rel release.Release, knowsVersion, complete bool) {
+func (k *checkedConfig) assemble(fields []configField, flags []customFlag, rel release.Release, knowsVersion, complete bool) {
 	reportVersion := func(found []release.Problem, by vars.Var) {
 		for _, p := range found {
 			if knowsVersion && by != nil {
@@ -66,7 +66,7 @@ func (k *checkedConfig) assemble(in configInput, rel release.Release, knowsVersi
 		}
 	}
 	file := kubeletconfig.Document{}
-	for _, f := range in.fields {
+	for _, f := range fields {
 		if k.merge(file, kubeletconfig.Document{f.name: json.RawMessage(f.value.JSON)}, f.by) && f.by != nil && !f.value.Blank() {
 			reportVersion(rel.CheckKubeletFields([]string{f.name}), f.by)
 		}
@@ -76,7 +76,7 @@ func (k *checkedConfig) assemble(in configInput, rel release.Release, knowsVersi
 	}
 
 	inForce := maps.Clone(file)
-	for _, f := range in.flags {
+	for _, f := range flags {
 		info, exists := release.KubeletFlag(f.name)
 		found := rel.CheckKubeletFlags([]string{strings.ReplaceAll(f.String(), " ", "")})
 		if !exists && !knowsVersion && len(found) > 0 { // a misspelling is one in every version

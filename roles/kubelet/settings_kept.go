@@ -117,20 +117,13 @@ func (h reader) keptFields(defaults, given []configField) kubeletconfig.Document
 			if string(raw) != string(null) {
 				h.Add(h.Warnings, vars.Problem{Cause: fmt.Sprintf("the kubelet's %s is not kept, since Kubernetes %s does not take it", name, h.Release.Kubernetes.Line())})
 			}
-		case len(settings.Changes("", settings.From(merged), settings.From(kubeletconfig.Document{name: orNull(standard[name])}))) > 0:
+		case len(settings.Changes("", settings.From(merged), settings.From(kubeletconfig.Document{name: standard[name]}))) > 0:
 			continue
 		}
 		delete(kept, name)
 	}
 	h.dropRemovedGates(kept)
 	return kept
-}
-
-func orNull(raw json.RawMessage) json.RawMessage {
-	if raw == nil {
-		return null
-	}
-	return raw
 }
 
 func isUnspecified(raw json.RawMessage) bool {
@@ -160,6 +153,6 @@ func (h reader) keptAmounts(res reservation) (amounts map[string]string, known b
 	if has.KubeletInForce != nil {
 		raw, known = has.KubeletInForce[res.field], true
 	}
-	amounts = settings.From(orNull(raw))
+	amounts = settings.From(raw)
 	return amounts, known && (len(amounts) > 0 || !res.enabled.Get(h))
 }

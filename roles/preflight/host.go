@@ -15,6 +15,7 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/preinstall"
@@ -252,8 +253,5 @@ func (k *checker) clocks(s *subject) []problem {
 }
 
 func aheadOf(offset time.Duration) string {
-	if offset < 0 {
-		return offset.Abs().Round(time.Second).String() + " behind"
-	}
-	return offset.Round(time.Second).String() + " ahead of"
+	return offset.Abs().Round(time.Second).String() + vars.If(offset < 0, " behind", " ahead of")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/kubelet"
 )
@@ -28,10 +29,7 @@ type port struct {
 }
 
 func (p port) String() string {
-	if p.udp {
-		return fmt.Sprintf("%d/udp", p.number)
-	}
-	return fmt.Sprintf("%d/tcp", p.number)
+	return fmt.Sprintf("%d/%s", p.number, vars.If(p.udp, "udp", "tcp"))
 }
 
 // pluginPorts returns the network plugin's ports; with between, only those that other nodes connect to.
@@ -112,11 +110,8 @@ func (k *checker) heldPorts(ctx context.Context, host engine.Observer, s *subjec
 // isOurs reports whether an unfinished run started the process, or it is the proxy of a worker that becomes a control plane.
 func isOurs(p port, process string, inPod bool) bool {
 	const kernelKeeps = 15 // bytes of a process's name
-	switch process {
-	case "nginx":
+	if process == "nginx" {
 		return inPod && (p.program == "nginx" || p.program == "kube-apiserver")
-	case p.program[:min(len(p.program), kernelKeeps)], listener[:kernelKeeps]:
-		return true
 	}
-	return false
+	return process == p.program[:min(len(p.program), kernelKeeps)] || process == listener[:kernelKeeps]
 }

@@ -28,6 +28,10 @@ type probe struct {
 
 func (p probe) address() string { return netip.AddrPortFrom(p.dial, uint16(p.port.number)).String() }
 
+func (p probe) listenAddress() string {
+	return netip.AddrPortFrom(p.bind, uint16(p.port.number)).String()
+}
+
 // probes returns the probes to make. Their number grows linearly with the number of workers.
 func (k *checker) probes() []probe {
 	if k.skip(gateFirewall) {
@@ -190,10 +194,11 @@ func (k *checker) probePort(ctx context.Context, group []probe) ([]problem, erro
 	if p.port.udp {
 		return probeUDP(ctx, p)
 	}
+	lifetime := 10*time.Second + time.Duration(len(group)/maxParallel+1)*dialTimeout // enough for every dial to time out
 	// Should the run die, timeout ends the listener. It must outlive the pipe that tells of its start.
 	out, err := host.Query(ctx, engine.Sh(`trap '' PIPE
 { SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info setsid timeout %s `+listener+` --accept --listen %s true </dev/null 2>&1 & echo "pid $!"; } 2>/dev/null |
-head -n 2`, fmt.Sprint(int(lifetime(len(group)).Seconds())), p.listenAddress()))
+head -n 2`, fmt.Sprint(int(lifetime.Seconds())), p.listenAddress()))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", p.to.Name, err)
 	}
@@ -213,15 +218,6 @@ head -n 2`, fmt.Sprint(int(lifetime(len(group)).Seconds())), p.listenAddress()))
 	defer cancel()
 	_, stopErr := host.Query(stopCtx, engine.Sh(`! grep -qsF `+listener+` /proc/%s/cmdline || kill %s; exit 0`, pid, pid))
 	return problems, errors.Join(err, stopErr)
-}
-
-// lifetime returns how long a listener must live for every dial to time out.
-func lifetime(dials int) time.Duration {
-	return 10*time.Second + time.Duration(dials/maxParallel+1)*dialTimeout
-}
-
-func (p probe) listenAddress() string {
-	return netip.AddrPortFrom(p.bind, uint16(p.port.number)).String()
 }
 
 func dialAll(ctx context.Context, group []probe) ([]problem, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/kubelet"
 )
 
@@ -85,11 +86,8 @@ func mergePorts(list string) string {
 	var spans []span
 	for _, item := range strings.Fields(strings.ReplaceAll(list, ",", " ")) {
 		from, to, isRange := strings.Cut(item, "-")
-		if !isRange {
-			to = from
-		}
 		first, errFirst := strconv.Atoi(from)
-		last, errLast := strconv.Atoi(to)
+		last, errLast := strconv.Atoi(vars.If(isRange, to, from))
 		if errFirst != nil || errLast != nil {
 			return list
 		}
@@ -102,11 +100,7 @@ func mergePorts(list string) string {
 		for i++; i < len(spans) && spans[i].first <= s.last+1; i++ {
 			s.last = max(s.last, spans[i].last)
 		}
-		if s.first == s.last {
-			items = append(items, strconv.Itoa(s.first))
-		} else {
-			items = append(items, fmt.Sprintf("%d-%d", s.first, s.last))
-		}
+		items = append(items, vars.If(s.first == s.last, strconv.Itoa(s.first), fmt.Sprintf("%d-%d", s.first, s.last)))
 	}
 	return strings.Join(items, ",")
 }

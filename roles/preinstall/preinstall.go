@@ -10,6 +10,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // Install prepares every host.
@@ -72,12 +73,7 @@ func nodeNeeds(c *spec.Cluster, h *spec.Host) []steps.Requirement {
 	return needs
 }
 
-func proxyMode(c *spec.Cluster) string {
-	if !c.KubeProxy.Enabled {
-		return ""
-	}
-	return c.KubeProxy.Mode
-}
+func proxyMode(c *spec.Cluster) string { return vars.If(c.KubeProxy.Enabled, c.KubeProxy.Mode, "") }
 
 // system returns the steps that set up the host. It leaves out what the facts show to be needless, so that a rerun does not ask again.
 func system(c *spec.Cluster, h *spec.Host) []engine.Step {

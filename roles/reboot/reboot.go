@@ -10,6 +10,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 )
 
 const (
@@ -124,14 +125,11 @@ func retryable(err error) error {
 
 // clearMark returns the step that lets the next command reboot the host again.
 func clearMark() engine.Step {
-	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	// Empty directories would make a host that spray has only rebooted pass for one that it manages.
+	change := steps.Run("delete "+markFile, engine.Sh("rm -f %s && { rmdir %s %s 2>/dev/null || :; }", markFile, steps.StateDir, steps.StateRoot))
+	change.Kind = engine.Bookkeeping
+	return graph.When(func(ctx context.Context, host engine.Observer) (bool, error) {
 		found, err := host.Stat(ctx, markFile)
-		if err != nil || len(found) == 0 {
-			return nil, err
-		}
-		// Empty directories would make a host that spray has only rebooted pass for one that it manages.
-		change := steps.Run("delete "+markFile, engine.Sh("rm -f %s && { rmdir %s %s 2>/dev/null || :; }", markFile, steps.StateDir, steps.StateRoot))
-		change.Kind = engine.Bookkeeping
-		return []engine.Change{change}, nil
-	})
+		return len(found) > 0, err
+	}, graph.Always(change))
 }

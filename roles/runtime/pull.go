@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/parallel"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -46,13 +46,7 @@ func Pull(h *spec.Host, images ...string) engine.Step {
 			engine.Warn(ctx, "spray sends no images to "+h.Runtime.Name+", so the host pulls them; without a registry, load them there first")
 		}
 		return []engine.Change{{Summary: "pull " + strings.Join(missing, ", "), Apply: func(ctx context.Context, host engine.Target) error {
-			failures := make([]error, len(missing))
-			var pulls sync.WaitGroup
-			for i, image := range missing {
-				pulls.Go(func() { failures[i] = pull(ctx, host, h, image) })
-			}
-			pulls.Wait()
-			return errors.Join(failures...)
+			return errors.Join(parallel.Map(0, missing, func(image string) error { return pull(ctx, host, h, image) })...)
 		}}}, nil
 	})
 }
@@ -90,9 +84,14 @@ var (
 	retryDelays = []time.Duration{300 * time.Millisecond, 2 * time.Second, 8 * time.Second}
 )
 
+// pull has the runtime pull an image, with its own mirrors and logins.
 func pull(ctx context.Context, host engine.Target, h *spec.Host, image string) error {
+	cmd := engine.Command{Script: Crictl(h, "30s") + " pull " + engine.Quote(image)}
+	if h.Runtime.Dockershim() {
+		cmd = engine.Sh("docker pull %s", image)
+	}
 	for attempt := 0; ; attempt++ {
-		_, err := host.Run(ctx, pullCommand(h, image))
+		_, err := host.Run(ctx, cmd)
 		failed := new(engine.ExitError)
 		if !errors.As(err, &failed) {
 			return err
@@ -157,12 +156,4 @@ func dockerImages(ctx context.Context, host engine.Observer) (map[string]bool, e
 func Crictl(h *spec.Host, timeout string) string {
 	return engine.QuoteAll([]string{path.Join(h.Paths.Bin, "crictl"),
 		"--runtime-endpoint", h.Runtime.Socket(), "--image-endpoint", h.Runtime.Socket(), "--timeout", timeout})
-}
-
-// pullCommand returns the command that has the runtime pull an image, with its own mirrors and logins.
-func pullCommand(h *spec.Host, image string) engine.Command {
-	if h.Runtime.Dockershim() {
-		return engine.Sh("docker pull %s", image)
-	}
-	return engine.Command{Script: Crictl(h, "30s") + " pull " + engine.Quote(image)}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
@@ -114,12 +115,10 @@ func dropProxyFiles(p spec.HTTPProxy) (before, after engine.Step) {
 		if slices.ContainsFunc(wanted, func(f steps.File) bool { return f.Path == file }) {
 			return steps.Group{}
 		}
-		return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-			if found, err := host.Read(ctx, file); err != nil || len(found) == 0 {
-				return nil, err
-			}
-			return drop(ctx, host)
-		})
+		return graph.When(func(ctx context.Context, host engine.Observer) (bool, error) {
+			found, err := host.Read(ctx, file)
+			return len(found) > 0, err
+		}, drop)
 	}
 	return unless(proxyFile, dropProxy), unless(proxyLoginFile, steps.Restore{Paths: []string{proxyLoginFile}}.Plan)
 }
