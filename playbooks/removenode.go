@@ -15,6 +15,7 @@ import (
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/leftovers"
@@ -152,15 +153,11 @@ func chooseResets(ctx context.Context, r *run.Run, leavers []*leaver) error {
 			l.member = cmp.Or(l.member, r.Live.Etcd.MemberOn(h.Name, h.Facts))
 			continue
 		}
-		if h.Reachable() {
-			if err := checkAddress(ctx, r.State, l, h); err != nil {
-				return err
-			}
-		}
-		switch {
-		case !h.Reachable():
+		if !h.Reachable() {
 			r.Warn(fmt.Sprintf("%s cannot be reset (%v); should it come back, keep it off the network or run `spray reset --limit %[1]s`", l.Name, h.Err))
-		case h.Managed || h.Joined || h.EtcdData:
+		} else if err := checkAddress(ctx, r.State, l, h); err != nil {
+			return err
+		} else if h.Managed || h.Joined || h.EtcdData {
 			r.Warn(fmt.Sprintf("the machine at %s's address is not that node of this cluster, so it is left alone", l.Name))
 		}
 		r.Survey.Forget(l.Name)
@@ -272,7 +269,8 @@ func removalGraph(ctx context.Context, r *run.Run, leavers []*leaver, removal sp
 	}
 	resize(g, func(*spec.Host) bool { return false }, inherited)
 	// Dead members go first: that is the order in which each removal keeps the quorum.
-	slices.SortStableFunc(leavers, func(a, b *leaver) int { return cmp.Compare(a.rank(), b.rank()) })
+	rank := func(l *leaver) int { return vars.If(l.member != nil && !l.member.Healthy(), 0, 1) }
+	slices.SortStableFunc(leavers, func(a, b *leaver) int { return cmp.Compare(rank(a), rank(b)) })
 	var cordons, drains, leaves, deletions []engine.Step
 	for _, l := range leavers {
 		if l.node {
@@ -298,14 +296,6 @@ func removalGraph(ctx context.Context, r *run.Run, leavers []*leaver, removal sp
 		}
 	}
 	return g, nil
-}
-
-// rank sorts dead members first.
-func (l *leaver) rank() int {
-	if l.member != nil && !l.member.Healthy() {
-		return 0
-	}
-	return 1
 }
 
 // drainToRemove returns the steps that drain a leaver, and wait for its volumes to detach.

@@ -102,22 +102,22 @@ func apiDown(r *survey.State, onHosts []health.Finding) []health.Finding {
 	if r.Live.APIErr == nil {
 		return nil
 	}
-	text := "the API is down, so the state of the nodes and pods is unknown: "
-	f := health.Problem("", health.ComponentAPI, text+r.Live.APIErr.Error(), health.Remedy{})
+	down := func(why string) []health.Finding {
+		text := "the API is down, so the state of the nodes and pods is unknown: " + why
+		return []health.Finding{health.Problem("", health.ComponentAPI, text, health.Remedy{})}
+	}
 	if len(r.Survey.Reachable(func(h *survey.Host) bool { return h.ControlPlane })) > 0 && !r.Live.Etcd.HasQuorum() {
-		f.Text = text + "etcd does not serve"
-		return []health.Finding{f}
+		return down("etcd does not serve")
 	}
 	// In the order in which they need each other.
 	for _, component := range []string{health.ComponentRuntime, health.ComponentKubelet, health.ComponentAPIServer} {
 		for _, cause := range onHosts {
 			if cause.Component == component && cause.IsProblem() && r.Survey.Host(cause.Host).ControlPlane {
-				f.Text = text + cause.Text
-				return []health.Finding{f}
+				return down(cause.Text)
 			}
 		}
 	}
-	return []health.Finding{f}
+	return down(r.Live.APIErr.Error())
 }
 
 // withoutSymptoms drops the nodes' DNS findings if a workload other than an add-on has a problem, which explains them.

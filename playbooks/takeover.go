@@ -73,15 +73,14 @@ func DescribeTakeover(r *survey.State, hosts []*spec.Host) []string {
 	if len(hosts) == 0 {
 		return nil
 	}
-	var names []string
 	runtimes := map[string]bool{}
 	for _, h := range hosts {
-		if names = append(names, h.Name); h.Runtime.Foreign() {
+		if h.Runtime.Foreign() {
 			runtimes[h.Runtime.Name] = true
 		}
 	}
 	lines := []string{
-		"spray did not build it. It takes over " + prose.Some(names, 12) + ": it rewrites their settings from the inventory,",
+		"spray did not build it. It takes over " + prose.Some(spec.Names(hosts), 12) + ": it rewrites their settings from the inventory,",
 		"and restarts each service in a roll. CAs, keys and data stay, and so do the settings that the inventory",
 		"does not give. --dry-run shows every difference.",
 	}

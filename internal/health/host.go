@@ -21,6 +21,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 )
 
 // The components of findings, besides the names of static pods, timers and workloads.
@@ -89,8 +90,11 @@ func Examine(ctx context.Context, r *survey.State, c *spec.Cluster, h *survey.Ho
 	}
 	if node != nil {
 		report.Ready, report.Kubelet, report.Cordoned = WhyNotReady(h, node) == nil, node.Status.NodeInfo.KubeletVersion, node.Spec.Unschedulable
+		report.Node = vars.If(report.Ready, "Ready", "NotReady")
 	}
-	report.Node = nodeState(h.IsNode() && r.Live.APIErr != nil, node != nil, report.Ready)
+	if h.IsNode() && r.Live.APIErr != nil {
+		report.Node = "unknown"
+	}
 	switch {
 	case h.Superseded():
 		report.Reachable, report.Findings = true, []Finding{FromSentence(SeverityProblem, h.Name, ComponentEtcd, h.Err.Error())}

@@ -81,18 +81,6 @@ type HostReport struct {
 	Findings []Finding `json:"-"`
 }
 
-func nodeState(unknown, registered, ready bool) string {
-	switch {
-	case unknown:
-		return "unknown"
-	case ready:
-		return "Ready"
-	case registered:
-		return "NotReady"
-	}
-	return ""
-}
-
 // EtcdReport is the state of a host's etcd member.
 type EtcdReport struct {
 	Version string `json:"version"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/spray/spray/engine"
@@ -146,11 +147,6 @@ func (h *Host) ContainerdMoves() []FixedSetting {
 	return moves(FixedSetting{"containerd_storage_dir", h.Paths.ContainerdRoot, h.wanted.ContainerdRoot}, FixedSetting{"containerd_state_dir", h.Paths.ContainerdState, h.wanted.ContainerdState})
 }
 
-func moves(all ...FixedSetting) (differing []FixedSetting) {
-	for _, m := range all {
-		if m.Has != m.Wanted {
-			differing = append(differing, m)
-		}
-	}
-	return differing
+func moves(all ...FixedSetting) []FixedSetting {
+	return slices.DeleteFunc(all, func(m FixedSetting) bool { return m.Has == m.Wanted })
 }

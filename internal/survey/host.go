@@ -129,7 +129,11 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 	for _, pair := range []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdCA(p), layout.ServiceAccountPair(p)} {
 		paths = append(paths, pair.Cert, pair.Key)
 	}
+	// The secrets that the services run with are masked too, since their logs and command lines show them.
+	// The inventory may have changed or dropped them.
+	withSecrets := []string{path.Join(p.Config, "kubelet.env"), path.Join(p.Config, "kubelet-config.yaml"), layout.EtcdEnvFile, layout.ContainerdConfig}
 	for _, pod := range []string{release.APIServer, release.ControllerManager, release.Scheduler, "etcd"} {
+		withSecrets = append(withSecrets, layout.ManifestFile(p, pod))
 		paths = append(paths, layout.ManifestFile(p, pod), steps.LastGood(layout.ManifestFile(p, pod)))
 	}
 	var files map[string]engine.File
@@ -137,20 +141,10 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 	g.Go(func() (err error) { h.Facts, err = facts.Gather(ctx, h.Target); return err })
 	g.Go(func() error { return h.observeState(ctx) })
 	g.Go(func() error { return h.observeEtcd(ctx) })
-	g.Go(func() error { return h.recallSecrets(ctx) })
+	g.Go(func() error { return steps.RecallSecrets(ctx, h.Target, withSecrets...) })
 	g.Go(func() (err error) { files, err = h.Target.Read(ctx, paths...); return err })
 	err := g.Wait()
 	return files, err
-}
-
-// recallSecrets registers for masking the secrets that the host's services run with, which their logs and command lines show. The
-// inventory may have changed or dropped them.
-func (h *Host) recallSecrets(ctx context.Context) error {
-	files := []string{path.Join(h.Paths.Config, "kubelet.env"), path.Join(h.Paths.Config, "kubelet-config.yaml"), layout.EtcdEnvFile, layout.ContainerdConfig}
-	for _, pod := range []string{release.APIServer, release.ControllerManager, release.Scheduler, "etcd"} {
-		files = append(files, layout.ManifestFile(h.Paths, pod))
-	}
-	return steps.RecallSecrets(ctx, h.Target, files...)
 }
 
 // interpret fills in what follows from the files.

@@ -60,19 +60,14 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 		machines[h.Facts.Identity] = h.Name
 		problems = append(problems, h.otherEtcd())
 		if name := h.KubeletName(); name != "" && name != h.NodeName {
-			problems = append(problems, h.misnamed())
+			problems = append(problems, fmt.Errorf("%s is running as the node %s, not %s; correct its name or address in the inventory. "+
+				"A node gets a new name only by leaving the cluster under its old one. If %[2]s has left, `spray reset --limit %[1]s` clears the machine",
+				h.Name, name, h.NodeName))
 		} else if !validPEM(h.Keys.Cluster.Cert) && h.InOtherCluster(s.Keys) {
 			problems = append(problems, fmt.Errorf("%s has a kubelet of another cluster; correct its address in the inventory", h.Name))
 		}
 	}
 	return errors.Join(problems...)
-}
-
-// misnamed returns the error for a host that runs as another node than the inventory says.
-func (h *Host) misnamed() error {
-	return fmt.Errorf("%s is running as the node %s, not %s; correct its name or address in the inventory. "+
-		"A node gets a new name only by leaving the cluster under its old one. If %[2]s has left, `spray reset --limit %[1]s` clears the machine",
-		h.Name, h.KubeletName(), h.NodeName)
 }
 
 // otherEtcd fails if the host runs etcd in another way than the inventory names.
@@ -181,7 +176,7 @@ func (s *Survey) CheckNewCluster() error {
 	var problems []error
 	for _, h := range s.Hosts() {
 		switch {
-		case !h.Reachable() && (h.ControlPlane || h.EtcdMember):
+		case !h.Reachable() && h.IsCore():
 			problems = append(problems, fmt.Errorf("%s cannot be reached, and may hold a cluster; a new one is made only when every control plane and etcd host answers", h.Name))
 		case h.EtcdData && !h.OwnsEtcdData():
 			if h.EtcdMember {

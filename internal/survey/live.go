@@ -188,10 +188,11 @@ func imageVersion(c *corev1.Container) release.Version {
 	return v
 }
 
-// versions returns what each reachable host runs. A program is asked itself where the cluster does not know its version; with
-// thorough, always, and then the older answer counts.
-func (s *Survey) versions(ctx context.Context, l *Live, thorough bool) []release.Host {
-	return parallel.Map(s.Forks, s.Reachable(nil), func(h *Host) release.Host {
+// ReadVersions fills in Versions with what each reachable host runs. A program is asked itself where the cluster does not know
+// its version; with thorough, always, and then the older answer counts.
+func (r *State) ReadVersions(ctx context.Context, thorough bool) {
+	l := r.Live
+	all := parallel.Map(r.Survey.Forks, r.Survey.Reachable(nil), func(h *Host) release.Host {
 		v := release.Host{
 			Name:              h.Name,
 			APIServer:         release.Older(l.APIServers[h.Name], h.planeVersion()),
@@ -224,6 +225,10 @@ func (s *Survey) versions(ctx context.Context, l *Live, thorough bool) []release
 		}
 		return v
 	})
+	r.Versions = map[string]release.Host{}
+	for _, v := range all {
+		r.Versions[v.Name] = v
+	}
 }
 
 var documentStart = regexp.MustCompile(`(?m)^---\s*$`)

@@ -183,7 +183,7 @@ func (r *State) Describe() string {
 	if planes := slices.DeleteFunc(slices.Clone(own), func(h *Host) bool { return !h.RanControlPlane() }); len(planes) > 0 {
 		own = planes
 	}
-	text += describeEndpoints(own...) + ", with the CA " + caFingerprint(r.Survey.Keys.Cluster.Cert, r.Survey.Keys.Etcd.Cert)
+	text += describeEndpoints(own...) + describeCA(r.Survey.Keys)
 	if oldest, _ := r.PlaneVersions(); !oldest.IsZero() {
 		text += ", at " + oldest.String()
 	}
@@ -199,11 +199,7 @@ func DescribeOrigin(h *Host) string {
 	if h.Origin.Inventory != "" {
 		text += " of " + h.Origin.Inventory
 	}
-	text += describeEndpoints(h)
-	if len(h.Keys.Cluster.Cert)+len(h.Keys.Etcd.Cert) > 0 {
-		text += ", with the CA " + caFingerprint(h.Keys.Cluster.Cert, h.Keys.Etcd.Cert)
-	}
-	return text
+	return text + describeEndpoints(h) + describeCA(h.Keys)
 }
 
 func describeEndpoints(hosts ...*Host) string {
@@ -217,6 +213,9 @@ func describeEndpoints(hosts ...*Host) string {
 	return " at " + prose.Some(slices.Compact(slices.Sorted(slices.Values(all))), 3)
 }
 
-func caFingerprint(kubernetes, etcd []byte) string {
-	return Fingerprint([]byte(cmp.Or(string(kubernetes), string(etcd))))
+func describeCA(keys pki.Keys) string {
+	if cert := cmp.Or(string(keys.Cluster.Cert), string(keys.Etcd.Cert)); cert != "" {
+		return ", with the CA " + Fingerprint([]byte(cert))
+	}
+	return ""
 }

@@ -77,8 +77,7 @@ func (r *State) RequireOneEtcd(c *spec.Cluster) error {
 	if r.Survey.Recovering {
 		return nil
 	}
-	names := spec.Names(c.EtcdHosts())
-	return r.Survey.checkOneEtcd(names)
+	return r.Survey.checkOneEtcd(spec.Names(c.EtcdHosts()))
 }
 
 // FixedSetting is a setting that a host's pods or data depend on.
@@ -115,10 +114,7 @@ func (r *Refusals) Err(otherwise string) error {
 		problems = append(problems, fmt.Errorf("%s cannot change on %s, where it is %s while the inventory has %s; set it to %[3]s%[5]s",
 			s.Name, strings.Join(r.where[s], ", "), s.Has, s.Wanted, otherwise))
 	}
-	if len(problems) > 0 {
-		return spec.Usage(errors.Join(problems...))
-	}
-	return nil
+	return spec.Usage(errors.Join(problems...))
 }
 
 // CheckEtcdDirectories refuses an inventory that moves a member's data directory. It must run before anything repairs a member.

@@ -89,14 +89,6 @@ func (r *State) Identify() error {
 	return err
 }
 
-// ReadVersions fills in Versions. With thorough, it asks each program even where the cluster knows its version.
-func (r *State) ReadVersions(ctx context.Context, thorough bool) {
-	r.Versions = map[string]release.Host{}
-	for _, v := range r.Survey.versions(ctx, r.Live, thorough) {
-		r.Versions[v.Name] = v
-	}
-}
-
 // LookAgain surveys the control planes, the etcd hosts and the cluster again.
 func (r *State) LookAgain(ctx context.Context) error {
 	r.Survey.Refresh(ctx, func(h *Host) bool { return h.IsCore() && r.Versions[h.Name].Name != "" })

@@ -57,11 +57,7 @@ func (h *Host) keptNames(files map[string]engine.File) []string {
 	if err != nil || h.APIServer == nil {
 		return nil
 	}
-	names := slices.Clone(leaf.DNSNames)
-	for _, ip := range leaf.IPAddresses {
-		names = append(names, ip.String())
-	}
-	return names
+	return pki.RequestLike(leaf, 0).Names
 }
 
 // KeptNames returns the names that each reachable host's API server certificate keeps from another installer.

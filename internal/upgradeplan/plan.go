@@ -10,6 +10,7 @@ import (
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // kubeletEnv is the name of the file that holds the kubelet's flags.
@@ -67,11 +68,7 @@ func (p *Plan) DescribeTakeover(c *spec.Cluster, etcdInDocker bool, inherited fu
 				planes = append(planes, host.Name)
 			}
 		}
-		if etcdInDocker {
-			add("etcd moves out of Docker, to a systemd service, on %s", members)
-		} else {
-			add("etcd's settings are rewritten on %s", members)
-		}
+		add(vars.If(etcdInDocker, "etcd moves out of Docker, to a systemd service, on %s", "etcd's settings are rewritten on %s"), members)
 		add("the control plane's manifests are rewritten on %s", planes)
 		for _, n := range h.Nodes {
 			if n.Moves() && inherited(n.Name, "kubelet") && !slices.Contains(taken, n.Name) {

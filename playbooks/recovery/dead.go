@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
@@ -94,9 +93,7 @@ func (v *recovery) moveOffDead(ctx context.Context, c *spec.Cluster) error {
 
 // isReachable reports whether the address is that of a control plane or etcd host that answers.
 func (v *recovery) isReachable(address netip.Addr) bool {
-	return len(v.Survey.Reachable(func(h *survey.Host) bool {
-		return h.IsCore() && slices.ContainsFunc(h.Facts.Addresses, func(a facts.Address) bool { return a.Prefix.Addr() == address })
-	})) > 0
+	return len(v.Survey.Reachable(func(h *survey.Host) bool { return h.IsCore() && h.HasAddress(address) })) > 0
 }
 
 // addressesOf returns where the other hosts may find a machine that could not be surveyed.

@@ -158,13 +158,6 @@ func (v *recovery) resumesForFaults() bool {
 	return len(v.record.Resumed) > 0 && len(v.Survey.Reachable(isInheritedPlane)) == 0
 }
 
-func (v *recovery) whyResumed() string {
-	if v.resumesForFaults() {
-		return "Because of errors in the inventory it changes only etcd, and starts the control planes again as they are."
-	}
-	return "spray has not taken over this cluster. It takes over only etcd, and starts the control planes again as they are."
-}
-
 // warnOfFaults says what the recovery leaves out because of the inventory's faults.
 func (v *recovery) warnOfFaults(c *spec.Cluster) {
 	const advice = " stay as they are because of errors in the inventory; correct those that `spray check` lists, and run `spray cluster`"

@@ -107,25 +107,22 @@ func (v *recovery) requireNoQuorum(ctx context.Context, patience time.Duration) 
 		}
 		return nil
 	})
-	if state.HasSoundMember() { // it takes no writes that could be lost
+	voters, healthy := state.Voters()
+	if healthy == 0 || state.HasSoundMember() { // it then takes no writes that could be lost
 		return ctx.Err()
 	}
-	voters, healthy := state.Voters()
-	if e := v.earlier; healthy > 0 && e != nil && e.RestoresOlderData() {
+	if e := v.earlier; e != nil && e.RestoresOlderData() {
 		advice := fmt.Sprintf("a restore is unfinished, and the cluster has begun to run on its data; finish it with `%s`", e.Command())
 		if aside := v.replacedBy(e); aside != "" {
 			advice += fmt.Sprintf(", or go back to the data from before with `%s`", (&survey.Recovery{From: aside, Dead: v.dead}).Command())
 		}
 		return errors.New(advice)
 	}
-	if healthy > 0 && len(state.Corrupt) > 0 {
+	if len(state.Corrupt) > 0 {
 		return errors.New(strings.Join(state.Problems(), "\n"))
 	}
-	if healthy > 0 {
-		return fmt.Errorf("etcd has a quorum (%d of %d members serve), so a recovery could only lose writes or make a second cluster; "+
-			"`spray cluster` repairs a member, and `spray remove-node` takes a dead one out", healthy, voters)
-	}
-	return ctx.Err()
+	return fmt.Errorf("etcd has a quorum (%d of %d members serve), so a recovery could only lose writes or make a second cluster; "+
+		"`spray cluster` repairs a member, and `spray remove-node` takes a dead one out", healthy, voters)
 }
 
 // survivors lists the data to choose from, and checks that each host has room to work on its own.

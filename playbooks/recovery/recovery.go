@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 )
@@ -72,11 +73,9 @@ func runRecovery(ctx context.Context, s *run.Session, command string, request re
 			return err
 		}
 		if v.DryRun {
-			if len(v.record.Resumed) > 0 {
-				v.Info("It would then start etcd, and the control planes as they were.")
-			} else {
-				v.Info("It would then start etcd and the control planes, and bring all nodes in line with the inventory, as `spray cluster` does.")
-			}
+			v.Info(vars.If(len(v.record.Resumed) > 0,
+				"It would then start etcd, and the control planes as they were.",
+				"It would then start etcd and the control planes, and bring all nodes in line with the inventory, as `spray cluster` does."))
 			return nil
 		}
 		if err := v.start(ctx); err != nil {
@@ -131,8 +130,7 @@ func (v *recovery) begin(ctx context.Context) error {
 	for _, has := range v.Versions {
 		v.record.Kubernetes, v.record.Etcd = release.Newer(v.record.Kubernetes, has.APIServer), release.Newer(v.record.Etcd, has.Etcd)
 	}
-	if v.earlier != nil && !v.Survey.ReachedAPIServer(v.earlier) {
-		e := v.earlier
+	if e := v.earlier; e != nil && !v.Survey.ReachedAPIServer(e) {
 		v.record.Earlier, v.record.Settings = append(slices.Clone(e.Earlier), e.ID), e.Settings
 		v.record.LastResort = append(v.record.LastResort, v.Survey.LastResort(e)...)
 		v.record.Kubernetes, v.record.Etcd = release.Newer(v.record.Kubernetes, e.Kubernetes), release.Newer(v.record.Etcd, e.Etcd)

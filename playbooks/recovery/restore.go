@@ -42,7 +42,8 @@ func Restore(ctx context.Context, s *run.Session, file string, dead []string) (*
 		if err != nil {
 			return err
 		}
-		rebuild, seed, err := v.chooseSeed(ctx, c)
+		rebuild := v.rebuild(c)
+		seed, err := v.chooseSeed(ctx, c, rebuild)
 		if err != nil {
 			return err
 		}
@@ -130,15 +131,14 @@ func (v *recovery) checkEncryption(ctx context.Context) (err error) {
 }
 
 // chooseSeed picks the first etcd host that has room.
-func (v *recovery) chooseSeed(ctx context.Context, c *spec.Cluster) (etcd.Rebuild, *spec.Host, error) {
+func (v *recovery) chooseSeed(ctx context.Context, c *spec.Cluster, rebuild etcd.Rebuild) (*spec.Host, error) {
 	var problems []error
-	rebuild := v.rebuild(c)
 	for _, h := range c.EtcdHosts() {
 		err := rebuild.Room(ctx, v.Survey.Host(h.Name).Target, h, v.from.Size)
 		if err == nil {
-			return rebuild, h, nil
+			return h, nil
 		}
 		problems = append(problems, err)
 	}
-	return rebuild, nil, errors.Join(problems...)
+	return nil, errors.Join(problems...)
 }

@@ -75,7 +75,8 @@ func (v *recovery) prepare(ctx context.Context, c *spec.Cluster, what ...string)
 	names := spec.Names(spec.CoreHosts(c))
 	what = append(what, fmt.Sprintf("It stops etcd and the control plane on %s, and sets their data aside. Other pods keep running.", strings.Join(names, ", ")))
 	if len(v.record.Resumed) > 0 {
-		what = append(what, v.whyResumed())
+		why := vars.If(v.resumesForFaults(), "Because of errors in the inventory it changes", "spray has not taken over this cluster. It takes over")
+		what = append(what, why+" only etcd, and starts the control planes again as they are.")
 	}
 	if len(v.dead) > 0 {
 		what = append(what, fmt.Sprintf("It leaves out %s, which must never start again with the old data, and moves the pods of CoreDNS and of the add-ons' Deployments from there.", strings.Join(v.dead, ", ")))
@@ -287,9 +288,7 @@ func (v *recovery) finish(ctx context.Context) error {
 			v.Warn(fmt.Sprintf("%s was left out (%v); run `spray cluster` when it is back", h.Name, h.Err))
 		}
 	}
-	for _, s := range v.Strays() {
-		v.Warn(s.String())
-	}
+	v.WarnOfStrays()
 	if len(v.dead) > 0 {
 		v.Warn(fmt.Sprintf("%s must not start again with the old data, which would be a second cluster. Wipe each before `spray cluster` adds it back, or take it out with `spray remove-node`. "+
 			"If one does start, run `spray cluster` at once", strings.Join(v.dead, ", ")))

@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
 	"github.com/spray/spray/internal/upgradeplan"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/kubelet"
@@ -59,21 +60,15 @@ func PlanOffline(source *spec.Source, from release.Version, request release.Requ
 
 // assumedHosts gives each of the inventory's hosts the versions of a host that has every role.
 func assumedHosts(c *spec.Cluster, all release.Host) (hosts []release.Host) {
+	var none release.Version
 	for _, h := range c.Hosts {
-		has := release.Host{Name: h.Name}
-		if h.ControlPlane {
-			has.APIServer = all.APIServer
-		}
-		if h.EtcdMember {
-			has.Etcd = all.Etcd
-		}
-		if h.IsNode() {
-			has.Kubelet = all.Kubelet
-		}
-		if h.IsNode() && !h.Runtime.Foreign() {
-			has.Containerd = all.Containerd
-		}
-		hosts = append(hosts, has)
+		hosts = append(hosts, release.Host{
+			Name:       h.Name,
+			APIServer:  vars.If(h.ControlPlane, all.APIServer, none),
+			Etcd:       vars.If(h.EtcdMember, all.Etcd, none),
+			Kubelet:    vars.If(h.IsNode(), all.Kubelet, none),
+			Containerd: vars.If(h.IsNode() && !h.Runtime.Foreign(), all.Containerd, none),
+		})
 	}
 	return hosts
 }
