@@ -35,8 +35,6 @@ type Addon struct {
 	Signs []string
 	// Adopt takes such a copy over. Otherwise it is left alone, and nothing is applied.
 	Adopt bool
-	// Replaces are that copy's objects under other names. They go once the add-on has come up.
-	Replaces []Ref
 	// Lasting keeps the add-on in the cluster when the inventory no longer has it.
 	Lasting bool
 }

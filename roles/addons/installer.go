@@ -70,9 +70,9 @@ func (in *Installer) Apply(a addon.Addon) []engine.Step {
 // that its own webhook must admit, and then delete those that it no longer has.
 func (in *Installer) Await(a addon.Addon) []engine.Step {
 	if a.Chart != nil {
-		return in.steps(a, in.await, in.pruneReplaced)
+		return in.steps(a, in.await)
 	}
-	return in.steps(a, in.await, in.noteJobs, in.planLate, in.pruneObjects, in.pruneReplaced)
+	return in.steps(a, in.await, in.noteJobs, in.planLate, in.pruneObjects)
 }
 
 // prefetch returns the step that checks, ahead of an upgrade, that an add-on's files can be downloaded.

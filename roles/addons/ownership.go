@@ -85,7 +85,7 @@ func (in *Installer) checkAdoptable(ctx context.Context, a addon.Addon, unmanage
 	for _, other := range unmanaged {
 		name := addon.RefOf(other).String()
 		released := a.Chart != nil && inRelease(other, a.Namespace, a.Name)
-		if !released && !among(own, other) && !slices.ContainsFunc(a.Replaces, func(r addon.Ref) bool { return r.String() == name }) {
+		if !released && !among(own, other) {
 			return fmt.Errorf("cannot adopt %s, since spray's copy would run beside it; set the add-on's namespace to match, or delete that copy, or do not adopt it", name)
 		}
 	}

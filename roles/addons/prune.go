@@ -78,17 +78,6 @@ func (in *Installer) pruneObjects(ctx context.Context, a addon.Addon) ([]engine.
 	return append(changes, noted...), err
 }
 
-// pruneReplaced deletes what is left of an adopted copy.
-func (in *Installer) pruneReplaced(ctx context.Context, a addon.Addon) ([]engine.Change, error) {
-	if !a.Adopt {
-		return nil, nil
-	}
-	return in.planDeletes(ctx, a.Replaces, func(live *addon.Object) (bool, error) {
-		wanted, err := in.wantedBy(ctx, in.wanted, live)
-		return !wanted && owner(live) == "", err
-	})
-}
-
 // wantedBy reports whether the manifests of one of the add-ons have an object.
 func (in *Installer) wantedBy(ctx context.Context, list []addon.Addon, live *addon.Object) (bool, error) {
 	for _, a := range list {
