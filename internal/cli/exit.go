@@ -26,12 +26,7 @@ const (
 	exitInterrupted = 130
 )
 
-// usageError is a fault in the command line or the inventory.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+func usagef(format string, args ...any) error { return spec.Usage(fmt.Errorf(format, args...)) }
 
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
@@ -39,8 +34,7 @@ func is[E error](err error) bool {
 }
 
 func isUsage(err error) bool {
-	return is[usageError](err) || is[spec.UsageError](err) ||
-		is[*vars.Error](err) || is[*inventory.Error](err)
+	return is[spec.UsageError](err) || is[*vars.Error](err) || is[*inventory.Error](err)
 }
 
 // exitStatus returns the status for a command's outcome. A query has no recap.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
 	"github.com/spray/spray/internal/vars"
 )
@@ -35,7 +36,7 @@ func TestExitStatus(t *testing.T) {
 		"bad input after a change": {recap: changed, err: badInput, want: 1},
 		"interrupted run":          {recap: &engine.Recap{Interrupted: true}, pending: true, want: 130},
 		"interrupted query":        {err: context.Canceled, signalled: true, want: 130},
-		"interrupted prompt":       {err: usageError{ui.ErrInterrupted}, want: 130},
+		"interrupted prompt":       {err: spec.Usage(ui.ErrInterrupted), want: 130},
 	} {
 		if got := exitStatus(c.recap, c.err, c.signalled, c.pending); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)

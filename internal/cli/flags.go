@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/vars"
 )
 
 // A section is flags that belong together. In a flag's usage, `WORD` names its value.
@@ -196,12 +197,8 @@ func duration(flags *cli.Context, name string) (time.Duration, error) {
 	if !flags.IsSet(name) {
 		return 0, nil
 	}
-	text := flags.String(name)
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
+	d, ok := vars.ParseDuration(flags.String(name))
+	if !ok {
 		return 0, usagef("--%s is %q; give seconds, or a time such as 90s or 10m", name, flags.String(name))
 	}
 	return d, nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/prose"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/starter"
 )
 
@@ -28,7 +29,7 @@ func (c *call) init() error {
 	}
 	inv, err := starter.New(c.args, starter.Options{ControlPlanes: planes, User: c.flags.String("user"), KeyFile: key})
 	if err != nil {
-		return usageError{err}
+		return spec.Usage(err)
 	}
 	path := defaultInventories[0]
 	switch {

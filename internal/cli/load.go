@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/inventory"
 )
 
@@ -48,7 +49,7 @@ func (c *call) loadFrom(sources []string) (*inventory.Inventory, error) {
 	defer context.AfterFunc(c.gentle, cancel)()
 	inv, err := inventory.Load(ctx, inventory.Options{Sources: sources, ExtraVars: c.extraVars, VaultPassword: c.vaultPassword})
 	if err != nil {
-		return nil, usageError{err}
+		return nil, spec.Usage(err)
 	}
 	return inv, nil
 }

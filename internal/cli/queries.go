@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/internal/cli/kubeconfig"
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
 )
 
@@ -139,7 +140,7 @@ func (c *call) inventory() error {
 	}
 	c.warn(inv.Warnings()...)
 	if err != nil {
-		return usageError{err}
+		return spec.Usage(err)
 	}
 	// The inventory's passwords are part of what was asked for.
 	return c.print(answer)

@@ -130,8 +130,7 @@ func (c *call) reboot() error {
 		}
 		session.Limit = withinLimit(hosts, session.Limit)
 	}
-	chosen := func(m spec.Machine) bool { return session.Limit == nil || slices.Contains(session.Limit, m.Name) }
-	if !slices.ContainsFunc(session.Source.Machines(), chosen) {
+	if len(withinLimit(spec.Names(session.Source.Machines()), session.Limit)) == 0 {
 		return usagef("that selects no node or etcd host; `spray exec PATTERN -- systemctl reboot` reboots other machines")
 	}
 	recap, err := playbooks.Reboot(c.hard, session, cmp.Or(wait, 15*time.Minute))

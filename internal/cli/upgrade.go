@@ -78,7 +78,7 @@ func (c *call) target(to release.Version, source *spec.Source) (release.Version,
 	case set && source != nil:
 		return pinned, nil // its template needs the inventory
 	case err != nil:
-		return to, usageError{err}
+		return to, spec.Usage(err)
 	case !pinned.IsZero():
 		return to, usagef("name the version to end at; for the inventory's %s, that is --to %s", versionVariable, pinned)
 	}
@@ -115,7 +115,7 @@ func (c *call) planUpgrade(request release.Request) error {
 	plan, err := upgrade.PlanOffline(source, from, request)
 	if err != nil {
 		// Nothing but the command line and the inventory went into it.
-		return usageError{err}
+		return spec.Usage(err)
 	}
 	c.pending = from != request.To
 	return c.report(plan, plan.Write)

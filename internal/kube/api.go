@@ -217,6 +217,11 @@ func Retry(ctx context.Context, what string, request func(context.Context) error
 	})
 }
 
+// retrying returns the Apply of a change that is one request, made through Retry.
+func retrying(what string, request func(context.Context) error) func(context.Context, engine.Target) error {
+	return func(ctx context.Context, _ engine.Target) error { return Retry(ctx, what, request) }
+}
+
 // IgnoreNotFound returns nil for the API's NotFound error, and any other error as it is.
 func IgnoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {

@@ -29,7 +29,9 @@ type desired struct {
 	marks      secret.Marks
 }
 
-func newDesired(client dynamic.ResourceInterface, want *unstructured.Unstructured) (desired, error) {
+// newDesired annotates a copy of want with what is applied, and with the marks of its secrets, among them those that only live's
+// marks tell of. A Secret needs no marks, since no part of it is shown. live may be nil.
+func newDesired(ctx context.Context, client dynamic.ResourceInterface, want, live *unstructured.Unstructured) (desired, error) {
 	wanted, err := json.Marshal(want)
 	if err != nil {
 		return desired{}, err
@@ -39,7 +41,20 @@ func newDesired(client dynamic.ResourceInterface, want *unstructured.Unstructure
 	if len(wanted) > 240<<10 {
 		d.key, d.value = layout.InputsMark, layout.Digest(d.value)
 	}
-	return d, unstructured.SetNestedField(d.object.Object, d.value, "metadata", "annotations", d.key)
+	err = unstructured.SetNestedField(d.object.Object, d.value, "metadata", "annotations", d.key)
+	if err != nil || want.GetKind() == "Secret" {
+		return d, err
+	}
+	secrets := secret.From(ctx)
+	if live != nil && live.GetAnnotations()[secretsMark] != "" {
+		old, err := json.Marshal(live)
+		if err != nil {
+			return d, err
+		}
+		secrets.Recall(old, secret.Marks(live.GetAnnotations()[secretsMark]))
+	}
+	d.marks = secrets.Mark(wanted)
+	return d, unstructured.SetNestedField(d.object.Object, string(d.marks), "metadata", "annotations", secretsMark)
 }
 
 func (d desired) wasApplied(live *unstructured.Unstructured) bool {
@@ -109,40 +124,17 @@ func Delete(ctx context.Context, client dynamic.ResourceInterface, live *unstruc
 // secretsMark holds the secret.Marks of an object. One that lacks it was written by another tool, or by an earlier release.
 const secretsMark = layout.MarkPrefix + "secrets"
 
-// mark gives the wanted object the marks of its secrets, among them those that only live's marks tell of.
-// A Secret needs none, since no part of it is shown.
-func (d *desired) mark(ctx context.Context, want, live *unstructured.Unstructured) error {
-	if want.GetKind() == "Secret" {
-		return nil
-	}
-	secrets := secret.From(ctx)
-	if live != nil && live.GetAnnotations()[secretsMark] != "" {
-		old, err := json.Marshal(live)
-		if err != nil {
-			return err
-		}
-		secrets.Recall(old, secret.Marks(live.GetAnnotations()[secretsMark]))
-	}
-	wanted, err := json.Marshal(want)
-	if err != nil {
-		return err
-	}
-	d.marks = secrets.Mark(wanted)
-	return unstructured.SetNestedField(d.object.Object, string(d.marks), "metadata", "annotations", secretsMark)
-}
-
 // noteSecrets returns the change that marks the secrets of an object that is otherwise as it should be.
 func (d desired) noteSecrets(live *unstructured.Unstructured) []engine.Change {
 	if secret.Marks(live.GetAnnotations()[secretsMark]).Include(d.marks) {
 		return nil
 	}
 	name, patch := objectName(live), fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, secretsMark, d.marks)
-	return []engine.Change{{Summary: "note which parts of " + name + " are secret", Kind: engine.Bookkeeping, Apply: func(ctx context.Context, _ engine.Target) error {
-		return Retry(ctx, name, func(ctx context.Context) error {
-			_, err := d.client.Patch(ctx, live.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
-			return IgnoreNotFound(err)
-		})
-	}}}
+	note := retrying(name, func(ctx context.Context) error {
+		_, err := d.client.Patch(ctx, live.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+		return IgnoreNotFound(err)
+	})
+	return []engine.Change{{Summary: "note which parts of " + name + " are secret", Kind: engine.Bookkeeping, Apply: note}}
 }
 
 // secretsBetween returns what to mask in the change of an object, given the YAML of its two states. live may be nil.

@@ -131,9 +131,8 @@ func (a *API) deploymentOf(ctx context.Context, pod *corev1.Pod) (*appsv1.Deploy
 
 func (a *API) deleteNow(pod *corev1.Pod) engine.Change {
 	now := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-	return engine.Change{Summary: fmt.Sprintf("move the pod %s/%s off %s", pod.Namespace, pod.Name, pod.Spec.NodeName), Apply: func(ctx context.Context, _ engine.Target) error {
-		return Retry(ctx, "the deletion of "+pod.Name, func(ctx context.Context) error {
-			return IgnoreNotFound(a.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, now))
-		})
-	}}
+	remove := retrying("the deletion of "+pod.Name, func(ctx context.Context) error {
+		return IgnoreNotFound(a.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, now))
+	})
+	return engine.Change{Summary: fmt.Sprintf("move the pod %s/%s off %s", pod.Namespace, pod.Name, pod.Spec.NodeName), Apply: remove}
 }

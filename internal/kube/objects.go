@@ -100,14 +100,11 @@ func objectName(object *unstructured.Unstructured) string {
 // PlanObject returns the change that makes live, which is nil if it does not exist, what is wanted.
 func PlanObject(ctx context.Context, client dynamic.ResourceInterface, want, live *unstructured.Unstructured) ([]engine.Change, error) {
 	name := objectName(want)
-	d, err := newDesired(client, want)
+	d, err := newDesired(ctx, client, want, live)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.mark(ctx, want, live); err != nil {
-		return nil, err
-	}
-	change := engine.Change{Summary: "create " + name, Apply: func(ctx context.Context, _ engine.Target) error { return Retry(ctx, name, d.apply) }}
+	change := engine.Change{Summary: "create " + name, Apply: retrying(name, d.apply)}
 	var before []byte
 	result := want
 	if live != nil {

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -60,10 +59,8 @@ func (a *API) Dependents(ctx context.Context, api release.RemovedAPI) ([]string,
 	objects, err := a.list(ctx, through, api.Resource)
 	var names []string
 	for _, object := range objects {
-		var applied metav1.TypeMeta
-		_ = json.Unmarshal([]byte(object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) // most have none
 		own := object.GetNamespace() == metav1.NamespaceSystem && object.GetName() == "coredns"
-		if !own && (api.Successor == "" || applied.APIVersion == api.GroupVersion) {
+		if !own && (api.Successor == "" || lastApplied(&object)["apiVersion"] == api.GroupVersion) {
 			names = append(names, strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"))
 		}
 	}

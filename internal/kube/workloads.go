@@ -163,23 +163,21 @@ func (p *Pods) RestartCrashing(step engine.Step) engine.Step {
 			return c.State.Running == nil && c.LastTerminationState.Terminated != nil
 		})
 	}
-	retry := engine.Change{Summary: "replace the crashing pods of " + p.App, Kind: engine.Bookkeeping, Apply: func(ctx context.Context, _ engine.Target) error {
-		return Retry(ctx, "the pods of "+p.App, func(ctx context.Context) error {
-			pods, err := p.API.PodsWhere(ctx, metav1.NamespaceSystem, "k8s-app="+p.App, crashing)
-			for _, pod := range pods {
-				if err := p.API.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); IgnoreNotFound(err) != nil {
-					return err
-				}
+	remove := retrying("the pods of "+p.App, func(ctx context.Context) error {
+		pods, err := p.API.PodsWhere(ctx, metav1.NamespaceSystem, "k8s-app="+p.App, crashing)
+		for _, pod := range pods {
+			if err := p.API.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); IgnoreNotFound(err) != nil {
+				return err
 			}
-			return err
-		})
-	}}
+		}
+		return err
+	})
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		changes, err := step.Plan(ctx, host)
 		if len(changes) == 0 {
 			return nil, err
 		}
-		return append(changes, retry), err
+		return append(changes, engine.Change{Summary: "replace the crashing pods of " + p.App, Kind: engine.Bookkeeping, Apply: remove}), err
 	})
 }
 

@@ -195,12 +195,8 @@ func (p *Reader) KnowsVersion() bool {
 // ReportVersionProblems reports settings that do not suit the version, as faults or warnings. It does nothing while the version is unknown.
 func (r *Reader) ReportVersionProblems(found []release.Problem, involved ...vars.Var) {
 	for _, p := range found {
-		switch {
-		case !r.KnowsVersion():
-		case p.Fatal:
-			r.Refuse(p.Message, "", involved...)
-		default:
-			r.Warn(p.Message, "", involved...)
+		if r.KnowsVersion() {
+			r.RefuseOrWarn(p.Fatal, p.Message, "", involved...)
 		}
 	}
 }

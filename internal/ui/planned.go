@@ -76,21 +76,16 @@ func (p *Printer) plan(l line, e engine.Event) {
 
 // writePlanned prints the changes step by step, in the order in which the steps came up.
 func (p *Printer) writePlanned() {
-	var steps []string
-	for _, c := range p.planned {
-		if !slices.Contains(steps, c.step) {
-			steps = append(steps, c.step)
-		}
-	}
-	for _, step := range steps {
+	for len(p.planned) > 0 {
+		step := p.planned[0].step
 		for _, c := range p.planned {
 			if c.step == step {
 				text := "[" + hostList(c.hosts, screenful) + "] " + step + ": " + c.lines[0]
 				p.write(&p.stdout, p.stdout.labelled(c.colour, c.verb+":", strings.TrimSpace(text))+p.stdout.paintDiff(strings.Join(c.lines[1:], "\n")))
 			}
 		}
+		p.planned = slices.DeleteFunc(p.planned, func(c *plannedChange) bool { return c.step == step })
 	}
-	p.planned = nil
 }
 
 // effectsShown is how many effects one subject gets without -v.

@@ -131,10 +131,7 @@ type terminal struct {
 
 // controllingTerminal returns /dev/tty, or nil for a process without one, as under cron or in CI.
 var controllingTerminal = sync.OnceValue(func() *os.File {
-	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	if err != nil {
-		return nil
-	}
+	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	return tty
 })
 

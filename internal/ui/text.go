@@ -112,9 +112,6 @@ func compareHosts(a, b string) int {
 
 // hostList names at most that many hosts, and counts the rest.
 func hostList(hosts []string, atMost int) string {
-	if len(hosts) == 1 {
-		return hostName(hosts[0])
-	}
 	names := slices.SortedFunc(slices.Values(hosts), compareHosts)
 	for i, host := range names {
 		names[i] = hostName(host)

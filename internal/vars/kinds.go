@@ -78,8 +78,8 @@ func ParseBool(s string) (value, ok bool) {
 	return false, false
 }
 
-// parseDuration reads a bare number as seconds.
-func parseDuration(s string) (time.Duration, bool) {
+// ParseDuration reads a duration that is not negative. It takes a bare number as seconds.
+func ParseDuration(s string) (time.Duration, bool) {
 	if _, err := strconv.ParseFloat(s, 64); err == nil {
 		s += "s"
 	}
@@ -107,13 +107,7 @@ var (
 	Text      = TextWhere("text", func(string) bool { return true })
 	Word      = Matching("a word", `\S+`)
 	// Verbatim keeps spaces and line breaks.
-	Verbatim = Kind[string]{"text", func(v Value) (string, error) {
-		s, ok := v.Scalar()
-		if !ok {
-			return "", Unfit(v, "text")
-		}
-		return s, nil
-	}}
+	Verbatim = verbatimOf("text", func(s string) (string, error) { return s, nil })
 	// Password drops only the line break that a block scalar or a vaulted file ends with.
 	Password = Kind[string]{"text", func(v Value) (string, error) {
 		s, _ := v.Scalar()
@@ -128,14 +122,14 @@ var (
 	Port         = Between("a port", 1, 65535)
 	OptionalPort = Between("a port, or 0", 0, 65535)
 
-	Duration = ScalarOf("a duration such as 90s", parseDuration)
+	Duration = ScalarOf("a duration such as 90s", ParseDuration)
 	// Period is a duration that is passed on as text.
 	Period = ScalarOf(Duration.Name, func(s string) (string, bool) {
-		d, ok := parseDuration(s)
+		d, ok := ParseDuration(s)
 		return d.String(), ok
 	})
 	Lifetime = ScalarOf("a duration of 1h or more", func(s string) (time.Duration, bool) {
-		d, ok := parseDuration(s)
+		d, ok := ParseDuration(s)
 		return d, ok && d >= time.Hour
 	})
 	Quantity = TextWhere("a quantity such as 100m or 512Mi", func(s string) bool {
@@ -263,14 +257,14 @@ var (
 	})
 
 	Timeout = ScalarOf("a duration above 0, such as 90s", func(s string) (time.Duration, bool) {
-		d, ok := parseDuration(s)
+		d, ok := ParseDuration(s)
 		return d, ok && d > 0
 	})
 	GracePeriod = ScalarOf("seconds, or -1 for the pod's own", func(s string) (time.Duration, bool) {
 		if s == "-1" {
 			return -time.Second, true
 		}
-		return parseDuration(s)
+		return ParseDuration(s)
 	})
 	Share = Matching("a number or a percentage", `[1-9]\d{0,8}|(100|[1-9]\d?)%`)
 
@@ -301,15 +295,16 @@ var (
 		return algorithm + ":" + hash, err == nil && (!hasName || strings.EqualFold(named, algorithm))
 	})
 
-	Version           = versionBy(release.ParseVersion)
-	KubernetesVersion = versionBy(release.ParseKubernetes)
+	Version           = verbatimOf("a version", release.ParseVersion)
+	KubernetesVersion = verbatimOf("a version", release.ParseKubernetes)
 )
 
-func versionBy(parse func(string) (release.Version, error)) Kind[release.Version] {
-	return Kind[release.Version]{"a version", func(v Value) (release.Version, error) {
+// verbatimOf returns the kind of a scalar that parse is given as it is written.
+func verbatimOf[T any](name string, parse func(string) (T, error)) Kind[T] {
+	return Kind[T]{name, func(v Value) (none T, _ error) {
 		s, ok := v.Scalar()
 		if !ok {
-			return release.Version{}, Unfit(v, "a version")
+			return none, Unfit(v, name)
 		}
 		return parse(s)
 	}}

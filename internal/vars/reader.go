@@ -248,7 +248,7 @@ func (r *Reader) RefuseChange(d Var, wanted string) {
 	}
 }
 
-// RefuseOrWarn reports an exceeded limit of per-node pod ranges: as a fault if it binds, else as a warning. It may not bind
+// RefuseOrWarn reports a fault if it binds, and else a warning. A limit of per-node pod ranges, for one, may not bind
 // where another plugin hands out addresses in its own way, or where a running cluster may yet supply the range.
 func (r *Reader) RefuseOrWarn(binds bool, cause, fix string, involved ...Var) {
 	r.reportAt(If(binds, r.Problems, r.Warnings), cause, fix, involved)

@@ -145,9 +145,7 @@ func (p *Pass) CheckUnsupported() {
 			if found.Err != nil {
 				problem.Cause, problem.Fix = found.Err.Error(), "correct or remove it"
 			}
-			if p.Static {
-				p.noteUnmet(problem)
-			}
+			p.noteUnmet(problem)
 			If(u.fatal, p.Problems, p.Warnings).Add(problem)
 		}
 	}
@@ -178,9 +176,10 @@ func (p *Pass) CheckFeatures() {
 	}
 }
 
-func (s *Index) noteUnmet(p Problem) {
-	if _, noted := s.unmet[p.Variable]; !noted {
-		s.unmet[p.Variable] = p
+// noteUnmet keeps a variable's first such problem for the Report, which goes by the static pass alone.
+func (p *Pass) noteUnmet(problem Problem) {
+	if _, noted := p.unmet[problem.Variable]; p.Static && !noted {
+		p.unmet[problem.Variable] = problem
 	}
 }
 
@@ -256,9 +255,7 @@ func (r *Reader) CheckUndeclared(names PluginNames) {
 		}
 		// Before the survey the plugin may yet turn out to be another's, whose settings are not spray's matter.
 		If(fatal && !r.Static, r.Problems, r.Warnings).Add(p)
-		if r.Static {
-			r.noteUnmet(p)
-		}
+		r.noteUnmet(p)
 	}
 }
 
@@ -285,9 +282,7 @@ func (r *Reader) CheckUnchosen() {
 		default:
 			r.Problems.Add(p)
 		}
-		if r.Static {
-			r.noteUnmet(p)
-		}
+		r.noteUnmet(p)
 	}
 	if len(lesser) > 0 {
 		r.Warnings.Add(Problem{Cause: "without kube_network_plugin a new cluster gets flannel, which does not read " + prose.Some(lesser, 3), Fix: "name the plugin"})
