@@ -3,6 +3,7 @@ package playbooks_test
 import (
 	"testing"
 
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks/upgrade"
 )
 
@@ -31,7 +32,7 @@ func TestAFailedAddonStopsOnlyThoseListedAfterIt(t *testing.T) {
 
 func TestAnUpgradeFetchesAddonsBeforeItStopsAnything(t *testing.T) {
 	w := running(t, usual(someAddons), "1.33.1")
-	nodes := must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0]))
+	nodes := testkit.Must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0]))
 	valid(t, nodes)
 	stops(t, nodes, "addons/fetch", "upgrade/snapshot upgrade/controlplane@cp1", "")
 	stops(t, nodes, "upgrade/node@w2", "addon/metrics-server addon/a", "")

@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/roles/download"
@@ -20,21 +21,21 @@ func TestABundleHasAllThatTheGraphsAskFor(t *testing.T) {
 		fresh, old := blank(t, usual(vars+"kube_version: 1.32.3")), running(t, usual(vars), "1.32.3")
 		fresh.Bundle = pretendBundle(t, fresh, playbooks.BundleRequest{})
 		c := fresh.spec()
-		fails(t, playbooks.PrepareNewCluster(fresh.State, c))
-		allAvailable(t, must(playbooks.ClusterGraph(fresh.Run, c)))
+		testkit.Fails(t, playbooks.PrepareNewCluster(fresh.State, c))
+		allAvailable(t, testkit.Must(playbooks.ClusterGraph(fresh.Run, c)))
 
 		old.Bundle = pretendBundle(t, old, playbooks.BundleRequest{Request: release.Request{To: version("1.35.4")}, From: release.Components{Kubernetes: version("1.32.3")}})
 		for _, h := range old.hops("1.35.4") {
-			allAvailable(t, must(upgrade.HopGraph(old.Run, h)))
+			allAvailable(t, testkit.Must(upgrade.HopGraph(old.Run, h)))
 		}
 	}
 }
 
 // pretendBundle lists what would be packed, and fetches nothing.
 func pretendBundle(t *testing.T, w world, request playbooks.BundleRequest) *bundle.Bundle {
-	p := must(download.NewPacker(w.State, nil, must(playbooks.Stages(&w.Request, request)), []string{"amd64"}))
+	p := testkit.Must(download.NewPacker(w.State, nil, testkit.Must(playbooks.Stages(&w.Request, request)), []string{"amd64"}))
 	for _, listing := range p.Listings {
-		must(listing.Plan(t.Context(), nil))
+		testkit.Must(listing.Plan(t.Context(), nil))
 	}
 	b := &bundle.Bundle{Index: bundle.Index{Files: map[string]bundle.Blob{}}}
 	for _, name := range p.Wanted() {
@@ -62,7 +63,7 @@ func allAvailable(t *testing.T, nodes []engine.Node) {
 		for _, step := range run.Flatten(n.Steps) {
 			if step, ok := step.(graph.Fetching); ok {
 				asked++
-				fails(t, step.Available(t.Context(), emptyHost{}))
+				testkit.Fails(t, step.Available(t.Context(), emptyHost{}))
 			}
 		}
 	}

@@ -7,17 +7,18 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/reboot"
 )
 
 func TestOnlySettingsCountAsOtherChanges(t *testing.T) {
 	diff := func(file, old, new string) string { return engine.Diff(file, []byte(old), []byte(new)) }
-	same(t, playbooks.ChangesSettings(""), false)
-	same(t, playbooks.ChangesSettings(diff("/a.yaml", "", "- --v=2\n- --profiling\n")), false)
-	same(t, playbooks.ChangesSettings(diff("/a.crt", "MIIa\n", "MIIb\n")), false)
-	same(t, playbooks.ChangesSettings(diff("/a.yaml", "- --v=2\n- mountPath: /.spray-v1-aa\n", "- --v=2\n- mountPath: /.spray-v1-bb\n")), false)
-	same(t, playbooks.ChangesSettings(diff("/a.yaml", "- --v=2\n- mountPath: /.spray-v1-aa\n", "- --v=3\n- mountPath: /.spray-v1-bb\n")), true)
+	testkit.Same(t, playbooks.ChangesSettings(""), false)
+	testkit.Same(t, playbooks.ChangesSettings(diff("/a.yaml", "", "- --v=2\n- --profiling\n")), false)
+	testkit.Same(t, playbooks.ChangesSettings(diff("/a.crt", "MIIa\n", "MIIb\n")), false)
+	testkit.Same(t, playbooks.ChangesSettings(diff("/a.yaml", "- --v=2\n- mountPath: /.spray-v1-aa\n", "- --v=2\n- mountPath: /.spray-v1-bb\n")), false)
+	testkit.Same(t, playbooks.ChangesSettings(diff("/a.yaml", "- --v=2\n- mountPath: /.spray-v1-aa\n", "- --v=3\n- mountPath: /.spray-v1-bb\n")), true)
 }
 
 func TestARenewalGoesOnPastAMemberThatFails(t *testing.T) {
@@ -29,7 +30,7 @@ func TestARenewalGoesOnPastAMemberThatFails(t *testing.T) {
 }
 
 func (w world) rebooting(done ...string) []engine.Node {
-	b := must(w.SteadyGraph(w.spec(), nil))
+	b := testkit.Must(w.SteadyGraph(w.spec(), nil))
 	reboot.Add(b, done, func(*spec.Host) engine.Step { return reboot.Step{} })
 	return b.Build()
 }
@@ -57,5 +58,5 @@ func TestARebootHoldsTheBudgetOfEachRole(t *testing.T) {
 			units = append(units, unit)
 		}
 	}
-	same(t, units, []string{"w1: nodes etcd", "cp1: control plane etcd", "cp2: control plane", "e1: etcd", "w2: nodes"})
+	testkit.Same(t, units, []string{"w1: nodes etcd", "cp1: control plane etcd", "cp2: control plane", "e1: etcd", "w2: nodes"})
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/spray/spray/engine/steps/stepstest"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/roles/preflight"
 )
 
@@ -32,7 +33,7 @@ func TestWhatPodsAndDataDependOnCannotChange(t *testing.T) {
 		c, has := w.spec(), w.Survey.Host("n1")
 		has.Target = host
 		w.Survey.Refresh(t.Context(), func(*survey.Host) bool { return true })
-		fails(t, has.Err)
-		fails(t, preflight.CheckFixed(t.Context(), w.State, c, func(*spec.Host) bool { return true }), want...)
+		testkit.Fails(t, has.Err)
+		testkit.Fails(t, preflight.CheckFixed(t.Context(), w.State, c, func(*spec.Host) bool { return true }), want...)
 	}
 }

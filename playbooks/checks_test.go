@@ -5,6 +5,7 @@ import (
 
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/certs"
 	"github.com/spray/spray/roles/preflight"
@@ -18,13 +19,13 @@ func TestARunningClusterIsNeverFoundedAgain(t *testing.T) {
 		"not known to be a cluster's":               func(h *survey.Host) { h.Keys = pki.Keys{} },
 	} {
 		w := running(t, usual(""), "1.33.1")
-		fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
+		testkit.Fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
 		for _, h := range w.Survey.Hosts() {
 			edit(h)
 		}
-		fails(t, w.Identify())
-		fails(t, playbooks.PrepareNewCluster(w.State, w.spec()), want)
-		same(t, w.Survey.Founding, nil)
+		testkit.Fails(t, w.Identify())
+		testkit.Fails(t, playbooks.PrepareNewCluster(w.State, w.spec()), want)
+		testkit.Same(t, w.Survey.Founding, nil)
 	}
 }
 
@@ -33,12 +34,12 @@ func TestFoundersAreFixedOnceOneHasStarted(t *testing.T) {
 	recorded := map[string]string{"n1": "https://10.0.0.9:2380"}
 	w.Survey.Keys, w.Survey.Founding = keys(), &survey.Founding{Members: recorded}
 	w.Survey.Host("n1").EtcdData = true
-	fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
-	same(t, w.Survey.Founding.Members, recorded)
+	testkit.Fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
+	testkit.Same(t, w.Survey.Founding.Members, recorded)
 
 	w.Survey.Host("n1").EtcdData = false
-	fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
-	same(t, w.Survey.Founding.Members, map[string]string{"n1": "https://10.0.0.1:2380"})
+	testkit.Fails(t, playbooks.PrepareNewCluster(w.State, w.spec()))
+	testkit.Same(t, w.Survey.Founding.Members, map[string]string{"n1": "https://10.0.0.1:2380"})
 }
 
 func TestWhatCannotChangeInPlace(t *testing.T) {
@@ -50,17 +51,17 @@ func TestWhatCannotChangeInPlace(t *testing.T) {
 	} {
 		w := running(t, usual(""), "1.33.1")
 		c := w.spec()
-		fails(t, preflight.CheckChanges(w.State, c))
+		testkit.Fails(t, preflight.CheckChanges(w.State, c))
 		edit(w)
-		fails(t, preflight.CheckChanges(w.State, c), want)
+		testkit.Fails(t, preflight.CheckChanges(w.State, c), want)
 	}
 }
 
 func TestRenewalRestartsNoKubeletThatWouldNotComeBack(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
-	fails(t, certs.CheckRestartable(w.State))
+	testkit.Fails(t, certs.CheckRestartable(w.State))
 	w.Survey.Host("w1").Keys.Cluster.Cert, w.Survey.Host("w1").KubeletLacks = nil, []string{"kubelet.env"}
-	fails(t, certs.CheckRestartable(w.State), "w1 lacks kubelet.env and a certificate in /etc/kubernetes/ssl/ca.crt", "`spray cluster`")
+	testkit.Fails(t, certs.CheckRestartable(w.State), "w1 lacks kubelet.env and a certificate in /etc/kubernetes/ssl/ca.crt", "`spray cluster`")
 	w.Limit = []string{"w2"}
-	fails(t, certs.CheckRestartable(w.State))
+	testkit.Fails(t, certs.CheckRestartable(w.State))
 }

@@ -5,22 +5,23 @@ import (
 	"testing"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/controlplane"
 )
 
 func TestNoAPIServerEncryptsBeforeAllCanRead(t *testing.T) {
 	w := running(t, usual("kube_encrypt_secret_data: true"), "1.33.1")
-	nodes := must(playbooks.ClusterGraph(w.Run, w.spec()))
+	nodes := testkit.Must(playbooks.ClusterGraph(w.Run, w.spec()))
 	valid(t, nodes)
 	stops(t, nodes, "controlplane/apiserver@cp3", "controlplane/encrypting@cp1 controlplane/encrypted", "controlplane/apiserver@cp1")
 	stops(t, nodes, "controlplane/encrypting@cp2", "controlplane/encrypted", "")
 
-	whole := must(w.SteadyGraph(w.spec(), nil))
+	whole := testkit.Must(w.SteadyGraph(w.spec(), nil))
 	whole.Install(playbooks.Install...)
-	same(t, []bool{controlplane.For(whole).Encryption.MayTurnOn, controlplane.For(w.scale()).Encryption.MayTurnOn}, []bool{true, false})
+	testkit.Same(t, []bool{controlplane.For(whole).Encryption.MayTurnOn, controlplane.For(w.scale()).Encryption.MayTurnOn}, []bool{true, false})
 	w.lose("cp2")
-	same(t, controlplane.For(must(w.NewGraph(w.spec()))).Encryption.Absent, []string{"cp2"})
+	testkit.Same(t, controlplane.For(testkit.Must(w.NewGraph(w.spec()))).Encryption.Absent, []string{"cp2"})
 }
 
 func TestAllFoundersHaveTheKeyBeforeAnyAPIServerStarts(t *testing.T) {
@@ -32,12 +33,12 @@ func TestNothingUsesTheAPIBetweenTheTwoRolls(t *testing.T) {
 	w := running(t, roster{"cp1", "cp1", "w1", "kube_encrypt_secret_data: true"}, "1.33.1")
 	clear(w.Live.APIServers)
 	waits := 0
-	for _, n := range must(playbooks.ClusterGraph(w.Run, w.spec())) {
+	for _, n := range testkit.Must(playbooks.ClusterGraph(w.Run, w.spec())) {
 		if slices.Contains([]string{"controlplane/access", "dns/objects", "kube-proxy/objects", "network/objects", "addons/remove", "node/registered"}, n.Name) {
 			if waits++; !slices.Contains(n.Needs, engine.AfterSettled("controlplane/encrypting")) {
 				t.Errorf("%s does not wait for the second roll", label(n))
 			}
 		}
 	}
-	same(t, waits, 7)
+	testkit.Same(t, waits, 7)
 }

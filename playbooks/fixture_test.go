@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/spray/spray/engine"
@@ -27,6 +26,7 @@ import (
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/internal/ui"
 	"github.com/spray/spray/inventory"
 	"github.com/spray/spray/playbooks/upgrade"
@@ -35,40 +35,13 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func version(s string) release.Version { return must(release.ParseVersion(s)) }
-
-func same[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("-want +got:\n%s", diff)
-	}
-}
-
-// fails wants an error with each of the parts, or without parts no error.
-func fails(t testing.TB, err error, parts ...string) {
-	t.Helper()
-	if len(parts) == 0 && err != nil {
-		t.Fatalf("unexpected error: %v", err)
-	}
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("error = %v, want one with %q", err, part)
-		}
-	}
-}
+func version(s string) release.Version { return testkit.Must(release.ParseVersion(s)) }
 
 func golden(t *testing.T, name string, got []byte) {
 	t.Helper()
 	file := filepath.Join("testdata", name)
 	if *update {
-		fails(t, os.WriteFile(file, got, 0o644))
+		testkit.Fails(t, os.WriteFile(file, got, 0o644))
 	}
 	want, err := os.ReadFile(file)
 	if diff := cmp.Diff(string(want), string(got)); err != nil || diff != "" {
@@ -85,13 +58,13 @@ func (l roster) open(t testing.TB) *spec.Source {
 	t.Helper()
 	dir := t.TempDir()
 	hosts := strings.Join(strings.Fields("[kube_control_plane] "+l.planes+" [etcd] "+l.etcd+" [kube_node] "+l.workers), "\n")
-	fails(t, os.Mkdir(filepath.Join(dir, "group_vars"), 0o755))
-	fails(t, os.WriteFile(filepath.Join(dir, "hosts.ini"), []byte(hosts+"\n"), 0o600))
-	fails(t, os.WriteFile(filepath.Join(dir, "group_vars", "all.yml"), []byte(l.vars), 0o600))
+	testkit.Fails(t, os.Mkdir(filepath.Join(dir, "group_vars"), 0o755))
+	testkit.Fails(t, os.WriteFile(filepath.Join(dir, "hosts.ini"), []byte(hosts+"\n"), 0o600))
+	testkit.Fails(t, os.WriteFile(filepath.Join(dir, "group_vars", "all.yml"), []byte(l.vars), 0o600))
 	inv, err := inventory.Load(t.Context(), inventory.Options{Sources: []string{filepath.Join(dir, "hosts.ini")}})
-	fails(t, err)
+	testkit.Fails(t, err)
 	source, err := roles.Open(inv, spec.CommandLine{})
-	fails(t, err)
+	testkit.Fails(t, err)
 	return source
 }
 
@@ -104,7 +77,7 @@ func (unplugged) Exec(context.Context, engine.Command) (engine.Result, error) {
 
 func (unplugged) Dial(context.Context, string) (net.Conn, error) { return nil, engine.ErrUnreachable }
 
-var keys = sync.OnceValue(func() pki.Keys { return must(pki.Generate(time.Hour)) })
+var keys = sync.OnceValue(func() pki.Keys { return testkit.Must(pki.Generate(time.Hour)) })
 
 // keysOf returns the part of the keys that a host with those roles has.
 func keysOf(m spec.Machine) (k pki.Keys) {
@@ -134,7 +107,7 @@ func blank(t testing.TB, l roster) world {
 	t.Helper()
 	said := &strings.Builder{}
 	s := &run.Session{Request: survey.Request{Source: l.open(t), Forks: 10}, Console: run.Console{UI: ui.New(said, said, ui.Options{}), Redactor: &ui.Redactor{}}}
-	t.Cleanup(func() { fails(t, s.UI.Close()) })
+	t.Cleanup(func() { testkit.Fails(t, s.UI.Close()) })
 	w := world{s.NewRun(), s, t, said}
 	w.Survey.Connect = func(spec.Machine) engine.Conn { return unplugged{} }
 	for i, m := range s.Source.Machines() {
@@ -154,7 +127,7 @@ func blank(t testing.TB, l roster) world {
 // running has a healthy cluster at that version, on all hosts but the fresh ones.
 func running(t *testing.T, l roster, kubernetes string, fresh ...string) world {
 	t.Helper()
-	w, rel := blank(t, l), must(release.For(version(kubernetes)))
+	w, rel := blank(t, l), testkit.Must(release.For(version(kubernetes)))
 	for _, h := range w.Survey.Hosts() {
 		if strings.Contains(" "+strings.Join(fresh, " ")+" ", " "+h.Name+" ") {
 			continue
@@ -180,8 +153,8 @@ func running(t *testing.T, l roster, kubernetes string, fresh ...string) world {
 			w.Live.Nodes[h.NodeName] = node
 		}
 	}
-	fails(t, w.Identify())
-	w.Live.API, w.Live.Settings = must(w.Survey.APIClient(6443)), &spec.Live{}
+	testkit.Fails(t, w.Identify())
+	w.Live.API, w.Live.Settings = testkit.Must(w.Survey.APIClient(6443)), &spec.Live{}
 	w.Live.KubeProxy, w.Live.CoreDNS = rel.Kubernetes, rel.CoreDNS
 	w.ReadVersions(t.Context(), false)
 	return w
@@ -207,15 +180,15 @@ func (w world) runs(name string, edit func(*release.Host)) {
 func (w world) spec() *spec.Cluster {
 	w.t.Helper()
 	c, err := w.SteadySpec(nil)
-	fails(w.t, err)
+	testkit.Fails(w.t, err)
 	return c
 }
 
 func (w world) hops(to string) []*graph.Hop {
 	w.t.Helper()
 	plan, err := release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version(to), Limit: w.Limit})
-	fails(w.t, err)
+	testkit.Fails(w.t, err)
 	hops, err := upgrade.SpecifyHops(w.Run, plan, false)
-	fails(w.t, err)
+	testkit.Fails(w.t, err)
 	return hops
 }

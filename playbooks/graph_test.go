@@ -14,6 +14,7 @@ import (
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/roles/node"
@@ -42,7 +43,7 @@ func walk(t *testing.T, nodes []engine.Node, failing string) map[string]bool {
 		}))
 	}
 	_, err := run.Graph(t.Context(), nodes, engine.Options{Connect: func(string) engine.Conn { return unplugged{} }})
-	fails(t, err)
+	testkit.Fails(t, err)
 	return done
 }
 
@@ -72,13 +73,13 @@ func stops(t *testing.T, nodes []engine.Node, failing, stopped, going string) {
 func (w world) founding() []engine.Node {
 	w.Survey.Keys, w.Survey.Founding = keys(), &survey.Founding{Keys: keys()}
 	c := w.spec()
-	fails(w.t, playbooks.PrepareNewCluster(w.State, c))
-	return must(playbooks.ClusterGraph(w.Run, c))
+	testkit.Fails(w.t, playbooks.PrepareNewCluster(w.State, c))
+	return testkit.Must(playbooks.ClusterGraph(w.Run, c))
 }
 
 func (w world) scale() *graph.Builder {
 	c := w.spec()
-	g := must(w.SteadyGraph(c, nil))
+	g := testkit.Must(w.SteadyGraph(c, nil))
 	playbooks.Resize(g, func(h *spec.Host) bool { return playbooks.IsNew(w.State, h) }, playbooks.HostsToTakeOver(w.State, c, false))
 	return g
 }
@@ -86,7 +87,7 @@ func (w world) scale() *graph.Builder {
 func (w world) scaling() []engine.Node { return w.scale().Build() }
 
 func (w world) removing(name string) []engine.Node {
-	return must(playbooks.RemovalGraph(w.t.Context(), w.Run, w.Survey.Host(name))).Build()
+	return testkit.Must(playbooks.RemovalGraph(w.t.Context(), w.Run, w.Survey.Host(name))).Build()
 }
 
 func TestGraphsAreValid(t *testing.T) {
@@ -107,10 +108,10 @@ func TestGraphsAreValid(t *testing.T) {
 			valid(t, blank(t, c.roster).founding())
 
 			w := running(t, c.roster, "1.32.3")
-			valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))
+			valid(t, testkit.Must(playbooks.ClusterGraph(w.Run, w.spec())))
 			valid(t, w.scaling())
 			for _, h := range slices.Concat(w.hops("1.34.3"), w.hops("1.32.3")) {
-				valid(t, must(upgrade.HopGraph(w.Run, h)))
+				valid(t, testkit.Must(upgrade.HopGraph(w.Run, h)))
 			}
 			valid(t, w.resetGraph())
 
@@ -119,7 +120,7 @@ func TestGraphsAreValid(t *testing.T) {
 				w := running(t, c.roster, "1.32.3")
 				valid(t, w.removing(spare))
 				w.lose(spare)
-				valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))
+				valid(t, testkit.Must(playbooks.ClusterGraph(w.Run, w.spec())))
 				valid(t, w.scaling())
 				valid(t, w.removing(spare))
 			}
@@ -138,7 +139,7 @@ func TestAFoundingOutlivesOneHostButNotItsRecord(t *testing.T) {
 func TestAHopStopsAtItsFirstFailure(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
 	h := w.hops("1.34.3")[0]
-	nodes, etcd := must(upgrade.HopGraph(w.Run, h)), "upgrade/etcd-"+h.Components.Etcd.Bare()
+	nodes, etcd := testkit.Must(upgrade.HopGraph(w.Run, h)), "upgrade/etcd-"+h.Components.Etcd.Bare()
 	stops(t, nodes, "upgrade/stage@w2", "upgrade/snapshot "+etcd+"@cp1", "upgrade/stage@cp1")
 	stops(t, nodes, "upgrade/snapshot", etcd+"@cp1 upgrade/controlplane@cp1", "")
 	stops(t, nodes, etcd+"@cp3", "upgrade/controlplane@cp1", "upgrade/snapshot")
@@ -150,7 +151,7 @@ func TestAHopStopsAtItsFirstFailure(t *testing.T) {
 func TestALimitedHopHasNoStepsElsewhere(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
 	w.Limit = []string{"cp1", "cp2", "cp3"}
-	nodes := must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0]))
+	nodes := testkit.Must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0]))
 	valid(t, nodes)
 	for _, n := range nodes {
 		if strings.HasPrefix(n.Host, "w") && len(n.Steps) > 0 {
@@ -179,14 +180,14 @@ func TestAddingAWorkerTouchesNoOtherHost(t *testing.T) {
 			touched[n.Host] = true
 		}
 	}
-	same(t, touched, map[string]bool{"w2": true})
+	testkit.Same(t, touched, map[string]bool{"w2": true})
 }
 
 func TestTheOnlyWorkingControlPlaneWaitsForTheRepairOfAnother(t *testing.T) {
 	for _, kind := range []string{"host", "kubeadm"} {
 		w := running(t, roster{"cp1 cp2", "cp1 cp2", "w1", "etcd_deployment_type: " + kind}, "1.32.3")
 		delete(w.Live.APIServers, "cp2")
-		nodes := must(playbooks.ClusterGraph(w.Run, w.spec()))
+		nodes := testkit.Must(playbooks.ClusterGraph(w.Run, w.spec()))
 		valid(t, nodes)
 		waits := slices.ContainsFunc(nodes, func(n engine.Node) bool {
 			return label(n) == "containerd/service@cp1" && slices.Contains(n.Needs, engine.AfterSettled("controlplane/repaired"))

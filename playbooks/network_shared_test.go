@@ -7,6 +7,7 @@ import (
 
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/sharedtest"
+	"github.com/spray/spray/internal/testkit"
 )
 
 func TestCalicosManifestGetsTheSettings(t *testing.T) {
@@ -21,12 +22,12 @@ func TestCalicosManifestGetsTheSettings(t *testing.T) {
 		},
 	} {
 		c := blank(t, usual("kube_version: 1.34.3\nkube_network_plugin: calico\nquay_image_repo: r:5000\n"+vars)).spec()
-		objects := must(c.Network.Addons[0].Build([][]byte{manifest}))
-		same(t, slices.Compact(slices.Sorted(slices.Values(addon.Images(objects...)))),
+		objects := testkit.Must(c.Network.Addons[0].Build([][]byte{manifest}))
+		testkit.Same(t, slices.Compact(slices.Sorted(slices.Values(addon.Images(objects...)))),
 			[]string{"r:5000/calico/cni:v3.31.7", "r:5000/calico/kube-controllers:v3.31.7", "r:5000/calico/node:v3.31.7"})
 		var text string
 		for _, o := range slices.DeleteFunc(objects, addon.IsPrerequisite) {
-			text += string(must(o.MarshalJSON()))
+			text += string(testkit.Must(o.MarshalJSON()))
 		}
 		for part, want := range parts {
 			if strings.Contains(text, part) != want {

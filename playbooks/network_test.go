@@ -7,6 +7,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/roles/dns"
@@ -25,12 +26,12 @@ func TestAnothersPluginGetsNoStep(t *testing.T) {
 	for _, plugin := range []string{"flannel", "calico", "cilium"} {
 		w := running(t, usual("kube_network_plugin: "+plugin), "1.33.1", "w2")
 		w.Live.Settings = &spec.Live{NetworkPlugin: "cni", Network: spec.LiveNetwork{Others: []string{plugin}}}
-		for _, nodes := range [][]engine.Node{must(playbooks.ClusterGraph(w.Run, w.spec())), w.scaling(), must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0]))} {
-			same(t, stepsOf(nodes, "network/objects", "network/attach"), 0)
+		for _, nodes := range [][]engine.Node{testkit.Must(playbooks.ClusterGraph(w.Run, w.spec())), w.scaling(), testkit.Must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0]))} {
+			testkit.Same(t, stepsOf(nodes, "network/objects", "network/attach"), 0)
 		}
 		// It has made the old nodes Ready, but nothing says that it reaches a new one.
-		same(t, stepsOf(must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0])), "node/ready") > 0, true)
-		same(t, stepsOf(w.scaling(), "node/ready"), 0)
+		testkit.Same(t, stepsOf(testkit.Must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0])), "node/ready") > 0, true)
+		testkit.Same(t, stepsOf(w.scaling(), "node/ready"), 0)
 	}
 }
 
@@ -42,11 +43,11 @@ func TestNothingAsksACacheThatDoesNotAnswer(t *testing.T) {
 	stops(t, nodes, "network/prepare@w1", "kubelet/service@w1 dns/resolver@w1", "")
 	w := running(t, usual(vars), "1.33.1", "w2")
 	valid(t, w.scaling())
-	valid(t, must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0])))
+	valid(t, testkit.Must(upgrade.HopGraph(w.Run, w.hops("1.34.3")[0])))
 
 	w = running(t, usual("enable_nodelocaldns: false"), "1.33.1")
 	w.Live.Settings.Network.Cache.IP = netip.MustParseAddr("169.254.25.10")
-	same(t, stepsOf(must(playbooks.ClusterGraph(w.Run, w.spec())), "dns/cache-removal", "dns/cache"), 1)
+	testkit.Same(t, stepsOf(testkit.Must(playbooks.ClusterGraph(w.Run, w.spec())), "dns/cache-removal", "dns/cache"), 1)
 }
 
 func TestCacheManifest(t *testing.T) {

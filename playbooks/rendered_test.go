@@ -16,6 +16,7 @@ import (
 
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/controlplane/kubeadm"
 	"github.com/spray/spray/roles/dns"
@@ -42,11 +43,11 @@ func TestEveryMinorAsRenderedFromAnInventory(t *testing.T) {
 		c, line := at(t, r.Kubernetes.Minor, settings), r.Kubernetes.Line()
 		worker := c.Host("w1")
 		golden(t, "kubelet-env/"+line+".env", kubelet.Env(kubelet.Of(worker).Flags))
-		golden(t, "kubeadm/"+line+".yaml", must(kubeadm.Render(c.Release, controlplane.KubeadmConfig(c, c.Host("cp1")))))
+		golden(t, "kubeadm/"+line+".yaml", testkit.Must(kubeadm.Render(c.Release, controlplane.KubeadmConfig(c, c.Host("cp1")))))
 
-		same(t, c.Release.CheckKubeletFlags(kubelet.Of(worker).Flags), nil)
+		testkit.Same(t, c.Release.CheckKubeletFlags(kubelet.Of(worker).Flags), nil)
 		if before != nil { // or every upgrade would stop at its own flags
-			same(t, kubelet.LostFlags(kubelet.Of(before).Flags, kubelet.Of(worker).Flags), nil)
+			testkit.Same(t, kubelet.LostFlags(kubelet.Of(before).Flags, kubelet.Of(worker).Flags), nil)
 		}
 		before = worker
 	}
@@ -56,8 +57,8 @@ func TestNoControlPlaneIsSpecialToKubeadm(t *testing.T) {
 	c := at(t, 34, settings)
 	first, last := controlplane.KubeadmConfig(c, c.Host("cp1")), controlplane.KubeadmConfig(c, c.Host("cp3"))
 	first.NodeName, first.AdvertiseAddress = "cp3", "10.0.0.3"
-	same(t, first, last)
-	same(t, last.Endpoint, "127.0.0.1:6443")
+	testkit.Same(t, first, last)
+	testkit.Same(t, last.Endpoint, "127.0.0.1:6443")
 }
 
 var strict = serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
@@ -67,12 +68,12 @@ func objects(t *testing.T, manifest []byte) (all []runtime.Object) {
 	t.Helper()
 	for document := range strings.SplitSeq(string(manifest), "\n---\n") {
 		object, _, err := strict.Decode([]byte(document), nil, nil)
-		fails(t, err)
+		testkit.Fails(t, err)
 		var written, kept any
-		fails(t, yaml.Unmarshal([]byte(document), &written))
-		fails(t, json.Unmarshal(must(json.Marshal(object)), &kept))
+		testkit.Fails(t, yaml.Unmarshal([]byte(document), &written))
+		testkit.Fails(t, json.Unmarshal(testkit.Must(json.Marshal(object)), &kept))
 		if !holds(kept, written) {
-			t.Errorf("the API would keep\n%s\nof\n%s", must(yaml.Marshal(kept)), document)
+			t.Errorf("the API would keep\n%s\nof\n%s", testkit.Must(yaml.Marshal(kept)), document)
 		}
 		all = append(all, object)
 	}
@@ -120,14 +121,14 @@ func TestAddOnsSuitOldAndNewMinors(t *testing.T) {
 			c.Images.Flannel:   find[*appsv1.DaemonSet](t, flannel.Manifest(c)).Spec.Template.Spec,
 			c.Images.KubeProxy: find[*appsv1.DaemonSet](t, kubeproxy.Manifest(c)).Spec.Template.Spec,
 		} {
-			same(t, pod.Containers[0].Image, image)
-			same(t, pod.NodeSelector, map[string]string{m.osLabel: "linux"})
+			testkit.Same(t, pod.Containers[0].Image, image)
+			testkit.Same(t, pod.NodeSelector, map[string]string{m.osLabel: "linux"})
 		}
-		same(t, coreDNS.Containers[0].ReadinessProbe.HTTPGet.Path, m.probe)
-		same(t, strings.Contains(string(dns.Manifest(c)), "apiVersion: "+m.policy+"\nkind: PodDisruptionBudget"), true)
+		testkit.Same(t, coreDNS.Containers[0].ReadinessProbe.HTTPGet.Path, m.probe)
+		testkit.Same(t, strings.Contains(string(dns.Manifest(c)), "apiVersion: "+m.policy+"\nkind: PodDisruptionBudget"), true)
 		corefile := strings.Fields(find[*corev1.ConfigMap](t, dns.Manifest(c)).Data["Corefile"])
-		same(t, slices.Contains(corefile, m.directive), true)
-		same(t, slices.Contains(corefile, "ready"), m.probe == "/ready")
+		testkit.Same(t, slices.Contains(corefile, m.directive), true)
+		testkit.Same(t, slices.Contains(corefile, "ready"), m.probe == "/ready")
 	}
 }
 
@@ -137,10 +138,10 @@ func TestEachProxyMode(t *testing.T) {
 		c := at(t, 34, "kube_proxy_mode: "+mode)
 		var proxy struct{ Kind, Mode string }
 		var net struct{ EnableNFTables bool }
-		fails(t, yaml.Unmarshal([]byte(find[*corev1.ConfigMap](t, kubeproxy.Manifest(c)).Data["config.conf"]), &proxy))
-		fails(t, json.Unmarshal([]byte(find[*corev1.ConfigMap](t, flannel.Manifest(c)).Data["net-conf.json"]), &net))
-		same(t, proxy.Kind+" "+proxy.Mode, "KubeProxyConfiguration "+mode)
-		same(t, net.EnableNFTables, mode == "nftables")
+		testkit.Fails(t, yaml.Unmarshal([]byte(find[*corev1.ConfigMap](t, kubeproxy.Manifest(c)).Data["config.conf"]), &proxy))
+		testkit.Fails(t, json.Unmarshal([]byte(find[*corev1.ConfigMap](t, flannel.Manifest(c)).Data["net-conf.json"]), &net))
+		testkit.Same(t, proxy.Kind+" "+proxy.Mode, "KubeProxyConfiguration "+mode)
+		testkit.Same(t, net.EnableNFTables, mode == "nftables")
 		templates[find[*appsv1.DaemonSet](t, kubeproxy.Manifest(c)).Spec.Template.String()] = true
 	}
 	if len(templates) != 3 {
@@ -156,10 +157,10 @@ upstream_dns_servers: [192.0.2.1, 192.0.2.2]
 dns_domain: k8s.example
 `}).spec()
 	command := find[*appsv1.DaemonSet](t, flannel.Manifest(c)).Spec.Template.Spec.Containers[0].Command
-	same(t, command[len(command)-1], `--iface-regex=10\.0\.\d{1,3}, "x"`)
-	same(t, find[*corev1.ConfigMap](t, flannel.Manifest(c)).Data["net-conf.json"],
+	testkit.Same(t, command[len(command)-1], `--iface-regex=10\.0\.\d{1,3}, "x"`)
+	testkit.Same(t, find[*corev1.ConfigMap](t, flannel.Manifest(c)).Data["net-conf.json"],
 		`{"Network": "10.233.64.0/18", "EnableNFTables": false, "Backend": {"Type": "host-gw"}}`)
 	golden(t, "Corefile", []byte(find[*corev1.ConfigMap](t, dns.Manifest(c)).Data["Corefile"]))
 	// A second replica could never be scheduled.
-	same(t, *find[*appsv1.Deployment](t, dns.Manifest(c)).Spec.Replicas, 1)
+	testkit.Same(t, *find[*appsv1.Deployment](t, dns.Manifest(c)).Spec.Replicas, 1)
 }

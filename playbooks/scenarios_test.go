@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/playbooks/upgrade"
@@ -89,14 +90,14 @@ func (s scenario) graphs(t *testing.T, record func(command string, nodes []engin
 		record("cluster, on blank hosts", blank(t, s.roster).founding())
 	}
 	w := s.running(t, from)
-	record("cluster", must(playbooks.ClusterGraph(w.Run, w.spec())))
+	record("cluster", testkit.Must(playbooks.ClusterGraph(w.Run, w.spec())))
 	hops := w.hops(to)
 	if s.vars == everyHook {
 		spec.SetPart(hops[0], hooks.Marks{"w2": {Upgrade: hooks.Upgrade{From: hops[0].From, To: hops[0].To, Containerd: hops[0].Components.Containerd}, Owed: true}})
 	}
-	record("upgrade: gates", must(upgrade.GateGraph(w.Run, hops)))
-	record("upgrade: a hop", must(upgrade.HopGraph(w.Run, hops[0])))
-	record("upgrade: nothing to move", must(upgrade.HopGraph(w.Run, w.hops(from)[0])))
+	record("upgrade: gates", testkit.Must(upgrade.GateGraph(w.Run, hops)))
+	record("upgrade: a hop", testkit.Must(upgrade.HopGraph(w.Run, hops[0])))
+	record("upgrade: nothing to move", testkit.Must(upgrade.HopGraph(w.Run, w.hops(from)[0])))
 	record("reboot", w.rebooting())
 	record("reset", w.resetGraph())
 	record("certs renew", w.renewing())
@@ -114,7 +115,7 @@ func (s scenario) graphs(t *testing.T, record func(command string, nodes []engin
 		record("scale at 1.14, adding a member", s.running(t, "1.14.10", strings.Fields(s.spare)[0]).scaling())
 		w := s.running(t, from)
 		w.Limit, w.SkipGates = []string{"cp1", "cp2", "cp3"}, graph.Gates()
-		record("upgrade: a hop of the control planes, without gates", must(upgrade.HopGraph(w.Run, w.hops(to)[0])))
+		record("upgrade: a hop of the control planes, without gates", testkit.Must(upgrade.HopGraph(w.Run, w.hops(to)[0])))
 	}
 }
 
@@ -127,7 +128,7 @@ func (w world) resetGraph() []engine.Node {
 }
 
 func (w world) renewing() []engine.Node {
-	b := must(playbooks.RenewalGraph(w.Run, pki.Renewal{}))
+	b := testkit.Must(playbooks.RenewalGraph(w.Run, pki.Renewal{}))
 	for _, role := range playbooks.Renewers {
 		role.Renew(b)
 	}
@@ -137,7 +138,7 @@ func (w world) renewing() []engine.Node {
 // restoring returns the graph that starts a restored cluster, or the one that then converges it. nodes is what it does with those that have joined.
 func (w world) restoring(nodes graph.Intent, converge bool) []engine.Node {
 	w.Survey.Recovering = true
-	g := must(w.SteadyGraph(w.spec(), nil))
+	g := testkit.Must(w.SteadyGraph(w.spec(), nil))
 	g.Intents, g.Recovery = map[string]graph.Intent{"": graph.Converge}, graph.Recovery{Seed: g.EtcdHosts()[0].Name}
 	if converge {
 		g.Recovery = graph.Recovery{Reconnect: true}

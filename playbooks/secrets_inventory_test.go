@@ -16,6 +16,7 @@ import (
 
 	"github.com/spray/spray/internal/secrettest"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 	"github.com/spray/spray/roles"
@@ -66,7 +67,7 @@ type secretInventory struct {
 func newSecretInventory(t *testing.T, hosts roster, seed uint64, earlier map[string]int) secretInventory {
 	s := secretInventory{t, hosts, secrettest.New(seed), map[string]int{}}
 	var set map[string]json.RawMessage
-	fails(t, yaml.Unmarshal([]byte(hosts.vars), &set))
+	testkit.Fails(t, yaml.Unmarshal([]byte(hosts.vars), &set))
 	for name, marked := range vars.Variables() {
 		if shape, taken := earlier[name]; set[name] == nil && (taken || marked || earlier == nil) {
 			s.shapeOf[name] = shape
@@ -77,7 +78,7 @@ func newSecretInventory(t *testing.T, hosts roster, seed uint64, earlier map[str
 		s.secrets.WantNone(t, "a check", w.said.String())
 		faults, isFaulty := errors.AsType[*vars.Error](err)
 		if !isFaulty {
-			fails(t, err)
+			testkit.Fails(t, err)
 			return s
 		}
 		refused := map[string]bool{}
@@ -111,10 +112,10 @@ func (s secretInventory) files() (plain, encrypted string) {
 		secret := s.secrets.Make(name, shape.alphabet)
 		var fill *strings.Replacer
 		if shape.tells || shape.tellsIfMarked && marked[name] {
-			quoted := string(must(json.Marshal(secret)))
+			quoted := string(testkit.Must(json.Marshal(secret)))
 			fill = strings.NewReplacer("SECRET", quoted[1:len(quoted)-1], "LOGIN", strings.ReplaceAll(url.QueryEscape(secret), "+", "%20"))
 		} else {
-			encrypted += fmt.Sprintf("hidden_%s: %s\n", name, must(json.Marshal(secret)))
+			encrypted += fmt.Sprintf("hidden_%s: %s\n", name, testkit.Must(json.Marshal(secret)))
 			fill = strings.NewReplacer("SECRET", "{{ hidden_"+name+" }}", "WORD", "{{ hidden_"+name+" | quote }}", "NAME", name)
 		}
 		plain += name + ": " + fill.Replace(shape.text) + "\n"
@@ -126,21 +127,21 @@ func (s secretInventory) files() (plain, encrypted string) {
 func (s secretInventory) open() (world, error) {
 	t, dir := s.t, s.t.TempDir()
 	plain, encrypted := s.files()
-	fails(t, os.MkdirAll(filepath.Join(dir, "group_vars", "all"), 0o755))
+	testkit.Fails(t, os.MkdirAll(filepath.Join(dir, "group_vars", "all"), 0o755))
 	for name, content := range map[string]string{
 		"hosts.ini":                "[kube_control_plane]\ncp1\n[etcd]\ncp1\n[kube_node]\ncp1\n",
 		"group_vars/all/plain.yml": plain, "group_vars/all/vault.yml": secrettest.Encrypt(t, encrypted),
 	} {
-		fails(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		testkit.Fails(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	inv, err := inventory.Load(t.Context(), inventory.Options{
 		Sources: []string{filepath.Join(dir, "hosts.ini")}, VaultPassword: func() ([]byte, error) { return []byte(secrettest.Password), nil },
 	})
-	fails(t, err)
+	testkit.Fails(t, err)
 
 	w := blank(t, s.hosts)
 	if w.Source, err = roles.Open(inv, spec.CommandLine{}); err == nil {
-		fails(t, w.Identify())
+		testkit.Fails(t, w.Identify())
 		_, err = w.SteadySpec(nil)
 	}
 	for _, secret := range w.Source.Secrets() {

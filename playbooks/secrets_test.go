@@ -30,6 +30,7 @@ import (
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/internal/ui"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/playbooks"
@@ -107,11 +108,11 @@ func newSite(t *testing.T) site {
 func (s site) forgetMarks() {
 	s.host.Sh("rm -r " + steps.StateDir + "/marks")
 	for ref, client := range s.objects {
-		object := must(client.Get(s.t.Context(), ref.Name, metav1.GetOptions{}))
+		object := testkit.Must(client.Get(s.t.Context(), ref.Name, metav1.GetOptions{}))
 		annotations := object.GetAnnotations()
 		delete(annotations, layout.MarkPrefix+"secrets")
 		object.SetAnnotations(annotations)
-		must(client.Update(s.t.Context(), object, metav1.UpdateOptions{}))
+		testkit.Must(client.Update(s.t.Context(), object, metav1.UpdateOptions{}))
 	}
 }
 
@@ -144,10 +145,10 @@ func (s site) writing(step engine.Step) engine.Step {
 type unchanging struct{ dynamic.ResourceInterface }
 
 func (u unchanging) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, o metav1.PatchOptions, _ ...string) (*addon.Object, error) {
-	before := must(u.Get(ctx, name, metav1.GetOptions{}))
+	before := testkit.Must(u.Get(ctx, name, metav1.GetOptions{}))
 	after, err := u.ResourceInterface.Patch(ctx, name, kind, patch, o)
 	if len(o.DryRun) > 0 {
-		must(u.Update(ctx, before, metav1.UpdateOptions{}))
+		testkit.Must(u.Update(ctx, before, metav1.UpdateOptions{}))
 	}
 	return after, err
 }
@@ -161,18 +162,18 @@ const metalLBOutline = `{apiVersion: v1, kind: List, items: [
 func (s site) applying(c *spec.Cluster) (all []engine.Step) {
 	var objects []*addon.Object
 	for _, manifest := range [][]byte{dns.Manifest(c), kubeproxy.Manifest(c)} {
-		objects = append(objects, must(addon.Parse(manifest))...)
+		objects = append(objects, testkit.Must(addon.Parse(manifest))...)
 	}
 	for _, a := range slices.Concat(c.Network.Addons, addons.Of(c).List) {
 		switch {
 		case a.Name == "metallb":
-			objects = append(objects, must(a.Build([][]byte{[]byte(metalLBOutline)}))...)
+			objects = append(objects, testkit.Must(a.Build([][]byte{[]byte(metalLBOutline)}))...)
 		case len(a.Files) == 1 && !a.Files[0].Remote():
-			objects = append(objects, must(a.Build([][]byte{[]byte(a.Files[0].Content)}))...)
+			objects = append(objects, testkit.Must(a.Build([][]byte{[]byte(a.Files[0].Content)}))...)
 		}
 	}
 	if addons.Of(c).Own == len(addons.Of(c).List) { // the operator's ConfigMap stays, and loses its secret
-		objects = append(objects, must(addon.Parse([]byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {}}")))...)
+		objects = append(objects, testkit.Must(addon.Parse([]byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {}}")))...)
 	}
 	for _, o := range objects {
 		if o.GetName() == "own" {
@@ -182,7 +183,7 @@ func (s site) applying(c *spec.Cluster) (all []engine.Step) {
 		client := unchanging{s.api.Resource(plural).Namespace(o.GetNamespace())}
 		s.objects[addon.RefOf(o)] = client
 		all = append(all, engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
-			return kube.PlanObject(ctx, client, o, must(kube.Lookup(ctx, client, o.GetName())))
+			return kube.PlanObject(ctx, client, o, testkit.Must(kube.Lookup(ctx, client, o.GetName())))
 		}))
 	}
 	return all
@@ -192,12 +193,12 @@ func (s site) applying(c *spec.Cluster) (all []engine.Step) {
 func (s secretInventory) run(on site, what string, dry bool) string {
 	t := s.t
 	w, err := s.open()
-	fails(t, err)
+	testkit.Fails(t, err)
 	w.Survey.Host("cp1").Target = offline{on.host}
 	c := w.spec()
-	fails(t, playbooks.PrepareNewCluster(w.State, c))
+	testkit.Fails(t, playbooks.PrepareNewCluster(w.State, c))
 	nodes := []engine.Node{{Name: "objects", Steps: on.applying(c)}}
-	for _, node := range must(playbooks.ClusterGraph(w.Run, c)) {
+	for _, node := range testkit.Must(playbooks.ClusterGraph(w.Run, c)) {
 		if node.Host != "" && !strings.HasPrefix(node.Name, "node/") { // those only wait for the API
 			own := engine.Node{Name: node.Name, Host: node.Host}
 			for _, step := range node.Steps {
@@ -224,11 +225,11 @@ func (s secretInventory) run(on site, what string, dry bool) string {
 		_, lost := g.Build()[0].Steps[0].Plan(ctx, on.host)
 		w.said.WriteString(w.Redactor.Redact(fmt.Sprint(lost)))
 	}
-	recap := must(run.Graph(ctx, nodes, o))
-	fails(t, recap.Err())
+	recap := testkit.Must(run.Graph(ctx, nodes, o))
+	testkit.Fails(t, recap.Err())
 	for _, p := range printers {
 		p.Recap(recap)
-		fails(t, p.Close())
+		testkit.Fails(t, p.Close())
 	}
 	s.secrets.WantNone(t, what, w.said.String())
 	s.secrets.WantNone(t, what+", in JSON,", asJSON.String())
@@ -241,14 +242,14 @@ func (s secretInventory) run(on site, what string, dry bool) string {
 // eachOpenFile calls f for each file that any user of the host can read.
 func (s site) eachOpenFile(f func(name, content string)) {
 	root := s.host.Path("")
-	fails(s.t, filepath.Walk(root, func(name string, info fs.FileInfo, err error) error {
+	testkit.Fails(s.t, filepath.Walk(root, func(name string, info fs.FileInfo, err error) error {
 		switch {
 		case err != nil || name == root:
 			return err
 		case info.IsDir() && info.Mode()&0o001 == 0:
 			return fs.SkipDir
 		case info.Mode().IsRegular() && info.Mode()&0o004 != 0:
-			f(strings.TrimPrefix(name, root), string(must(os.ReadFile(name))))
+			f(strings.TrimPrefix(name, root), string(testkit.Must(os.ReadFile(name))))
 		}
 		return nil
 	}))

@@ -11,6 +11,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/preflight"
 )
@@ -35,9 +36,9 @@ func (simulated) Lock(context.Context, string) (<-chan struct{}, error) { return
 // It runs these with their edges, rolls and output, each host's node being one look and one change.
 func simulate(t testing.TB, hosts int) {
 	w := blank(t, roster{"cp1 cp2 cp3", "cp1 cp2 cp3", fmt.Sprintf("w[1:%d]", hosts-3), "kube_pods_subnet: 10.128.0.0/10\nkube_service_addresses: 10.96.0.0/16\n"})
-	fails(t, w.Identify())
+	testkit.Fails(t, w.Identify())
 	c := w.spec()
-	fails(t, playbooks.PrepareNewCluster(w.State, c))
+	testkit.Fails(t, playbooks.PrepareNewCluster(w.State, c))
 	var applied atomic.Int64
 	o, want := w.Options(), 0
 	o.Connect = func(string) engine.Conn { return simulated{applied: &applied} }
@@ -51,13 +52,13 @@ func simulate(t testing.TB, hosts int) {
 				roll.Before, roll.After = nil, nil
 			}
 		}
-		fails(t, w.Perform(t.Context(), nodes, o))
+		testkit.Fails(t, w.Perform(t.Context(), nodes, o))
 	}
 	schedule(preflight.Nodes(c, preflight.Options{Hosts: c.Hosts}))
-	schedule(must(playbooks.ClusterGraph(w.Run, c)))
-	same(t, int(applied.Load()), want)
-	same(t, len(w.Recap.Hosts), hosts)
-	same(t, strings.Count(w.said.String(), "changed:"), want)
+	schedule(testkit.Must(playbooks.ClusterGraph(w.Run, c)))
+	testkit.Same(t, int(applied.Load()), want)
+	testkit.Same(t, len(w.Recap.Hosts), hosts)
+	testkit.Same(t, strings.Count(w.said.String(), "changed:"), want)
 }
 
 func TestAHundredHostsAreScheduled(t *testing.T) { simulate(t, 100) }

@@ -10,6 +10,7 @@ import (
 	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/apiproxy"
 	"github.com/spray/spray/roles/controlplane"
@@ -35,15 +36,15 @@ func recovered(t *testing.T, l roster, dead ...string) world {
 func (w world) wantEndpoints(members, apiServers int) {
 	w.t.Helper()
 	c := w.spec()
-	same(w.t, []int{len(etcd.Endpoints(c)), len(apiproxy.Upstreams(c))}, []int{members, apiServers})
+	testkit.Same(w.t, []int{len(etcd.Endpoints(c)), len(apiproxy.Upstreams(c))}, []int{members, apiServers})
 }
 
 func TestNothingIsPointedAtTheDead(t *testing.T) {
 	w := recovered(t, usual(""), "cp1", "cp2")
 	w.wantEndpoints(1, 1)
-	valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))
+	valid(t, testkit.Must(playbooks.ClusterGraph(w.Run, w.spec())))
 	valid(t, w.scaling())
-	fails(t, errors.New(health.Examine(t.Context(), w.State, nil, w.Survey.Host("cp2")).Findings[0].Advice), "must not start with its old data")
+	testkit.Fails(t, errors.New(health.Examine(t.Context(), w.State, nil, w.Survey.Host("cp2")).Findings[0].Advice), "must not start with its old data")
 	valid(t, w.removing("cp1"))
 	w.Live.Etcd.Members = nil // the survivor is stopped
 	w.wantEndpoints(1, 1)
@@ -66,15 +67,15 @@ func TestNothingIsPointedAtTwoEtcdClusters(t *testing.T) {
 	survivor := w.Survey.Host("cp3")
 	survivor.Etcd.Clusters[layout.MemberDir] = "2e3"
 	_, err := playbooks.ClusterGraph(w.Run, w.spec())
-	fails(t, err, "cp1, cp2 of 01d, but cp3 of 2e3")
+	testkit.Fails(t, err, "cp1, cp2 of 01d, but cp3 of 2e3")
 
 	survivor.Etcd.Replacement = &survey.Replacement{ID: "1", Cluster: "2e3", CA: survey.Fingerprint(keys().Etcd.Cert)}
 	w.Survey.FindSuperseded()
 	w.wantEndpoints(1, 1)
-	valid(t, must(playbooks.ClusterGraph(w.Run, w.spec())))
+	valid(t, testkit.Must(playbooks.ClusterGraph(w.Run, w.spec())))
 
 	report := health.Examine(t.Context(), w.State, nil, w.Survey.Host("cp1"))
-	same(t, []string{report.Findings[0].Command, fmt.Sprint(len(report.Findings), report.Reachable)}, []string{"spray cluster", "1 true"})
+	testkit.Same(t, []string{report.Findings[0].Command, fmt.Sprint(len(report.Findings), report.Reachable)}, []string{"spray cluster", "1 true"})
 
 	nodes := slices.Concat(controlplane.SupersededNodes(w.Survey.Host("cp1"), nil, nil, "2"), controlplane.SupersededNodes(w.Survey.Host("cp2"), nil, nil, "2"))
 	stops(t, nodes, "superseded/stop@cp1", "superseded/set-aside@cp1", "superseded/set-aside@cp2")
@@ -84,6 +85,6 @@ func TestALeaverKeepsItsRecoveryRecordUntilItIsReset(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
 	w.Survey.Host("cp1").Recovery = &survey.Recovery{ID: "1", Seed: "cp1", Cluster: "7"}
 	for _, n := range w.removing("cp1") {
-		same(t, n.Name == "revival/done" && n.Host == "cp1", false)
+		testkit.Same(t, n.Name == "revival/done" && n.Host == "cp1", false)
 	}
 }

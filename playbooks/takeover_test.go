@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/kubelet"
 )
@@ -37,17 +38,17 @@ func TestScaleTakesOverOnlyWhenTheCoreChanges(t *testing.T) {
 		return slices.Compact(slices.Sorted(slices.Values(hosts))), etcd
 	}
 	hosts, _ := busy("w2")
-	same(t, hosts, []string{"w2"})
+	testkit.Same(t, hosts, []string{"w2"})
 	hosts, etcd := busy("cp3")
-	same(t, hosts, []string{"cp1", "cp2", "cp3", "w1", "w2"})
-	same(t, etcd, []string{"cp3"})
+	testkit.Same(t, hosts, []string{"cp1", "cp2", "cp3", "w1", "w2"})
+	testkit.Same(t, etcd, []string{"cp3"})
 }
 
 func TestInheritedHostsAreNotExcusedFromGates(t *testing.T) {
 	w := inheritedWorld(t, usual(""), "1.33.1")
-	same(t, w.Interrupted(w.Survey.Host("cp1"), "etcd", "kubelet"), false)
+	testkit.Same(t, w.Interrupted(w.Survey.Host("cp1"), "etcd", "kubelet"), false)
 	// etcd's version stays in a hop to a patch, and it is taken over all the same.
-	same(t, len(w.hops("1.33.4")[0].EtcdSteps), 1)
+	testkit.Same(t, len(w.hops("1.33.4")[0].EtcdSteps), 1)
 }
 
 func TestHandAddedControlPlaneFlagsAreNotLost(t *testing.T) {
@@ -58,8 +59,8 @@ func TestHandAddedControlPlaneFlagsAreNotLost(t *testing.T) {
 		has.Scheduler = &corev1.Container{Command: []string{"kube-scheduler", "--tls-cert-file=/run/spray-serving.pem", "--tls-private-key-file=/run/spray-serving.pem"}}
 		return controlplane.LostFlags(w.spec(), has)
 	}
-	same(t, lost(""), []string{"kube-apiserver has --max-requests-inflight, which its new manifest would lack; keep it with kube_kubeadm_apiserver_extra_args"})
-	same(t, lost("kube_kubeadm_apiserver_extra_args: {max-requests-inflight: 900}"), nil)
+	testkit.Same(t, lost(""), []string{"kube-apiserver has --max-requests-inflight, which its new manifest would lack; keep it with kube_kubeadm_apiserver_extra_args"})
+	testkit.Same(t, lost("kube_kubeadm_apiserver_extra_args: {max-requests-inflight: 900}"), nil)
 }
 
 func TestDockerIsKeptAndNeverInstalled(t *testing.T) {
@@ -69,10 +70,10 @@ func TestDockerIsKeptAndNeverInstalled(t *testing.T) {
 	}
 	c := w.spec()
 	old, fresh := c.Host("w1"), c.Host("w2")
-	same(t, slices.Contains(kubelet.Of(old).Flags, "--network-plugin=cni"), true)
-	same(t, old.Runtime.SystemdCgroup, false)
-	same(t, fresh.Runtime.Name, spec.ContainerdRuntime)
+	testkit.Same(t, slices.Contains(kubelet.Of(old).Flags, "--network-plugin=cni"), true)
+	testkit.Same(t, old.Runtime.SystemdCgroup, false)
+	testkit.Same(t, fresh.Runtime.Name, spec.ContainerdRuntime)
 
-	_, err := w.BuildSpec(w.Observed(must(w.Components(version("1.24.3"))), nil))
-	fails(t, err, "runs on Docker", "container_manager: containerd")
+	_, err := w.BuildSpec(w.Observed(testkit.Must(w.Components(version("1.24.3"))), nil))
+	testkit.Fails(t, err, "runs on Docker", "container_manager: containerd")
 }

@@ -5,12 +5,13 @@ import (
 
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks/upgrade"
 )
 
 // clearingHops plans an upgrade of members that have served v2.
 func (w world) clearingHops(to string) []*graph.Hop {
-	return must(upgrade.SpecifyHops(w.Run, must(release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version(to)})), true))
+	return testkit.Must(upgrade.SpecifyHops(w.Run, testkit.Must(release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version(to)})), true))
 }
 
 func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {
@@ -27,18 +28,18 @@ func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {
 				w.runs(host, func(v *release.Host) { v.Etcd = version(members[i]) })
 			}
 			h := w.clearingHops("1.34.3")[0]
-			same(t, h.ClearsV2, version(last))
-			same(t, h.EtcdSteps, []release.Version{version(last), version(next)})
-			valid(t, must(upgrade.HopGraph(w.Run, h)))
+			testkit.Same(t, h.ClearsV2, version(last))
+			testkit.Same(t, h.EtcdSteps, []release.Version{version(last), version(next)})
+			valid(t, testkit.Must(upgrade.HopGraph(w.Run, h)))
 		})
 	}
 	hops := running(t, usual(""), "1.32.1").clearingHops("1.35.1")
-	same(t, []bool{hops[0].ClearsV2.IsZero(), hops[1].ClearsV2.IsZero(), hops[2].ClearsV2.IsZero()}, []bool{true, false, true})
+	testkit.Same(t, []bool{hops[0].ClearsV2.IsZero(), hops[1].ClearsV2.IsZero(), hops[2].ClearsV2.IsZero()}, []bool{true, false, true})
 }
 
 func TestNoMemberMovesUntilAllArePrepared(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
-	nodes := must(upgrade.HopGraph(w.Run, w.clearingHops("1.34.3")[0]))
+	nodes := testkit.Must(upgrade.HopGraph(w.Run, w.clearingHops("1.34.3")[0]))
 	stops(t, nodes, "upgrade/etcd-3.5.37/trial@cp3", "preinstall/system@w1 upgrade/stage@cp1 upgrade/snapshot upgrade/etcd-3.5.37@cp1", "preinstall/fetcher@cp1")
 	stops(t, nodes, "upgrade/etcd-3.5.37@cp3", "upgrade/etcd-3.5.37/clear-v2@cp1", "upgrade/snapshot")
 	stops(t, nodes, "upgrade/etcd-3.5.37/clear-v2@cp3", "upgrade/etcd-3.6.17/trial@cp1", "upgrade/etcd-3.5.37@cp1")

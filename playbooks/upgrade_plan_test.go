@@ -8,6 +8,7 @@ import (
 
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/roles/kubelet"
 )
@@ -15,7 +16,7 @@ import (
 func planText(t *testing.T, vars, from string, r release.Request) string {
 	t.Helper()
 	var text strings.Builder
-	fails(t, must(upgrade.PlanOffline(usual(vars).open(t), version(from), r)).Write(&text))
+	testkit.Fails(t, testkit.Must(upgrade.PlanOffline(usual(vars).open(t), version(from), r)).Write(&text))
 	return text.String()
 }
 
@@ -33,8 +34,8 @@ func TestOfflinePlanFindsWhatAHopRemoves(t *testing.T) {
 		}
 	}
 	_, err := upgrade.PlanOffline(usual("kubelet_custom_flags: [--log-dir=/var/log/k]").open(t), version("1.24.2"), request("1.27.3"))
-	fails(t, err, "at v1.26.", "--log-dir")
-	same(t, errors.As(err, new(spec.UsageError)), true)
+	testkit.Fails(t, err, "at v1.26.", "--log-dir")
+	testkit.Same(t, errors.As(err, new(spec.UsageError)), true)
 }
 
 func TestKeptKubeletFlagsSurviveEveryHop(t *testing.T) {
@@ -45,16 +46,16 @@ func TestKeptKubeletFlagsSurviveEveryHop(t *testing.T) {
 		if h.To.AtLeast(1, 15) {
 			ended = []string{"--host-pid-sources=file"}
 		}
-		same(t, slices.Contains(kubelet.Flags, "--volume-plugin-dir=/v"), true)
-		same(t, slices.Contains(kubelet.Flags, "--host-pid-sources=file"), ended == nil)
-		same(t, kubelet.Ended, ended)
+		testkit.Same(t, slices.Contains(kubelet.Flags, "--volume-plugin-dir=/v"), true)
+		testkit.Same(t, slices.Contains(kubelet.Flags, "--host-pid-sources=file"), ended == nil)
+		testkit.Same(t, kubelet.Ended, ended)
 	}
 }
 
 func TestTrafficIsCheckedWhereThePluginIsLeftAlone(t *testing.T) {
 	// checked returns the hosts that are checked at the end of the hop, and those that have steps before it.
 	checked := func(w world, to string) (after, before []string) {
-		for _, n := range must(upgrade.HopGraph(w.Run, w.hops(to)[0])) {
+		for _, n := range testkit.Must(upgrade.HopGraph(w.Run, w.hops(to)[0])) {
 			if n.Name == "upgrade/traffic-after" {
 				after = append(after, n.Host)
 			}
@@ -66,15 +67,15 @@ func TestTrafficIsCheckedWhereThePluginIsLeftAlone(t *testing.T) {
 	}
 	all := []string{"cp1", "cp2", "cp3", "w1", "w2"}
 	after, _ := checked(running(t, usual(""), "1.33.1"), "1.34.3")
-	same(t, after, nil)
+	testkit.Same(t, after, nil)
 
 	w := running(t, usual("kube_network_plugin: cni"), "1.33.1")
 	after, before := checked(w, "1.34.3")
-	same(t, [][]string{after, before}, [][]string{all, all})
+	testkit.Same(t, [][]string{after, before}, [][]string{all, all})
 
 	// A hop that was cut short at its very end still owes its checks. One with nothing to do makes no pod.
 	w = running(t, usual("kube_network_plugin: cni"), release.Default().Bare())
 	w.Live.Nodes["w1"].Annotations["v1.spray/worked"] = "dns"
 	after, _ = checked(w, release.Default().Bare())
-	same(t, after, []string{"w1"})
+	testkit.Same(t, after, []string{"w1"})
 }

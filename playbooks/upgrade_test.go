@@ -16,6 +16,7 @@ import (
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks/upgrade"
 )
 
@@ -32,27 +33,27 @@ func TestPlanUpgrade(t *testing.T) {
 		"1.12.7": request("1.15.3", "1.13.5", "1.14.6"),
 		"1.23.4": request("1.27.3", "1.24.2", "1.25.3", "1.26.1"),
 	} {
-		plan, name := must(upgrade.PlanOffline(nil, version(from), r)), "plan-"+from+"-to-"+r.To.Bare()
+		plan, name := testkit.Must(upgrade.PlanOffline(nil, version(from), r)), "plan-"+from+"-to-"+r.To.Bare()
 		var text bytes.Buffer
-		fails(t, plan.Write(&text))
+		testkit.Fails(t, plan.Write(&text))
 		golden(t, name+".txt", text.Bytes())
 		if from == "1.12.7" {
-			golden(t, name+".json", append(must(json.MarshalIndent(plan, "", "  ")), '\n'))
+			golden(t, name+".json", append(testkit.Must(json.MarshalIndent(plan, "", "  ")), '\n'))
 		}
 	}
 }
 
 func TestPlanUpgradeWithNothingToDo(t *testing.T) {
-	plan := must(upgrade.PlanOffline(nil, version("1.34.3"), request("1.34.3")))
+	plan := testkit.Must(upgrade.PlanOffline(nil, version("1.34.3"), request("1.34.3")))
 	var text strings.Builder
-	fails(t, plan.Write(&text))
-	same(t, strings.HasPrefix(text.String(), "The cluster is at v1.34.3 already.\n"), true)
-	same(t, bytes.Contains(must(json.Marshal(plan)), []byte(`"hops":[]`)), true)
+	testkit.Fails(t, plan.Write(&text))
+	testkit.Same(t, strings.HasPrefix(text.String(), "The cluster is at v1.34.3 already.\n"), true)
+	testkit.Same(t, bytes.Contains(testkit.Must(json.Marshal(plan)), []byte(`"hops":[]`)), true)
 }
 
 func TestPlanUpgradeEndsAtTheInventorysPins(t *testing.T) {
-	plan := must(upgrade.PlanOffline(usual("etcd_version: 3.5.24").open(t), version("1.33.1"), request("1.34.3")))
-	same(t, plan.Hops[0].Components.Etcd, version("3.5.24"))
+	plan := testkit.Must(upgrade.PlanOffline(usual("etcd_version: 3.5.24").open(t), version("1.33.1"), request("1.34.3")))
+	testkit.Same(t, plan.Hops[0].Components.Etcd, version("3.5.24"))
 }
 
 func TestPlanUpgradeRefusesAsWrongUsage(t *testing.T) {
@@ -65,8 +66,8 @@ func TestPlanUpgradeRefusesAsWrongUsage(t *testing.T) {
 
 func TestASettingThatALaterHopRejectsStopsThePlan(t *testing.T) {
 	w := running(t, usual("kube_version: 1.25.3\nkubelet_custom_flags: [--log-dir=/var/log/k]"), "1.24.2")
-	_, err := upgrade.SpecifyHops(w.Run, must(release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version("1.27.3")})), false)
-	fails(t, err, "at v1.26.", "--log-dir")
+	_, err := upgrade.SpecifyHops(w.Run, testkit.Must(release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version("1.27.3")})), false)
+	testkit.Fails(t, err, "at v1.26.", "--log-dir")
 }
 
 func TestAHopIsOverOnlyWhenEverythingRunsIt(t *testing.T) {
@@ -76,13 +77,13 @@ func TestAHopIsOverOnlyWhenEverythingRunsIt(t *testing.T) {
 		v.Containerd = h.Node[name].Containerd
 		w.Versions[name] = v
 	}
-	fails(t, upgrade.CheckVersions(h, w.Run))
+	testkit.Fails(t, upgrade.CheckVersions(h, w.Run))
 
 	w.Live.APIServers["cp2"] = version("1.33.1") // though its manifest is the new one
 	delete(w.Live.APIServers, "cp3")
 	w.runs("w2", func(v *release.Host) { v.Kubelet = version("1.33.1") })
 	w.runs("cp1", func(v *release.Host) { v.Etcd = version("3.5.21") })
-	fails(t, upgrade.CheckVersions(h, w.Run), "the API server of cp2 runs v1.33.1, not v1.34.3", "the API server of cp3 runs nothing",
+	testkit.Fails(t, upgrade.CheckVersions(h, w.Run), "the API server of cp2 runs v1.33.1, not v1.34.3", "the API server of cp3 runs nothing",
 		"the kubelet of w2 runs v1.33.1", "the etcd of cp1 runs v3.5.21")
 }
 
@@ -107,13 +108,13 @@ func TestAStrayNodeStopsOnlyAnUpgradeBeyondItsSkew(t *testing.T) {
 	hops := w.hops("1.34.3")
 	for kubelet, stops := range map[string]bool{"v1.31.0": false, "v1.30.0": true} {
 		w.Live.Nodes["old"] = &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}}
-		same(t, strings.Contains(fmt.Sprint(w.gate("skew", hops)), "`spray remove-node old`"), stops)
+		testkit.Same(t, strings.Contains(fmt.Sprint(w.gate("skew", hops)), "`spray remove-node old`"), stops)
 	}
 }
 
 // gate returns the verdict of one of an upgrade's gates on the cluster.
 func (w world) gate(name string, hops []*graph.Hop) error {
-	gates := must(upgrade.GateGraph(w.Run, hops))
+	gates := testkit.Must(upgrade.GateGraph(w.Run, hops))
 	_, err := gates[slices.IndexFunc(gates, func(n engine.Node) bool { return n.Name == "gate/"+name })].Steps[0].Plan(w.t.Context(), nil)
 	return err
 }

@@ -5,14 +5,15 @@ import (
 	"testing"
 
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/roles/controlplane"
 )
 
 func TestANewClusterGetsThePinOrTheDefault(t *testing.T) {
-	same(t, blank(t, usual("")).spec().Release.Kubernetes, release.Default())
+	testkit.Same(t, blank(t, usual("")).spec().Release.Kubernetes, release.Default())
 	c := blank(t, usual("kube_version: 1.32.3\netcd_version: 3.5.19")).spec()
-	same(t, c.Release.Kubernetes, version("1.32.3"))
-	same(t, c.Host("cp1").Release.Etcd, version("3.5.19"))
+	testkit.Same(t, c.Release.Kubernetes, version("1.32.3"))
+	testkit.Same(t, c.Host("cp1").Release.Etcd, version("3.5.19"))
 }
 
 func TestOnlyAnUpgradeMovesVersions(t *testing.T) {
@@ -32,10 +33,10 @@ func TestOnlyAnUpgradeMovesVersions(t *testing.T) {
 		w.Live.CoreDNS = version("1.11.1")
 		c := w.spec()
 		r := c.Host("cp1").Release
-		same(t, r.Kubernetes.String()+" "+r.Etcd.String()+" "+r.Containerd.String(), want)
-		same(t, c.Release.CoreDNS, version("1.11.1"))
+		testkit.Same(t, r.Kubernetes.String()+" "+r.Etcd.String()+" "+r.Containerd.String(), want)
+		testkit.Same(t, c.Release.CoreDNS, version("1.11.1"))
 		w.WarnOfVersions(c)
-		same(t, strings.Contains(w.said.String(), "another line is pinned"), strings.Contains(vars, "3.6.5"))
+		testkit.Same(t, strings.Contains(w.said.String(), "another line is pinned"), strings.Contains(vars, "3.6.5"))
 	}
 }
 
@@ -45,7 +46,7 @@ func TestAHalfUpgradedClusterStaysAsItIs(t *testing.T) {
 	w.runs("cp2", func(v *release.Host) { v.Etcd = version("3.5.21") })
 	w.runs("w1", func(v *release.Host) { v.Kubelet = version("1.31.2") })
 	c := w.spec()
-	b := must(w.SteadyGraph(c, nil))
+	b := testkit.Must(w.SteadyGraph(c, nil))
 	got := map[string]string{}
 	for _, h := range c.Hosts {
 		got[h.Name] = "kubelet " + h.Release.Kubernetes.Bare()
@@ -54,7 +55,7 @@ func TestAHalfUpgradedClusterStaysAsItIs(t *testing.T) {
 			got[h.Name] += ", API " + role.Cluster.Release.Kubernetes.Bare() + ", etcd " + h.Release.Etcd.Bare()
 		}
 	}
-	same(t, got, map[string]string{
+	testkit.Same(t, got, map[string]string{
 		"cp1": "kubelet 1.32.3, API 1.33.1, etcd 3.6.5",
 		"cp2": "kubelet 1.32.3, API 1.32.3, etcd 3.5.21",
 		"cp3": "kubelet 1.32.3, API 1.32.3, etcd 3.5.21", // new hosts get the oldest that runs
@@ -62,38 +63,38 @@ func TestAHalfUpgradedClusterStaysAsItIs(t *testing.T) {
 		"w2":  "kubelet 1.32.3",
 	})
 	w.WarnOfVersions(c)
-	same(t, strings.Contains(w.said.String(), "finish with `spray upgrade --to v1.33.1`"), true)
+	testkit.Same(t, strings.Contains(w.said.String(), "finish with `spray upgrade --to v1.33.1`"), true)
 }
 
 func TestStaleVersion(t *testing.T) {
 	stale := func(vars string) error { return running(t, usual(vars), "1.32.3").StaleVersion() }
-	fails(t, stale(""))
-	fails(t, stale("kube_version: v1.32.3"))
-	fails(t, blank(t, usual("kube_version: 1.33.1")).StaleVersion())
-	fails(t, stale("kube_version: 1.32.4"), "all.yml:1", "write `kube_version: 1.32.3`", "`spray upgrade --to v1.32.4`")
+	testkit.Fails(t, stale(""))
+	testkit.Fails(t, stale("kube_version: v1.32.3"))
+	testkit.Fails(t, blank(t, usual("kube_version: 1.33.1")).StaleVersion())
+	testkit.Fails(t, stale("kube_version: 1.32.4"), "all.yml:1", "write `kube_version: 1.32.3`", "`spray upgrade --to v1.32.4`")
 	err := stale("kube_version: 1.31.2")
-	fails(t, err, "kube_version is v1.31.2, but the cluster runs v1.32.3")
-	same(t, strings.Contains(err.Error(), "--to"), false)
+	testkit.Fails(t, err, "kube_version is v1.31.2, but the cluster runs v1.32.3")
+	testkit.Same(t, strings.Contains(err.Error(), "--to"), false)
 }
 
 func TestTheVersionIsNeverGuessed(t *testing.T) {
 	w := running(t, roster{"n1", "n1", "n1", "kube_version: 1.31.2"}, "1.33.1")
 	w.runs("n1", func(v *release.Host) { v.APIServer = release.Version{} })
 	_, err := w.SteadySpec(nil)
-	fails(t, err, "does not guess", "/etc/kubernetes/kubeadm-config.yaml")
+	testkit.Fails(t, err, "does not guess", "/etc/kubernetes/kubeadm-config.yaml")
 
 	// An installation that was cut short before its first API server goes on.
 	w.Survey.Host("n1").Started[release.APIServer] = false
 	w.Live.Etcd.Members[0].Revision = 1
-	same(t, w.spec().Release.Kubernetes, version("1.31.2"))
+	testkit.Same(t, w.spec().Release.Kubernetes, version("1.31.2"))
 	w.Live.Etcd.Members[0].Revision = 2
 	_, err = w.SteadySpec(nil)
-	fails(t, err, "does not guess")
+	testkit.Fails(t, err, "does not guess")
 }
 
 func TestTheClustersRecordIsAtTheAPIServersVersion(t *testing.T) {
 	w := running(t, usual(""), "1.35.1")
 	w.runs("cp1", func(v *release.Host) { v.Kubelet = version("1.34.3") })
-	g := must(w.SteadyGraph(w.spec(), nil))
-	same(t, controlplane.For(g).Cluster.Host("cp1").Release.Kubernetes, version("1.35.1"))
+	g := testkit.Must(w.SteadyGraph(w.spec(), nil))
+	testkit.Same(t, controlplane.For(g).Cluster.Host("cp1").Release.Kubernetes, version("1.35.1"))
 }
