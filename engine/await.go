@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,10 +77,7 @@ func Await(ctx context.Context, what string, timeout time.Duration, check func(c
 func await(ctx context.Context, what string, timeout time.Duration, news News, check func(context.Context) error) error {
 	s := scopeOf(ctx)
 	err := poll(ctx, s, what, timeout, news, check)
-	if resumeErr := s.resume(); err == nil {
-		return resumeErr
-	}
-	return err
+	return cmp.Or(err, s.resume()) // it resumes after an error too
 }
 
 func poll(parent context.Context, s scope, what string, timeout time.Duration, news News, check func(context.Context) error) error {

@@ -15,9 +15,8 @@ type Graph struct {
 // Add adds nodes. They may need nodes that are added later. Where
 // several could go next, those that were added first do.
 func (g *Graph) Add(nodes ...Node) {
-	nodes = slices.Clone(nodes)
-	for i := range nodes {
-		g.nodes = append(g.nodes, &nodes[i])
+	for _, n := range nodes {
+		g.nodes = append(g.nodes, &n)
 	}
 }
 

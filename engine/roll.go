@@ -214,28 +214,21 @@ func (c *claim) refusal() error {
 
 // queue holds, in the graph's order, claims that differ only in their host.
 // So the first speaks for all, and granting does not slow down with the number of hosts.
-type queue struct{ claims []*claim }
+type queue []*claim
 
 func (r *run) enqueue(c *claim) {
 	key := c.name()
 	for _, b := range c.budgets {
 		key += fmt.Sprintf(" %p", b)
 	}
-	if r.queues[key] == nil {
-		r.queues[key] = &queue{}
-	}
 	q := r.queues[key]
-	at := sort.Search(len(q.claims), func(i int) bool { return q.claims[i].task.v.index > c.task.v.index })
-	q.claims = slices.Insert(q.claims, at, c)
+	at := sort.Search(len(q), func(i int) bool { return q[i].task.v.index > c.task.v.index })
+	r.queues[key] = slices.Insert(q, at, c)
 }
 
 // grant decides all the claims that can be decided. ended is the vertex whose end prompts it, if any.
 func (r *run) grant(ended *vertex) {
-	for {
-		c := r.nextClaim()
-		if c == nil {
-			return
-		}
+	for c := r.nextClaim(); c != nil; c = r.nextClaim() {
 		switch v := c.task.v; {
 		case c.withdrawn:
 		case c.refusal() != nil:
@@ -258,25 +251,23 @@ func (r *run) grant(ended *vertex) {
 }
 
 // nextClaim removes the first claim that its budgets either admit or refuse.
-func (r *run) nextClaim() *claim {
-	var first *queue
+func (r *run) nextClaim() (first *claim) {
+	var firstKey string
 	for key, q := range r.queues {
-		if len(q.claims) == 0 {
+		if len(q) == 0 {
 			delete(r.queues, key)
 			continue
 		}
-		c := q.claims[0]
+		c := q[0]
 		mustWait := c.refusal() == nil && slices.ContainsFunc(c.budgets, func(b *budget) bool { return !b.admits(c.name()) })
-		if !mustWait && (first == nil || c.task.v.index < first.claims[0].task.v.index) {
-			first = q
+		if !mustWait && (first == nil || c.task.v.index < first.task.v.index) {
+			first, firstKey = c, key
 		}
 	}
-	if first == nil {
-		return nil
+	if first != nil {
+		r.queues[firstKey] = r.queues[firstKey][1:]
 	}
-	c := first.claims[0]
-	first.claims = first.claims[1:]
-	return c
+	return first
 }
 
 // dropClaim frees the task's host and budgets, or withdraws its request for them. Call grant afterwards.

@@ -48,7 +48,7 @@ func Run(ctx context.Context, g *Graph, o Options) (*Recap, error) {
 	defer interrupt()
 	r := &run{
 		Options: o, ctx: ctx, gentle: gentle, vertices: vertices, left: len(vertices), done: make(chan struct{}),
-		budgets: map[*Budget]*budget{}, queues: map[string]*queue{}, recap: &Recap{DryRun: o.DryRun},
+		budgets: map[*Budget]*budget{}, queues: map[string]queue{}, recap: &Recap{DryRun: o.DryRun},
 	}
 	if r.freeSlots = o.Forks; o.Forks <= 0 {
 		r.freeSlots = DefaultForks
@@ -100,7 +100,7 @@ type run struct {
 	freeSlots         int
 	returning, unseen []*host // hosts that wait for a slot
 	budgets           map[*Budget]*budget
-	queues            map[string]*queue
+	queues            map[string]queue
 }
 
 // locked calls f with mu held.

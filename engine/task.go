@@ -218,10 +218,7 @@ func (t *task) applyOne(ctx context.Context, c Change) error {
 	err := guard(func() error { return c.Apply(ctx, t.v.host.target) })
 	t.r.locked(func() { t.applying = false })
 	// An Await that panicked, or was left running, has not taken the slot back.
-	if slotErr := t.resume(); err == nil {
-		return slotErr
-	}
-	return err
+	return cmp.Or(err, t.resume())
 }
 
 func (t *task) report(c Change, took time.Duration) {

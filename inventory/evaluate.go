@@ -72,12 +72,7 @@ func (s *Scope) evaluate(v *variable, parent *evaluation) (*result, error) {
 			return e.result, nil
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.results == nil {
-		s.results = map[*variable]*result{}
-	}
-	s.results[v] = e.result
+	s.results.Store(v, e.result)
 	return e.result, nil
 }
 
@@ -88,9 +83,9 @@ func (s *Scope) cached(v *variable) *result {
 			return r
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.results[v]
+	own, _ := s.results.Load(v)
+	r, _ := own.(*result)
+	return r
 }
 
 // differs reports whether a name means something else for this host than where it was read.

@@ -147,16 +147,10 @@ func reachable(from []*group, next func(*group) []*group) []*group {
 
 func (g *group) members() []*host {
 	var hosts []*host
-	seen := map[*host]bool{}
 	for _, d := range reachable([]*group{g}, childrenOf) {
-		for _, h := range d.hosts {
-			if !seen[h] {
-				seen[h] = true
-				hosts = append(hosts, h)
-			}
-		}
+		hosts = append(hosts, d.hosts...)
 	}
-	return hosts
+	return unique(hosts)
 }
 
 // byPrecedence orders groups from the weakest to the strongest.

@@ -61,9 +61,7 @@ func (inv *Inventory) addHosts(pattern string, g *group, at Origin, file string,
 		if err != nil {
 			return err
 		}
-		for _, v := range variables {
-			h.inline.set(v)
-		}
+		h.inline.set(variables...)
 	}
 	return nil
 }

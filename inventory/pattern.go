@@ -47,11 +47,12 @@ func (inv *Inventory) Match(pattern string) ([]string, error) {
 	return unique(selected), nil
 }
 
-func unique(names []string) []string {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(names, func(name string) bool {
-		again := seen[name]
-		seen[name] = true
+// unique keeps the first of equal items, in place.
+func unique[T comparable](items []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(items, func(item T) bool {
+		again := seen[item]
+		seen[item] = true
 		return again
 	})
 }

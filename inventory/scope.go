@@ -45,9 +45,8 @@ type Scope struct {
 	host       *host
 	envCache   *envCache
 	membership *membership
-
-	mu      sync.Mutex
-	results map[*variable]*result
+	layers     []vars   // -e, the host's own and its groups', strongest first
+	results    sync.Map // *variable -> *result
 }
 
 // derived caches what follows from the groups; a change to them replaces it.
@@ -89,14 +88,12 @@ func (inv *Inventory) scopeIn(cache *envCache, name string) *Scope {
 	if h == nil {
 		h = &host{name: name}
 	}
-	return &Scope{inv: inv, host: h, envCache: cache, membership: inv.membershipOf(h)}
+	key := strings.Join(groupNames(h.groups), "\x00")
+	m := loadOrStore(&inv.derived.memberships, key, func() *membership { return inv.membershipOf(h) })
+	return &Scope{inv: inv, host: h, envCache: cache, membership: m, layers: append([]vars{inv.extra, h.files, h.inline}, m.layers...)}
 }
 
 func (inv *Inventory) membershipOf(h *host) *membership {
-	key := strings.Join(groupNames(h.groups), "\x00")
-	if m, ok := inv.derived.memberships.Load(key); ok {
-		return m.(*membership)
-	}
 	groups := slices.DeleteFunc(reachable(h.groups, parentsOf), func(g *group) bool { return g == inv.all })
 	slices.SortFunc(groups, byPrecedence)
 	layers := []vars{inv.all.inline}
@@ -113,19 +110,12 @@ func (inv *Inventory) membershipOf(h *host) *membership {
 	slices.Reverse(layers)
 	names := groupNames(groups)
 	slices.Sort(names)
-	m := &membership{layers: layers, names: py.Strings(names)}
-	inv.derived.memberships.Store(key, m)
-	return m
+	return &membership{layers: layers, names: py.Strings(names)}
 }
 
 // defined returns the strongest definition of name in the inventory and -e.
 func (s *Scope) defined(name string) *variable {
-	for _, layer := range [...]vars{s.inv.extra, s.host.files, s.host.inline} {
-		if v := layer[name]; v != nil {
-			return v
-		}
-	}
-	for _, layer := range s.membership.layers {
+	for _, layer := range s.layers {
 		if v := layer[name]; v != nil {
 			return v
 		}
@@ -186,7 +176,7 @@ func (s *Scope) Origin(name string) (Origin, bool) {
 // Names returns the variables that the inventory or -e sets for this host, sorted.
 func (s *Scope) Names() []string {
 	var names []string
-	for _, layer := range append([]vars{s.inv.extra, s.host.files, s.host.inline}, s.membership.layers...) {
+	for _, layer := range s.layers {
 		names = slices.AppendSeq(names, maps.Keys(layer))
 	}
 	slices.Sort(names)

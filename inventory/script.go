@@ -118,9 +118,7 @@ func (inv *Inventory) readListing(file string, root *yamldoc.Node, askHost func(
 		if err != nil {
 			return err
 		}
-		for _, v := range variables {
-			inv.hosts[name].inline.set(v)
-		}
+		inv.hosts[name].inline.set(variables...)
 	}
 	return nil
 }

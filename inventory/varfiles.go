@@ -136,9 +136,7 @@ func (inv *Inventory) readVarDocument(into vars, doc document) error {
 		return err
 	}
 	variables, err := variablesOf(doc.file, root, "the top level")
-	for _, v := range variables {
-		into.set(v)
-	}
+	into.set(variables...)
 	return err
 }
 

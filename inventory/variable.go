@@ -23,7 +23,11 @@ type variable struct {
 
 type vars map[string]*variable
 
-func (m vars) set(v *variable) { m[v.name] = v }
+func (m vars) set(variables ...*variable) {
+	for _, v := range variables {
+		m[v.name] = v
+	}
+}
 
 // newVariable makes a definition. It keeps typed, the source text, only for numbers and booleans.
 func newVariable(name string, raw any, typed string, at Origin) *variable {

@@ -137,22 +137,15 @@ type keyring struct {
 	prompt     sync.Mutex
 
 	mu      sync.Mutex
-	files   map[string]func() keyFile
+	files   map[string]func() (identity, error)
 	agents  map[string]func() ([]ssh.Signer, error)
 	sockets []net.Conn
 }
 
-// keyFile is an identity file. Its private half is decrypted only when needed.
-type keyFile struct {
-	public ssh.PublicKey // nil when only the private half can tell
-	unlock func() (ssh.Signer, error)
-	err    error // why unlock is nil
-}
-
-// identity is a key that can be offered to a server.
+// identity is a key that can be offered to a server. Its private half is decrypted only when needed.
 type identity struct {
 	label  string
-	public ssh.PublicKey // may be a certificate, or nil as in keyFile
+	public ssh.PublicKey // may be a certificate, or nil when only the private half can tell
 	unlock func() (ssh.Signer, error)
 }
 
@@ -169,25 +162,24 @@ func (k *keyring) identities(t *target) (ids []identity, problems []string) {
 	certs := t.paths("certificatefile")
 	var fromFiles, fromAgent []identity
 	for _, path := range t.paths("identityfile", defaultIdentities...) {
-		file := k.file(path)
+		file, err := k.file(path)
 		for _, signer := range held {
 			if file.public != nil && sameKey(plainKey(signer.PublicKey()), file.public) {
-				fromFiles = append(fromFiles, agentIdentity(signer, path))
+				fromFiles = append(fromFiles, signerIdentity(signer, path))
 				if sameKey(signer.PublicKey(), file.public) {
 					file.unlock = func() (ssh.Signer, error) { return signer, nil }
 				}
 			}
 		}
 		if file.unlock != nil {
-			id := identity{path, file.public, file.unlock}
-			fromFiles = slices.Concat(fromFiles, certified(id, append([]string{path + "-cert.pub"}, certs...)), []identity{id})
-		} else if named || !errors.Is(file.err, fs.ErrNotExist) {
-			problems = append(problems, fmt.Sprintf("the key %s is unusable: %v", path, file.err))
+			fromFiles = slices.Concat(fromFiles, certified(file, append([]string{path + "-cert.pub"}, certs...)), []identity{file})
+		} else if named || !errors.Is(err, fs.ErrNotExist) {
+			problems = append(problems, fmt.Sprintf("the key %s is unusable: %v", path, err))
 		}
 	}
 	if !t.settings.yes("identitiesonly") {
 		for _, signer := range held {
-			id := agentIdentity(signer, "agent key "+ssh.FingerprintSHA256(signer.PublicKey())[:15])
+			id := signerIdentity(signer, "agent key "+ssh.FingerprintSHA256(signer.PublicKey())[:15])
 			fromAgent = slices.Concat(fromAgent, certified(id, certs), []identity{id})
 		}
 	}
@@ -204,7 +196,7 @@ func (k *keyring) identities(t *target) (ids []identity, problems []string) {
 	return ids, problems
 }
 
-func agentIdentity(s ssh.Signer, label string) identity {
+func signerIdentity(s ssh.Signer, label string) identity {
 	return identity{label, s.PublicKey(), func() (ssh.Signer, error) { return s, nil }}
 }
 
@@ -237,42 +229,36 @@ func readPublicKey(path string) ssh.PublicKey {
 	return key
 }
 
-func (k *keyring) file(path string) keyFile {
-	k.mu.Lock()
-	if k.files[path] == nil {
-		k.files[path] = sync.OnceValue(func() keyFile { return k.readFile(path) })
-	}
-	load := k.files[path]
-	k.mu.Unlock()
-	return load()
+// file returns the key in an identity file. With an error it has no unlock, but may have its public half.
+func (k *keyring) file(path string) (identity, error) {
+	return loadOrStore(&k.mu, k.files, path, func() func() (identity, error) {
+		return sync.OnceValues(func() (identity, error) { return k.readFile(path) })
+	})()
 }
 
-func (k *keyring) readFile(path string) keyFile {
+func (k *keyring) readFile(path string) (identity, error) {
 	// The public half alone is enough to pick a key in the agent.
-	file := keyFile{public: readPublicKey(strings.TrimSuffix(path, ".pub") + ".pub")}
+	file := identity{label: path, public: readPublicKey(strings.TrimSuffix(path, ".pub") + ".pub")}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		file.err = errors.Unwrap(err)
-		return file
+		return file, errors.Unwrap(err)
 	}
 	signer, err := ssh.ParsePrivateKey(data)
 	if err == nil {
-		return keyFile{public: signer.PublicKey(), unlock: func() (ssh.Signer, error) { return signer, nil }}
+		return signerIdentity(signer, path), nil
 	}
 	locked, ok := errors.AsType[*ssh.PassphraseMissingError](err)
 	if !ok {
-		file.err = fmt.Errorf("%w; name a private key, or load it with ssh-add", err)
-		return file
+		return file, fmt.Errorf("%w; name a private key, or load it with ssh-add", err)
 	}
 	if locked.PublicKey != nil {
 		file.public = locked.PublicKey
 	}
 	if k.passphrase == nil {
-		file.err = errors.New("it needs a passphrase; load it with ssh-add")
-		return file
+		return file, errors.New("it needs a passphrase; load it with ssh-add")
 	}
 	file.unlock = sync.OnceValues(func() (ssh.Signer, error) { return k.decrypt(path, data) })
-	return file
+	return file, nil
 }
 
 func (k *keyring) decrypt(path string, data []byte) (ssh.Signer, error) {
@@ -305,13 +291,9 @@ func (k *keyring) agentKeys(t *target) ([]ssh.Signer, error) {
 	if socket == "" {
 		return nil, nil
 	}
-	k.mu.Lock()
-	if k.agents[socket] == nil {
-		k.agents[socket] = sync.OnceValues(func() ([]ssh.Signer, error) { return k.askAgent(socket) })
-	}
-	load := k.agents[socket]
-	k.mu.Unlock()
-	return load()
+	return loadOrStore(&k.mu, k.agents, socket, func() func() ([]ssh.Signer, error) {
+		return sync.OnceValues(func() ([]ssh.Signer, error) { return k.askAgent(socket) })
+	})()
 }
 
 func (k *keyring) askAgent(socket string) ([]ssh.Signer, error) {

@@ -160,14 +160,13 @@ func (c *Conn) supervise(l *link) {
 	if l.transport != nil {
 		broken = l.transport.done
 	}
-	ticker := time.NewTicker(c.pool.tune.beat)
-	defer ticker.Stop()
+	ticks := time.Tick(c.pool.tune.beat)
 	for l.alive() {
 		select {
 		case <-l.shell.done:
 		case <-broken:
 			l.shell.end(l.transport.cause)
-		case <-ticker.C:
+		case <-ticks:
 			c.closeIfIdle(l)
 		}
 	}

@@ -51,12 +51,7 @@ func (p *Pool) connect(ctx context.Context, t *target, clk *clock) (*transport, 
 // takeTurn bounds the handshakes in progress: with one server, and in all.
 func (p *Pool) takeTurn(ctx context.Context, gate string, clk *clock) (release func(), err error) {
 	defer clk.pause()()
-	p.mu.Lock()
-	if p.gates[gate] == nil {
-		p.gates[gate] = make(chan struct{}, maxStartups)
-	}
-	server := p.gates[gate]
-	p.mu.Unlock()
+	server := loadOrStore(&p.mu, p.gates, gate, func() chan struct{} { return make(chan struct{}, maxStartups) })
 	select {
 	case server <- struct{}{}:
 	case <-ctx.Done():

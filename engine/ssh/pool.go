@@ -107,7 +107,7 @@ func NewPool(o Options) *Pool {
 		tune:    defaultTuning(),
 		keys: keyring{
 			passphrase: o.Passphrase,
-			files:      map[string]func() keyFile{},
+			files:      map[string]func() (identity, error){},
 			agents:     map[string]func() ([]ssh.Signer, error){},
 		},
 		hostKeys:   hostKeys{unstored: map[string]ssh.PublicKey{}},
@@ -125,14 +125,21 @@ func NewPool(o Options) *Pool {
 // whatever else c says. It connects on first use.
 func (p *Pool) Conn(c Config) *Conn {
 	c.Name = cmp.Or(c.Name, c.Address)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.conns[c.Name] == nil {
+	return loadOrStore(&p.mu, p.conns, c.Name, func() *Conn {
 		conn := &Conn{pool: p, config: c, owner: rand.Text(), sudo: sudo{password: strings.TrimRight(c.BecomePassword, "\r\n")}}
 		conn.link = lazy[*link]{open: conn.open, failureTTL: p.tune.failureTTL}
-		p.conns[c.Name] = conn
+		return conn
+	})
+}
+
+// loadOrStore returns the value of key in m, which mu guards, and stores one from create if there is none.
+func loadOrStore[V any](mu *sync.Mutex, m map[string]V, key string, create func() V) V {
+	mu.Lock()
+	defer mu.Unlock()
+	if _, ok := m[key]; !ok {
+		m[key] = create()
 	}
-	return p.conns[c.Name]
+	return m[key]
 }
 
 // Close closes all connections at once. When it returns nil, the hosts that

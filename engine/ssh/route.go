@@ -62,17 +62,13 @@ func isProhibited(err error) bool {
 
 // bastion returns the one connection that all hosts behind t share.
 func (p *Pool) bastion(t *target) *lazy[*transport] {
-	key := t.identity()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.bastions[key] == nil {
-		p.bastions[key] = &lazy[*transport]{failureTTL: p.tune.failureTTL, open: func(ctx context.Context) (*transport, error) {
+	return loadOrStore(&p.mu, p.bastions, t.identity(), func() *lazy[*transport] {
+		return &lazy[*transport]{failureTTL: p.tune.failureTTL, open: func(ctx context.Context) (*transport, error) {
 			ctx, clk, stop := p.startClock(ctx, t)
 			defer stop()
 			return p.connect(ctx, t, clk)
 		}}
-	}
-	return p.bastions[key]
+	})
 }
 
 // proxyConn is a connection through a ProxyCommand.

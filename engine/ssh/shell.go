@@ -86,13 +86,12 @@ func (s *shell) read() {
 var errShellEnded = errors.New("the root shell ended")
 
 func (s *shell) write(beat time.Duration) {
-	ticker := time.NewTicker(beat)
-	defer ticker.Stop()
+	ticks := time.Tick(beat)
 	for {
 		select {
 		case <-s.done:
 			return
-		case <-ticker.C:
+		case <-ticks:
 			s.send(request("beat", 0))
 		case <-s.wake:
 		}

@@ -220,10 +220,7 @@ func (s *sftpSession) upload(path string, r io.Reader) error {
 		return explainSFTP(err)
 	}
 	_, err = f.ReadFromWithConcurrency(r, requestsInFlight)
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
-	return explainSFTP(err)
+	return explainSFTP(cmp.Or(err, f.Close()))
 }
 
 func (s *sftpSession) download(path string, w io.Writer) error {
@@ -232,10 +229,7 @@ func (s *sftpSession) download(path string, w io.Writer) error {
 		return explainSFTP(err)
 	}
 	_, err = f.WriteTo(w)
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
-	return explainSFTP(err)
+	return explainSFTP(cmp.Or(err, f.Close()))
 }
 
 // explainSFTP turns the server's refusal into advice, and the lack of an answer into engine.ErrConnectionLost.

@@ -93,8 +93,7 @@ func (l *liveness) dead(heard, acknowledged bool) bool {
 }
 
 func (t *transport) keepAlive(probe time.Duration) {
-	ticker := time.NewTicker(probe)
-	defer ticker.Stop()
+	ticks := time.Tick(probe)
 	var (
 		peer            liveness
 		asking, nudging atomic.Bool
@@ -103,7 +102,7 @@ func (t *transport) keepAlive(probe time.Duration) {
 		select {
 		case <-t.done:
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 		if peer.dead(t.wire.heard.Swap(false), acknowledged(t.wire.Conn)) {
 			t.fail(fmt.Errorf("no answer for %s", (time.Duration(peer.silent) * probe).Round(time.Second)))

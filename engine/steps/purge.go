@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -178,6 +179,8 @@ func readMounts(ctx context.Context, host engine.Observer) ([]string, error) {
 	return mountPoints(out), err
 }
 
+var octalEscape = regexp.MustCompile(`\\[0-3][0-7]{2}`)
+
 // mountPoints parses /proc/self/mountinfo, which writes odd characters as \ooo.
 func mountPoints(mountinfo string) []string {
 	var points []string
@@ -186,17 +189,10 @@ func mountPoints(mountinfo string) []string {
 		if len(fields) < 5 {
 			continue
 		}
-		var point []byte
-		for raw := fields[4]; raw != ""; raw = raw[1:] {
-			c := raw[0]
-			if c == '\\' && len(raw) >= 4 {
-				if n, err := strconv.ParseUint(raw[1:4], 8, 8); err == nil {
-					c, raw = byte(n), raw[3:]
-				}
-			}
-			point = append(point, c)
-		}
-		points = append(points, string(point))
+		points = append(points, octalEscape.ReplaceAllStringFunc(fields[4], func(escape string) string {
+			n, _ := strconv.ParseUint(escape[1:], 8, 8)
+			return string([]byte{byte(n)})
+		}))
 	}
 	return points
 }

@@ -102,6 +102,19 @@ func init() {
 			}
 			return merged
 		},
+
+		"to_json":      toJSON(nil, false),
+		"to_nice_json": toJSON(4, true),
+		"tojson":       toJSON(nil, true),
+		"to_yaml":      toYAML(2, nil),
+		"to_nice_yaml": toYAML(4, false),
+		"from_yaml":    fromYAML,
+		"from_json": func(r *run, v any, a arguments) any {
+			if !json.Valid([]byte(r.str(v))) {
+				fail("from_json: the text is not JSON")
+			}
+			return fromYAML(r, r.str(v), a)
+		},
 	})
 }
 
@@ -195,23 +208,6 @@ func (r *run) mergeLists(old, added []any, how string) *py.List {
 	}
 	fail("list_merge is replace, keep, append, prepend, append_rp or prepend_rp")
 	return nil
-}
-
-func init() {
-	register(map[string]filter{
-		"to_json":      toJSON(nil, false),
-		"to_nice_json": toJSON(4, true),
-		"tojson":       toJSON(nil, true),
-		"to_yaml":      toYAML(2, nil),
-		"to_nice_yaml": toYAML(4, false),
-		"from_yaml":    fromYAML,
-		"from_json": func(r *run, v any, a arguments) any {
-			if !json.Valid([]byte(r.str(v))) {
-				fail("from_json: the text is not JSON")
-			}
-			return fromYAML(r, r.str(v), a)
-		},
-	})
 }
 
 func fromYAML(r *run, v any, _ arguments) any {

@@ -95,7 +95,8 @@ func (t *Template) OnlyName() string { return t.onlyName }
 // Render returns text, or the list, dict or boolean that the text spells, as Ansible does.
 func (t *Template) Render(ctx Context, budget *Budget) (v any, err error) {
 	defer catch(&err)
-	r := &run{ctx: ctx, budget: budget, mutates: t.mutates, frame: &frame{}, out: &output{}}
+	r := &run{ctx: ctx, budget: budget, mutates: t.mutates, out: &output{}}
+	r.frame = &frame{parent: &r.copies}
 	r.exec(t.body)
 	return r.finish(t.newlines), nil
 }

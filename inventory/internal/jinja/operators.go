@@ -56,12 +56,7 @@ func (r *run) indexOf(items []any, item any) int {
 	// This is every host looking for itself in a group, so it is kept fast.
 	want := item.(string)
 	r.spend(len(items) / 8)
-	for i, other := range items {
-		if s, ok := other.(string); ok && s == want {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(items, func(other any) bool { return other == want })
 }
 
 func (r *run) contains(container, item any) bool {

@@ -15,7 +15,7 @@ type run struct {
 	out     *output
 	calls   int
 	mutates bool
-	copies  map[string]any
+	copies  frame // the outermost frame: the copies of outside values that the template may change
 	// keptText is the last result of a filter such as to_json, which Ansible does not turn back into data.
 	keptText string
 }
@@ -52,16 +52,10 @@ func (r *run) resolve(name string) any {
 			return v
 		}
 	}
-	if v, ok := r.copies[name]; ok {
-		return v
-	}
 	r.spend(10)
 	v := r.copyIfMutating(must(r.ctx.Resolve(name)))
 	if r.mutates {
-		if r.copies == nil {
-			r.copies = map[string]any{}
-		}
-		r.copies[name] = v
+		r.copies.set(name, v)
 	}
 	return v
 }
