@@ -58,9 +58,10 @@ type block struct {
 // cacheBlocks returns the Corefile's servers: for the cluster's domain, for CoreDNS's other zones, for the cache's own, and for the rest.
 func cacheBlocks(d Settings) []block {
 	const seconds = 30
-	inner := Zone{Names: []string{d.Domain, "in-addr.arpa", "ip6.arpa"}, Servers: texts(d.Resolvers), Cache: seconds}
+	domain := Zone{Names: []string{d.Domain}, Servers: texts(d.Resolvers), Cache: seconds}
+	inner := Zone{Names: []string{"in-addr.arpa", "ip6.arpa"}, Servers: domain.Servers, Cache: seconds}
 	var own []block
-	served := slices.Clone(inner.Names)
+	served := slices.Concat(domain.Names, inner.Names)
 	for _, z := range d.Cache.Zones {
 		own = append(own, block{Zone: z})
 		for _, name := range z.Names {
@@ -76,9 +77,7 @@ func cacheBlocks(d Settings) []block {
 		}
 	}
 	outer := Zone{Names: []string{"."}, Servers: vars.If(len(d.Upstreams) > 0, d.Upstreams, []string{"/etc/resolv.conf"}), Cache: seconds}
-	domain, others := inner, inner
-	domain.Names, others.Names = inner.Names[:1], inner.Names[1:]
-	return slices.Concat([]block{{domain, true}, {others, true}}, own, []block{{Zone: outer}})
+	return slices.Concat([]block{{domain, true}, {inner, true}}, own, []block{{Zone: outer}})
 }
 
 // CacheManifest returns the objects of the cache on each node, for a cluster that has none.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/bundle"
@@ -165,13 +167,7 @@ func (p *Packer) Graph(file string) (nodes []engine.Node) {
 			// Nothing here is worth finishing after an interrupt.
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
-			go func() {
-				select {
-				case <-p.interrupt:
-					cancel()
-				case <-ctx.Done():
-				}
-			}()
+			defer context.AfterFunc(wait.ContextForChannel(p.interrupt), cancel)()
 			turns <- struct{}{}
 			defer func() { <-turns }()
 			return apply(ctx)

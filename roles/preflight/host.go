@@ -204,29 +204,15 @@ func (k *checker) resolvers(s *subject, found *findings) []problem {
 
 func resolvConf(h *spec.Host) string { return cmp.Or(kubelet.Of(h).ResolvConf, facts.ResolvConf) }
 
-// reading is a clock's offset from the operator's.
-type reading struct {
-	host                string
-	offset, uncertainty time.Duration
-}
-
-// referenceClock returns the hosts' median clock. Of two in the middle, it takes the one nearer to the operator's.
-func referenceClock(hosts []*spec.Host) reading {
-	var all []reading
-	for _, h := range hosts {
-		if h.Facts != nil {
-			all = append(all, reading{h.Name, h.Facts.ClockOffset, h.Facts.ClockError})
-		}
-	}
+// referenceClock returns the host with the median clock, or nil. Of two in the middle, it takes the one nearer to the operator's.
+func referenceClock(hosts []*spec.Host) *spec.Host {
+	all := spec.Surveyed(hosts)
 	if len(all) == 0 {
-		return reading{}
+		return nil
 	}
-	slices.SortStableFunc(all, func(a, b reading) int { return int(a.offset - b.offset) })
+	slices.SortStableFunc(all, func(a, b *spec.Host) int { return int(a.Facts.ClockOffset - b.Facts.ClockOffset) })
 	lower, upper := all[(len(all)-1)/2], all[len(all)/2]
-	if upper.offset.Abs() < lower.offset.Abs() {
-		return upper
-	}
-	return lower
+	return vars.If(upper.Facts.ClockOffset.Abs() < lower.Facts.ClockOffset.Abs(), upper, lower)
 }
 
 const (
@@ -238,18 +224,19 @@ const (
 
 func (k *checker) clocks(s *subject) []problem {
 	const advice = "synchronise it, as with `timedatectl set-ntp true`"
-	if s.Name == k.clock.host {
-		if k.clock.offset.Abs()-k.clock.uncertainty <= operatorDriftLimit {
+	reference := k.clock.Facts
+	if s.Name == k.clock.Name {
+		if reference.ClockOffset.Abs()-reference.ClockError <= operatorDriftLimit {
 			return nil
 		}
-		return failure(gateClock, "its clock is %s that of the machine that runs spray; find the wrong one and %s", aheadOf(k.clock.offset), advice)
+		return failure(gateClock, "its clock is %s that of the machine that runs spray; find the wrong one and %s", aheadOf(reference.ClockOffset), advice)
 	}
-	offset := s.Facts.ClockOffset - k.clock.offset
-	certain := offset.Abs() - s.Facts.ClockError - k.clock.uncertainty
+	offset := s.Facts.ClockOffset - reference.ClockOffset
+	certain := offset.Abs() - s.Facts.ClockError - reference.ClockError
 	if certain <= driftWarning {
 		return nil
 	}
-	return []problem{{gateClock, fmt.Sprintf("its clock is %s that of %s; %s", aheadOf(offset), k.clock.host, advice), certain <= driftLimit}}
+	return []problem{{gateClock, fmt.Sprintf("its clock is %s that of %s; %s", aheadOf(offset), k.clock.Name, advice), certain <= driftLimit}}
 }
 
 func aheadOf(offset time.Duration) string {

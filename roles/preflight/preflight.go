@@ -78,7 +78,7 @@ type checker struct {
 	c     *spec.Cluster
 	skip  func(gate string) bool
 	hosts []*subject
-	clock reading
+	clock *spec.Host // the one that the others' clocks are compared with
 }
 
 // subject is a host, and what has been learnt of it.

@@ -33,14 +33,12 @@ func readSettings(r *spec.Reader) Settings {
 		SetHostname: setHostname.Get(r),
 		SELinux:     selinuxMode.Get(r),
 		SysctlFile:  sysctlFile.Get(r),
+		Sysctls:     map[string]string{},
 	}
 	if !strings.HasSuffix(s.SysctlFile, "/sysctl.conf") && (!strings.HasSuffix(s.SysctlFile, ".conf") || !strings.Contains(s.SysctlFile, "/sysctl.d/")) {
 		r.Refuse(s.SysctlFile+" is not read at boot", "give a .conf file in /etc/sysctl.d", sysctlFile)
 	}
 	for _, pair := range extraSysctls.Get(r) {
-		if s.Sysctls == nil {
-			s.Sysctls = map[string]string{}
-		}
 		s.Sysctls[pair[0]] = pair[1]
 	}
 	return s

@@ -21,13 +21,11 @@ var KubeletCgroupDriver = vars.Declare(spec.KubeletVars, vars.OneOf("systemd", "
 
 // assumedRuntime returns what Kubespray gives a node for the runtime of that name.
 func assumedRuntime(h spec.HostReader, name string) spec.Runtime {
-	switch {
-	case name == spec.CRIORuntime:
+	switch name {
+	case spec.CRIORuntime:
 		return spec.Runtime{Name: name, Endpoint: "unix:///var/run/crio/crio.sock", InUse: true}
-	case name == spec.DockerRuntime && !h.Release.Dockershim:
-		return spec.Runtime{Name: name, Endpoint: "unix:///var/run/cri-dockerd.sock", InUse: true}
-	case name == spec.DockerRuntime:
-		return spec.Runtime{Name: name, InUse: true}
+	case spec.DockerRuntime:
+		return spec.Runtime{Name: name, Endpoint: vars.If(h.Release.Dockershim, "", "unix:///var/run/cri-dockerd.sock"), InUse: true}
 	}
 	return installed(name)
 }

@@ -96,9 +96,7 @@ var (
 		vars.Bind("LimitCORE", spec.ContainerdVars, unitLimit, "containerd_limit_core", "infinity", "The size of a core dump of containerd or of a container."),
 		vars.Bind("LimitMEMLOCK", spec.ContainerdVars, unitLimit, "containerd_limit_mem_lock", "infinity", "The memory that containerd or a container may lock."),
 	}
-)
 
-var (
 	snapshotter = vars.Declare(spec.ContainerdVars, vars.Matching("a name", `[\w.-]+`), "containerd_snapshotter", "overlayfs",
 		"The snapshotter with which containerd stores layers.")
 	runtimeArgs = vars.Declare(spec.ContainerdVars, vars.MapOf("a map", vars.Matching("a TOML key", `[\w-]+`), tomlValue), "containerd_extra_runtime_args", "",
@@ -153,7 +151,7 @@ func readSettings(h spec.HostReader, s *spec.Cluster) Settings {
 		UnprivilegedICMP:  unprivileged(h, s, unprivilegedICMP, "enable_unprivileged_icmp"),
 	}
 	c.Limits, c.KeptLimits = unitLimits(h)
-	h.Registries, h.Logins, h.Runtime.Overlay = readRegistries(h), registryLogins.Get(r), c.Snapshotter == "overlayfs"
+	h.Registries, h.Logins, h.Runtime.Overlay = readRegistries(r), registryLogins.Get(r), c.Snapshotter == "overlayfs"
 	for _, l := range h.Logins {
 		r.Hide(l.Auth)
 		if r.Hide(l.Password) != "" {
@@ -164,8 +162,7 @@ func readSettings(h spec.HostReader, s *spec.Cluster) Settings {
 }
 
 // readRegistries joins the three variables that name mirrors, with one entry for each registry.
-func readRegistries(h spec.HostReader) []spec.Registry {
-	r := h.Reader
+func readRegistries(r *spec.Reader) (sorted []spec.Registry) {
 	all := slices.Clone(registryMirrors.Get(r))
 	for _, old := range []*vars.Variable[map[string][]string]{oldRegistries, insecureRegistries} {
 		for prefix, hosts := range old.Get(r) {
@@ -175,9 +172,6 @@ func readRegistries(h spec.HostReader) []spec.Registry {
 			}
 			all = append(all, registry)
 		}
-	}
-	if len(all) == 0 {
-		return nil
 	}
 	joined := map[string]spec.Registry{}
 	for _, registry := range all {
@@ -191,7 +185,6 @@ func readRegistries(h spec.HostReader) []spec.Registry {
 		}
 		joined[registry.Prefix] = known
 	}
-	all = all[:0]
 	for _, prefix := range slices.Sorted(maps.Keys(joined)) {
 		registry := joined[prefix]
 		switch prefix {
@@ -201,9 +194,9 @@ func readRegistries(h spec.HostReader) []spec.Registry {
 		default:
 			registry.Server = cmp.Or(registry.Server, "https://"+prefix)
 		}
-		all = append(all, registry)
+		sorted = append(sorted, registry)
 	}
-	return all
+	return sorted
 }
 
 func hideMirror(r *spec.Reader, m spec.Mirror) {
