@@ -34,8 +34,6 @@ type Release struct {
 	// KubeadmAPI is the version of kubeadm's configuration to write: "v1beta4".
 	KubeadmAPI string
 	Phases     Phases
-	// KubeletConfigMap is the ConfigMap in kube-system that Phases.UploadKubeletConfig writes.
-	KubeletConfigMap string
 	// CRISocketAnnotation is the Node annotation in which kubeadm expects the runtime's
 	// socket. It is empty where kubeadm reads the kubelet's instance-config.yaml instead.
 	CRISocketAnnotation string
@@ -67,8 +65,6 @@ type Release struct {
 	NodeLeases bool
 	// PolicyAPI is the group and version of PodDisruptionBudget: "policy/v1".
 	PolicyAPI string
-	// CertificatesAPI is the group and version of CertificateSigningRequest.
-	CertificatesAPI string
 
 	// ProxyModes are the kube-proxy modes that need no feature gate.
 	ProxyModes []string
@@ -99,11 +95,9 @@ type Release struct {
 type Phases struct {
 	// ControlPlane writes the static pods of the API server, controller manager and scheduler.
 	ControlPlane []string
-	// LocalEtcd writes the static pod of a stacked etcd member.
-	LocalEtcd []string
 	// UploadConfig writes the kubeadm-config ConfigMap.
 	UploadConfig []string
-	// UploadKubeletConfig writes KubeletConfigMap. Where there is a CRISocketAnnotation
+	// UploadKubeletConfig writes the kubelet's ConfigMap. Where there is a CRISocketAnnotation
 	// it also annotates this host's Node, and waits for that Node to exist.
 	UploadKubeletConfig []string
 	// BootstrapToken writes the token, cluster-info and the RBAC rules for joining.
@@ -149,10 +143,6 @@ var releases = func() []Release {
 	for _, e := range table {
 		r.Kubernetes, r.EndOfLife = e.newest, e.endOfLife
 		e.change(&r)
-		r.KubeletConfigMap = "kubelet-config"
-		if e.newest.Minor < unversionedKubeletConfigMap {
-			r.KubeletConfigMap += "-" + e.newest.Line()
-		}
 		all = append(all, r)
 	}
 	return all

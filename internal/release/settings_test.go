@@ -155,7 +155,7 @@ func TestRemovedAPIs(t *testing.T) {
 				t.Errorf("%s: the successor of %v is gone too", r.Kubernetes, api)
 			}
 		}
-		if removed[r.PolicyAPI+"/poddisruptionbudgets"] || removed[r.CertificatesAPI+"/certificatesigningrequests"] {
+		if removed[r.PolicyAPI+"/poddisruptionbudgets"] {
 			t.Errorf("%s names an API that it does not serve", r.Kubernetes)
 		}
 	}

@@ -12,9 +12,6 @@ type entry struct {
 const (
 	masterRole       = "node-role.kubernetes.io/master"
 	controlPlaneRole = "node-role.kubernetes.io/control-plane"
-
-	// unversionedKubeletConfigMap is the first minor whose ConfigMap is not named after it.
-	unversionedKubeletConfigMap = 24
 )
 
 func day(year int, month time.Month, d int) time.Time {
@@ -37,7 +34,6 @@ var table = []entry{
 		r.KubeadmAPI = "v1alpha3"
 		r.Phases = Phases{
 			ControlPlane:        []string{"alpha", "phase", "controlplane", "all"},
-			LocalEtcd:           []string{"alpha", "phase", "etcd", "local"},
 			UploadConfig:        []string{"alpha", "phase", "upload-config"},
 			UploadKubeletConfig: []string{"alpha", "phase", "kubelet", "config", "upload"},
 			BootstrapToken:      []string{"alpha", "phase", "bootstrap-token", "all", "--skip-token-print"},
@@ -49,7 +45,7 @@ var table = []entry{
 		r.APIServerReadyPath = "/healthz"
 		r.ControllerManagerHealth = HealthEndpoint{Port: 10252, Path: "/healthz"}
 		r.SchedulerHealth = HealthEndpoint{Port: 10251, Path: "/healthz"}
-		r.PolicyAPI, r.CertificatesAPI = "policy/v1beta1", "certificates.k8s.io/v1beta1"
+		r.PolicyAPI = "policy/v1beta1"
 		r.ProxyModes = []string{"iptables", "ipvs", "userspace"}
 		r.Dockershim = true
 		r.CloudProviders = []string{"aws", "azure", "cloudstack", "gce", "openstack", "ovirt", "photon", "vsphere"}
@@ -60,7 +56,6 @@ var table = []entry{
 		r.KubeadmAPI = "v1beta1"
 		r.Phases = Phases{
 			ControlPlane:        []string{"init", "phase", "control-plane", "all"},
-			LocalEtcd:           []string{"init", "phase", "etcd", "local"},
 			UploadConfig:        []string{"init", "phase", "upload-config", "kubeadm"},
 			UploadKubeletConfig: []string{"init", "phase", "upload-config", "kubelet"},
 			BootstrapToken:      []string{"init", "phase", "bootstrap-token", "--skip-token-print"},
@@ -94,7 +89,6 @@ var table = []entry{
 		r.containerdLines = []Version{{1, 4, 0}, {1, 5, 0}, {1, 6, 0}, {1, 7, 0}}
 		r.CoreDNS = Version{1, 7, 0}
 		r.CgroupV2 = true
-		r.CertificatesAPI = "certificates.k8s.io/v1"
 	}},
 	{Version{1, 20, 15}, day(2022, 2, 28), func(r *Release) {
 		r.ControlPlaneLabels = []string{controlPlaneRole, masterRole}
