@@ -11,6 +11,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/drift"
+	"github.com/spray/spray/internal/settings"
 )
 
 const (
@@ -64,11 +65,7 @@ func parseUnits(out string, units []steps.Unit) (UnitStates, error) {
 	uptime, _ := strconv.ParseFloat(seconds, 64) // without it, no unit counts as just started
 	states := UnitStates{}
 	for i, unit := range units {
-		p := map[string]string{}
-		for line := range strings.Lines(paragraphs[i+1]) {
-			name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-			p[name] = value
-		}
+		p := settings.FromLines([]byte(paragraphs[i+1]))
 		micros, _ := strconv.ParseFloat(p["ActiveEnterTimestampMonotonic"], 64)
 		restarts, _ := strconv.Atoi(p["NRestarts"]) // absent before systemd 235
 		age := uptime - micros/1e6

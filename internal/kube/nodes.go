@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,18 +22,22 @@ func (a *API) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return a.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 }
 
-// NodeReady returns why a node is not Ready, or nil.
-func NodeReady(node *corev1.Node) error {
+// nodeCondition returns a node's Ready condition. That of a node which has none has only a message.
+func nodeCondition(node *corev1.Node) corev1.NodeCondition {
 	for _, c := range node.Status.Conditions {
-		switch {
-		case c.Type != corev1.NodeReady:
-		case c.Status == corev1.ConditionTrue:
-			return nil
-		default:
-			return errors.New(c.Message)
+		if c.Type == corev1.NodeReady {
+			return c
 		}
 	}
-	return errors.New("it has reported no status")
+	return corev1.NodeCondition{Message: "it has reported no status"}
+}
+
+// NodeReady returns why a node is not Ready, or nil.
+func NodeReady(node *corev1.Node) error {
+	if c := nodeCondition(node); c.Status != corev1.ConditionTrue {
+		return errors.New(c.Message)
+	}
+	return nil
 }
 
 // IsControlPlane reports whether a node has either of the labels that kubeadm has given control planes.
@@ -53,9 +56,7 @@ func NodeAddress(node *corev1.Node) netip.Addr {
 }
 
 func statusUnknown(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-	})
+	return nodeCondition(node).Status == corev1.ConditionUnknown
 }
 
 // Kubelet fetches a path, such as "configz", from a node's kubelet, through the API.
@@ -84,12 +85,7 @@ func (a *API) Heartbeat(ctx context.Context, name string, leases bool) (time.Tim
 	if err != nil {
 		return time.Time{}, err
 	}
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.LastHeartbeatTime.Time, nil
-		}
-	}
-	return time.Time{}, nil
+	return nodeCondition(node).LastHeartbeatTime.Time, nil
 }
 
 // EditNode returns the step that keeps a Node as edit leaves it. describe, if set, gives the text to diff.

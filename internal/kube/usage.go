@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 )
 
@@ -64,7 +65,7 @@ func (a *API) Dependents(ctx context.Context, api release.RemovedAPI) ([]string,
 			names = append(names, strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"))
 		}
 	}
-	return firstFew(names), err
+	return prose.FirstFew(names, 5), err
 }
 
 // Users names the nodes or pods that depend on something that a minor ends.
@@ -77,7 +78,7 @@ func (a *API) Users(ctx context.Context, ending release.Ending, nodes map[string
 		}
 	}
 	if ending.Kind != release.EndsNodeLabel && ending.Kind != release.EndsStaticPodAPIRefs {
-		return firstFew(users), nil
+		return prose.FirstFew(users, 5), nil
 	}
 	pods, err := a.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	for _, pod := range pods.Items {
@@ -85,7 +86,7 @@ func (a *API) Users(ctx context.Context, ending release.Ending, nodes map[string
 			users = append(users, "pod "+pod.Namespace+"/"+pod.Name)
 		}
 	}
-	return firstFew(users), err
+	return prose.FirstFew(users, 5), err
 }
 
 // needsLabel reports whether the pod can run only on nodes that have the label.
@@ -104,12 +105,4 @@ func needsLabel(pod corev1.PodSpec, key string) bool {
 func staticWithReferences(pod *corev1.Pod) bool {
 	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) && (pod.Spec.ServiceAccountName != "" ||
 		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Secret != nil || v.ConfigMap != nil }))
-}
-
-func firstFew(names []string) []string {
-	const shown = 5
-	if len(names) > shown {
-		return append(names[:shown], fmt.Sprintf("%d more", len(names)-shown))
-	}
-	return names
 }

@@ -188,13 +188,13 @@ type Readiness struct {
 	Selector      string
 }
 
-// ReadinessOf returns the Standing of a DaemonSet.
+// ReadinessOf returns the Readiness of a DaemonSet.
 func ReadinessOf(set *appsv1.DaemonSet) *Readiness {
 	ref := addon.Ref{Kind: "DaemonSet", Namespace: set.Namespace, Name: set.Name}
 	return &Readiness{ref, set.Status.DesiredNumberScheduled, set.Status.NumberReady, metav1.FormatLabelSelector(set.Spec.Selector)}
 }
 
-// Standing returns the Standing of a DaemonSet, Deployment or StatefulSet, or nil if it does not exist.
+// Standing returns the Readiness of a DaemonSet, Deployment or StatefulSet, or nil if it does not exist.
 func (a *API) Standing(ctx context.Context, ref addon.Ref) (*Readiness, error) {
 	switch apps := a.AppsV1(); ref.Kind {
 	case "DaemonSet":

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/kubelet/config/v1beta1"
 
-	"github.com/spray/spray/internal/suggest"
+	"github.com/spray/spray/internal/vars"
 )
 
 // Check returns the reasons for which a kubelet would not start with c, whatever its host is like.
@@ -209,10 +209,7 @@ func (r *rules) eviction() {
 	} {
 		for _, signal := range slices.Sorted(maps.Keys(f.values)) {
 			if !slices.Contains(signals, signal) {
-				fix := "give one of " + strings.Join(signals, ", ")
-				if near := suggest.Nearest(signal, slices.Values(signals)); near != "" {
-					fix = "did you mean " + near + "?"
-				}
+				fix := vars.Nearest(signal, signals, "give one of "+strings.Join(signals, ", "))
 				r.refuse(true, f.name, fmt.Sprintf("%s has the unknown signal %q", f.name, signal), fix)
 			}
 			r.refuse(!f.valid(f.values[signal]), f.name, fmt.Sprintf("%s of %s cannot be %q", f.name, signal, f.values[signal]), f.fix)

@@ -19,6 +19,14 @@ func Some(names []string, shown int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
+// FirstFew returns the first items, and as one more item the number of the rest, if there are any.
+func FirstFew(items []string, shown int) []string {
+	if len(items) > shown {
+		return append(items[:shown:shown], fmt.Sprintf("%d more", len(items)-shown))
+	}
+	return items
+}
+
 // Count returns a number with its noun, whose plural must end in a plain s.
 func Count(n int, noun string) string {
 	if n == 1 {

@@ -154,12 +154,8 @@ func (p *Plan) Write(w io.Writer) error {
 func (h Hop) lines() []string {
 	var lines []string
 	line := func(label string, items []string, separator string) {
-		const shown = 8
-		if len(items) > shown {
-			items = append(items[:shown:shown], fmt.Sprintf("%d more", len(items)-shown))
-		}
 		if len(items) > 0 {
-			lines = append(lines, fmt.Sprintf("  %-12s %s", label, strings.Join(items, separator)))
+			lines = append(lines, fmt.Sprintf("  %-12s %s", label, strings.Join(prose.FirstFew(items, 8), separator)))
 		}
 	}
 	var etcd, drained, waiting, env []string

@@ -121,7 +121,7 @@ func (m *ValueError) redacted(marked, holdsSecret bool) string {
 	return m.Error()
 }
 
-// Unfit returns the Misfit of a value that is not what is wanted.
+// Unfit returns the ValueError of a value that is not what is wanted.
 func Unfit(v Value, want string) error {
 	return &ValueError{Cause: "cannot be " + v.String(), Fix: "give " + want, Quotes: v}
 }

@@ -36,10 +36,7 @@ func (l *Lab) SetDelay(ctx context.Context, delay time.Duration) error {
 
 // Delay holds packets back until it is killed. SetDelay starts it.
 func (l *Lab) Delay(ctx context.Context, delay time.Duration) error {
-	if err := l.requireInside(); err != nil {
-		return err
-	}
-	s, err := l.load()
+	s, err := l.loadInside()
 	if err != nil {
 		return err
 	}

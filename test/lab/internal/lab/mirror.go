@@ -34,10 +34,7 @@ func (l *Lab) StartMirror(ctx context.Context) error {
 
 // ServeMirror runs the downloads and the registry until it is killed. Up starts it.
 func (l *Lab) ServeMirror() error {
-	if err := l.requireInside(); err != nil {
-		return err
-	}
-	s, err := l.load()
+	s, err := l.loadInside()
 	if err != nil {
 		return err
 	}

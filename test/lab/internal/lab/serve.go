@@ -15,10 +15,7 @@ import (
 
 // Serve runs the name server, and boots the hosts that reboot, until it is killed. Up starts it.
 func (l *Lab) Serve() error {
-	if err := l.requireInside(); err != nil {
-		return err
-	}
-	s, err := l.load()
+	s, err := l.loadInside()
 	if err != nil {
 		return err
 	}
@@ -41,11 +38,12 @@ func (l *Lab) Serve() error {
 	return <-failed
 }
 
-func (l *Lab) requireInside() error {
+// loadInside is load for a daemon, which must be in the lab's network.
+func (l *Lab) loadInside() (state, error) {
 	if !l.inside("self") {
-		return errors.New("only the lab itself starts this command")
+		return state{}, errors.New("only the lab itself starts this command")
 	}
-	return nil
+	return l.load()
 }
 
 // lookup knows mirror.lab, and each host as NAME and NAME.lab. Docker takes a mirror for Docker Hub

@@ -3,6 +3,7 @@ package parts
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"errors"
@@ -104,9 +105,7 @@ func (e entry) write(tw *tar.Writer) error {
 	default:
 		h.Size, h.Mode = int64(len(e.text)), 0o644
 	}
-	if e.mode != 0 {
-		h.Mode = e.mode
-	}
+	h.Mode = cmp.Or(e.mode, h.Mode)
 	if err := tw.WriteHeader(h); err != nil {
 		return err
 	}

@@ -33,3 +33,14 @@ func conda(ctx context.Context, j job, specs ...string) (string, error) {
 	_, err := sys.Output(cmd)
 	return filepath.Join(prefix, "bin"), err
 }
+
+// fromConda archives a package's command, under prefix, as the part's one file.
+func fromConda(name, spec, file, prefix, command string) part {
+	return part{name, func(ctx context.Context, j job) error {
+		bin, err := conda(ctx, j, spec)
+		if err != nil {
+			return err
+		}
+		return writeArchive(filepath.Join(j.out, file), commands(bin, prefix, command))
+	}}
+}

@@ -93,13 +93,7 @@ func publishHelm(p *publisher, of part, version string) {
 }
 
 func helm(version string) part {
-	return part{"helm-" + version, func(ctx context.Context, j job) error {
-		bin, err := conda(ctx, j, "kubernetes-helm=="+version)
-		if err != nil {
-			return err
-		}
-		return writeArchive(filepath.Join(j.out, releaseFile), commands(bin, "linux-"+arch+"/", "helm"))
-	}}
+	return fromConda("helm-"+version, "kubernetes-helm=="+version, releaseFile, "linux-"+arch+"/", "helm")
 }
 
 // widerRepository is the system's apt repository with these extras' packages, and what a host lacks for them.

@@ -73,13 +73,7 @@ var coreDNSPlugins = []string{
 func coreDNS(version string) part {
 	const root = "github.com/coredns/coredns"
 	if version == oldCoreDNS {
-		return part{"coredns-" + version, func(ctx context.Context, j job) error {
-			bin, err := conda(ctx, j, "coredns=="+version)
-			if err != nil {
-				return err
-			}
-			return writeArchive(filepath.Join(j.out, layerFile), commands(bin, "", "coredns"))
-		}}
+		return fromConda("coredns-"+version, "coredns=="+version, layerFile, "", "coredns")
 	}
 	source := fmt.Sprintf("package main\nimport %q\n", root+"/coremain")
 	for _, plugin := range under(root+"/plugin", coreDNSPlugins...) {

@@ -1,6 +1,7 @@
 package parts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -135,9 +136,7 @@ func distributionSources(targets string) (suite string, sources []string) {
 		if pocket != "" && pocket != "updates" && pocket != "security" {
 			continue
 		}
-		if suite == "" {
-			suite = release
-		}
+		suite = cmp.Or(suite, release)
 		if source := "deb " + strings.Join(f[1:], " "); release == suite && !slices.Contains(sources, source) {
 			sources = append(sources, source)
 		}
