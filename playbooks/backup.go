@@ -16,9 +16,9 @@ import (
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
-	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/keys"
 )
 
 // Backup writes etcd's data, and the keys that it needs, to a local file.
@@ -49,7 +49,7 @@ func backUp(ctx context.Context, r *run.Run, file string) error {
 			r.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
 		}
 	}
-	if older != nil && len(r.Survey.Keys.Cluster.Cert) > 0 && !survey.SameCA(pki.Pair{Cert: older}, r.Survey.Keys.Cluster) {
+	if older != nil && len(r.Survey.Keys.Cluster.Cert) > 0 && !pki.ShareKey(older, pki.Bundle(r.Survey.Keys.Cluster.Cert, r.Survey.Retired)) {
 		return spec.Usage(fmt.Errorf("%s is a backup of another cluster; choose another name", file))
 	}
 	if len(r.Survey.Keys.Etcd.Key) == 0 {
@@ -73,14 +73,14 @@ func backUp(ctx context.Context, r *run.Run, file string) error {
 		r.Warn(fmt.Sprintf("etcd has no quorum, so this is what %s knows, which may lack the newest writes", member))
 	}
 	if h := r.Survey.Host(member.Host); h.Reachable() {
-		if keys, _ := (etcd.Steps{Client: client}).V2Keys(ctx, h.Target, h.Machine); len(keys) > 0 { // only a warning depends on it
-			r.Warn(fmt.Sprintf("etcd's v2 store holds %s, and a backup has only the keys of the v3 API", prose.Some(keys, 3)))
+		if v2, _ := (etcd.Steps{Client: client}).V2Keys(ctx, h.Target, h.Machine); len(v2) > 0 { // only a warning depends on it
+			r.Warn(fmt.Sprintf("etcd's v2 store holds %s, and a backup has only the keys of the v3 API", prose.Some(v2, 3)))
 		}
 	}
 
 	var written string
 	save := engine.Change{Summary: fmt.Sprintf("write %s, from the member %s", file, member), Apply: func(ctx context.Context, _ engine.Target) (err error) {
-		b := &backup.Backup{Taken: time.Now(), Keys: r.Survey.Keys}
+		b := &backup.Backup{Taken: time.Now(), Keys: r.Survey.Keys, Defaults: keys.DefaultsRecord(r.State), Retired: r.Survey.Retired}
 		b.Snapshot, err = backup.Receive(filepath.Dir(file), func(w io.Writer) error { return client.Snapshot(ctx, member, w) })
 		if err != nil {
 			return err

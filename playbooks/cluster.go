@@ -28,10 +28,12 @@ import (
 	"github.com/spray/spray/roles/dropins"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/hooks"
+	"github.com/spray/spray/roles/keys"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
 	"github.com/spray/spray/roles/kubevip"
 	"github.com/spray/spray/roles/leftovers"
+	"github.com/spray/spray/roles/network/policy"
 	"github.com/spray/spray/roles/node"
 	"github.com/spray/spray/roles/preflight"
 	"github.com/spray/spray/roles/preinstall"
@@ -40,6 +42,7 @@ import (
 
 // Install lists the roles that make hosts a cluster. `scale`, `remove-node` and a recovery run them too, with other intents.
 var Install = []graph.Installer{
+	keys.Role{},
 	preinstall.Role{},
 	etcd.Role{},
 	roles.Runtime,
@@ -49,6 +52,7 @@ var Install = []graph.Installer{
 	controlplane.Role{},
 	kubevip.Role{},
 	roles.Network,
+	policy.Role{},
 	kubeproxy.Role{},
 	dns.Role{},
 	roles.Addons,
@@ -82,6 +86,9 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 				return err
 			}
 		}
+		if r.AdoptsDefaults = whole && r.Limit == nil && r.Defaults() == spec.EarlierDefaults; r.AdoptsDefaults {
+			r.Info(adoptionNotice)
+		}
 		c, err := r.SteadySpec(nil)
 		if err != nil {
 			return err
@@ -97,7 +104,7 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if err := takeOver(ctx, r, c, r.Inherited(c), true); err != nil {
 			return err
 		}
-		nodes, err := clusterGraph(r, c)
+		nodes, err := ClusterGraph(r, c)
 		if err != nil {
 			return err
 		}
@@ -109,8 +116,31 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 				return err
 			}
 		}
-		return r.Execute(ctx, nodes, r.Narrowed())
+		if err := r.Execute(ctx, nodes, r.Narrowed()); err != nil || !c.VerifiesLater || !whole || r.DryRun || r.Recap.Err() != nil {
+			return err
+		}
+		return verifyKubelets(ctx, r)
 	})
+}
+
+const adoptionNotice = `This run gives the cluster spray's safe defaults, wherever the inventory does not decide: enforced NetworkPolicies, encrypted Secrets,
+renewed certificates, daily backups, an audit log, verified kubelets, anonymous requests only for health, and Pod Security's warnings.
+CHANGELOG.md has the lines that keep each as it was.`
+
+// verifyKubelets has the kubelets' clients check their certificates, if by now each kubelet has one from the cluster's CA.
+func verifyKubelets(ctx context.Context, r *run.Run) error {
+	if err := r.Resurvey(ctx); err != nil {
+		return err
+	}
+	c, err := r.SteadySpec(nil)
+	if err != nil || !c.VerifiesKubelets {
+		return err
+	}
+	nodes, err := ClusterGraph(r, c)
+	if err != nil {
+		return err
+	}
+	return r.Execute(ctx, nodes, r.Narrowed())
 }
 
 func everyHost(*spec.Host) bool { return true }
@@ -142,11 +172,11 @@ func startAPIFirst(ctx context.Context, r *run.Run, nodes []engine.Node) ([]engi
 	if err := errors.Join(preflight.CheckChanges(r.State, c), preflight.CheckKubeletsGone(ctx, r.State, c, everyHost)); err != nil {
 		return nil, err
 	}
-	return clusterGraph(r, c)
+	return ClusterGraph(r, c)
 }
 
-// clusterGraph returns the graph of `spray cluster`.
-func clusterGraph(r *run.Run, c *spec.Cluster) ([]engine.Node, error) {
+// ClusterGraph returns the graph of `spray cluster`.
+func ClusterGraph(r *run.Run, c *spec.Cluster) ([]engine.Node, error) {
 	g, err := r.SteadyGraph(c, nil)
 	if err != nil {
 		return nil, err
@@ -187,7 +217,7 @@ func prepareNewCluster(r *survey.State, c *spec.Cluster) error {
 	if err := s.CheckNewCluster(); err != nil {
 		return err
 	}
-	keys, err := pki.Generate(c.CAValidity)
+	keys, err := pki.GenerateWith(c.KeyAlgorithm, c.CAValidity, "")
 	s.Keys, s.Founding = keys, &survey.Founding{Keys: keys, Members: etcd.Founders(c)}
 	return err
 }

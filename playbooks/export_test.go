@@ -12,7 +12,6 @@ import (
 // The tests are a package of their own, since they also build the graphs of upgrade, which imports this one.
 var (
 	ChangesSettings   = changesSettings
-	ClusterGraph      = clusterGraph
 	InstallTags       = installTags
 	HostsToTakeOver   = hostsToTakeOver
 	IsNew             = isNew

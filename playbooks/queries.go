@@ -39,21 +39,22 @@ func CheckCerts(ctx context.Context, s *run.Session) (*certs.Report, error) {
 	return report, ctx.Err()
 }
 
-// Kubeconfig returns an administrator's kubeconfig.
-func Kubeconfig(ctx context.Context, s *run.Session) ([]byte, error) {
+// Kubeconfig returns an administrator's kubeconfig, and the CAs that the cluster had before its rotations.
+func Kubeconfig(ctx context.Context, s *run.Session) (config, retired []byte, _ error) {
 	r, err := s.Query(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	c, err := r.SteadySpec(nil)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	g, err := r.NewGraph(c)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return client.Kubeconfig(ctx, g)
+	config, err = client.Kubeconfig(ctx, g)
+	return config, r.Survey.Retired, err
 }
 
 // KubeletConfig returns the configuration that a host's kubelet is running with, as YAML.

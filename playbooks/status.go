@@ -71,9 +71,10 @@ func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, er
 	}
 
 	hosts := r.Survey.Hosts()
-	var workloads, space []health.Finding
+	var workloads, space, whole []health.Finding
 	var background sync.WaitGroup
 	background.Go(func() { workloads = health.WorkloadFindings(ctx, r.State, c) })
+	background.Go(func() { whole = health.ClusterFindings(ctx, r.State, c) })
 	background.Go(func() { space = etcd.SpaceFindings(ctx, r.State) })
 	report.Hosts = parallel.Map(r.Forks, hosts, func(h *survey.Host) health.HostReport { return health.Examine(ctx, r.State, c, h) })
 	background.Wait()
@@ -88,7 +89,7 @@ func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, er
 	} else {
 		report.Add(slices.Concat(apiDown(r.State, onHosts), etcd.Findings(r.State, onHosts), space)...)
 	}
-	report.Add(slices.Concat(withoutSymptoms(onHosts, workloads), workloads)...)
+	report.Add(slices.Concat(withoutSymptoms(onHosts, workloads), workloads, whole)...)
 	for _, s := range r.Strays() {
 		report.Strays = append(report.Strays, s.Name)
 		report.Add(health.Warning("", "inventory", s.String(), health.Remedy{}))
@@ -136,8 +137,11 @@ func findUpdates(ctx context.Context, r *run.Run, c *spec.Cluster, report *healt
 	var nodes []engine.Node
 	var changes []engine.Event
 	err := c.Faults.Of(spec.Use{})
+	if r.AdoptsDefaults = err == nil && r.Defaults() == spec.EarlierDefaults; r.AdoptsDefaults {
+		c, err = r.SteadySpec(nil)
+	}
 	if err == nil {
-		nodes, err = clusterGraph(r, c)
+		nodes, err = ClusterGraph(r, c)
 	}
 	if err == nil {
 		changes, err = r.Preview(ctx, nodes, r.Options())

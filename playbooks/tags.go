@@ -66,7 +66,7 @@ func installTags(source *spec.Source) (_ []string, err error) {
 	if err := prepareNewCluster(r.State, c); err != nil {
 		return nil, err
 	}
-	nodes, err := clusterGraph(r, c)
+	nodes, err := ClusterGraph(r, c)
 	var g engine.Graph
 	g.Add(nodes...)
 	return g.Tags(), err

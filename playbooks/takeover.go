@@ -61,7 +61,7 @@ func TakeoverChanges(ctx context.Context, r *run.Run) ([]engine.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := clusterGraph(r, c)
+	nodes, err := ClusterGraph(r, c)
 	if err != nil {
 		return nil, err
 	}

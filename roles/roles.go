@@ -18,6 +18,7 @@ import (
 	"github.com/spray/spray/roles/dropins"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/hooks"
+	"github.com/spray/spray/roles/keys"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
 	"github.com/spray/spray/roles/kubevip"
@@ -27,6 +28,7 @@ import (
 	"github.com/spray/spray/roles/network/cilium"
 	"github.com/spray/spray/roles/network/custom"
 	"github.com/spray/spray/roles/network/flannel"
+	"github.com/spray/spray/roles/network/policy"
 	"github.com/spray/spray/roles/network/weave"
 	"github.com/spray/spray/roles/node"
 	"github.com/spray/spray/roles/preflight"
@@ -49,9 +51,9 @@ var (
 
 // All lists every role. Each reads its variables after those whose settings it needs.
 var All = []spec.Role{
-	preflight.Role{}, preinstall.Role{}, etcd.Role{}, Network, dns.Role{}, kubeproxy.Role{}, Runtime, kubelet.Role{}, download.Role{},
+	preflight.Role{}, preinstall.Role{}, etcd.Role{}, Network, policy.Role{}, dns.Role{}, kubeproxy.Role{}, Runtime, kubelet.Role{}, download.Role{},
 	apiproxy.Role{}, kubevip.Role{}, controlplane.Role{}, Addons, node.Role{}, traffic.Role{},
-	renewal.Role{}, certs.Role{}, dropins.Role{}, leftovers.Role{}, hooks.Role{}, client.Role{},
+	renewal.Role{}, keys.Role{}, certs.Role{}, dropins.Role{}, leftovers.Role{}, hooks.Role{}, client.Role{},
 }
 
 // Open is spec.Open with all roles.

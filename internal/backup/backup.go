@@ -36,6 +36,9 @@ const (
 	// EncryptionName is the API servers' encryption configuration.
 	EncryptionName = "secrets_encryption.yaml"
 	SnapshotName   = "snapshot.db"
+	// DefaultsName and RetiredName are the hosts' records of those names.
+	DefaultsName = "defaults"
+	RetiredName  = "retired.pem"
 	// SumsName is the output of sha256sum for all the others.
 	SumsName = "SHA256SUMS"
 )
@@ -49,6 +52,8 @@ type Backup struct {
 	// Keys has the parts that were at hand.
 	Keys       pki.Keys
 	Encryption []byte
+	// Defaults and Retired are empty where the hosts had no such record.
+	Defaults, Retired []byte
 }
 
 // secrets returns the small members, by name.
@@ -59,7 +64,7 @@ func (b *Backup) secrets() map[string]*[]byte {
 		"front-proxy-ca.crt": &k.FrontProxy.Cert, "front-proxy-ca.key": &k.FrontProxy.Key,
 		"etcd-ca.crt": &k.Etcd.Cert, "etcd-ca.key": &k.Etcd.Key,
 		"sa.pub": &k.ServiceAccount.Cert, "sa.key": &k.ServiceAccount.Key,
-		EncryptionName: &b.Encryption,
+		EncryptionName: &b.Encryption, DefaultsName: &b.Defaults, RetiredName: &b.Retired,
 	}
 }
 

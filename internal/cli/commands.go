@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
 )
 
 type command struct {
@@ -46,6 +47,8 @@ func asking(first ...section) []section {
 // commands returns all commands, in the order of the help. A name may have two words.
 func commands() []*command {
 	dead := repeatable("dead", "go on without these `HOSTS`, which cannot be reached, and which you have made sure are off")
+	keepPods := toggle("keep-pods", "restart none of your own workloads, and stop while they may depend on the old key")
+	const carriesOn = " It takes a backup first. After an interruption the same command carries on."
 	return []*command{{
 		name: "cluster", summary: "Install a cluster, or bring one in line with the inventory",
 		about: "It never changes a running cluster's Kubernetes version, and never removes a node. " +
@@ -112,6 +115,21 @@ func commands() []*command {
 		examples: []string{"spray certs renew", "spray certs renew --force --limit cp1"},
 		sections: changing(own(toggle("force", "also renew those that would gain less than a day"))),
 		isRun:    true, uses: spec.ForRenewal, reaches: limitedHosts, run: (*call).renewCerts,
+	}, {
+		name: "rotate ca", args: "[NAME...]", maxArgs: 3, summary: "Replace the CAs, and so revoke every kubeconfig",
+		about:    "The names are cluster, front-proxy and etcd; without any, it replaces all three. Old and new are trusted together until all has moved." + carriesOn,
+		examples: []string{"spray rotate ca --dry-run", "spray rotate ca front-proxy etcd"},
+		sections: changing(own(keepPods)), isRun: true, run: rotating(survey.RotateCA),
+	}, {
+		name: "rotate service-account-key", summary: "Replace the key that signs tokens",
+		about:    "The old key is trusted until the pods' tokens have been renewed." + carriesOn,
+		examples: []string{"spray rotate service-account-key"},
+		sections: changing(own(keepPods)), isRun: true, run: rotating(survey.RotateServiceAccount),
+	}, {
+		name: "rotate encryption-key", summary: "Replace the key that encrypts Secrets",
+		about:    "Every object is stored under the new key, and then the old one is deleted." + carriesOn,
+		examples: []string{"spray rotate encryption-key"},
+		sections: changing(), isRun: true, run: rotating(survey.RotateEncryption),
 	}, {
 		name: "reboot", args: "[PATTERN]", maxArgs: 1, summary: "Drain, reboot and await hosts, in a roll",
 		about: "Without a pattern it takes every host of the cluster: one etcd member and one control plane at a time, then one worker, " +

@@ -56,12 +56,12 @@ func (c *call) kubeconfig() error {
 	if err != nil {
 		return err
 	}
-	config, err := playbooks.Kubeconfig(c.gentle, session)
+	config, retired, err := playbooks.Kubeconfig(c.gentle, session)
 	switch {
 	case err != nil:
 		return err
 	case c.flags.Bool("merge"):
-		return c.merge(config)
+		return c.merge(config, retired)
 	case c.json:
 		if config, err = yaml.YAMLToJSON(config); err != nil {
 			return err
@@ -72,8 +72,8 @@ func (c *call) kubeconfig() error {
 	return c.print(config)
 }
 
-func (c *call) merge(config []byte) error {
-	merged, err := kubeconfig.Merge(config)
+func (c *call) merge(config, retired []byte) error {
+	merged, err := kubeconfig.Merge(config, retired)
 	if err != nil {
 		return err
 	}

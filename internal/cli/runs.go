@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/playbooks/recovery"
+	"github.com/spray/spray/playbooks/rotate"
 )
 
 type playbook func(context.Context, *run.Session) (*engine.Recap, error)
@@ -136,4 +137,13 @@ func (c *call) reboot() error {
 	recap, err := playbooks.Reboot(c.hard, session, cmp.Or(wait, 15*time.Minute))
 	c.recap.Merge(recap)
 	return err
+}
+
+// rotating returns the command that replaces that kind of key.
+func rotating(kind string) func(*call) error {
+	return func(c *call) error {
+		return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
+			return rotate.Run(ctx, s, rotate.Request{Kind: kind, CAs: c.args, KeepPods: c.flags.Bool("keep-pods")})
+		})
+	}
 }

@@ -5,6 +5,7 @@ type Milestone string
 
 // These are reached on each host that takes part, in roughly this order.
 const (
+	RecordsStored Milestone = "keys/records"       // it knows the cluster's defaults, and the stage of a rotation
 	FetcherReady  Milestone = "preinstall/fetcher" // it can download
 	PackagesReady Milestone = "preinstall/packages"
 	SystemReady   Milestone = "preinstall/system"
@@ -21,6 +22,7 @@ const (
 	EtcdDownloaded   Milestone = "etcd/download"
 	EtcdKeysReady    Milestone = "etcd/keys"
 	EtcdUp           Milestone = "etcd/service"
+	BackupsScheduled Milestone = "etcd/schedule"
 	EtcdFounded      Milestone = "etcd/founded" // an API server may write to etcd
 
 	CAsReady            Milestone = "controlplane/keys"
@@ -31,7 +33,9 @@ const (
 	SchedulerUp         Milestone = "controlplane/scheduler"
 	PlaneSettled        Milestone = "controlplane/settings"   // its pods run, and kubeadm has their settings
 	Encrypting          Milestone = "controlplane/encrypting" // its API server writes with the key
-	ProxyUp             Milestone = "apiproxy/service"        // a worker reaches the API
+	RenewalScheduled    Milestone = "controlplane/renewal"
+	VirtualAddressUp    Milestone = "kube-vip/service"
+	ProxyUp             Milestone = "apiproxy/service" // a worker reaches the API
 
 	NodeRegistered Milestone = "node/registered"
 	NodeAttached   Milestone = "network/attach"
@@ -43,14 +47,16 @@ const (
 
 // These are reached once, for the cluster.
 const (
-	EtcdHealthy      Milestone = "etcd/health"
-	AccessGranted    Milestone = "controlplane/access"
-	ClusterRecorded  Milestone = "controlplane/record" // kubeadm's ConfigMaps
-	NetworkApplied   Milestone = "network/objects"
-	DNSApplied       Milestone = "dns/objects"
-	KubeProxyApplied Milestone = "kube-proxy/objects"
-	AddonsInstalled  Milestone = "addons/installed"
-	RolledOut        Milestone = "addons/rollout" // no pod of the network, the DNS or kube-proxy is left from older settings
+	EtcdHealthy       Milestone = "etcd/health"
+	AccessGranted     Milestone = "controlplane/access"
+	ClusterRecorded   Milestone = "controlplane/record" // kubeadm's ConfigMaps
+	RetiredDistrusted Milestone = "keys/distrust"
+	KubeconfigCopied  Milestone = "client/kubeconfig"
+	NetworkApplied    Milestone = "network/objects"
+	DNSApplied        Milestone = "dns/objects"
+	KubeProxyApplied  Milestone = "kube-proxy/objects"
+	AddonsInstalled   Milestone = "addons/installed"
+	RolledOut         Milestone = "addons/rollout" // no pod of the network, the DNS or kube-proxy is left from older settings
 )
 
 // These are the stages of one hop of an upgrade, in their order.

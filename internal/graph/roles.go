@@ -49,6 +49,10 @@ type (
 	Consumer interface {
 		HookedFiles(*Builder, *spec.Host) steps.Files
 	}
+	// Encrypter returns the API servers' encryption configuration as the graph will leave it, or nil if there is none or it is unknown.
+	Encrypter interface {
+		EncryptionKeys(context.Context, *Builder) []byte
+	}
 	// Fixer returns its settings that a joined node's pods depend on, as they are and as they are wanted.
 	Fixer interface {
 		Fixed(context.Context, *survey.Host, *spec.Host) ([]survey.FixedSetting, error)

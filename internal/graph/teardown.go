@@ -17,6 +17,8 @@ type Teardown struct {
 	// Machine has the roles that are undone.
 	Machine spec.Machine
 
+	// Leaves says that the cluster goes on without the host.
+	Leaves bool
 	// First comes before all, and Last after all. Services, System and Resolver wait for nothing else.
 	First, Services, System, Resolver, Last []engine.Step
 	// Pods ends all that runs on a node. The rest follow it.
@@ -25,7 +27,7 @@ type Teardown struct {
 
 // Reset adds the nodes that undo the roles on a host, and returns the first.
 func (g *Builder) Reset(h *survey.Host, roles ...Resetter) *Node {
-	t := &Teardown{State: g.State, Has: h, Machine: TeardownRoles(h), First: Do(h.RecordDirectories())}
+	t := &Teardown{State: g.State, Has: h, Machine: TeardownRoles(h), Leaves: g.Cluster != nil, First: Do(h.RecordDirectories())}
 	for _, role := range roles {
 		role.Reset(t)
 	}

@@ -214,3 +214,16 @@ func podLog(ctx context.Context, r *survey.State, pod *corev1.Pod) string {
 	}
 	return ""
 }
+
+// finder is a role that checks the cluster as a whole. The spec is nil where the inventory does not fit.
+type finder interface {
+	Findings(context.Context, *survey.State, *spec.Cluster) []Finding
+}
+
+// ClusterFindings returns what the roles find of the cluster as a whole.
+func ClusterFindings(ctx context.Context, r *survey.State, c *spec.Cluster) (found []Finding) {
+	for _, role := range spec.RolesWith[finder](r.Source) {
+		found = append(found, role.Findings(ctx, r, c)...)
+	}
+	return found
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
@@ -64,12 +65,18 @@ func (a *API) Kubelet(ctx context.Context, node, path string) ([]byte, error) {
 	return a.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix(path).MaxRetries(0).DoRaw(ctx)
 }
 
-// KubeletAnswers reports whether a node's kubelet is there now. The Node's status lags by most of a minute.
-func (a *API) KubeletAnswers(ctx context.Context, node string) bool {
+// ReachKubelet fails unless the API can use a node's kubelet.
+func (a *API) ReachKubelet(ctx context.Context, node string) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	_, err := a.Kubelet(ctx, node, "healthz")
-	return err == nil
+	return a.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("healthz").MaxRetries(0).Do(ctx).Error()
+}
+
+// KubeletAnswers reports whether a node's kubelet is there now. The Node's status lags by most of a minute.
+// One whose certificate the API refuses is there all the same.
+func (a *API) KubeletAnswers(ctx context.Context, node string) bool {
+	err := a.ReachKubelet(ctx, node)
+	return err == nil || strings.Contains(err.Error(), "x509:")
 }
 
 // Heartbeat returns when a node's kubelet last reported, by the node's clock.

@@ -70,8 +70,7 @@ func decode(manifest []byte) ([]*unstructured.Unstructured, error) {
 }
 
 func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured, edit Edit) ([]engine.Change, error) {
-	plural, _ := meta.UnsafeGuessKindToResource(want.GroupVersionKind())
-	client := a.dynamic.Resource(plural).Namespace(want.GetNamespace())
+	client := a.clientOf(want)
 	live, err := Lookup(ctx, client, want.GetName())
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", objectName(want), err)
@@ -258,4 +257,29 @@ func SortedYAML(content []byte) []byte {
 		return content
 	}
 	return data
+}
+
+// Absent returns the step that deletes the objects of a manifest, the last one first.
+func (a *API) Absent(manifest []byte) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, _ error) {
+		objects, err := decode(manifest)
+		for _, object := range slices.Backward(objects) {
+			client := a.clientOf(object)
+			live, err := Lookup(ctx, client, object.GetName())
+			if err != nil {
+				return nil, Pending(err)
+			}
+			if name := objectName(object); live != nil {
+				remove := func(ctx context.Context) error { return Delete(ctx, client, live) }
+				changes = append(changes, engine.Change{Summary: "delete " + name, Apply: retrying(name, remove)})
+			}
+		}
+		return changes, err
+	})
+}
+
+// clientOf returns the client for an object of one of Kubernetes' own kinds.
+func (a *API) clientOf(object *unstructured.Unstructured) dynamic.ResourceInterface {
+	plural, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	return a.dynamic.Resource(plural).Namespace(object.GetNamespace())
 }

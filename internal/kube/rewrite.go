@@ -22,9 +22,9 @@ import (
 // rewrittenMark is on the namespace kube-system. Being in etcd, it follows the data through a restore.
 const rewrittenMark = layout.MarkPrefix + "encrypted"
 
-// Rewrite returns the step that has the API store every object of the chosen resources again, once for each mark.
+// Rewrite returns the change that has the API store every object of the chosen resources again, and then records the mark.
 // An API server writes only those that it would now store differently. chosen is asked of RESOURCE[.GROUP].
-func (a *API) Rewrite(what, mark string, chosen func(resource string) bool) engine.Step {
+func (a *API) Rewrite(what, mark string, chosen func(resource string) bool) engine.Change {
 	apply := func(ctx context.Context, _ engine.Target) error {
 		resources, err := a.writable(ctx)
 		if err != nil {
@@ -39,16 +39,17 @@ func (a *API) Rewrite(what, mark string, chosen func(resource string) bool) engi
 		}
 		return a.markRewritten(ctx, strconv.Quote(mark))
 	}
-	return a.unlessRewritten(engine.Change{Summary: "encrypt the stored " + what, Apply: apply}, mark)
+	return engine.Change{Summary: "encrypt the stored " + what, Apply: apply}
 }
 
 // ForgetRewrite returns the step that drops the record of a Rewrite with another mark, which no longer says how all is stored.
 func (a *API) ForgetRewrite(mark string) engine.Step {
 	forget := func(ctx context.Context, _ engine.Target) error { return a.markRewritten(ctx, "null") }
-	return a.unlessRewritten(engine.Change{Summary: "note that the encryption has changed", Kind: engine.Bookkeeping, Apply: forget}, mark, "")
+	return a.UnlessRewritten(engine.Change{Summary: "note that the encryption has changed", Kind: engine.Bookkeeping, Apply: forget}, mark, "")
 }
 
-func (a *API) unlessRewritten(change engine.Change, marks ...string) engine.Step {
+// UnlessRewritten returns the step that plans the change unless one of the marks is on record.
+func (a *API) UnlessRewritten(change engine.Change, marks ...string) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		namespace, err := a.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 		if IgnoreNotFound(err) != nil || slices.Contains(marks, namespace.Annotations[rewrittenMark]) {

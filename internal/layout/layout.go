@@ -48,6 +48,12 @@ const (
 	HaltedDir = steps.StateDir + "/halted"
 	// ReplacementFile holds a survey.Replacement.
 	ReplacementFile = steps.StateDir + "/etcd-replaced.json"
+	// DefaultsFile names the spec.Defaults that the cluster has.
+	DefaultsFile = steps.StateDir + "/defaults"
+	// RotationFile holds a survey.Rotation.
+	RotationFile = steps.StateDir + "/rotation.json"
+	// RetiredFile holds the certificates and public keys that rotations have replaced.
+	RetiredFile = steps.StateDir + "/retired.pem"
 	// KeptNamesFile lists the names that an API server's certificate had when spray took it over, and
 	// that the inventory does not give. Somebody's kubeconfig may use them, so every later one has them too.
 	KeptNamesFile = steps.StateDir + "/kept-names"
@@ -84,6 +90,8 @@ const (
 const (
 	// CacheName is the name of the objects of the DNS cache on each node.
 	CacheName = "nodelocaldns"
+	// PolicyName is the name of the objects of the controller that enforces NetworkPolicies beside flannel.
+	PolicyName = "spray-network-policy"
 	// PluginRecord is the ConfigMap that names the network plugin that spray manages. flannel has a mark instead.
 	PluginRecord = "spray-network-v1"
 
@@ -91,6 +99,8 @@ const (
 	MarkPrefix = "v1.spray/"
 	// InputsMark is on an object, or its pod template, and changes with the settings that it was made from.
 	InputsMark = MarkPrefix + "inputs"
+	// AddonMark names the add-on that owns an object.
+	AddonMark = MarkPrefix + "addon"
 	// RepinMark is on a Node that is drained for new settings of its kubelet, so that
 	// the next run lifts that cordon, and not one that another command has left.
 	RepinMark = MarkPrefix + "repinning"

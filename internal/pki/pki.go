@@ -2,9 +2,8 @@
 package pki
 
 import (
+	"cmp"
 	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/tls"
@@ -17,7 +16,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
@@ -31,6 +29,10 @@ type Pair struct {
 	Key  []byte `json:"key"`
 	// Renews, on a CA, chooses certificates to issue again even though they meet their requests.
 	Renews Renewal `json:"-"`
+	// Issues, on a CA, is the kind of key that its certificates get.
+	Issues Algorithm `json:"-"`
+	// OnlyFirst, on a CA whose Cert is a bundle, has what the others in it have signed issued again.
+	OnlyFirst bool `json:"-"`
 }
 
 // Request describes a certificate.
@@ -64,7 +66,7 @@ func Leaf(file []byte) (*x509.Certificate, error) {
 	return certs[0], nil
 }
 
-// Issue returns a new certificate from the CA. Its key is ECDSA, which takes no time to make.
+// Issue returns a new certificate from the CA. Unless the CA says otherwise its key is ECDSA, which takes no time to make.
 func (ca Pair) Issue(r Request) (Pair, error) {
 	if len(ca.Key) == 0 {
 		return Pair{}, fmt.Errorf("cannot issue a certificate for %s: no reachable host has the CA's key", r.CommonName)
@@ -73,7 +75,7 @@ func (ca Pair) Issue(r Request) (Pair, error) {
 	if err != nil {
 		return Pair{}, fmt.Errorf("the CA for %s is damaged: %w", r.CommonName, err)
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := cmp.Or(ca.Issues, ECDSA).generate()
 	if err != nil {
 		return Pair{}, err
 	}
@@ -84,6 +86,9 @@ func (ca Pair) Issue(r Request) (Pair, error) {
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
+	}
+	if _, isRSA := key.(*rsa.PrivateKey); isRSA {
+		template.KeyUsage |= x509.KeyUsageKeyEncipherment
 	}
 	if len(r.Names) > 0 {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
@@ -103,7 +108,7 @@ func (ca Pair) Issue(r Request) (Pair, error) {
 // SelfSigned returns a self-signed serving certificate, as Kubernetes' programs make when they
 // are given none. Theirs takes two RSA keys, and with that a second or so.
 func SelfSigned(name string, validity time.Duration) (Pair, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := ECDSA.generate()
 	if err != nil {
 		return Pair{}, err
 	}
@@ -130,6 +135,22 @@ func (ca Pair) Signed(leaf *x509.Certificate) bool {
 	return err == nil && slices.ContainsFunc(cas, func(c *x509.Certificate) bool { return leaf.CheckSignatureFrom(c) == nil })
 }
 
+// Accepts reports whether leaf may stay: the CA issued it, and is not being replaced.
+func (ca Pair) Accepts(leaf *x509.Certificate) bool {
+	if ca.OnlyFirst {
+		return ca.Signer().Signed(leaf)
+	}
+	return ca.Signed(leaf)
+}
+
+// Signer returns the CA without the others that its bundle trusts.
+func (ca Pair) Signer() Pair {
+	if first, _ := pem.Decode(ca.Cert); first != nil {
+		ca.Cert = pem.EncodeToMemory(first)
+	}
+	return ca
+}
+
 // Check returns why p is not what the CA would issue for r, or nil.
 func (ca Pair) Check(p Pair, r Request) error {
 	pair, err := tls.X509KeyPair(p.Cert, p.Key)
@@ -138,7 +159,7 @@ func (ca Pair) Check(p Pair, r Request) error {
 	}
 	leaf, has := pair.Leaf, RequestLike(pair.Leaf, r.Validity)
 	switch {
-	case !ca.Signed(leaf):
+	case !ca.Accepts(leaf):
 		return errors.New("another CA issued it")
 	case time.Until(leaf.NotAfter) <= r.RenewBefore || ca.Renews.Chooses(leaf, r.Validity):
 		return errors.New("it is due for renewal")
@@ -160,6 +181,7 @@ func (ca Pair) Keep(p Pair, r Request) (Pair, error) {
 
 // ClientTLS returns a configuration that trusts the CA, with a client certificate that exists only in memory.
 func (ca Pair) ClientTLS(serverName string, groups ...string) (*tls.Config, error) {
+	ca.Issues = ECDSA
 	p, err := ca.Issue(Request{CommonName: "spray", Groups: groups, Validity: 72 * time.Hour})
 	if err != nil {
 		return nil, err
@@ -182,57 +204,4 @@ func canonical(names []string) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// Keys are the secrets that make a cluster this cluster. Everything else can be issued from them.
-type Keys struct {
-	Cluster        Pair `json:"cluster"`
-	FrontProxy     Pair `json:"frontProxy"`
-	Etcd           Pair `json:"etcd"`
-	ServiceAccount Pair `json:"serviceAccount"`
-}
-
-// rsaBits is the size of the cluster's Keys. They are RSA, which every kubeadm reads, as does all that trusts service account tokens.
-const rsaBits = 2048
-
-// Generate makes the keys of a new cluster.
-func Generate(validity time.Duration) (Keys, error) {
-	var k Keys
-	var g errgroup.Group
-	g.Go(func() (err error) { k.Cluster, err = newCA("kubernetes", validity); return err })
-	g.Go(func() (err error) { k.FrontProxy, err = newCA("front-proxy-ca", validity); return err })
-	g.Go(func() (err error) { k.Etcd, err = newCA("etcd-ca", validity); return err })
-	g.Go(func() (err error) { k.ServiceAccount, err = newSigningKey(); return err })
-	err := g.Wait()
-	return k, err
-}
-
-func newCA(name string, validity time.Duration) (Pair, error) {
-	key, err := rsa.GenerateKey(rand.Reader, rsaBits)
-	if err != nil {
-		return Pair{}, err
-	}
-	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: name},
-		DNSNames:              []string{name},
-		NotBefore:             time.Now().Add(-clockSlack),
-		NotAfter:              time.Now().Add(validity),
-		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment | x509.KeyUsageCertSign,
-		BasicConstraintsValid: true,
-		IsCA:                  true,
-	}
-	return sign(template, template, key, key)
-}
-
-func newSigningKey() (Pair, error) {
-	key, err := rsa.GenerateKey(rand.Reader, rsaBits)
-	if err != nil {
-		return Pair{}, err
-	}
-	public, err := x509.MarshalPKIXPublicKey(key.Public())
-	if err != nil {
-		return Pair{}, err
-	}
-	private, err := keyutil.MarshalPrivateKeyToPEM(key)
-	return Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}), Key: private}, err
 }

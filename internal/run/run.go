@@ -114,6 +114,7 @@ func (r *Run) NewGraph(c *spec.Cluster) (g *graph.Builder, err error) {
 	if err := r.RequireOneEtcd(c); err != nil {
 		return nil, err
 	}
+	r.Survey.Keys = r.Survey.Keys.Issuing(c.KeyAlgorithm)
 	g = graph.New(r.State, c)
 	if g.Etcd, err = r.Survey.EtcdClient(); err != nil {
 		return nil, err
@@ -149,6 +150,12 @@ func (r *Run) SteadyGraph(c *spec.Cluster, without []string) (*graph.Builder, er
 
 // ExecutePart runs the nodes that keep selects, with all that they need. has is nil for a node of the cluster.
 func (r *Run) ExecutePart(ctx context.Context, nodes []engine.Node, o engine.Options, keep func(name graph.Milestone, has *survey.Host) bool) error {
+	nodes, o = r.Part(nodes, o, keep)
+	return r.Execute(ctx, nodes, o)
+}
+
+// Part returns the nodes and options that ExecutePart runs.
+func (r *Run) Part(nodes []engine.Node, o engine.Options, keep func(name graph.Milestone, has *survey.Host) bool) ([]engine.Node, engine.Options) {
 	const tag = "part"
 	nodes, o.Tags = slices.Clone(nodes), []string{tag}
 	for i, n := range nodes {
@@ -156,5 +163,5 @@ func (r *Run) ExecutePart(ctx context.Context, nodes []engine.Node, o engine.Opt
 			nodes[i].Tags = append(slices.Clone(n.Tags), tag)
 		}
 	}
-	return r.Execute(ctx, nodes, o)
+	return nodes, o
 }

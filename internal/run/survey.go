@@ -3,10 +3,13 @@ package run
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
 )
 
 // Visit surveys the machines. A run that will change something first locks the core ones.
@@ -57,6 +60,11 @@ func (r *Run) ReportUnreachable() {
 func (r *Run) BuildSpec(o spec.Observed) (*spec.Cluster, error) {
 	if err := r.CheckKubernetesDirectories(o.Without); err != nil {
 		return nil, err
+	}
+	if r.Bundle != nil {
+		o.Lacks = func(image string) bool {
+			return !slices.ContainsFunc(r.Bundle.Images, func(has bundle.Image) bool { return has.Name == bundle.Canonical(image) })
+		}
 	}
 	c, err := r.Source.Build(o)
 	if err != nil {
@@ -116,4 +124,24 @@ func (r *Run) WaitForStartingServices(ctx context.Context, nodes bool) {
 // AwaitAPI surveys the core hosts and the cluster again until the API answers, for up to a minute.
 func (r *Run) AwaitAPI(ctx context.Context) error {
 	return engine.Await(ctx, "the API", time.Minute, r.LookAgain)
+}
+
+// Resurvey looks at all surveyed hosts and at the cluster again, between two graphs. It fails if a host has been lost.
+func (r *Run) Resurvey(ctx context.Context) error {
+	hosts := r.Survey.Reachable(nil)
+	r.Survey.Refresh(ctx, (*survey.Host).Reachable)
+	for _, h := range hosts {
+		if !h.Reachable() {
+			r.Recap.Fail(h.Name, "survey", h.Err)
+			return ErrStopped
+		}
+	}
+	if err := r.Identify(); err != nil {
+		return err
+	}
+	return engine.Await(ctx, "the API", time.Minute, func(ctx context.Context) error {
+		r.Live = r.Survey.Look(ctx)
+		r.ReadVersions(ctx, false)
+		return r.Live.APIErr
+	})
 }

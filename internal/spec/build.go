@@ -3,6 +3,7 @@ package spec
 import (
 	"slices"
 
+	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
@@ -120,6 +121,7 @@ func (p *Reader) cluster() *Cluster {
 	c.Images = all.images(c.Release)
 	c.Cloud = all.cloud(c)
 	c.CertValidity, c.CAValidity = all.validities()
+	c.KeyAlgorithm = pki.Algorithm(keyAlgorithm.Get(all))
 	c.Rollout = all.rollout(c)
 	c.StartTimeout = startTimeout.Get(all)
 	all.checkLive(c)

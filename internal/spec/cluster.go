@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
 )
 
@@ -34,6 +35,10 @@ type Cluster struct {
 	PatchesDir string
 	// CertValidity and CAValidity are how long new certificates last.
 	CertValidity, CAValidity time.Duration
+	// KeyAlgorithm is the kind of all new keys, or empty for the default of each.
+	KeyAlgorithm pki.Algorithm
+	// VerifiesKubelets says that the kubelets' clients check their certificates. VerifiesLater says that they will once each kubelet has its own.
+	VerifiesKubelets, VerifiesLater bool
 	// StartTimeout bounds the wait for any one service to come up.
 	StartTimeout time.Duration
 	// Secrets are values that no output may show.

@@ -29,6 +29,7 @@ var templateNames = map[string]any{
 	"kube_override_hostname": "{{ inventory_hostname }}",
 	"kube_service_subnets":   "{{ kube_service_addresses }}",
 	"kube_pods_subnets":      "{{ kube_pods_subnet }}",
+	"kube_node_addresses":    "{% for host in groups['k8s_cluster'] %}{{ hostvars[host]['main_ip'] }} {% endfor %}",
 	"kube_apiserver_ip":      "{{ kube_service_addresses | ipaddr('net') | ipaddr(1) | ipaddr('address') }}",
 	"skydns_server":          "{{ kube_service_addresses | ipaddr('net') | ipaddr(3) | ipaddr('address') }}",
 	"kubeadm_version":        "{{ kube_version }}",

@@ -31,6 +31,11 @@ type Observed struct {
 	Kept map[string]Kept
 	// EveryNode says that the run will converge every node, so that the cluster's objects may depend on a new file there.
 	EveryNode bool
+	Defaults  Defaults
+	// KubeletsSigned says that the API servers can verify the kubelets without cutting off any that runs.
+	KubeletsSigned bool
+	// Lacks, if set, reports whether the run's bundle lacks an image.
+	Lacks func(image string) bool
 	// Live is nil for a new cluster.
 	Live *Live
 	// Without are the hosts being removed; they are left out of the result.
@@ -78,6 +83,8 @@ type LiveNetwork struct {
 	Others []string
 	// Kubernetes is the control plane's version.
 	Kubernetes release.Version
+	// PolicyController says that spray's controller of NetworkPolicies runs, and OtherPolicyController that another does.
+	PolicyController, OtherPolicyController bool
 	// NoNodeRanges says that the controller manager gives Nodes no pod range.
 	NoNodeRanges bool
 

@@ -14,6 +14,8 @@ var (
 		"The cipher suites of the control plane and, as each host sees it, the kubelet.").ReadAnywhere()
 	AuditLogDir = vars.Declare(ControlVars, vars.AbsolutePath, "audit_log_hostpath", "/var/log/kubernetes/audit",
 		"The audit log's directory on the host.")
+	keyAlgorithm = vars.Declare(ControlVars, vars.OneOf("RSA-2048", "RSA-3072", "RSA-4096", "ECDSA-P256"), "kube_asymmetric_encryption_algorithm", "",
+		"The kind of each key that spray makes from now on. The default is RSA-2048 for the CAs and the service account key, and ECDSA-P256 for the others.")
 	certValidity = vars.Declare(ControlVars, vars.Lifetime, "kube_cert_validity_period", "8760h", "How long new certificates last.")
 	caValidity   = vars.Declare(ControlVars, vars.Lifetime, "kube_ca_cert_validity_period", "87600h", "How long new CAs last.")
 	DNSServiceIP = vars.Declare(NetworkVars, vars.IPv4, "skydns_server", "",

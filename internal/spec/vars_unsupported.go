@@ -7,7 +7,7 @@ func init() {
 	vars.Refused("ipv4_stack", "on", "spray builds IPv4 clusters only", "remove it")
 	vars.Refused("kube_external_ca_mode", "off", "spray needs the CAs' keys on the control planes", "remove it")
 	vars.Refused("cert_management", "script", "spray issues the certificates itself", "remove it")
-	vars.Refused("kube_asymmetric_encryption_algorithm=RSA-2048 certificates_key_size=2048", "", "the kind of key cannot be chosen", "remove it")
+	vars.Refused("certificates_key_size", "2048", "etcd's keys have no size of their own", "use kube_asymmetric_encryption_algorithm")
 	vars.Refused("kube_apiserver_address", "=main_ip", "the API servers advertise their host's ip", "use ip")
 	vars.Refused("kube_apiserver_endpoint kube_apiserver_global_endpoint kube_apiserver_access_address kubeadm_config_api_fqdn", "",
 		"nodes reach the API through the load balancer, or else through 127.0.0.1", "remove it, and use loadbalancer_apiserver")

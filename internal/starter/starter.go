@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/spray/spray/internal/release"
 )
 
 // Options are what the addresses do not say.
@@ -99,7 +101,9 @@ func (inv *Inventory) YAML() []byte {
 		"# `spray check` validates this file, and `spray cluster` installs what it describes.",
 		"all:",
 		"  vars:",
+		"    kube_version: " + release.Default().Bare() + "  # `spray upgrade --to VERSION` moves the cluster on; then change it here",
 		"    kube_network_plugin: flannel",
+		"    enable_network_policy: true",
 	}
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	if inv.options.User != "" {

@@ -42,6 +42,7 @@ type Host struct {
 	Keys     pki.Keys // the parts that it has
 	Founding *Founding
 	Recovery *Recovery
+	Rotation *Rotation
 	EtcdData bool
 	// EtcdPod is the container of its stacked member, or nil. EtcdService says that it has one outside a pod.
 	EtcdPod     *corev1.Container
@@ -77,6 +78,8 @@ type Host struct {
 	kubeletConfig  []byte
 	kubeadm        settings.Map
 	certNames      []string
+	defaults       spec.Defaults
+	retired        []byte
 }
 
 // Founding is the record from which a cluster is made. Every control plane holds it
@@ -125,6 +128,7 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), layout.KubeadmConfigFile(p), proxyConfig,
 		spec.EtcdMemberPair(h.Machine).Cert, layout.KubePair(p, "apiserver").Cert, steps.Original(path.Join(p.Config, "kubelet.env")), steps.Original(layout.EtcdEnvFile),
 		layout.FoundingFile, layout.RecoveryFile, layout.KeptFlagsFile, layout.KeptNamesFile, inventoryFile,
+		layout.DefaultsFile, layout.RotationFile, layout.RetiredFile,
 	})
 	for _, pair := range []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdCA(p), layout.ServiceAccountPair(p)} {
 		paths = append(paths, pair.Cert, pair.Key)
@@ -189,6 +193,12 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 			return fmt.Errorf("%s is damaged (%w); delete it, and clear the unfinished installation with `spray reset`", layout.FoundingFile, err)
 		}
 	}
+	if record, ok := files[layout.RotationFile]; ok {
+		if err := json.Unmarshal(record.Content, &h.Rotation); err != nil {
+			return fmt.Errorf("%s is damaged (%w); copy it from another control plane or etcd host", layout.RotationFile, err)
+		}
+	}
+	h.defaults, h.retired = parseDefaults(files[layout.DefaultsFile].Content), files[layout.RetiredFile].Content
 	if err := h.readKept(files); err != nil {
 		return err
 	}

@@ -52,6 +52,7 @@ func (s *Survey) IdentifyAmong(trusted func(*Host) bool) error {
 	for _, a := range cas {
 		problems = append(problems, s.gather(hosts, a.name, a.of))
 	}
+	s.followRotation(hosts)
 	machines := map[string]string{}
 	for _, h := range hosts {
 		if other, seen := machines[h.Facts.Identity]; seen {
@@ -94,6 +95,9 @@ func (s *Survey) gather(hosts []*Host, name string, of func(*pki.Keys) *pki.Pair
 			return
 		}
 		id := Fingerprint(pair.Cert)
+		if len(order) > 0 && SameCA(pair, *found) { // in a rotation the hosts' bundles differ
+			id = order[0]
+		}
 		if holders[id] == nil {
 			order = append(order, id)
 		}
@@ -137,9 +141,9 @@ func Fingerprint(file []byte) string {
 	return fmt.Sprintf("sha256:%x", sum[:8])
 }
 
-// SameCA reports whether both are certificates of one key, however their files differ.
+// SameCA reports whether both have a certificate of one key, however their files differ.
 func SameCA(a, b pki.Pair) bool {
-	return len(a.Cert) > 0 && Fingerprint(a.Cert) == Fingerprint(b.Cert)
+	return len(a.Cert) > 0 && (Fingerprint(a.Cert) == Fingerprint(b.Cert) || pki.ShareKey(a.Cert, b.Cert))
 }
 
 // MissingKeys names the parts of the cluster's keys that no reachable host has.

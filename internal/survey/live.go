@@ -153,6 +153,10 @@ func (l *Live) readDaemonSets(ctx context.Context, sets []appsv1.DaemonSet) erro
 			l.KubeProxy = podVersion(set.Spec.Template.Spec)
 		case set.Namespace == metav1.NamespaceSystem && set.Name == layout.CacheName:
 			n.Cache = cacheSettings(&set)
+		case set.Namespace == metav1.NamespaceSystem && set.Name == layout.PolicyName:
+			n.PolicyController = true
+		case strings.Contains(set.Name, "network-polic") && set.Spec.Template.Spec.HostNetwork:
+			n.OtherPolicyController = true
 		case IsOwnFlannel(&set):
 			l.Settings.NetworkPlugin = plugin
 		case plugin != "" && !slices.Contains(n.Others, plugin):

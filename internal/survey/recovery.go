@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spray/spray/internal/backup"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
@@ -167,16 +168,23 @@ func (s *Survey) unfinishedRecovery() error {
 		r.Command(), (&Recovery{Dead: r.Dead}).Command())
 }
 
-// Supply adds a backup's keys to those of the hosts. It fails if they are another cluster's.
-func (s *Survey) Supply(keys pki.Keys) error {
+// Supply adds a backup's keys and records to those of the hosts. It fails if they are another cluster's.
+// A key that a rotation has retired does not come back.
+func (s *Survey) Supply(b *backup.Backup) error {
 	for _, a := range cas {
-		switch has, offered := a.of(&s.Keys), a.of(&keys); {
+		switch has, offered := a.of(&s.Keys), a.of(&b.Keys); {
 		case len(offered.Cert) == 0:
-		case len(has.Cert) > 0 && !SameCA(*has, *offered):
+		case len(has.Cert) == 0, SameCA(*has, *offered):
+			if len(has.Key) == 0 {
+				*has = *offered
+			}
+		case !pki.ShareKey(offered.Cert, s.Retired):
 			return fmt.Errorf("its %s is %s, but that of the hosts is %s", a.name, Fingerprint(offered.Cert), Fingerprint(has.Cert))
 		case len(has.Key) == 0:
-			*has = *offered
+			return fmt.Errorf("its %s has been rotated since, and no reachable host has the key of the new one", a.name)
 		}
 	}
+	s.restored = parseDefaults(b.Defaults)
+	s.retire(b.Retired)
 	return nil
 }

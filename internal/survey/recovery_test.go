@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/spray/spray/internal/backup"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/testkit"
 )
@@ -42,9 +43,9 @@ func TestAnUnfinishedRecoveryStopsOtherCommands(t *testing.T) {
 func TestSupplyTakesOnlyWhatTheHostsLack(t *testing.T) {
 	k := testkit.Keys()
 	s := &Survey{Keys: pki.Keys{Cluster: pki.Pair{Cert: k.Cluster.Cert}, FrontProxy: k.FrontProxy}}
-	testkit.Fails(t, s.Supply(pki.Keys{Cluster: k.Cluster, Etcd: k.Etcd, ServiceAccount: k.ServiceAccount}))
+	testkit.Fails(t, s.Supply(&backup.Backup{Keys: pki.Keys{Cluster: k.Cluster, Etcd: k.Etcd, ServiceAccount: k.ServiceAccount}}))
 	testkit.Same(t, s.Keys, k)
-	testkit.Fails(t, s.Supply(pki.Keys{Cluster: k.Etcd}), "its cluster CA is "+Fingerprint(k.Etcd.Cert))
+	testkit.Fails(t, s.Supply(&backup.Backup{Keys: pki.Keys{Cluster: k.Etcd}}), "its cluster CA is "+Fingerprint(k.Etcd.Cert))
 }
 
 // Hosts hold this text, so it must open whole in every later version.

@@ -68,6 +68,8 @@ type State struct {
 	Declared func() (*spec.Cluster, error)
 	// Dropped are workers that have failed their checks, and are left alone.
 	Dropped []string
+	// AdoptsDefaults says that the run gives the safe defaults to a cluster from before them.
+	AdoptsDefaults bool
 	// everyNode says that the run converges every node of the cluster.
 	everyNode bool
 }

@@ -23,6 +23,12 @@ type Survey struct {
 	Keys pki.Keys
 	// Founding is set while a cluster is being made.
 	Founding *Founding
+	// Rotation is set while keys are being replaced. Keys are then those of its stage.
+	Rotation *Rotation
+	// Retired holds the certificates and public keys that rotations have replaced.
+	Retired []byte
+	// restored are the defaults of the backup that is being restored, for hosts that do not tell.
+	restored spec.Defaults
 	// Recovering is set by the commands that finish a Recovery. For all others, an unfinished one is an error.
 	Recovering bool
 }

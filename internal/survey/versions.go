@@ -21,6 +21,7 @@ func (r *State) Observed(components release.Components, without []string) spec.O
 		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{}, Runtimes: map[string][]spec.Runtime{},
 		Components: components, Live: r.Live.Settings, Without: slices.Concat(without, r.leftOut()), KubeletFlags: map[string][]string{},
 		Kept: map[string]spec.Kept{}, EveryNode: r.everyNode && len(r.Dropped) == 0,
+		Defaults: r.Defaults(), KubeletsSigned: r.kubeletsSigned(),
 	}
 	for _, m := range r.Source.Machines() {
 		if h := r.Survey.Host(m.Name); h.Reachable() && !slices.Contains(r.Dropped, m.Name) {

@@ -160,7 +160,7 @@ func (v *recovery) newID() string {
 // completeKeys adds the backup's keys to those of the hosts.
 func (v *recovery) completeKeys() error {
 	if v.from != nil {
-		if err := v.Survey.Supply(v.from.Keys); err != nil {
+		if err := v.Survey.Supply(v.from); err != nil {
 			return spec.Usage(fmt.Errorf("the backup is of another cluster: %w; choose the right one, or clear the hosts with `spray reset`", err))
 		}
 	}

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-
-	"k8s.io/client-go/util/cert"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/backup"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
@@ -103,15 +101,11 @@ func (v *recovery) checkOrigin() error {
 	if !v.from.HasObjects {
 		return fmt.Errorf("it holds no Kubernetes cluster (to go on regardless: --skip-gate %s)", gateOrigin)
 	}
-	written, _ := cert.ParseCertsPEM(v.from.CAs) // none, if they are unknown
-	own, _ := cert.ParseCertsPEM(v.Survey.Keys.Cluster.Cert)
-	for _, ca := range written {
-		if len(own) > 0 && slices.Equal(ca.RawSubjectPublicKeyInfo, own[0].RawSubjectPublicKeyInfo) {
-			return nil
-		}
+	if pki.ShareKey(v.from.CAs, pki.Bundle(v.Survey.Keys.Cluster.Cert, v.Survey.Retired)) {
+		return nil
 	}
 	// A backup that has the keys has been compared by them.
-	if len(written) == 0 || len(v.from.Keys.Cluster.Cert) > 0 {
+	if len(pki.KeyIDs(v.from.CAs)) == 0 || len(v.from.Keys.Cluster.Cert) > 0 {
 		return nil
 	}
 	return fmt.Errorf("it is of a cluster with another CA, whose service account tokens will not work here (to go on regardless: --skip-gate %s)", gateOrigin)

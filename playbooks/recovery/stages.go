@@ -36,6 +36,8 @@ const (
 	nodePlace     = "revival/place"
 	nodePlaced    = "revival/placed"
 	nodeDead      = "revival/dead"
+	nodePublished = "revival/published"
+	nodeRestart   = "revival/restart"
 	nodeReconnect = "revival/reconnect"
 	nodeDone      = "revival/done"
 )
@@ -182,6 +184,10 @@ func (v *recovery) replace(ctx context.Context, c *spec.Cluster, rebuild etcd.Re
 	nodes := []engine.Node{{Name: nodePlace, Host: seed.Name, Steps: graph.Do(rebuild.Place(seed)), Needs: []engine.Need{engine.AfterAll(nodeClear)}}}
 	for _, h := range spec.CoreHosts(c) {
 		placed := append(controlplane.PlaceEncryption(h.Machine, v.encryption), v.storeRecord(), v.storeReplacement(), etcd.ClearScratch(h.Machine))
+		// The new data brings its own keys, which ends a rotation of those.
+		if r := v.Survey.Rotation; r != nil && r.Kind == survey.RotateEncryption && v.encryption != nil {
+			placed = slices.Insert(placed, 0, engine.Step(steps.Purge{Paths: []string{layout.RotationFile}}))
+		}
 		nodes = append(nodes,
 			engine.Node{Name: nodeClear, Host: h.Name, Steps: v.clearSteps(h)},
 			engine.Node{Name: nodePlaced, Host: h.Name, Steps: placed, Needs: []engine.Need{engine.AfterAll(nodePlace)}})
@@ -242,6 +248,9 @@ func (v *recovery) converge(ctx context.Context) error {
 	}
 	v.warnOfFaults(c)
 	if err := v.moveOffDead(ctx, c); err != nil {
+		return err
+	}
+	if err := v.leaveRetired(ctx, c); err != nil {
 		return err
 	}
 	if len(v.record.Resumed) > 0 {

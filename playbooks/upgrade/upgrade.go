@@ -31,6 +31,7 @@ import (
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
 	"github.com/spray/spray/roles/leftovers"
+	"github.com/spray/spray/roles/network/policy"
 	"github.com/spray/spray/roles/node"
 	"github.com/spray/spray/roles/preflight"
 	"github.com/spray/spray/roles/preinstall"
@@ -50,6 +51,7 @@ var upgraders = []graph.Upgrader{
 	node.Role{},
 	leftovers.Role{},
 	roles.Network,
+	policy.Role{},
 	dns.Role{},
 	roles.Addons,
 	kubeproxy.Role{},

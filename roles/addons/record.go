@@ -25,7 +25,7 @@ import (
 
 const (
 	// ownerMark is on each object that an add-on has made or adopted, and names the add-on. It is also a record's type.
-	ownerMark = layout.MarkPrefix + "addon"
+	ownerMark = layout.AddonMark
 	// recordLabel is on the records of every format, so that a later one is noticed.
 	recordLabel  = "spray/addon"
 	recordPrefix = "spray-addon-"

@@ -31,7 +31,7 @@ type Role struct{ spec.NoVariables }
 func (Role) Examine(e *health.Exam) {
 	e.Check(health.ComponentCerts, func(ctx context.Context) (found []health.Finding, _ error) {
 		held, err := e.Has.Certificates(ctx)
-		held = slices.DeleteFunc(held, func(c survey.Held) bool { return c.Use == survey.UseOther || c.Use == survey.UseKubeletServing })
+		held = slices.DeleteFunc(held, func(c survey.Held) bool { return c.Use == survey.UseOther || c.File == layout.KubeletServingCert })
 		judged := judgeCerts(e.Has.Name, held, nil, nil)
 		for _, c := range judged.Certificates {
 			if e.Report.CertificateDays == nil || c.Days < *e.Report.CertificateDays {
@@ -151,7 +151,7 @@ func damageAdvice(host string, c survey.Held) string {
 // judgeExpiry adds a problem or a warning for the certificates that have expired, or soon will.
 func (r *Report) judgeExpiry(host string) {
 	const renew = "`spray certs renew` renews them"
-	adviceFor := map[survey.Use]string{survey.UseCA: "spray does not replace CAs", survey.UseOther: "spray neither uses nor renews them"}
+	adviceFor := map[survey.Use]string{survey.UseCA: "`spray rotate ca` replaces a CA while it is still valid", survey.UseOther: "spray neither uses nor renews them"}
 	type fault struct {
 		expired bool
 		advice  string
@@ -199,7 +199,7 @@ func CheckCAs(r *survey.State) error {
 		case err != nil:
 			return fmt.Errorf("a CA is damaged (%w); `spray certs check` names its file, to be put back from a backup", err)
 		case time.Now().After(leaf.NotAfter):
-			return fmt.Errorf("the CA %s expired on %s, and spray does not replace CAs; sign its certificate again with the same key, "+
+			return fmt.Errorf("the CA %s expired on %s, and only a valid one can be rotated; sign its certificate again with the same key, "+
 				"put that on every host that has the old one, and run again", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly))
 		case daysUntil(leaf.NotAfter) < 365:
 			r.Warn(fmt.Sprintf("the CA %s expires on %s, and all that it has issued with it", leaf.Subject.CommonName, leaf.NotAfter.Format(time.DateOnly)))

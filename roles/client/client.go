@@ -64,7 +64,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 // Install writes what the inventory asks for into the artifacts directory.
 func (Role) Install(g *graph.Builder) {
 	if Of(g.Cluster).Kubeconfig {
-		g.AddOnce("client/kubeconfig", copyKubeconfig(g)).Tags("client").AfterAll(graph.AccessGranted).AfterSettled(graph.PlaneConfigured)
+		g.AddOnce(graph.KubeconfigCopied, copyKubeconfig(g)).Tags("client").AfterAll(graph.AccessGranted).AfterSettled(graph.PlaneConfigured)
 	}
 	if Of(g.Cluster).Kubectl {
 		g.AddOnce("client/kubectl", copyKubectl(g)...).Tags("client").AfterAnyAPIServer().AfterSettled(graph.ToolsReady)
@@ -74,7 +74,7 @@ func (Role) Install(g *graph.Builder) {
 // Renew writes the kubeconfig again, after the control planes.
 func (Role) Renew(g *graph.Builder) {
 	if Of(g.Cluster).Kubeconfig && g.Limit == nil {
-		g.AddOnce("client/kubeconfig", copyKubeconfig(g)).AfterSettled(graph.DownPlaneRenewed, graph.PlaneRenewed)
+		g.AddOnce(graph.KubeconfigCopied, copyKubeconfig(g)).AfterSettled(graph.DownPlaneRenewed, graph.PlaneRenewed)
 	}
 }
 

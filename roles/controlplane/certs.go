@@ -10,9 +10,12 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/certfile"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/release"
@@ -36,10 +39,16 @@ func (s Steps) storeCAs(h *spec.Host) []engine.Step {
 		certfile.PairFiles(layout.KubePair(h.Paths, "front-proxy-ca"), s.Keys.FrontProxy),
 		tokens,
 	)
-	if !h.EtcdMember { // a member has it with its key
-		files = append(files, steps.File{Path: layout.EtcdCA(h.Paths).Cert, Content: s.Keys.Etcd.Cert})
+	if h.EtcdMember { // it has etcd's CA as such
+		return []engine.Step{files, s.Encryption.storeKeys(h)}
 	}
-	return []engine.Step{files, s.Encryption.storeKeys(h)}
+	etcdCA := certfile.PairFiles(layout.EtcdCA(h.Paths), s.Keys.Etcd)
+	// A key that is there must stay that of the certificate.
+	hasKey := func(ctx context.Context, host engine.Observer) (bool, error) {
+		found, err := host.Stat(ctx, etcdCA[0].Path)
+		return len(found) > 0, err
+	}
+	return []engine.Step{graph.When(hasKey, etcdCA[0]), append(files, etcdCA[1]), s.Encryption.storeKeys(h)}
 }
 
 func (s Steps) apiServerCertificates(h *spec.Host) []certfile.Certificate {
@@ -215,4 +224,31 @@ done
 		_, err = host.Run(ctx, engine.Sh("rm -f %s", restartPending))
 	}
 	return err
+}
+
+// signerName is that of the files with the one CA that signs, while ca.crt holds two.
+const signerName = "ca-signer"
+
+// giveSigner has the controller manager sign with files of its own during a rotation, and returns them. It does not start with a bundle.
+func (s Steps) giveSigner(pod *corev1.Pod, h *spec.Host) steps.Files {
+	preparing := s.Rotation.ReplacesClusterCA() && s.Rotation.Stage == survey.StagePrepare
+	if !preparing && len(pki.KeyIDs(s.Keys.Cluster.Cert)) < 2 {
+		return nil
+	}
+	ca, signer, command := layout.KubePair(h.Paths, "ca"), layout.KubePair(h.Paths, signerName), pod.Spec.Containers[0].Command
+	for i, arg := range command {
+		switch arg {
+		case "--cluster-signing-cert-file=" + ca.Cert:
+			command[i] = "--cluster-signing-cert-file=" + signer.Cert
+		case "--cluster-signing-key-file=" + ca.Key:
+			command[i] = "--cluster-signing-key-file=" + signer.Key
+		}
+	}
+	return certfile.PairFiles(signer, s.Keys.Cluster.Signer())
+}
+
+// RemoveSigner returns the step that deletes what giveSigner has written.
+func RemoveSigner(p layout.Paths) engine.Step {
+	signer := layout.KubePair(p, signerName)
+	return steps.Purge{Paths: []string{signer.Cert, signer.Key}}
 }

@@ -38,18 +38,21 @@ type EncryptionSettings struct {
 	Own bool
 	// Off and ChoseAlgorithm say that the inventory has those values itself, and not by default.
 	Off, ChoseAlgorithm bool
+	// Unasked says that it is on only by default.
+	Unasked bool
 }
 
 func encryptionSettings(r *spec.Reader, c *spec.Cluster, cp Settings) EncryptionSettings {
 	const oldFlag = "experimental-" + encryptionFlag
 	on, set := encryptData.Lookup(r)
 	old := !c.Release.Kubernetes.AtLeast(1, 13)
-	e := EncryptionSettings{Request: encryption.Request{On: on, OldKind: old}, Flag: vars.If(old, oldFlag, encryptionFlag), Off: set && !on}
+	e := EncryptionSettings{Request: encryption.Request{OldKind: old}, Flag: vars.If(old, oldFlag, encryptionFlag), Off: set && !on}
 	for _, flag := range []string{encryptionFlag, oldFlag} {
 		e.Own = e.Own || !slices.Contains([]string{"", path.Join(c.Paths.Certs, encryption.FileName)}, cp.APIServer.Args[flag])
 	}
 	e.Own = e.Own || slices.ContainsFunc(c.Patches, func(f spec.File) bool { return bytes.Contains(f.Content, []byte(encryptionFlag+"=")) })
-	if !on {
+	e.Unasked = !set && !e.Own && r.Seen.Defaults.Safe()
+	if e.On = set && on || e.Unasked; !e.On {
 		return e
 	}
 	if e.Own {
@@ -86,6 +89,8 @@ type Encryption struct {
 	// MayTurnOn says whether the graph rolls every API server. Any other graph only keeps and spreads the existing keys.
 	MayTurnOn bool
 	Hide      func(secret string)
+	// Staged is the file that all must have at the present stage of a rotation of the key, or nil.
+	Staged []byte
 
 	mu   sync.Mutex
 	plan *encryption.Plan
@@ -94,6 +99,9 @@ type Encryption struct {
 // newEncryption sorts the control planes into those that answer and those that are absent.
 func newEncryption(g *graph.Builder) *Encryption {
 	e := &Encryption{Want: Of(g.Cluster).Encryption, Hide: g.Hide}
+	if r := g.Survey.Rotation; r != nil && r.Kind == survey.RotateEncryption {
+		e.Staged = r.Encryption[r.Stage]
+	}
 	for _, m := range g.Source.Machines() {
 		if h := g.Survey.Host(m.Name); h.Reachable() && (m.ControlPlane || h.APIServer != nil) {
 			e.Hosts = append(e.Hosts, h)
@@ -131,6 +139,12 @@ func (e *Encryption) decide(ctx context.Context) (*encryption.Plan, error) {
 	}
 	want := e.Want.Request
 	want.On = want.On && e.MayTurnOn && len(e.Absent) == 0
+	if e.Staged != nil {
+		want.On = false
+		for i, h := range hosts {
+			hosts[i] = encryption.Host{Name: h.Name, File: e.Staged, Serves: true, Uses: encryption.FileName, Used: e.Staged}
+		}
+	}
 	plan, err := encryption.Decide(want, hosts)
 	if err != nil {
 		return nil, err
@@ -250,17 +264,19 @@ func (s Steps) rewriteStored() engine.Step {
 	e := s.Encryption
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		plan, err := e.decide(ctx)
-		if err != nil {
+		if err != nil || e.Staged != nil { // only the rotation knows when all API servers write with its key
 			return nil, err
 		}
 		for _, difference := range differences(e.Want, plan) {
 			engine.Warn(ctx, difference)
 		}
-		mark := layout.Digest(slices.Concat(plan.Encrypted, plan.Writers)...)
 		switch {
 		case !e.Want.On && len(plan.First) > 0:
-			return s.API.ForgetRewrite(mark).Plan(ctx, host)
+			return s.API.ForgetRewrite(rewriteMark(plan)).Plan(ctx, host)
 		case !e.Want.On || plan.Met && len(e.Absent) > 0:
+			return nil, nil
+		case len(e.Absent) > 0 && e.Want.Unasked:
+			engine.Warn(ctx, "Secrets are not encrypted at rest until a run reaches "+strings.Join(e.Absent, ", "))
 			return nil, nil
 		case len(e.Absent) > 0:
 			return nil, fmt.Errorf("encryption at rest is turned on only when every control plane answers, and %s does not; "+
@@ -268,9 +284,19 @@ func (s Steps) rewriteStored() engine.Step {
 		case !plan.Met:
 			return nil, nil
 		}
-		return s.API.Rewrite(strings.Join(plan.Encrypted, ", "), mark, func(resource string) bool {
-			return slices.ContainsFunc(plan.Encrypted, func(name string) bool { return encryption.Covers(name, resource) })
-		}).Plan(ctx, host)
+		return s.API.UnlessRewritten(s.rewrite(plan), rewriteMark(plan)).Plan(ctx, host)
+	})
+}
+
+// rewriteMark stands for how the API servers of a plan store objects.
+func rewriteMark(plan *encryption.Plan) string {
+	return layout.Digest(slices.Concat(plan.Encrypted, plan.Writers)...)
+}
+
+// rewrite returns the change that has the API store again all that the plan encrypts.
+func (s Steps) rewrite(plan *encryption.Plan) engine.Change {
+	return s.API.Rewrite(strings.Join(plan.Encrypted, ", "), rewriteMark(plan), func(resource string) bool {
+		return slices.ContainsFunc(plan.Encrypted, func(name string) bool { return encryption.Covers(name, resource) })
 	})
 }
 

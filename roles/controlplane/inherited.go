@@ -52,7 +52,9 @@ func keepableFlags(p program, args map[string]string) map[string]vars.Var {
 	variables := map[string]vars.Var{"profiling": profiling}
 	bindings := p.flags
 	if p.name == release.APIServer {
-		variables["bind-address"], variables["anonymous-auth"] = spec.APIBind, anonymousAuth
+		if variables["bind-address"] = spec.APIBind; args["authentication-config"] == "" {
+			variables["anonymous-auth"] = anonymousAuth
+		}
 		if args["audit-log-path"] != "" {
 			bindings = slices.Concat(bindings, auditFlags)
 		}

@@ -25,6 +25,7 @@ import (
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
@@ -55,7 +56,7 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		ControllerManager:   component(Of(c).ControllerManager),
 		Scheduler:           component(Of(c).Scheduler),
 		KubeadmFeatureGates: Of(c).KubeadmFeatureGates,
-		CertValidity:        c.CertValidity, CAValidity: c.CAValidity,
+		CertValidity:        c.CertValidity, CAValidity: c.CAValidity, KeyAlgorithm: string(c.KeyAlgorithm),
 		CgroupDriver: vars.If(h.Runtime.SystemdCgroup, "systemd", "cgroupfs"), AllowCgroupV1: kubelet.Of(h).AllowCgroupV1,
 		PatchesDir: vars.If(len(c.Patches) > 0, c.PatchesDir, ""),
 	}
@@ -75,9 +76,13 @@ func component(c Component) kubeadm.Component {
 	return kubeadm.Component{Args: c.Args, Volumes: c.Volumes}
 }
 
-// inputs returns the steps that must come before h's pods: kubeadm's patches, and the administrator's kubeconfigs.
+// inputs returns the steps that must come before h's pods: kubeadm's patches, the administrator's kubeconfigs, and any static tokens.
 func (s Steps) inputs(h *spec.Host) []engine.Step {
-	return []engine.Step{kubeadmInputs(s.Cluster), s.adminConfigs(h)}
+	all := []engine.Step{kubeadmInputs(s.Cluster), s.adminConfigs(h)}
+	if Of(s.Cluster).TokenFile != "" {
+		all = append(all, s.tokenFile())
+	}
+	return all
 }
 
 // kubeadmInputs returns the step that gives kubeadm what it needs on the host to render the manifests.
@@ -221,9 +226,26 @@ func (s Steps) access() (all []engine.Step) {
 	if c.Release.SuperAdminConf {
 		all = append(all, s.API.Objects(renderAdminBinding(c.Release.AdminGroup)))
 	}
-	return append(all, s.kubeadmStep("set up kubeadm's access rules", metav1.NamespacePublic, "cluster-info",
-		layout.Digest(c.Release.Kubernetes.Line(), spec.Endpoint(c)), s.bootstrapRules))
+	inputs := []string{c.Release.Kubernetes.Line(), spec.Endpoint(c)}
+	if s.Rotated { // cluster-info has the CA
+		inputs = append(inputs, pki.KeyIDs(s.Keys.Cluster.Cert)...)
+	}
+	if Of(c).HidesClusterInfo { // so that the binding comes back without it
+		inputs = append(inputs, "hidden")
+	}
+	all = append(all, s.kubeadmStep("set up kubeadm's access rules", metav1.NamespacePublic, "cluster-info", layout.Digest(inputs...), s.bootstrapRules))
+	if Of(c).HidesClusterInfo {
+		all = append(all, s.API.Absent(clusterInfoBinding))
+	}
+	return all
 }
+
+// clusterInfoBinding is what lets anyone read the ConfigMap cluster-info.
+var clusterInfoBinding = []byte(`
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: "kubeadm:bootstrap-signer-clusterinfo", namespace: kube-public}
+`)
 
 // bootstrapRules runs kubeadm's bootstrap-token phase. That always makes a token, so it gets a short-lived one, deleted at once.
 func (s Steps) bootstrapRules(ctx context.Context, host engine.Target, h *spec.Host) error {

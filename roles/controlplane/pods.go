@@ -65,6 +65,9 @@ func (s Steps) podsWithKeys(h *spec.Host, keys func(context.Context, *spec.Host)
 				secrets = append(secrets, serving)
 				mountServing(manifest, serving.Path)
 			}
+			if name == release.ControllerManager {
+				secrets = append(secrets, s.giveSigner(manifest, h)...)
+			}
 			return steps.Group{keptFlags(name, settings), staticpod.Pod{
 				Manifest: manifest, Path: layout.ManifestFile(h.Paths, name), Files: append(secrets, fileSteps(settings.Files)...),
 				Hooked: hookedFiles(s.Cluster, h, settings), Port: port, Healthy: healthy, Timeout: c.StartTimeout, HeldByWatches: name == release.APIServer,
@@ -130,8 +133,11 @@ func fileSteps(from []spec.File) (files steps.Files) {
 // fitAPIServer adds to h's pod what kubeadm's one configuration for all hosts cannot say, and returns the files that go with it.
 func fitAPIServer(pod *corev1.Pod, c *spec.Cluster, h *spec.Host) steps.Files {
 	server := &pod.Spec.Containers[0]
+	if Of(c).APIServer.Args["authorization-config"] != "" { // not every kubeadm leaves its own flag out
+		server.Command = slices.DeleteFunc(server.Command, func(arg string) bool { return strings.HasPrefix(arg, "--authorization-mode=") })
+	}
 	// The kubelet's probes are anonymous: they would get 401, and restart a healthy server for ever.
-	if slices.Contains(server.Command, "--anonymous-auth=false") {
+	if slices.Contains(server.Command, "--anonymous-auth=false") || Of(c).APIServer.RefusesProbes {
 		for _, probe := range []*corev1.Probe{server.StartupProbe, server.LivenessProbe, server.ReadinessProbe} {
 			if probe != nil && probe.HTTPGet != nil && len(probe.HTTPGet.HTTPHeaders) == 0 {
 				probe.TCPSocket, probe.HTTPGet = &corev1.TCPSocketAction{Host: probe.HTTPGet.Host, Port: probe.HTTPGet.Port}, nil

@@ -28,6 +28,7 @@ import (
 	"github.com/spray/spray/internal/probe"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/apiproxy"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/kubelet"
@@ -49,6 +50,9 @@ type Steps struct {
 	Encryption *Encryption
 	// KeptNames are further names for each host's serving certificate, as in layout.KeptNamesFile.
 	KeptNames map[string][]string
+	// Rotation is the one that is under way, or nil. Rotated says that there is one, or has been.
+	Rotation *survey.Rotation
+	Rotated  bool
 	// Renew reissues every certificate that is over a day old, as an upgrade does.
 	Renew bool
 }
@@ -59,7 +63,10 @@ var podNames = []string{release.APIServer, release.ControllerManager, release.Sc
 func For(g *graph.Builder) Steps {
 	return graph.Shared(g, func() Steps {
 		c := cmp.Or(g.Planes[g.Cluster.Release.Kubernetes], g.Cluster) // in which no host lags behind its API server
-		return Steps{Cluster: c, API: g.API, Keys: g.Survey.Keys, Encryption: newEncryption(g), KeptNames: g.Survey.KeptNames()}
+		return Steps{
+			Cluster: c, API: g.API, Keys: g.Survey.Keys, Encryption: newEncryption(g), KeptNames: g.Survey.KeptNames(),
+			Rotation: g.Survey.Rotation, Rotated: g.Survey.Rotation != nil || len(g.Survey.Retired) > 0,
+		}
 	})
 }
 
@@ -303,7 +310,7 @@ func (Role) Reset(t *graph.Teardown) {
 	for _, name := range podNames {
 		paths = append(paths, layout.ManifestFile(p, name), servingFile(p, name))
 	}
-	for _, name := range []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client", "front-proxy-ca", "ca"} {
+	for _, name := range []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client", "front-proxy-ca", "ca", signerName} {
 		paths = append(paths, layout.KubePair(p, name).Cert, layout.KubePair(p, name).Key)
 	}
 	for _, name := range []string{"admin.conf", "super-admin.conf", "kubeadm-config.yaml"} {

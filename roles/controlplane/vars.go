@@ -5,16 +5,6 @@ import (
 	"github.com/spray/spray/internal/vars"
 )
 
-var (
-	records = vars.ListOf("a list of maps", vars.AnyMap)
-
-	schedulerProfiles  = vars.Declare(spec.ControlVars, records, "kube_scheduler_profiles", "", "The `profiles` of the scheduler's configuration file. Needs Kubernetes 1.19.")
-	schedulerExtenders = vars.Declare(spec.ControlVars, records, "kube_scheduler_extenders", "", "The `extenders` of the scheduler's configuration file.")
-	schedulerFields    = vars.Declare(spec.ControlVars, vars.AnyMap, "kube_scheduler_config_extra_opts", "", "More top-level fields of the scheduler's configuration file.")
-	schedulerClient    = vars.Declare(spec.ControlVars, vars.AnyMap, "kube_scheduler_client_conn_extra_opts", "", "More fields under `clientConnection` in the scheduler's configuration file.")
-	schedulerElection  = vars.Declare(spec.ControlVars, vars.AnyMap, "kube_scheduler_leader_elect_extra_opts", "", "More fields under `leaderElection` in the scheduler's configuration file.")
-)
-
 var volumes = vars.ListOf("a list of {name, hostPath, mountPath, readOnly}", vars.RecordOf("{name, hostPath, mountPath, readOnly}", func(rec *vars.Record) spec.Volume {
 	v := spec.Volume{Name: vars.Need(rec, "name", vars.VolumeName), HostPath: vars.Need(rec, "hostPath", vars.AbsolutePath), MountPath: vars.Need(rec, "mountPath", vars.AbsolutePath), ReadOnly: vars.Take(rec, "readOnly", vars.Boolean)}
 	if writable := vars.Take(rec, "writable", vars.Boolean); !rec.Has("readOnly") {
@@ -39,11 +29,6 @@ var (
 	schedulerGates    = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_scheduler_feature_gates", "", "The scheduler's feature gates, in place of `kube_feature_gates`.")
 	kubeadmGates      = vars.Declare(spec.ControlVars, vars.FeatureGates, "kubeadm_feature_gates", "", "The feature gates of kubeadm itself.")
 	profiling         = vars.Declare(spec.ControlVars, vars.Boolean, "kube_profiling", "false", "Serve profiles from the API server, the controller manager and the scheduler.")
-
-	anonymousAuth      = vars.Declare(spec.ControlVars, vars.Boolean, "kube_api_anonymous_auth", "true", "Let the API server accept anonymous requests. With false, the kubelet probes it by TCP alone.")
-	authorizationModes = vars.Declare(spec.ControlVars, vars.ListOf("a list of modes", vars.OneOf("Node", "RBAC", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny")), "authorization_modes", "[Node, RBAC]", "The API server's authorization modes, in order.")
-	admissionOn        = vars.Declare(spec.ControlVars, vars.Words, "kube_apiserver_enable_admission_plugins", "", "The admission plugins to turn on. NodeRestriction is added unless `kube_apiserver_disable_admission_plugins` has it.")
-	admissionOff       = vars.Declare(spec.ControlVars, vars.Words, "kube_apiserver_disable_admission_plugins", "", "The admission plugins to turn off.")
 
 	apiServerFlags = []vars.Binding{
 		vars.Bind("event-ttl", spec.ControlVars, vars.Period, "event_ttl_duration", "1h0m0s", ""),
@@ -70,29 +55,8 @@ var (
 		vars.Bind("leader-elect-renew-deadline", spec.ControlVars, vars.Period, "kube_scheduler_leader_elect_renew_deadline", "", "This is the scheduler's flag."),
 	}
 
-	oidcEnabled = vars.Declare(spec.ControlVars, vars.Boolean, "kube_oidc_auth", "false", "Let the API server accept OpenID Connect tokens. It needs `kube_oidc_url` and `kube_oidc_client_id`.")
-	oidcURL     = vars.Declare(spec.ControlVars, vars.Matching("an https URL", `https://\S+`), "kube_oidc_url", "", "The URL of the OpenID Connect issuer.")
-	oidcClient  = vars.Declare(spec.ControlVars, vars.Text, "kube_oidc_client_id", "", "The client ID that OpenID Connect tokens must have as their audience.")
-	oidcCAFile  = vars.Declare(spec.ControlVars, vars.AbsolutePath, "kube_oidc_ca_file", "", "The file on the control planes that holds the OpenID Connect issuer's CA.")
-	oidcCACert  = vars.Declare(spec.ControlVars, vars.Certificate, "kube_oidc_ca_cert", "", "The OpenID Connect issuer's CA. It is written to `kube_oidc_ca_file`, or else to `openid-ca.pem` in `kube_cert_dir`.")
-	oidcFlags   = []vars.Binding{
-		vars.Bind("oidc-username-claim", spec.ControlVars, vars.Text, "kube_oidc_username_claim", "", ""),
-		vars.Bind("oidc-username-prefix", spec.ControlVars, vars.Text, "kube_oidc_username_prefix", "", ""),
-		vars.Bind("oidc-groups-claim", spec.ControlVars, vars.Text, "kube_oidc_groups_claim", "", ""),
-		vars.Bind("oidc-groups-prefix", spec.ControlVars, vars.Text, "kube_oidc_groups_prefix", "", ""),
-	}
-
-	auditEnabled = vars.Declare(spec.ControlVars, vars.Boolean, "kubernetes_audit", "false", "Have the API server keep an audit log.")
-	auditRules   = vars.Declare(spec.ControlVars, auditRuleList, "audit_policy_custom_rules", "", "The rules of the audit policy. By default reads, Secrets, ConfigMaps and tokens are logged without bodies, other writes with them, and probes, Events and Leases not at all.")
-	auditPolicy  = vars.Declare(spec.ControlVars, vars.AbsolutePath, "audit_policy_file", "{{ kube_config_dir }}/audit-policy/apiserver-audit-policy.yaml", "The file on the control planes to which the audit policy is written.")
-	auditLog     = vars.Declare(spec.ControlVars, vars.Matching("an absolute path, or -", `-|/[^/]+/.*[^/]`), "audit_log_path", "/var/log/audit/kube-apiserver-audit.log", "The path of the audit log inside the API server's pod; `-` is standard output.")
-	auditFlags   = []vars.Binding{
-		vars.Bind("audit-log-maxage", spec.ControlVars, vars.Count, "audit_log_maxage", "30", "Old audit logs are kept for this many days."),
-		vars.Bind("audit-log-maxbackup", spec.ControlVars, vars.Count, "audit_log_maxbackups", "10", ""),
-		vars.Bind("audit-log-maxsize", spec.ControlVars, vars.Count, "audit_log_maxsize", "100", "The audit log is rotated at this many megabytes."),
-	}
-
-	encryptData      = vars.Declare(spec.ControlVars, vars.Boolean, "kube_encrypt_secret_data", "false", "Turn on [encryption at rest](changes.md#encryption-at-rest). A cluster that already encrypts goes on doing so, whatever this says.")
+	encryptData = vars.Declare(spec.ControlVars, vars.Boolean, "kube_encrypt_secret_data", "true",
+		"Turn on [encryption at rest](changes.md#encryption-at-rest). A cluster that already encrypts goes on doing so, whatever this says."+spec.SafeHelp)
 	encryptAlgorithm = vars.Declare(spec.ControlVars, vars.OneOf("secretbox", "aescbc", "aesgcm"), "kube_encryption_algorithm", "secretbox", "The algorithm of the first key for encryption at rest.")
 	encryptResources = vars.Declare(spec.ControlVars, vars.ListOf("a list of resources", storedResource), "kube_encryption_resources", "[secrets]", "The resources to encrypt at rest. More can be added later.")
 	encryptToken     = vars.Declare(spec.ControlVars, vars.Password, "kube_encrypt_token", "", "The first key for encryption at rest, of 32 characters. The default is a random one. A key on any control plane wins.").Hidden()
@@ -103,11 +67,8 @@ var (
 )
 
 func init() {
-	vars.Refused(`kube_webhook_token_auth kube_webhook_authorization kube_token_auth kube_basic_auth kubernetes_audit_webhook kube_apiserver_use_authentication_config_file
-		kube_apiserver_use_authorization_config_file kube_apiserver_admission_control_config_file kube_pod_security_use_default podsecuritypolicy_enabled`,
-		"off", "spray does not write this part of the API server's configuration", "remove it, and use kube_kubeadm_apiserver_extra_args with apiserver_extra_volumes")
-	vars.Refused("kube_pod_security_default_enforce", "baseline privileged", "spray sets no default level of Pod Security", "remove it, and label each namespace with pod-security.kubernetes.io/enforce")
-	vars.Refused("remove_anonymous_access", "off", "the ConfigMap cluster-info stays readable by anyone", "remove it")
+	vars.Refused("kube_basic_auth podsecuritypolicy_enabled", "off", "spray does not write this part of the API server's configuration",
+		"remove it, and use kube_kubeadm_apiserver_extra_args with apiserver_extra_volumes")
 	vars.Ignored("kube_apiserver_insecure_port", "off", "the API is served only with TLS", "remove it")
 	vars.Ignored("kube_apiserver_tracing kube_controller_manager_allocate_node_cidrs=on rbac_enabled=on", "off",
 		"spray does not pass it on to the control plane", "remove it, and give the flag in the component's kube_kubeadm_*_extra_args")

@@ -11,6 +11,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 )
 
 // For returns the steps for a graph's cluster.
@@ -39,7 +40,8 @@ func (Role) Install(g *graph.Builder) {
 		g.Add(h, graph.EtcdKeysReady, e.Keys(h)...).Tags("etcd etcd-secrets").Serves(graph.Resume).AfterAll(graph.FoundingRecorded)
 		service := g.Add(h, graph.EtcdUp, e.Service(h)...).Tags("etcd").Serves(graph.Resume).Roll(roll(g, h))
 		orderStart(g, h, service.After(graph.EtcdDownloaded, graph.EtcdKeysReady, graph.SystemReady))
-		g.Add(h, "etcd/schedule", scheduleBackups(h)).Tags("etcd etcd-backup").Serves(graph.Resume).After(graph.EtcdUp).AfterSettled(graph.CAsReady)
+		schedule := g.Add(h, graph.BackupsScheduled, scheduleBackups(g, h)).Tags("etcd etcd-backup").After(graph.EtcdUp).AfterSettled(graph.CAsReady)
+		schedule.Serves(vars.If(Of(h).Unasked, graph.Converge, graph.Resume)) // a restore before a takeover adds nothing unasked
 	}
 	g.AddOnce(graph.EtcdHealthy, e.freeSpace(), e.Healthy()).Tags("etcd").AfterAll(graph.EtcdUp)
 	shareAddresses(g)
@@ -141,7 +143,10 @@ func (Role) Renew(g *graph.Builder) {
 
 // Reset removes the member, its timer and etcd's certificates.
 func (Role) Reset(t *graph.Teardown) {
-	if t.Etcd = append(graph.Do(backups.RemoveOwn("")), teardown(t.Machine)...); t.Machine.IsCore() {
+	if t.Leaves {
+		t.Etcd = graph.Do(deleteUnaskedBackups)
+	}
+	if t.Etcd = slices.Concat(t.Etcd, graph.Do(backups.RemoveOwn("")), teardown(t.Machine)); t.Machine.IsCore() {
 		t.Last = append(t.Last, removeCertificates(t.Machine.Paths)...)
 	}
 }

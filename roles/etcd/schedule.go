@@ -12,8 +12,12 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/backup"
+	"github.com/spray/spray/internal/certfile"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
+	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/timer"
 )
 
@@ -23,6 +27,8 @@ const backupTimer = steps.Unit(backupName + ".timer")
 const (
 	backupName    = "spray-etcd-backup"
 	backupProgram = steps.StateDir + "/etcd-backup.sh"
+	// keysDir holds what a backup needs of the control planes, on a member that is none.
+	keysDir = steps.StateDir + "/backup-keys"
 )
 
 var backups = timer.Timer{Name: backupName, Script: backupProgram}
@@ -48,40 +54,101 @@ Description=Back up etcd on a schedule
 [Timer]
 OnCalendar=%s
 AccuracySec=1s
+Persistent=true
 
 [Install]
 WantedBy=timers.target
 `
 
+// readSchedule returns the calendar of a member's backups, or "" for none, and whether it has them only by default.
+func readSchedule(r *spec.Reader) (calendar string, unasked bool) {
+	calendar, set := backupSchedule.Lookup(r)
+	on, isSwitch := vars.ParseBool(calendar)
+	switch {
+	case !set: // an empty value says none too
+		unasked = r.Seen.Defaults.Timers() && r.Scopes[0].Named(backupSchedule.Name).Origin == ""
+		return vars.If(unasked, calendar, ""), unasked
+	case calendar == "never" || isSwitch:
+		return vars.If(on, backupSchedule.Preset, ""), false
+	}
+	return calendar, false
+}
+
 // scheduleBackups returns the step that runs the timer which the inventory asks of h, or that removes one. Its backups stay.
-func scheduleBackups(h *spec.Host) engine.Step {
+func scheduleBackups(g *graph.Builder, h *spec.Host) engine.Step {
 	calendar := Of(h).Schedule
 	if calendar == "" {
-		return backups.RemoveOwn("")
+		return steps.Group{backups.RemoveOwn(""), steps.Purge{Paths: []string{keysDir}}}
 	}
-	return backups.Install(timer.Files{
-		Script: []byte(backupScript(h, Of(h).Scheduled)), Service: []byte(backupServiceText), Timer: fmt.Appendf(nil, backupTimerText, calendar), Calendar: calendar,
+	return steps.Group{copyKeys(g, h), backups.Install(timer.Files{
+		Script: []byte(backupScript(h, "")), Service: []byte(backupServiceText), Timer: fmt.Appendf(nil, backupTimerText, calendar), Calendar: calendar,
+	})}
+}
+
+// BackUpNow returns the steps that write a backup with that label on h, unless it is there. No count removes it.
+func BackUpNow(g *graph.Builder, h *spec.Host, label string) []engine.Step {
+	file := path.Join(Of(h).BackupDir, "spray-etcd-"+h.NodeName+"-"+label+".tar.gz")
+	save := steps.Command{Summary: "back up the cluster as " + file, Unless: engine.Sh("[ -e %s ]", file), Run: engine.Command{Script: backupScript(h, file)}}
+	return graph.Do(copyKeys(g, h), save, scheduleBackups(g, h))
+}
+
+// kubernetesKeys returns the files of Kubernetes' own keys that h's backups hold, in the order of Keys.Parts without etcd's.
+func kubernetesKeys(h *spec.Host) (pairs []layout.PairFiles, encryption string) {
+	p := h.Paths
+	if !h.ControlPlane {
+		p.Certs = keysDir
+	}
+	return []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.ServiceAccountPair(p)}, path.Join(p.Certs, backup.EncryptionName)
+}
+
+// copyKeys returns the step that gives a member that is no control plane the keys without which its backups could not be restored alone.
+func copyKeys(g *graph.Builder, h *spec.Host) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if h.ControlPlane {
+			return nil, nil
+		}
+		var files steps.Files
+		pairs, encryption := kubernetesKeys(h)
+		for i, pair := range []pki.Pair{g.Survey.Keys.Cluster, g.Survey.Keys.FrontProxy, g.Survey.Keys.ServiceAccount} {
+			files = append(files, certfile.PairFiles(pairs[i], pair)...)
+		}
+		for _, role := range spec.RolesWith[graph.Encrypter](g.Source) {
+			if keys := role.EncryptionKeys(ctx, g); keys != nil {
+				files = append(files, steps.File{Path: encryption, Content: keys, Secret: true})
+			}
+		}
+		return files.Plan(ctx, host)
 	})
 }
 
-// EncryptionFile returns the path of the API server's encryption configuration.
-func EncryptionFile(p layout.Paths) string { return path.Join(p.Certs, backup.EncryptionName) }
+// deleteUnaskedBackups deletes the backups that a host has taken only by default. They hold the keys of a cluster that goes on without it.
+var deleteUnaskedBackups = steps.Command{
+	Summary: "delete the daily backups, which hold the cluster's keys",
+	Unless:  engine.Sh(findUnasked+`[ ! -e "$1" ]`, backupProgram),
+	Run:     engine.Sh(findUnasked+`rm -f "$@"`, backupProgram),
+}
 
-func backupScript(h *spec.Host, kept int) string {
+const findUnasked = `unasked=; eval "$(grep -sm 1 '^bin=' %s)"; [ -n "$unasked" ] || exit 0
+set -- "$dir/spray-etcd-$host"-????????T??????Z.tar.gz
+`
+
+// backupScript returns the script that writes a backup to the file, or without one the next of the schedule.
+func backupScript(h *spec.Host, file string) string {
 	ca, admin := layout.EtcdCA(h.Paths), spec.EtcdAdminPair(h.Machine)
-	secrets := []string{"etcd-ca.crt", ca.Cert, "etcd-ca.key", ca.Key}
-	if h.ControlPlane {
-		for _, pair := range []layout.PairFiles{layout.KubePair(h.Paths, "ca"), layout.KubePair(h.Paths, "front-proxy-ca"), layout.ServiceAccountPair(h.Paths)} {
-			secrets = append(secrets, path.Base(pair.Cert), pair.Cert, path.Base(pair.Key), pair.Key)
-		}
+	pairs, encryption := kubernetesKeys(h)
+	members := []string{"etcd-ca.crt", ca.Cert, "etcd-ca.key", ca.Key}
+	for _, pair := range pairs {
+		members = append(members, path.Base(pair.Cert), pair.Cert, path.Base(pair.Key), pair.Key)
 	}
 	return engine.Sh(`# Written by spray, from the inventory.
-bin=%s dir=%s host=%s kept=%s
-mark=%s format=%s snapshot=%s sums=%s encryption=%s
+bin=%s dir=%s host=%s kept=%s unasked=%s
+file=%s database=%s
+mark=%s format=%s snapshot=%s sums=%s encryption=%s defaults=%s retired=%s
 ctl() { ETCDCTL_API=3 "$bin/etcdctl" --endpoints %s --cacert %s --cert %s --key %s "$@"; }
-`, h.Paths.Bin, Of(h).BackupDir, h.NodeName, strconv.Itoa(kept), backup.MarkName, backup.Format, backup.SnapshotName, backup.SumsName, EncryptionFile(h.Paths),
+`, h.Paths.Bin, Of(h).BackupDir, h.NodeName, strconv.Itoa(Of(h).Scheduled), vars.If(Of(h).Unasked, "yes", ""), file, layout.EtcdDatabase(h.Paths),
+		backup.MarkName, backup.Format, backup.SnapshotName, backup.SumsName, encryption, layout.DefaultsFile, layout.RetiredFile,
 		"https://"+layout.Loopback(layout.EtcdClientPort), ca.Cert, admin.Cert, admin.Key).Script +
-		"set -- " + engine.QuoteAll(secrets) + "\n" + roomCommand(h).Script + backupText
+		"set -- " + engine.QuoteAll(members) + "\n" + backupText
 }
 
 // backupState is how a host's scheduled backups stand, by its own clock.

@@ -17,10 +17,14 @@ func TestScheduledBackupsAreBounded(t *testing.T) {
 	for _, name := range []string{"e1-20010101T000000Z", "e1-20010102T000000Z", "e1-29990101T000000Z", "e1-by-hand", "e2-20010101T000000Z"} {
 		files["/var/my backups/spray-etcd-"+name+".tar.gz"] = "old"
 	}
+	for _, name := range strings.Fields("ca.crt ca.key front-proxy-ca.crt front-proxy-ca.key sa.pub sa.key") {
+		files[keysDir+"/"+name] = name
+	}
 	host.Write(files)
 	const names = inBackups + `echo $(ls -A | sed 's/^spray-etcd-//; s/.tar.gz$//; s/T000000Z//; s/e1-20[2-9].*/new/')`
 	backUp := func(kept int) error {
-		_, err := host.Run(t.Context(), engine.Command{Script: backupScript(h, kept)})
+		Of(h).Scheduled = kept
+		_, err := host.Run(t.Context(), engine.Command{Script: backupScript(h, "")})
 		return err
 	}
 
@@ -57,7 +61,7 @@ func TestScheduledBackupsAreBounded(t *testing.T) {
 	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
 		members = append(members, header.Name)
 	}
-	if got := strings.Join(members, " "); got != "spray-backup etcd-ca.crt etcd-ca.key snapshot.db SHA256SUMS" {
+	if got := strings.Join(members, " "); got != "spray-backup etcd-ca.crt etcd-ca.key ca.crt ca.key front-proxy-ca.crt front-proxy-ca.key sa.pub sa.key snapshot.db SHA256SUMS" {
 		t.Errorf("the archive has %s", got)
 	}
 }

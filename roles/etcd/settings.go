@@ -48,6 +48,8 @@ type Settings struct {
 	// Schedule is a systemd calendar event, or empty. Scheduled is how many of its backups are kept.
 	Schedule  string
 	Scheduled int
+	// Unasked says that it has the schedule only by default.
+	Unasked bool
 	// Snapshots is how many of those before a change are kept, or 0 for all.
 	Snapshots int
 	Image     string // of a stacked member
@@ -87,9 +89,9 @@ func readSettings(h spec.HostReader) Settings {
 		ListenIP:   etcdListenIP.Or(r, h.IP),
 		CertNames:  vars.SortedSet(slices.Concat(etcdAltNames.Get(r), etcdAltIPs.Get(r))),
 		BackupDir:  spec.EtcdBackupDir.Get(r),
-		Schedule:   backupSchedule.Get(r),
 		Scheduled:  backupsKept.Get(r),
 	}
+	e.Schedule, e.Unasked = readSchedule(r)
 	if kept := snapshotsKept.Get(r); kept >= 0 {
 		e.Snapshots = max(kept, 1)
 	}

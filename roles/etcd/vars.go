@@ -13,8 +13,8 @@ var (
 )
 
 var (
-	backupSchedule = vars.Declare(spec.BackupVars, vars.Matching("a systemd calendar event such as daily or *-*-* 00/6:00", `[\w*][\w*:,./~+ -]*`), "etcd_backup_schedule", "",
-		"The schedule on which a timer on the etcd host writes a [backup](backup.md) into `etcd_backup_prefix`. If it is unset, there is no timer.")
+	backupSchedule = vars.Declare(spec.BackupVars, vars.Matching("never, or a systemd calendar event such as daily or *-*-* 00/6:00", `[\w*][\w*:,./~+ -]*`), "etcd_backup_schedule", "daily",
+		"The schedule on which a timer on the etcd host writes a [backup](backup.md) into `etcd_backup_prefix`. With `never` there is no timer.")
 	backupsKept   = vars.Declare(spec.BackupVars, vars.Positive, "etcd_backup_schedule_count", "7", "How many scheduled etcd backups each host keeps.")
 	snapshotsKept = vars.Declare(spec.BackupVars, vars.Between("a number, or -1", -1, math.MaxInt), "etcd_backup_retention_count", "5",
 		"How many of the etcd snapshots that spray takes before a change are kept; -1 is all. The newest always stays.")

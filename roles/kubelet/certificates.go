@@ -46,7 +46,7 @@ func clientRequest(c *spec.Cluster, h *spec.Host) pki.Request {
 // identity returns the step that gives a kubelet a client certificate, if it has none that works.
 func (r Steps) identity(h *spec.Host) engine.Step {
 	request, file := clientRequest(r.Cluster, h), issuedCert
-	if joins(h) {
+	if joins(h) && !r.CA.OnlyFirst { // in a rotation, a controller manager may still sign with the old CA
 		file, request.Validity, request.Backdate = joinCert, joinValidity, joinBackdate
 	}
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {

@@ -92,7 +92,9 @@ func (r Steps) confirm(ctx context.Context, host engine.Observer, h *spec.Host) 
 		}
 	}
 	off := func(field string) bool { return string(want.InForce[field]) == "false" }
-	if len(changed) > 0 && (off("enableDebuggingHandlers") || off("enableServer") || !r.API.KubeletAnswers(ctx, h.NodeName)) {
+	// An API server that still verifies the kubelets would refuse its new certificate.
+	unsigned := string(old.InForce["serverTLSBootstrap"]) == "true" && !Of(h).RotateServing
+	if len(changed) > 0 && (off("enableDebuggingHandlers") || off("enableServer") || unsigned || r.API.ReachKubelet(ctx, h.NodeName) != nil) {
 		engine.Warn(ctx, "the API cannot ask this kubelet for /configz, so its new settings are not read back")
 		changed = nil
 	}

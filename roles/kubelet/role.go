@@ -36,6 +36,9 @@ func (Role) Install(g *graph.Builder) {
 		} else {
 			service = g.Add(h, graph.KubeletUp, start(g, h)...).Roll(roll(g, h, canary))
 		}
+		if Of(h).Allowed != nil && !g.Intends(h.Name, graph.Resume) { // its unit names the control planes
+			service.Serves(graph.TakeOver | graph.UpdateEndpoints)
+		}
 		service.Tags(Tags).After(graph.KubeletDownloaded, graph.ImagesReady)
 		if !h.ControlPlane {
 			service.AfterAnyAPIServer()

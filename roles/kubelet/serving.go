@@ -59,7 +59,7 @@ func (r Steps) serving(h *spec.Host) engine.Step {
 			return nil, err
 		}
 		// The kubelet rotates by nine tenths of the life.
-		if leaf, err := pki.Leaf([]byte(current)); err == nil && r.CA.Signed(leaf) && time.Until(leaf.NotAfter) > leaf.NotAfter.Sub(leaf.NotBefore)/12 {
+		if leaf, err := pki.Leaf([]byte(current)); err == nil && r.CA.Accepts(leaf) && time.Until(leaf.NotAfter) > leaf.NotAfter.Sub(leaf.NotBefore)/12 {
 			return nil, nil
 		}
 		return []engine.Change{steps.OweRestart(name), {Summary: "give the kubelet a serving certificate", Apply: func(ctx context.Context, host engine.Target) error {

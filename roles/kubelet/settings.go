@@ -42,6 +42,8 @@ type Settings struct {
 	FailOnSwap bool
 	// ApproveServing has the control planes approve the serving certificates of kubelets that rotate them.
 	ApproveServing bool
+	// Allowed are the only addresses that it may talk to, or nil.
+	Allowed []string
 	// Cached holds the settings for when the DNS cache answers on the node. It is nil if no such switch is due.
 	Cached *Settings
 }
@@ -84,6 +86,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 			}
 		}
 	}
+	decideVerification(r, c)
 }
 
 // configField is one top-level field, and the variable that sets it; by is nil for spray's own defaults.
@@ -128,7 +131,7 @@ func (h reader) configure() {
 		// The field sorts first, so hosts that differ in nothing else share the rest of the file.
 		s.Config = slices.Concat([]byte("address: "), vars.ValueOf(kubeletAddress.Or(r, spec.AddressText(h.IP))).JSON, []byte("\n"), result.Config)
 	}
-	s.ApproveServing = approveServing.Get(h.ControlPlanes)
+	s.ApproveServing, s.Allowed = approveServing.Get(h.ControlPlanes), h.allowedAddresses()
 	h.checkFit(result)
 }
 
@@ -214,10 +217,14 @@ func (h reader) fields(versioned release.KubeletFields) []configField {
 		}
 	}
 
-	given := slices.Concat(h.fileFields(), chosen, extraFields(kubeletExtra.Get(r), kubeletExtra))
+	file, extra := h.fileFields(), extraFields(kubeletExtra.Get(r), kubeletExtra)
 	if h.Worker {
-		given = append(given, extraFields(kubeletWorkerExtra.Get(r), kubeletWorkerExtra)...)
+		extra = append(extra, extraFields(kubeletWorkerExtra.Get(r), kubeletWorkerExtra)...)
 	}
+	if on, stated := h.servesSigned(slices.Concat(file, extra)); stated {
+		put("serverTLSBootstrap", vars.ValueOf(on), rotateServing)
+	}
+	given := slices.Concat(file, chosen, extra)
 	kept := h.keptFields(defaults, given)
 	for _, name := range slices.Sorted(maps.Keys(kept)) {
 		defaults = append(defaults, configField{name, vars.Value{JSON: kept[name]}, nil})

@@ -28,6 +28,14 @@ var (
 		"Lets clients of the kubelet authenticate with bearer tokens.")
 	kubeletAuthz = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_authorization_mode_webhook", "true",
 		"Has the kubelet ask the API what a client may do. false lets every authenticated client do anything.")
+	rotateServing = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_rotate_server_certificates", "true",
+		"Has the kubelet [serve a certificate](changes.md#kubelets-serving-certificates) from the cluster's CA, and renew it. "+
+			"It is off by default with a cloud provider, or with a certificate of your own."+spec.SafeHelp)
+	restrictAddresses = vars.Declare(spec.KubeletVars, vars.Boolean, "kubelet_systemd_hardening", "false",
+		"Has systemd drop the kubelet's packets from and to all but `kubelet_secure_addresses`. That needs cgroup v2, alone or beside v1.")
+	secureAddresses = vars.Declare(spec.KubeletVars, addressList, "kubelet_secure_addresses", "",
+		"The addresses and ranges that `kubelet_systemd_hardening` allows. The default is `link-local`, the pod range and all nodes. "+
+			"The host itself, the control planes and the load balancer are always allowed.")
 	kubeletPulls = vars.Declare(spec.KubeletVars, vars.Positive, "kubelet_max_parallel_image_pulls", "1", "How many images a kubelet pulls at once. Before 1.27 it is always one.")
 
 	kubeletFields = []vars.Binding{
@@ -39,7 +47,6 @@ var (
 		vars.Bind("failSwapOn", spec.KubeletVars, vars.Boolean, "kubelet_fail_swap_on", "true", "false also leaves swap on."),
 		vars.Bind("protectKernelDefaults", spec.KubeletVars, vars.Boolean, "kubelet_protect_kernel_defaults", "true", ""),
 		vars.Bind("rotateCertificates", spec.KubeletVars, vars.Boolean, "kubelet_rotate_certificates", "true", ""),
-		vars.Bind("serverTLSBootstrap", spec.KubeletVars, vars.Boolean, "kubelet_rotate_server_certificates", "", "See [serving certificates](changes.md#kubelets-serving-certificates)."),
 		vars.Bind("readOnlyPort", spec.KubeletVars, vars.OptionalPort, "kube_read_only_port", "0", ""),
 		vars.Bind("healthzPort", spec.KubeletVars, vars.Port, "kubelet_healthz_port", "10248", ""),
 		vars.Bind("healthzBindAddress", spec.KubeletVars, vars.EveryOrLoopback, "kubelet_healthz_bind_address", "127.0.0.1", ""),
@@ -101,8 +108,10 @@ func reserve(who, cpu, memory string) reservation {
 var approveServing = vars.Declare(spec.ControlVars, vars.Boolean, "kubelet_csr_approver_enabled", "true",
 	"Has the control planes approve the requests of `kubelet_rotate_server_certificates`. false leaves them to an approver of yours.")
 
+var verifyServing = vars.Declare(spec.ControlVars, vars.Boolean, "kube_apiserver_verify_kubelets", "true",
+	"Has the API servers check the kubelets' certificates, once every node has `kubelet_rotate_server_certificates`. It is off by default with a cloud provider."+spec.SafeHelp)
+
 func init() {
-	vars.Refused("kubelet_systemd_hardening", "off", "spray does not restrict the kubelet's addresses", "remove it, and use a firewall")
 	vars.Refused("kubelet_static_pod_path", "=kube_manifest_dir", "static pods have one directory", "use kube_manifest_dir")
 	vars.Ignored("eviction_hard_control_plane", "off", "has no effect", "set eviction_hard for the group kube_control_plane")
 	vars.Ignored("dynamic_kubelet_configuration", "off", "kubelets take their settings from the inventory", "use kubelet_config_extra_args")

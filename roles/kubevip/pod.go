@@ -46,7 +46,7 @@ func (Role) Install(g *graph.Builder) {
 		g.AddOnce(access, in.Apply(vip.Access)...).Tags(podName).AfterAPI()
 	}
 	for _, h := range g.ControlPlanes() {
-		service := g.Add(h, "kube-vip/service", podStep(in, h)).Tags(podName).After(graph.APIServerUp).Before(graph.NodeJoined).Roll(g.PlaneRoll())
+		service := g.Add(h, graph.VirtualAddressUp, podStep(in, h)).Tags(podName).After(graph.APIServerUp).Before(graph.NodeJoined).Roll(g.PlaneRoll())
 		if vip.Image != "" {
 			service.AfterAll(access)
 		}

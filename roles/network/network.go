@@ -62,7 +62,7 @@ func New(all ...*Plugin) Role {
 		survey.RegisterPlugins(p.Sign)
 		vars.DeclarePlugin(p.Variables)
 		spec.EmptiedByReset("a network plugin's directory", p.Traces.Files...)
-		traces.add(p.Traces)
+		AddTraces(p.Traces)
 	}
 	plugins = all
 	survey.RegisterPlugins(otherPlugins...)

@@ -3,7 +3,6 @@ package network
 import (
 	"testing"
 
-	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps/stepstest"
 )
 
@@ -64,7 +63,7 @@ COMMIT
 COMMIT`
 
 func TestOnlyTheClustersRulesAreDeleted(t *testing.T) {
-	host, step := stepstest.New(t), engine.StepFunc(planRules)
+	host, step := stepstest.New(t), traces.deleteRules("ip -o -4 address show dev nodelocaldns")
 	host.Changes("", step) // a host without a firewall
 
 	host.Write(map[string]string{

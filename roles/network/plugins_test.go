@@ -32,7 +32,7 @@ COMMIT
 -X cali-FORWARD
 COMMIT
 `
-	if got := string(ruleDeletions(saved, []string{"169.254.25.10/32"})); got != want {
+	if got := string(traces.ruleDeletions(saved, []string{"169.254.25.10/32"})); got != want {
 		t.Errorf("got:\n%s", got)
 	}
 }

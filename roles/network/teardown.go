@@ -43,7 +43,9 @@ var traces = Traces{
 	Files: []string{"/var/lib/cni/results/cni-loopback-*"},
 }
 
-func (t *Traces) add(more Traces) {
+// AddTraces adds to what a reset removes. Call it only while packages initialize.
+func AddTraces(more Traces) {
+	t := &traces
 	t.Links, t.Routes, t.Steps = append(t.Links, more.Links...), t.Routes+more.Routes, append(t.Steps, more.Steps...)
 	t.Chains, t.Rules, t.Tables = append(t.Chains, more.Chains...), append(t.Rules, more.Rules...), append(t.Tables, more.Tables...)
 	t.Configs, t.Files = append(t.Configs, more.Configs...), append(t.Files, more.Files...)
@@ -73,7 +75,7 @@ for f in '` + strings.Join(traces.Links, "' '") + `'; do
 done
 `
 	findRoutes := "routes() {\n" + traces.Routes + ":\n}\n"
-	t.Network = append(t.Network, engine.StepFunc(planRules), append(steps.Group{
+	t.Network = append(t.Network, traces.deleteRules("ip -o -4 address show dev nodelocaldns 2>/dev/null"), append(steps.Group{
 		Unless("delete the pod network's routes", findRoutes+`[ -z "$(routes)" ]`, findRoutes+`routes | while read -r first second rest; do
 	if [ "$first" = blackhole ]; then ip route delete blackhole "$second"; else ip route delete "$first"; fi
 done`),
@@ -129,11 +131,19 @@ func NameOf(config []byte) string {
 
 var jump = regexp.MustCompile(` -[jg] (\S+)`)
 
-// planRules removes the cluster's firewall rules one by one. The operator's rules and policies are never rewritten.
-func planRules(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+// DeleteRules returns the step that removes these firewall rules one by one. The operator's rules and policies are never rewritten.
+func (t Traces) DeleteRules() engine.Step { return t.deleteRules("") }
+
+// deleteRules is DeleteRules, also for each rule that names an address of the DNS cache, which the script lists.
+func (t Traces) deleteRules(listCache string) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		return t.planRules(ctx, host, listCache)
+	})
+}
+
+func (t Traces) planRules(ctx context.Context, host engine.Observer, listCache string) ([]engine.Change, error) {
 	// Containers choose their own backend, so both are searched.
-	out, err := host.Query(ctx, engine.Command{Script: `
-ip -o -4 address show dev nodelocaldns 2>/dev/null
+	out, err := host.Query(ctx, engine.Command{Script: listCache + `
 for family in iptables ip6tables; do
 	found=
 	for tool in $family-nft $family-legacy; do
@@ -152,9 +162,9 @@ exit 0`})
 	cache := slices.DeleteFunc(strings.Fields(sections[0]), func(word string) bool { return !strings.HasSuffix(word, "/32") })
 	for _, section := range sections[1:] {
 		tool, listing, _ := strings.Cut(section, "\n")
-		cmd := engine.Command{Script: tool + "-restore --noflush", Stdin: ruleDeletions(listing, cache)}
+		cmd := engine.Command{Script: tool + "-restore --noflush", Stdin: t.ruleDeletions(listing, cache)}
 		if tool == "nft" {
-			cmd = engine.Command{Script: "nft -f /dev/stdin", Stdin: tableDeletions(listing)}
+			cmd = engine.Command{Script: "nft -f /dev/stdin", Stdin: t.tableDeletions(listing)}
 		}
 		if len(cmd.Stdin) > 0 {
 			changes = append(changes, steps.Run("delete the cluster's rules from "+tool, cmd))
@@ -164,8 +174,8 @@ exit 0`})
 }
 
 // ruleDeletions turns the output of iptables-save into input for iptables-restore --noflush.
-func ruleDeletions(saved string, cache []string) []byte {
-	clusterChain, clusterRule := regexp.MustCompile("^("+strings.Join(traces.Chains, "|")+")"), regexp.MustCompile(strings.Join(traces.Rules, "|"))
+func (t Traces) ruleDeletions(saved string, cache []string) []byte {
+	clusterChain, clusterRule := regexp.MustCompile("^("+strings.Join(t.Chains, "|")+")"), regexp.MustCompile(strings.Join(t.Rules, "|"))
 	var out []byte
 	var table string
 	var jumps, flushes, deletions []string
@@ -190,10 +200,10 @@ func ruleDeletions(saved string, cache []string) []byte {
 }
 
 // tableDeletions turns the output of nft list tables into input for nft.
-func tableDeletions(listing string) []byte {
+func (t Traces) tableDeletions(listing string) []byte {
 	var out []byte
 	for line := range strings.Lines(listing) {
-		if fields := strings.Fields(line); len(fields) == 3 && slices.Contains(traces.Tables, fields[2]) {
+		if fields := strings.Fields(line); len(fields) == 3 && slices.Contains(t.Tables, fields[2]) {
 			out = append(out, "delete "+strings.Join(fields, " ")+"\n"...)
 		}
 	}

@@ -55,7 +55,7 @@ var Chosen *vars.Variable[string]
 func declareChosen(installed []string) *vars.Variable[string] {
 	others := slices.DeleteFunc(strings.Fields("cni none kube-router kube-ovn macvlan cloud canal contiv"), func(name string) bool { return slices.Contains(installed, name) })
 	kind := vars.OneOf(slices.Concat(installed, others)...)
-	help := "The network plugin. spray installs those before `cni`; flannel enforces no NetworkPolicy. With `cni` or `none` you install a plugin. " +
+	help := "The network plugin. spray installs those before `cni`; for flannel see `enable_network_policy`. With `cni` or `none` you install a plugin. " +
 		"The rest are refused for a new cluster. See [the network](network.md)."
 	return spec.DefaultFromCluster(vars.Declare(spec.NetworkVars, kind, "kube_network_plugin", installed[0], help), func(l *spec.Live) string { return l.NetworkPlugin })
 }

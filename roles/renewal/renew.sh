@@ -1,6 +1,4 @@
 # Renews this control plane's certificates, and restarts its three pods while no other control plane does.
-set -eu
-umask 077
 export HOME=/root # for kubectl's cache
 
 turn=v1.spray/renewing
@@ -8,8 +6,6 @@ turn=v1.spray/renewing
 longest_wait=$((patience * 12))
 longest_turn=$((patience * 16))
 have_turn=
-
-fail() { echo "$*" >&2; exit 1; }
 
 # within SECONDS COMMAND... repeats the command until it succeeds.
 within() (
@@ -136,9 +132,15 @@ reload() {
 	mv -f "$receipts/.$pod" "$receipts/$pod"
 }
 
-exec 9>>"$lock"
-flock -w 21600 9 || fail "a run of spray has held this host for six hours"
-printf '%s\n%s\n' "k8s-certs-renew.service, since $(date -u +%FT%TZ)" "$$ timer" >"$lock"
+# lasts FILE passes for a key, and for a certificate that is not due.
+lasts() { case $1 in *.key) ;; *) ! due "$1" "$margin" ;; esac }
+
+if [ -z "$always" ] && each_file lasts && ! due "$etcd_client" "$etcd_margin"; then
+	echo "no certificate of the control plane is due"
+	exit 0
+fi
+lock_host
+renew_for_etcd "$etcd_client" "$etcd_client_key"
 
 pods="kube-apiserver kube-controller-manager kube-scheduler"
 for pod in $pods; do

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/spray/spray/internal/localfile"
+	"github.com/spray/spray/internal/pki"
 )
 
 // Merged says where a cluster went.
@@ -30,11 +31,13 @@ type Merged struct {
 }
 
 // Merge adds the current context of data to the file that kubectl would write to.
-func Merge(data []byte) (m Merged, err error) {
+// An entry with one of the retired CAs counts as the same cluster's.
+func Merge(data, retired []byte) (m Merged, err error) {
 	e, err := parseEntry(data)
 	if err != nil {
 		return m, err
 	}
+	e.cas = pki.Bundle(e.cluster.CertificateAuthorityData, retired)
 	files, err := userFiles()
 	if err != nil {
 		return m, err
@@ -134,6 +137,8 @@ type entry struct {
 	context *api.Context
 	cluster *api.Cluster
 	user    *api.AuthInfo
+	// cas are all that the cluster has had.
+	cas []byte
 }
 
 func parseEntry(data []byte) (entry, error) {
@@ -158,11 +163,11 @@ func (e entry) addTo(config *api.Config, others []*api.Config) string {
 	clusters, users, contexts := namesInUse(append(others, config))
 
 	clusterName := choose(e.context.Cluster, config.Clusters, clusters, func(c *api.Cluster) bool {
-		return bytes.Equal(bytes.TrimSpace(c.CertificateAuthorityData), bytes.TrimSpace(e.cluster.CertificateAuthorityData))
+		return bytes.Equal(bytes.TrimSpace(c.CertificateAuthorityData), bytes.TrimSpace(e.cluster.CertificateAuthorityData)) || pki.ShareKey(c.CertificateAuthorityData, e.cas)
 	})
 	if known := config.Clusters[clusterName]; known != nil {
 		// The rest, such as proxy-url, is the user's.
-		known.Server, known.TLSServerName = e.cluster.Server, e.cluster.TLSServerName
+		known.Server, known.TLSServerName, known.CertificateAuthorityData = e.cluster.Server, e.cluster.TLSServerName, e.cluster.CertificateAuthorityData
 	} else {
 		config.Clusters[clusterName] = e.cluster
 	}
@@ -187,7 +192,7 @@ func (e entry) addTo(config *api.Config, others []*api.Config) string {
 func (e entry) renews(user *api.AuthInfo) bool {
 	old, errOld := cert.ParseCertsPEM(user.ClientCertificateData)
 	fresh, errFresh := cert.ParseCertsPEM(e.user.ClientCertificateData)
-	cas, errCA := cert.ParseCertsPEM(e.cluster.CertificateAuthorityData)
+	cas, errCA := cert.ParseCertsPEM(e.cas)
 	if errors.Join(errOld, errFresh, errCA) != nil || old[0].Subject.CommonName != fresh[0].Subject.CommonName {
 		return false
 	}

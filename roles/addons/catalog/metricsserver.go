@@ -21,8 +21,8 @@ var (
 		"kubernetes-sigs/metrics-server/releases/download/%s/components.yaml")
 	metricsServerImage = addons.DeclareImage("metrics_server", spec.KubeRepo, "metrics-server/metrics-server")
 
-	metricsInsecure = declare(vars.Boolean, "metrics_server_kubelet_insecure_tls", "true",
-		"Have metrics-server accept the kubelets' self-signed certificates.")
+	metricsInsecure = declare(vars.Boolean, "metrics_server_kubelet_insecure_tls", "",
+		"Have metrics-server accept any certificate of a kubelet. The default is to check them wherever the API servers do.")
 	metricsAddresses = declare(vars.Argument, "metrics_server_kubelet_preferred_address_types", "InternalIP,ExternalIP,Hostname",
 		"The types of node address by which metrics-server reaches a kubelet, in order.")
 	metricsResolution = declare(vars.Period, "metrics_server_metric_resolution", "15s", "How often metrics-server asks the kubelets.")
@@ -39,14 +39,14 @@ var (
 	metricsMemoryLimit = declare(vars.Quantity, "metrics_server_limits_memory", "", "The memory limit of each metrics-server pod.")
 )
 
-func metricsServer(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addon, bool) {
+func metricsServer(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon, bool) {
 	const name = "metrics-server"
 	image, listen, hostNetwork, replicas := metricsServerImage.Get(r, v.String()), metricsPort.Get(r), metricsHostNetwork.Get(r), metricsReplicas.Get(r)
 	if hostNetwork && listen == 10250 {
 		r.RefuseRun("would put metrics-server on the kubelet's port", "set metrics_server_container_port: 4443", metricsHostNetwork)
 	}
 	flags := [][2]string{
-		{"secure-port", strconv.Itoa(listen)}, {"kubelet-insecure-tls", strconv.FormatBool(metricsInsecure.Get(r))},
+		{"secure-port", strconv.Itoa(listen)}, {"kubelet-insecure-tls", strconv.FormatBool(metricsInsecure.Or(r, !c.VerifiesKubelets))},
 		{"kubelet-preferred-address-types", metricsAddresses.Get(r)}, {"metric-resolution", metricsResolution.Get(r)},
 	}
 	onControlPlanes := []corev1.Toleration{

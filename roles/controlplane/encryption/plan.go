@@ -170,7 +170,7 @@ func extend(f *file, want Request) *file {
 	if i := slices.IndexFunc(f.Rules, func(r rule) bool { return len(r.keyed()) > 0 }); i >= 0 {
 		providers = f.Rules[i].keyed()
 	} else {
-		providers = []provider{newKey(want)}
+		providers = []provider{newKey(want, "key")}
 	}
 	added := rule{Providers: providers}
 	for _, resource := range want.Resources {
@@ -186,12 +186,12 @@ func extend(f *file, want Request) *file {
 	return f
 }
 
-func newKey(want Request) provider {
+func newKey(want Request, name string) provider {
 	secret := []byte(want.Token)
 	if len(secret) == 0 {
 		secret = make([]byte, 32)
 		_, _ = rand.Read(secret) // it cannot fail
 	}
-	settings, _ := json.Marshal(keyList{[]key{{"key", base64.StdEncoding.EncodeToString(secret)}}}) // nor can this
+	settings, _ := json.Marshal(keyList{[]key{{name, base64.StdEncoding.EncodeToString(secret)}}}) // nor can this
 	return provider{want.Algorithm: settings}
 }

@@ -50,6 +50,8 @@ type Config struct {
 	// kubeadm has a place for them from 1.31.
 	CertValidity, CAValidity time.Duration
 
+	// KeyAlgorithm is the kind of key that it then makes, from 1.31 too.
+	KeyAlgorithm string
 	// Token is what the bootstrap-token phase creates. Without one, that phase makes
 	// up a token that lasts a day; the other phases need none.
 	Token *Token

@@ -87,6 +87,7 @@ type clusterDocument struct {
 	CertificatesDir      text `yaml:"certificatesDir,omitempty"`
 	CertValidity         text `yaml:"certificateValidityPeriod,omitempty"`
 	CAValidity           text `yaml:"caCertificateValidityPeriod,omitempty"`
+	KeyAlgorithm         text `yaml:"encryptionAlgorithm,omitempty"`
 	ImageRepository      text `yaml:"imageRepository"`
 	Networking           struct {
 		DNSDomain     text `yaml:"dnsDomain,omitempty"`

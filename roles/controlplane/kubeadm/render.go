@@ -24,7 +24,7 @@ type shape struct {
 	argLists bool
 	// addOnSwitches has dns.disabled and proxy.disabled.
 	addOnSwitches bool
-	// validity has the certificates' validity periods.
+	// validity has the certificates' validity periods, and the kind of their keys.
 	validity bool
 }
 
@@ -111,7 +111,7 @@ func (s shape) cluster(r release.Release, c Config) clusterDocument {
 	d.APIServer, d.ControllerManager, d.Scheduler = api, manager, scheduler
 	d.DNS.Disabled, d.Proxy.Disabled = s.addOnSwitches, s.addOnSwitches
 	if s.validity {
-		d.CertValidity, d.CAValidity = duration(c.CertValidity), duration(c.CAValidity)
+		d.CertValidity, d.CAValidity, d.KeyAlgorithm = duration(c.CertValidity), duration(c.CAValidity), text(c.KeyAlgorithm)
 	}
 	return d
 }

@@ -26,9 +26,9 @@ var Plugin = &network.Plugin{
 	Name: "calico", Agent: calicoNode, Configure: configure, Prepare: joinInherited,
 	Sign: survey.PluginSign{DaemonSet: calicoNode, File: "calico", Read: readRunning},
 	Variables: vars.PluginNames{
-		All: "calico* typha_* peer_with_* peers local_as cluster_id ipip ipip_* nat_outgoing* global_as_num enable_network_policy policy_controller_*",
+		All: "calico* typha_* peer_with_* peers local_as cluster_id ipip ipip_* nat_outgoing* global_as_num policy_controller_*",
 		Usual: `calico_datastore=kdd calico_cni_pool=on calico_cni_pool_ipv6=on calico_ipam_autoallocateblocks=on calico_bgp_listen_port=179 calico_nftable_mode=Disabled
-			calico_cni_version==calico_version calico_policy_version==calico_version enable_network_policy=on calico_cni_log_file_path=/var/log/calico/cni/cni.log
+			calico_cni_version==calico_version calico_policy_version==calico_version calico_cni_log_file_path=/var/log/calico/cni/cni.log
 			calico_felix_floating_ips=Disabled calico_felix_log_severity_screen=Info calico_felix_prometheusgometricsenabled=on calico_felix_prometheusprocessmetricsenabled=on
 			calico_felix_reporting_interval=0s calico_healthhost=localhost calico_iptables_lock_timeout_secs=10 calico_node_cpu_requests=150m calico_node_memory_limit=500M
 			calico_node_memory_requests=64M calico_node_startup_loglevel=error calico_policy_controller_cpu_limit=1000m calico_policy_controller_cpu_requests=30m
