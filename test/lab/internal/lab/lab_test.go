@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spray/spray/test/lab/internal/mirror"
 	"github.com/spray/spray/test/lab/internal/parts"
 	"github.com/spray/spray/test/lab/internal/sys"
 )
@@ -88,15 +89,20 @@ all:
 }
 
 func TestVariablesFollowTheMachine(t *testing.T) {
+	catalog := mirror.NewCatalog()
+	catalog.AddKubernetes("1.34.3", "amd64", "kubelet", mirror.File{SHA256: "aa"})
+	catalog.AddHelm("3.19.0", "amd64", mirror.File{SHA256: "bb"})
 	for _, v1 := range []bool{false, true} {
-		text, err := groupVars(parts.Pins{Kubernetes: "1.34.3"}, "/k", "/known_hosts", v1)
+		text, err := groupVars(parts.Pins{Kubernetes: "1.34.3"}, catalog.Checksums, "/k", "/known_hosts", v1)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for line, want := range map[string]bool{
 			"kube_version: 1.34.3": true, "kube_proxy_conntrack_max_per_core: 0": true, "etcd_version": false,
-			"ansible_ssh_common_args: -o UserKnownHostsFile=/known_hosts": true,
-			"kubelet_fail_cgroup_v1: false":                               v1, "kubeadm_ignore_preflight_errors: [SystemVerification]": v1,
+			"\nkubelet_checksums:\n  amd64:\n    1.34.3: sha256:aa\n":      true,
+			"\nhelm_archive_checksums:\n  amd64:\n    3.19.0: sha256:bb\n": true,
+			"ansible_ssh_common_args: -o UserKnownHostsFile=/known_hosts":  true,
+			"kubelet_fail_cgroup_v1: false":                                v1, "kubeadm_ignore_preflight_errors: [SystemVerification]": v1,
 		} {
 			if strings.Contains(text, line) != want {
 				t.Errorf("cgroup v1 %v: %q present should be %v in\n%s", v1, line, want, text)

@@ -93,7 +93,7 @@ func (l *Lab) Up(ctx context.Context, shape Shape, kit parts.Kit) error {
 func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
 	s := state{RootFS: kit.RootFS, VirtualRootFS: kit.VirtualRootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker, Workers: shape.Workers}
 	key := filepath.Join(l.dir, "id_ed25519")
-	vars, err := groupVars(kit.Pins, key, l.knownHosts(), cgroupV1() && (s.VirtualRootFS == "" || len(shape.hosts()) > 1))
+	vars, err := groupVars(kit.Pins, kit.Catalog.Checksums, key, l.knownHosts(), cgroupV1() && (s.VirtualRootFS == "" || len(shape.hosts()) > 1))
 	if err != nil {
 		return err
 	}

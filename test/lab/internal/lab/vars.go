@@ -3,6 +3,7 @@ package lab
 import (
 	"strings"
 
+	"github.com/spray/spray/test/lab/internal/mirror"
 	"github.com/spray/spray/test/lab/internal/parts"
 )
 
@@ -27,6 +28,9 @@ type variables struct {
 	// The hosts share the machine's disk, so a share of it that is in use says nothing about them.
 	Eviction map[string]string `yaml:"eviction_hard"`
 	ImageGC  int               `yaml:"kubelet_image_gc_high_threshold"`
+
+	// The programs are the lab's own builds, so no publisher's hash fits them.
+	Checksums mirror.Checksums `yaml:",inline"`
 }
 
 // registryNames are those that the lab's registry stands for.
@@ -43,14 +47,14 @@ type registryMirror struct {
 	Capabilities []string `yaml:"capabilities,flow"`
 }
 
-func groupVars(pins parts.Pins, key, knownHosts string, cgroupV1 bool) (string, error) {
+func groupVars(pins parts.Pins, checksums mirror.Checksums, key, knownHosts string, cgroupV1 bool) (string, error) {
 	option := "UserKnownHostsFile=" + knownHosts
 	if strings.ContainsAny(knownHosts, " \t") {
 		// Ansible splits the arguments, and then ssh splits the value.
 		option = `'UserKnownHostsFile="` + knownHosts + `"'`
 	}
 	v := variables{
-		User: parts.User, Key: key, SSHArgs: "-o " + option, Pins: pins,
+		User: parts.User, Key: key, SSHArgs: "-o " + option, Pins: pins, Checksums: checksums,
 		GitHub: "http://" + mirrorAddr + "/github.com", Kubernetes: "http://" + mirrorAddr + "/dl.k8s.io",
 		Eviction:    map[string]string{"memory.available": "100Mi", "nodefs.available": "500Mi", "imagefs.available": "500Mi"},
 		ImageGC:     100,

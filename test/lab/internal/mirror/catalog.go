@@ -25,15 +25,30 @@ type Catalog struct {
 	Downloads map[string]Content // by /<original host>/<original path>
 	Manifests map[string]string  // by repository:tag and repository:digest
 	Blobs     map[string]Content // by digest
+	Checksums Checksums
+}
+
+// Checksums holds the programs' hashes as an inventory gives them: by variable, architecture and version.
+type Checksums map[string]map[string]map[string]string
+
+func (c Checksums) add(variable, version, arch string, f File) {
+	if c[variable] == nil {
+		c[variable] = map[string]map[string]string{}
+	}
+	if c[variable][arch] == nil {
+		c[variable][arch] = map[string]string{}
+	}
+	c[variable][arch][version] = "sha256:" + f.SHA256
 }
 
 // NewCatalog returns an empty catalog.
 func NewCatalog() *Catalog {
-	return &Catalog{map[string]Content{}, map[string]string{}, map[string]Content{}}
+	return &Catalog{map[string]Content{}, map[string]string{}, map[string]Content{}, Checksums{}}
 }
 
 // AddKubernetes publishes one binary. Its checksum file is the bare hash: SHA-512 where f has that, as before 1.16.
 func (c *Catalog) AddKubernetes(version, arch, name string, f File) {
+	c.Checksums.add(name+"_checksums", version, arch, f)
 	path := fmt.Sprintf("/dl.k8s.io/release/v%s/bin/linux/%s/%s", version, arch, name)
 	c.Downloads[path] = Content{Path: f.Path}
 	if f.SHA512 != "" {
@@ -45,19 +60,22 @@ func (c *Catalog) AddKubernetes(version, arch, name string, f File) {
 
 // AddEtcd publishes a release archive. Its checksum is one of a list.
 func (c *Catalog) AddEtcd(version, arch string, f File) {
+	c.Checksums.add("etcd_binary_checksums", version, arch, f)
 	name := fmt.Sprintf("etcd-v%s-linux-%s.tar.gz", version, arch)
 	list := otherLine("etcd-v"+version+"-darwin-amd64.zip") + sumLine(f.SHA256, name) + otherLine("etcd-v"+version+"-windows-amd64.zip")
 	c.addRelease("etcd-io/etcd", version, name, f, "SHA256SUMS", list)
 }
 
-// AddContainerd publishes the archive of a build: containerd or containerd-static.
+// AddContainerd publishes the archive of a build: containerd or containerd-static. An inventory has one hash for both.
 func (c *Catalog) AddContainerd(build, version, arch string, f File) {
+	c.Checksums.add("containerd_archive_checksums", version, arch, f)
 	name := fmt.Sprintf("%s-%s-linux-%s.tar.gz", build, version, arch)
 	c.addRelease("containerd/containerd", version, name, f, name+".sha256sum", sumLine(f.SHA256, name))
 }
 
 // AddRunc publishes the binary. Its checksum is in a list inside a PGP wrapper, whose signature here is filler.
 func (c *Catalog) AddRunc(version, arch string, f File) {
+	c.Checksums.add("runc_checksums", version, arch, f)
 	name := "runc." + arch
 	list := "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n" +
 		otherLine("runc.tar.xz") + sumLine(f.SHA256, name) + otherLine("runc.s390x") +
@@ -67,18 +85,21 @@ func (c *Catalog) AddRunc(version, arch string, f File) {
 
 // AddCNI publishes the plugins' archive.
 func (c *Catalog) AddCNI(version, arch string, f File) {
+	c.Checksums.add("cni_binary_checksums", version, arch, f)
 	name := fmt.Sprintf("cni-plugins-linux-%s-v%s.tgz", arch, version)
 	c.addRelease("containernetworking/plugins", version, name, f, name+".sha256", sumLine(f.SHA256, name))
 }
 
 // AddCrictl publishes crictl's archive.
 func (c *Catalog) AddCrictl(version, arch string, f File) {
+	c.Checksums.add("crictl_checksums", version, arch, f)
 	name := fmt.Sprintf("crictl-v%s-linux-%s.tar.gz", version, arch)
 	c.addRelease("kubernetes-sigs/cri-tools", version, name, f, name+".sha256", f.SHA256+"\n")
 }
 
 // AddHelm publishes Helm's archive.
 func (c *Catalog) AddHelm(version, arch string, f File) {
+	c.Checksums.add("helm_archive_checksums", version, arch, f)
 	name := fmt.Sprintf("helm-v%s-linux-%s.tar.gz", version, arch)
 	c.Downloads["/get.helm.sh/"+name] = Content{Path: f.Path}
 	c.Downloads["/get.helm.sh/"+name+".sha256sum"] = Content{Text: sumLine(f.SHA256, name)}

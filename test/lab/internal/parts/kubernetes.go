@@ -96,7 +96,7 @@ func etcdCommands(ctx context.Context, j job, version string) (bin string, names
 	for _, path := range m.packages {
 		m.require = append(m.require, path+" v"+version)
 	}
-	if version == sharedEtcd {
+	if minor(version) == sharedEtcdMinor {
 		m.replace = shared()
 	}
 	if bin, err = m.build(ctx, j); err != nil {

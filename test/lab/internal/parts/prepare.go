@@ -22,6 +22,7 @@ type Pins struct {
 	Crictl     string `yaml:"crictl_version"`
 	CoreDNS    string `yaml:"coredns_version"`
 	Flannel    string `yaml:"flannel_version"`
+	KubeRouter string `yaml:"kube_router_version"`
 	Helm       string `yaml:"helm_version,omitempty"`
 }
 
@@ -62,7 +63,7 @@ func (c *Cache) Prepare(ctx context.Context, s Selection, with Extras) (Kit, err
 	p := &publisher{cache: c, catalog: mirror.NewCatalog()}
 	pins := Pins{
 		Kubernetes: s[0], Etcd: s.etcdPin(), Containerd: containerdVersion, Runc: p.read(c.path(c.runc(), "version")),
-		CNI: cniVersion, Crictl: crictlVersion, CoreDNS: s.coreDNS()[0], Flannel: flannelVersion, Helm: with["helm"],
+		CNI: cniVersion, Crictl: crictlVersion, CoreDNS: s.coreDNS()[0], Flannel: flannelVersion, KubeRouter: kubeRouterVersion, Helm: with["helm"],
 	}
 	if s.hasUpTo(22) {
 		pins.Containerd = p.read(c.path(c.oldContainerd(), "version"))
@@ -78,7 +79,7 @@ func (c *Cache) Prepare(ctx context.Context, s Selection, with Extras) (Kit, err
 }
 
 func independent(s Selection) []part {
-	all := []part{system(), cniPlugins(), crictl(), flannel(), ownProgram("pause"), ownProgram("probe")}
+	all := []part{system(), cniPlugins(), crictl(), flannel(), kubeRouter(), ownProgram("pause"), ownProgram("probe")}
 	if s.hasFrom(23) {
 		all = append(all, containerd())
 	}
@@ -157,6 +158,9 @@ func (p *publisher) image(repository string, image mirror.Image, tags ...string)
 	p.err = errors.Join(p.err, p.catalog.AddImage(repository, arch, image, tags...))
 }
 
+// plainLists keeps a client that was built with the shared modules from waiting for a form of list that older API servers never send.
+const plainLists = "KUBE_FEATURE_WatchListClient=false"
+
 func (p *publisher) images(s Selection) {
 	base := p.cache.baseLayers()
 	libc, netfilter := p.file(base, "libc.tar"), p.file(base, "netfilter.tar")
@@ -184,6 +188,10 @@ func (p *publisher) images(s Selection) {
 	p.image("flannel/flannel", mirror.Image{
 		Layers: []mirror.File{libc, netfilter, p.file(flannel(), layerFile)}, Entrypoint: []string{"/opt/bin/flanneld"},
 	}, "v"+flannelVersion)
+	p.image("cloudnativelabs/kube-router", mirror.Image{
+		Layers: []mirror.File{libc, netfilter, p.file(kubeRouter(), layerFile)}, Entrypoint: []string{"/usr/local/bin/kube-router"},
+		Env: []string{plainLists},
+	}, "v"+kubeRouterVersion)
 	p.image("library/nginx", mirror.Image{
 		Layers:     []mirror.File{libc, p.file(base, "nginx.tar")},
 		Entrypoint: []string{"nginx", "-g", "load_module /" + nginxStream + "; daemon off;"},

@@ -108,6 +108,16 @@ func flannel() part {
 	}}
 }
 
+// kubeRouter is named after its source too, so that an edit rebuilds it.
+func kubeRouter() part {
+	return packed(fmt.Sprintf("kube-router-%s-%.4x", kubeRouterVersion, sha256.Sum256([]byte(programs.KubeRouter))), layerFile, "usr/local/bin/", module{
+		require:  []string{"github.com/cloudnativelabs/kube-router/v2 v" + kubeRouterVersion},
+		replace:  shared(),
+		files:    map[string]string{"kube-router/main.go": programs.KubeRouter},
+		packages: []string{"./kube-router"},
+	})
+}
+
 // ownProgram is named after its source, so that an edit rebuilds it.
 func ownProgram(name string) part {
 	file := name + "/main.go"

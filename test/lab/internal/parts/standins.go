@@ -36,8 +36,7 @@ func publishStandIns(p *publisher, of part, _ string) {
 	}, "1.25.0")
 	p.image("flannel/flannel", mirror.Image{
 		Layers: over(libc, p.file(base, "netfilter.tar"), p.file(flannel(), layerFile)), Entrypoint: []string{"/opt/bin/flanneld"},
-		// This build's client would wait for a form of list that older API servers never send.
-		Env: []string{"KUBE_FEATURE_WatchListClient=false"},
+		Env: []string{plainLists},
 	}, "v"+flannelVersion)
 	p.catalog.Manifests["library/nginx:1.28.0-alpine"] = p.catalog.Manifests["library/nginx:"+nginxTag]
 }

@@ -16,10 +16,11 @@ const (
 	cniVersion        = "1.9.1"
 	crictlVersion     = "1.34.0"
 	flannelVersion    = "0.28.11"
+	kubeRouterVersion = "2.1.0"
 	corednsVersion    = "1.14.7"
 	oldCoreDNS        = "1.8.4"
 	oldEtcd           = "3.4.16"
-	sharedEtcd        = "3.6.17" // the version of spray's own client
+	sharedEtcdMinor   = 6 // the line of spray's own client
 	nginxTag          = "1.30.1-alpine"
 )
 
@@ -65,28 +66,29 @@ func (s Selection) hasFrom(m int) bool {
 	return slices.ContainsFunc(s, func(v string) bool { return minor(v) >= m })
 }
 
-func etcdFor(kubernetes string) string {
+// etcdFor lists the versions to serve: spray's default, then any later patch that its last release installs.
+func etcdFor(kubernetes string) []string {
 	switch m := minor(kubernetes); {
 	case m <= 15:
-		return "3.2.21"
+		return []string{"3.2.21"}
 	case m <= 16:
-		return "3.3.15"
+		return []string{"3.3.15"}
 	case m <= 21:
-		return oldEtcd
+		return []string{oldEtcd}
 	case m <= 24:
-		return "3.5.33"
+		return []string{"3.5.33"}
 	case m <= 33:
-		return "3.5.37"
+		return []string{"3.5.33", "3.5.37"}
 	case m <= 36:
-		return sharedEtcd
+		return []string{"3.6.14", "3.6.17"}
 	}
-	return "3.7.5"
+	return []string{"3.7.5"}
 }
 
 func (s Selection) etcd() []string {
 	var versions []string
 	for _, v := range s {
-		versions = append(versions, etcdFor(v))
+		versions = append(versions, etcdFor(v)...)
 	}
 	slices.Sort(versions)
 	return slices.Compact(versions)
@@ -97,7 +99,7 @@ func (s Selection) etcdPin() string {
 	if s.hasFrom(22) {
 		return ""
 	}
-	return etcdFor(s[0])
+	return etcdFor(s[0])[0]
 }
 
 // coreDNS lists the versions to serve, the one to pin first.
