@@ -69,12 +69,12 @@ func reaches(t *testing.T, context string, want []byte, files ...string) {
 func TestClustersOfTheSameNameStayApart(t *testing.T) {
 	file := home(t)
 	first, second := newCluster("https://one")(), newCluster("https://two")
-	if got := must(Merge(first, nil), nil); got != (Merged{file, "admin@k", true}) {
+	if got := must(Merge(first, nil)); got != (Merged{file, "admin@k", true}) {
 		t.Errorf("first merge: %+v", got)
 	}
 	for range 2 {
 		renewed := second()
-		if got := must(Merge(renewed, nil), nil); got != (Merged{file, "admin@k-2", false}) {
+		if got := must(Merge(renewed, nil)); got != (Merged{file, "admin@k-2", false}) {
 			t.Errorf("second cluster: %+v", got)
 		}
 		reaches(t, "admin@k", first, file)
@@ -93,12 +93,12 @@ func TestClustersOfTheSameNameStayApart(t *testing.T) {
 
 func TestRenewalKeepsTheUsersSettings(t *testing.T) {
 	file, cluster := home(t), newCluster("https://one")
-	must(Merge(cluster(), nil), nil)
+	must(Merge(cluster(), nil))
 	config := must(read(file))
 	config.Contexts["admin@k"].Namespace, config.Clusters["k"].ProxyURL = "team", "socks5://localhost:1080"
 	config.AuthInfos["other"] = &api.AuthInfo{ClientCertificate: "relative.crt", Token: "abc"}
 	check(t, clientcmd.WriteToFile(*config, file))
-	must(Merge(cluster(), nil), nil)
+	must(Merge(cluster(), nil))
 	for _, want := range []string{"namespace: team", "proxy-url: socks5", "client-certificate: relative.crt", "token: abc"} {
 		if text := string(must(os.ReadFile(file))); !strings.Contains(text, want) {
 			t.Errorf("lost %q:\n%s", want, text)
@@ -114,7 +114,7 @@ func TestSeveralFilesAndLinks(t *testing.T) {
 	check(t, os.Symlink("target", link))
 	check(t, os.WriteFile(last, old, 0o600))
 	t.Setenv("KUBECONFIG", absent+"::"+link+":"+last)
-	if got := must(Merge(added, nil), nil); got != (Merged{link, "admin@k-2", false}) {
+	if got := must(Merge(added, nil)); got != (Merged{link, "admin@k-2", false}) {
 		t.Errorf("%+v", got)
 	}
 	reaches(t, "admin@k", old, link, last)
@@ -127,7 +127,7 @@ func TestSeveralFilesAndLinks(t *testing.T) {
 func TestADanglingContextGainsNoCredentials(t *testing.T) {
 	file := home(t)
 	check(t, clientcmd.WriteToFile(api.Config{Contexts: map[string]*api.Context{"old": {Cluster: "k", AuthInfo: "admin"}}}, file))
-	must(Merge(newCluster("https://one")(), nil), nil)
+	must(Merge(newCluster("https://one")(), nil))
 	if c := must(read(file)); c.Clusters["k"] != nil || c.AuthInfos["admin"] != nil {
 		t.Errorf("the context old now reaches the new cluster:\n%s", must(os.ReadFile(file)))
 	}
