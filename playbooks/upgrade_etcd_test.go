@@ -15,12 +15,12 @@ func (w world) clearingHops(to string) []*graph.Hop {
 }
 
 func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {
-	const old, last, next = "3.5.21", "3.5.37", "3.6.17"
+	const old, last, next = "3.5.21", "3.5.33", "3.6.14"
 	for name, members := range map[string][3]string{
 		"there is such a step":   {old, old, old},
 		"one has to be added":    {last, last, last},
 		"a member is past it":    {next, last, last},
-		"the members are uneven": {"3.5.33", last, "3.5.33"},
+		"the members are uneven": {"3.5.32", last, "3.5.32"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := running(t, usual(""), "1.33.1")
@@ -40,8 +40,8 @@ func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {
 func TestNoMemberMovesUntilAllArePrepared(t *testing.T) {
 	w := running(t, usual(""), "1.33.1")
 	nodes := testkit.Must(upgrade.HopGraph(w.Run, w.clearingHops("1.34.3")[0]))
-	stops(t, nodes, "upgrade/etcd-3.5.37/trial@cp3", "preinstall/system@w1 upgrade/stage@cp1 upgrade/snapshot upgrade/etcd-3.5.37@cp1", "preinstall/fetcher@cp1")
-	stops(t, nodes, "upgrade/etcd-3.5.37@cp3", "upgrade/etcd-3.5.37/clear-v2@cp1", "upgrade/snapshot")
-	stops(t, nodes, "upgrade/etcd-3.5.37/clear-v2@cp3", "upgrade/etcd-3.6.17/trial@cp1", "upgrade/etcd-3.5.37@cp1")
-	stops(t, nodes, "upgrade/etcd-3.6.17/trial@cp3", "upgrade/etcd-3.6.17@cp1", "upgrade/etcd-3.5.37/clear-v2@cp1")
+	stops(t, nodes, "upgrade/etcd-3.5.33/trial@cp3", "preinstall/system@w1 upgrade/stage@cp1 upgrade/snapshot upgrade/etcd-3.5.33@cp1", "preinstall/fetcher@cp1")
+	stops(t, nodes, "upgrade/etcd-3.5.33@cp3", "upgrade/etcd-3.5.33/clear-v2@cp1", "upgrade/snapshot")
+	stops(t, nodes, "upgrade/etcd-3.5.33/clear-v2@cp3", "upgrade/etcd-3.6.14/trial@cp1", "upgrade/etcd-3.5.33@cp1")
+	stops(t, nodes, "upgrade/etcd-3.6.14/trial@cp3", "upgrade/etcd-3.6.14@cp1", "upgrade/etcd-3.5.33/clear-v2@cp1")
 }

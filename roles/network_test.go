@@ -141,7 +141,7 @@ func versionOf(t *testing.T, plugin string, minor int) release.Version {
 func TestPluginsFollowKubernetes(t *testing.T) {
 	for _, plugin := range []string{"calico", "cilium", "weave"} {
 		var before release.Version
-		for minor := 12; minor <= release.Default().Minor; minor++ {
+		for minor := 12; minor <= release.Newest().Minor; minor++ {
 			v := versionOf(t, plugin, minor)
 			if v.Before(before) || plugin == "cilium" && !before.IsZero() && v.Minor > before.Minor+1 {
 				t.Errorf("%s goes from %s to %s at 1.%d", plugin, before, v, minor)

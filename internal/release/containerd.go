@@ -57,11 +57,11 @@ var containerdLines = []struct {
 	{newest: Version{1, 4, 13}},
 	{newest: Version{1, 5, 18}},
 	{newest: Version{1, 6, 39}, also: []Version{{2, 0, 0}}},
-	{newest: Version{1, 7, 35}, also: []Version{{2, 3, 0}}},
-	{newest: Version{2, 0, 13}},
+	{newest: Version{1, 7, 34}, also: []Version{{2, 3, 0}}},
+	{newest: Version{2, 0, 11}},
 	{newest: Version{2, 1, 9}},
-	{newest: Version{2, 2, 10}},
-	{newest: Version{2, 3, 7}},
+	{newest: Version{2, 2, 7}},
+	{newest: Version{2, 3, 4}},
 	{newest: Version{2, 4, 2}},
 }
 

@@ -13,11 +13,12 @@ import (
 const (
 	DefaultGitHubURL = "https://github.com"
 	DefaultDLK8sURL  = "https://dl.k8s.io"
+	DefaultHelmURL   = "https://get.helm.sh"
 )
 
 // Sources says where downloads come from. An empty base is the publisher's, so
 // the zero value gives the publishers' own files and checksums.
-type Sources struct{ GitHub, DLK8s string }
+type Sources struct{ GitHub, DLK8s, GetHelm string }
 
 // Download is one published file.
 type Download struct {
@@ -113,6 +114,12 @@ func CNIPlugins() map[string]string {
 func (s Sources) Crictl(v Version, arch string) Download {
 	url := s.github("kubernetes-sigs/cri-tools", v) + fmt.Sprintf("crictl-%s-linux-%s.tar.gz", v, arch)
 	return Download{"crictl", url, url + ".sha256", members("", "crictl")}
+}
+
+// Helm returns Helm's archive.
+func (s Sources) Helm(v Version, arch string) Download {
+	url := fmt.Sprintf("%shelm-%s-linux-%s.tar.gz", prefix(s.GetHelm, DefaultHelmURL), v, arch)
+	return Download{"helm", url, url + ".sha256sum", members("linux-"+arch, "helm")}
 }
 
 func (s Sources) github(project string, v Version) string {

@@ -169,8 +169,8 @@ var etcdLines = []struct{ newest, leave Version }{
 	{newest: Version{3, 2, 32}},
 	{newest: Version{3, 3, 27}},
 	{newest: Version{3, 4, 45}},
-	{newest: Version{3, 5, 37}, leave: Version{3, 5, 32}},
-	{newest: Version{3, 6, 17}, leave: Version{3, 6, 11}},
+	{newest: Version{3, 5, 33}, leave: Version{3, 5, 32}},
+	{newest: Version{3, 6, 14}, leave: Version{3, 6, 11}},
 	{newest: Version{3, 7, 5}},
 }
 

@@ -22,9 +22,9 @@ type Host struct {
 	// APIServer makes the host a control plane. Where ControllerManager or Scheduler is
 	// zero, it is taken to be level with the API server.
 	APIServer, ControllerManager, Scheduler Version
-	Kubelet, Containerd, Etcd               Version
-	// Runc, Crictl and CNI are known only where another installer chose them.
-	Runc, Crictl, CNI Version
+	Kubelet, Containerd, Runc, Etcd         Version
+	// Crictl and CNI are known only where another installer chose them.
+	Crictl, CNI Version
 }
 
 func (h Host) isControlPlane() bool { return !h.APIServer.IsZero() }
@@ -102,6 +102,8 @@ type Request struct {
 	Pins Pins
 	// Limit names the only hosts that may change. Empty means all.
 	Limit []string
+	// Stock chooses the patches that nothing else names.
+	Stock Stock
 }
 
 // Plan is the way from what runs to what was asked for.
@@ -154,7 +156,7 @@ func (h Hop) Release() (Release, error) {
 
 // Upgrade plans the hops from what runs to what is asked for. With nothing to do there are none.
 func Upgrade(state State, req Request) (Plan, error) {
-	target, err := For(req.To)
+	target, err := req.Stock.For(req.To)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -220,7 +222,7 @@ func (p planner) mayChange(h Host) bool { return len(p.limit) == 0 || p.limit[h.
 
 // hop plans one leg, and says whether anything calls for it.
 func (p planner) hop(state State, l leg) (hop Hop, needed bool, err error) {
-	defaults, err := For(l.to)
+	defaults, err := p.Stock.For(l.to)
 	if err != nil {
 		return Hop{}, false, err
 	}
@@ -320,6 +322,7 @@ func (p planner) nodes(state State, l leg, defaults Release) ([]Node, error) {
 			if n.ContainerdSteps, err = containerdSteps(h.Containerd, n.Containerd); err != nil {
 				return nil, fmt.Errorf("%s: %w; upgrade containerd there by hand, or pin it to the version that runs", h.Name, err)
 			}
+			n.ContainerdSteps = p.Stock.through("containerd", n.ContainerdSteps)
 		}
 		nodes = append(nodes, n)
 	}
@@ -373,7 +376,7 @@ func (p planner) etcd(state State, l leg, defaults Release, controlPlaneMoves bo
 	switch {
 	case len(barred) == 0:
 		steps, err := etcdSteps(oldest, want)
-		return steps, want, err
+		return p.Stock.through("etcd", steps), want, err
 	case len(allowed) == 0 && (!controlPlaneMoves || oldest.SameLine(want) || onLines(oldest, defaults.etcdLines)):
 		return nil, oldest, nil
 	}

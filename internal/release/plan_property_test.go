@@ -213,7 +213,7 @@ func TestEveryPairOfVersions(t *testing.T) {
 
 // mixed draws a cluster as interrupted runs and other tools leave them, and a request that it can meet.
 func mixed(t *rapid.T) (State, Request) {
-	first, last := releases[0].Kubernetes.Minor, Default().Minor
+	first, last := releases[0].Kubernetes.Minor, Newest().Minor
 	between := func(low, high int, label string) int { return rapid.IntRange(low, high).Draw(t, label) }
 	base := between(first, last, "base")
 	goal := between(base, last, "goal")

@@ -97,7 +97,7 @@ func TestUpgrade(t *testing.T) {
 		},
 		{
 			name: "etcd takes its minimum patch before the next line", state: cluster("1.33.4", "3.5.21", "2.1.9"), req: Request{To: v("1.34.3")},
-			want: []string{"1.33.4>1.34.3 etcd(v3.5.37 v3.6.17) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)"},
+			want: []string{"1.33.4>1.34.3 etcd(v3.5.33 v3.6.14) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)"},
 		},
 		{
 			name: "workers move when the skew runs out", state: cluster("1.20.3", "3.4.16", "1.6.20"),
@@ -118,15 +118,15 @@ func TestUpgrade(t *testing.T) {
 		{
 			name: "a worker's containerd catches up in one drain", state: cluster("1.34.3", "3.6.17", "2.1.9"), req: Request{To: v("1.37.2")},
 			want: []string{
-				"1.34.3>1.35.8 api(cp1 cp2) kubelet(cp1 cp2) containerd(cp1:v2.2.10 cp2:v2.2.10)",
-				"1.35.8>1.36.6 api(cp1 cp2) kubelet(cp1 cp2) containerd(cp1:v2.3.7 cp2:v2.3.7)",
-				"1.36.6>1.37.2 etcd(v3.7.5) api(cp1 cp2) kubelet(cp1 cp2 w1 w2) containerd(w1:v2.2.10,v2.3.7 w2:v2.2.10,v2.3.7)",
+				"1.34.3>1.35.8 api(cp1 cp2) kubelet(cp1 cp2) containerd(cp1:v2.2.7 cp2:v2.2.7)",
+				"1.35.8>1.36.4 api(cp1 cp2) kubelet(cp1 cp2) containerd(cp1:v2.3.4 cp2:v2.3.4)",
+				"1.36.4>1.37.2 etcd(v3.7.5) api(cp1 cp2) kubelet(cp1 cp2 w1 w2) containerd(w1:v2.2.7,v2.3.4 w2:v2.2.7,v2.3.4)",
 			},
 		},
 		{
 			name:  "a half-upgraded control plane is finished at its own patch",
 			state: cluster("1.32.3", "3.5.37", "2.1.9", func(s *State) { s.Hosts[1].APIServer = v("1.33.4") }), req: Request{To: v("1.34.3")},
-			want: []string{"1.32.3>1.33.4 api(cp1) kubelet(cp1 cp2)", "1.33.4>1.34.3 etcd(v3.6.17) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)"},
+			want: []string{"1.32.3>1.33.4 api(cp1) kubelet(cp1 cp2)", "1.33.4>1.34.3 etcd(v3.6.14) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)"},
 		},
 		{
 			name: "an API server left under newer kubelets",
@@ -213,7 +213,7 @@ func TestUpgradeRefusals(t *testing.T) {
 		{recent, Request{To: v("1.34.3"), Limit: []string{"w1"}}, "leaves out cp1, cp2, but every control plane must reach v1.34.3"},
 		{recent, Request{To: v("1.34.3"), Limit: []string{"cp1"}}, "leaves out cp2"},
 		{recent, Request{To: v("1.37.2"), Limit: []string{"cp1", "cp2", "w1"}}, "leaves out w2, but a kubelet at v1.33.4 works with API servers up to 1.36 only"},
-		{cluster("1.33.4", "3.5.21", "2.1.9", separateEtcd), Request{To: v("1.34.3"), Limit: []string{"cp1", "cp2"}}, "leaves out etcd1, but every etcd member must go to 3.6.17"},
+		{cluster("1.33.4", "3.5.21", "2.1.9", separateEtcd), Request{To: v("1.34.3"), Limit: []string{"cp1", "cp2"}}, "leaves out etcd1, but every etcd member must go to 3.6.14"},
 	} {
 		_, err := Upgrade(tc.state, tc.req)
 		wantError(t, err, tc.want)

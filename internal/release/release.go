@@ -133,7 +133,7 @@ func (r Release) EndOfLifeWarning(now time.Time) string {
 		return ""
 	}
 	return fmt.Sprintf("Kubernetes %s reached its end of life on %s and gets no more security fixes; the newest that spray knows is %s",
-		r.Kubernetes.Line(), r.EndOfLife.Format(time.DateOnly), Default())
+		r.Kubernetes.Line(), r.EndOfLife.Format(time.DateOnly), Newest())
 }
 
 // releases holds one Release per minor, oldest first and without gaps.
@@ -148,8 +148,18 @@ var releases = func() []Release {
 	return all
 }()
 
-// Default returns the version of a new cluster whose inventory names none.
-func Default() Version { return releases[len(releases)-1].Kubernetes }
+// Default returns the version of a new cluster whose inventory names none: that of the newest minor with built-in hashes.
+func Default() Version {
+	for _, r := range slices.Backward(releases) {
+		if (Sources{}).Kubelet(r.Kubernetes, "amd64").BuiltInChecksum() != "" {
+			return r.Kubernetes
+		}
+	}
+	return Newest()
+}
+
+// Newest returns the newest version that spray knows.
+func Newest() Version { return releases[len(releases)-1].Kubernetes }
 
 // All returns every supported minor at its newest known patch, oldest first.
 func All() []Release { return slices.Clone(releases) }
@@ -170,17 +180,17 @@ func lookup(v Version) (Release, error) {
 		return releases[v.Minor-releases[0].Kubernetes.Minor], nil
 	}
 	advice := "choose one of those"
-	if Default().Before(v) {
+	if Newest().Before(v) {
 		advice += ", or get a newer spray"
 	}
 	return Release{}, fmt.Errorf("unsupported Kubernetes version %s: this spray knows %s; %s", v.Line(), supportedRange(), advice)
 }
 
 func supported(v Version) bool {
-	return !lineBefore(v, releases[0].Kubernetes) && !lineBefore(Default(), v)
+	return !lineBefore(v, releases[0].Kubernetes) && !lineBefore(Newest(), v)
 }
 
-func supportedRange() string { return releases[0].Kubernetes.Line() + " to " + Default().Line() }
+func supportedRange() string { return releases[0].Kubernetes.Line() + " to " + Newest().Line() }
 
 // Pins are the component versions that an inventory fixes. A zero field follows
 // the table. Kubernetes is not a pin: it chooses the Release.

@@ -158,7 +158,7 @@ func TestPin(t *testing.T) {
 		t.Errorf("got %+v, want %+v", r.Components, want)
 	}
 	if diff := cmp.Diff([]string{
-		"etcd is pinned to 3.5.21, but Kubernetes 1.34 is known to work with 3.5.24+ or 3.6; unpinned, it would be 3.6.17",
+		"etcd is pinned to 3.5.21, but Kubernetes 1.34 is known to work with 3.5.24+ or 3.6; unpinned, it would be 3.6.14",
 		"pause is pinned to 3.9; unpinned, with Kubernetes 1.34 it would be 3.10.1",
 	}, warnings); diff != "" {
 		t.Error(diff)
@@ -227,14 +227,14 @@ func TestSteps(t *testing.T) {
 	}{
 		{etcdSteps, "3.5.37", "3.5.37", ""},
 		{etcdSteps, "3.5.21", "3.5.24", "3.5.24"},
-		{etcdSteps, "3.5.31", "3.6.5", "3.5.37,3.6.5"},
+		{etcdSteps, "3.5.31", "3.6.5", "3.5.33,3.6.5"},
 		{etcdSteps, "3.5.32", "3.6.5", "3.6.5"},
-		{etcdSteps, "3.6.8", "3.7.5", "3.6.17,3.7.5"},
-		{etcdSteps, "3.2.24", "3.6.17", "3.3.27,3.4.45,3.5.37,3.6.17"},
-		{containerdSteps, "1.6.20", "2.1.9", "2.0.13,2.1.9"},
-		{containerdSteps, "1.7.13", "2.2.10", "2.0.13,2.1.9,2.2.10"},
+		{etcdSteps, "3.6.8", "3.7.5", "3.6.14,3.7.5"},
+		{etcdSteps, "3.2.24", "3.6.14", "3.3.27,3.4.45,3.5.33,3.6.14"},
+		{containerdSteps, "1.6.20", "2.1.9", "2.0.11,2.1.9"},
+		{containerdSteps, "1.7.13", "2.2.10", "2.0.11,2.1.9,2.2.10"},
 		{containerdSteps, "1.7.13", "2.3.4", "2.3.4"},
-		{containerdSteps, "1.6.20", "2.4.2", "1.7.35,2.3.7,2.4.2"},
+		{containerdSteps, "1.6.20", "2.4.2", "1.7.34,2.3.4,2.4.2"},
 		{containerdSteps, "2.9.0", "2.9.1", "2.9.1"},
 	} {
 		if got, err := tc.steps(v(tc.from), v(tc.to)); err != nil || !cmp.Equal(got, versions(tc.want)) {

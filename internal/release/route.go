@@ -101,7 +101,7 @@ func route(state State, req Request) ([]Version, error) {
 		if newest.SameLine(req.To) {
 			add(req.To)
 		} else if !stops[len(stops)-1].SameLine(newest) {
-			add(newest)
+			add(req.Stock.Patch(newest))
 			skipped = append(skipped, newest.Line())
 		}
 	}

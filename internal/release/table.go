@@ -20,6 +20,7 @@ func day(year int, month time.Month, d int) time.Time {
 
 // table lists the minors. CoreDNS and pause follow kubeadm's defaults. etcd follows kubeadm's choice of line,
 // at a patch from which the next line can be entered. containerd follows its project's matrix.
+// Where hashes.txt has any patch of a line, the version here is one of those.
 var table = []entry{
 	{Version{1, 12, 10}, day(2019, 7, 8), func(r *Release) {
 		r.Etcd, r.etcdLines = Version{3, 2, 32}, []Version{{3, 2, 18}}
@@ -110,8 +111,8 @@ var table = []entry{
 		r.PromptShutdown = []Flag{{"shutdown-send-retry-after", "true"}}
 	}},
 	{Version{1, 24, 17}, day(2023, 7, 28), func(r *Release) {
-		r.Containerd, r.containerdLines = Version{1, 7, 35}, []Version{{1, 6, 4}, {1, 7, 0}}
-		r.Runc, r.Crictl, r.Pause = Version{1, 4, 4}, Version{1, 24, 0}, "3.7"
+		r.Containerd, r.containerdLines = Version{1, 7, 34}, []Version{{1, 6, 4}, {1, 7, 0}}
+		r.Runc, r.Crictl, r.Pause = Version{1, 4, 3}, Version{1, 24, 0}, "3.7"
 		r.ControlPlaneLabels = []string{controlPlaneRole}
 		r.ControlPlaneTaints = []string{controlPlaneRole, masterRole}
 		r.Dockershim = false
@@ -119,7 +120,6 @@ var table = []entry{
 		r.etcdCeiling = Version{}
 	}},
 	{Version{1, 25, 16}, day(2023, 10, 28), func(r *Release) {
-		r.Etcd = Version{3, 5, 37}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 25, 0}, Version{1, 9, 3}, "3.8"
 		r.ControlPlaneTaints = []string{controlPlaneRole}
 		r.KubeletSkew = 3
@@ -146,7 +146,7 @@ var table = []entry{
 		r.CloudProviders = nil
 	}},
 	{Version{1, 30, 14}, day(2025, 6, 28), func(r *Release) {
-		r.Containerd, r.containerdLines = Version{2, 0, 13}, []Version{{1, 6, 28}, {1, 7, 13}, {2, 0, 0}, {2, 1, 0}}
+		r.Containerd, r.containerdLines = Version{2, 0, 11}, []Version{{1, 6, 28}, {1, 7, 13}, {2, 0, 0}, {2, 1, 0}}
 		r.Crictl = Version{1, 30, 0}
 	}},
 	{Version{1, 31, 14}, day(2025, 10, 28), func(r *Release) {
@@ -165,19 +165,19 @@ var table = []entry{
 		r.Crictl, r.CoreDNS = Version{1, 33, 0}, Version{1, 12, 0}
 	}},
 	{Version{1, 34, 11}, day(2026, 10, 27), func(r *Release) {
-		r.Etcd, r.etcdLines = Version{3, 6, 17}, []Version{{3, 5, 24}, {3, 6, 0}}
+		r.Etcd, r.etcdLines = Version{3, 6, 14}, []Version{{3, 5, 24}, {3, 6, 0}}
 		r.containerdLines = []Version{{1, 6, 39}, {1, 7, 28}, {2, 0, 6}, {2, 1, 3}}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 34, 0}, Version{1, 12, 1}, "3.10.1"
 		r.CRISocketAnnotation = ""
 	}},
 	{Version{1, 35, 8}, day(2027, 2, 28), func(r *Release) {
-		r.Containerd, r.containerdLines = Version{2, 2, 10}, []Version{{1, 7, 28}, {2, 1, 5}, {2, 2, 0}}
+		r.Containerd, r.containerdLines = Version{2, 2, 7}, []Version{{1, 7, 28}, {2, 1, 5}, {2, 2, 0}}
 		r.Crictl, r.CoreDNS = Version{1, 35, 0}, Version{1, 13, 1}
 		r.RefusesCgroupV1 = true
 	}},
-	{Version{1, 36, 6}, day(2027, 6, 28), func(r *Release) {
+	{Version{1, 36, 4}, day(2027, 6, 28), func(r *Release) {
 		r.etcdLines = []Version{{3, 6, 0}}
-		r.Containerd, r.containerdLines = Version{2, 3, 7}, []Version{{2, 2, 0}, {2, 3, 0}}
+		r.Containerd, r.containerdLines = Version{2, 3, 4}, []Version{{2, 2, 0}, {2, 3, 0}}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 36, 0}, Version{1, 14, 2}, "3.10.2"
 	}},
 	{Version{1, 37, 2}, day(2027, 10, 28), func(r *Release) {

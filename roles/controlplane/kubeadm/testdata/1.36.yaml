@@ -15,7 +15,7 @@ patches:
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 clusterName: "cluster.local"
-kubernetesVersion: "v1.36.6"
+kubernetesVersion: "v1.36.4"
 controlPlaneEndpoint: "127.0.0.1:6443"
 certificatesDir: "/etc/kubernetes/ssl"
 certificateValidityPeriod: "8760h0m0s"
