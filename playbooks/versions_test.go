@@ -98,3 +98,32 @@ func TestTheClustersRecordIsAtTheAPIServersVersion(t *testing.T) {
 	g := testkit.Must(w.SteadyGraph(w.spec(), nil))
 	testkit.Same(t, controlplane.For(g).Cluster.Host("cp1").Release.Kubernetes, version("1.35.1"))
 }
+
+func TestOnlyAPinLowersRunc(t *testing.T) {
+	for vars, want := range map[string]string{"": "1.4.4 1.4.3", "runc_version: 1.4.1": "1.4.1 1.4.1"} {
+		w := running(t, usual(vars), "1.34.3")
+		w.runs("w1", func(v *release.Host) { v.Runc = version("1.4.4") })
+		w.runs("w2", func(v *release.Host) { v.Runc = version("1.4.0") })
+		c := w.spec()
+		testkit.Same(t, c.Host("w1").Release.Runc.Bare()+" "+c.Host("w2").Release.Runc.Bare(), want)
+	}
+}
+
+func TestWhatIsNotPinnedFollowsTheBundle(t *testing.T) {
+	stock := release.Stock{"kubelet": {version("1.36.6"), version("1.37.2")}, "etcd": {version("3.6.17"), version("3.7.5")}, "runc": {version("1.4.4")}}
+	for vars, want := range map[string]string{
+		"":                     "1.37.2 3.7.5 1.4.4",
+		"kube_version: '1.36'": "1.36.6 3.6.17 1.4.4",
+		"kube_version: 1.36.4\nrunc_version: 1.4.3": "1.36.4 3.6.17 1.4.3",
+	} {
+		w := blank(t, usual(vars))
+		w.Source.Follow(stock)
+		r := w.spec().Host("cp1").Release
+		testkit.Same(t, r.Kubernetes.Bare()+" "+r.Etcd.Bare()+" "+r.Runc.Bare(), want)
+	}
+}
+
+func TestABareMinorCoversALaterPatch(t *testing.T) {
+	testkit.Fails(t, running(t, usual("kube_version: '1.36'"), "1.36.6").StaleVersion())
+	testkit.Fails(t, running(t, usual("kube_version: 1.36.4"), "1.36.6").StaleVersion(), "the cluster runs v1.36.6")
+}

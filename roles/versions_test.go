@@ -8,6 +8,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/kubelet"
 )
 
@@ -134,12 +135,23 @@ nginx_image_tag: "1.29"
 	const release = "/etcd-io/etcd/releases/download/v3.6.17/"
 	d.Etcd.Members = nil
 	same(t, d.Etcd, spec.Download{Name: "etcd", Version: "v3.6.17", URL: "https://u:secret@m/gh" + release + "etcd-v3.6.17-linux-amd64.tar.gz",
-		ChecksumURLs: []string{"https://u:secret@m/gh" + release + "SHA256SUMS", "https://github.com" + release + "SHA256SUMS"},
+		ChecksumURLs: []string{"https://github.com" + release + "SHA256SUMS", "https://u:secret@m/gh" + release + "SHA256SUMS"},
 		ChecksumName: "etcd-v3.6.17-linux-amd64.tar.gz", ChecksumVar: "etcd_binary_checksum"})
 	same(t, d.SkipTLSVerify, true)
 	same(t, c.Secrets, []string{"secret"})
 	same(t, c.Images, spec.Images{Repository: "r:5000/k8s", APIServer: "r:5000/k8s/kube-apiserver:v1.34.3", ControllerManager: "r:5000/k8s/kube-controller-manager:v1.34.3", Scheduler: "r:5000/k8s/kube-scheduler:v1.34.3",
 		KubeProxy: "r:5000/k8s/kube-proxy:v1.34.3", CoreDNS: "r:5000/k8s/dns:v1.12.1", Flannel: "r:5000/hub/flannel/flannel:mine", Nginx: "r:5000/hub/library/nginx:1.29", PauseRepo: "r:5000/k8s/pause", PullPolicy: "IfNotPresent"})
+}
+
+func TestBuiltInHashesAreThePublishers(t *testing.T) {
+	c := build(t, groupVars("github_url: http://m\nget_helm_url: http://m\ncontainerd_static_binary: true\ndownload_allow_http_checksums: true"))
+	d := c.Host("cp1").Downloads
+	same(t, d.Containerd.BuiltInChecksum, release.Sources{}.Containerd(c.Release.Containerd, "amd64", true).BuiltInChecksum())
+	for _, file := range []spec.Download{d.Kubeadm, d.Kubelet, d.Kubectl, d.Etcd, d.Containerd, d.Runc, d.CNI, d.Crictl, addons.Of(c).Helm.Downloads["cp1"]} {
+		if file.BuiltInChecksum == "" || file.Checksum != "" || !file.AllowHTTPChecksum {
+			t.Errorf("%+v", file)
+		}
+	}
 }
 
 func TestTemplatesFollowTheVersionInUse(t *testing.T) {

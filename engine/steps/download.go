@@ -33,6 +33,8 @@ type Download struct {
 	// Checksum is "sha256:HEX" or "sha512:HEX". If it is empty, FindChecksum supplies it.
 	Checksum     string
 	FindChecksum func(ctx context.Context, host engine.Observer) (string, error)
+	// Advice, if set, returns what to add to the error of a fetched file that has another checksum.
+	Advice func() string
 	// Sender, if set, supplies the file from the operator's machine, and the host fetches nothing.
 	Sender Sender
 	// Adopt says that the programs at their paths are known to be of this version, although another tool put them
@@ -68,7 +70,7 @@ func (d Download) staged(program string) string {
 
 // observe reads the record: the verified checksum, then a line of stamp and path per program.
 func (d Download) observe(ctx context.Context, host engine.Observer) (map[string]placement, error) {
-	record := entry(downloadsDir, d.ID)
+	record := entry(DownloadsDir, d.ID)
 	var (
 		candidates []string
 		files      map[string]engine.File
@@ -155,7 +157,11 @@ func (d Download) fetch(ctx context.Context, host engine.Target) error {
 	if err != nil {
 		return err
 	}
-	return d.receive(ctx, host, checksum, func(file string) error { return d.HTTP.save(ctx, host, d.URL, file) })
+	var advice string
+	if d.Advice != nil {
+		advice = "; " + d.Advice()
+	}
+	return d.receive(ctx, host, checksum, advice, func(file string) error { return d.HTTP.save(ctx, host, d.URL, file) })
 }
 
 func (d Download) send(ctx context.Context, host engine.Target) error {
@@ -167,14 +173,14 @@ func (d Download) send(ctx context.Context, host engine.Target) error {
 	if err != nil {
 		return err
 	}
-	return d.receive(ctx, host, checksum, func(file string) error {
+	return d.receive(ctx, host, checksum, "", func(file string) error {
 		_, err := host.Run(ctx, engine.Sh("mv -fT %s %s", arrived, file))
 		return err
 	})
 }
 
 // receive stages the programs of the file that save puts on the host.
-func (d Download) receive(ctx context.Context, host engine.Target, checksum string, save func(file string) error) (err error) {
+func (d Download) receive(ctx context.Context, host engine.Target, checksum, advice string, save func(file string) error) (err error) {
 	scratch := d.staged(d.paths()[0]) + ".d"
 	prepare := newScript()
 	prepare.stateDirs()
@@ -195,21 +201,21 @@ func (d Download) receive(ctx context.Context, host engine.Target, checksum stri
 	if err := save(scratch + "/download"); err != nil {
 		return err
 	}
-	s := d.stage(scratch, checksum)
+	s := d.stage(scratch, checksum, advice)
 	s.text.WriteString(cleanUp.Script)
 	return s.run(ctx, host, nil)
 }
 
 // stage verifies and unpacks the download in scratch.
-func (d Download) stage(scratch, checksum string) *script {
+func (d Download) stage(scratch, checksum, advice string) *script {
 	algorithm, want, _ := strings.Cut(checksum, ":")
-	record := entry(downloadsDir, d.ID)
+	record := entry(DownloadsDir, d.ID)
 	s := newScript()
 	s.line("cd %s", scratch)
 	// OpenSSL uses the processor's SHA instructions, which coreutils often does not.
 	s.line("sum=$(openssl dgst %s -r download 2>/dev/null || %s download); sum=${sum%%%% *}", "-"+algorithm, algorithm+"sum")
-	s.line(`[ "$sum" = %s ] || { echo %s "$sum" >&2; exit 1; }`, want,
-		fmt.Sprintf("%s is damaged, or not the file that was published: its %s should be %s, but is", withoutPassword(d.URL), algorithm, want))
+	s.line(`[ "$sum" = %s ] || { echo %s "$sum"%s >&2; exit 1; }`, want,
+		fmt.Sprintf("%s is damaged, or not the file that was published: its %s should be %s, but is", withoutPassword(d.URL), algorithm, want), advice)
 	if _, plain := d.Programs[""]; !plain {
 		s.line("mkdir members; tar -xmf download -C members --no-same-owner")
 	}
@@ -301,7 +307,7 @@ func (d Download) observeForeign(ctx context.Context, host engine.Observer, stam
 
 // adopt returns the change that records the programs as if they had been downloaded.
 func (d Download) adopt() engine.Change {
-	record := entry(downloadsDir, d.ID)
+	record := entry(DownloadsDir, d.ID)
 	s := newScript()
 	s.stateDirs()
 	s.line(`{ printf '%%s\n' %s`, cmp.Or(d.Checksum, "adopted"))

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/spray/spray/engine/steps/stepstest"
 )
@@ -132,4 +133,15 @@ func TestDownloadNeedsAChecksum(t *testing.T) {
 	d := program(t, "x")
 	d.Checksum = ""
 	stepstest.New(t, "curl").Fails(d, "no SHA-256 or SHA-512 checksum")
+}
+
+func TestALimitedTransferWaitsOnce(t *testing.T) {
+	t.Parallel()
+	address, asked := serve(t, func(_ int32, _ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	d := Download{ID: "tool", URL: address, Checksum: checksumOf(""), Programs: map[string]string{"": "/opt/bin/tool"}}
+	d.HTTP.Limits.Within = 300 * time.Millisecond
+	stepstest.New(t, "curl").Fails(d, "timed out")
+	if asked.Load() > 1 {
+		t.Errorf("it asked %d times", asked.Load())
+	}
 }

@@ -18,6 +18,15 @@ type HTTP struct {
 	Proxy, SecureProxy, NoProxy string
 	CAFile                      string // on the host
 	SkipTLSVerify               bool
+	Limits                      Limits
+}
+
+// Limits narrow what a transfer may do.
+type Limits struct {
+	// HTTPSOnly refuses plain HTTP, also as the target of a redirect.
+	HTTPSOnly bool
+	// Within, if set, is how long to wait for an answer. Only a busy server is then asked again.
+	Within time.Duration
 }
 
 // FetchError is a transfer that failed.
@@ -25,7 +34,9 @@ type FetchError struct {
 	URL    string // without its password
 	Status int    // the HTTP status, or 0
 	Reason string
-	exit   int // curl's
+	// PlainHTTP says that Limits.HTTPSOnly refused it; TimedOut, that it took too long.
+	PlainHTTP, TimedOut bool
+	exit                int // curl's
 }
 
 // Error names the address and the reason.
@@ -65,6 +76,12 @@ func (h HTTP) curl(ctx context.Context, run func(context.Context, engine.Command
 	if h.CAFile != "" {
 		options += " --cacert " + engine.Quote(h.CAFile)
 	}
+	if h.Limits.HTTPSOnly {
+		options += " --proto =https --proto-redir =https"
+	}
+	if seconds := h.Limits.Within.Seconds(); seconds > 0 {
+		options += fmt.Sprintf(" --max-time %g", seconds)
+	}
 	// The address and the proxies may hold passwords, so they stay off the command line.
 	cmd := engine.Sh("http_proxy=%s https_proxy=%s no_proxy=%s ", h.Proxy, h.SecureProxy, h.NoProxy)
 	cmd.Script += `curl -q --config - --globoff --fail --location --silent --show-error --connect-timeout 15 ` +
@@ -79,7 +96,12 @@ func (h HTTP) curl(ctx context.Context, run func(context.Context, engine.Command
 		}
 		failure := &FetchError{URL: withoutPassword(address), Reason: strings.TrimSpace(exit.Stderr), exit: exit.Status}
 		failure.Status, _ = strconv.Atoi(exit.Stdout[strings.LastIndexByte(exit.Stdout, '\n')+1:])
-		if !failure.transient() || attempt == len(retryDelays) {
+		const refusedProtocol, timeout = 1, 28
+		failure.TimedOut = exit.Status == timeout
+		if failure.PlainHTTP = h.Limits.HTTPSOnly && exit.Status == refusedProtocol; failure.PlainHTTP {
+			failure.Reason = "it leads to plain HTTP"
+		}
+		if !failure.transient() || h.Limits.Within > 0 && failure.Status < 400 || attempt == len(retryDelays) {
 			return "", failure
 		}
 		select {

@@ -22,7 +22,8 @@ const (
 	beforeDir  = StateDir + "/before"
 	createdDir = StateDir + "/created"
 
-	downloadsDir = StateDir + "/downloads"
+	// DownloadsDir has a record for each Download, under its escaped ID: the checksum, then a line of stamp and path per program.
+	DownloadsDir = StateDir + "/downloads"
 	// StartedDir has a file for each Service. It is empty unless that has started well from the files that are in place.
 	StartedDir = StateDir + "/started"
 	unitsDir   = StateDir + "/units"
@@ -58,7 +59,7 @@ func (s *script) change(summary string) engine.Change {
 
 // stateDirs makes the state's directories, any of which an operator may have deleted.
 func (s *script) stateDirs() {
-	s.line(`for dir in %s %s %s %s %s; do [ -d "$dir" ] || (umask 077; mkdir -p "$dir"); done`, beforeDir, createdDir, downloadsDir, StartedDir, unitsDir)
+	s.line(`for dir in %s %s %s %s %s; do [ -d "$dir" ] || (umask 077; mkdir -p "$dir"); done`, beforeDir, createdDir, DownloadsDir, StartedDir, unitsDir)
 }
 
 // directory makes dir and its parents, and records those that it made.

@@ -4,16 +4,14 @@ package artifact
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"path"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -33,6 +31,8 @@ func Download(h *spec.Host, d spec.Download, dir string) steps.Download {
 	if len(programs) == 0 {
 		programs[""] = path.Join(dir, d.Name)
 	}
+	var expected atomic.Pointer[Checksum]
+	expected.Store(&Checksum{d.Checksum, fromInventory})
 	step := steps.Download{
 		ID:       ID(h, d),
 		URL:      d.URL,
@@ -42,8 +42,15 @@ func Download(h *spec.Host, d spec.Download, dir string) steps.Download {
 		Adopt:    d.Installed,
 		Checksum: d.Checksum,
 		FindChecksum: func(ctx context.Context, host engine.Observer) (string, error) {
-			return FindChecksum(ctx, d, func(address string) ([]byte, error) { return web.Get(ctx, host, address) })
+			found, err := FindChecksum(ctx, d, Fetcher{h.Name, func(address string, limits steps.Limits) ([]byte, error) {
+				limited := web
+				limited.Limits = limits
+				return limited.Get(ctx, host, address)
+			}})
+			expected.Store(&found)
+			return found.Sum, err
 		},
+		Advice: func() string { return expected.Load().Advice(d) },
 	}
 	if h.Downloads.Supply != nil {
 		step.Sender = sender{h, d}
@@ -72,29 +79,4 @@ func (s sender) Parcel(ctx context.Context) (steps.Parcel, string, error) {
 	open := func() (io.ReadCloser, error) { return from.Open(blob) }
 	// The host records the inventory's checksum, if there is one, since a later run compares the two.
 	return steps.Parcel{Name: ID(s.h, s.d), Key: s.d.Name + "-" + blob.Hex(), Size: blob.Size, Open: open}, cmp.Or(s.d.Checksum, blob.Digest), err
-}
-
-// FindChecksum returns d's checksum from the first of its checksum files that exists and lists it.
-func FindChecksum(ctx context.Context, d spec.Download, get func(address string) ([]byte, error)) (string, error) {
-	var reasons []string
-	for _, address := range d.ChecksumURLs {
-		file, err := get(address)
-		if failed := new(steps.FetchError); err != nil && !errors.As(err, &failed) {
-			return "", err
-		}
-		var algorithm, sum string
-		if err == nil {
-			algorithm, sum, err = release.ParseChecksum(file, d.ChecksumName)
-		}
-		if err != nil {
-			reasons = append(reasons, err.Error())
-			continue
-		}
-		if u, err := url.Parse(address); err == nil && u.Scheme == "http" {
-			engine.Warn(ctx, "checksums came over plain HTTP from "+u.Host+": they catch damage, but not tampering; use HTTPS, or set the *_checksum variables")
-		}
-		return algorithm + ":" + sum, nil
-	}
-	return "", fmt.Errorf("found no checksum for %s %s, and nothing is installed unverified; check the version, or set %s to \"sha256:HEX\"\n%s",
-		d.Name, d.Version, d.ChecksumVar, strings.Join(reasons, "\n"))
 }

@@ -15,8 +15,8 @@ import (
 
 // openBundle opens the file of --bundle, or returns nil without that flag. It stays open until the process ends.
 func (c *call) openBundle() (*bundle.Bundle, error) {
-	if !c.flags.IsSet("bundle") {
-		return nil, nil
+	if c.packed != nil || !c.flags.IsSet("bundle") {
+		return c.packed, nil
 	}
 	if c.flags.String("bundle") == "" {
 		return nil, usagef("--bundle is empty; name a file, or leave it out")
@@ -25,6 +25,7 @@ func (c *call) openBundle() (*bundle.Bundle, error) {
 	if err != nil {
 		return nil, usagef("--bundle: %w", err)
 	}
+	c.packed = b
 	return b, nil
 }
 

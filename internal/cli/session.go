@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/suggest"
+	"github.com/spray/spray/internal/supply"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/inventory"
 	"github.com/spray/spray/roles"
@@ -44,6 +45,9 @@ func (c *call) session() (*run.Session, *inventory.Inventory, error) {
 	packed, err := c.openBundle()
 	if err != nil {
 		return nil, nil, err
+	}
+	if packed != nil {
+		source.Follow(supply.Stock(packed))
 	}
 	pool := ssh.Options{Timeout: c.timeout, IgnoreHostKeys: c.ignoresHostKeys(), Warn: c.ui.Warn}
 	if c.ui.Interactive() {

@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/supply"
 	"github.com/spray/spray/inventory"
 	"github.com/spray/spray/playbooks/upgrade"
 )
@@ -50,6 +51,14 @@ func (c *call) version(flag, text string) (release.Version, error) {
 		return v, usagef("%s: %w", flag, err)
 	}
 	if strings.Count(text, ".") == 1 {
+		packed, err := c.openBundle()
+		if err != nil {
+			return v, err
+		}
+		if held := supply.Stock(packed).Patch(v); held != v {
+			c.ui.Info(fmt.Sprintf("%s %s means %s, the patch that the bundle holds", flag, text, held))
+			return held, nil
+		}
 		c.ui.Info(fmt.Sprintf("%s %s means %s, the newest patch that spray knows", flag, text, v))
 	}
 	return v, nil

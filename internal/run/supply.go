@@ -14,6 +14,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/parallel"
+	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/supply"
 	"github.com/spray/spray/internal/survey"
@@ -163,7 +164,20 @@ func (r *Run) bundleCommand() string {
 	}
 	slices.Sort(archs)
 	command := "spray bundle FILE --arch " + strings.Join(slices.Compact(archs), ",")
-	if oldest, _ := r.PlaneVersions(); r.Supplies.Remedy == "" && !oldest.IsZero() {
+	oldest, _ := r.PlaneVersions()
+	// Hosts that run a later patch than the default pass it on to others.
+	var etcd, runc release.Version
+	for _, v := range r.Versions {
+		etcd, runc = release.Older(etcd, v.Etcd), release.Newer(runc, v.Runc)
+	}
+	defaults, _ := release.For(oldest) // zero for a new cluster
+	if r.Source.Pins().Runc.IsZero() && runc.SameLine(defaults.Runc) && defaults.Runc.Before(runc) {
+		command += " -e runc_version=" + runc.Bare()
+	}
+	if r.Supplies.Remedy == "" && !oldest.IsZero() {
+		if r.Source.Pins().Etcd.IsZero() && defaults.Etcd.Before(etcd) {
+			command += " -e etcd_version=" + etcd.Bare()
+		}
 		return command + " -e kube_version=" + oldest.Bare()
 	}
 	return command + r.Supplies.Remedy

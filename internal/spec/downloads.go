@@ -25,10 +25,14 @@ type Downloads struct {
 type Download struct {
 	Name, Version string
 	URL           string
-	Checksum      string   // "sha256:HEX" from the inventory, or empty
-	ChecksumURLs  []string // beside URL, then the publisher's
-	ChecksumName  string   // the file's name in a list of checksums
-	ChecksumVar   string   // the variable that sets Checksum
+	Checksum      string // "sha256:HEX" from the inventory, or empty
+	// BuiltInChecksum is the publisher's, or empty. It counts only for a file that is being fetched.
+	BuiltInChecksum string
+	ChecksumURLs    []string // the publisher's, then the one beside URL
+	ChecksumName    string   // the file's name in a list of checksums
+	ChecksumVar     string   // the variable that sets Checksum
+	// AllowHTTPChecksum lets the last of ChecksumURLs come over plain HTTP.
+	AllowHTTPChecksum bool
 	// Members maps an archive's members to the names that they are installed under. A plain binary has none.
 	Members map[string]string
 	// Loose lets the archive lack members, and other programs replace those that it has installed.
@@ -85,7 +89,8 @@ func (h HostReader) Download(a artifact, v release.Version, arch string, mirrore
 		publisher = release.Sources{}.Containerd(v, arch, strings.Contains(d.URL, "/containerd-static-"))
 		d.ChecksumName = publisher.File()
 	}
-	d.ChecksumURLs = slices.Compact([]string{publisher.ChecksumBeside(d.URL), publisher.ChecksumURL})
+	d.ChecksumURLs = slices.Compact([]string{publisher.ChecksumURL, publisher.ChecksumBeside(d.URL)})
+	d.BuiltInChecksum, d.AllowHTTPChecksum = publisher.BuiltInChecksum(), AllowHTTPChecksums.Get(h)
 	if pinned := *a.Pin.Field(&h.Source.Versions.standard); pinned != v && NamesVersion(d.URL, pinned) && !NamesVersion(d.URL, v) && h.IsSet(a.url) {
 		h.Refuse(fmt.Sprintf("names %s, but %s is needed", pinned.Bare(), v.Bare()), fmt.Sprintf("write the version as {{ %s }}", a.Pin.Name), a.url)
 	}

@@ -52,7 +52,7 @@ const (
 	reachAPI     = "cluster_name kube_apiserver_port ip access_ip main_ip main_ips main_access_ip "
 	localConfig  = "kubeconfig_localhost kubeconfig_localhost_ansible_host artifacts_dir "
 	deliveryVars = `http_proxy https_proxy https_proxy_cert_file no_proxy additional_no_proxy
-		download_validate_certs download_localhost download_run_once download_force_cache download_cache_dir download_container `
+		download_validate_certs download_allow_http_checksums download_localhost download_run_once download_force_cache download_cache_dir download_container `
 )
 
 func (u Use) includes(name string, in *vars.Section, stackedEtcd bool) bool {

@@ -19,7 +19,7 @@ const pinHelp = " The default is what suits the Kubernetes version; `spray versi
 var (
 	kubePin = Pin{vars.Declare(VersionVars, vars.KubernetesVersion, "kube_version", "",
 		"The Kubernetes version, with or without a v; a bare minor is its newest known patch. Unset, "+
-			"a running cluster keeps its version and a new one gets the newest."),
+			"a running cluster keeps its version and a new one gets the newest whose hashes are built in."),
 		func(c *release.Components) *release.Version { return &c.Kubernetes }, true}
 	etcdPin = Pin{vars.Declare(VersionVars, vars.Version, "etcd_version", "", "etcd's version."+pinHelp).ReadAnywhere(),
 		func(c *release.Components) *release.Version { return &c.Etcd }, true}
@@ -63,6 +63,8 @@ var (
 		"The base URL for kubeadm, the kubelet and kubectl.")
 	validateCerts = vars.Declare(DownloadVars, vars.Boolean, "download_validate_certs", "true",
 		"Verify the download servers' certificates. Checksums are verified either way.")
+	AllowHTTPChecksums = vars.Declare(DownloadVars, vars.Boolean, "download_allow_http_checksums", "false",
+		"Take a program's checksum from a mirror over plain HTTP, if [no better one](offline.md#checksums) is found. It then catches damage, but not tampering.")
 	staticContainerd = vars.Declare(DownloadVars, vars.Boolean, "containerd_static_binary", "",
 		"Take containerd's static build. The default is to do so only where the host's glibc is too old.")
 

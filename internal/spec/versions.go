@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -19,6 +20,10 @@ type versions struct {
 	// standard is what a new cluster gets: the pins, and what suits them.
 	standard   release.Components
 	kubeOrigin inventory.Origin
+	// Stock is what a bundle holds, or nil.
+	Stock release.Stock
+	// AnyPatch says that kube_version names only a minor.
+	AnyPatch bool
 	// tagged says that kube_version has a v, so that templates expect one in the versions that are unset.
 	tagged bool
 	// prefixes has "v" or "" for each version that the inventory sets, as its templates expect it.
@@ -52,6 +57,17 @@ func (v *versions) inUse(c release.Components) map[string]any {
 // Pins returns the versions that the inventory fixes. The others are zero.
 func (s *Source) Pins() release.Components { return s.Versions.Pins }
 
+// Follow makes the versions that the inventory leaves open follow the stock.
+func (s *Source) Follow(stock release.Stock) {
+	v := &s.Versions
+	if v.Stock = stock; v.AnyPatch {
+		v.Pins.Kubernetes = stock.Patch(v.Pins.Kubernetes)
+	}
+	rel, _ := stock.For(cmp.Or(v.Pins.Kubernetes, stock.Default())) // both are supported
+	rel, _ = rel.Pin(release.Pins(v.Pins))
+	v.standard = rel.Components
+}
+
 // KubeVersionOrigin returns where kube_version is set, and whether that is -e. The origin is zero if it is unset.
 func (s *Source) KubeVersionOrigin() (origin inventory.Origin, commandLine bool) {
 	return s.Versions.kubeOrigin, s.Versions.kubeOrigin.File == commandLineOrigin
@@ -66,6 +82,8 @@ func (p *Reader) readVersions() {
 	if v.Pins.Kubernetes = r.pin(kubePin); !v.Pins.Kubernetes.IsZero() {
 		rel, _ = release.For(v.Pins.Kubernetes) // its kind has checked it
 		v.tagged = v.prefixes[kubePin.Name] != ""
+		written, _ := r.Setting(kubePin).Value.Scalar()
+		v.AnyPatch = strings.Count(written, ".") == 1
 		v.kubeOrigin, _ = r.Scopes[0].Vars.Origin(kubePin.Name)
 	}
 

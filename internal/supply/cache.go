@@ -19,6 +19,7 @@ import (
 	"sync"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/localfile"
@@ -146,15 +147,29 @@ func (m *memo[T]) do(ctx context.Context, key string, work func() (T, error)) (n
 func connectionLost(err error) bool { return errors.Is(err, engine.ErrConnectionLost) }
 
 // programKey returns a program's key in the cache. It has the URL, since two inventories may name different builds of one version.
+// A file whose checksum may have come over plain HTTP has another key than one whose checksum did not.
 func programKey(h *spec.Host, d spec.Download) string {
-	return strings.Join([]string{artifact.ID(h, d), d.URL, d.Checksum}, " ")
+	key := strings.Join([]string{artifact.ID(h, d), d.URL, d.Checksum}, " ")
+	if d.Checksum == "" && d.BuiltInChecksum == "" && !d.AllowHTTPChecksum {
+		return key + "https"
+	}
+	return key
+}
+
+// cached returns the program if the cache holds it. One that was stored before its hash was built in must have that hash.
+func (c *Cache) cached(h *spec.Host, d spec.Download) (bundle.Blob, bool) {
+	blob, found := loadRecord[bundle.Blob](c, programKey(h, d))
+	if d.Checksum == "" && d.BuiltInChecksum != "" && blob.Digest != d.BuiltInChecksum {
+		return blob, false
+	}
+	return blob, found && c.holds(blob)
 }
 
 // Program implements spec.Supply.
 func (c *Cache) Program(ctx context.Context, h *spec.Host, d spec.Download) (bundle.Blob, error) {
 	key := programKey(h, d)
 	return c.blobs.do(ctx, key, func() (blob bundle.Blob, _ error) {
-		if blob, found := loadRecord[bundle.Blob](c, key); found && c.holds(blob) {
+		if blob, found := c.cached(h, d); found {
 			return blob, nil
 		}
 		client, checksum, err := c.prepare(ctx, h, d)
@@ -163,12 +178,12 @@ func (c *Cache) Program(ctx context.Context, h *spec.Host, d spec.Download) (bun
 		}
 		err = client.get(ctx, d.URL, func(r *http.Response) (err error) {
 			content, long := io.Reader(r.Body), sha512.New()
-			if strings.HasPrefix(checksum, "sha512:") {
+			if strings.HasPrefix(checksum.Sum, "sha512:") {
 				content = io.TeeReader(content, long)
 			}
 			blob, err = c.store(ctx, artifact.ID(h, d), content, r.ContentLength, func(got bundle.Blob) error {
-				if got.Digest != checksum && fmt.Sprintf("sha512:%x", long.Sum(nil)) != checksum {
-					return fmt.Errorf("it is damaged, or not the file that was published: its checksum should be %s", checksum)
+				if got.Digest != checksum.Sum && fmt.Sprintf("sha512:%x", long.Sum(nil)) != checksum.Sum {
+					return fmt.Errorf("it is damaged, or not the file that was published: its checksum should be %s; %s", checksum.Sum, checksum.Advice(d))
 				}
 				return nil
 			})
@@ -181,18 +196,20 @@ func (c *Cache) Program(ctx context.Context, h *spec.Host, d spec.Download) (bun
 	})
 }
 
-func (c *Cache) prepare(ctx context.Context, h *spec.Host, d spec.Download) (client *web, checksum string, err error) {
-	if client, err = c.webFor(ctx, h, spec.Mirror{SkipVerify: h.Downloads.SkipTLSVerify}); err != nil || d.Checksum != "" {
-		return client, d.Checksum, err
+func (c *Cache) prepare(ctx context.Context, h *spec.Host, d spec.Download) (client *web, checksum artifact.Checksum, err error) {
+	if client, err = c.webFor(ctx, h, spec.Mirror{SkipVerify: h.Downloads.SkipTLSVerify}); err != nil {
+		return nil, checksum, err
 	}
-	checksum, err = artifact.FindChecksum(ctx, d, func(address string) ([]byte, error) { return c.Get(ctx, h, address) })
+	checksum, err = artifact.FindChecksum(ctx, d, artifact.Fetcher{Get: func(address string, limits steps.Limits) ([]byte, error) {
+		return client.document(ctx, address, limits)
+	}})
 	return client, checksum, err
 }
 
 // HasProgram implements spec.Supply.
 func (c *Cache) HasProgram(ctx context.Context, h *spec.Host, d spec.Download) error {
 	_, err := c.checks.do(ctx, programKey(h, d), func() (none struct{}, _ error) {
-		if blob, found := loadRecord[bundle.Blob](c, programKey(h, d)); found && c.holds(blob) {
+		if _, found := c.cached(h, d); found {
 			return none, nil
 		}
 		client, _, err := c.prepare(ctx, h, d)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -17,6 +18,22 @@ type Packed struct{ *bundle.Bundle }
 
 // Key names a program in a bundle. Where it came from is no part of that, so the bundle serves a site with other mirrors.
 func Key(h *spec.Host, d spec.Download) string { return artifact.ID(h, d) + " " + d.ChecksumName }
+
+// Stock returns the versions of the programs that a bundle holds. b may be nil.
+func Stock(b *bundle.Bundle) release.Stock {
+	if b == nil {
+		return nil
+	}
+	stock := release.Stock{}
+	for key := range b.Files {
+		if words := strings.Fields(key); len(words) == 4 { // as Key writes it
+			if v, err := release.ParseVersion(words[1]); err == nil {
+				stock[words[0]] = append(stock[words[0]], v)
+			}
+		}
+	}
+	return stock
+}
 
 // MissingError says that a bundle does not hold something.
 type MissingError struct{ What string }

@@ -56,7 +56,7 @@ func TestAProgramIsFetchedOnceAndVerified(t *testing.T) {
 	}))
 	defer site.Close()
 	dir, h := t.TempDir(), &spec.Host{Facts: &facts.Facts{Arch: "amd64"}}
-	d := spec.Download{Name: "runc", Version: "1", URL: site.URL + "/runc", ChecksumURLs: []string{site.URL + "/sum"}, ChecksumVar: "runc_checksum"}
+	d := spec.Download{Name: "runc", Version: "1", URL: site.URL + "/runc", ChecksumURLs: []string{site.URL + "/sum"}, ChecksumVar: "runc_checksum", AllowHTTPChecksum: true}
 	get := func(wantFetched int32) (blob bundle.Blob) {
 		t.Helper()
 		cache := &Cache{Dir: dir}

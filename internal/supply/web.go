@@ -24,10 +24,14 @@ var (
 	stallTimeout = time.Minute
 	retryDelays  = []time.Duration{200 * time.Millisecond, time.Second, 3 * time.Second, 8 * time.Second}
 	errStalled   = errors.New("the server has stopped sending")
+	errPlainHTTP = errors.New("it leads to plain HTTP")
 )
 
 // web is an HTTP client.
-type web struct{ transport *http.Transport }
+type web struct {
+	transport *http.Transport
+	httpsOnly bool
+}
 
 // newWeb returns a client that uses this machine's proxy if it has one, and else the host's.
 func (c *Cache) newWeb(h *spec.Host, tlsConfig *tls.Config) *web {
@@ -45,7 +49,7 @@ func (c *Cache) newWeb(h *spec.Host, tlsConfig *tls.Config) *web {
 	if c.Dial != nil {
 		transport.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) { return c.Dial(ctx, address) }
 	}
-	return &web{transport}
+	return &web{transport: transport}
 }
 
 // webFor returns the client for h's proxy and a mirror's TLS settings.
@@ -58,6 +62,9 @@ func (c *Cache) webFor(ctx context.Context, h *spec.Host, m spec.Mirror) (*web, 
 
 // RoundTrip sends a request, and cancels it when nothing arrives. The whole transfer has no limit: it may take hours on a slow link.
 func (w *web) RoundTrip(r *http.Request) (*http.Response, error) {
+	if w.httpsOnly && r.URL.Scheme != "https" {
+		return nil, errPlainHTTP
+	}
 	ctx, cancel := context.WithCancelCause(r.Context())
 	body := &watched{ctx: ctx, cancel: cancel, timer: time.AfterFunc(stallTimeout, func() { cancel(errStalled) })}
 	response, err := w.transport.RoundTrip(r.WithContext(ctx))
@@ -132,7 +139,7 @@ func (w *web) get(ctx context.Context, address string, read func(*http.Response)
 		return read(response)
 	})
 	if failed, ok := errors.AsType[*url.Error](err); ok && ctx.Err() == nil && !connectionLost(err) {
-		return &steps.FetchError{URL: shown, Reason: failed.Err.Error()}
+		return &steps.FetchError{URL: shown, Reason: failed.Err.Error(), PlainHTTP: errors.Is(err, errPlainHTTP)}
 	}
 	return err
 }
@@ -153,6 +160,22 @@ func (c *Cache) Get(ctx context.Context, h *spec.Host, address string) (text []b
 	if err != nil {
 		return nil, err
 	}
-	err = client.get(ctx, address, func(r *http.Response) (err error) { text, err = readDocument(r.Body); return err })
+	return client.document(ctx, address, steps.Limits{})
+}
+
+// document returns a document within the limits.
+func (w *web) document(ctx context.Context, address string, limits steps.Limits) (text []byte, err error) {
+	limited := ctx
+	if limits.Within > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, limits.Within)
+		defer cancel()
+	}
+	client := web{transport: w.transport, httpsOnly: limits.HTTPSOnly}
+	err = client.get(limited, address, func(r *http.Response) (err error) { text, err = readDocument(r.Body); return err })
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		u, _ := url.Parse(address) // get has parsed it
+		return nil, &steps.FetchError{URL: u.Redacted(), Reason: "no answer within " + limits.Within.String(), TimedOut: true}
+	}
 	return text, err
 }

@@ -77,6 +77,8 @@ type Host struct {
 	kubeletConfig  []byte
 	kubeadm        settings.Map
 	certNames      []string
+	// runc is the one that spray has installed.
+	runc release.Version
 }
 
 // Founding is the record from which a cluster is made. Every control plane holds it
@@ -197,16 +199,18 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 
 // observeState reads the boot ID, spray's own state, whether there is etcd data, and the kubelet's certificate.
 func (h *Host) observeState(ctx context.Context) error {
-	out, err := h.Target.Query(ctx, engine.Sh(`
+	cmd := engine.Sh(`
 read -r boot < /proc/sys/kernel/random/boot_id; echo "boot $boot"
 for d in %s/v*; do [ ! -d "$d" ] || echo "state $d"; done
 for f in %s/*; do if [ -s "$f" ]; then echo "started ${f##*/}"; elif [ -e "$f" ]; then echo "changing ${f##*/}"; fi; done
 for f in %s/member/wal/*.wal; do [ ! -e "$f" ] || echo etcd; done
-[ ! -e %s ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s`, steps.StateRoot, steps.StartedDir, h.Paths.EtcdData, layout.KubeletCert, layout.KubeletCert))
+[ ! -e %s ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' %s`, steps.StateRoot, steps.StartedDir, h.Paths.EtcdData, layout.KubeletCert, layout.KubeletCert)
+	cmd.Script = listRunc + cmd.Script
+	out, err := h.Target.Query(ctx, cmd)
 	if err != nil {
 		return err
 	}
-	h.Started = map[string]bool{}
+	h.Started, h.runc = map[string]bool{}, downloadedRunc(out)
 	for line := range strings.Lines(out) {
 		switch kind, value, _ := strings.Cut(strings.TrimSpace(line), " "); {
 		case kind == "boot":

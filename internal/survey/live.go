@@ -198,7 +198,7 @@ func (r *State) ReadVersions(ctx context.Context, thorough bool) {
 			APIServer:         release.Older(l.APIServers[h.Name], h.planeVersion()),
 			ControllerManager: imageVersion(h.ControllerManager),
 			Scheduler:         imageVersion(h.Scheduler),
-			Runc:              h.Kept.Programs["runc"], Crictl: h.Kept.Programs["crictl"], CNI: h.Kept.Programs["cni"],
+			Runc:              cmp.Or(h.Kept.Programs["runc"], h.runc), Crictl: h.Kept.Programs["crictl"], CNI: h.Kept.Programs["cni"],
 		}
 		ask := func(known *release.Version, program string) {
 			if known.IsZero() || thorough {

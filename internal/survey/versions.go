@@ -38,7 +38,7 @@ func (r *State) Observed(components release.Components, without []string) spec.O
 
 // Components returns the table's versions for a Kubernetes version, with the inventory's pins.
 func (r *Request) Components(kubernetes release.Version) (release.Components, error) {
-	rel, err := release.For(kubernetes)
+	rel, err := r.Source.Versions.Stock.For(kubernetes)
 	rel, _ = rel.Pin(release.Pins(r.Source.Pins())) // the inventory's check has warned
 	return rel.Components, err
 }
@@ -53,14 +53,14 @@ func (r *State) PlaneVersions() (oldest, newest release.Version) {
 
 // Current returns the versions that keep the cluster as it is: only an upgrade moves a host's
 // Kubernetes, or the line of its etcd or containerd. One that was taken over keeps its other programs too.
-// A new host gets the cluster's.
+// Only a pin lowers runc. A new host gets the cluster's.
 func (r *State) Current(without []string) (spec.Observed, error) {
 	if err := r.requireKnownCluster(); err != nil {
 		return spec.Observed{}, err
 	}
 	pins := r.Source.Pins()
 	kubernetes, _ := r.PlaneVersions()
-	components, err := r.Components(cmp.Or(kubernetes, pins.Kubernetes, release.Default()))
+	components, err := r.Components(cmp.Or(kubernetes, pins.Kubernetes, r.Source.Versions.Stock.Default()))
 	if err != nil {
 		return spec.Observed{}, err
 	}
@@ -82,7 +82,8 @@ func (r *State) Current(without []string) (spec.Observed, error) {
 		}
 		own.Etcd, own.Containerd = keepVersion(v.Etcd, pins.Etcd, components.Etcd), keepVersion(v.Containerd, pins.Containerd, own.Containerd)
 		kept := r.Survey.Host(name).Kept
-		own.Runc, own.Crictl, own.CNI = cmp.Or(pins.Runc, v.Runc, own.Runc), cmp.Or(pins.Crictl, v.Crictl, own.Crictl), cmp.Or(pins.CNI, v.CNI, own.CNI)
+		own.Runc = cmp.Or(pins.Runc, kept.Programs["runc"], release.Newer(v.Runc, own.Runc))
+		own.Crictl, own.CNI = cmp.Or(pins.Crictl, v.Crictl, own.Crictl), cmp.Or(pins.CNI, v.CNI, own.CNI)
 		own.Pause, own.Nginx = cmp.Or(pins.Pause, kept.Pause, own.Pause), cmp.Or(pins.Nginx, kept.Nginx, own.Nginx)
 		if own != components {
 			o.HostComponents[name] = own
@@ -122,7 +123,7 @@ func keepVersion(running, pin, otherwise release.Version) release.Version {
 func (r *State) StaleVersion() error {
 	pinned := r.Source.Pins().Kubernetes
 	oldest, newest := r.PlaneVersions()
-	if pinned.IsZero() || oldest.IsZero() || pinned == oldest || pinned == newest {
+	if pinned.IsZero() || oldest.IsZero() || pinned == oldest || pinned == newest || r.Source.Versions.AnyPatch && pinned.SameLine(oldest) && pinned.Before(oldest) {
 		return nil
 	}
 	origin, _ := r.Source.KubeVersionOrigin()

@@ -84,7 +84,7 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		}
 		r.WaitForStartingServices(ctx, !r.Skips(graph.NodesGate))
 		r.ReadVersions(ctx, true)
-		plan, err := release.Upgrade(StateOf(r.State), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit})
+		plan, err := release.Upgrade(StateOf(r.State), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit, Stock: r.Source.Versions.Stock})
 		if err != nil {
 			return spec.Usage(err)
 		}

@@ -153,7 +153,7 @@ var (
 		"Install `helm` on the control planes. `helm_releases` works without this.")
 	helmVersion = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "helm_version", "3.18.4",
 		"The version of `helm` that installs Helm releases."), nil)
-	helmURL  = vars.Declare(spec.DownloadVars, vars.WebURL, "get_helm_url", "https://get.helm.sh", "The base URL of helm's download.")
+	helmURL  = vars.Declare(spec.DownloadVars, vars.WebURL, "get_helm_url", release.DefaultHelmURL, "The base URL of helm's download.")
 	helmFile = spec.DeclareDownload(spec.Pin{Variable: helmVersion}, "helm", "helm_archive_checksum", "helm_archive_checksums")
 )
 
@@ -181,8 +181,9 @@ func readHelm(r *spec.Reader, hasReleases bool) HelmSettings {
 	for _, h := range r.Hosts(spec.Machine.IsControlPlane) {
 		arch := h.Arch()
 		from := func(base string) release.Download {
-			url := fmt.Sprintf("%s/helm-%s-linux-%s.tar.gz", strings.TrimRight(base, "/"), helm.Version, arch)
-			return release.Download{Name: "helm", URL: url, ChecksumURL: url + ".sha256sum", Members: map[string]string{"linux-" + arch + "/helm": helm.Program}}
+			d := release.Sources{GetHelm: base}.Helm(helm.Version, arch)
+			d.Members["linux-"+arch+"/helm"] = helm.Program
+			return d
 		}
 		helm.Downloads[h.Name] = h.Download(file, helm.Version, arch, from(h.HideLogin(helmURL.Get(h))), from(helmURL.Preset))
 	}
