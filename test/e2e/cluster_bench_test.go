@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	benchFrom, benchFromEtcd = "1.33.4", "3.5.37"
-	benchTo, benchToEtcd     = "1.34.3", "3.6.17"
+	benchFrom, benchFromEtcd = "1.33.4", "3.5.33"
+	benchTo, benchToEtcd     = "1.34.3", "3.6.14"
 
 	workInstall = "Install"
 	workUpgrade = "Upgrade by one minor"

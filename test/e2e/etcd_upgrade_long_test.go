@@ -68,19 +68,19 @@ func TestEtcdIsNeverStranded(t *testing.T) {
 				t.Errorf("the API is down: %v", err)
 			}
 		})
-		l.spray(t, exitFailed, upgradeTo134...).says(t, "etcd 3.6.17 does not start on a copy", "custom content in v2store", "has not been touched")
+		l.spray(t, exitFailed, upgradeTo134...).says(t, "etcd 3.6.14 does not start on a copy", "custom content in v2store", "has not been touched")
 		stop()
 		unchanged()
 		contains(t, "the v2 API", l.askEtcd(t, "etcd1", "GET", "/v2/auth/users/old"), "old")
 	})
 	t.Run("cluster_mends_a_member_that_crashes_at_its_log", func(t *testing.T) {
-		l.sh(t, "etcd1", fmt.Sprintf(`cd /tmp; top=etcd-v3.6.17-linux-%s
-curl -fsSL http://%s:8080/github.com/etcd-io/etcd/releases/download/v3.6.17/$top.tar.gz | tar -xzf -
+		l.sh(t, "etcd1", fmt.Sprintf(`cd /tmp; top=etcd-v3.6.14-linux-%s
+curl -fsSL http://%s:8080/github.com/etcd-io/etcd/releases/download/v3.6.14/$top.tar.gz | tar -xzf -
 mv $top/etcd* /usr/local/bin/; %s; systemctl restart --no-block etcd`, runtime.GOARCH, bridge, unconfirm))
 		obtain(t, "the member to crash", func(context.Context) (string, error) {
 			return l.try("etcd1", "journalctl -u etcd | grep -m 1 'disallowed v2 WAL'")
 		})
-		l.spray(t, exitDone, "cluster", "-e", l.extra(t, v2On)).says(t, "etcd1 does not start on 3.6.17")
+		l.spray(t, exitDone, "cluster", "-e", l.extra(t, v2On)).says(t, "etcd1 does not start on 3.6.14")
 		wantVersion(t, "etcd1", "3.5.")
 	})
 	t.Run("cluster_replaces_data_that_no_etcd_starts_on", func(t *testing.T) {
@@ -106,7 +106,7 @@ elif [ -e /run/refused ]; then rm /run/refuse /run/refused; fi
 		killed := l.start(t, append(slices.Clone(upgradeTo134), "-o", "json")...)
 		killed.until(t, "the member failed to start", func() bool { _, err := l.try("etcd1", "ls /run/refused"); return err == nil })
 		killed.kill(t)
-		l.spray(t, exitDone, upgradeTo134...).says(t, "etcd1 does not start on 3.6.17")
+		l.spray(t, exitDone, upgradeTo134...).says(t, "etcd1 does not start on 3.6.14")
 		for _, host := range members {
 			wantVersion(t, host, "3.6.")
 			equal(t, "leftovers on "+host, l.sh(t, host, "ls -A /var/lib/etcd /etc /usr/local/bin | grep -e spray-v1-trial -e 'etcd.*spray-' || :"), "")
@@ -153,7 +153,7 @@ func TestOnlyStackedMemberIsNeverStranded(t *testing.T) {
 			return err == nil
 		})
 		killed.kill(t)
-		l.spray(t, exitDone, upgradeTo134...).says(t, "cp1 does not start on 3.6.17")
+		l.spray(t, exitDone, upgradeTo134...).says(t, "cp1 does not start on 3.6.14")
 		wantVersion(t, "3.6.")
 		l.setVars(t, "version", "kube_version: 1.34.3\n")
 		l.wantConverged(t, l.hosts())

@@ -27,7 +27,7 @@ type variant struct {
 }
 
 var (
-	kubespray133 = variant{kubernetes: "1.33.4", next: "1.34.3", etcd: "3.5.37", nextEtcd: "3.6.17", cipher: "secretbox"}
+	kubespray133 = variant{kubernetes: "1.33.4", next: "1.34.3", etcd: "3.5.37", nextEtcd: "3.6.14", cipher: "secretbox"}
 	kubespray117 = variant{kubernetes: "1.17.5", next: "1.18.8", etcd: "3.4.16", nextEtcd: "3.4.16", cipher: "aescbc", old: true}
 
 	// inherited are the hosts of such a cluster, unless it is small. Each is a member of etcd, named etcd1 and so on by its place here.
