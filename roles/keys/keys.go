@@ -60,7 +60,7 @@ func (Role) Install(g *graph.Builder) {
 // Findings says that a rotation is unfinished, or that the cluster has yet to get the safe defaults.
 func (Role) Findings(_ context.Context, r *survey.State, _ *spec.Cluster) (found []health.Finding) {
 	if rotation := r.Survey.Rotation; rotation != nil {
-		found = append(found, health.Warning("", health.ComponentCerts, "a rotation is unfinished", health.Runs(rotation.Command(), "%s finishes it")))
+		found = append(found, health.Warning("", health.ComponentCerts, "a rotation is unfinished", health.Runs(rotation.Command(), "%s finishes the rotation")))
 	}
 	if r.Live.API != nil && r.Defaults() == spec.EarlierDefaults {
 		found = append(found, health.Warning("", "inventory", "the cluster is from before spray's safe defaults; `spray cluster --dry-run` shows what they change", health.Remedy{}))

@@ -16,7 +16,7 @@ import (
 )
 
 // mending matches a command that changes something, or the place of one. A command that only shows something leads nowhere new.
-var mending = regexp.MustCompile("`spray (cluster|scale|upgrade|reset|remove-node|reboot|etcd|certs renew|kubeconfig|bundle)[^`]*`|`%s( && [^`]*)?`|ssh-keygen -R")
+var mending = regexp.MustCompile("`spray (cluster|scale|upgrade|reset|remove-node|reboot|etcd|certs renew|kubeconfig|bundle|rotate)[^`]*`|`%s( && [^`]*)?`|ssh-keygen -R")
 
 // manuals describe commands and variables, whatever state a cluster is in.
 var manuals = regexp.MustCompile(`/internal/(cli|starter|vars)/|/spec/sections.go`)

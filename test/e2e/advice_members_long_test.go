@@ -14,6 +14,7 @@ import (
 func TestAdviceOnMembers(t *testing.T) {
 	l := newLab(t, shape{name: "advice-members", controlPlanes: 3, workers: 1})
 	p := &patient{lab: l, members: l.hosts()}
+	l.setVars(t, "a-start", unencrypted) // a case turns it on
 	const stop = "systemctl stop etcd"
 	leave := func(t *testing.T) {
 		t.Helper()

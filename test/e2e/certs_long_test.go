@@ -47,7 +47,7 @@ func TestCertsAndReboot(t *testing.T) {
 	t.Run("reboot", func(t *testing.T) { l.rebootAll(t, planes, members, nodes) })
 	t.Run("timer_off", func(t *testing.T) {
 		equal(t, "the timer after a boot", l.sh(t, "cp1", "systemctl is-active "+renewTimer), "active")
-		l.setVars(t, "certs", "kubeadm_init_timeout: 120s\n")
+		l.setVars(t, "certs", "auto_renew_certificates: false\nkubeadm_init_timeout: 120s\n")
 		equal(t, "restarts", l.spray(t, exitDone, "cluster", "--limit", "cp1").changed("restart"), nil)
 		l.wantNoTimer(t, "cp1")
 	})
@@ -70,13 +70,23 @@ type certReport struct {
 	}
 }
 
-func (l *lab) checkCerts(t *testing.T, status int) (report certReport) {
+func (l *lab) checkCerts(t *testing.T, status int) certReport {
 	t.Helper()
-	out, err := l.command(t.Context(), "run", "--", l.bin+"/spray", "certs", "check", "-i", l.inventory(), "-o", "json").Output()
-	if (err != nil) != (status != exitDone) || json.Unmarshal(out, &report) != nil {
-		t.Fatalf("certs check: %v, want exit status %d:\n%s", err, status, out)
+	report, healthy := l.readCerts(t)
+	if healthy != (status == exitDone) {
+		t.Fatalf("certs check: want exit status %d:\n%+v", status, report)
 	}
 	return report
+}
+
+// readCerts returns the report of `certs check`, and whether that has exited with 0.
+func (l *lab) readCerts(t *testing.T) (report certReport, healthy bool) {
+	t.Helper()
+	out, err := l.command(t.Context(), "run", "--", l.bin+"/spray", "certs", "check", "-i", l.inventory(), "-o", "json").Output()
+	if json.Unmarshal(out, &report) != nil {
+		t.Fatalf("certs check: %v:\n%s", err, out)
+	}
+	return report, err == nil
 }
 
 // serials has those of the certificates of that use, by host and file.
@@ -100,8 +110,20 @@ func (r certReport) served() (all []string) {
 	return all
 }
 
-// expire signs every leaf certificate on a host again, with dates in the past.
-func (l *lab) expire(t *testing.T, host string, cas []tls.Certificate) {
+// cas returns the three CAs, with their keys.
+func (l *lab) cas(t *testing.T) (cas []tls.Certificate) {
+	t.Helper()
+	for _, files := range []string{"/etc/kubernetes/ssl/ca.*", "/etc/kubernetes/ssl/front-proxy-ca.*", "/etc/ssl/etcd/ssl/ca.pem /etc/ssl/etcd/ssl/ca-key.pem"} {
+		both := []byte(l.sh(t, "cp1", "cat "+files) + "\n")
+		pair, err := tls.X509KeyPair(both, both)
+		must(t, err)
+		cas = append(cas, pair)
+	}
+	return cas
+}
+
+// age signs every leaf certificate on a host again, for a year of which that many days are left.
+func (l *lab) age(t *testing.T, host string, cas []tls.Certificate, days int) {
 	t.Helper()
 	age := func(text string) string {
 		block, rest := pem.Decode([]byte(text))
@@ -112,7 +134,7 @@ func (l *lab) expire(t *testing.T, host string, cas []tls.Certificate) {
 		}
 		// The issuer of a kubelet's own serving certificate has kept no key; nobody checks that signature.
 		issuer := cas[max(0, slices.IndexFunc(cas, func(a tls.Certificate) bool { return leaf.CheckSignatureFrom(a.Leaf) == nil }))]
-		leaf.NotBefore, leaf.NotAfter = time.Now().AddDate(-1, 0, -2), time.Now().AddDate(0, 0, -2)
+		leaf.NotBefore, leaf.NotAfter = time.Now().AddDate(-1, 0, days), time.Now().AddDate(0, 0, days)
 		leaf.SignatureAlgorithm = x509.UnknownSignatureAlgorithm // whichever suits the issuer
 		block.Bytes, err = x509.CreateCertificate(rand.Reader, leaf, issuer.Leaf, leaf.PublicKey, issuer.PrivateKey)
 		must(t, err)
@@ -120,7 +142,7 @@ func (l *lab) expire(t *testing.T, host string, cas []tls.Certificate) {
 	}
 	var script string
 	for _, part := range strings.Split("\n"+l.sh(t, host, `for f in /etc/kubernetes/ssl/*.crt /etc/ssl/etcd/ssl/*.pem /etc/kubernetes/*.conf /root/.kube/config \
-	/var/lib/kubelet/pki/kubelet-client-current.pem /var/lib/kubelet/pki/kubelet.crt; do
+	/var/lib/kubelet/pki/kubelet-*-current.pem /var/lib/kubelet/pki/kubelet.crt; do
 	! grep -qs 'BEGIN CERTIFICATE\|client-certificate-data' $f || { echo "== $f"; cat $f; }
 done`), "\n== ")[1:] {
 		file, text, _ := strings.Cut(part+"\n", "\n")
@@ -140,15 +162,9 @@ done`), "\n== ")[1:] {
 func (l *lab) renewExpired(t *testing.T, members, nodes []string) {
 	before := l.checkCerts(t, exitDone)
 	equal(t, "what is served", before.served(), []string{"cp1 etcd", "cp1 kube-apiserver", "cp1 kubelet", "cp2 etcd", "cp2 kube-apiserver", "cp2 kubelet", "etcd1 etcd", "worker1 kubelet"})
-	var cas []tls.Certificate
-	for _, files := range []string{"/etc/kubernetes/ssl/ca.*", "/etc/kubernetes/ssl/front-proxy-ca.*", "/etc/ssl/etcd/ssl/ca.pem /etc/ssl/etcd/ssl/ca-key.pem"} {
-		both := []byte(l.sh(t, "cp1", "cat "+files) + "\n")
-		pair, err := tls.X509KeyPair(both, both)
-		must(t, err)
-		cas = append(cas, pair)
-	}
+	cas := l.cas(t)
 	for _, host := range l.hosts() {
-		l.expire(t, host, cas)
+		l.age(t, host, cas, -2)
 	}
 	l.do(t, append([]string{"stop"}, l.hosts()...)...)
 	l.do(t, append([]string{"start"}, l.hosts()...)...)

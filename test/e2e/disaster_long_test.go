@@ -29,9 +29,9 @@ var threePlanes = numbered("cp", 3)
 func TestDisaster(t *testing.T) {
 	l := newLab(t, shape{name: "disaster", controlPlanes: 3, workers: 1})
 	l.step("install", func(t *testing.T) {
-		l.setVars(t, "backups", "kube_encrypt_secret_data: true\netcd_backup_schedule: daily\netcd_backup_schedule_count: 2\n")
+		l.setVars(t, "backups", "etcd_backup_schedule_count: 2\n")
 		l.spray(t, exitDone, "cluster")
-		create(t, l.api(t).CoreV1().Secrets(namespace).Create, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"password": loginPassword}})
+		l.keepLogin(t)
 		l.note(t, "kept")
 	})
 	l.step("backup", func(t *testing.T) {
@@ -131,7 +131,7 @@ func (l *lab) scheduledBackups(t *testing.T) {
 	l.spray(t, exitDone, "etcd", "restore", l.file("scheduled.tar.gz"), "--dry-run").says(t, "has revision")
 	unchanged()
 	equal(t, "the scheduled backup's members", strings.Fields(l.sh(t, "cp1", "tar -tf "+written[len(written)-1]+" | sort")), []string{
-		"SHA256SUMS", "ca.crt", "ca.key", "etcd-ca.crt", "etcd-ca.key", "front-proxy-ca.crt", "front-proxy-ca.key",
+		"SHA256SUMS", "ca.crt", "ca.key", "defaults", "etcd-ca.crt", "etcd-ca.key", "front-proxy-ca.crt", "front-proxy-ca.key",
 		"sa.key", "sa.pub", "secrets_encryption.yaml", "snapshot.db", "spray-backup",
 	})
 }

@@ -18,6 +18,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// unencrypted is for a test that turns encryption on itself.
+const unencrypted = "kube_encrypt_secret_data: false\n"
+
 // A repair is a command that TestRepairFaults disturbs.
 type repair struct {
 	name string
@@ -58,6 +61,7 @@ func TestRepairFaults(t *testing.T) {
 		}
 	}
 	all := faultLab(t, shape{name: "repair-faults", controlPlanes: 6})
+	all.setVars(t, "plain", unencrypted)
 	var running sync.WaitGroup
 	var larger sync.Mutex // two cores carry four control planes
 	for i, hosts := range clusters {
@@ -212,6 +216,7 @@ func (l *lab) prepareEncryption(t *testing.T) ([]string, func()) {
 // TestKillWhileEncrypting kills the only control plane's second roll at each of its changes, and runs the command again at once.
 func TestKillWhileEncrypting(t *testing.T) {
 	l := newLab(t, shape{name: "encrypting", controlPlanes: 1})
+	l.setVars(t, "plain", unencrypted)
 	l.step("install", func(t *testing.T) { l.spray(t, exitDone, "cluster") })
 	for _, after := range []string{"write " + encryptionFile, "write " + apiServerManifest} {
 		l.step(filepath.Base(after), func(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -68,7 +67,7 @@ func TestLastRelease(t *testing.T) {
 		must(t, os.RemoveAll(l.file("cache")))
 		old.spray(t, exitDone, "cluster")
 		l.deploy(t, server("kept", 2, "worker1"))
-		create(t, l.api(t).CoreV1().Secrets(namespace).Create, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"password": loginPassword}})
+		l.keepLogin(t)
 		l.note(t, "kept")
 		old.spray(t, exitDone, "etcd", "backup", backup)
 		keys = l.sh(t, "cp1", clusterKeys)

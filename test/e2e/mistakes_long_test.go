@@ -23,7 +23,6 @@ func TestMistakes(t *testing.T) {
 	other := filepath.Join(l.dir, "other.yaml")
 	l.writeEntries(t, "hosts.yaml", right)
 	l.writeEntries(t, "other.yaml", []entry{{name: "cp2", machine: "cp2", groups: []string{"kube_control_plane", "etcd"}}, l.entries("worker3")[0]})
-	l.setVars(t, "keys", "kube_encrypt_secret_data: true\n")
 	l.plantMarkers(t, l.hosts()...)
 	markersKept := l.watch(t, markers, l.hosts()...)
 	l.step("install", func(t *testing.T) {

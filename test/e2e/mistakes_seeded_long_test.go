@@ -73,7 +73,6 @@ for p in kubelet etcd containerd; do [ ! -x /usr/local/bin/$p ] || /usr/local/bi
 
 func (s *mistaken) install(t *testing.T) {
 	s.writeEntries(t, "hosts.yaml", s.entries(s.members...))
-	s.setVars(t, "keys", "kube_encrypt_secret_data: true\n")
 	s.plantMarkers(t, s.hosts()...)
 	s.spray(t, exitDone, "cluster")
 	s.keepSecret(t, storedSecret)

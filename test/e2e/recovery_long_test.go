@@ -58,7 +58,6 @@ func TestRecoveryAdvice(t *testing.T) {
 	l := newLab(t, shape{name: "advice", controlPlanes: 3})
 	l.step("install", func(t *testing.T) {
 		l.enlist(t, lastTwo...)
-		l.setVars(t, "advice", "kube_encrypt_secret_data: true\n")
 		l.spray(t, exitDone, "cluster")
 		l.writeSecret(t, "first")
 	})

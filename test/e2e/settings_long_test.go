@@ -17,7 +17,7 @@ https_proxy: http://` + bridge + `:3128
 containerd_registries: {mirrored.example: "http://` + bridge + `:5000"}
 kubernetes_audit: true
 supplementary_addresses_in_ssl_keys: [api.cluster.example]
-kubelet_rotate_server_certificates: true
+kube_encrypt_secret_data: false
 kubeadm_patches:
 - target: kube-scheduler
   patch: {spec: {containers: [{name: kube-scheduler, env: [{name: PATCHED, value: by-inventory}]}]}}

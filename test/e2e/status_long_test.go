@@ -292,15 +292,15 @@ func (l *lab) followCertsAdvice(t *testing.T, says string) told {
 
 func (l *lab) certsAdvice(t *testing.T) {
 	const pki = "cd /var/lib/kubelet/pki; "
-	l.sh(t, "worker1", pki+"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=other -days 400 -keyout kubelet.key -out kubelet.crt")
+	l.sh(t, "worker1", pki+"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=other -days 400 -keyout /run/key -out /run/crt; cat /run/crt /run/key >kubelet-server-current.pem")
 	before := l.checkCerts(t, exitFailed).serials("kubelet")
 	l.followCertsAdvice(t, "`spray certs renew --force --limit worker1`").advises(t, "serves another certificate than")
 	for file, serial := range l.checkCerts(t, exitDone).serials("kubelet") {
 		equal(t, "that "+file+" is renewed", serial != before[file], strings.HasPrefix(file, "worker1:"))
 	}
 
-	l.sh(t, "worker1", pki+"echo damaged > kubelet.crt")
-	l.followCertsAdvice(t, "has no certificate in /var/lib/kubelet/pki/kubelet.crt").advises(t, "replaces what is damaged")
+	l.sh(t, "worker1", pki+"echo damaged > kubelet-server-current.pem")
+	l.followCertsAdvice(t, "has no certificate in /var/lib/kubelet/pki/kubelet-server-current.pem").advises(t, "replaces what is damaged")
 
 	l.sh(t, "worker1", "echo damaged > /etc/kubernetes/ssl/ca.crt")
 	l.followAdvice(t, l.findings(t, "has no certificate in /etc/kubernetes/ssl/ca.crt")...)
