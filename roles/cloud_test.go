@@ -53,8 +53,8 @@ domain-name="Default"
 `)}})
 	for _, s := range []controlplane.Component{cp.APIServer, cp.ControllerManager} {
 		hasArgs(t, s.Args, map[string]string{"cloud-provider": "openstack", "cloud-config": files[0].Path})
-		same(t, s.Volumes, []spec.Volume{{Name: "cloud-config", HostPath: files[0].Path, MountPath: files[0].Path, ReadOnly: true}})
-		same(t, s.Files, files)
+		same(t, s.Volumes[len(s.Volumes)-1:], []spec.Volume{{Name: "cloud-config", HostPath: files[0].Path, MountPath: files[0].Path, ReadOnly: true}})
+		same(t, s.Files[len(s.Files)-1:], files)
 	}
 	says(t, strings.Join(kubelet.Of(c.Host("w1")).Flags, " "), "--cloud-provider=openstack --cloud-config=/etc/kubernetes/cloud_config")
 	says(t, strings.Join(c.Secrets, "\n"), password)

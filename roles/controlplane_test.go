@@ -87,25 +87,27 @@ func TestOIDC(t *testing.T) {
 	}
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 
-	s := controlplane.Of(build(t, groupVars(on+"kube_oidc_ca_cert: "+base64.StdEncoding.EncodeToString(ca)))).APIServer
+	kept := withDefaults(spec.KeptDefaults)
+	s := controlplane.Of(build(t, groupVars(on+"kube_oidc_ca_cert: "+base64.StdEncoding.EncodeToString(ca)), kept)).APIServer
 	hasArgs(t, s.Args, map[string]string{"oidc-issuer-url": "https://id.example.com", "oidc-client-id": "1234", "oidc-groups-prefix": "oidc:",
 		"oidc-username-claim": "-", "oidc-ca-file": "/etc/kubernetes/ssl/openid-ca.pem"})
 	same(t, s.Files, []spec.File{{Path: "/etc/kubernetes/ssl/openid-ca.pem", Content: ca}})
 	same(t, s.Volumes, nil)
 
-	s = controlplane.Of(build(t, groupVars(on+"kube_oidc_ca_file: /srv/id/ca.pem"))).APIServer
+	s = controlplane.Of(build(t, groupVars(on+"kube_oidc_ca_file: /srv/id/ca.pem"), kept)).APIServer
 	same(t, s.Volumes, []spec.Volume{{Name: "oidc-ca", HostPath: "/srv/id", MountPath: "/srv/id", ReadOnly: true}})
 }
 
 func TestAudit(t *testing.T) {
 	const policyDir = "/etc/kubernetes/audit-policy"
-	s := controlplane.Of(build(t, groupVars("kubernetes_audit: true"))).APIServer
+	kept := withDefaults(spec.KeptDefaults)
+	s := controlplane.Of(build(t, groupVars("kubernetes_audit: true"), kept)).APIServer
 	hasArgs(t, s.Args, map[string]string{"audit-policy-file": s.Files[0].Path, "audit-log-path": "/var/log/audit/kube-apiserver-audit.log", "audit-log-maxbackup": "10"})
 	same(t, s.Volumes, []spec.Volume{{Name: "audit-policy", HostPath: policyDir, MountPath: policyDir, ReadOnly: true}, {Name: "audit-logs", HostPath: "/var/log/kubernetes/audit", MountPath: "/var/log/audit", ReadOnly: false}})
 	says(t, string(s.Files[0].Content), "secrets", "level: RequestResponse")
 
 	for _, rules := range []string{"[{level: Metadata, users: [a]}]", "|\n  - level: Metadata\n    users: [a]"} {
-		s = controlplane.Of(build(t, groupVars("kubernetes_audit: true\naudit_log_path: '-'\naudit_policy_custom_rules: "+rules))).APIServer
+		s = controlplane.Of(build(t, groupVars("kubernetes_audit: true\naudit_log_path: '-'\naudit_policy_custom_rules: "+rules), kept)).APIServer
 		fields(t, s.Files[0].Content, "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [a]}]}")
 		same(t, len(s.Volumes), 1)
 	}

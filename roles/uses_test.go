@@ -119,7 +119,7 @@ func TestUsesHaveAllThatTheirCommandsRead(t *testing.T) {
 			d := h.Downloads.Delivery
 			d.ExtraImages = nil
 			e := *etcd.Of(h)
-			e.Schedule, e.Scheduled = "", 0
+			e.Schedule, e.Scheduled, e.Unasked = "", 0, false
 			return append(surveyOf(h), h.IP, h.AccessIP, h.Paths, e, h.Downloads.Etcd, d, h.Proxy.HTTP, h.Proxy.HTTPS, h.Proxy.CAFile)
 		}), c.Name, c.API.Port, c.StartTimeout, c.DNS.Domain, c.Network.Pods, c.Network.Services, vars.If(c.Paths.StackedEtcd, []any{c.Patches, c.Images.PullPolicy}, nil))
 	}

@@ -66,7 +66,7 @@ var features = []feature{
 
 	{"kubelet_systemd_hardening", "kube_node_addresses"},
 	{"kubelet_tracing", "kubelet_tracing_*"},
-	{"kubelet_rotate_server_certificates!", "kubelet_csr_approver_*"},
+	{"kubelet_rotate_server_certificates", "kubelet_csr_approver_*"},
 	{"dynamic_kubelet_configuration", "default_kubelet_config_dir dynamic_kubelet_configuration_dir"},
 	{"kube_reserved", "kube_reserved_cgroups_for_service_slice=kube.slice kube_service_cgroups=kube.slice"},
 	{"system_reserved", "system_reserved_cgroups_for_service_slice=system.slice"},

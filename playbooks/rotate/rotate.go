@@ -192,7 +192,7 @@ func (v *rotation) finish(ctx context.Context) error {
 	}
 	v.Info("The rotation is over. Backups from before it still hold the old keys, and still restore.")
 	if v.record.ReplacesClusterCA() {
-		v.Info("Every earlier kubeconfig is now refused; `spray kubeconfig --merge` brings yours up to date.")
+		v.Info("Every earlier kubeconfig is now refused; `spray kubeconfig --merge` gives you a new one.")
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func TestCertificatesAreJudgedByTheirUse(t *testing.T) {
 		"ending, and down":    {survey.UseEtcd, lasting(3), nil, "", "expire within 30 days (a.pem)"},
 		"expired":             {survey.UseEtcd, lasting(-1), nil, "have expired (a.pem); `spray certs renew`", "does not answer"},
 		"expired, and unused": {survey.UseOther, lasting(-1), nil, "", "neither uses nor renews"},
-		"a CA":                {survey.UseCA, lasting(-1), nil, "does not replace CAs", "does not answer"},
+		"a CA":                {survey.UseCA, lasting(-1), nil, "`spray rotate ca`", "does not answer"},
 		"damaged":             {survey.UseEtcd, nil, nil, "has no certificate in /a.pem", "does not answer"},
 	} {
 		report := judgeCerts("h", []survey.Held{{File: "/a.pem", Use: c.use, Leaf: c.stored}},

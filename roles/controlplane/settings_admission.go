@@ -153,8 +153,8 @@ func readEventLimits(r *spec.Reader, active bool) vars.Value {
 func readPodSecurity(r *spec.Reader, c *spec.Cluster) vars.Value {
 	on, asked := podSecurityOn.Lookup(r)
 	enforce := podSecurityModes[0].level
-	if level, set := enforce.Lookup(r); set && !asked && level != "privileged" {
-		r.RefuseOrWarn(level == "restricted", "rejects no pod while kube_pod_security_use_default is unset", "set that to true, or remove this", enforce)
+	if !asked && enforce.Get(r) == "restricted" {
+		r.Refuse("rejects no pod while kube_pod_security_use_default is unset", "set that to true, or remove this", enforce)
 	}
 	known := c.Release.Kubernetes.AtLeast(1, 23)
 	if on && !known {

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"path"
@@ -24,7 +25,7 @@ func checkStartable(r *spec.Reader, c *spec.Cluster, cp Settings) {
 		return slices.ContainsFunc(c.Patches, func(f spec.File) bool { return strings.HasPrefix(path.Base(f.Path), program) })
 	}
 	if !patched(release.APIServer) {
-		checkAPIServerNeeds(r, cp.APIServer.Args)
+		checkAPIServerNeeds(r, cp.APIServer)
 		checkMounted(r, c, cp.APIServer)
 	}
 	if !patched(release.ControllerManager) {
@@ -36,7 +37,8 @@ func checkStartable(r *spec.Reader, c *spec.Cluster, cp Settings) {
 }
 
 // checkAPIServerNeeds refuses flags that lack their configuration file, or that conflict.
-func checkAPIServerNeeds(r *spec.Reader, args map[string]string) {
+func checkAPIServerNeeds(r *spec.Reader, s Component) {
+	args := s.Args
 	for _, need := range []struct {
 		list, item, flag string
 		by               vars.Var
@@ -46,7 +48,11 @@ func checkAPIServerNeeds(r *spec.Reader, args map[string]string) {
 		{"authorization-mode", "Webhook", "authorization-webhook-config-file", authorizationModes},
 		{"authorization-mode", "ABAC", "authorization-policy-file", authorizationModes},
 	} {
-		if slices.Contains(strings.Split(args[need.list], ","), need.item) && args[need.flag] == "" {
+		// spray's own file for the admission plugins may be there for another one.
+		lacks := args[need.flag] == "" || need.by == admissionOn && slices.ContainsFunc(s.Files, func(f spec.File) bool {
+			return f.Path == args[need.flag] && !bytes.Contains(f.Content, []byte(need.item))
+		})
+		if lacks && slices.Contains(strings.Split(args[need.list], ","), need.item) {
 			r.Refuse(fmt.Sprintf("has %s, and the API server does not start without its configuration", need.item),
 				fmt.Sprintf("take it off the list, or name your file as %s in %s and mount it with %s", need.flag, apiServerArgs.Name, apiServerVolumes.Name),
 				need.by, apiServerArgs)

@@ -1,6 +1,6 @@
 # Approves a kubelet's request for a serving certificate if, but for its key, it is byte for byte one that spray has allowed that node.
 set -euf
-export HOME=/root # for kubectl's cache
+export HOME=/run/spray-kubectl # for kubectl's cache
 
 api() { "$kubectl" --kubeconfig "$kubeconfig" --server "https://$server" --request-timeout 20s "$@" </dev/null; }
 

@@ -1,5 +1,5 @@
 # Renews this control plane's certificates, and restarts its three pods while no other control plane does.
-export HOME=/root # for kubectl's cache
+export HOME=/run/spray-kubectl # for kubectl's cache
 
 turn=v1.spray/renewing
 # A turn outlasts the wait for one, so that a host that has failed stops the others.

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"crypto/tls"
 	"strings"
 	"testing"
 	"time"
@@ -40,15 +39,9 @@ func TestRepairWithoutTakeover(t *testing.T) {
 	}
 	t.Run("renew_expired", func(t *testing.T) {
 		sameEtcd := l.watch(t, "sha256sum /etc/etcd.env", inherited...)
-		var cas []tls.Certificate
-		for _, files := range []string{"/etc/kubernetes/ssl/ca.*", "/etc/kubernetes/ssl/front-proxy-ca.*", "/etc/ssl/etcd/ssl/ca.pem /etc/ssl/etcd/ssl/ca-key.pem"} {
-			both := []byte(l.sh(t, "cp1", "cat "+files) + "\n")
-			pair, err := tls.X509KeyPair(both, both)
-			must(t, err)
-			cas = append(cas, pair)
-		}
+		cas := l.cas(t)
 		for _, host := range inherited {
-			l.expire(t, host, cas)
+			l.age(t, host, cas, -2)
 		}
 		l.do(t, append([]string{"stop"}, inherited...)...)
 		l.do(t, append([]string{"start"}, inherited...)...)

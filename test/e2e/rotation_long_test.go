@@ -223,7 +223,7 @@ else cd /etc/ssl/etcd/ssl; cp admin-cp1.pem /root/old/crt; cp admin-cp1-key.pem 
 			}
 		}
 
-		r.advises(t, "`spray kubeconfig --merge` brings yours up to date")
+		r.advises(t, "`spray kubeconfig --merge` gives you a new one")
 		l.paste(t, merge)
 		merged, err := clientcmd.LoadFromFile(l.file("kubeconfig"))
 		must(t, err)

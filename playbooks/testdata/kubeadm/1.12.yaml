@@ -45,6 +45,11 @@ apiServerCertSANs:
   - "localhost"
 apiServerExtraArgs:
   anonymous-auth: "true"
+  audit-log-maxage: "30"
+  audit-log-maxbackup: "10"
+  audit-log-maxsize: "100"
+  audit-log-path: "/var/log/audit/kube-apiserver-audit.log"
+  audit-policy-file: "/etc/kubernetes/audit-policy/apiserver-audit-policy.yaml"
   bind-address: "0.0.0.0"
   default-not-ready-toleration-seconds: "300"
   default-unreachable-toleration-seconds: "300"
@@ -52,12 +57,21 @@ apiServerExtraArgs:
   endpoint-reconciler-type: "lease"
   etcd-compaction-interval: "5m0s"
   event-ttl: "1h0m0s"
+  kubelet-certificate-authority: "/etc/kubernetes/ssl/ca.crt"
   kubelet-preferred-address-types: "InternalDNS,InternalIP,Hostname,ExternalDNS,ExternalIP"
   profiling: "false"
   request-timeout: "1m0s"
   service-account-lookup: "true"
   service-node-port-range: "30000-32767"
   storage-backend: "etcd3"
+apiServerExtraVolumes:
+  - name: "audit-policy"
+    hostPath: "/etc/kubernetes/audit-policy"
+    mountPath: "/etc/kubernetes/audit-policy"
+  - name: "audit-logs"
+    hostPath: "/var/log/kubernetes/audit"
+    mountPath: "/var/log/audit"
+    writable: true
 controllerManagerExtraArgs:
   configure-cloud-routes: "false"
   node-cidr-mask-size: "24"

@@ -46,6 +46,11 @@ apiServer:
     - "localhost"
   extraArgs:
     anonymous-auth: "true"
+    audit-log-maxage: "30"
+    audit-log-maxbackup: "10"
+    audit-log-maxsize: "100"
+    audit-log-path: "/var/log/audit/kube-apiserver-audit.log"
+    audit-policy-file: "/etc/kubernetes/audit-policy/apiserver-audit-policy.yaml"
     bind-address: "0.0.0.0"
     default-not-ready-toleration-seconds: "300"
     default-unreachable-toleration-seconds: "300"
@@ -53,12 +58,21 @@ apiServer:
     endpoint-reconciler-type: "lease"
     etcd-compaction-interval: "5m0s"
     event-ttl: "1h0m0s"
+    kubelet-certificate-authority: "/etc/kubernetes/ssl/ca.crt"
     kubelet-preferred-address-types: "InternalDNS,InternalIP,Hostname,ExternalDNS,ExternalIP"
     profiling: "false"
     request-timeout: "1m0s"
     service-account-lookup: "true"
     service-node-port-range: "30000-32767"
     storage-backend: "etcd3"
+  extraVolumes:
+    - name: "audit-policy"
+      hostPath: "/etc/kubernetes/audit-policy"
+      mountPath: "/etc/kubernetes/audit-policy"
+      readOnly: true
+    - name: "audit-logs"
+      hostPath: "/var/log/kubernetes/audit"
+      mountPath: "/var/log/audit"
 controllerManager:
   extraArgs:
     bind-address: "0.0.0.0"

@@ -45,7 +45,13 @@ apiServer:
     - "kubernetes.default.svc.cluster.local"
     - "localhost"
   extraArgs:
+    admission-control-config-file: "/etc/kubernetes/admission-controls/admission-controls.yaml"
     anonymous-auth: "true"
+    audit-log-maxage: "30"
+    audit-log-maxbackup: "10"
+    audit-log-maxsize: "100"
+    audit-log-path: "/var/log/audit/kube-apiserver-audit.log"
+    audit-policy-file: "/etc/kubernetes/audit-policy/apiserver-audit-policy.yaml"
     bind-address: "0.0.0.0"
     default-not-ready-toleration-seconds: "300"
     default-unreachable-toleration-seconds: "300"
@@ -53,6 +59,7 @@ apiServer:
     endpoint-reconciler-type: "lease"
     etcd-compaction-interval: "5m0s"
     event-ttl: "1h0m0s"
+    kubelet-certificate-authority: "/etc/kubernetes/ssl/ca.crt"
     kubelet-preferred-address-types: "InternalDNS,InternalIP,Hostname,ExternalDNS,ExternalIP"
     profiling: "false"
     request-timeout: "1m0s"
@@ -61,6 +68,18 @@ apiServer:
     shutdown-send-retry-after: "true"
     shutdown-watch-termination-grace-period: "2s"
     storage-backend: "etcd3"
+  extraVolumes:
+    - name: "admission-control-configs"
+      hostPath: "/etc/kubernetes/admission-controls"
+      mountPath: "/etc/kubernetes/admission-controls"
+      readOnly: true
+    - name: "audit-policy"
+      hostPath: "/etc/kubernetes/audit-policy"
+      mountPath: "/etc/kubernetes/audit-policy"
+      readOnly: true
+    - name: "audit-logs"
+      hostPath: "/var/log/kubernetes/audit"
+      mountPath: "/var/log/audit"
 controllerManager:
   extraArgs:
     bind-address: "0.0.0.0"

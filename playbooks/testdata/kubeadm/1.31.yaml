@@ -47,8 +47,20 @@ apiServer:
     - "kubernetes.default.svc.cluster.local"
     - "localhost"
   extraArgs:
+    - name: "admission-control-config-file"
+      value: "/etc/kubernetes/admission-controls/admission-controls.yaml"
     - name: "anonymous-auth"
       value: "true"
+    - name: "audit-log-maxage"
+      value: "30"
+    - name: "audit-log-maxbackup"
+      value: "10"
+    - name: "audit-log-maxsize"
+      value: "100"
+    - name: "audit-log-path"
+      value: "/var/log/audit/kube-apiserver-audit.log"
+    - name: "audit-policy-file"
+      value: "/etc/kubernetes/audit-policy/apiserver-audit-policy.yaml"
     - name: "bind-address"
       value: "0.0.0.0"
     - name: "default-not-ready-toleration-seconds"
@@ -63,6 +75,8 @@ apiServer:
       value: "5m0s"
     - name: "event-ttl"
       value: "1h0m0s"
+    - name: "kubelet-certificate-authority"
+      value: "/etc/kubernetes/ssl/ca.crt"
     - name: "kubelet-preferred-address-types"
       value: "InternalDNS,InternalIP,Hostname,ExternalDNS,ExternalIP"
     - name: "profiling"
@@ -79,6 +93,18 @@ apiServer:
       value: "2s"
     - name: "storage-backend"
       value: "etcd3"
+  extraVolumes:
+    - name: "admission-control-configs"
+      hostPath: "/etc/kubernetes/admission-controls"
+      mountPath: "/etc/kubernetes/admission-controls"
+      readOnly: true
+    - name: "audit-policy"
+      hostPath: "/etc/kubernetes/audit-policy"
+      mountPath: "/etc/kubernetes/audit-policy"
+      readOnly: true
+    - name: "audit-logs"
+      hostPath: "/var/log/kubernetes/audit"
+      mountPath: "/var/log/audit"
 controllerManager:
   extraArgs:
     - name: "bind-address"
