@@ -50,7 +50,7 @@ type Steps struct {
 	Encryption *Encryption
 	// KeptNames are further names for each host's serving certificate, as in layout.KeptNamesFile.
 	KeptNames map[string][]string
-	// Rotation is the one that is under way, or nil. Rotated says that there is one, or has been.
+	// Rotation is the one that is under way, or nil. Rotated says that the CA may not be the first.
 	Rotation *survey.Rotation
 	Rotated  bool
 	// Renew reissues every certificate that is over a day old, as an upgrade does.
@@ -65,7 +65,7 @@ func For(g *graph.Builder) Steps {
 		c := cmp.Or(g.Planes[g.Cluster.Release.Kubernetes], g.Cluster) // in which no host lags behind its API server
 		return Steps{
 			Cluster: c, API: g.API, Keys: g.Survey.Keys, Encryption: newEncryption(g), KeptNames: g.Survey.KeptNames(),
-			Rotation: g.Survey.Rotation, Rotated: g.Survey.Rotation != nil || len(g.Survey.Retired) > 0,
+			Rotation: g.Survey.Rotation, Rotated: g.Survey.Rotation.ReplacesClusterCA() || len(g.Survey.Retired) > 0,
 		}
 	})
 }

@@ -13,9 +13,16 @@ keyless() (
 )
 
 # The API vouches for the user. Hexadecimal keeps a name, which the requester chooses, from adding lines or fields.
-pending=$(api get certificatesigningrequests --output 'go-template={{range .items}}{{if not .status.conditions -}}
+list() {
+	api get certificatesigningrequests --output 'go-template={{range .items}}{{if not .status.conditions -}}
 {{if eq (or .spec.signerName "kubernetes.io/kubelet-serving") "kubernetes.io/kubelet-serving" -}}
-{{printf "%x %x %s\n" .metadata.name .spec.username .spec.request}}{{end}}{{end}}{{end}}')
+{{printf "%x %x %s\n" .metadata.name .spec.username .spec.request}}{{end}}{{end}}{{end}}'
+}
+if ! pending=$(list); then
+	# An API server that restarts is no fault of this service's.
+	api get --raw /readyz >/dev/null || exit 0
+	pending=$(list)
+fi
 
 # text HEX prints it if it is a plain name.
 text() (

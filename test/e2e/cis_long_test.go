@@ -79,7 +79,9 @@ func (l *lab) cisControlPlane(t *testing.T, host string) map[string]bool {
 	const pods, conf, pki = "/etc/kubernetes/manifests/kube-", "/etc/kubernetes/", "/etc/kubernetes/ssl/"
 	atMost, roots := l.fileChecks(t, host)
 	api, manager, scheduler := l.flagsOf(t, host, "kube-apiserver"), l.flagsOf(t, host, "kube-controller-manager"), l.flagsOf(t, host, "kube-scheduler")
-	given := func(flags ...string) bool { return !slices.ContainsFunc(flags, func(f string) bool { return api[f] == "" }) }
+	given := func(flags ...string) bool {
+		return !slices.ContainsFunc(flags, func(f string) bool { return api[f] == "" })
+	}
 	lists := func(flag, item string) bool { return slices.Contains(strings.Split(api[flag], ","), item) }
 	const on, off, modes = "enable-admission-plugins", "disable-admission-plugins", "authorization-mode"
 	firstProvider := l.sh(t, host, "grep -m 1 -oE 'identity|aescbc|aesgcm|secretbox|kms' "+api["encryption-provider-config"]+" </dev/null || :")
@@ -138,12 +140,12 @@ func (l *lab) cisNode(t *testing.T, host string) map[string]bool {
 				Anonymous struct{ Enabled bool }
 				X509      struct{ ClientCAFile string }
 			}
-			Authorization                                                                   struct{ Mode string }
-			ReadOnlyPort, EventRecordQPS, PodPidsLimit                                      int
-			StreamingConnectionIdleTimeout                                                  string
+			Authorization                                                                  struct{ Mode string }
+			ReadOnlyPort, EventRecordQPS, PodPidsLimit                                     int
+			StreamingConnectionIdleTimeout                                                 string
 			MakeIPTablesUtilChains, RotateCertificates, ServerTLSBootstrap, SeccompDefault bool
-			TLSCipherSuites                                                                 []string
-			FeatureGates                                                                    map[string]bool
+			TLSCipherSuites                                                                []string
+			FeatureGates                                                                   map[string]bool
 		} `json:"kubeletconfig"`
 	}
 	must(t, json.Unmarshal([]byte(l.kube(t, "get --raw /api/v1/nodes/"+host+"/proxy/configz")), &z))

@@ -59,10 +59,16 @@ func TestGainsDefaults(t *testing.T) {
 		if lines == nil {
 			t.Fatal("the changelog has no such lines")
 		}
-		for _, e := range l.spray(t, exitDone, "cluster", "--dry-run", "-e", l.extra(t, string(lines[1]))).eventsOf("change") {
-			if !strings.Contains(e.Summary, "/var/lib/spray/v1/") {
-				t.Errorf("it would %s", e)
+		plan := func(extra string) (text string) {
+			for _, e := range l.spray(t, exitDone, "cluster", "--dry-run", "-e", l.extra(t, extra)).eventsOf("change") {
+				text += e.Summary + "\n" + e.Diff
 			}
+			return text
+		}
+		with, lacking := plan(string(lines[1])), plan("{}")
+		for sign := range strings.FieldsSeq(`spray-network-policy encryption-provider-config k8s-certs-renew spray-etcd-backup audit-log-path
+			serverTLSBootstrap kubelet-certificate-authority authentication-config admission-control-config-file`) {
+			equal(t, "that the plans with and without the lines have "+sign, []bool{strings.Contains(with, sign), strings.Contains(lacking, sign)}, []bool{false, true})
 		}
 	})
 	t.Run("status_and_plan", func(t *testing.T) {

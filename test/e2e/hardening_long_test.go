@@ -4,11 +4,12 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/internal/sharedtest"
 )
@@ -41,9 +42,14 @@ func TestHardening(t *testing.T) {
 	t.Run("settings", func(t *testing.T) {
 		equal(t, "the binding for anonymous users", l.present(t, "kube-public", "rolebinding/kubeadm:bootstrap-signer-clusterinfo"), nil)
 		contains(t, "the kubelet's unit", l.sh(t, "worker1", "systemctl show -p IPAddressDeny -p IPAddressAllow kubelet"), "0.0.0.0/0", address("cp1"))
-		contains(t, "the answers to a flood of Events", l.sh(t, "cp1", `for i in $(seq 600); do
-echo "--- {apiVersion: v1, kind: Event, metadata: {name: e$i}, involvedObject: {namespace: default}}" | sed 's/^--- /---\n/'; done >/run/events.yaml
-for i in 1 2 3 4 5 6; do timeout 8 kubectl --kubeconfig `+adminConf+` create -v 6 -f /run/events.yaml 2>&1 & done | grep -m 1 -F '429 Too Many' || :`), "429")
+		var err error
+		for range 5000 {
+			event := &corev1.Event{ObjectMeta: metav1.ObjectMeta{GenerateName: "flood-"}, InvolvedObject: corev1.ObjectReference{Namespace: namespace}}
+			if _, err = l.api(t).CoreV1().Events(namespace).Create(t.Context(), event, metav1.CreateOptions{}); err != nil {
+				break
+			}
+		}
+		contains(t, "the answer to a flood of Events", fmt.Sprint(err), "limit reached")
 	})
 	t.Run("levels", func(t *testing.T) {
 		l.spray(t, exitDone, "cluster", "-e", "kube_pod_security_default_enforce=baseline")
@@ -60,14 +66,4 @@ for i in 1 2 3 4 5 6; do timeout 8 kubectl --kubeconfig `+adminConf+` create -v 
 		l.wantConverged(t, l.hosts())
 	})
 	t.Run("cis", func(t *testing.T) { l.wantCIS(t, cisHardened) })
-	t.Run("kubelet_is_closed", func(t *testing.T) {
-		if _, err := l.try("worker1", "grep -q cgroup2 /proc/mounts"); err != nil {
-			t.Skip("systemd filters addresses only with cgroup v2")
-		}
-		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
-		defer cancel()
-		if conn, err := l.dial(ctx, "tcp", address("worker1")+":10250"); err == nil {
-			t.Errorf("the kubelet answers a machine outside the cluster: %v", conn.Close())
-		}
-	})
 }

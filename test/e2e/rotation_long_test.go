@@ -25,13 +25,12 @@ func TestRotation(t *testing.T) {
 	l := newLab(t, shape{name: "rotation", controlPlanes: 3, workers: 1})
 	l.step("install", func(t *testing.T) {
 		l.setVars(t, "stacked", "etcd_deployment_type: kubeadm\n")
-		l.installForRotation(t, "-e", "kube_ca_cert_validity_period=480h")
+		l.installForRotation(t, "-e", "kube_ca_cert_validity_period=480h kube_cert_validity_period=240h")
 	})
 	l.step("advice", func(t *testing.T) {
 		r := l.start(t, "certs", "check")
 		<-r.ended
 		r.advises(t, "`spray rotate ca` replaces a CA while it is still valid")
-		l.setVars(t, "backups", "etcd_backup_schedule_count: 3\n")
 		l.follow(t, l.refused(t, "rotate ca").advises(t, "a rotation changes only keys"), "cluster")
 		l.spray(t, exitUsage, "rotate", "ca", "kubelet").says(t, "front-proxy")
 		l.wantNoChange(t, files+services, l.hosts(), exitUsage, "rotate", "ca").says(t, "--yes")
@@ -93,24 +92,17 @@ func (l *lab) installForRotation(t *testing.T, args ...string) {
 	l.settle(t)
 }
 
-// killAtStage runs a rotation until it has done the first piece of that stage's work.
+// killAtStage runs a rotation until it has done a piece of that stage's work.
 func (l *lab) killAtStage(t *testing.T, stage int, args ...string) {
 	t.Helper()
-	r, work := l.start(t, append(args, "-o", "json")...), "restart"
-	if stage == 1 {
-		work = "back up"
-	}
-	var earlier int
+	r := l.start(t, append(args, "-o", "json")...)
 	r.until(t, fmt.Sprint("stage ", stage), func() bool {
-		done := len(r.changed(work))
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		begun := strings.Contains(r.stderr.String()+r.stdout.String(), fmt.Sprintf("Stage %d of 4", stage))
-		if !begun {
-			earlier = done
-		}
-		return begun && done > earlier
+		return strings.Contains(r.stderr.String()+r.stdout.String(), fmt.Sprintf("Stage %d of 4", stage))
 	})
+	earlier := len(r.changed("restart"))
+	r.until(t, "its work", func() bool { return len(r.changed("restart")) > earlier || stage == 1 && len(r.changed("back up")) > 0 })
 	r.kill(t)
 }
 
@@ -127,7 +119,7 @@ func (l *lab) rotateAll(rotate func(t *testing.T, kind string) *run) {
 			after(r)
 			equal(t, "the record of the rotation", l.sh(t, "cp2", "find /var/lib/spray -name 'rotation*'"), "")
 			l.awaitHealth(t)
-			l.wantConverged(t, l.hosts())
+			l.spray(t, exitDone, "cluster", "--dry-run", "--exit-code")
 		})
 	}
 	each("encryption-key", l.oldEncryptionKey)

@@ -16,6 +16,7 @@ func TestRealKernel(t *testing.T) {
 	l := newLab(t, shape{name: "vm", controlPlanes: 1, virtual: true})
 	// Without KVM it is many times slower than a real one.
 	l.setVars(t, "quick", `kube_proxy_mode: ipvs
+kubelet_systemd_hardening: true
 kubeadm_init_timeout: 15m
 ansible_ssh_extra_args: -o ConnectTimeout=120
 kube_controller_manager_leader_elect_lease_duration: 120s
@@ -44,6 +45,12 @@ kube_scheduler_leader_elect_renew_deadline: 100s
 	})
 	l.step("install", func(t *testing.T) { l.spray(t, exitDone, "cluster") })
 	l.step("service", serves)
+	l.step("kubelet_is_closed", func(t *testing.T) {
+		for port, open := range map[string]bool{"6443": true, "10250": false} {
+			conn, err := l.dial(t.Context(), "tcp", address("cp1")+":"+port)
+			equal(t, "that a machine outside the cluster reaches the port "+port, err == nil && conn.Close() == nil, open)
+		}
+	})
 	l.step("reboot", func(t *testing.T) {
 		const bootID = "cat /proc/sys/kernel/random/boot_id"
 		before := l.sh(t, "cp1", bootID)

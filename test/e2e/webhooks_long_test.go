@@ -66,7 +66,9 @@ func (l *lab) serveBackend(t *testing.T) *backend {
 		allowed := json.Unmarshal(body, &review) == nil && review.Spec.ResourceAttributes != nil && review.Spec.ResourceAttributes.Resource == "configmaps"
 		return fmt.Sprintf(`{"apiVersion": %q, "kind": "SubjectAccessReview", "status": {"allowed": %t}}`, review.APIVersion, allowed)
 	})
-	answer("/.well-known/openid-configuration", func([]byte) string { return fmt.Sprintf(`{"issuer": %q, "jwks_uri": %q}`, backendURL, backendURL+"/keys") })
+	answer("/.well-known/openid-configuration", func([]byte) string {
+		return fmt.Sprintf(`{"issuer": %q, "jwks_uri": %q}`, backendURL, backendURL+"/keys")
+	})
 	answer("/keys", func([]byte) string {
 		return fmt.Sprintf(`{"keys": [{"kty": "RSA", "alg": "RS256", "e": "AQAB", "n": %q}]}`, base64.RawURLEncoding.EncodeToString(b.key.N.Bytes()))
 	})
