@@ -65,3 +65,31 @@ func TestScheduledBackupsAreBounded(t *testing.T) {
 		t.Errorf("the archive has %s", got)
 	}
 }
+
+func TestABackupLeavesRoomOnTheDisk(t *testing.T) {
+	host, h := stepstest.New(t, "dirname", "gzip", "truncate", "wc"), member()
+	files := map[string]string{h.Paths.EtcdData + "/member/snap/db": "data", "/etc/ssl/etcd/ssl/ca.pem": "certificate", "/etc/ssl/etcd/ssl/ca-key.pem": "key"}
+	for _, name := range strings.Fields("ca.crt ca.key front-proxy-ca.crt front-proxy-ca.key sa.pub sa.key") {
+		files[keysDir+"/"+name] = name
+	}
+	host.Write(files)
+	host.Sh("mkdir -p '/var/my backups'; " + inBackups + "for day in 1 2 3; do truncate -s 10M spray-etcd-e1-2001010${day}T000000Z.tar.gz; done")
+	host.Stub("/usr/local/bin/etcdctl", `for last; do :; done; case "$*" in *"snapshot save"*) echo saved > "$last";; esac`)
+	// The disk has 1,000 MB, of which 150 must stay free. Each old backup takes 10.
+	host.Stub("/usr/local/bin/stat", `case "$*" in
+*%b*) echo 1000 '*' 1048576 ;;
+*%a*) echo "($(cat /var/free) - 10 * $(ls '/var/my backups' | grep -c 2001)) * 1048576" ;;
+*) wc -c <"$3" ;;
+esac`)
+	Of(h).Scheduled = 7
+	for _, c := range []struct {
+		freeWithoutBackups, left string
+		fails                    bool
+	}{{"159", "1 2 3", true}, {"170", "2 3", false}} {
+		host.Write(map[string]string{"/var/free": c.freeWithoutBackups})
+		if _, err := host.Run(t.Context(), engine.Command{Script: "PATH=/usr/local/bin:$PATH\n" + backupScript(h, "")}); (err != nil) != c.fails {
+			t.Errorf("with %s MB: %v", c.freeWithoutBackups, err)
+		}
+		host.Want(inBackups+`echo $(ls | sed -n 's/.*-2001010\(.\)T.*/\1/p')`, c.left)
+	}
+}

@@ -2,7 +2,8 @@ package kubeconfig
 
 import (
 	"bytes"
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -32,10 +33,10 @@ func check(t *testing.T, err error) {
 
 // newCluster returns a source of kubeconfigs. Each has a new certificate, and all clusters have the same names.
 func newCluster(server string) func() []byte {
-	public, key, _ := ed25519.GenerateKey(nil)
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	ca := &x509.Certificate{Subject: pkix.Name{CommonName: "kubernetes"}, IsCA: true, BasicConstraintsValid: true}
 	sign := func(c *x509.Certificate) []byte {
-		return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, c, ca, public, key))})
+		return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, c, ca, key.Public(), key))})
 	}
 	signed := sign(ca)
 	return func() []byte {
@@ -144,5 +145,17 @@ func TestRefusalsLeaveTheFile(t *testing.T) {
 		if left := must(os.ReadDir(filepath.Dir(file))); len(left) != 1 || string(must(os.ReadFile(file+suffix))) != "clusters: [" {
 			t.Errorf("changed: %v", left)
 		}
+	}
+}
+
+func TestARotatedClusterKeepsItsEntry(t *testing.T) {
+	file, before, after := home(t), newCluster("https://one")(), newCluster("https://one")()
+	must(Merge(before, nil))
+	if got := must(Merge(after, must(parseEntry(before)).cluster.CertificateAuthorityData)); got.Context != "admin@k" {
+		t.Errorf("%+v", got)
+	}
+	reaches(t, "admin@k", after, file)
+	if !bytes.Equal(must(read(file)).Clusters["k"].CertificateAuthorityData, must(parseEntry(after)).cluster.CertificateAuthorityData) {
+		t.Error("it has the old CA")
 	}
 }
