@@ -152,12 +152,12 @@ func (l *lab) wantNothingDoubled(t *testing.T, v variant) {
 }
 
 // finishTakeover runs the first `spray cluster` after an upgrade. It has only what no upgrade sees to: Secrets that may be
-// older than the cluster's key and, in the layout of 2.30, the timer that renews certificates and the hosts' resolver.
+// older than the cluster's key, the two timers and, in the layout of 2.30, the hosts' resolver.
 func (l *lab) finishTakeover(t *testing.T, v variant) {
 	t.Helper()
-	want := map[string]bool{"controlplane/encrypted": true}
+	want := map[string]bool{"controlplane/encrypted": true, "controlplane/renewal": true, "etcd/schedule": true}
 	if !v.old {
-		want["controlplane/renewal"], want["dns/resolver"] = true, true
+		want["dns/resolver"] = true
 	}
 	changed := map[string]bool{}
 	for _, e := range l.spray(t, exitDone, "cluster").eventsOf("change") {
