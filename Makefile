@@ -7,7 +7,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
 # The lab builds with the same settings, so that it shares Go's build cache: hence no -trimpath.
 export CGO_ENABLED := 0
 GO_BUILD := -buildvcs=false
-GO_TEST  := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
+GO_TEST  := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race -timeout 30m,go test)
 ALL_TAGS := e2e,long,bench,real
 
 LINT_VERSION := 2.12.2

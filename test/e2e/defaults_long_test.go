@@ -67,7 +67,7 @@ func TestGainsDefaults(t *testing.T) {
 		}
 		with, lacking := plan(string(lines[1])), plan("{}")
 		for sign := range strings.FieldsSeq(`spray-network-policy encryption-provider-config k8s-certs-renew spray-etcd-backup audit-log-path
-			serverTLSBootstrap kubelet-certificate-authority authentication-config admission-control-config-file`) {
+			kubelet-csr-approver kubelet-certificate-authority authentication-config admission-control-config-file`) {
 			equal(t, "that the plans with and without the lines have "+sign, []bool{strings.Contains(with, sign), strings.Contains(lacking, sign)}, []bool{false, true})
 		}
 	})
