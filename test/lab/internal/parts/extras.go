@@ -22,9 +22,13 @@ type extra struct {
 }
 
 var extras = map[string]extra{
+	"chrony":           {deb: "chrony"},
+	"crun":             {deb: "crun"},
 	"docker":           {deb: "docker.io"},
 	"network-manager":  {deb: "network-manager"},
 	"python":           {deb: "python3-apt"},
+	"runsc":            {deb: "runsc"},
+	"tzdata":           {deb: "tzdata"},
 	"systemd-resolved": {deb: "systemd-resolved"},
 	"helm":             {version: "3.19.0", part: helm, publish: publishHelm},
 	"local-path":       {version: "0.0.37", part: localPath, publish: publishLocalPath},
