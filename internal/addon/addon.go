@@ -21,6 +21,8 @@ type Addon struct {
 	// Adjust edits the objects of Files. It may be called more than once.
 	Adjust func(*Objects)
 	Chart  *Chart
+	// Patches are the operator's. They come after Adjust, or after the chart is rendered.
+	Patches Patches
 	// Images are the images that no pod template of Files shows.
 	Images []string
 
@@ -117,7 +119,7 @@ func (f File) Verify(content []byte) error {
 // Sum returns the SHA-256 of content, in the form of File.Checksum.
 func Sum(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(content)) }
 
-// Build returns the add-on's objects, adjusted and in the order in which they are applied. contents are those of Files.
+// Build returns the add-on's objects, adjusted, patched and in the order in which they are applied. contents are those of Files.
 func (a Addon) Build(contents [][]byte) ([]*Object, error) {
 	var o Objects
 	for i, content := range contents {
@@ -137,13 +139,14 @@ func (a Addon) Build(contents [][]byte) ([]*Object, error) {
 		o.Fail(tidy(object))
 	}
 	if a.RollOnConfig {
-		o.rollOnConfig()
+		o.Fail(markReaders(o.list, o.list, configMark))
 	}
 	if o.err != nil {
 		return nil, fmt.Errorf("adjust %s: %w", a.Name, o.err)
 	}
-	slices.SortStableFunc(o.list, func(a, b *Object) int { return rank(a) - rank(b) })
-	return o.list, nil
+	objects, err := a.Patches.Apply(o.list)
+	slices.SortStableFunc(objects, func(a, b *Object) int { return rank(a) - rank(b) })
+	return objects, err
 }
 
 // MatchesImage reports whether an image belongs to a copy of the add-on.

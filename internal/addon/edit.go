@@ -189,8 +189,10 @@ func move(value any, from, to string) {
 // configMark is on a pod template, and changes with the configuration that its pods read.
 const configMark = "v1.spray/inputs"
 
-func (o *Objects) rollOnConfig() {
-	for _, workload := range o.list {
+// markReaders annotates each workload's pods with a digest of those configs that they read, so that a change of one replaces them.
+func markReaders(objects, configs []*Object, mark string) error {
+	var o Objects
+	for _, workload := range objects {
 		if !slices.Contains([]string{"Deployment", "DaemonSet", "StatefulSet"}, workload.GetKind()) || Custom(workload) {
 			continue
 		}
@@ -198,7 +200,7 @@ func (o *Objects) rollOnConfig() {
 		field, _, _ := unstructured.NestedFieldNoCopy(workload.Object, podPath(workload)...)
 		o.Fail(convert(field, &pod))
 		var inputs []byte
-		for _, config := range o.list {
+		for _, config := range configs {
 			if config.GetNamespace() == workload.GetNamespace() && config.Object["data"] != nil && reads(&pod, config.GetKind(), config.GetName()) {
 				data, err := yaml.Marshal(config.Object["data"])
 				o.Fail(err)
@@ -206,9 +208,10 @@ func (o *Objects) rollOnConfig() {
 			}
 		}
 		if inputs != nil {
-			o.Fail(set(workload, strings.TrimPrefix(Sum(inputs), "sha256:")[:20], []string{"spec", "template", "metadata", "annotations", configMark}))
+			o.Fail(set(workload, strings.TrimPrefix(Sum(inputs), "sha256:")[:20], []string{"spec", "template", "metadata", "annotations", mark}))
 		}
 	}
+	return o.err
 }
 
 // reads reports whether a pod mounts that ConfigMap or Secret, or takes variables from it.

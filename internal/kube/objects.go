@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/settings"
 )
@@ -32,24 +33,36 @@ import (
 //
 // It applies as `kubectl apply` does on the client's side, which every supported API server
 // allows: fields that others have set stay, and those that the manifest has dropped go.
-func (a *API) Objects(manifest []byte) engine.Step { return a.EditedObjects(manifest, nil) }
+func (a *API) Objects(manifest []byte, patches ...addon.Patch) engine.Step {
+	return a.EditedObjects(manifest, nil, patches...)
+}
 
 // Edit completes a wanted object from the one that the cluster has.
 type Edit func(want, live *unstructured.Unstructured) error
 
 // EditedObjects is Objects with an edit, if that is not nil, for each object that exists.
-func (a *API) EditedObjects(manifest []byte, edit Edit) engine.Step {
+// The operator's patches come last, so that they win over what the edit keeps. None may delete an object.
+func (a *API) EditedObjects(manifest []byte, edit Edit, patches ...addon.Patch) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		objects, err := decode(manifest)
 		if err != nil {
 			return nil, err
 		}
-		changes := make([][]engine.Change, len(objects))
-		var g errgroup.Group
-		for i, object := range objects {
-			g.Go(func() (err error) { changes[i], err = a.planObject(ctx, object, edit); return err })
+		live, changes := make([]*unstructured.Unstructured, len(objects)), make([][]engine.Change, len(objects))
+		var reading, planning errgroup.Group
+		for i, want := range objects {
+			reading.Go(func() (err error) { live[i], err = a.lookupAndEdit(ctx, want, edit); return err })
 		}
-		err = g.Wait()
+		if err := reading.Wait(); err != nil {
+			return nil, Pending(err)
+		}
+		if objects, err = addon.Patches(patches).Apply(objects); err != nil {
+			return nil, err
+		}
+		for i, want := range objects {
+			planning.Go(func() (err error) { changes[i], err = PlanObject(ctx, a.clientOf(want), want, live[i]); return err })
+		}
+		err = planning.Wait()
 		return slices.Concat(changes...), Pending(err)
 	})
 }
@@ -69,9 +82,9 @@ func decode(manifest []byte) ([]*unstructured.Unstructured, error) {
 	}
 }
 
-func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured, edit Edit) ([]engine.Change, error) {
-	client := a.clientOf(want)
-	live, err := Lookup(ctx, client, want.GetName())
+// lookupAndEdit returns the cluster's copy of want, or nil, and completes want from it.
+func (a *API) lookupAndEdit(ctx context.Context, want *unstructured.Unstructured, edit Edit) (*unstructured.Unstructured, error) {
+	live, err := Lookup(ctx, a.clientOf(want), want.GetName())
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", objectName(want), err)
 	}
@@ -80,7 +93,7 @@ func (a *API) planObject(ctx context.Context, want *unstructured.Unstructured, e
 			return nil, fmt.Errorf("%s: %w", objectName(want), err)
 		}
 	}
-	return PlanObject(ctx, client, want, live)
+	return live, nil
 }
 
 // Lookup returns the object of that name, or nil if it does not exist.

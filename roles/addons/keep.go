@@ -24,13 +24,13 @@ import (
 // Left to itself, helm deletes the definitions, namespaces and volumes among a chart's
 // templates, and never upgrades those in its crds directory. This file makes up for both.
 
-// planDefinitions brings the crds directory of a chart that is installed already up to date.
-func (in *Installer) planDefinitions(ctx context.Context, chart []byte, live *helmRelease) ([]engine.Change, error) {
+// planDefinitions checks a chart's crds directory, and with apply brings its objects up to date. helm makes those of a new release.
+func (in *Installer) planDefinitions(ctx context.Context, chart []byte, apply bool) ([]engine.Change, error) {
 	objects, err := definitions(chart)
 	if err != nil {
 		return nil, fmt.Errorf("read its chart: %w", err)
 	}
-	if live == nil {
+	if !apply {
 		return nil, nil
 	}
 	all, err := in.place(ctx, "", objects, nil)
@@ -41,13 +41,13 @@ func (in *Installer) planDefinitions(ctx context.Context, chart []byte, live *he
 	return slices.Concat(changes...), err
 }
 
-// recordDefinitions applies the CRDs that helm has just made once more, so that the next upgrade can tell whether they differ.
-func (p *helm) recordDefinitions(ctx context.Context, a addon.Addon, made *helmRelease) error {
+// applyDefinitions applies the crds directory of an add-on's chart.
+func (p *helm) applyDefinitions(ctx context.Context, a addon.Addon) error {
 	chart, err := p.file(ctx, a, a.Chart.File)
 	if err != nil {
 		return err
 	}
-	changes, err := p.planDefinitions(ctx, chart, made)
+	changes, err := p.planDefinitions(ctx, chart, true)
 	if err != nil {
 		return err
 	}

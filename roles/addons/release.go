@@ -99,14 +99,18 @@ func refs(manifest, namespace string) (all []addon.Ref, err error) {
 	return all, err
 }
 
-// inputs returns a digest of a release's chart and values. It leaves out the repository, so that a change of mirror restarts nothing.
+// inputs returns a digest of a release's chart, values and patches. It leaves out the repository, so that a change of mirror restarts nothing.
 func inputs(a addon.Addon) string {
 	f := a.Chart.File
 	source := f.Key()
 	if f.Repo != "" {
 		source = f.Chart + " " + f.Version
 	}
-	return layout.Digest(source, f.Checksum, addon.Sum([]byte(f.Content)), string(a.Chart.Values))
+	parts := []string{source, f.Checksum, addon.Sum([]byte(f.Content)), string(a.Chart.Values)}
+	for _, p := range a.Patches {
+		parts = append(parts, p.Kind, p.Name, string(p.Type), p.Body)
+	}
+	return layout.Digest(parts...)
 }
 
 // current reports whether a release is the one that spray made from these inputs, and has all its objects.
@@ -154,7 +158,7 @@ func (in *Installer) planRelease(ctx context.Context, a addon.Addon) ([]engine.C
 	if err != nil {
 		return nil, err
 	}
-	definitions, err := in.planDefinitions(ctx, chart, live)
+	definitions, err := in.planDefinitions(ctx, chart, live != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -174,14 +178,19 @@ func (in *Installer) planRelease(ctx context.Context, a addon.Addon) ([]engine.C
 func (r *helmRelease) busy() bool { return strings.HasPrefix(r.Info.Status, "pending-") }
 
 // deploy returns the command that installs or upgrades an add-on's release.
-func (p *helm) deploy(ctx context.Context, a addon.Addon, more ...string) (engine.Command, error) {
+// With a manifest, helm applies that in place of the chart's templates.
+func (p *helm) deploy(ctx context.Context, a addon.Addon, manifest string, more ...string) (engine.Command, error) {
 	chart, err := p.file(ctx, a, a.Chart.File)
 	if err != nil {
 		return engine.Command{}, err
 	}
 	args := []string{"upgrade", a.Name, "chart.tgz", "--install", "--namespace", a.Namespace, "--create-namespace", "--values", "values.yaml", "--reset-values",
 		"--history-max", "10", "--timeout", spec.RolloutTimeout(p.Cluster).String(), "--output", "json"}
-	return p.command(a.Name, map[string][]byte{"chart.tgz": chart, "values.yaml": a.Chart.Values}, "", append(args, more...)...)
+	files := map[string][]byte{"chart.tgz": chart, "values.yaml": a.Chart.Values}
+	if manifest != "" {
+		files["patched.yaml"], args = []byte(manifest), append(args, "--post-renderer", "cat", "--post-renderer-args", "patched.yaml")
+	}
+	return p.command(a.Name, files, "", append(args, more...)...)
 }
 
 // parseRelease parses the release that helm prints.
@@ -200,12 +209,39 @@ func parseRelease(out string, err error) (*helmRelease, error) {
 	return &r, nil
 }
 
+// render returns the revision that an upgrade would make, with the operator's patches.
 func (p *helm) render(ctx context.Context, a addon.Addon) (*helmRelease, error) {
-	cmd, err := p.deploy(ctx, a, vars.If(Of(p.Cluster).Helm.Version.AtLeast(3, 13), "--dry-run=server", "--dry-run"))
+	cmd, err := p.deploy(ctx, a, "", vars.If(Of(p.Cluster).Helm.Version.AtLeast(3, 13), "--dry-run=server", "--dry-run"))
 	if err != nil {
 		return nil, err
 	}
-	return parseRelease(p.host.Query(ctx, cmd))
+	next, err := parseRelease(p.host.Query(ctx, cmd))
+	if err != nil || a.Patches == nil {
+		return next, err
+	}
+	patched, err := a.Patches.ApplyTo([]byte(next.Manifest))
+	if err == nil && len(patched) == 0 {
+		err = errors.New("its patches delete all of its objects; remove the release instead")
+	}
+	next.Manifest = string(patched)
+	return next, err
+}
+
+// patchedManifest returns the objects that helm is to apply, or nothing for a release without patches.
+func (p *helm) patchedManifest(ctx context.Context, a addon.Addon, live *helmRelease) (string, error) {
+	if a.Patches == nil {
+		return "", nil
+	}
+	if live == nil { // a dry run needs the chart's own kinds
+		if err := p.applyDefinitions(ctx, a); err != nil {
+			return "", err
+		}
+	}
+	next, err := p.render(ctx, a)
+	if err != nil {
+		return "", err
+	}
+	return next.Manifest, nil
 }
 
 func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
@@ -216,10 +252,10 @@ func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
 	if err != nil {
 		return err
 	}
-	cmd, err := p.deploy(ctx, a)
-	if err == nil {
-		err = p.save(ctx, a, func(r *record) { r.Files, r.Release = nil, &keptRelease{Namespace: a.Namespace} })
+	if _, err := p.file(ctx, a, a.Chart.File); err != nil { // before the record says that helm is at work
+		return err
 	}
+	err = p.save(ctx, a, func(r *record) { r.Files, r.Release = nil, &keptRelease{Namespace: a.Namespace} })
 	// helm refuses a release on which an earlier run of spray was cut short.
 	if err == nil && live != nil && live.busy() {
 		err = p.markFailed(ctx, live)
@@ -230,9 +266,18 @@ func (p *helm) upgrade(ctx context.Context, a addon.Addon) error {
 	if err != nil {
 		return err
 	}
+	manifest, err := p.patchedManifest(ctx, a, live)
+	if err != nil {
+		return err
+	}
+	cmd, err := p.deploy(ctx, a, manifest)
+	if err != nil {
+		return err
+	}
 	made, err := parseRelease(p.host.Run(ctx, cmd))
+	// helm has just made the CRDs. Applied once more, they tell the next upgrade whether they differ.
 	if err == nil && live == nil {
-		err = p.recordDefinitions(ctx, a, made)
+		err = p.applyDefinitions(ctx, a)
 	}
 	if err != nil {
 		return err

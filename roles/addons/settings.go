@@ -34,6 +34,8 @@ type Settings struct {
 	// Held names those that are on, but that this run can neither install nor change.
 	Held []string
 	Helm HelmSettings
+	// Patches are the operator's, by the name of the add-on or component.
+	Patches map[string]addon.Patches
 }
 
 // Of returns the settings of c's add-ons.
@@ -160,6 +162,7 @@ func (role Role) Configure(r *spec.Reader, c *spec.Cluster) {
 		}
 	}
 	all.Helm = readHelm(r, slices.ContainsFunc(all.List, hasChart))
+	all.readPatches(r, c)
 	spec.SetPart(c, all)
 }
 
