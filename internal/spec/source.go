@@ -17,6 +17,9 @@ import (
 type CommandLine struct {
 	User, KeyFile, Password, BecomePassword string
 	SSHCommonArgs, SSHExtraArgs             string
+	// Configured has OpenSSH's options from ansible.cfg and the environment, by the name of the variable that replaces them.
+	// Those under "" are replaced by none.
+	Configured map[string][]string
 }
 
 // Source is an inventory that has been checked as far as that needs no host.

@@ -1,7 +1,6 @@
 package vars
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -70,7 +69,8 @@ type Pass struct {
 	Problems, Warnings Problems
 	Secrets            map[string]bool
 
-	atEnd []func()
+	atEnd     []func()
+	encodings map[encodingKey]encoding
 }
 
 // AtEnd has End call f. Whether a value holds a secret is known only then, since any later variable may declare it one.
@@ -138,10 +138,9 @@ func (s *Scope) Named(name string) Setting {
 	found := Setting{Name: name, Origin: origin.String()}
 	v, _, err := s.Vars.Lookup(name)
 	if err == nil {
-		s.Pass.hideSecretsIn("", v.Data)
 		s.hideSources(name)
 		found.Value.typed = v.Text
-		if found.Value.JSON, err = json.Marshal(v.Data); err != nil {
+		if found.Value.JSON, err = s.Pass.encode(name, v); err != nil {
 			found.Err = fmt.Errorf("cannot be used: %w", err)
 		}
 		return found

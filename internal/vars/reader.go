@@ -64,7 +64,8 @@ func (v *Variable[T]) on(r *Reader, s *Scope) (result T, set, ok bool) {
 	case found.Err == nil && found.Value.Blank():
 		return v.standard(r), false, true
 	case found.Err == nil:
-		if whole, _ := found.Value.Scalar(); v.Secret && found.Value.Unfolded().IsText() {
+		if v.Secret && found.Value.Unfolded().IsText() {
+			whole, _ := found.Value.Scalar()
 			r.Hide(whole)
 		}
 		if result, found.Err = v.Parse(found.Value); found.Err == nil {

@@ -38,7 +38,9 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 func (v Value) MarshalJSON() ([]byte, error) { return v.JSON, nil }
 
 // Is reports whether v's JSON is one of the literals.
-func (v Value) Is(literals ...string) bool { return slices.Contains(literals, string(v.JSON)) }
+func (v Value) Is(literals ...string) bool {
+	return slices.ContainsFunc(literals, func(literal string) bool { return literal == string(v.JSON) })
+}
 
 // Blank reports whether v says nothing. Ansible renders an absent value as empty text.
 func (v Value) Blank() bool { return v.Is("", "null", `""`) }
