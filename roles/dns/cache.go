@@ -28,6 +28,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
 )
 
 var (
@@ -113,7 +114,7 @@ func installCache(c *spec.Cluster, api *kube.API) engine.Step {
 		if kube.IgnoreNotFound(err) != nil {
 			return nil, kube.Pending(err)
 		}
-		return api.EditedObjects(cacheManifest(c, mountedUpstreams(c, live.Spec.Template.Spec.Volumes)), edit).Plan(ctx, host)
+		return api.EditedObjects(cacheManifest(c, mountedUpstreams(c, live.Spec.Template.Spec.Volumes)), edit, addons.PatchesOf(c, layout.CacheName)...).Plan(ctx, host)
 	})
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/addons"
 )
 
 var (
@@ -85,7 +86,7 @@ func installCoreDNS(c *spec.Cluster, api *kube.API) engine.Step {
 			return nil, errors.New("the Deployment coredns, which this run could not see when it began, selects other pods; run the command again")
 		}
 		budget := len(others) == 0 || slices.Contains(others, "coredns")
-		return api.EditedObjects(manifest(c, mountedUpstreams(c, live.Spec.Template.Spec.Volumes), budget), keep(c, keptResources)).Plan(ctx, host)
+		return api.EditedObjects(manifest(c, mountedUpstreams(c, live.Spec.Template.Spec.Volumes), budget), keep(c, keptResources), addons.PatchesOf(c, "coredns")...).Plan(ctx, host)
 	})
 }
 

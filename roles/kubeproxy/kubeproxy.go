@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
 )
 
 const app = "kube-proxy"
@@ -37,6 +38,14 @@ func Manifest(c *spec.Cluster) []byte {
 	return renderManifest(manifestData{c, config, server, layout.InputsMark, layout.Digest(config, server)})
 }
 
+// Manifests implements addons.Patchable.
+func (Role) Manifests(c *spec.Cluster) map[string][]byte {
+	if !c.KubeProxy.Enabled {
+		return nil
+	}
+	return map[string][]byte{app: Manifest(c)}
+}
+
 // Pod returns h's kube-proxy pod, or nil in a cluster without kube-proxy. It has no probe, so it is ready between two crashes.
 func Pod(c *spec.Cluster, api *kube.API, h *spec.Host) *kube.Pods {
 	if !c.KubeProxy.Enabled {
@@ -55,7 +64,7 @@ func (Role) Upgrade(g *graph.Builder) { apply(g).AfterSettled(graph.AddonsInstal
 func apply(g *graph.Builder) *graph.Node {
 	var all []engine.Step
 	if g.Cluster.KubeProxy.Enabled {
-		all = graph.Do(g.RetryCrashing(app, g.API.EditedObjects(Manifest(g.Cluster), keep(g.Cluster))))
+		all = graph.Do(g.RetryCrashing(app, g.API.EditedObjects(Manifest(g.Cluster), keep(g.Cluster), addons.PatchesOf(g.Cluster, app)...)))
 	}
 	return g.AddOnce(graph.KubeProxyApplied, all...).Tags(app).AfterAPI().AfterSettled(graph.NetworkApplied, graph.DNSApplied)
 }

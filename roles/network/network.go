@@ -43,6 +43,7 @@ type Plugin struct {
 // Own has the steps of a plugin whose objects are spray's own, not an add-on's.
 type Own struct {
 	DaemonSet string
+	Manifest  func(c *spec.Cluster) []byte
 	Install   func(g *graph.Builder) []engine.Step
 	// Attach connects a registered node.
 	Attach func(g *graph.Builder, h *spec.Host) []engine.Step

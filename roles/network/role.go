@@ -46,6 +46,14 @@ func (Role) Upgrade(g *graph.Builder) {
 	}
 }
 
+// Manifests implements addons.Patchable.
+func (Role) Manifests(c *spec.Cluster) map[string][]byte {
+	if own := named(c.Network.Plugin).Own; own != nil {
+		return map[string][]byte{c.Network.Plugin: own.Manifest(c)}
+	}
+	return nil
+}
+
 // withRecord adds the step that records the plugin as spray's to those that apply it. A new plugin is recorded first, so that
 // a rerun finishes a partial install; an adopted one last, so that a refused adoption leaves no trace.
 func withRecord(c *spec.Cluster, api *kube.API, apply []engine.Step) []engine.Step {

@@ -23,12 +23,13 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/network"
 )
 
 // Plugin is flannel.
 var Plugin = &network.Plugin{
-	Name: "flannel", Agent: app, Configure: configure, Own: &network.Own{DaemonSet: "kube-flannel", Install: install, Attach: attach},
+	Name: "flannel", Agent: app, Configure: configure, Own: &network.Own{DaemonSet: "kube-flannel", Manifest: Manifest, Install: install, Attach: attach},
 	Sign: survey.PluginSign{DaemonSet: "kube-flannel", File: "flannel", Read: readRunning},
 	Variables: vars.PluginNames{
 		All:   "flannel_*",
@@ -161,9 +162,9 @@ func Manifest(c *spec.Cluster) []byte {
 // install returns the steps that keep flannel's objects in the cluster.
 func install(g *graph.Builder) []engine.Step {
 	if g.Cluster.Network.Adopt {
-		return []engine.Step{g.RetryCrashing(app, removeOtherFlannel(g.API)), g.API.Objects(Manifest(g.Cluster))}
+		return []engine.Step{g.RetryCrashing(app, removeOtherFlannel(g.API)), g.API.Objects(Manifest(g.Cluster), addons.PatchesOf(g.Cluster, app)...)}
 	}
-	return []engine.Step{g.RetryCrashing(app, g.API.Objects(Manifest(g.Cluster)))}
+	return []engine.Step{g.RetryCrashing(app, g.API.Objects(Manifest(g.Cluster), addons.PatchesOf(g.Cluster, app)...))}
 }
 
 // removeOtherFlannel returns the step that deletes flannel DaemonSets whose selectors cannot become spray's.

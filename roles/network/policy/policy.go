@@ -23,6 +23,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/network"
 )
 
@@ -101,6 +102,14 @@ func Manifest(c *spec.Cluster) []byte {
 	return renderManifest(d)
 }
 
+// Manifests implements addons.Patchable.
+func (Role) Manifests(c *spec.Cluster) map[string][]byte {
+	if imageOf(c) == "" {
+		return nil
+	}
+	return map[string][]byte{app: Manifest(c)}
+}
+
 const applied = "network/policy"
 
 func runs(r *survey.State) bool {
@@ -128,9 +137,9 @@ func (Role) Upgrade(g *graph.Builder) {
 	var all []engine.Step
 	switch wanted := imageOf(g.Cluster) != ""; {
 	case wanted && runs(g.State):
-		all = graph.Do(g.RetryCrashing(app, g.API.Objects(Manifest(g.Cluster))))
+		all = graph.Do(g.RetryCrashing(app, g.API.Objects(Manifest(g.Cluster), addons.PatchesOf(g.Cluster, app)...)))
 	case wanted:
-		all = graph.Do(announce(g.API), g.API.Objects(Manifest(g.Cluster)))
+		all = graph.Do(announce(g.API), g.API.Objects(Manifest(g.Cluster), addons.PatchesOf(g.Cluster, app)...))
 	case runs(g.State) && g.Hop == nil:
 		all = graph.Do(g.API.Absent(Manifest(g.Cluster)))
 	}
