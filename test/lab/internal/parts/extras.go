@@ -22,19 +22,21 @@ type extra struct {
 }
 
 var extras = map[string]extra{
-	"chrony":           {deb: "chrony"},
-	"crun":             {deb: "crun"},
-	"docker":           {deb: "docker.io"},
-	"network-manager":  {deb: "network-manager"},
-	"python":           {deb: "python3-apt"},
-	"runsc":            {deb: "runsc"},
-	"tzdata":           {deb: "tzdata"},
-	"systemd-resolved": {deb: "systemd-resolved"},
-	"helm":             {version: "3.19.0", part: helm, publish: publishHelm},
-	"local-path":       {version: "0.0.37", part: localPath, publish: publishLocalPath},
-	"metallb":          {version: "0.16.2", part: metalLB, publish: publishMetalLB},
-	"metrics-server":   {version: "0.8.1", part: metricsServer, publish: publishMetricsServer},
-	"stand-ins":        {part: standIns, publish: publishStandIns},
+	"chrony":            {deb: "chrony"},
+	"crun":              {deb: "crun"},
+	"docker":            {deb: "docker.io"},
+	"network-manager":   {deb: "network-manager"},
+	"ntpsec":            {deb: "ntpsec"},
+	"systemd-timesyncd": {deb: "systemd-timesyncd"},
+	"python":            {deb: "python3-apt"},
+	"runsc":             {deb: "runsc"},
+	"tzdata":            {deb: "tzdata"},
+	"systemd-resolved":  {deb: "systemd-resolved"},
+	"helm":              {version: "3.19.0", part: helm, publish: publishHelm},
+	"local-path":        {version: "0.0.37", part: localPath, publish: publishLocalPath},
+	"metallb":           {version: "0.16.2", part: metalLB, publish: publishMetalLB},
+	"metrics-server":    {version: "0.8.1", part: metricsServer, publish: publishMetricsServer},
+	"stand-ins":         {part: standIns, publish: publishStandIns},
 }
 
 // Extras are the optional parts of one lab, and their versions.

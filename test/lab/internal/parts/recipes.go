@@ -56,17 +56,18 @@ func crictl() part {
 
 func cniPlugins() part {
 	const root = "github.com/containernetworking/plugins"
-	return packed("cni-plugins-"+cniVersion, releaseFile, "./", module{
+	packages := under(root+"/plugins", "main/bridge", "main/loopback", "main/macvlan", "main/ptp", "ipam/host-local", "meta/portmap", "meta/bandwidth")
+	return packed(fmt.Sprintf("cni-plugins-%s-%.4x", cniVersion, sha256.Sum256(fmt.Append(nil, packages))), releaseFile, "./", module{
 		require:  []string{root + " v" + cniVersion},
 		replace:  shared(),
-		packages: under(root+"/plugins", "main/bridge", "main/loopback", "main/ptp", "ipam/host-local", "meta/portmap", "meta/bandwidth"),
+		packages: packages,
 		stamps:   map[string]string{root + "/pkg/utils/buildversion.BuildVersion": "v" + cniVersion},
 	})
 }
 
 // coreDNSPlugins leaves out the cloud providers' plugins, which are most of a full build.
 var coreDNSPlugins = []string{
-	"autopath", "bind", "cache", "errors", "forward", "health", "hosts", "kubernetes", "loadbalance",
+	"autopath", "bind", "cache", "errors", "forward", "health", "hosts", "k8s_external", "kubernetes", "loadbalance",
 	"log", "loop", "metrics", "ready", "reload", "rewrite", "template", "whoami",
 }
 
@@ -79,7 +80,7 @@ func coreDNS(version string) part {
 	for _, plugin := range under(root+"/plugin", coreDNSPlugins...) {
 		source += fmt.Sprintf("import _ %q\n", plugin)
 	}
-	return packed("coredns-"+version, layerFile, "", module{
+	return packed(fmt.Sprintf("coredns-%s-%.4x", version, sha256.Sum256([]byte(source))), layerFile, "", module{
 		require:  []string{root + " v" + version},
 		replace:  shared(),
 		files:    map[string]string{"coredns/main.go": source + "func main() { coremain.Run() }\n"},
