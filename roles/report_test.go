@@ -19,14 +19,14 @@ import (
 )
 
 func TestReport(t *testing.T) {
-	s := open(t, files{"group_vars/etcd.yml": "krew_enabled: true", "group_vars/all.yml": `krew_enabled: false
+	s := open(t, files{"group_vars/etcd.yml": "deploy_netchecker: true", "group_vars/all.yml": `deploy_netchecker: false
 kube_network_plugin: kube-ovn
 kubelet_max_pod: 5
 mirror: http://{{ registry_host }}
 registry_host: m.example.com
 github_url: "{{ mirror }}/gh"
-kube_router_x: "{{ never_set }}"
-argocd_enabled: "no"
+canal_x: "{{ never_set }}"
+dashboard_enabled: "no"
 kubeadm_certificate_key: "{{ lookup('password', credentials_dir + '/k.creds') }}"
 backup_owner: me
 ansible_ssh_user: ops
@@ -36,14 +36,14 @@ ansible_ssh_user: ops
 		got[f.Variable] = strings.TrimSpace(string(f.Status) + " " + filepath.Base(f.Origin) + " " + f.Nearest)
 	}
 	same(t, got, map[string]string{
-		"krew_enabled":            "unsupported etcd.yml:1",
+		"deploy_netchecker":       "unsupported etcd.yml:1",
 		"kube_network_plugin":     "unsupported all.yml:2",
 		"kubelet_max_pod":         "unknown all.yml:3 kubelet_max_pods",
 		"mirror":                  "honoured all.yml:4",
 		"registry_host":           "honoured all.yml:5",
 		"github_url":              "honoured all.yml:6",
-		"kube_router_x":           "harmless all.yml:7",
-		"argocd_enabled":          "harmless all.yml:8",
+		"canal_x":                 "harmless all.yml:7",
+		"dashboard_enabled":       "harmless all.yml:8",
 		"kubeadm_certificate_key": "harmless all.yml:9",
 		"backup_owner":            "unknown all.yml:10",
 		"ansible_ssh_user":        "honoured all.yml:11",
@@ -61,9 +61,8 @@ func TestWarnings(t *testing.T) {
 		"did you mean kube_node?":            {"hosts.ini": "[kube_control_plane]\na\n[etcd]\na\n[kube_nodes]\nb"},
 		"no etcd host has it":                {"hosts.ini": "[kube_control_plane]\na\n[etcd]\nb", "group_vars/k8s_cluster.yml": "etcd_quota_backend_bytes: 1"},
 		"is read on the control planes":      {"group_vars/kube_node.yml": "kube_proxy_mode: ipvs"},
-		"with no standby":                    groupVars("enable_nodelocaldns_secondary: true"),
-		"always nginx":                       groupVars("loadbalancer_apiserver_type: haproxy"),
 		"listens on the API servers' port":   groupVars("loadbalancer_apiserver_port: 8443"),
+		"as in Kubespray":                    groupVars("kubeadm_patches: [{target: kubeletconfiguration, patch: {a: b}}]"),
 		"k8s.gcr.io is retired":              groupVars("kube_image_repo: k8s.gcr.io"),
 		"all.yml:2: etcd_version: etcd is":   groupVars("kube_version: 1.34.3\netcd_version: 3.4.3"),
 		"always has the version":             groupVars("kube_version: v1.34.3\nkubeadm_version: v1.33.1"),

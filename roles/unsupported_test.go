@@ -11,20 +11,20 @@ import (
 
 func TestWhatBearsOnSecurityIsAnError(t *testing.T) {
 	for _, written := range []string{
-		"containerd_enable_selinux: true", "kube_pod_security_default_enforce: restricted", "certificates_key_size: 4096",
+		"etcd_secure_client: false", "kube_pod_security_default_enforce: restricted", "certificates_key_size: 4096",
 		"etcd_access_addresses: https://192.0.2.1:2379", "etcd_cert_dir: /etc/etcd/ssl", "kube_apiserver_endpoint: https://api.example.com",
 	} {
 		_, err := Open(load(t, groupVars(written)), spec.CommandLine{})
 		name, _, _ := strings.Cut(written, ":")
 		refused(t, err, name)
 	}
-	_, err := attempt(open(t, groupVars(`containerd_enable_selinux: "{{ ansible_os_family == 'Debian' }}"`)))
-	refused(t, err, "containerd_enable_selinux")
+	_, err := attempt(open(t, groupVars(`kube_external_ca_mode: "{{ ansible_os_family == 'Debian' }}"`)))
+	refused(t, err, "kube_external_ca_mode")
 }
 
 func TestAnotherPluginsVariablesWhileNoneIsChosen(t *testing.T) {
 	for written, plugin := range map[string]string{
-		"calico_wireguard_enabled: true": "calico", "calico_bpf_enabled: true": "calico", "cilium_encryption_enabled: true": "cilium", "weave_password: a-long-secret": "weave",
+		"calico_wireguard_enabled: true": "calico", "cilium_encryption_enabled: true": "cilium", "weave_password: a-long-secret": "weave",
 	} {
 		t.Run(written, func(t *testing.T) {
 			s := open(t, groupVars(written))
@@ -49,22 +49,31 @@ func TestAnotherPluginsVariablesWhileNoneIsChosen(t *testing.T) {
 
 func TestDefaultsAndIdleSettingsAreQuiet(t *testing.T) {
 	const idle = `kube_network_plugin: calico
-containerd_enable_selinux: false
-containerd_debug_level: info
 kube_pod_security_default_enforce: baseline
 kube_pod_security_default_audit: baseline
 etcd_cert_dir: "{{ etcd_config_dir }}/ssl"
 kube_owner: root
+cri_socket: unix:///var/run/containerd/containerd.sock
+kubeadm_init_phases_skip: [addon/coredns]
+audit_log_name: audit-logs
 calico_node_memory_limit: 500M
-typha_replicas: 3
-registry_port: 5001
+dashboard_namespace: other
 docker_daemon_graph: /data/docker
-dns_nodes_per_replica: 16
+docker_bin_dir: /usr/bin
+docker_iptables_enabled: "no"
 `
 	same(t, open(t, groupVars(idle)).Warnings(), nil)
-	warnings := open(t, groupVars(idle+"registry_enabled: true\ntypha_enabled: true\ncalico_felix_prometheusgometricsenabled: false")).Warnings()
-	same(t, len(warnings), 5)
-	says(t, strings.Join(warnings, "\n"), "go with registry_enabled, spray does not read registry_port", "typha_replicas: spray does not pass it on", "prometheusgometricsenabled")
+	s := open(t, groupVars(idle+"dashboard_enabled: true\naudit_policy_name: mine\ncalico_felix_invented: 1"))
+	same(t, len(s.Warnings()), 3)
+	says(t, strings.Join(s.Warnings(), "\n"), "dashboard_enabled: ", "spray does not read audit_policy_name; the API server's volumes", "calico_felix_invented: spray does not pass it on")
+
+	var undone []string
+	for _, f := range open(t, groupVars(idle+"dashboard_enabled: true\ncontainer_manager: docker")).Report() {
+		if f.GoesWith != "" {
+			undone = append(undone, f.Variable+" "+f.GoesWith)
+		}
+	}
+	same(t, undone, []string{"dashboard_namespace dashboard_enabled", "docker_daemon_graph container_manager"})
 }
 
 func TestKubespraysSampleIsAccepted(t *testing.T) {

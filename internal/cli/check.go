@@ -2,12 +2,8 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"slices"
-	"strings"
 
-	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
@@ -24,29 +20,89 @@ type checkReport struct {
 	Workers       []string        `json:"workers"`
 	Variables     []vars.Finding  `json:"variables"`
 	Warnings      []string        `json:"warnings"`
+	Accepted      []string        `json:"accepted_warnings"`
 	Problems      []vars.Problem  `json:"problems"`
 	Error         string          `json:"error,omitempty"`
+
+	// warnings are Warnings before they became text. unknown are the variables that are like no known one, and not accepted.
+	warnings []vars.Problem
+	unknown  []string
 }
 
 func (c *call) check() error {
-	r := checkReport{ControlPlanes: []string{}, Etcd: []string{}, Workers: []string{}, Variables: []vars.Finding{}, Problems: []vars.Problem{}}
-	inv, err := c.load()
-	if err == nil {
-		source, _ := c.open(inv, c.identity()) // Check has its error too
-		err = source.Check()
-		// One warning only points to this command.
-		c.warn(slices.DeleteFunc(source.Warnings(), func(w string) bool { return strings.Contains(w, "; spray check lists") })...)
-		c.ignoresHostKeys()
-		if r.Variables = append(r.Variables, source.Report()...); err == nil {
-			r.describe(source)
-			_, err = c.limit(inv)
-			err = errors.Join(err, c.checkTags(source))
+	r := checkReport{
+		ControlPlanes: []string{}, Etcd: []string{}, Workers: []string{}, Variables: []vars.Finding{},
+		Warnings: []string{}, Accepted: []string{}, Problems: []vars.Problem{},
+	}
+	// The warnings follow the errors.
+	restore := c.ui.SkipWarnings(func(string) bool { return true })
+	err := c.examine(&r)
+	restore()
+	if c.hideSecrets(); c.gentle.Err() != nil { // templates have then failed for that alone
+		return c.gentle.Err()
+	}
+	if err != nil {
+		r.Problems = problemsOf(err)
+	} else if c.flags.Bool("strict") && len(r.Warnings)+len(r.unknown) > 0 {
+		err = usagef("the inventory fails --strict, with %s; correct each, or list it in %s", r.tally(), vars.AcceptedName)
+	}
+	if r.Valid = err == nil; err != nil {
+		r.Error = err.Error()
+	}
+
+	verbose := c.verbosity > 0
+	if verbose && !c.json {
+		if err := c.answer(r, r.writeVariables); err != nil {
+			return err
 		}
 	}
-	if r.Valid, r.Warnings = err == nil, append([]string{}, c.warnings...); err != nil {
-		r.Error, r.Problems = err.Error(), problemsOf(err)
+	// A single error is its own verdict.
+	if !isUsage(err) || len(r.Problems)+len(r.Warnings) == 1 || len(r.Problems) == 0 {
+		c.showFindings(nil, r.warnings, verbose)
+	} else {
+		c.showFindings(r.Problems, r.warnings, verbose)
+		err = usagef("the inventory is not valid: it has %s", r.tally())
 	}
-	return errors.Join(c.answer(r, func(w io.Writer) error { return r.write(w, c.verbosity > 0) }), err)
+	return errors.Join(c.answer(r, func(w io.Writer) error { return r.writeSummary(w, verbose) }), err)
+}
+
+// examine fills in the report, and returns what would stop a run.
+func (c *call) examine(r *checkReport) error {
+	inv, err := c.load()
+	if err != nil {
+		r.addWarnings(c.warnings, func(string) bool { return false })
+		return err
+	}
+	source, _ := c.open(inv, c.identity()) // the verdict has its error too
+	c.ignoresHostKeys()
+	verdict := source.Verdict()
+	r.Variables, r.unknown = append(r.Variables, source.Report()...), verdict.Unknown
+	if len(verdict.Faults) > 0 {
+		err = &vars.Error{Problems: verdict.Faults}
+	} else {
+		r.describe(source)
+		_, err = c.limit(inv)
+		err = errors.Join(err, c.checkTags(source))
+	}
+	r.addWarnings(c.warnings, source.AcceptsText)
+	for _, warning := range verdict.Warnings {
+		r.warnings, r.Warnings = append(r.warnings, warning), append(r.Warnings, warning.String())
+	}
+	for _, warning := range verdict.Accepted {
+		r.Accepted = append(r.Accepted, warning.String())
+	}
+	return err
+}
+
+// addWarnings adds warnings that are about no variable.
+func (r *checkReport) addWarnings(warnings []string, accepted func(string) bool) {
+	for _, warning := range warnings {
+		if accepted(warning) {
+			r.Accepted = append(r.Accepted, warning)
+		} else {
+			r.warnings, r.Warnings = append(r.warnings, vars.Problem{Cause: warning}), append(r.Warnings, warning)
+		}
+	}
 }
 
 func problemsOf(err error) []vars.Problem {
@@ -72,48 +128,4 @@ func (r *checkReport) describe(source *spec.Source) {
 			r.Workers = append(r.Workers, m.Name)
 		}
 	}
-}
-
-func (r *checkReport) write(w io.Writer, verbose bool) error {
-	var text strings.Builder
-	for _, status := range []vars.Status{vars.Honoured, vars.Harmless, vars.Unsupported, vars.Unknown} {
-		var names []string
-		var details string
-		for _, f := range r.Variables {
-			if f.Status == status {
-				names, details = append(names, f.Variable), details+explain(f)
-			}
-		}
-		if names == nil {
-			continue
-		}
-		if !verbose && (status == vars.Honoured || status == vars.Harmless) {
-			details = hang("", 2, strings.Join(names, " "))
-		}
-		text.WriteString(fmt.Sprintf("Variables, %s (%d):\n", status, len(names)) + details + "\n")
-	}
-	if _, err := io.WriteString(w, text.String()); err != nil || !r.Valid {
-		return err
-	}
-	version := fmt.Sprintf("%s on a new cluster, since %s is unset", release.Default(), versionVariable)
-	if !r.Kubernetes.IsZero() {
-		version = r.Kubernetes.String()
-	}
-	if err := prose.Table(w, nil, append(roleRows(r.ControlPlanes, r.Etcd, r.Workers), []string{"Kubernetes:", version})); err != nil {
-		return err
-	}
-	verdict := "The inventory is valid"
-	if len(r.Warnings) > 0 {
-		verdict += ", with " + prose.Count(len(r.Warnings), "warning")
-	}
-	_, err := fmt.Fprintf(w, "\n%s.\n", verdict)
-	return err
-}
-
-func explain(f vars.Finding) string {
-	text := fmt.Sprintf("  %s (%s)\n", f.Variable, abridge(append([]string{f.Origin}, f.AlsoAt...)))
-	if note := strings.Trim(f.Reason+"; "+f.Fix, "; "); note != "" {
-		text += hang("", 6, note)
-	}
-	return text
 }

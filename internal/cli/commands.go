@@ -171,10 +171,12 @@ func commands() []*command {
 		sections: asking(), uses: spec.ForSurvey, reaches: limitedHosts, run: (*call).kubeletConfig,
 	}, {
 		name: "check", summary: "Validate the inventory and its variables",
-		about: "It contacts no host. Of each variable that is set, it tells whether it is honoured, harmless, unsupported or unknown. " +
-			"With -v it also says where the first two kinds are set.",
-		examples: []string{"spray check -i hosts.yaml", "spray check -v -e @overrides.yml"},
-		sections: []section{inventoryFlags(), unlisted(connectionFlags(), changeFlags()), outputFlags()}, run: (*call).check,
+		about: "It contacts no host. It tells what would stop a run, what will differ from Kubespray, and its verdict. " +
+			"With -v it also lists each variable that is set: as honoured, harmless, unsupported or unknown.",
+		examples: []string{"spray check -i hosts.yaml", "spray check -v -e @overrides.yml", "spray check --strict"},
+		sections: []section{own(toggle("strict", "also fail on warnings and unknown variables, but for those in accepted_warnings")),
+			inventoryFlags(), unlisted(connectionFlags(), changeFlags()), outputFlags()},
+		run: (*call).check,
 	}, {
 		name: "inventory", args: "--list | --graph [GROUP] | --host HOST", maxArgs: 1, summary: "Show the inventory, as ansible-inventory does",
 		about:    "It contacts no host and writes no file. Passwords that the inventory holds are shown.",

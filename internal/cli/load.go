@@ -14,7 +14,7 @@ import (
 	"github.com/spray/spray/inventory"
 )
 
-// load reads the inventory, and prints its warnings.
+// load reads the inventory. open prints its warnings, once it knows which of them are accepted.
 func (c *call) load() (*inventory.Inventory, error) {
 	sources := c.sources()
 	if sources == nil {
@@ -26,7 +26,6 @@ func (c *call) load() (*inventory.Inventory, error) {
 		return nil, err
 	}
 	c.secrets = inv.Secrets
-	c.warn(inv.Warnings()...)
 	return inv, nil
 }
 

@@ -68,6 +68,7 @@ func (c *call) session() (*run.Session, *inventory.Inventory, error) {
 func (c *call) open(inv *inventory.Inventory, login spec.CommandLine) (*spec.Source, error) {
 	source, err := roles.Open(inv, login)
 	c.secrets = source.Secrets
+	c.ui.SkipWarnings(source.AcceptsText)
 	c.warn(inv.Warnings()...)
 	return source, err
 }

@@ -75,6 +75,7 @@ func (s *Source) Build(o Observed) (*Cluster, error) {
 	p := s.newPass(o, false)
 	c := p.cluster()
 	p.CheckUnsupported()
+	p.ShowValues(p.Problems)
 	if err := p.tolerate(c); err != nil {
 		return nil, err
 	}
@@ -83,12 +84,12 @@ func (s *Source) Build(o Observed) (*Cluster, error) {
 	return c, nil
 }
 
-// newWarnings returns the pass's warnings, without those that Open has given.
+// newWarnings returns the pass's warnings, without those that Open has given or the operator has accepted.
 func (p *Reader) newWarnings() []string {
 	for key := range p.Source.warnings {
 		delete(p.Warnings, key)
 	}
-	return p.Warnings.Lines()
+	return p.Unaccepted(p.Warnings)
 }
 
 // cluster reads the whole inventory. It returns nil if there is no control plane.
@@ -101,6 +102,9 @@ func (p *Reader) cluster() *Cluster {
 			continue
 		}
 		h := HostReader{p.On(m.Name), &Host{Machine: m, Facts: p.Seen.Facts[m.Name]}}
+		if h.Facts != nil && p.Source.directoriesWait {
+			h.Paths = h.paths()
+		}
 		h.addresses()
 		hosts, c.Hosts = append(hosts, h), append(c.Hosts, h.Host)
 	}
@@ -110,7 +114,8 @@ func (p *Reader) cluster() *Cluster {
 	checkAddresses(hosts)
 
 	c.controlPlanes = c.ControlPlanes()
-	c.Paths = c.controlPlanes[0].Paths
+	// One that was not surveyed has the defaults in place of directories that need facts.
+	c.Paths = append(Surveyed(c.controlPlanes), c.controlPlanes[0])[0].Paths
 	for _, d := range []*vars.Variable[string]{configDir, manifestDir, certDir} {
 		d.Check(all) // one kubeadm configuration serves every control plane
 	}
@@ -191,7 +196,7 @@ func (p *Reader) release(components release.Components) release.Release {
 // KnowsVersion reports whether the Kubernetes version is known. Before the survey, an inventory without
 // kube_version could be for a cluster of any age.
 func (p *Reader) KnowsVersion() bool {
-	return !p.Static || p.Assumed || !p.Source.Versions.Pins.Kubernetes.IsZero()
+	return !p.Static || p.Assumed || p.NewCluster || !p.Source.Versions.Pins.Kubernetes.IsZero()
 }
 
 // ReportVersionProblems reports settings that do not suit the version, as faults or warnings. It does nothing while the version is unknown.

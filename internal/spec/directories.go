@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/vars"
 )
@@ -106,6 +107,39 @@ func (r *Reader) checkDirectories(p layout.Paths) {
 	}
 	// A reset deletes spray's state even where it leaves containerd.
 	holds(alwaysEmptied[0], emptied[:2]...)
+}
+
+// directoriesNeedFacts reports whether any host has a directory that waits for its facts.
+func (p *Reader) directoriesNeedFacts() bool {
+	for _, v := range []vars.Var{binDir, configDir, manifestDir, certDir, EtcdDataDir, containerdRoot, containerdState} {
+		if len(p.Uses[v.Decl().Name]) == 0 {
+			continue
+		}
+		for s := range p.EveryHost {
+			if s.Find(v.Decl()).Waits {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Directories returns the directories of surveyed hosts, or the faults in them. Until a host's facts are known,
+// its Machine has the default in place of each directory that needs some. Both maps are empty if none does.
+func (s *Source) Directories(known map[string]*facts.Facts) (map[string]layout.Paths, map[string]error) {
+	if !s.directoriesWait {
+		return nil, nil
+	}
+	p := s.newPass(Observed{Components: s.Versions.standard, Facts: known}, false)
+	paths, faults := map[string]layout.Paths{}, map[string]error{}
+	for host := range known {
+		clear(p.Problems)
+		paths[host] = p.On(host).paths()
+		if err := (Faults{s, p.Problems.List()}).Of(s.use); err != nil {
+			faults[host] = err
+		}
+	}
+	return paths, faults
 }
 
 // sharedDirs hold other programs' files, so the cluster cannot own them.

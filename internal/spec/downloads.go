@@ -65,7 +65,9 @@ func (h HostReader) downloads() Downloads {
 		d.Runc = get(runcFile, release.Sources.Runc)
 		d.CNI = get(cniFile, release.Sources.CNI)
 		d.Crictl = get(crictlFile, release.Sources.Crictl)
-		d.Containerd = get(containerdFile, func(s release.Sources, v release.Version, arch string) release.Download {
+		ownChecksum := staticContainerdFile.checksum.Get(h) != ""
+		ownChecksum = staticContainerdFile.checksums.Get(h) != nil || ownChecksum
+		d.Containerd = get(vars.If(static && ownChecksum, staticContainerdFile, containerdFile), func(s release.Sources, v release.Version, arch string) release.Download {
 			return s.Containerd(v, arch, static)
 		})
 	}

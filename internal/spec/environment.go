@@ -61,7 +61,7 @@ func (p *Reader) environment(c release.Components) *inventory.Environment {
 	if known, ok := p.environments[c]; ok {
 		return known
 	}
-	defaults := maps.Clone(declaredDefaults())
+	defaults := p.TemplateDefaults(declaredDefaults())
 	for d, written := range p.Observed {
 		defaults[d.Name] = typed(written)
 	}
@@ -79,6 +79,7 @@ func (p *Reader) environment(c release.Components) *inventory.Environment {
 	defaults["kube_major_version"] = prefix + c.Kubernetes.Line()
 	defaults["coredns_image_is_namespaced"] = c.CoreDNS.AtLeast(1, 8)
 	defaults["fallback_ips"] = p.fallbackIPs()
+	addVersionTables(defaults, c.Kubernetes)
 
 	env := &inventory.Environment{Defaults: defaults, Facts: p.factsOf}
 	if !p.Static {
@@ -162,6 +163,7 @@ func ansibleFacts(f *facts.Facts) map[string]any {
 		"ansible_memtotal_mb":                f.MemoryMB,
 		"ansible_default_ipv4":               ipv4Facts(f.DefaultRoute),
 	}
+	addSystemFacts(all, f)
 	var addresses, interfaces []any
 	for _, a := range f.Addresses {
 		if !a.Prefix.Addr().Is4() {

@@ -163,7 +163,6 @@ func (r *Reader) paths() layout.Paths {
 		into *string
 	}{{binDir, &p.Bin}, {configDir, &p.Config}, {manifestDir, &p.Manifests}, {certDir, &p.Certs}, {EtcdDataDir, &p.EtcdData}, {containerdRoot, &p.ContainerdRoot}, {containerdState, &p.ContainerdState}}
 	for i, dir := range dirs {
-		r.refuseFacts(dir)
 		*dir.into = dir.Get(r)
 		for _, other := range dirs[:i] {
 			// Programs and configuration may have the others under them; data is deleted or set aside as a whole.

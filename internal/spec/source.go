@@ -7,6 +7,7 @@ import (
 
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/localfile"
+	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
@@ -35,8 +36,14 @@ type Source struct {
 	stackedEtcd    bool
 	etcdInDocker   bool
 	keepsPasswords bool
+	// directoriesWait says that some host's directories follow from its facts.
+	directoriesWait bool
 
 	problems, warnings vars.Problems
+	// unknown are the variables that are like no known one, and that the operator has not accepted.
+	unknown []string
+	// environments are those of Open's pass, which hold what its templates have yielded.
+	environments map[release.Components]*inventory.Environment
 	// use and usedHosts are what Narrow was given.
 	use       Use
 	usedHosts []string
@@ -58,22 +65,18 @@ func Open(inv *inventory.Inventory, cl CommandLine, roles []Role) (*Source, erro
 	}
 	p.findMachines()
 	p.placeEtcd()
+	s.Accept(vars.Union(p.readerOf(Machine.IsControlPlane), acceptedWarnings))
 	p.readVersions()
 	p.readMachines()
+	s.directoriesWait = p.directoriesNeedFacts()
 	p.cluster()
 	p.readerOf(Machine.IsControlPlane).removal()
 	p.CheckUnsupported()
 	p.CheckFeatures()
 	p.checkUnread()
-	p.CheckUnknown()
+	s.unknown, s.environments = p.CheckUnknown(), p.environments
+	p.ShowValues(p.Problems)
 	return s, p.Problems.Err()
-}
-
-// Check returns Open's faults, and those that would stop a new cluster. A run can ask the hosts, and so needs only the first.
-func (s *Source) Check() error {
-	all := maps.Clone(s.IfNew)
-	maps.Copy(all, s.problems)
-	return all.Err()
 }
 
 // KeepPasswords lets each later Build store what lookup('password') makes up, so that the next run has the same.
@@ -89,8 +92,13 @@ func (s *Source) EtcdInDocker() bool { return s.etcdInDocker }
 func (s *Source) Static() *Reader { return s.newPass(Observed{Components: s.Versions.standard}, true) }
 
 // Warnings returns what the operator should know of the inventory, though it stops no run.
-// The inventory's own warnings are not among them.
-func (s *Source) Warnings() []string { return s.warnings.Lines() }
+// Neither the inventory's own warnings nor the accepted ones are among them.
+func (s *Source) Warnings() []string {
+	if len(s.unknown) == 0 {
+		return s.Unaccepted(s.warnings)
+	}
+	return append([]string{"spray does not know " + prose.Some(s.unknown, 3) + "; spray check lists what it makes of each variable"}, s.Unaccepted(s.warnings)...)
+}
 
 // Secrets returns the values that no output may show. Cluster.Secrets adds those that needed facts.
 func (s *Source) Secrets() []string { return s.secretsWith(nil) }

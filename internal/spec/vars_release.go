@@ -89,6 +89,15 @@ var (
 	crictlFile     = DeclareDownload(crictlPin, "crictl", "crictl_binary_checksum", "crictl_checksums")
 )
 
+// staticContainerdFile is containerdFile with the checksums of the static build.
+var staticContainerdFile = artifact{containerdPin, containerdFile.url,
+	vars.Declare(DownloadVars, vars.Checksum, "containerd_static_archive_checksum", "",
+		"The checksum of containerd's static build, on hosts that get that. It holds only for the inventory's `containerd_version`."),
+	vars.Declare(DownloadVars, checksumTable, "containerd_static_archive_checksums", "", "The checksums of containerd's static build, for any number of versions."),
+}
+
+var checksumTable = vars.MapOf("a map of architecture to version to checksum", vars.Word, vars.AnyMap)
+
 // artifact holds the variables of one download.
 type artifact struct {
 	Pin           Pin
@@ -103,7 +112,7 @@ func DeclareDownload(p Pin, name, single, table string) artifact {
 			"The URL of the "+name+" download. The default is the publisher's path under the base URL."),
 		vars.Declare(DownloadVars, vars.Checksum, single+" "+name+"_checksum", "",
 			"The checksum of the "+name+" download. It holds only for the inventory's `"+p.Name+"`."),
-		vars.Declare(DownloadVars, vars.MapOf("a map of architecture to version to checksum", vars.Word, vars.AnyMap), table, "",
+		vars.Declare(DownloadVars, checksumTable, table, "",
 			"The checksums of the "+name+" download, for any number of versions."),
 	}
 }

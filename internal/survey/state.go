@@ -76,8 +76,12 @@ type State struct {
 
 // NewState returns the State of a run that has surveyed nothing yet.
 func NewState(request Request, operator Operator, connect func(spec.Machine) engine.Conn) *State {
+	survey := &Survey{Forks: request.Forks, Connect: connect}
+	if request.Source != nil {
+		survey.Directories = request.Source.Directories
+	}
 	return &State{
-		Request: request, Operator: operator, Survey: &Survey{Forks: request.Forks, Connect: connect},
+		Request: request, Operator: operator, Survey: survey,
 		Declared: sync.OnceValues(func() (*spec.Cluster, error) { return request.Source.Build(spec.Observed{}) }),
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/parallel"
 	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
@@ -17,6 +19,8 @@ import (
 type Survey struct {
 	Connect func(spec.Machine) engine.Conn
 	Forks   int
+	// Directories is spec.Source.Directories. Without it, each Machine's are final.
+	Directories func(map[string]*facts.Facts) (map[string]layout.Paths, map[string]error)
 
 	hosts map[string]*Host
 	// Keys are gathered from all hosts. They are empty where no cluster exists.
@@ -50,6 +54,32 @@ func (s *Survey) Refresh(ctx context.Context, keep func(*Host) bool) {
 }
 
 func (s *Survey) observe(ctx context.Context, hosts []*Host) {
+	s.observeEach(ctx, hosts)
+	s.observeEach(ctx, s.settleDirectories(hosts))
+	s.FindSuperseded()
+}
+
+// settleDirectories gives the hosts the directories that follow from their facts, and returns those that were surveyed under others.
+func (s *Survey) settleDirectories(hosts []*Host) (moved []*Host) {
+	if s.Directories == nil || len(hosts) == 0 {
+		return nil
+	}
+	known := map[string]*facts.Facts{}
+	for _, h := range s.Reachable(nil) {
+		known[h.Name] = h.Facts
+	}
+	paths, faults := s.Directories(known)
+	for _, h := range hosts {
+		if err := faults[h.Name]; err != nil {
+			*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted, Err: err}
+		} else if wanted, settled := paths[h.Name]; settled && wanted != h.wanted {
+			h.wanted, moved = wanted, append(moved, h)
+		}
+	}
+	return moved
+}
+
+func (s *Survey) observeEach(ctx context.Context, hosts []*Host) {
 	parallel.Each(s.Forks, hosts, func(h *Host) {
 		*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted}
 		h.Paths = h.wanted
@@ -57,7 +87,6 @@ func (s *Survey) observe(ctx context.Context, hosts []*Host) {
 			*h = Host{Machine: h.Machine, Target: h.Target, wanted: h.wanted, Err: err}
 		}
 	})
-	s.FindSuperseded()
 }
 
 // AddFailed adds a machine that is known to be out of reach, without trying it again.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/term"
@@ -39,6 +40,7 @@ type Printer struct {
 	stdout, stderr stream
 	live           bool
 	stop           func()
+	skips          atomic.Pointer[func(warning string) bool]
 
 	mu       sync.Mutex
 	progress progress
@@ -146,7 +148,19 @@ func Announce[Event any](p *Printer, event Event, text string) {
 func (p *Printer) Info(msg string) { p.say(p.stderr.fold(prose.Printable(p.opts.Redact(msg))) + "\n") }
 
 // Warn warns the user, on standard error.
-func (p *Printer) Warn(msg string) { p.say(p.stderr.labelled(yellow, "warning:", p.opts.Redact(msg))) }
+func (p *Printer) Warn(msg string) {
+	if skips := p.skips.Load(); skips == nil || !(*skips)(msg) {
+		p.say(p.stderr.labelled(yellow, "warning:", p.opts.Redact(msg)))
+	}
+}
+
+// SkipWarnings has Warn also pass over the warnings that skip holds for. restore ends that, and all later calls.
+func (p *Printer) SkipWarnings(skip func(warning string) bool) (restore func()) {
+	before := p.skips.Load()
+	either := func(warning string) bool { return skip(warning) || before != nil && (*before)(warning) }
+	p.skips.Store(&either)
+	return func() { p.skips.Store(before) }
+}
 
 func (p *Printer) say(text string) {
 	p.mu.Lock()

@@ -1,6 +1,7 @@
 package vars
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -34,11 +35,13 @@ that another's template uses counts as honoured.
   that is taken.
 - **Groups.** ~kube_control_plane~ (~kube-master~), ~kube_node~ (~kube-node~) and ~etcd~ give hosts their roles.
   ~k8s_cluster~ (~k8s-cluster~) holds the first two whether or not it is declared. ~group_vars~ apply under both spellings.
-- **Templates** can name every default below, each ~*_version~, ~image_arch~, ~kube_service_subnets~, ~main_ip~,
-  ~fallback_ips~, and the facts ~ansible_architecture~, ~ansible_distribution*~, ~ansible_os_family~, ~ansible_hostname~,
-  ~ansible_fqdn~, ~ansible_kernel~, ~ansible_memtotal_mb~, ~ansible_processor_vcpus~, ~ansible_default_ipv4~,
-  ~ansible_all_ipv4_addresses~ and ~ansible_INTERFACE.ipv4~. Versions, directories, node names and SSH settings are needed
-  before a host is contacted, so they cannot use facts.
+- **Defaults in templates.** A template can name each of Kubespray's defaults, and ~kube_service_subnets~, ~main_ip~ and
+  ~fallback_ips~. Where a default is given below, it sees that one. Checksums, ~downloads~ and a few more of Kubespray's own
+  tables and commands are empty.
+- **Facts in templates.** A template can name ~ansible_architecture~, ~ansible_distribution~ with its versions, ~ansible_os_family~,
+  ~ansible_pkg_mgr~, ~ansible_hostname~, ~ansible_fqdn~, ~ansible_kernel~, ~ansible_memtotal_mb~, ~ansible_processor_vcpus~,
+  ~ansible_selinux~, ~ansible_dns~, ~ansible_default_ipv4~, ~ansible_all_ipv4_addresses~ and ~ansible_INTERFACE.ipv4~, also through
+  ~ansible_facts~. Versions, node names and SSH settings are needed even of a host that does not answer, so they cannot use facts.
 - **Versions in templates.** A template sees ~kube_version~ and the other versions as they are in use: at each hop of an
   upgrade, that hop's. They have or lack the ~v~ as in the inventory's files, whichever spelling ~-e~ has.
 `
@@ -72,14 +75,14 @@ func variablesPage() string {
 		}
 	}
 
-	b.WriteString("\n## Unsupported\n\nA value other than those listed, or than a variable's own in parentheses, asks for something that spray does not do.\n" +
+	b.WriteString("\n## Unsupported\n\nA value other than Kubespray's default, those listed, or a variable's own in parentheses, asks for something that spray does not do.\n" +
 		"That is an error where it bears on security, data or topology, and otherwise a warning.\n\n")
 	accepted := func(usual string) string {
 		var all []string
 		for value := range strings.FieldsSeq(usual) {
 			if other, refers := strings.CutPrefix(value, "="); refers {
 				all = append(all, "the same as "+code(strings.TrimPrefix(other, "main_")))
-			} else if meaning, ok := map[string]string{"off": "false or empty", "on": "true"}[value]; ok {
+			} else if meaning, ok := map[string]string{"off": "false or empty", "on": "true", "*": "any value"}[value]; ok {
 				all = append(all, meaning)
 			} else {
 				all = append(all, code(value))
@@ -104,8 +107,8 @@ func variablesPage() string {
 	for _, of := range plugins {
 		encrypting += " " + of.Encrypting
 	}
-	b.WriteString("\n### Network plugins\n\nA variable of the chosen plugin that is not honoured is accepted if it is false, empty or as listed here. " +
-		"Another value warns. Those that\nbear on security, data or topology also stop a run, unless the cluster runs a plugin that spray leaves alone.\n\n" +
+	b.WriteString("\n### Network plugins\n\nA variable of the chosen plugin that is not honoured is accepted if it is false, empty, Kubespray's default or as listed here. " +
+		"Another value warns. Those that\nbear on security, data or topology fail `spray check` and stop a run, unless the cluster runs a plugin that spray leaves alone.\n\n" +
 		"While `kube_network_plugin` is unset, Kubespray builds Calico and spray builds flannel. Calico's variables then warn. Those in its last\ncolumn, and " +
 		names(encrypting) + ", fail `spray check`, and stop a run whose plugin is flannel.\n\n")
 	table("Plugin", "Its variables", "Accepted", "Stop a run")
@@ -113,15 +116,15 @@ func variablesPage() string {
 		row(of.Plugin, names(of.All), names(of.Usual), names(of.Fatal))
 	}
 
-	b.WriteString("\n## Harmless\n\nA variable is harmless if Kubespray would build the same cluster without it. A `*` matches any ending that is not listed above.\n\n")
+	b.WriteString("\n## Harmless\n\nA variable is harmless if Kubespray would build the same cluster without it. A `*` matches any text, in a name that is not listed above.\n\n")
 	table("Variables", "Why")
 	for _, h := range harmlessVars {
 		row(names(h.names), h.why)
 	}
-	b.WriteString("\nThese are harmless while their feature is off, or with the value in parentheses. Otherwise they warn.\n\n")
-	table("Variables", "The feature is on with")
+	b.WriteString("\nThese are harmless while their feature is off, or with Kubespray's default or the value in parentheses. Otherwise they warn.\n\n")
+	table("Variables", "The feature is on with", "What to do")
 	for _, f := range features {
-		row(names(f.names), names(f.switches))
+		row(names(f.names), names(f.switches), cmp.Or(f.fix, "as for that variable"))
 	}
 	return b.String()
 }

@@ -78,7 +78,7 @@ func TestOnlyWhatChangesNoClusterIsHarmless(t *testing.T) {
 			}
 			// A switch is judged by its own value.
 			if _, isSwitch := vars.UnsupportedByName[name]; !isSwitch || !vars.MatchesAny(name, vars.Switches()) {
-				all.WriteString(name + ": unusual\n")
+				all.WriteString(name + ": unusual-" + name + "\n")
 			}
 		}
 		dir := testkit.Tree(t, map[string]string{"hosts.ini": "[kube_control_plane]\na ip=192.0.2.1\n[etcd]\na", "group_vars/all.yml": all.String(), "host_vars/a.yml": switches})
@@ -107,9 +107,9 @@ func TestOnlyWhatChangesNoClusterIsHarmless(t *testing.T) {
 	}
 	reported := map[string]bool{}
 	for _, choices := range []string{
-		"kube_network_plugin: calico\ncalico_datastore: etcd\ncontainer_manager: docker\netcd_deployment_type: docker\nloadbalancer_apiserver_type: haproxy",
+		"kube_network_plugin: calico\ncalico_datastore: etcd\ncontainer_manager: docker\netcd_deployment_type: docker\nloadbalancer_apiserver_type: haproxy\netcd_metrics_port: 2381",
 		"kube_network_plugin: cilium\ncilium_identity_allocation_mode: kvstore\ncontainer_manager: crio\ndns_mode: coredns_dual\ncert_management: vault",
-		"kube_network_plugin: flannel", "kube_network_plugin: kube-ovn", "kube_network_plugin: kube-router",
+		"kube_network_plugin: flannel\nenable_dual_stack_networks: false", "kube_network_plugin: kube-ovn", "kube_network_plugin: kube-router",
 	} {
 		for name, status := range statuses(strings.Join(slices.Sorted(maps.Keys(everyFeature)), "")+choices, "") {
 			reported[name] = reported[name] || status == vars.Unsupported

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,43 +14,65 @@ import (
 // Index is what an inventory sets, on whichever host, and what the checks have made of that.
 type Index struct {
 	Inv *inventory.Inventory
-	// Origins has the places that set each variable. Uses has every variable that its templates lead to.
-	Origins   map[string][]string
+	// Origins has the places that set each variable.
+	Origins map[string][]string
+	// Uses has the variables that each one's templates name. For one that spray judges, it also has all that those lead to.
 	Uses      map[string]map[string]bool
 	mentioned map[*Declaration]bool
+	// feeds has the variables that an honoured one's template leads to.
+	feeds map[string]bool
+	// literals has each scalar as it was written, by its name and origin.
+	literals map[[2]string]string
 	// unmet has the variables whose values ask for something that spray does not do.
-	unmet map[string]Problem
+	unmet map[string]Finding
 	// needFacts has the unsupported variables that only a survey lets it judge.
 	needFacts map[string]bool
 	// IfNew are the problems that a running cluster may turn out not to have.
 	IfNew Problems
+	// accepted are the names and phrases of the warnings that the operator has accepted.
+	accepted acceptedWarnings
 }
 
 // NewIndex returns the index of an inventory. It is empty until Scan.
 func NewIndex(inv *inventory.Inventory) *Index {
 	return &Index{
-		Inv: inv, Origins: map[string][]string{}, Uses: map[string]map[string]bool{}, mentioned: map[*Declaration]bool{},
-		unmet: map[string]Problem{}, needFacts: map[string]bool{}, IfNew: Problems{},
+		Inv: inv, Origins: map[string][]string{}, Uses: map[string]map[string]bool{}, mentioned: map[*Declaration]bool{}, feeds: map[string]bool{},
+		literals: map[[2]string]string{}, unmet: map[string]Finding{}, needFacts: map[string]bool{}, IfNew: Problems{},
 	}
 }
 
-// Scan reads the inventory's definitions. direct has the variables that the templates of defaults name.
+// Scan reads the inventory's definitions. direct has the variables that the templates of spray's own defaults name.
 func (s *Index) Scan(direct map[string][]string) {
 	for _, d := range s.Inv.Definitions() {
-		s.Origins[d.Name] = append(s.Origins[d.Name], d.Origin.String())
+		origin := d.Origin.String()
+		s.Origins[d.Name] = append(s.Origins[d.Name], origin)
 		direct[d.Name] = append(direct[d.Name], d.Uses...)
 		if known := Declared[d.Name]; known != nil {
 			s.mentioned[known] = true
 		}
+		if d.Literal != "" {
+			s.literals[[2]string{d.Name, origin}] = d.Literal
+		}
 	}
 	for name := range s.Origins {
+		// Only these are few, however many variables an inventory has.
+		_, judged := unsupportedByName[name]
+		judged = judged || Declared[name] != nil
 		reached := map[string]bool{}
 		for queue := slices.Clone(direct[name]); len(queue) > 0; queue = queue[1:] {
-			if next := queue[0]; !reached[next] {
-				reached[next], queue = true, append(queue, direct[next]...)
+			next := queue[0]
+			if reached[next] {
+				continue
+			}
+			if reached[next] = true; judged {
+				if queue = append(queue, direct[next]...); s.Origins[next] == nil {
+					queue = append(queue, namesInDefault(next)...)
+				}
 			}
 		}
-		s.Uses[name] = reached
+		if s.Uses[name] = reached; Declared[name] != nil {
+			maps.Copy(s.feeds, reached)
+		}
 	}
 }
 
@@ -61,6 +84,8 @@ type Pass struct {
 	*Index
 	// Static marks the pass before any survey. It checks each host as far as it can without facts.
 	Static bool
+	// NewCluster marks a static pass that takes the hosts to be blank, so that no running cluster can supply a version or a range.
+	NewCluster bool
 	// EveryHost yields the scope of each host that has a role.
 	EveryHost iter.Seq[*Scope]
 	// Observed holds the running cluster's values, which stand in for the declared defaults.

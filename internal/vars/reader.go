@@ -112,8 +112,12 @@ func (r *Reader) expand(d *Declaration) string {
 	other := Declared[name]
 	if other.Check(r); r.doubted[other] {
 		r.doubt(d)
-	} else if written, _ := r.Setting(other).Value.Scalar(); written != "" {
-		return before + written + after
+	} else {
+		for _, s := range r.Scopes { // that of a host which was not reached may wait for facts
+			if written, _ := s.Find(other).Value.Scalar(); written != "" {
+				return before + written + after
+			}
+		}
 	}
 	return before + cmp.Or(r.Observed[other], r.expand(other)) + after
 }
@@ -231,15 +235,25 @@ func (r *Reader) At(v Var, cause, fix string) Problem {
 	return Problem{Origin: found.Origin, Variable: found.Name, Cause: cause, Fix: fix}
 }
 
-// RefuseRun reports what spray cannot build but can look at: check passes with a warning, and a run stops.
+// RefuseRun reports what spray cannot build but can look at: check fails, and other commands warn until their survey.
 func (r *Reader) RefuseRun(cause, fix string, d Var) {
 	if !r.Static {
 		r.Refuse(cause, fix, d)
 		return
 	}
 	r.Warn(cause, fix, d)
+	r.reportAt(r.IfNew, cause, fix, []Var{d})
 	r.noteUnmet(r.At(d, cause, fix))
 }
+
+// Lacks reports a file or a login that a right setting needs, and that this machine does not have. A run stops.
+// check only warns, since it may run on another machine than the run will.
+func (r *Reader) Lacks(cause, fix string, d Var) {
+	r.RefuseOrWarn(!r.Static, cause+If(r.Static, ", so a run would stop", ""), fix, d)
+}
+
+// Knows reports whether the variable has its final value. Before the survey, a running cluster may yet supply one that is unset.
+func (r *Reader) Knows(v Var) bool { return !r.Static || r.NewCluster || r.IsSet(v) }
 
 // RefuseChange refuses a value other than the running cluster's.
 func (r *Reader) RefuseChange(d Var, wanted string) {

@@ -3,10 +3,12 @@ package vars
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spray/spray/engine/secret"
+	"github.com/spray/spray/internal/prose"
 )
 
 // Hide notes a secret, and returns it.
@@ -87,6 +89,18 @@ func (p *Pass) SecretsIn(v Value) (found []string) {
 // It passes over what is secret only because it shares an encrypted file with secrets, such as a number or a path.
 func (p *Pass) holdsSecret(v Value) bool {
 	return slices.ContainsFunc(p.SecretsIn(v), func(text string) bool { return !secret.Plain(text) })
+}
+
+var secretive = regexp.MustCompile(`(?i)key|pass|pwd|secret|token|credential`)
+
+// mayShow reports whether a message may quote a variable's value as it was written. It errs on the safe side.
+func (p *Pass) mayShow(name, written string) bool {
+	const longest = 80
+	if d := Declared[name]; written == "" || len(written) > longest || d != nil && d.Secret || prose.Printable(written) != written || strings.ContainsAny(written, "@\n") {
+		return false
+	}
+	_, isSwitch := ParseBool(written)
+	return (isSwitch || strings.HasSuffix(name, "_size") || !secretive.MatchString(name)) && secret.InSetting(name, written) == nil && p.SecretsIn(ValueOf(written)) == nil
 }
 
 // checkArguments warns of the one place from which spray cannot keep a secret: a flag that the operator asks for.

@@ -84,13 +84,20 @@ func (v Value) Unfolded() Value {
 // mayHoldLogin reports whether v has an @. That errs on the safe side: a malformed URL cannot be searched for its password.
 func (v Value) mayHoldLogin() bool { return bytes.Contains(v.JSON, []byte("@")) }
 
-// String returns v's JSON, cut short for a message.
+// unescaped undoes what JSON's encoder does for the sake of HTML.
+var unescaped = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
+
+// String returns v for a message, cut short: a number or a boolean as it was written, and anything else as JSON.
 func (v Value) String() string {
 	const most = 80
-	if len(v.JSON) > most {
-		return strings.ToValidUTF8(string(v.JSON[:most]), "") + "..."
+	text, isScalar := v.Scalar()
+	if !isScalar || v.IsText() || v.Blank() {
+		text = unescaped.Replace(string(v.JSON[:min(len(v.JSON), 8*most)]))
 	}
-	return string(v.JSON)
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "..."
+	}
+	return text
 }
 
 // Kind is a type of variable.

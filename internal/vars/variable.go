@@ -45,6 +45,8 @@ type Declaration struct {
 	Anywhere bool
 	// Check reads the variable only for its faults.
 	Check func(From)
+	// Takes reports whether a value is of its kind.
+	Takes func(Value) bool
 }
 
 // Var is a variable of any type.
@@ -74,6 +76,10 @@ func Declare[T any](s *Section, k Kind[T], names, fallback, help string) *Variab
 	v := &Variable[T]{Parse: k.Parse}
 	v.Declaration = &Declaration{Name: spellings[0], Section: s, Spellings: spellings, kind: k.Name, Fallback: fallback, Help: help}
 	v.Check = func(r From) { v.Get(r) }
+	v.Takes = func(value Value) bool {
+		_, err := k.Parse(value)
+		return err == nil
+	}
 	if fallback != "" && !strings.Contains(fallback, "{{") {
 		var err error
 		if v.Preset, err = k.Parse(ValueOf(fallback)); err != nil {

@@ -30,7 +30,7 @@ type patch struct {
 var unpatchable = map[string]string{
 	"etcd":                 "use etcd_extra_vars",
 	"kubeletconfiguration": "use kubelet_config_extra_args",
-	"corednsdeployment":    "remove it",
+	"corednsdeployment":    "use addons_patches",
 }
 
 var (
@@ -74,7 +74,8 @@ func readPatches(r *spec.Reader, c *spec.Cluster) (dir string, files []spec.File
 	dir = cmp.Or(set.targetDir, patchesDir.Get(r))
 	add := func(target, name string, content []byte) {
 		if fix, elsewhere := unpatchable[target]; elsewhere && (target != "etcd" || !c.Paths.StackedEtcd) {
-			r.Refuse(fmt.Sprintf("patches %s, which kubeadm does not write in a cluster of spray's", target), fix, kubeadmPatches)
+			r.Warn(fmt.Sprintf("its patch for %s has no effect, as in Kubespray, since kubeadm does not write that", target), fix, kubeadmPatches)
+			return
 		}
 		files = append(files, spec.File{Path: path.Join(dir, name), Content: content})
 	}

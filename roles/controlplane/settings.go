@@ -97,7 +97,11 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	cp.Encryption = encryptionSettings(r, c, cp)
 	// A running cluster is spared the pod ranges that its Nodes have never had.
 	const allocate = "allocate-node-cidrs"
-	if args := cp.ControllerManager.Args; r.LiveNetwork().NoNodeRanges && args[allocate] == "" {
+	allocates := allocateRanges.Get(r)
+	if !allocates && c.Network.NodeRanges {
+		r.Refuse(fmt.Sprintf("is false, but %s takes the pods' addresses from each Node's range", c.Network.Plugin), "set true", allocateRanges)
+	}
+	if args := cp.ControllerManager.Args; (!allocates || r.LiveNetwork().NoNodeRanges) && args[allocate] == "" {
 		args[allocate] = "false"
 	}
 	spec.SetPart(c, cp)
@@ -185,6 +189,7 @@ func readAPIServer(r *spec.Reader, c *spec.Cluster) Component {
 	readAuthorization(r, c, &s)
 	readAdmission(r, c, &s)
 	readAudit(r, c, &s)
+	readTracing(r, c, &s)
 	return s
 }
 

@@ -28,7 +28,9 @@ var (
 	controllerGates   = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_controller_feature_gates", "", "The controller manager's feature gates, in place of `kube_feature_gates`.")
 	schedulerGates    = vars.Declare(spec.ControlVars, vars.FeatureGates, "kube_scheduler_feature_gates", "", "The scheduler's feature gates, in place of `kube_feature_gates`.")
 	kubeadmGates      = vars.Declare(spec.ControlVars, vars.FeatureGates, "kubeadm_feature_gates", "", "The feature gates of kubeadm itself.")
-	profiling         = vars.Declare(spec.ControlVars, vars.Boolean, "kube_profiling", "false", "Serve profiles from the API server, the controller manager and the scheduler.")
+	allocateRanges    = vars.Declare(spec.ControlVars, vars.Boolean, "kube_controller_manager_allocate_node_cidrs", "true",
+		"Have the controller manager give each Node a pod range. Only a plugin that hands out addresses by itself can do without.")
+	profiling = vars.Declare(spec.ControlVars, vars.Boolean, "kube_profiling", "false", "Serve profiles from the API server, the controller manager and the scheduler.")
 
 	apiServerFlags = []vars.Binding{
 		vars.Bind("event-ttl", spec.ControlVars, vars.Period, "event_ttl_duration", "1h0m0s", ""),
@@ -67,12 +69,12 @@ var (
 )
 
 func init() {
-	vars.Refused("kube_basic_auth podsecuritypolicy_enabled", "off", "spray does not write this part of the API server's configuration",
-		"remove it, and use kube_kubeadm_apiserver_extra_args with apiserver_extra_volumes")
-	vars.Ignored("kube_apiserver_insecure_port", "off", "the API is served only with TLS", "remove it")
-	vars.Ignored("kube_apiserver_tracing kube_controller_manager_allocate_node_cidrs=on rbac_enabled=on", "off",
-		"spray does not pass it on to the control plane", "remove it, and give the flag in the component's kube_kubeadm_*_extra_args")
+	vars.Refused("kube_basic_auth", "off", "the API server takes no passwords since Kubernetes 1.19", "use kube_oidc_auth, kube_token_auth or client certificates")
+	vars.Refused("podsecuritypolicy_enabled", "off", "spray writes no PodSecurityPolicies, which ended with Kubernetes 1.25",
+		"use kube_pod_security_use_default; before 1.23, list PodSecurityPolicy in kube_apiserver_enable_admission_plugins, and your policies in addon_manifests")
+	vars.Ignored("kube_apiserver_insecure_port kube_apiserver_insecure_bind_address=127.0.0.1", "off", "the API is served only with TLS", "give its clients a kubeconfig, or run kubectl proxy")
+	vars.Ignored("rbac_enabled", "on", "spray always gives its components their RBAC rules", "choose the authorizers with authorization_modes")
 	vars.Ignored(`kubeadm_init_phases_skip kubeadm_init_phases_skip_default kubeadm_join_phases_skip kubeadm_join_phases_skip_default kubeadm_upgrade_node_phases_skip
-		kubeadm_upgrade_node_phases_skip_default first_kube_control_plane first_kube_control_plane_address`,
-		"off", "kubeadm's init, join and upgrade never run, and no control plane is the first", "remove it; kube_proxy_remove and dns_mode leave those two out")
+		kubeadm_upgrade_node_phases_skip_default`, "off", "kubeadm's init, join and upgrade never run", "leave kube-proxy out with kube_proxy_remove, and CoreDNS with dns_mode")
+	vars.Ignored("first_kube_control_plane first_kube_control_plane_address", "off", "no control plane is the first", "for one address of the API, use loadbalancer_apiserver")
 }

@@ -37,7 +37,10 @@ const (
 //go:embed etcd.service
 var unitText string
 
-type unitData struct{ Program, DataDir, EnvFile, BootstrapFile string }
+type unitData struct {
+	Program, DataDir, EnvFile, BootstrapFile string
+	Limits                                   []string
+}
 
 var renderUnit = render.Template[unitData](unitText)
 
@@ -143,7 +146,7 @@ func (r Steps) Service(h *spec.Host) []engine.Step {
 		s.Files = append(s.Files,
 			envStep(envFile(r.env(h))),
 			steps.File{Path: unitFile, Content: renderUnit(unitData{
-				render.UnitWord(path.Join(h.Paths.Bin, name)), render.UnitWord(h.Paths.EtcdData), layout.EtcdEnvFile, bootstrapFile,
+				render.UnitWord(path.Join(h.Paths.Bin, name)), render.UnitWord(h.Paths.EtcdData), layout.EtcdEnvFile, bootstrapFile, Of(h).Limits,
 			})})
 		if s.Files, err = keepStricterModes(ctx, host, s.Files); err != nil {
 			return nil, err

@@ -44,6 +44,7 @@ func (Role) Install(g *graph.Builder) {
 		schedule.Serves(vars.If(Of(h).Unasked, graph.Converge, graph.Resume)) // a restore before a takeover adds nothing unasked
 	}
 	g.AddOnce(graph.EtcdHealthy, e.freeSpace(), e.Healthy()).Tags("etcd").AfterAll(graph.EtcdUp)
+	addMetricsService(g)
 	shareAddresses(g)
 	keepRecords(g)
 }

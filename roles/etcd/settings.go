@@ -18,7 +18,7 @@ import (
 type Role struct{}
 
 // Configure reads etcd's variables.
-func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
+func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	members := r.Hosts(spec.Machine.IsEtcdMember)
 	for _, h := range members {
 		e, port := spec.SetPart(h.Host, readSettings(h)), etcdMetricsAt.Get(h)
@@ -30,6 +30,7 @@ func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
 		})
 	}
 	checkMemberNames(members)
+	spec.SetPart(c, readMetricsService(r, members))
 }
 
 // Settings holds one member's settings.
@@ -53,6 +54,8 @@ type Settings struct {
 	// Snapshots is how many of those before a change are kept, or 0 for all.
 	Snapshots int
 	Image     string // of a stacked member
+	// Limits are further lines of its unit.
+	Limits []string `json:",omitempty"`
 }
 
 // Of returns the settings of h's member.
@@ -108,7 +111,7 @@ func readSettings(h spec.HostReader) Settings {
 	if h.Paths.StackedEtcd {
 		e.Image = readImage(h)
 	}
-	e.Env, e.Given = readEnv(h, e), readGiven(h)
+	e.Env, e.Given, e.Limits = readEnv(h, e), readGiven(h), readLimits(h)
 	return e
 }
 
@@ -130,8 +133,8 @@ func readEnv(h spec.HostReader, e Settings) map[string]string {
 	if traits.WatchProgressInterval != "" {
 		env[traits.WatchProgressInterval] = etcdProgress.Get(r)
 	}
-	// Only the survey says which etcd runs, unless the inventory pins it.
-	knowsVersion := !h.Static || !h.Source.Versions.Pins.Etcd.IsZero()
+	knowsVersion := knowsVersion(h)
+	maps.Copy(env, readTracing(h, e))
 	for _, b := range etcdTuning {
 		if why := traits.Rejects(b.Target); why != "" && env[b.Target] != "" && knowsVersion {
 			r.Warn(why, "", b)
@@ -142,7 +145,7 @@ func readEnv(h spec.HostReader, e Settings) map[string]string {
 	extra := etcdExtra.Get(r)
 	for name := range extra {
 		if setting, ok := strings.CutPrefix(name, "ETCD_"); ok && slices.Contains(ownedSettings, setting) {
-			r.Refuse(fmt.Sprintf("sets %s, which spray manages", name), "remove it", etcdExtra)
+			r.Refuse(fmt.Sprintf("sets %s, which spray manages", name), "take that entry out", etcdExtra)
 		} else if why := traits.Rejects(name); ok && why != "" && knowsVersion {
 			r.Refuse(why, "", etcdExtra)
 		}
@@ -154,6 +157,11 @@ func readEnv(h spec.HostReader, e Settings) map[string]string {
 		env[gates] += "," + own
 	}
 	return env
+}
+
+// knowsVersion reports whether the member's version is final. Only the survey says which etcd runs, unless the inventory pins it.
+func knowsVersion(h spec.HostReader) bool {
+	return !h.Static || h.NewCluster || !h.Source.Versions.Pins.Etcd.IsZero()
 }
 
 func readGiven(h spec.HostReader) map[string]bool {
@@ -173,6 +181,7 @@ func readGiven(h spec.HostReader) map[string]bool {
 	note(isSet(etcdMetricsAt.Lookup(r)), "ETCD_LISTEN_METRICS_URLS")
 	note(isSet(etcdCorruption.Lookup(r)), "ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK", "InitialCorruptCheck")
 	note(isSet(etcdProgress.Lookup(r)), "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL")
+	note(isSet(tracingOn.Lookup(r)), tracingSettings()...)
 	extra := etcdExtra.Get(r)
 	note(true, slices.Collect(maps.Keys(extra))...)
 	note(true, slices.Collect(maps.Keys(release.ParseEtcdGates(extra[release.EtcdGates])))...)
@@ -198,7 +207,7 @@ func readImage(h spec.HostReader) string {
 	r := h.Reader
 	image := h.Release.Images(release.Repos{Quay: spec.QuayRepo.Get(r)}).Etcd
 	image = release.Image{Repo: etcdImageRepo.Or(r, image.Repo), Tag: etcdImageTag.Or(r, image.Tag)}
-	if !spec.NamesVersion(image.Tag, h.Release.Etcd) && (!h.Static || !h.Source.Versions.Pins.Etcd.IsZero()) {
+	if !spec.NamesVersion(image.Tag, h.Release.Etcd) && knowsVersion(h) {
 		r.Refuse(fmt.Sprintf("is %s, but etcd %s is needed", image.Tag, h.Release.Etcd.Bare()), "write the version as {{ etcd_version }}, or set that", etcdImageTag)
 	}
 	return image.String()

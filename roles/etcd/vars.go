@@ -55,11 +55,11 @@ var (
 )
 
 func init() {
-	vars.Refused("etcd_events_cluster_enabled etcd_events_cluster_setup", "off", "spray builds no second etcd for Events", "remove it")
-	vars.Refused("etcd_secure_client etcd_peer_client_auth", "on", "etcd always uses mutual TLS", "remove it")
-	vars.Refused("etcd_cluster_setup=on etcd_hosts etcd_access_addresses etcd_peer_addresses etcd_client_url etcd_peer_url kube_apiserver_storage_backend=etcd3",
-		"", "the API servers use the etcd that spray runs, on the hosts of the group etcd", "remove it, and use etcd_address and etcd_access_address")
-	vars.Refused("etcd_config_dir=/etc/ssl/etcd etcd_cert_dir=/etc/ssl/etcd/ssl kube_etcd_cacert_file=ca.pem kube_etcd_cert_file kube_etcd_key_file",
-		"", "etcd's certificates have fixed names, in /etc/ssl/etcd/ssl", "remove it")
-	vars.Ignored("etcd_experimental_enable_distributed_tracing etcd_metrics_service_labels", "off", "spray does not set this up for etcd", "remove it, and see etcd_extra_vars")
+	vars.Refused("etcd_events_cluster_enabled etcd_events_cluster_setup", "off", "spray builds no second etcd for Events",
+		"set false to keep Events in the one etcd, or run another yourself and give etcd-servers-overrides in kube_kubeadm_apiserver_extra_args")
+	vars.Refused("etcd_secure_client etcd_peer_client_auth", "on", "etcd always uses mutual TLS", "set true, and give your own clients a certificate of etcd's CA")
+	vars.Refused("etcd_cluster_setup=on etcd_hosts etcd_access_addresses etcd_peer_addresses etcd_client_url etcd_peer_url kube_apiserver_storage_backend",
+		"", "the API servers use the etcd that spray runs, on the hosts of the group etcd", "list the members in that group, and place each with etcd_address and etcd_access_address")
+	vars.Refused("etcd_config_dir etcd_cert_dir kube_etcd_cacert_file kube_etcd_cert_file kube_etcd_key_file",
+		"", "etcd's certificates have fixed names, in /etc/ssl/etcd/ssl", "leave it unset, and on a running cluster first move the files there with Kubespray")
 }

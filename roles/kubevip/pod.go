@@ -147,6 +147,9 @@ func newPod(in *addons.Installer, h *spec.Host, oldConfig []byte) (staticpod.Pod
 		Name: podName, Image: vip.Image, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy), Args: []string{"manager"},
 		SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN", "NET_RAW"}, Drop: []corev1.Capability{"ALL"}}},
 	}
+	if vip.Privileged {
+		container.SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
+	}
 	for _, name := range slices.Sorted(maps.Keys(vip.Env[h.Name])) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: vip.Env[h.Name][name]})
 	}

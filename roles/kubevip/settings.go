@@ -16,10 +16,12 @@ import (
 	"github.com/spray/spray/roles/addons"
 )
 
+const imagePath = "kube-vip/kube-vip"
+
 var (
 	vipOn       = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_enabled", "false", "Run kube-vip on the control planes.")
 	vipVersion  = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "kube_vip_version", "1.0.3", "The version of kube-vip's image."), nil)
-	vipImage    = addons.DeclareImage("kube_vip", spec.GitHubRepo, "kube-vip/kube-vip")
+	vipImage    = addons.DeclareImage("kube_vip", spec.GitHubRepo, imagePath)
 	vipForAPI   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_controlplane_enabled", "false", "Have kube-vip hold `kube_vip_address` for the API. Nodes use it once `loadbalancer_apiserver` names it.")
 	vipAddress  = vars.Declare(spec.AddonVars, vars.HostIP, "kube_vip_address", "", "The API's virtual address, which kube-vip holds. It must be a free one in the control planes' network.")
 	vipServices = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_services_enabled", "false", "Have kube-vip announce the addresses of Services of the type LoadBalancer.")
@@ -29,6 +31,8 @@ var (
 	vipPrefix   = vars.Declare(spec.AddonVars, vars.Between("a prefix length", 1, 32), "kube_vip_cidr", "32", "The prefix length of kube-vip's address.")
 	vipPort     = vars.Declare(spec.AddonVars, vars.Port, "kube_vip_metrics_port", "2112", "The port on which kube-vip serves metrics. spray knows by this port that it runs.")
 	vipMetrics  = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_metrics_enabled", "false", "Serve kube-vip's metrics on every address, not only on the loopback one.")
+	vipForward  = vars.Declare(spec.AddonVars, vars.OneOf("local", "masquerade", "tunnel", "directroute", "bypass"), "kube_vip_lb_fwdmethod", "local",
+		"How kube-vip forwards with `kube_vip_lb_enable`. With `masquerade` it is privileged, and its default image is `kube-vip-iptables`.")
 	vipPassword = vars.Declare(spec.AddonVars, vars.Password, "kube_vip_bgp_peerpass", "", "The password for kube-vip's BGP peer. Sets `bgp_peerpass`.").Hidden()
 	vipPeers    = vars.Declare(spec.AddonVars, vars.Words, "kube_vip_bgppeers", "", "The BGP peers of kube-vip, each as `address:AS:password:multihop`.").Hidden()
 
@@ -63,7 +67,9 @@ type Settings struct {
 	// Address is the API's; it is not valid where kube-vip serves only Services.
 	Address netip.Addr
 	Port    int
-	Env     map[string]map[string]string // by host
+	// Privileged says that it masquerades, for which it sets sysctls and firewall rules.
+	Privileged bool                         `json:",omitempty"`
+	Env        map[string]map[string]string // by host
 	// Access is the add-on that gives it its rights.
 	Access addon.Addon
 }
@@ -96,6 +102,12 @@ func readSettings(r *spec.Reader, c *spec.Cluster) Settings {
 	}
 
 	env := vars.Bound(r, vipSettings)
+	if method := vipForward.Get(r); method != vipForward.Preset {
+		env["lb_fwdmethod"], vip.Privileged = method, method == "masquerade"
+	}
+	if vip.Privileged && !r.IsSet(vars.Declared["kube_vip_image_repo"]) {
+		vip.Image = strings.Replace(vip.Image, "/"+imagePath+":", "/"+imagePath+"-iptables:", 1)
+	}
 	for name, on := range map[string]bool{"vip_arp": arp, "bgp_enable": bgp, "cp_enable": forAPI, "svc_enable": services, "vip_leaderelection": vipElects.Or(r, arp)} {
 		env[name] = strconv.FormatBool(on)
 	}
@@ -167,6 +179,5 @@ func accessRules(services bool) addon.Addon {
 }
 
 func init() {
-	vars.Refused("kube_vip_ddns_enabled", "off", "kube-vip's address must be a fixed one", "remove it, and set kube_vip_address")
-	vars.Ignored("kube_vip_lb_fwdmethod", "local", "kube-vip balances only with its default method", "remove it")
+	vars.Refused("kube_vip_ddns_enabled", "off", "kube-vip's address must be a fixed one", "reserve an address, and give it as kube_vip_address")
 }
