@@ -2,7 +2,6 @@ package inventory_test
 
 import (
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -63,18 +62,13 @@ func BenchmarkLoadAndResolve5000Hosts(b *testing.B) {
 	}
 }
 
-// Memory stands in for time, which would make the test flaky.
 func TestCostGrowsLinearlyWithHosts(t *testing.T) {
-	allocated := func(hosts int) uint64 {
+	cost := func(hosts int) uint64 {
 		f, names, env := large(hosts)
 		f.enter(t)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		resolveAll(t, names, env)
-		runtime.ReadMemStats(&after)
-		return after.TotalAlloc - before.TotalAlloc
+		return allocated(func() { resolveAll(t, names, env) })
 	}
-	if small, big := allocated(250), allocated(1000); big > 5*small {
+	if small, big := cost(250), cost(1000); big > 5*small {
 		t.Errorf("250 hosts allocate %d bytes, and 1000 allocate %d", small, big)
 	}
 }

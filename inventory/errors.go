@@ -9,17 +9,6 @@ import (
 	"github.com/spray/spray/inventory/internal/jinja"
 )
 
-// Limits lie far above real use; input beyond them is refused before it costs time or memory.
-const (
-	maxFileSize   = 128 << 20
-	maxHosts      = 200_000
-	maxMentions   = 2_000_000 // of hosts in groups, with ranges expanded
-	maxListing    = 1 << 30
-	maxGroupDepth = 100
-	maxDirDepth   = 32
-	maxRecursion  = 100 // variables whose templates wait for each other
-)
-
 // ErrNeedsFacts is matched by the error of a template that uses a fact of a host whose facts are not known yet.
 var ErrNeedsFacts = errors.New("the host's facts are not known yet")
 

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,55 +48,43 @@ func (s *Scope) evaluate(v *variable, parent *evaluation) (*result, error) {
 	if v.fixed != nil {
 		return v.fixed, nil
 	}
-	if r := s.cached(v); r != nil {
-		return r, nil
+	if r := s.cached(v); r != nil && (parent == nil || r.holdsWithin()) {
+		return r, r.err
 	}
 	e := &evaluation{scope: s, variable: v, parent: parent, result: &result{}}
 	if parent != nil {
 		e.depth, e.budget = parent.depth+1, parent.budget
 	} else {
-		e.budget = jinja.NewBudget()
+		e.budget = jinja.NewBudget(s.inv.ctx)
 	}
-	err := e.checkRecursion()
-	if err == nil {
-		e.result.value, err = e.render(v.raw)
-	}
-	if err != nil {
-		if _, placed := errors.AsType[*variableError](err); !placed {
-			err = &variableError{v, err}
+	r := e.result
+	if r.err = e.run(); r.err != nil {
+		if _, placed := errors.AsType[*variableError](r.err); !placed {
+			r.err = &variableError{v, r.err}
 		}
-		return e.result, err
+		r.value = nil
 	}
-	// The first result to hold for many hosts is shared; hosts that differ from it keep their own.
-	if !e.result.perHost {
-		if _, taken := s.envCache.shared.LoadOrStore(v, e.result); !taken {
-			return e.result, nil
-		}
+	// A limit may have been reached through what the parent took before.
+	if parent == nil || r.holdsWithin() && !errors.Is(r.err, jinja.ErrLimit) {
+		s.remember(v, r)
 	}
-	s.results.Store(v, e.result)
-	return e.result, nil
+	return r, r.err
 }
 
-func (s *Scope) cached(v *variable) *result {
-	if shared, ok := s.envCache.shared.Load(v); ok {
-		r := shared.(*result)
-		if !slices.ContainsFunc(r.reads, s.differs) {
-			return r
-		}
+// run renders the variable into e.result, within the limits.
+func (e *evaluation) run() (err error) {
+	if full := e.scope.envCache.full.Load(); full != nil {
+		return full
 	}
-	own, _ := s.results.Load(v)
-	r, _ := own.(*result)
-	return r
-}
-
-// differs reports whether a name means something else for this host than where it was read.
-func (s *Scope) differs(rd read) bool {
-	if rd.to == nil {
-		if _, hasFact, _ := s.fact(rd.name); hasFact {
-			return true
-		}
+	if err := cmp.Or(e.checkRecursion(), checkSize(e.variable.size)); err != nil {
+		return err
 	}
-	return s.find(rd.name) != rd.to
+	defer e.budget.Release(e.budget.Held())
+	if e.result.value, err = e.render(e.variable.raw); err != nil {
+		return err
+	}
+	e.result.size = py.SizeOf(e.result.value)
+	return e.scope.envCache.addResult(e.variable, e.result.size)
 }
 
 func (e *evaluation) checkRecursion() error {

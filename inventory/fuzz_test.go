@@ -71,7 +71,7 @@ func FuzzTemplate(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	base := &Inventory{}
+	base := &Inventory{used: usage{values: newQuota()}}
 	extra := vars{}
 	if err := base.readVarDocument(extra, document{file: "vars", text: string(variables)}); err != nil {
 		f.Fatal(err)

@@ -50,7 +50,7 @@ func groupNames(groups []*group) []string {
 func (inv *Inventory) ensureGroup(name string, at Origin) *group {
 	g := inv.groups[name]
 	if g == nil {
-		g = &group{name: name, origin: at, priority: 1, depth: 1, inline: vars{}}
+		g = &group{name: name, origin: at, priority: 1, depth: 1}
 		inv.groups[name] = g
 		inv.groupList = append(inv.groupList, g)
 	}
@@ -59,7 +59,7 @@ func (inv *Inventory) ensureGroup(name string, at Origin) *group {
 
 // ensureHost puts a host in g. As in Ansible, a port counts only where the host is first named.
 func (inv *Inventory) ensureHost(name string, port int, g *group, at Origin, file string) (*host, error) {
-	if inv.mentions++; inv.mentions > maxMentions {
+	if inv.used.mentions++; inv.used.mentions > maxMentions {
 		return nil, at.errorf("the inventory names hosts more than %d times", maxMentions)
 	}
 	h := inv.hosts[name]
@@ -90,6 +90,9 @@ func (g *group) addHost(h *host) {
 
 func (g *group) set(v *variable) error {
 	if v.name != "ansible_group_priority" {
+		if g.inline == nil {
+			g.inline = vars{}
+		}
 		g.inline.set(v)
 		return nil
 	}
@@ -160,6 +163,9 @@ func byPrecedence(a, b *group) int {
 
 // reconcile makes groups without a parent children of all, computes the groups' depths and updates ungrouped.
 func (inv *Inventory) reconcile() error {
+	if len(inv.groupList) > maxGroups {
+		return inv.groupList[maxGroups].origin.errorf("the inventory has more than %d groups", maxGroups)
+	}
 	waiting := map[*group]int{}
 	for _, g := range inv.groupList[1:] {
 		if len(g.parents) == 0 {

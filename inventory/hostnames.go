@@ -56,6 +56,9 @@ func (inv *Inventory) addHosts(pattern string, g *group, at Origin, file string,
 	if len(names) == 0 {
 		inv.warn(at, "%q names no host, because its range runs backwards", pattern)
 	}
+	if err := inv.used.addDefinitions(max(0, len(names)-1)*len(variables), at); err != nil {
+		return err
+	}
 	for _, name := range names {
 		h, err := inv.ensureHost(name, port, g, at, file)
 		if err != nil {

@@ -34,11 +34,11 @@ type pendingGroup struct {
 
 func (inv *Inventory) readINI(doc document) error {
 	r := iniReader{inv: inv, doc: doc, file: absolute(doc.file), group: inv.ungrouped, kind: "hosts", undefined: map[string]*pendingGroup{}}
-	for i, line := range strings.Split(doc.text, "\n") {
+	for number, line := range numberedLines(doc.text) {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' || line[0] == ';' {
 			continue
 		}
-		if err := r.line(line, Origin{File: doc.file, Line: i + 1}); err != nil {
+		if err := r.line(line, Origin{File: doc.file, Line: number}); err != nil {
 			return err
 		}
 	}
@@ -55,6 +55,12 @@ func (inv *Inventory) readINI(doc document) error {
 }
 
 func (r *iniReader) line(line string, at Origin) error {
+	if len(line) > maxINILine {
+		return at.errorf("the line is longer than %d MiB", maxINILine>>20)
+	}
+	if err := r.inv.used.values.Spend(1, at.Line); err != nil {
+		return placeInFile(at.File, err)
+	}
 	if m := iniSection.FindStringSubmatch(line); m != nil {
 		return r.section(m[1], cmp.Or(m[2], "hosts"), at)
 	}
@@ -83,7 +89,10 @@ func (r *iniReader) groupVariable(line string, at Origin) error {
 	if err := checkInvisible(name, at); err != nil {
 		return err
 	}
-	v := r.variable(name, text, at)
+	v, err := r.variable(name, text, at)
+	if err != nil {
+		return err
+	}
 	if v.raw == text && iniComment.MatchString(text) {
 		r.inv.warn(at, "what looks like a comment is part of the value of %s, as in Ansible; move it to a line of its own", name)
 	}
@@ -174,7 +183,11 @@ func (r *iniReader) host(line string, at Origin) error {
 		if before, _, ok := strings.Cut(value, "="); ok && strings.Contains(before, "\u00a0") {
 			return at.errorf("host %s: a no-break space (U+00A0) follows the value of %s; replace it with a plain one", name, key)
 		}
-		variables = append(variables, r.variable(key, value, at))
+		v, err := r.variable(key, value, at)
+		if err != nil {
+			return err
+		}
+		variables = append(variables, v)
 	}
 	if cut {
 		r.inv.warn(at, "host %s: a # inside a word starts a comment, so the rest of the line is dropped; quote the value to keep it", name)
@@ -183,7 +196,7 @@ func (r *iniReader) host(line string, at Origin) error {
 }
 
 // variable reads a value as a Python literal, or else as text.
-func (r *iniReader) variable(name, text string, at Origin) *variable {
+func (r *iniReader) variable(name, text string, at Origin) (*variable, error) {
 	value, ok := py.Literal(text, false)
 	if !ok {
 		value = text
@@ -192,7 +205,8 @@ func (r *iniReader) variable(name, text string, at Origin) *variable {
 		r.inv.recordSecretVariable(name, value)
 	}
 	typed, _, _ := strings.Cut(text, "#")
-	return newVariable(name, value, strings.TrimSpace(typed), at)
+	v := newVariable(name, value, strings.TrimSpace(typed), at)
+	return v, r.inv.used.addVariable(v)
 }
 
 // shellWords splits line as Python's shlex does with comments on. Unlike in a shell, # also ends a word; cut reports that it did.

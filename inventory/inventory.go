@@ -27,12 +27,12 @@ type Options struct {
 
 // Inventory is a set of hosts, groups and variables.
 type Inventory struct {
-	ctx       context.Context // ends the commands of lookup('pipe')
+	ctx       context.Context // ends templates, and the commands of lookup('pipe')
 	dir       string
 	sources   []string
 	hosts     map[string]*host
 	hostList  []*host
-	mentions  int
+	used      usage
 	groups    map[string]*group
 	groupList []*group
 	all       *group
@@ -52,6 +52,7 @@ type Inventory struct {
 }
 
 // Load reads every source with the variable files beside it. It evaluates no template.
+// Once ctx has ended, the inventory's templates fail with its error.
 func Load(ctx context.Context, o Options) (*Inventory, error) {
 	if len(o.Sources) == 0 {
 		return nil, errors.New("no inventory given: name one with -i")
@@ -63,6 +64,7 @@ func Load(ctx context.Context, o Options) (*Inventory, error) {
 		groups:  map[string]*group{},
 		extra:   vars{},
 		derived: &derived{},
+		used: usage{values: newQuota()},
 	}
 	if o.VaultPassword != nil {
 		inv.vaultPassword = sync.OnceValues(o.VaultPassword)
@@ -149,6 +151,10 @@ func (inv *Inventory) Warnings() []string { return inv.warnings.list() }
 func (inv *Inventory) Secrets() []string { return inv.secrets.list() }
 
 func (inv *Inventory) warn(at Origin, format string, args ...any) {
+	if inv.warnings.len() >= maxWarnings {
+		inv.warnings.add("the inventory has more warnings than these")
+		return
+	}
 	inv.warnings.add(inv.withoutLine(at.errorf(format, args...)).Error())
 }
 
@@ -176,10 +182,10 @@ func (s *stringSet) has(item string) bool {
 	return ok
 }
 
-func (s *stringSet) empty() bool {
+func (s *stringSet) len() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.index) == 0
+	return len(s.index)
 }
 
 func (s *stringSet) list() []string {

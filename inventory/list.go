@@ -125,7 +125,7 @@ func (inv *Inventory) Graph(groupName string) ([]byte, error) {
 	var draw func(g *group, depth int)
 	draw = func(g *group, depth int) {
 		// A group is drawn under each of its parents, which can multiply without bound.
-		if out.Len() > maxFileSize {
+		if out.Len() > maxInput {
 			return
 		}
 		line(depth, "@"+g.name+":")
@@ -138,7 +138,7 @@ func (inv *Inventory) Graph(groupName string) ([]byte, error) {
 			}
 		}
 	}
-	if draw(root, 0); out.Len() > maxFileSize {
+	if draw(root, 0); out.Len() > maxInput {
 		return nil, fmt.Errorf("the graph is %w", errTooLarge)
 	}
 	return out.Bytes(), nil

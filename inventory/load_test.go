@@ -97,7 +97,10 @@ func TestSiblingsAndVariableFiles(t *testing.T) {
 	s := inv.Scope("h", nil)
 	hasVars(t, s, map[string]any{"p": "a", "q": "c", "order": "lower", "m": map[string]any{"b": 1000.0}})
 	equal(t, "names", s.Names(), []string{"m", "order", "p", "q"})
-	equal(t, "warnings", inv.Warnings(), []string{"group_vars/all.yml: not read, because group_vars/all hides it, as in Ansible; merge the two"})
+	equal(t, "warnings", inv.Warnings(), []string{
+		"group_vars/all/z.yml.bak: not read, because the name does not end in .yml, .yaml or .json",
+		"group_vars/all.yml: not read, because group_vars/all hides it, as in Ansible; merge the two",
+	})
 }
 
 func TestSeveralSources(t *testing.T) {
@@ -195,8 +198,8 @@ func TestBrokenInventoriesNameFileLineAndCause(t *testing.T) {
 		{"hosts", "\xff\xfe\x00\x00h\x00\x00\x00", 1, "save it as UTF-8"},
 		{"hosts", "h a=caf\xe9\n", 1, "not valid UTF-8"},
 		{"hosts", "[all:vars]\na: 1\n", 2, "name=value"},
-		{"hosts", "n[1:999999999]\n", 1, "more than 200000 hosts"},
-		{"hosts", "n[1:999][1:999]\n", 1, "more than 200000 hosts"},
+		{"hosts", "n[1:999999999]\n", 1, "more than 20000 hosts"},
+		{"hosts", "n[1:999][1:999]\n", 1, "more than 20000 hosts"},
 		{"hosts", "n[01:5]\n", 1, "equal length"},
 		{"hosts", "n[1-5]\n", 1, "[first:last]"},
 		{"hosts", nested, 100, "nested more than 100"},
@@ -210,7 +213,7 @@ func TestBrokenInventoriesNameFileLineAndCause(t *testing.T) {
 		{"hosts", "plugin: aws_ec2\n", 1, "ansible-inventory"},
 		{"hosts", "a: 1\n", 1, "defines no group"},
 		{"hosts", "{\"all\": {\n\"hosts\": {\"a\": null\n\"b\": null}}}\n", 3, "invalid JSON"},
-		{"hosts", strings.Repeat("n[1:100000]\n", 99), 21, "more than 2000000 times"},
+		{"hosts", strings.Repeat("n[1:20000]\n", 99), 26, "more than 500000 times"},
 		{vars, "a: 1\nb: {{ a }}\n", 2, "in quotes"},
 		{vars, "a: 1\nb: {{ a }}/x\nc: 1\n", 2, "needs quotes"},
 		{vars, "a: 1\nb: 'x\nc: 1\n", 2, "quote is not closed"},
@@ -223,7 +226,7 @@ func TestBrokenInventoriesNameFileLineAndCause(t *testing.T) {
 		{vars, "a: 1\n---\nb: 2\n", 2, "second YAML document"},
 		{vars, "a:1\n", 1, "space after the colon"},
 		{vars, "a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), 1, "nested more than 200"},
-		{vars, bomb, 21, "aliases expand"},
+		{vars, bomb, 18, "aliases expand"},
 	} {
 		f := files{"hosts": "h\n"}
 		f[c.file] = c.text

@@ -42,10 +42,12 @@ func (e *evaluation) Lookup(name string, terms []any, options map[string]any) ([
 		"password":            call.password,
 		"pipe":                call.pipe,
 		"vars":                call.vars,
+		"varnames":            call.varNames,
+		"lines":               call.lines,
 		"inventory_hostnames": call.hostnames,
 	}[name]
 	if plugin == nil {
-		return nil, fmt.Errorf("the look-up %s is not supported; use env, file, fileglob, first_found, inventory_hostnames, password, pipe, template, unvault or vars", name)
+		return nil, fmt.Errorf("the look-up %s is not supported; use env, file, fileglob, first_found, inventory_hostnames, lines, password, pipe, template, unvault, varnames or vars", name)
 	}
 	var found []any
 	for _, term := range terms {
@@ -79,6 +81,16 @@ func (c lookupCall) vars(name string) ([]any, error) {
 	return []any{value}, err
 }
 
+// varNames returns the names of the inventory's variables that a pattern finds, sorted.
+func (c lookupCall) varNames(pattern string) ([]any, error) {
+	re, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, err
+	}
+	c.PerHost()
+	return py.Strings(slices.DeleteFunc(c.scope.Names(), func(name string) bool { return !re.MatchString(name) })).Items, nil
+}
+
 func (c lookupCall) hostnames(pattern string) ([]any, error) {
 	names, _ := c.scope.inv.Match(pattern) // here Ansible's answer to no match is an empty list
 	return py.Strings(names).Items, nil
@@ -99,7 +111,7 @@ func (c lookupCall) locate(path, subdirectory string) string {
 }
 
 func (c lookupCall) read(path, subdirectory string) (string, error) {
-	data, err := readFile(c.locate(path, subdirectory))
+	data, err := readFile(c.scope.inv.ctx, c.locate(path, subdirectory))
 	if err == nil && vault.IsEncrypted(string(data)) {
 		return c.scope.inv.decryptValue(string(data))
 	}
@@ -164,6 +176,16 @@ func (c lookupCall) pipe(command string) ([]any, error) {
 		return strings.TrimRightFunc(string(out), unicode.IsSpace), err
 	})
 	return []any{out}, err
+}
+
+func (c lookupCall) lines(command string) (lines []any, err error) {
+	out, err := c.pipe(command)
+	for line := range strings.Lines(py.Str(out[0])) {
+		if lines = append(lines, strings.TrimRight(line, "\r\n")); len(lines) > maxVariableValues {
+			return nil, jinja.Limitf("the command prints more than %d lines", maxVariableValues)
+		}
+	}
+	return lines, err
 }
 
 // passwordStore gives every host the same password for a path, stored or not.
@@ -281,7 +303,7 @@ func (inv *Inventory) storedPassword(path, fresh string, write bool) (string, er
 }
 
 func (inv *Inventory) readPassword(path string) (string, error) {
-	data, err := readFile(path)
+	data, err := readFile(inv.ctx, path)
 	text := string(data)
 	if vault.IsEncrypted(text) {
 		text, err = inv.decryptValue(text)

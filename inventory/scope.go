@@ -3,11 +3,13 @@ package inventory
 import (
 	"cmp"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spray/spray/inventory/internal/jinja"
 	"github.com/spray/spray/inventory/internal/py"
@@ -70,8 +72,11 @@ type envCache struct {
 	env      *Environment
 	derived  *derived
 	defaults sync.Map // name -> *variable
-	shared   sync.Map // *variable -> *result
-	peers    sync.Map // host name -> *Scope, for hostvars
+	shared   sync.Map // *variable -> []*result
+	scopes   sync.Map // host name -> *Scope
+
+	resultBytes atomic.Int64
+	full        atomic.Pointer[variableError] // set once resultBytes is over the limit
 }
 
 var emptyEnvironment = &Environment{}
@@ -84,6 +89,10 @@ func (inv *Inventory) Scope(hostName string, env *Environment) *Scope {
 }
 
 func (inv *Inventory) scopeIn(cache *envCache, name string) *Scope {
+	return loadOrStore(&cache.scopes, name, func() *Scope { return inv.newScope(cache, name) })
+}
+
+func (inv *Inventory) newScope(cache *envCache, name string) *Scope {
 	h := inv.hosts[name]
 	if h == nil {
 		h = &host{name: name}
@@ -161,6 +170,9 @@ func (s *Scope) Lookup(name string) (v Value, found bool, err error) {
 	if err != nil {
 		return v, true, placeError(def, err)
 	}
+	if err := checkSize(r.size); err != nil {
+		return v, true, placeError(def, &variableError{def, err})
+	}
 	v.Data, v.Text = r.exported()
 	return v, true, nil
 }
@@ -209,7 +221,7 @@ func (s *Scope) magic(name string) (value any, perHost, ok bool) {
 		}
 		return filepath.Dir(s.host.file), true, true
 	case "playbook_dir":
-		return absolute("."), false, true
+		return playbookDir(), false, true
 	case "ansible_inventory_sources":
 		return py.Strings(s.inv.sources), false, true
 	case "ansible_check_mode":
@@ -222,6 +234,14 @@ func (s *Scope) magic(name string) (value any, perHost, ok bool) {
 		return s.groupLists().allHosts, false, true
 	}
 	return nil, false, false
+}
+
+// playbookDir returns the working directory or, in a checkout of Kubespray, the directory of its playbooks.
+func playbookDir() string {
+	if _, err := os.Stat("playbooks/cluster.yml"); err == nil {
+		return absolute("playbooks")
+	}
+	return absolute(".")
 }
 
 func (s *Scope) groupLists() *derived {
@@ -279,8 +299,7 @@ func (h hostVars) Get(key any) (any, error) {
 	if inv.hosts[name] == nil && name != "localhost" {
 		return jinja.Undefinedf("hostvars has no host %s", py.Repr(key)), nil
 	}
-	peer := loadOrStore(&cache.peers, name, func() *Scope { return inv.scopeIn(cache, name) })
-	return hostView{h.e, peer, false}, nil
+	return hostView{h.e, inv.scopeIn(cache, name), false}, nil
 }
 
 // hostView is hostvars[host], or vars.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -14,14 +15,14 @@ import (
 	"github.com/spray/spray/inventory/internal/yamldoc"
 )
 
-// cappedBuffer collects up to maxFileSize bytes, to stop a program that prints without end.
+// cappedBuffer collects up to maxInput bytes, to stop a program that prints without end.
 type cappedBuffer struct {
 	data []byte
 	full bool
 }
 
 func (b *cappedBuffer) Write(p []byte) (int, error) {
-	if b.full = len(b.data)+len(p) > maxFileSize; b.full {
+	if b.full = len(b.data)+len(p) > maxInput; b.full {
 		return 0, errTooLarge
 	}
 	b.data = append(b.data, p...)
@@ -55,7 +56,13 @@ func (inv *Inventory) readScript(ctx context.Context, path string) error {
 		if err != nil {
 			return nil, Origin{File: path}.errorf("the inventory script failed with %s: %w", call, err)
 		}
-		root, err := yamldoc.Parse(strings.TrimPrefix(string(out), "\ufeff"), nil)
+		if err := inv.used.addBytes(len(out), Origin{File: path}); err != nil {
+			return nil, err
+		}
+		root, err := yamldoc.Parse(strings.TrimPrefix(string(out), "\ufeff"), &inv.used.values, nil)
+		if e, ok := errors.AsType[*yamldoc.Error](err); ok && inv.used.values.Exceeded() {
+			return nil, Origin{File: path}.errorf("%s", e.Cause)
+		}
 		if err == nil && !root.IsMap() && (root.Value != nil || len(args) == 1) {
 			err = fmt.Errorf("it is %s", describe(root))
 		}
@@ -114,7 +121,7 @@ func (inv *Inventory) readListing(file string, root *yamldoc.Node, askHost func(
 		if err != nil {
 			return err
 		}
-		variables, err := variablesOf(file, n, "hostvars of "+name)
+		variables, err := inv.variablesOf(file, n, "hostvars of "+name)
 		if err != nil {
 			return err
 		}

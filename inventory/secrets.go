@@ -77,7 +77,7 @@ func (inv *Inventory) recordSecretVariable(name string, v any) {
 func (e *evaluation) Derived(result, subject any, arguments []any) {
 	inv := e.scope.inv
 	_, toText := result.(string)
-	if _, fromText := subject.(string); !toText && !fromText || inv.secrets.empty() {
+	if _, fromText := subject.(string); !toText && !fromText || inv.secrets.len() == 0 {
 		return
 	}
 	// public is the input without its secrets. Text that occurs in it was not made from them.
@@ -142,8 +142,10 @@ func (inv *Inventory) withoutTemplate(source string, err error) error {
 func (inv *Inventory) withoutLine(err error) error {
 	if placed, ok := errors.AsType[*Error](err); ok {
 		if text, encrypted := inv.decrypted.Load(placed.Origin.File); encrypted {
-			if lines := strings.Split(text.(string), "\n"); placed.Origin.Line > 0 && placed.Origin.Line <= len(lines) {
-				return &Error{placed.Origin, redactedError{placed.Err, lines[placed.Origin.Line-1]}}
+			for number, line := range numberedLines(text.(string)) {
+				if number == placed.Origin.Line {
+					return &Error{placed.Origin, redactedError{placed.Err, line}}
+				}
 			}
 		}
 	}
@@ -174,7 +176,7 @@ func readPasswordFile(ctx context.Context, path string) ([]byte, error) {
 		out, err := cmd.Output()
 		return bytes.Trim(out, "\r\n"), err
 	}
-	data, err := readFile(path)
+	data, err := readFile(ctx, path)
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}

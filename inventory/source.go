@@ -3,9 +3,9 @@ package inventory
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -210,24 +210,6 @@ func isProgram(path string) bool {
 	return strings.HasPrefix(string(head), "#!")
 }
 
-var errTooLarge = fmt.Errorf("larger than the limit of %d MiB", maxFileSize>>20)
-
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	if info, err := f.Stat(); err == nil && info.Size() > maxFileSize {
-		return nil, errTooLarge
-	}
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, errTooLarge
-	}
-	return data, err
-}
-
 // document is a file's text: decoded, with plain line ends, and decrypted.
 type document struct {
 	file      string
@@ -236,9 +218,12 @@ type document struct {
 }
 
 func (inv *Inventory) readDocument(path string) (document, error) {
-	data, err := readFile(path)
+	data, err := readFile(inv.ctx, path)
 	if err != nil {
 		return document{}, Origin{File: path}.wrap(err)
+	}
+	if err := inv.used.addBytes(len(data), Origin{File: path}); err != nil {
+		return document{}, err
 	}
 	return inv.newDocument(path, data)
 }
@@ -261,16 +246,21 @@ func (inv *Inventory) newDocument(file string, data []byte) (document, error) {
 }
 
 func (inv *Inventory) parseYAML(doc document) (*yamldoc.Node, error) {
-	root, err := yamldoc.Parse(doc.text, func(key string, line, earlier int) {
+	root, err := yamldoc.Parse(doc.text, &inv.used.values, func(key string, line, earlier int) {
 		inv.warn(originIn(doc.file, line), "%s is also set on line %d; the later value wins", key, earlier)
 	})
-	if e, ok := errors.AsType[*yamldoc.Error](err); ok {
-		return nil, originIn(doc.file, e.Line).errorf("%s", e.Cause)
-	}
 	if err == nil && doc.encrypted {
 		inv.recordSecret(root.Value)
 	}
-	return root, err
+	return root, placeInFile(doc.file, err)
+}
+
+// placeInFile turns the line of a *yamldoc.Error into an origin.
+func placeInFile(file string, err error) error {
+	if e, ok := errors.AsType[*yamldoc.Error](err); ok {
+		return originIn(file, e.Line).errorf("%s", e.Cause)
+	}
+	return err
 }
 
 // A byte-order mark also turns up at the start of a line, where files were joined.
@@ -284,21 +274,32 @@ func decodeText(file string, data []byte) (string, error) {
 	}
 	// Ctrl-Z is the end-of-file mark of DOS tools.
 	text := strings.TrimSuffix(strings.TrimLeft(string(data), "\ufeff"), "\x1a")
-	lines := strings.Split(lineEnds.Replace(text), "\n")
-	for i, line := range lines {
-		at := Origin{File: file, Line: i + 1}
+	text = lineEnds.Replace(text)
+	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
+		return text, nil
+	}
+	for number, line := range numberedLines(text) {
+		at := Origin{File: file, Line: number}
 		if strings.Contains(line, "\x00") {
 			return "", at.errorf("this is not a text file: it has a zero byte; if it is UTF-16 or UTF-32, save it as UTF-8")
 		}
-		if utf8.ValidString(line) {
-			continue
-		}
-		if start := strings.TrimSpace(line); start[0] != '#' && start[0] != ';' {
+		if start := strings.TrimSpace(line); !utf8.ValidString(line) && start[0] != '#' && start[0] != ';' {
 			return "", at.errorf("the line is not valid UTF-8; save the file as UTF-8")
 		}
-		lines[i] = strings.ToValidUTF8(line, "?")
 	}
-	return strings.Join(lines, "\n"), nil
+	return strings.ToValidUTF8(text, "?"), nil
+}
+
+// numberedLines yields the lines of text without their ends, counted from 1.
+func numberedLines(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for line := range strings.SplitSeq(text, "\n") {
+			if number++; !yield(number, line) {
+				return
+			}
+		}
+	}
 }
 
 func absolute(path string) string {

@@ -163,14 +163,14 @@ deep: "{{ ` + strings.Repeat("(", 5000) + ` }}"`}.load(t).Scope("h", nil)
 		"syntax":  `a.yml:5: syntax: template syntax: expected the end of the tag, found "b"`,
 		"filter":  "a.yml:6: filter: the filter frobnicate is not supported",
 		"plugin":  "a.yml:7: plugin: the look-up dig is not supported",
-		"wide":    "more than 1000000 items",
-		"long":    "more than 16 MiB",
+		"wide":    "more than 200000 items",
+		"long":    "more than 4 MiB",
 		"endless": "calls itself",
 		"cyclic":  "contains itself",
 		"slow":    "steps",
 		"deep":    "nested too deeply",
 		"c0":      "more than 100 deep",
-		"d0":      "more than 16 MiB",
+		"d0":      "more than 4 MiB",
 	} {
 		_, _, err := s.Lookup(name)
 		failsWith(t, err, want)
@@ -213,11 +213,21 @@ proxy: "{{ lookup('env', 'SPRAY_TEST_PROXY') }}"
 again: "{{ proxy }}"
 ca: "{{ lookup('file', 'ca.pem') }}"
 found: "{{ query('fileglob', 'files/*.pem') | map('basename') }}"
+names: "{{ query('varnames', '^a', 'oxy$') }}"
+lines: "{{ query('lines', 'echo a; echo b') }}"
 motd: "{{ lookup('template', 'motd.j2') }}"
 loop: "{{ lookup('template', 'loop.j2') }}"`}.load(t).Scope("h", nil)
-	hasVars(t, s, map[string]any{"again": "{{ not a template", "ca": "CERT", "found": []any{"ca.pem"}, "motd": "on h\n"})
+	hasVars(t, s, map[string]any{"again": "{{ not a template", "ca": "CERT", "found": []any{"ca.pem"}, "motd": "on h\n",
+"names": []any{"again", "proxy"}, "lines": []any{"a", "b"}})
 	_, _, err := s.Lookup("loop")
 	failsWith(t, err, "more than 100 deep")
+}
+
+func TestPlaybookDir(t *testing.T) {
+	for file, want := range map[string]string{"cluster.yml": "", "playbooks/cluster.yml": "playbooks"} {
+		inv := files{"hosts": "h\n", file: ""}.load(t)
+		equal(t, file, lookup(t, inv.Scope("h", nil), "playbook_dir").Text, filepath.Join(inv.Dir(), want))
+	}
 }
 
 func TestDefinitions(t *testing.T) {

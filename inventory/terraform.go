@@ -13,7 +13,7 @@ type stateReader struct {
 	inv      *Inventory
 	file     string
 	public   map[string]*yamldoc.Node // floating and elastic addresses, by the ID of their instance or port
-	machines map[string]*resource
+	machines map[string]string        // the resource's address, by the host's name
 	hosts    int
 }
 
@@ -22,7 +22,7 @@ func (inv *Inventory) readTerraform(file string, root *yamldoc.Node) error {
 	if err != nil {
 		return err
 	}
-	s := &stateReader{inv: inv, file: file, public: map[string]*yamldoc.Node{}, machines: map[string]*resource{}}
+	s := &stateReader{inv: inv, file: file, public: map[string]*yamldoc.Node{}, machines: map[string]string{}}
 	// Each pass builds on the one before: ansible_host resources have the last word.
 	passes := []map[string]func(*resource) error{{
 		"openstack_networking_floatingip_v2":           s.publicAddress,
@@ -41,7 +41,7 @@ func (inv *Inventory) readTerraform(file string, root *yamldoc.Node) error {
 	for _, readers := range passes {
 		for _, r := range resources {
 			if read := readers[r.kind]; read != nil {
-				if err := read(r); err != nil {
+				if err := read(r.flattened()); err != nil {
 					return err
 				}
 			}
@@ -105,10 +105,10 @@ func (s *stateReader) machine(r *resource, name, groups string, variables map[st
 		s.inv.warn(r.origin, "%s is left out, because it has no kubespray_groups", r.address)
 		return nil
 	}
-	if other := s.machines[name]; other != nil {
-		return r.origin.errorf("%s and %s are both named %q; give each instance a name of its own", other.address, r.address, name)
+	if other := s.machines[name]; other != "" {
+		return r.origin.errorf("%s and %s are both named %q; give each instance a name of its own", other, r.address, name)
 	}
-	s.machines[name] = r
+	s.machines[name] = r.address
 	if variables["ansible_host"].Text == "" {
 		return r.origin.errorf("%s has no IP address; finish \"terraform apply\" first", r.address)
 	}
@@ -146,10 +146,20 @@ func (s *stateReader) ansibleHost(r *resource) error {
 	if err != nil {
 		return err
 	}
-	for _, e := range r.under("variables", "vars") {
-		h.inline.set(entryVariable(s.file, e))
+	variables, err := s.variables(r)
+	h.inline.set(variables...)
+	return err
+}
+
+func (s *stateReader) variables(r *resource) (variables []*variable, err error) {
+	entries := r.under("variables", "vars")
+	if err := s.inv.used.addDefinitions(len(entries), r.origin); err != nil {
+		return nil, err
 	}
-	return nil
+	for _, e := range entries {
+		variables = append(variables, entryVariable(s.file, e))
+	}
+	return variables, nil
 }
 
 func (s *stateReader) ansibleGroup(r *resource) error {
@@ -163,12 +173,11 @@ func (s *stateReader) ansibleGroup(r *resource) error {
 			return err
 		}
 	}
-	for _, e := range r.under("variables", "vars") {
-		if err := g.set(entryVariable(s.file, e)); err != nil {
-			return err
-		}
+	variables, err := s.variables(r)
+	for i := 0; i < len(variables) && err == nil; i++ {
+		err = g.set(variables[i])
 	}
-	return nil
+	return err
 }
 
 // resource is one managed object of a Terraform or OpenTofu state.
@@ -176,18 +185,30 @@ type resource struct {
 	kind       string
 	address    string
 	origin     Origin
+	nested     *yamldoc.Node
 	attributes map[string]*yamldoc.Node // scalars by path, such as "network.0.port"
 	paths      []string
 }
 
 func newResource(kind, address, file string, attributes *yamldoc.Node) *resource {
-	r := &resource{kind: kind, address: address, origin: Origin{file, attributes.Line}, attributes: map[string]*yamldoc.Node{}}
-	r.flatten("", attributes)
-	return r
+	return &resource{kind: kind, address: address, origin: Origin{file, attributes.Line}, nested: attributes}
 }
+
+// flattened returns a copy of r that has its attributes by path. Most resources of a state are never read, and need none.
+func (r *resource) flattened() *resource {
+	flat := &resource{kind: r.kind, address: r.address, origin: r.origin, attributes: map[string]*yamldoc.Node{}}
+	flat.flatten("", r.nested)
+	return flat
+}
+
+// longestPath lies far above that of any attribute that is read.
+const longestPath = 256
 
 // flatten gives the nested attributes of state version 4 the flat form of version 3.
 func (r *resource) flatten(path string, n *yamldoc.Node) {
+	if len(path) > longestPath {
+		return
+	}
 	for _, e := range n.Entries {
 		r.flatten(path+"."+e.Key, e.Node)
 	}

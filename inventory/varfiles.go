@@ -101,7 +101,10 @@ func (inv *Inventory) readVarPath(into vars, path string, depth int) (read bool,
 		return false, at.wrap(err)
 	case info.Mode().IsRegular():
 		return true, inv.readVarFile(into, path)
-	case !info.IsDir() || depth > 0 && filepath.Ext(path) != "":
+	case !info.IsDir():
+		return false, nil
+	case depth > 0 && filepath.Ext(path) != "":
+		inv.warn(at, "not read, because the directory's name has a dot")
 		return false, nil
 	case depth > maxDirDepth:
 		return false, at.errorf("directories are nested more than %d deep; is there a loop of links?", maxDirDepth)
@@ -111,12 +114,14 @@ func (inv *Inventory) readVarPath(into vars, path string, depth int) (read bool,
 		return false, at.wrap(err)
 	}
 	for _, e := range entries {
-		name := e.Name()
-		if name[0] == '.' || strings.HasSuffix(name, "~") || !slices.Contains(varExtensions, filepath.Ext(name)) {
-			continue
-		}
-		if _, err := inv.readVarPath(into, filepath.Join(path, name), depth+1); err != nil {
-			return false, err
+		switch name, inner := e.Name(), filepath.Join(path, e.Name()); {
+		case name[0] == '.' || strings.HasSuffix(name, "~"):
+		case e.IsDir() || slices.Contains(varExtensions, filepath.Ext(name)):
+			if _, err := inv.readVarPath(into, inner, depth+1); err != nil {
+				return false, err
+			}
+		case !notVariables.MatchString(name):
+			inv.warn(Origin{File: inner}, unreadEnding)
 		}
 	}
 	return true, nil
@@ -135,15 +140,18 @@ func (inv *Inventory) readVarDocument(into vars, doc document) error {
 	if err != nil {
 		return err
 	}
-	variables, err := variablesOf(doc.file, root, "the top level")
+	variables, err := inv.variablesOf(doc.file, root, "the top level")
 	into.set(variables...)
 	return err
 }
 
 // variablesOf returns the variables of n, which must be a map or blank. Errors call n what.
-func variablesOf(file string, n *yamldoc.Node, what string) ([]*variable, error) {
+func (inv *Inventory) variablesOf(file string, n *yamldoc.Node, what string) ([]*variable, error) {
 	if !n.IsMap() && !isBlank(n) {
 		return nil, originIn(file, n.Line).errorf(`%s must be a map of variables ("name: value", with a space after the colon), not %s`, what, describe(n))
+	}
+	if err := inv.used.addDefinitions(len(n.Entries), originIn(file, n.Line)); err != nil {
+		return nil, err
 	}
 	variables := make([]*variable, len(n.Entries))
 	for i, e := range n.Entries {
@@ -190,6 +198,9 @@ func describe(n *yamldoc.Node) string {
 }
 
 func (inv *Inventory) readExtraVars(arg string) error {
+	if err := inv.used.addBytes(len(arg), commandLine); err != nil {
+		return err
+	}
 	switch arg = strings.TrimSpace(arg); {
 	case arg == "":
 		return nil
@@ -220,7 +231,11 @@ func (inv *Inventory) readExtraVars(arg string) error {
 		if err := checkInvisible(name, commandLine); err != nil {
 			return err
 		}
-		inv.extra.set(newVariable(name, unquote(strings.TrimSpace(value)), "", commandLine))
+		v := newVariable(name, unquote(strings.TrimSpace(value)), "", commandLine)
+		if err := inv.used.addVariable(v); err != nil {
+			return err
+		}
+		inv.extra.set(v)
 		previous = name
 	}
 	return nil

@@ -2,10 +2,8 @@ package inventory
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spray/spray/inventory/internal/jinja"
 	"github.com/spray/spray/inventory/internal/py"
@@ -15,7 +13,8 @@ import (
 // variable is one definition. Every host that it applies to shares it.
 type variable struct {
 	name      string
-	raw       any // a py value, whose leaves may also be *yamldoc.Vault or yamldoc.Unsafe
+	raw       any     // a py value, whose leaves may also be *yamldoc.Vault or yamldoc.Unsafe
+	size      py.Size // of raw
 	origin    Origin
 	isDefault bool
 	fixed     *result // set when raw holds nothing to evaluate
@@ -31,14 +30,14 @@ func (m vars) set(variables ...*variable) {
 
 // newVariable makes a definition. It keeps typed, the source text, only for numbers and booleans.
 func newVariable(name string, raw any, typed string, at Origin) *variable {
-	v := &variable{name: name, raw: raw, origin: at}
+	v := &variable{name: name, raw: raw, size: py.SizeOf(raw), origin: at}
 	fixed := true
 	py.Walk(raw, func(leaf any) {
 		s, _ := leaf.(string)
 		fixed = fixed && py.IsScalar(leaf) && !jinja.IsTemplate(s)
 	})
 	if fixed {
-		v.fixed = &result{value: raw}
+		v.fixed = &result{value: raw, size: v.size}
 		switch raw.(type) {
 		case bool, int, float64:
 			v.fixed.typed = typed
@@ -58,39 +57,18 @@ func originIn(file string, line int) Origin {
 	return Origin{File: file, Line: line}
 }
 
-// result is the value of a variable.
-type result struct {
-	value any
-	typed string
-
-	// A result holds for every host that resolves the names in reads alike, unless perHost is set.
-	reads   []read
-	perHost bool
-
-	once sync.Once
-	data any
-	text string
-}
-
-// read records which definition a name led to; nil stands for none.
-type read struct {
-	name string
-	to   *variable
-}
-
-func (r *result) exported() (data any, text string) {
-	r.once.Do(func() {
-		r.data, r.text = py.ToGo(r.value), r.typed
-		if r.text == "" && r.value != nil {
-			r.text = py.Str(r.value)
-		}
-	})
-	return r.data, r.text
-}
-
 // template parses source once, however many variables and hosts share it.
 func (inv *Inventory) template(source string) (*jinja.Template, error) {
-	return inv.templates.get(source, func() (*jinja.Template, error) { return jinja.Parse(source) })
+	return inv.templates.get(source, func() (*jinja.Template, error) {
+		if inv.used.tokens.Load() > maxTemplateTokens {
+			return nil, jinja.Limitf("the inventory's templates have more than %d tokens in all", maxTemplateTokens)
+		}
+		t, err := jinja.Parse(source)
+		if err == nil {
+			inv.used.tokens.Add(int64(10 + t.Tokens())) // even the shortest takes the memory of ten
+		}
+		return t, err
+	})
 }
 
 // Definition is one place that sets a variable.
@@ -118,15 +96,20 @@ func (inv *Inventory) Definitions() []Definition {
 		name string
 		at   Origin
 	}
-	found := map[key]Definition{}
+	found := map[key]*variable{}
 	for _, layer := range layers {
 		for _, v := range layer {
-			found[key{v.name, v.origin}] = inv.definition(v)
+			found[key{v.name, v.origin}] = v
 		}
 	}
-	return slices.SortedFunc(maps.Values(found), func(a, b Definition) int {
+	all := make([]Definition, 0, len(found))
+	for _, v := range found {
+		all = append(all, inv.definition(v))
+	}
+	slices.SortFunc(all, func(a, b Definition) int {
 		return cmp.Or(strings.Compare(a.Origin.File, b.Origin.File), a.Origin.Line-b.Origin.Line, strings.Compare(a.Name, b.Name))
 	})
+	return all
 }
 
 func (inv *Inventory) definition(v *variable) Definition {

@@ -90,7 +90,7 @@ func (r yamlReader) section(g *group, section yamldoc.Entry) error {
 }
 
 func (r yamlReader) host(g *group, e yamldoc.Entry) error {
-	variables, err := variablesOf(r.file, e.Node, "what follows the host "+e.Key)
+	variables, err := r.inv.variablesOf(r.file, e.Node, "what follows the host "+e.Key)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (r yamlReader) child(g *group, e yamldoc.Entry) error {
 }
 
 func (inv *Inventory) setGroupVariables(g *group, file string, n *yamldoc.Node) error {
-	variables, err := variablesOf(file, n, "vars of the group "+g.name)
+	variables, err := inv.variablesOf(file, n, "vars of the group "+g.name)
 	for i := 0; i < len(variables) && err == nil; i++ {
 		err = g.set(variables[i])
 	}

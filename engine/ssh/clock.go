@@ -19,10 +19,12 @@ type clock struct {
 // startClock returns a context that ends when the time is up. t may be nil.
 func (p *Pool) startClock(ctx context.Context, t *target) (context.Context, *clock, func()) {
 	var configured int
+	var own time.Duration
 	if t != nil {
+		own = t.timeout
 		configured, _ = strconv.Atoi(t.settings.get("connecttimeout"))
 	}
-	limit := cmp.Or(p.options.Timeout, time.Duration(max(configured, 0))*time.Second, defaultTimeout)
+	limit := cmp.Or(own, p.options.Timeout, time.Duration(max(configured, 0))*time.Second, defaultTimeout)
 	ctx, cancel := context.WithCancelCause(ctx)
 	c := &clock{left: limit, started: time.Now()}
 	c.timer = time.AfterFunc(limit, func() { cancel(fmt.Errorf("no answer within %s", limit)) })

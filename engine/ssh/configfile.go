@@ -131,8 +131,8 @@ func readIncludes(patterns []string, dir string, depth int) ([][]directive, erro
 	return files, nil
 }
 
-// apply adds to s what the lines say about host.
-func (c *configFiles) apply(lines []directive, host string, s settings) {
+// apply calls add, which adds to s, for what the lines say about host.
+func (c *configFiles) apply(lines []directive, host string, s settings, add func(option)) {
 	active := true
 	for _, d := range lines {
 		switch {
@@ -143,10 +143,10 @@ func (c *configFiles) apply(lines []directive, host string, s settings) {
 		case !active:
 		case d.key == "include":
 			for _, file := range d.included {
-				c.apply(file, host, s)
+				c.apply(file, host, s, add)
 			}
 		default:
-			s.add(d.option)
+			add(d.option)
 		}
 	}
 }

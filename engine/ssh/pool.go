@@ -18,7 +18,7 @@ import (
 	"github.com/spray/spray/engine"
 )
 
-// Config says how to reach one host. Zero values fall back to Args, then to
+// Config says how to reach one host. Zero values fall back to Args, then to DefaultArgs, then to
 // ~/.ssh/config, then to OpenSSH's defaults.
 type Config struct {
 	Name           string
@@ -31,6 +31,11 @@ type Config struct {
 	Args           []string // OpenSSH's options, as SplitArgs returns them
 	Jump           *Config  // the inventory's bastion; a proxy in Args overrides it
 	Local          bool     // the host is this machine
+	// DefaultArgs come after Args and Jump. They cannot turn the check of host keys off,
+	// nor can a file or a jump host that they name.
+	DefaultArgs []string
+	// Timeout, if set, replaces that of the Options.
+	Timeout time.Duration
 }
 
 // Options apply to all hosts of a Pool.

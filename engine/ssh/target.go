@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spray/spray/internal/localfile"
 )
@@ -27,6 +28,11 @@ type target struct {
 	settings settings
 	jump     *target
 	command  string // ProxyCommand; with jump set too, the fall-back for it
+	timeout  time.Duration
+
+	file string // of -F
+	// fileIsDefault and proxyIsDefault say that these come from Config.DefaultArgs.
+	fileIsDefault, proxyIsDefault bool
 }
 
 func (t *target) address() string { return net.JoinHostPort(t.host, strconv.Itoa(t.port)) }
@@ -46,21 +52,12 @@ const maxJumps = 8
 var unsafeName = regexp.MustCompile("^-|[\\s\\x00-\\x1f'\"`$;&<>|(){},*?!]")
 
 func (p *Pool) resolve(c Config, depth int) (*target, error) {
-	t := &target{alias: strings.Trim(cmp.Or(c.Address, c.Name), "[]"), password: c.Password}
+	t := &target{alias: strings.Trim(cmp.Or(c.Address, c.Name), "[]"), password: c.Password, timeout: c.Timeout}
 	if depth > maxJumps {
 		return nil, fmt.Errorf("the jump hosts form a loop at %s; give that host \"ProxyJump none\"", t.alias)
 	}
-	cl, err := parseArgs(c.Args)
+	err := p.gather(c, t)
 	if err != nil {
-		return nil, err
-	}
-	if len(cl.operands) > 0 {
-		return nil, fmt.Errorf("%q in the SSH arguments is no option; put a value with spaces in quotes", cl.operands[0])
-	}
-	for _, name := range cl.ignored {
-		p.warn("spray ignores the SSH argument " + name)
-	}
-	if t.settings, err = p.gather(c, cl, t.alias); err != nil {
 		return nil, err
 	}
 	s := t.settings
@@ -76,14 +73,14 @@ func (p *Pool) resolve(c Config, depth int) (*target, error) {
 	switch jumps, command := s.get("proxyjump"), s.get("proxycommand"); {
 	case strings.EqualFold(jumps+command, "none"):
 	case jumps != "":
-		t.jump, err = p.resolveJumps(t.expand(jumps), cl.file, depth+1)
+		t.jump, err = p.resolve(t.lastJump(t.expand(jumps)), depth+1)
 	case command != "":
 		if strings.Contains(command, "%r") && unsafeName.MatchString(t.user) {
 			return nil, fmt.Errorf("the user name %q cannot be put into a ProxyCommand; write it there in quotes instead of %%r", t.user)
 		}
 		t.command = t.expand(command)
 		if jump, ok := t.jumpInCommand(); ok {
-			t.jump, err = p.resolve(jump, depth+1)
+			t.jump, err = p.resolve(t.asDefaults(jump), depth+1)
 		}
 	case c.Jump != nil:
 		t.jump, err = p.resolve(*c.Jump, depth+1)
@@ -91,50 +88,89 @@ func (p *Pool) resolve(c Config, depth int) (*target, error) {
 	return t, err
 }
 
-// gather collects the settings in the order in which Ansible hands them to ssh.
-func (p *Pool) gather(c Config, cl commandLine, alias string) (settings, error) {
+// readArgs parses a host's arguments, and warns of those that have no effect.
+func (p *Pool) readArgs(args []string) (commandLine, error) {
+	cl, err := parseArgs(args)
+	if err != nil {
+		return cl, err
+	}
+	if len(cl.operands) > 0 {
+		return cl, fmt.Errorf("%q in the SSH arguments is no option; put a value with spaces in quotes", cl.operands[0])
+	}
+	for _, name := range cl.ignored {
+		p.warn("spray ignores the SSH argument " + name)
+	}
+	return cl, nil
+}
+
+// gather collects t's settings, from the strongest source to the weakest.
+func (p *Pool) gather(c Config, t *target) error {
+	own, ownErr := p.readArgs(c.Args)
+	defaults, defaultsErr := p.readArgs(c.DefaultArgs)
+	if err := cmp.Or(ownErr, defaultsErr); err != nil {
+		return err
+	}
 	s := settings{}
 	for key, value := range map[string]string{"user": c.User, "identityfile": c.KeyFile, "port": strconv.Itoa(c.Port)} {
 		if value != "" && (key != "port" || c.Port != 0) {
 			s[key] = []string{value}
 		}
 	}
-	for _, o := range cl.options {
+	for _, o := range own.options {
 		s.add(o)
 	}
-	bastionWins := c.Jump != nil && !s.proxied()
-
-	userDir := localfile.ExpandHome("~/.ssh")
-	files := [][2]string{{filepath.Join(userDir, "config"), userDir}, {filepath.Join(p.tune.systemDir, "ssh_config"), p.tune.systemDir}}
-	if cl.file == "none" {
-		files = nil
-	} else if cl.file != "" {
-		files = [][2]string{{localfile.ExpandHome(cl.file), userDir}}
+	ownProxy := s.proxied()
+	for _, o := range defaults.options {
+		s.addDefault(o)
 	}
-	for _, file := range files {
-		lines, err := p.configs.load(file[0], file[1])
-		if err != nil && (cl.file != "" || !errors.Is(err, fs.ErrNotExist)) {
-			return nil, fmt.Errorf("cannot read the SSH configuration: %w", err)
-		}
-		p.configs.apply(lines, alias, s)
+	t.settings, t.file, t.fileIsDefault = s, cmp.Or(own.file, defaults.file), own.file == "" && defaults.file != ""
+	t.proxyIsDefault = !ownProxy && (s.proxied() || t.fileIsDefault)
+	if err := p.applyFiles(t); err != nil {
+		return err
 	}
-	if bastionWins {
+	if c.Jump != nil && !ownProxy {
 		delete(s, "proxyjump")
 		delete(s, "proxycommand")
 	}
-	return s, nil
+	return nil
 }
 
-// resolveJumps returns the last hop of a ProxyJump list.
-func (p *Pool) resolveJumps(list, file string, depth int) (*target, error) {
+// applyFiles adds what OpenSSH's configuration files say.
+func (p *Pool) applyFiles(t *target) error {
+	userDir := localfile.ExpandHome("~/.ssh")
+	files := [][2]string{{filepath.Join(userDir, "config"), userDir}, {filepath.Join(p.tune.systemDir, "ssh_config"), p.tune.systemDir}}
+	if t.file == "none" {
+		files = nil
+	} else if t.file != "" {
+		files = [][2]string{{localfile.ExpandHome(t.file), userDir}}
+	}
+	add := t.settings.add
+	if t.fileIsDefault {
+		add = t.settings.addDefault
+	}
+	for _, file := range files {
+		lines, err := p.configs.load(file[0], file[1])
+		if err != nil && (t.file != "" || !errors.Is(err, fs.ErrNotExist)) {
+			return fmt.Errorf("cannot read the SSH configuration: %w", err)
+		}
+		p.configs.apply(lines, t.alias, t.settings, add)
+	}
+	return nil
+}
+
+// lastJump returns the last hop of a ProxyJump list.
+func (t *target) lastJump(list string) Config {
 	var args []string
-	if file != "" {
-		args = []string{"-F", file}
-	}
 	if i := strings.LastIndexByte(list, ','); i >= 0 {
-		args, list = append(args, "-J", list[:i]), list[i+1:]
+		args, list = []string{"-J", list[:i]}, list[i+1:]
 	}
-	return p.resolve(destination(list, args), depth)
+	c := destination(list, args)
+	if t.fileIsDefault {
+		c.DefaultArgs = []string{"-F", t.file}
+	} else if t.file != "" {
+		c.Args = append(c.Args, "-F", t.file)
+	}
+	return c
 }
 
 // destination reads [ssh://][user@]host[:port].

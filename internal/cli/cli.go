@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/engine/ssh"
+	"github.com/spray/spray/internal/ansiblecfg"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/ui"
 )
@@ -34,7 +35,9 @@ type call struct {
 	ui             *ui.Printer
 	redactor       *ui.Redactor
 	pool           *ssh.Pool
-	packed         *bundle.Bundle // the file of --bundle, once it is open
+	packed         *bundle.Bundle     // the file of --bundle, once it is open
+	config         *ansiblecfg.Config // once it is read
+	memoryLimited  bool
 	vaultPassword  func() ([]byte, error)
 	secrets        func() []string // grows as templates are evaluated
 	warnings       []string

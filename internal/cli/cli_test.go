@@ -14,11 +14,18 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/spray/spray/internal/ansiblecfg"
 )
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
-		"spray": func() { os.Exit(Main(os.Args[1:], Build{Version: "v0.0.0-test", Commit: "0123456789abcdef"})) },
+		"spray": func() {
+			ansiblecfg.SystemFile = filepath.Join(os.Getenv("HOME"), "etc-ansible.cfg") // each test has a home of its own
+			status := Main(os.Args[1:], Build{Version: "v0.0.0-test", Commit: "0123456789abcdef"})
+			savePeakMemory()
+			os.Exit(status)
+		},
 	})
 }
 
@@ -93,7 +100,7 @@ func statusOf(err error) int {
 	return 0
 }
 
-func sprayCommand(t *testing.T, args ...string) *exec.Cmd {
+func sprayCommand(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), "spray", args...)
 	cmd.Dir = t.TempDir()
 	cmd.Env = []string{quickExit, "HOME=" + cmd.Dir, "PATH=" + os.Getenv("PATH")}
@@ -129,7 +136,7 @@ func mustHave(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func read(t *testing.T, path string) string {
+func read(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {

@@ -71,7 +71,7 @@ func (c *call) finish(err error) int {
 		if c.recap != nil {
 			c.recap.Interrupted = true
 		}
-		if errors.Is(err, context.Canceled) {
+		if errors.Is(err, context.Canceled) || c.stoppedReading() {
 			err = ui.ErrInterrupted
 		}
 	}

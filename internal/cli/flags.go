@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +37,7 @@ func own(flags ...cli.Flag) section { return section{"Flags", flags} }
 
 func inventoryFlags() section {
 	return section{"Inventory", []cli.Flag{
-		repeatable("inventory", "read hosts from `PATH`; repeatable (default: $SPRAY_INVENTORY, else hosts.yaml, hosts.yml, hosts.ini or inventory.ini here)", "i", "inventory-file"),
+		repeatable("inventory", "read hosts from `PATH`; repeatable (default: $SPRAY_INVENTORY, else hosts.yaml, hosts.yml, hosts.ini or inventory.ini here, else that of ansible.cfg)", "i", "inventory-file"),
 		repeatable("extra-vars", "set `VARS` above the inventory's: \"k=v k2=v2\", JSON or @file; repeatable", "e", "extra-var"),
 		toggle("ask-vault-pass", "ask for the Ansible Vault password", "J", "ask-vault-password"),
 		value("vault-password-file", "take the vault password from `FILE`, which may be a program", "vault-pass-file"),
@@ -207,31 +205,6 @@ func duration(flags *cli.Context, name string) (time.Duration, error) {
 func oneOf(flags *cli.Context, name, advice string, allowed ...string) error {
 	if flags.IsSet(name) && !slices.Contains(allowed, flags.String(name)) {
 		return usagef("--%s is %q; %s", name, flags.String(name), advice)
-	}
-	return nil
-}
-
-const inventoryVariable = "SPRAY_INVENTORY"
-
-var defaultInventories = []string{"hosts.yaml", "hosts.yml", "hosts.ini", "inventory.ini"}
-
-// defaultInventory returns the first of defaultInventories that is in the working directory, or "".
-func defaultInventory() string {
-	for _, name := range defaultInventories {
-		if _, err := os.Lstat(name); err == nil {
-			return name
-		}
-	}
-	return ""
-}
-
-// sources returns the inventories to read, if there are any.
-func (o *options) sources() []string {
-	if len(o.inventories) > 0 {
-		return o.inventories
-	}
-	if path := cmp.Or(os.Getenv(inventoryVariable), defaultInventory()); path != "" {
-		return []string{path}
 	}
 	return nil
 }

@@ -1,11 +1,12 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +17,10 @@ import (
 
 // load reads the inventory. open prints its warnings, once it knows which of them are accepted.
 func (c *call) load() (*inventory.Inventory, error) {
-	sources := c.sources()
+	sources, err := c.sources()
+	if err != nil {
+		return nil, err
+	}
 	if sources == nil {
 		return nil, usagef("no inventory: name one with -i or %s, or write one with `spray init`; this directory has none of %s",
 			inventoryVariable, strings.Join(defaultInventories, ", "))
@@ -30,6 +34,9 @@ func (c *call) load() (*inventory.Inventory, error) {
 }
 
 func (c *call) loadFrom(sources []string) (*inventory.Inventory, error) {
+	if err := c.configure(); err != nil {
+		return nil, err
+	}
 	if c.vaultPassword == nil {
 		ask, err := c.vaultSource()
 		if err != nil {
@@ -43,14 +50,30 @@ func (c *call) loadFrom(sources []string) (*inventory.Inventory, error) {
 			})
 		}
 	}
-	// The first signal stops the loading. Afterwards the inventory's look-ups serve the run, until the second.
-	ctx, cancel := context.WithCancel(c.hard)
-	defer context.AfterFunc(c.gentle, cancel)()
-	inv, err := inventory.Load(ctx, inventory.Options{Sources: sources, ExtraVars: c.extraVars, VaultPassword: c.vaultPassword})
+	c.limitMemory()
+	// The first signal also ends templates. No change that is under way needs one.
+	inv, err := inventory.Load(c.gentle, inventory.Options{Sources: sources, ExtraVars: c.extraVars, VaultPassword: c.vaultPassword})
 	if err != nil {
 		return nil, spec.Usage(err)
 	}
 	return inv, nil
+}
+
+// readingMemory is the heap from which garbage is collected more often while the inventory is read and checked.
+// Go would otherwise let the heap grow to twice what is in use.
+const readingMemory = 300 << 20
+
+func (c *call) limitMemory() {
+	if c.memoryLimited = os.Getenv("GOMEMLIMIT") == ""; c.memoryLimited {
+		debug.SetMemoryLimit(readingMemory)
+	}
+}
+
+// liftMemoryLimit comes before the work on hosts, which may rightly need more.
+func (c *call) liftMemoryLimit() {
+	if c.memoryLimited {
+		debug.SetMemoryLimit(math.MaxInt64)
+	}
 }
 
 // vaultSource returns the way to the vault's password, or nil if there is none.
@@ -66,8 +89,10 @@ func (c *call) vaultSource() (func() ([]byte, error), error) {
 	if c.flags.Bool("ask-vault-pass") {
 		given = append(given, prompt)
 	}
-	if file := os.Getenv("ANSIBLE_VAULT_PASSWORD_FILE"); given == nil && file != "" {
+	if file := c.config.VaultPasswordFile; given == nil && file != "" {
 		given = []string{file}
+	} else if given == nil && c.config.AskVaultPassword {
+		given = []string{prompt}
 	}
 	switch given = slices.Compact(given); {
 	case len(given) == 0:
@@ -101,8 +126,15 @@ func (c *call) hideSecrets() {
 	}
 }
 
+// stoppedReading reports whether a signal came before any host was contacted.
+// Templates have then failed for that alone, so what the checks have found means nothing.
+func (c *call) stoppedReading() bool { return c.pool == nil && c.gentle.Err() != nil }
+
 // warn prints each warning that it has not printed yet.
 func (c *call) warn(warnings ...string) {
+	if c.stoppedReading() {
+		return
+	}
 	c.hideSecrets()
 	for _, warning := range warnings {
 		if !slices.Contains(c.warnings, warning) {

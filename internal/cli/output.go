@@ -63,6 +63,9 @@ func (c *call) print(result []byte) error {
 
 // answer prints a query's result in the format that was asked for.
 func (c *call) answer(result any, text func(io.Writer) error) error {
+	if c.stoppedReading() {
+		return c.gentle.Err()
+	}
 	if c.json {
 		return c.document(result)
 	}

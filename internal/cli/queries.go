@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -139,7 +140,7 @@ func (c *call) inventory() error {
 		answer, err = inv.HostVars(c.flags.String("host"), c.flags.Bool("rendered"))
 	}
 	c.warn(inv.Warnings()...)
-	if err != nil {
+	if err := cmp.Or(c.gentle.Err(), err); err != nil {
 		return spec.Usage(err)
 	}
 	// The inventory's passwords are part of what was asked for.

@@ -58,6 +58,7 @@ func (c *call) session() (*run.Session, *inventory.Inventory, error) {
 		}
 	}
 	c.pool = ssh.NewPool(pool)
+	c.liftMemoryLimit()
 	return &run.Session{
 		Request: survey.Request{Source: source, Forks: c.forks, DryRun: c.dryRun, Tags: c.tags, SkipTags: c.skipTags, SkipGates: c.skipGates, Limit: limit},
 		Console: run.Console{Pool: c.pool, UI: c.ui, Redactor: c.redactor, Stdin: os.Stdin, Interrupt: c.gentle.Done(), Yes: c.yes, Bundle: packed},
@@ -70,6 +71,7 @@ func (c *call) open(inv *inventory.Inventory, login spec.CommandLine) (*spec.Sou
 	c.secrets = source.Secrets
 	c.ui.SkipWarnings(source.AcceptsText)
 	c.warn(inv.Warnings()...)
+	c.warn(inv.Unmatched()...) // only now, with the groups that are implied
 	return source, err
 }
 
@@ -85,16 +87,6 @@ func (c *call) checkGates() error {
 		return usagef("--skip-gate: %q is not a gate that can be passed; those are: %s", name, strings.Join(gates, ", "))
 	}
 	return nil
-}
-
-// identity returns the part of the login that needs no question.
-func (c *call) identity() spec.CommandLine {
-	return spec.CommandLine{
-		User:    cmp.Or(c.flags.String("user"), os.Getenv("ANSIBLE_REMOTE_USER")),
-		KeyFile: cmp.Or(c.flags.String("private-key"), os.Getenv("ANSIBLE_PRIVATE_KEY_FILE")),
-
-		SSHCommonArgs: c.flags.String("ssh-common-args"), SSHExtraArgs: c.flags.String("ssh-extra-args"),
-	}
 }
 
 func (c *call) login() (login spec.CommandLine, err error) {

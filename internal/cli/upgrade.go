@@ -131,7 +131,11 @@ func (c *call) planUpgrade(request release.Request) error {
 }
 
 func (c *call) optionalSource() (*spec.Source, error) {
-	if c.sources() == nil {
+	sources, err := c.sources()
+	if err != nil {
+		return nil, err
+	}
+	if sources == nil {
 		extra, err := c.extraVarsAlone()
 		if err != nil {
 			return nil, err

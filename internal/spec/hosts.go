@@ -141,7 +141,11 @@ func (h HostReader) httpProxy(unproxied []string) HTTPProxy {
 	p := HTTPProxy{HTTP: h.HideLogin(httpProxy.Get(h)), HTTPS: h.HideLogin(httpsProxy.Get(h)), CAFile: proxyCA.Get(h)}
 	if p.HTTP+p.HTTPS != "" {
 		own := []string{h.NodeName, AddressText(h.IP), AddressText(h.AccessIP)}
-		p.NoProxy = strings.Join(vars.SortedSet(slices.Concat(unproxied, own, noProxy.Get(h), extraNoProxy.Get(h))), ",")
+		listed, more := noProxy.Get(h), extraNoProxy.Get(h)
+		if h.Static && h.sketchArch == "" {
+			return p // nothing is fetched with it, and a list of all hosts for each host costs the square of their number
+		}
+		p.NoProxy = strings.Join(vars.SortedSet(slices.Concat(unproxied, own, listed, more)), ",")
 		h.AtEnd(func() {
 			h.Proxy.Vaulted = !p.Secret() && h.SecretsIn(vars.ValueOf([]string{p.HTTP, p.HTTPS, p.NoProxy})) != nil
 		})

@@ -113,7 +113,7 @@ func (r *Reader) machine(m *Machine, bastion *ssh.Config, address string) {
 
 func (r *Reader) login() ssh.Config {
 	r.refuseFacts(sshHost, sshPort, sshUser, sshKey, sshPassword, sudoPassword,
-		sshArgs, sshCommonArgs, sshExtraArgs, connection)
+		sshArgs, sshCommonArgs, sshExtraArgs, sshTimeout, connection)
 	flags := r.Source.login
 	c := ssh.Config{
 		Name:           r.Host,
@@ -123,6 +123,7 @@ func (r *Reader) login() ssh.Config {
 		KeyFile:        localfile.ExpandHome(sshKey.Or(r, flags.KeyFile)),
 		Password:       r.Hide(sshPassword.Or(r, flags.Password)),
 		BecomePassword: r.Hide(sudoPassword.Or(r, flags.BecomePassword)),
+		Timeout:        sshTimeout.Get(r),
 		Local:          strings.HasSuffix(connection.Get(r), "local"),
 	}
 	// OpenSSH takes user@host, so Ansible does too.
@@ -134,6 +135,12 @@ func (r *Reader) login() ssh.Config {
 	}
 	c.Args = slices.Concat(r.sshWords(sshArgs, "", ""),
 		r.sshWords(sshCommonArgs, "--ssh-common-args", flags.SSHCommonArgs), r.sshWords(sshExtraArgs, "--ssh-extra-args", flags.SSHExtraArgs))
+	for _, v := range []*vars.Variable[string]{sshArgs, sshCommonArgs, sshExtraArgs} {
+		if configured := flags.Configured[v.Name]; configured != nil && r.Scopes[0].Named(v.Name).Origin == "" {
+			c.DefaultArgs = append(c.DefaultArgs, configured...)
+		}
+	}
+	c.DefaultArgs = append(c.DefaultArgs, flags.Configured[""]...)
 	if !sshCheckKeys.Get(r) {
 		c.Args = append(c.Args, "-o", "StrictHostKeyChecking=no")
 	}

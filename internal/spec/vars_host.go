@@ -20,6 +20,8 @@ var (
 		"Options for OpenSSH. The default is `--ssh-common-args`. Where this is unset, a host named `bastion` is the jump host.")
 	sshExtraArgs = vars.Declare(loginVars, vars.Verbatim, "ansible_ssh_extra_args", "",
 		"More options for OpenSSH. The default is `--ssh-extra-args`.")
+	sshTimeout = vars.Declare(loginVars, vars.Duration, "ansible_timeout ansible_ssh_timeout", "",
+		"How long connecting over SSH, logging in and becoming root may take. The default is from `--timeout`, else from `ansible.cfg` or OpenSSH's configuration, else 10 s.").LastWins()
 	sshCheckKeys = vars.Declare(loginVars, vars.Boolean, "ansible_host_key_checking ansible_ssh_host_key_checking", "true",
 		"Check the host's SSH key; false accepts a changed one.").LastWins()
 	connection = vars.Declare(loginVars, vars.OneOf("ssh", "smart", "paramiko", "paramiko_ssh", "ansible.builtin.ssh", "local", "ansible.builtin.local"), "ansible_connection", "ssh",
@@ -50,6 +52,6 @@ var (
 	httpProxy    = vars.Declare(SystemVars, vars.ProxyURL, "http_proxy", "", "The HTTP proxy for downloads, packages and image pulls.")
 	httpsProxy   = vars.Declare(SystemVars, vars.ProxyURL, "https_proxy", "", "The HTTPS proxy for downloads, packages and image pulls.")
 	proxyCA      = vars.Declare(SystemVars, vars.AbsolutePath, "https_proxy_cert_file", "", "A file on the hosts with the CA of a proxy that intercepts TLS. Downloads and containerd trust it; apt and dnf need it in the host's own store.")
-	noProxy      = vars.Declare(SystemVars, vars.Words, "no_proxy", "", "What to reach directly. The cluster's ranges and domain, the load balancer, the control planes and the host itself are always added; other workers never are.")
-	extraNoProxy = vars.Declare(SystemVars, vars.Words, "additional_no_proxy", "", "What to reach without the proxy, besides `no_proxy`.")
+	noProxy      = vars.Declare(SystemVars, vars.Shared(vars.Words), "no_proxy", "", "What to reach directly. The cluster's ranges and domain, the load balancer, the control planes and the host itself are always added; other workers never are.")
+	extraNoProxy = vars.Declare(SystemVars, vars.Shared(vars.Words), "additional_no_proxy", "", "What to reach without the proxy, besides `no_proxy`.")
 )

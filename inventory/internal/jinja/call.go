@@ -120,6 +120,7 @@ func (r *run) test(name string, v any, a arguments) bool {
 		fail("the test %s is not supported", name)
 	}
 	r.spend(2)
+	defer r.budget.Release(r.budget.Held())
 	return t(r, v, a)
 }
 

@@ -116,6 +116,7 @@ func (r *run) getter(attribute any, exact bool) func(any) any {
 		}
 		if s, ok := v.(string); ok && !exact {
 			r.spend(len(s) / 64)
+			r.hold(len(s))
 			return strings.ToLower(s)
 		}
 		return v
@@ -149,10 +150,14 @@ func extreme(largest bool) filter {
 // identity returns a map key that equal values share.
 func (r *run) identity(v any) any {
 	r.spend(1)
-	if v = r.plain(v); py.IsScalar(v) {
+	if py.IsScalar(v) {
 		return v
 	}
-	return py.RawJSON(py.JSON{SortKeys: true}.Append(nil, v, 0))
+	mark := r.budget.Held()
+	id := py.RawJSON(py.JSON{SortKeys: true}.Append(nil, r.plain(v), 0))
+	r.budget.Release(mark)
+	r.hold(len(id))
+	return id
 }
 
 func (r *run) set(items []any) map[any]bool {
@@ -237,6 +242,7 @@ func zip(longest bool) filter {
 			}
 		}
 		r.spend(length * len(lists))
+		r.hold(itemBytes * length * len(lists))
 		rows := py.NewList()
 		for i := range length {
 			row := py.NewTuple()

@@ -215,7 +215,9 @@ func fromYAML(r *run, v any, _ arguments) any {
 		return v
 	}
 	r.spend(len(r.str(v)))
-	return must(py.Map(must(yamldoc.Parse(r.str(v), nil)).Value, func(leaf any) (any, error) {
+	root := must(yamldoc.Parse(r.str(v), &yamldoc.Quota{Owner: "the text", Limit: maxItems}, nil))
+	r.hold(py.SizeOf(root.Value).Memory())
+	return must(py.Map(root.Value, func(leaf any) (any, error) {
 		if r.spend(1); !py.IsScalar(leaf) {
 			fail("!vault and !unsafe cannot be read from text")
 		}
@@ -235,8 +237,26 @@ func toJSON(indent any, sorted bool) filter {
 				fail("to_json: the separators are too long")
 			}
 		}
-		return string(style.Append(nil, r.plain(v), 0))
+		v = r.plain(v)
+		checkText(indentation(v, 0) * len(style.Indent))
+		return string(style.Append(nil, v, 0))
 	}
+}
+
+// indentation returns the levels by which the lines of v are indented, added up.
+func indentation(v any, depth int) int {
+	levels := depth
+	switch v := v.(type) {
+	case *py.List:
+		for _, item := range v.Items {
+			levels += indentation(item, depth+1)
+		}
+	case *py.Dict:
+		for _, k := range v.Keys() {
+			levels += indentation(v.At(k), depth+1)
+		}
+	}
+	return levels
 }
 
 // toYAML makes a filter that writes the same data as PyYAML; line breaks and indentation may differ.
@@ -245,7 +265,9 @@ func toYAML(indent int, flow any) filter {
 		var out strings.Builder
 		encoder := yaml.NewEncoder(&out)
 		encoder.SetIndent(max(2, min(integer(a.get(0, "indent", indent)), 9)))
-		node := yamlNode(r.plain(v), truth(a.get(byName, "sort_keys", true)), key(a.get(byName, "default_flow_style", flow)))
+		v = r.plain(v)
+		checkText(indentation(v, 0))
+		node := yamlNode(v, truth(a.get(byName, "sort_keys", true)), key(a.get(byName, "default_flow_style", flow)))
 		must(0, encoder.Encode(node))
 		must(0, encoder.Close())
 		return out.String()

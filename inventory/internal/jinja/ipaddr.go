@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +28,11 @@ func init() {
 			return r.address(v).usableAt(-integer(a.need(0, "offset")))
 		},
 		"network_in_network": func(r *run, v any, a arguments) any { return r.address(v).holds(r.address(a.need(0, "test"))) },
+		"network_in_usable": func(r *run, v any, a arguments) any {
+			first, last := r.address(v).usable()
+			test := r.address(a.need(0, "test"))
+			return !test.first().Less(first) && !last.Less(test.last())
+		},
 	})
 }
 
@@ -42,8 +48,12 @@ func parseAddress(v any) (address, bool) {
 	}
 	text, mask, network := strings.Cut(py.Str(v), "/")
 	addr, err := netip.ParseAddr(text)
-	if n, numberErr := strconv.ParseUint(text, 10, 32); numberErr == nil && n > 0 {
-		addr, err = fromNumber(big.NewInt(int64(n)), 32), nil
+	if len(text) < 40 && strings.Trim(text, "0123456789") == "" {
+		if n, ok := new(big.Int).SetString(text, 10); ok && n.BitLen() <= 32 && (n.Sign() > 0 || isString(v)) {
+			addr, err = fromNumber(n, 32), nil
+		} else if ok && n.Sign() > 0 && n.BitLen() <= 128 {
+			addr, err = fromNumber(n, 128), nil
+		}
 	}
 	if err != nil {
 		return address{}, false
@@ -132,13 +142,6 @@ func pyNumber(n *big.Int) any {
 	return n.String()
 }
 
-func addressTest(bits int) test {
-	return func(_ *run, v any, _ arguments) bool {
-		a, ok := parseAddress(defined(v))
-		return ok && (bits == 0 || a.Addr().BitLen() == bits)
-	}
-}
-
 func ipFilter(bits int) filter {
 	return func(r *run, v any, args arguments) any {
 		query := r.str(args.get(0, "query", ""))
@@ -165,7 +168,34 @@ func when(condition bool, v any) any {
 	return nil
 }
 
-var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10")
+func prefixes(list string) (all []netip.Prefix) {
+	for prefix := range strings.FieldsSeq(list) {
+		all = append(all, netip.MustParsePrefix(prefix))
+	}
+	return all
+}
+
+// These are the ranges of IANA's special-purpose registries that are not globally reachable, and the exceptions within them.
+var (
+	localRanges = prefixes(`0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24
+		192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4
+		::/127 ::ffff:0:0/96 64:ff9b:1::/48 100::/64 2001::/23 2001:db8::/32 2002::/16 fc00::/7 fe80::/10`)
+	globalWithin = prefixes(`192.0.0.9/32 192.0.0.10/32 2001:1::1/128 2001:1::2/128 2001:3::/32 2001:4:112::/48 2001:20::/28 2001:30::/28`)
+)
+
+func isGlobal(ip netip.Addr) bool {
+	has := func(p netip.Prefix) bool { return p.Contains(ip) }
+	return !slices.ContainsFunc(localRanges, has) || slices.ContainsFunc(globalWithin, has)
+}
+
+func (a address) netmask() string {
+	mask, _ := netip.AddrFromSlice(net.CIDRMask(a.Bits(), a.Addr().BitLen()))
+	return mask.String()
+}
+
+func (a address) hostmask() string {
+	return fromNumber(new(big.Int).Sub(toNumber(a.last()), toNumber(a.first())), a.Addr().BitLen()).String()
+}
 
 // query answers an ipaddr query as ansible.utils does, with nil where it does not apply.
 func (a address) query(query string, written any) any {
@@ -181,8 +211,8 @@ func (a address) query(query string, written any) any {
 		return when(isHost || ip.Is6(), ip.String())
 	case "host":
 		return when(isHost, a.String())
-	case "address/prefix", "host/prefix", "hostnet", "gateway", "router":
-		if !isHost || a.hostBits() > 1 && ip == a.last() && ip.Is4() {
+	case "address/prefix", "host/prefix", "hostnet", "gateway", "gw", "router":
+		if a.hostBits() > 1 && (ip == a.first() || ip == a.last()) {
 			return false
 		}
 		return a.String()
@@ -197,9 +227,9 @@ func (a address) query(query string, written any) any {
 	case "prefix":
 		return a.Bits()
 	case "netmask":
-		return net.IP(net.CIDRMask(a.Bits(), ip.BitLen())).String()
+		return a.netmask()
 	case "hostmask", "wildcard":
-		return fromNumber(new(big.Int).Sub(toNumber(a.last()), toNumber(a.first())), ip.BitLen()).String()
+		return a.hostmask()
 	case "broadcast":
 		return when(a.hostBits() > 1, a.last().String())
 	case "size":
@@ -218,9 +248,9 @@ func (a address) query(query string, written any) any {
 	case "wrap":
 		return a.wrapped(written)
 	case "private":
-		return when(ip.IsPrivate() || ip.IsLinkLocalUnicast() || ip.IsLoopback() || sharedAddressSpace.Contains(ip), written)
+		return when(!isGlobal(ip), written)
 	case "public":
-		return when(ip.IsGlobalUnicast() && !ip.IsPrivate() && !sharedAddressSpace.Contains(ip), written)
+		return when(isGlobal(ip) && !ip.IsMulticast(), written)
 	case "loopback", "lo":
 		return when(ip.IsLoopback(), written)
 	case "multicast":
@@ -230,7 +260,48 @@ func (a address) query(query string, written any) any {
 	case "link-local":
 		return when(ip.IsLinkLocalUnicast(), written)
 	}
+	return a.spellingQuery(query, written)
+}
+
+// spellingQuery answers the queries that write the address in another way.
+func (a address) spellingQuery(query string, written any) any {
+	ip := a.Addr()
+	inNetwork := a.hostBits() == 1 || ip != a.first()
+	switch query {
+	case "ip/prefix":
+		return when(inNetwork, a.String())
+	case "ip_netmask":
+		return when(inNetwork, ip.String()+" "+a.netmask())
+	case "network_netmask":
+		return a.first().String() + " " + a.netmask()
+	case "network_wildcard":
+		return a.first().String() + " " + a.hostmask()
+	case "revdns":
+		return reverseName(ip)
+	case "ipv6", "v6":
+		if ip.Is6() {
+			return written
+		}
+		return netip.PrefixFrom(netip.AddrFrom16(ip.As16()), a.Bits()+96).String()
+	case "ipv4", "v4":
+		if ip.Is4() {
+			return written
+		}
+		if raw := ip.As16(); a.Bits() >= 96 && (ip.Is4In6() || toNumber(ip).BitLen() <= 32) {
+			return netip.PrefixFrom(netip.AddrFrom4([4]byte(raw[12:])), a.Bits()-96).String()
+		}
+		return false
+	}
 	return a.rangeQuery(query, written)
+}
+
+func reverseName(ip netip.Addr) string {
+	parts, zone := strings.Split(ip.String(), "."), ".in-addr.arpa."
+	if ip.Is6() {
+		parts, zone = strings.Split(fmt.Sprintf("%x", ip.AsSlice()), ""), ".ip6.arpa."
+	}
+	slices.Reverse(parts)
+	return strings.Join(parts, ".") + zone
 }
 
 func (a address) rangeQuery(query string, written any) any {
@@ -250,6 +321,11 @@ func (a address) rangeQuery(query string, written any) any {
 			return 0
 		}
 		return pyNumber(new(big.Int).Sub(toNumber(last.Next()), toNumber(first)))
+	case "peer":
+		if a.hostBits() == 0 || a.hostBits() > 2 || a.Addr() != first && a.Addr() != last {
+			fail("ipaddr('peer') needs one of the two hosts of a point-to-point network, not %s", a)
+		}
+		return map[netip.Addr]netip.Addr{first: last, last: first}[a.Addr()].String()
 	case "next_usable":
 		return a.usableAt(1)
 	case "previous_usable":
@@ -312,6 +388,13 @@ func ipSubnet(r *run, v any, args arguments) any {
 		return a.Masked().String()
 	}
 	bits, err := strconv.Atoi(query)
+	if outer, isNetwork := parseAddress(query); err != nil && isNetwork {
+		if !outer.holds(a) {
+			fail("ipsubnet: %s is not in %s", a, outer)
+		}
+		offset := new(big.Int).Sub(toNumber(a.first()), toNumber(outer.first()))
+		return offset.Add(offset.Rsh(offset, uint(a.hostBits())), big.NewInt(1)).String()
+	}
 	if err != nil || bits < 0 || bits > a.Addr().BitLen() {
 		fail("ipsubnet takes a prefix length, not %q", query)
 	}
@@ -319,6 +402,12 @@ func ipSubnet(r *run, v any, args arguments) any {
 	switch {
 	case a.hostBits() == 0 && !indexed:
 		return netip.PrefixFrom(a.Addr(), bits).Masked().String()
+	case a.hostBits() == 0: // the index counts through the networks that hold the address, from that length on
+		n := integer(toInt(r, index, arguments{}))
+		if count := a.Bits() - bits; n >= -count && n < count {
+			return netip.PrefixFrom(a.Addr(), bits+(n+count)%count).Masked().String()
+		}
+		return false
 	case bits < a.Bits():
 		fail("ipsubnet: /%d is larger than %s", bits, a)
 	case !indexed:

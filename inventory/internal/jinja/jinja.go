@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/spray/spray/inventory/internal/py"
 )
 
 // Omit is the value of Ansible's omit.
@@ -62,6 +64,7 @@ type Template struct {
 	names    []string
 	onlyName string
 	mutates  bool
+	tokens   int
 	newlines int // at the end of the source
 }
 
@@ -76,7 +79,7 @@ var onlyName = regexp.MustCompile(`^\{\{\s*(\w+)\s*\}\}\n?$`)
 func Parse(source string) (t *Template, err error) {
 	defer catch(&err)
 	p := parser{tokens: lex(strings.TrimSuffix(source, "\n")), used: map[string]bool{}, bound: map[string]bool{}}
-	t = &Template{newlines: len(source) - len(strings.TrimRight(source, "\n"))}
+	t = &Template{tokens: len(p.tokens), newlines: len(source) - len(strings.TrimRight(source, "\n"))}
 	t.body, _ = p.body()
 	t.mutates = p.mutates
 	t.names = slices.Sorted(maps.Keys(p.used))
@@ -89,6 +92,9 @@ func Parse(source string) (t *Template, err error) {
 // Names returns the variables that the template names, sorted.
 func (t *Template) Names() []string { return t.names }
 
+// Tokens returns the number of names, literals, operators and pieces of text in the template.
+func (t *Template) Tokens() int { return t.tokens }
+
 // OnlyName returns x if the template is just "{{ x }}", and otherwise "".
 func (t *Template) OnlyName() string { return t.onlyName }
 
@@ -97,8 +103,12 @@ func (t *Template) Render(ctx Context, budget *Budget) (v any, err error) {
 	defer catch(&err)
 	r := &run{ctx: ctx, budget: budget, mutates: t.mutates, out: &output{}}
 	r.frame = &frame{parent: &r.copies}
+	mark := budget.Held()
 	r.exec(t.body)
-	return r.finish(t.newlines), nil
+	v = r.finish(t.newlines)
+	budget.Release(mark)
+	r.hold(py.SizeOf(v).Memory())
+	return v, nil
 }
 
 // failure carries an error up the recursive parser and evaluator to catch, as encoding/json does.
@@ -120,35 +130,5 @@ func catch(err *error) {
 		*err = r.err
 	default:
 		panic(r)
-	}
-}
-
-// Budget bounds the work of one variable together with all that it refers to.
-type Budget struct{ left int }
-
-const (
-	maxSteps = 50_000_000
-	maxItems = 1_000_000 // in a list
-	maxText  = 16 << 20
-)
-
-// NewBudget returns a full budget. It is not safe for concurrent use.
-func NewBudget() *Budget { return &Budget{left: maxSteps} }
-
-func (r *run) spend(steps int) {
-	if r.budget.left -= steps; r.budget.left < 0 {
-		fail("the template takes more than %d steps", maxSteps)
-	}
-}
-
-func checkText(size int) {
-	if size > maxText {
-		fail("the template makes more than %d MiB of text", maxText>>20)
-	}
-}
-
-func checkItems(count int) {
-	if count > maxItems {
-		fail("the template makes a list of more than %d items", maxItems)
 	}
 }

@@ -49,7 +49,7 @@ func TestWrongOperandsAreErrorsAndNeverPanics(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", expression, err)
 		}
-		_, _ = template.Render(emptyContext{}, NewBudget())
+		_, _ = template.Render(emptyContext{}, NewBudget(t.Context()))
 	}
 	for _, v := range values {
 		for _, a := range values {

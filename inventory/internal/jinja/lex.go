@@ -48,6 +48,7 @@ type lexer struct {
 func lex(source string) []token {
 	l := lexer{rest: source}
 	for {
+		l.checkLength()
 		at := tagStart.FindStringIndex(l.rest)
 		if at == nil {
 			l.text(l.rest, false)
@@ -66,6 +67,12 @@ func lex(source string) []token {
 		default:
 			l.tag(tokenBlock, "%}")
 		}
+	}
+}
+
+func (l *lexer) checkLength() {
+	if len(l.tokens) > maxTokens {
+		exceed("the template has more than %d tokens", maxTokens)
 	}
 }
 
@@ -124,6 +131,7 @@ func (l *lexer) closes(end string) bool {
 func (l *lexer) tag(kind tokenKind, end string) {
 	l.tokens = append(l.tokens, token{kind: kind})
 	for braces := 0; ; {
+		l.checkLength()
 		l.skipSpace()
 		if braces <= 0 && l.closes(end) {
 			l.tokens = append(l.tokens, token{kind: tokenEnd, text: end})

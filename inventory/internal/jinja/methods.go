@@ -9,7 +9,7 @@ import (
 	"github.com/spray/spray/inventory/internal/py"
 )
 
-var mutatingMethods = []string{"append", "extend", "insert", "remove", "pop", "sort", "reverse", "update", "setdefault"}
+var mutatingMethods = []string{"append", "extend", "insert", "remove", "pop", "sort", "reverse", "update", "setdefault", "__setitem__"}
 
 // method calls one of Python's methods, or else a function that v holds under name.
 func (r *run) method(v any, name string, a arguments) any {
@@ -55,6 +55,7 @@ func (r *run) stringMethod(s, name string, a arguments) (any, bool) {
 		lines := py.NewList()
 		for line := range strings.Lines(s) {
 			lines.Items = append(lines.Items, strings.TrimRight(line, "\r\n"))
+			checkItems(len(lines.Items))
 		}
 		return lines, true
 	case "partition", "rpartition":
@@ -156,9 +157,10 @@ func (r *run) split(s string, separator any, limit int, fromRight bool) (parts [
 		}
 		return parts
 	case separator != nil && limit < 0:
+		checkItems(strings.Count(s, r.str(separator)))
 		return strings.Split(s, r.str(separator))
 	case separator != nil:
-		return strings.SplitN(s, r.str(separator), min(limit, len(s))+1)
+		return strings.SplitN(s, r.str(separator), min(limit, len(s), maxItems)+1)
 	}
 	for {
 		if s = strings.TrimLeftFunc(s, unicode.IsSpace); s == "" {
@@ -169,6 +171,7 @@ func (r *run) split(s string, separator any, limit int, fromRight bool) (parts [
 			return append(parts, s)
 		}
 		parts, s = append(parts, s[:end]), s[end:]
+		checkItems(len(parts))
 	}
 }
 
@@ -190,9 +193,12 @@ func (r *run) listMethod(l *py.List, name string, a arguments) (result any, ok b
 	case "copy":
 		result = py.NewList(slices.Clone(l.Items)...)
 	case "append":
+		r.hold(itemBytes)
 		l.Items = append(l.Items, a.need(0, "value"))
 	case "extend":
-		l.Items = append(l.Items, r.items(a.need(0, "values"))...)
+		more := r.items(a.need(0, "values"))
+		r.hold(itemBytes * len(more))
+		l.Items = append(l.Items, more...)
 	case "insert":
 		at := len(sliceOf(r.items(l), []any{nil, a.need(0, "index"), nil}))
 		l.Items = slices.Concat(l.Items[:at], []any{a.need(1, "value")}, l.Items[at:])
@@ -225,6 +231,10 @@ func (r *run) dictMethod(v any, name string, a arguments) (any, bool) {
 		return r.dict(v).Clone(), true
 	case "update":
 		update(r.dict(v), r.dict(r.charge(newDict(r, a))))
+		return nil, true
+	case "__setitem__":
+		r.hold(entryBytes)
+		r.dict(v).Set(key(a.need(0, "key")), a.need(1, "value"))
 		return nil, true
 	case "get", "pop", "setdefault":
 		k := key(a.need(0, "key"))

@@ -9,7 +9,10 @@ import (
 	"github.com/spray/spray/inventory/internal/py"
 )
 
-func (r *run) equal(a, b any) bool { return r.same(r.plain(a), r.plain(b)) }
+func (r *run) equal(a, b any) bool {
+	defer r.budget.Release(r.budget.Held())
+	return r.same(r.plain(a), r.plain(b))
+}
 
 func (r *run) same(a, b any) bool {
 	r.spend(1)
@@ -51,7 +54,10 @@ func (r *run) ordered(a, b any) int {
 // indexOf returns the place of item in items, or -1.
 func (r *run) indexOf(items []any, item any) int {
 	if item = r.plain(item); !isString(item) {
-		return slices.IndexFunc(items, func(other any) bool { return r.same(item, r.plain(other)) })
+		return slices.IndexFunc(items, func(other any) bool {
+			defer r.budget.Release(r.budget.Held())
+			return r.same(item, r.plain(other))
+		})
 	}
 	// This is every host looking for itself in a group, so it is kept fast.
 	want := item.(string)
@@ -130,7 +136,7 @@ func (r *run) arithmetic(op string, a, b any) any {
 }
 
 func (r *run) repeat(v any, times int) any {
-	times = max(0, min(times, maxText+1))
+	times = max(0, min(times, MaxText+1))
 	if s, ok := v.(string); ok {
 		checkText(len(s) * times)
 		return strings.Repeat(s, times)

@@ -94,7 +94,7 @@ func (r *run) matches(re *regexp2.Regexp, s string) iter.Seq[*regexp2.Match] {
 		}
 		// The library's own message quotes the text, which may be a secret.
 		if errors.Is(err, regexp2.ErrMatchTimeout) || errors.Is(err, regexp2.ErrBacktrackingStackLimit) {
-			fail("the pattern %s backtracks too much", re)
+			exceed("the pattern %s backtracks too much", re)
 		}
 		must(0, err)
 	}
@@ -154,6 +154,7 @@ func regexFindAll(r *run, v any, a arguments) any {
 	re := r.compile(r.str(a.need(0, "regex")), a.flag(2, "ignorecase"), a.flag(1, "multiline"))
 	found := py.NewList()
 	for match := range r.matches(re, r.scanText(v)) {
+		checkItems(len(found.Items) * match.GroupCount())
 		var groups []any
 		for _, g := range match.Groups() {
 			groups = append(groups, g.String())

@@ -67,6 +67,7 @@ func (r *run) copyIfMutating(v any) any {
 	}
 	return must(py.Map(v, func(leaf any) (any, error) {
 		r.spend(1)
+		r.hold(itemBytes)
 		return leaf, nil
 	}))
 }
@@ -132,6 +133,7 @@ func (r *run) finish(newlines int) any {
 	}
 	s := o.String()
 	if (o.pieces > 1 || !o.kept) && (strings.HasPrefix(s, "[") || strings.HasPrefix(s, "{") || s == "True" || s == "False") {
+		checkItems(strings.Count(s, ","))
 		if v, ok := py.Literal(s, true); ok {
 			return v
 		}
@@ -147,22 +149,20 @@ func (r *run) plain(v any) any {
 	if py.IsScalar(v) {
 		return v
 	}
-	size := 0
-	return r.flatten(v, 0, &size)
+	return r.flatten(v, 0, &py.Size{})
 }
 
-func (r *run) flatten(v any, depth int, size *int) any {
-	if depth > py.MaxDepth {
-		fail("a value contains itself, or is nested more than %d deep", py.MaxDepth)
-	}
+func (r *run) flatten(v any, depth int, size *py.Size) any {
+	checkDepth(depth)
 	r.spend(1)
-	*size += 4
-	checkText(*size)
+	size.Values++
+	checkItems(size.Values)
 	switch v := defined(v).(type) {
 	case string:
-		*size += len(v)
-		checkText(*size)
+		size.Bytes += len(v)
+		checkText(size.Bytes)
 	case *py.List:
+		r.hold(itemBytes * (1 + len(v.Items)))
 		out := &py.List{Items: make([]any, len(v.Items)), Tuple: v.Tuple}
 		for i, item := range v.Items {
 			out.Items[i] = r.flatten(item, depth+1, size)
@@ -170,27 +170,13 @@ func (r *run) flatten(v any, depth int, size *int) any {
 		return out
 	case *py.Dict, Mapping:
 		in, out := r.dict(v), py.NewDict()
+		r.hold(entryBytes * (2 + len(in.Keys())))
 		for _, k := range in.Keys() {
 			out.Set(r.flatten(k, depth+1, size), r.flatten(in.At(k), depth+1, size))
 		}
 		return out
 	case function, *namespace:
 		fail("a function or namespace is used as a value")
-	}
-	return v
-}
-
-// charge charges the budget for the new value v, checks its size and returns it.
-func (r *run) charge(v any) any {
-	switch v := v.(type) {
-	case string:
-		checkText(len(v))
-		r.spend(1 + len(v)/64)
-	case *py.List:
-		checkItems(len(v.Items))
-		r.spend(1 + len(v.Items)/4)
-	case *py.Dict:
-		r.spend(1 + len(v.Keys()))
 	}
 	return v
 }
@@ -241,10 +227,12 @@ type forLoop struct {
 
 func (l *forLoop) run(r *run) {
 	items := slices.Clone(r.items(l.source(r)))
-	inner := &frame{parent: r.frame}
+	r.hold(itemBytes * len(items))
+	inner, mark := &frame{parent: r.frame}, r.budget.Held()
 	r.within(inner, func() {
 		if l.test != nil {
 			items = slices.DeleteFunc(items, func(item any) bool {
+				r.collect(mark)
 				r.assign(l.names, item)
 				return !truth(l.test(r))
 			})
@@ -255,6 +243,7 @@ func (l *forLoop) run(r *run) {
 			clear(inner.vars)
 			loop.position = i
 			inner.set("loop", loop)
+			r.collect(mark)
 			r.assign(l.names, item)
 			r.exec(l.body)
 		}

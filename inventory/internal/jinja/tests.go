@@ -3,6 +3,7 @@ package jinja
 import (
 	"cmp"
 	"io/fs"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -77,10 +78,8 @@ func init() {
 		"exists":          fileTest(func(fs.FileMode) bool { return true }),
 		"file":            fileTest(fs.FileMode.IsRegular),
 		"directory":       fileTest(fs.FileMode.IsDir),
-		"ip":              addressTest(0),
-		"ipv4":            addressTest(32),
-		"ipv6":            addressTest(128),
 	}
+	maps.Copy(tests, addressTests())
 	for name, op := range comparisonNames {
 		tests[name] = func(r *run, v any, a arguments) bool { return r.compare(op, v, a.need(0, "other")) }
 	}

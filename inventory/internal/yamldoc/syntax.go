@@ -15,11 +15,11 @@ import (
 )
 
 // jsonTree gives valid JSON the shape of parsed YAML, with lines.
-func jsonTree(text string) (*yaml.Node, error) {
+func jsonTree(text string, quota *Quota) (*yaml.Node, error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	stack := []*yaml.Node{{}}
-	line, counted := 1, 0
+	line, counted, values := 1, 0, 0
 	for len(stack) > 1 || len(stack[0].Content) == 0 {
 		token, err := decoder.Token()
 		if err != nil {
@@ -48,6 +48,10 @@ func jsonTree(text string) (*yaml.Node, error) {
 			}
 		case bool:
 			n.Value = fmt.Sprint(token)
+		}
+		values++
+		if err := quota.fits(values, line); err != nil {
+			return nil, err
 		}
 		parent := stack[len(stack)-1]
 		parent.Content = append(parent.Content, n)
@@ -104,16 +108,17 @@ func explain(text string, err error) *Error {
 	if strings.HasPrefix(cause, "unknown anchor") { // the library quotes it
 		cause = "the value starts with *, which YAML reads as an alias, and no anchor has that name; put the value in quotes"
 	}
+	if len(text) > 1<<20 { // what follows parses the text many times
+		return &Error{max(line, 1), "invalid YAML, here or further down: " + cause}
+	}
 	lines := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
 	line = min(max(line, 1), len(lines))
 	// The library names the start of the enclosing block, or no line at all. The fault is
 	// on the first line at which the text so far fails in the same way.
-	if len(text) < 4<<20 {
-		line += sort.Search(len(lines)-line, func(i int) bool {
-			_, e := decode(strings.Join(lines[:line+i], ""))
-			return e != nil && e.Error() == err.Error()
-		})
-	}
+	line += sort.Search(len(lines)-line, func(i int) bool {
+		_, e := decode(strings.Join(lines[:line+i], ""))
+		return e != nil && e.Error() == err.Error()
+	})
 	if strings.Contains(cause, "tab character") && line < len(lines) && !tabIndented(lines[line-1]) {
 		line++
 	}

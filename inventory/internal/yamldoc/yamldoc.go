@@ -16,9 +16,6 @@ import (
 	"github.com/spray/spray/inventory/internal/py"
 )
 
-// maxExpansion bounds the values that aliases add to a document; 64 bytes of text count as one.
-const maxExpansion = 5_000_000
-
 // Vault is an encrypted value.
 type Vault struct{ Ciphertext string }
 
@@ -72,19 +69,22 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cau
 
 // Parse reads one document; an empty one is a null node. It calls duplicate, if that is not nil,
 // for a key that replaces an earlier one. Its errors are of type *Error.
-func Parse(text string, duplicate func(key string, line, earlier int)) (*Node, error) {
-	root, err := syntaxTree(text)
+func Parse(text string, quota *Quota, duplicate func(key string, line, earlier int)) (*Node, error) {
+	root, err := syntaxTree(text, quota)
 	if err != nil {
 		return nil, err
 	}
-	b := builder{anchors: map[*yaml.Node]*Node{}, duplicate: duplicate}
+	b := builder{anchors: map[*yaml.Node]*Node{}, quota: quota, duplicate: duplicate}
 	return b.node(root, 0, false)
 }
 
-func syntaxTree(text string) (*yaml.Node, error) {
+func syntaxTree(text string, quota *Quota) (*yaml.Node, error) {
 	// JSON comes first because YAML 1.1 reads some of it differently, such as 1e3.
 	if json.Valid([]byte(text)) {
-		return jsonTree(text)
+		return jsonTree(text, quota)
+	}
+	if err := quota.checkMarks(text); err != nil {
+		return nil, err
 	}
 	root, err := decode(text)
 	if err != nil && !strings.Contains(text, questionMark) {
@@ -122,7 +122,7 @@ func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value ==
 
 type builder struct {
 	anchors   map[*yaml.Node]*Node
-	expansion int
+	quota     *Quota
 	duplicate func(key string, line, earlier int)
 }
 
@@ -133,7 +133,10 @@ func (b *builder) node(y *yaml.Node, depth int, unsafe bool) (n *Node, err error
 	if depth > py.MaxDepth {
 		return nil, tooDeep(y.Line)
 	}
-	n = &Node{Line: y.Line, size: 1 + len(y.Value)/64}
+	if err := b.quota.Spend(1, y.Line); err != nil {
+		return nil, err
+	}
+	n = &Node{Line: y.Line, size: 1 + len(y.Value)/64} // where an alias repeats text, 64 bytes count as a value
 	unsafe = unsafe || y.Tag == "!unsafe"
 	switch {
 	case y.Kind == yaml.ScalarNode:
@@ -168,8 +171,8 @@ func (b *builder) alias(y *yaml.Node, depth int) (*Node, error) {
 	if n == nil {
 		return nil, &Error{y.Line, "an alias is used inside its own anchor"}
 	}
-	if b.expansion += n.size; b.expansion > maxExpansion {
-		return nil, &Error{y.Line, fmt.Sprintf("aliases expand to more than %d values", maxExpansion)}
+	if err := b.quota.Spend(n.size, y.Line); err != nil {
+		return nil, &Error{y.Line, fmt.Sprintf("aliases expand %s to more than %d values", b.quota.Owner, b.quota.Limit)}
 	}
 	if depth+n.height > py.MaxDepth {
 		return nil, tooDeep(y.Line)
@@ -183,22 +186,24 @@ func (n *Node) contain(child *Node) {
 }
 
 func (b *builder) list(n *Node, y *yaml.Node, depth int, unsafe bool) error {
-	list := py.NewList()
-	for _, item := range y.Content {
+	list := py.NewList(make([]any, len(y.Content))...)
+	n.Items = make([]*Node, len(y.Content))
+	for i, item := range y.Content {
 		child, err := b.node(item, depth+1, unsafe)
 		if err != nil {
 			return err
 		}
 		n.contain(child)
-		n.Items = append(n.Items, child)
-		list.Items = append(list.Items, child.Value)
+		// The library's tree is let go as this one grows, which halves the memory.
+		n.Items[i], list.Items[i], y.Content[i] = child, child.Value, nil
 	}
 	n.Value = list
 	return nil
 }
 
 func (b *builder) dict(n *Node, y *yaml.Node, depth int, unsafe bool) error {
-	var merged, own []Entry
+	var merged []Entry
+	own := make([]Entry, 0, len(y.Content)/2)
 	for i := 0; i+1 < len(y.Content); i += 2 {
 		k, err := b.node(y.Content[i], depth+1, false)
 		if err != nil {
@@ -211,9 +216,11 @@ func (b *builder) dict(n *Node, y *yaml.Node, depth int, unsafe bool) error {
 		if err != nil {
 			return err
 		}
+		n.contain(k)
 		n.contain(v)
-		if y.Content[i].Tag != "!!merge" {
-			own = append(own, Entry{Key: k.Text, Line: y.Content[i].Line, Node: v, key: k.Value})
+		written := y.Content[i]
+		if y.Content[i], y.Content[i+1] = nil, nil; written.Tag != "!!merge" {
+			own = append(own, Entry{Key: k.Text, Line: written.Line, Node: v, key: k.Value})
 			continue
 		}
 		sources := []*Node{v}
@@ -248,7 +255,12 @@ func (b *builder) fill(n *Node, merged, own []Entry) {
 		own   bool
 	}
 	index := map[any]seen{}
-	for i, e := range append(merged, own...) {
+	all := own
+	if merged != nil {
+		all = append(merged, own...)
+	}
+	n.Entries = all[:0] // it never grows past the entry that is being read
+	for i, e := range all {
 		dict.Set(e.key, e.Node.Value)
 		at, ok := index[e.key]
 		if !ok {
