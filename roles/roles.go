@@ -45,7 +45,9 @@ var (
 	Runtime = runtime.New(containerd.Runtime, external.Runtime)
 	Network = network.New(flannel.Plugin, calico.Plugin, cilium.Plugin, weave.Plugin, custom.Plugin)
 	Addons  = addons.Role{Catalog: []addons.Builtin{
+		catalog.GatewayAPI, catalog.PrometheusCRDs,
 		catalog.OpenStack, catalog.MetricsServer, catalog.LocalPath, catalog.MetalLB, catalog.CertManager, catalog.Ingress,
+		catalog.NodeFeatures, catalog.LocalVolumes, catalog.Snapshots, catalog.Cinder, catalog.Registry, catalog.ArgoCD,
 	}}
 )
 

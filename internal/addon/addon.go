@@ -6,6 +6,7 @@ import (
 	"crypto/sha512"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"slices"
 	"strings"
@@ -20,7 +21,9 @@ type Addon struct {
 	Files     []File
 	// Adjust edits the objects of Files. It may be called more than once.
 	Adjust func(*Objects)
-	Chart  *Chart
+	// Complete edits an object from the cluster's copy, which is nil if there is none. An error keeps both as they are.
+	Complete func(want, live *Object) error
+	Chart    *Chart
 	// Patches are the operator's. They come after Adjust, or after the chart is rendered.
 	Patches Patches
 	// Images are the images that no pod template of Files shows.
@@ -32,13 +35,30 @@ type Addon struct {
 	Awaits func(kind, name string) bool
 	// Early is for an add-on without which no node takes pods.
 	Early bool
+	// Definitions is for an add-on of CRDs that others use. It goes before the network plugin, and a copy is known by its CRDs.
+	Definitions bool
+	// After names the add-ons that go first, if they are on.
+	After []string
+	// HostDirs are made on each node before its kubelet starts.
+	HostDirs []HostDir
 
 	// Signs are the endings of the image names by which someone else's copy is known.
 	Signs []string
+	// Copies are further objects by which one is known. CheckCopy returns an error if such a copy cannot be adopted.
+	Copies    []Ref
+	CheckCopy func(*Object) error
 	// Adopt takes such a copy over. Otherwise it is left alone, and nothing is applied.
 	Adopt bool
 	// Lasting keeps the add-on in the cluster when the inventory no longer has it.
 	Lasting bool
+	// Shared are the kinds whose objects also hold what the add-on's users put there. None is pruned, and none is repaired: it changes only with the manifest.
+	Shared []string
+}
+
+// HostDir is a directory on the nodes. Its Mode applies only if spray makes it.
+type HostDir struct {
+	Path string
+	Mode fs.FileMode
 }
 
 // Sources returns the add-on's chart, or else its manifests.

@@ -186,6 +186,40 @@ func move(value any, from, to string) {
 	}
 }
 
+// Rename replaces a part of a name wherever the objects have it: in their own names, in labels, and in references.
+func (o *Objects) Rename(from, to string) {
+	for _, object := range o.list {
+		rename(object.Object, from, to)
+	}
+}
+
+func rename(value any, from, to string) any {
+	switch value := value.(type) {
+	case string:
+		return strings.ReplaceAll(value, from, to)
+	case map[string]any:
+		for key, field := range value {
+			value[key] = rename(field, from, to)
+		}
+	case []any:
+		for i, item := range value {
+			value[i] = rename(item, from, to)
+		}
+	}
+	return value
+}
+
+// AddNamespace adds a namespace that the manifest lacks, unless it is one of Kubernetes' own.
+func (o *Objects) AddNamespace(name string) {
+	if !builtInNamespace(name) {
+		Put(o, Ref{APIVersion: "v1", Kind: "Namespace", Name: name}, struct{}{})
+	}
+}
+
+func builtInNamespace(name string) bool {
+	return slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, name)
+}
+
 // configMark is on a pod template, and changes with the configuration that its pods read.
 const configMark = "v1.spray/inputs"
 

@@ -47,6 +47,9 @@ func IsPrerequisite(o *Object) bool {
 	return o.GetKind() == "Namespace" || o.GetKind() == definitionKind
 }
 
+// IsDefinition reports whether o is a CRD.
+func IsDefinition(o *Object) bool { return o.GetKind() == definitionKind }
+
 // Webhook reports whether o puts a pod between the API and its clients.
 func Webhook(o *Object) bool { return strings.HasSuffix(o.GetKind(), "WebhookConfiguration") }
 

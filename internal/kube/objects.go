@@ -148,6 +148,12 @@ func PlanObject(ctx context.Context, client dynamic.ResourceInterface, want, liv
 	return []engine.Change{change}, err
 }
 
+// WasApplied reports whether want is what was last applied to live, whatever others have changed since.
+func WasApplied(want, live *unstructured.Unstructured) bool {
+	wanted, err := json.Marshal(want)
+	return err == nil && live.GetAnnotations()[corev1.LastAppliedConfigAnnotation] == string(wanted)
+}
+
 func lastApplied(live *unstructured.Unstructured) (applied map[string]any) {
 	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) // most have none
 	return applied

@@ -97,6 +97,9 @@ func (r *Reader) inTreeOpenStack() Cloud {
 	section := func(name string, bindings []vars.Binding) {
 		config.WriteString("[" + name + "]\n")
 		set := vars.Bound(r, bindings)
+		if crossZoneVolumes.Get(r) {
+			set["ignore-volume-az"] = cmp.Or(set["ignore-volume-az"], "true")
+		}
 		for _, b := range bindings {
 			config.WriteString(cloudLine(b.Target, set[b.Target]))
 		}

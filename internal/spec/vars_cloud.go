@@ -45,8 +45,12 @@ var (
 	openStackStorage = []vars.Binding{
 		vars.Bind("bs-version", ControlVars, vars.OneOf("auto", "v1", "v2", "v3"), "openstack_blockstorage_version", "", ""),
 		vars.Bind("ignore-volume-az", ControlVars, vars.Boolean, "openstack_blockstorage_ignore_volume_az", "", ""),
-		vars.Bind("node-volume-attach-limit", ControlVars, vars.Positive, "node_volume_attach_limit", "", ""),
+		VolumeAttachLimit,
 	}
+	// VolumeAttachLimit is read by the in-tree provider and by Cinder's driver.
+	VolumeAttachLimit = vars.Bind("node-volume-attach-limit", ControlVars, vars.Positive, "node_volume_attach_limit", "", "That is how many OpenStack volumes a node can have.")
+	crossZoneVolumes  = vars.Declare(ControlVars, vars.Boolean, "volume_cross_zone_attachment", "false",
+		"The default of `openstack_blockstorage_ignore_volume_az` and of `cinder_csi_ignore_volume_az`.")
 
 	openStackLBEnabled = vars.Declare(ControlVars, vars.Boolean, "openstack_lbaas_enabled", "false",
 		"Give Services OpenStack load balancers, with the `openstack_lbaas_*` settings.")

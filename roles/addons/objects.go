@@ -164,6 +164,14 @@ func (in *Installer) planObject(ctx context.Context, a addon.Addon, r record, p 
 	if err := keepSelector(want, live); err != nil {
 		return nil, err
 	}
+	if a.Complete != nil {
+		if err := a.Complete(want, live); err != nil {
+			return nil, fmt.Errorf("%s: %w", addon.RefOf(want), err)
+		}
+	}
+	if slices.Contains(a.Shared, want.GetKind()) && live != nil && kube.WasApplied(want, live) {
+		return nil, nil
+	}
 	return kube.PlanObject(ctx, p.client, want, live)
 }
 
@@ -174,7 +182,11 @@ func digest(o *addon.Object) string {
 
 // claim marks an object as the add-on's, which lets it be pruned. One that was there before is only changed, unless it is adopted.
 func (in *Installer) claim(ctx context.Context, a addon.Addon, want, live *addon.Object) error {
-	if addon.HoldsData(want.GetKind()) || live != nil && owner(live) == "" && !a.Adopt {
+	// Such a CRD is never pruned either. Its mark tells it from another's when the add-on is turned on again.
+	if a.Definitions && addon.IsDefinition(want) {
+		return unstructured.SetNestedField(want.Object, a.Name, "metadata", "annotations", ownerMark)
+	}
+	if addon.HoldsData(want.GetKind()) || slices.Contains(a.Shared, want.GetKind()) || live != nil && owner(live) == "" && !a.Adopt {
 		return nil
 	}
 	if live != nil && owner(live) != a.Name {

@@ -36,8 +36,33 @@ func (in *Installer) MayManage(ctx context.Context, a addon.Addon) (bool, error)
 	return false, nil
 }
 
-// findUnmanaged returns the workloads of a copy that spray did not install, known by their images or their names.
+// findUnmanaged returns the objects by which a copy that spray did not install is known.
 func (in *Installer) findUnmanaged(ctx context.Context, a addon.Addon) ([]*addon.Object, error) {
+	refs := slices.Clone(a.Copies)
+	if a.Definitions {
+		definitions, err := in.chosen(ctx, a, addon.IsDefinition)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range definitions {
+			refs = append(refs, addon.RefOf(p.Object))
+		}
+	}
+	named, err := in.existing(ctx, refs)
+	if err != nil {
+		return nil, err
+	}
+	found, err := in.findWorkloads(ctx, a)
+	for _, p := range named {
+		if owner(p.Object) != a.Name {
+			found = append(found, p.Object)
+		}
+	}
+	return found, err
+}
+
+// findWorkloads returns the workloads of a copy that spray did not install, known by their images or their names.
+func (in *Installer) findWorkloads(ctx context.Context, a addon.Addon) ([]*addon.Object, error) {
 	if len(a.Signs) == 0 {
 		return nil, nil
 	}
@@ -84,8 +109,14 @@ func (in *Installer) checkAdoptable(ctx context.Context, a addon.Addon, unmanage
 	}
 	for _, other := range unmanaged {
 		name := addon.RefOf(other).String()
+		if slices.Contains(a.Copies, addon.RefOf(other)) && a.CheckCopy != nil {
+			if err := a.CheckCopy(other); err != nil {
+				return fmt.Errorf("cannot adopt %s: %w", name, err)
+			}
+			continue
+		}
 		released := a.Chart != nil && inRelease(other, a.Namespace, a.Name)
-		if !released && !among(own, other) {
+		if !released && !among(own, other) && !addon.IsDefinition(other) {
 			return fmt.Errorf("cannot adopt %s, since spray's copy would run beside it; set the add-on's namespace to match, or delete that copy, or do not adopt it", name)
 		}
 	}

@@ -186,6 +186,9 @@ func (p *helm) deploy(ctx context.Context, a addon.Addon, manifest string, more 
 	}
 	args := []string{"upgrade", a.Name, "chart.tgz", "--install", "--namespace", a.Namespace, "--create-namespace", "--values", "values.yaml", "--reset-values",
 		"--history-max", "10", "--timeout", spec.RolloutTimeout(p.Cluster).String(), "--output", "json"}
+	if a.Adopt && Of(p.Cluster).Helm.Version.AtLeast(3, 17) { // else it refuses objects that no release has made
+		args = append(args, "--take-ownership")
+	}
 	files := map[string][]byte{"chart.tgz": chart, "values.yaml": a.Chart.Values}
 	if manifest != "" {
 		files["patched.yaml"], args = []byte(manifest), append(args, "--post-renderer", "cat", "--post-renderer-args", "patched.yaml")

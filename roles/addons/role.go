@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/addon"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/health"
@@ -44,6 +45,8 @@ func (Role) Install(g *graph.Builder) {
 			n.AfterSettled(graph.NodeReady)
 		}
 	})
+	makeHostDirs(g)
+	installKrew(g)
 	enabled := Of(g.Cluster).Helm.Enabled
 	for _, h := range g.ControlPlanes() {
 		helm := g.Add(h, "download/helm", vars.If(enabled, installHelm(g.Cluster, h), nil)...).Tags(tags + " helm download").After(graph.FetcherReady).Before(graph.NodeJoined)
@@ -51,6 +54,26 @@ func (Role) Install(g *graph.Builder) {
 			helm.Precedes(graph.NetworkApplied).Precedes(remove)
 		}
 	}
+}
+
+// makeHostDirs gives each node the directories that the add-ons' pods mount, before a runtime would make them for all to read.
+func makeHostDirs(g *graph.Builder) {
+	for _, a := range Of(g.Cluster).List {
+		var dirs []engine.Step
+		for _, dir := range a.HostDirs {
+			dirs = append(dirs, steps.Directory(dir))
+		}
+		if dirs == nil {
+			continue
+		}
+		for _, h := range g.Nodes() {
+			g.Add(h, graph.Milestone("addons/"+a.Name+"-directories"), dirs...).Tags(tagsOf(a)).Before(graph.KubeletUp)
+		}
+	}
+}
+
+func tagsOf(a addon.Addon) string {
+	return tags + " " + a.Name + " " + strings.ReplaceAll(a.Name, "-", "_")
 }
 
 // Upgrade fetches the add-ons' next versions before the hop stops anything, and applies them after the network and the DNS.
@@ -70,8 +93,16 @@ func apply(g *graph.Builder, order func(addon.Addon, *graph.Node)) {
 	var earlier []graph.Milestone
 	for i, a := range s.List {
 		name := graph.Milestone(health.AddonComponent + a.Name)
-		n := g.AddOnce(name, slices.Concat(in.Apply(a), in.Await(a))...).Tags(tags).Tags(a.Name).Tags(strings.ReplaceAll(a.Name, "-", "_")).AfterAPI()
-		if order(a, n); i >= s.Own {
+		n := g.AddOnce(name, slices.Concat(in.Apply(a), in.Await(a))...).Tags(tagsOf(a)).AfterAPI()
+		if a.Definitions { // the network plugin may look for its kinds, and all the other add-ons follow that
+			n.Precedes(graph.NetworkApplied)
+		} else {
+			order(a, n)
+		}
+		for _, first := range a.After {
+			n.AfterSettled(graph.Milestone(health.AddonComponent + first))
+		}
+		if i >= s.Own {
 			n.AfterSettled(earlier...)
 		}
 		if i > s.Own {
@@ -87,8 +118,11 @@ func apply(g *graph.Builder, order func(addon.Addon, *graph.Node)) {
 	g.AddOnce(graph.RolledOut, rollouts...).Tags("apps").AfterAll(graph.NetworkApplied, graph.DNSApplied, graph.KubeProxyApplied)
 }
 
-// Supply names helm, where a control plane may need it.
+// Supply names helm and krew, where a control plane may need them.
 func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
+	if d, ok := Of(g.Cluster).Krew.Downloads[h.Name]; ok {
+		s.Programs = append(s.Programs, d)
+	}
 	helm := Of(g.Cluster).Helm
 	if d, ok := helm.Downloads[h.Name]; ok && (helm.Enabled || slices.ContainsFunc(All(g.Cluster), hasChart)) {
 		s.Programs = append(s.Programs, d)

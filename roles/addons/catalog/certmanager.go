@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,9 +39,15 @@ var (
 		"The `dnsPolicy` of cert-manager's controller pod.")
 	certManagerDNS = declare(vars.KubernetesType[*corev1.PodDNSConfig]("a pod's dnsConfig"), "cert_manager_dns_config", "",
 		"The `dnsConfig` of cert-manager's controller pod.")
+	certManagerUser = declare(vars.Positive, "cert_manager_user", "", "The ID of the user as whom cert-manager's pods run. The default is that of their images.")
+	certManagerCA   = declare(vars.Certificate, "cert_manager_trusted_internal_ca", "", "A further CA that cert-manager's controller trusts, as for an ACME server of your own.")
+
+	certManagerHTTPProxy  = declare(vars.ProxyURL, "cert_manager_http_proxy", "", "The proxy for cert-manager's HTTP requests. It does not follow `http_proxy`.")
+	certManagerHTTPSProxy = declare(vars.ProxyURL, "cert_manager_https_proxy", "", "The proxy for cert-manager's HTTPS requests. It does not follow `https_proxy`.")
+	certManagerNoProxy    = declare(vars.Words, "cert_manager_no_proxy", "", "What cert-manager reaches without its proxy, besides the cluster's API and names.")
 )
 
-func certManager(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addon, bool) {
+func certManager(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon, bool) {
 	const name = "cert-manager"
 	tag, namespace, leases := v.String(), certManagerNamespace.Get(r), certManagerLeases.Get(r)
 	images := map[string]string{
@@ -47,9 +55,12 @@ func certManager(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addo
 	}
 	solver, args, policy, dns := certManagerSolver.Get(r, tag), certManagerArgs.Get(r), certManagerDNSPolicy.Get(r), certManagerDNS.Get(r)
 	place := placement{certManagerSelector.Get(r), certManagerTolerations.Get(r), certManagerAffinity.Get(r)}
+	user, ca, proxy := int64(certManagerUser.Get(r)), certManagerCA.Get(r), certManagerProxy(r, c)
 
-	return addon.Addon{Namespace: namespace, Signs: []string{name + "-controller"}, Images: []string{solver}, Adjust: func(o *addon.Objects) {
-		o.Move(name, namespace)
+	return addon.Addon{Namespace: namespace, Signs: []string{name + "-controller"}, Images: []string{solver}, RollOnConfig: ca != nil, Adjust: func(o *addon.Objects) {
+		if o.Move(name, namespace); ca != nil {
+			trustInternalCA(o, namespace, ca)
+		}
 		o.Each(func(object *addon.Object) bool {
 			if strings.HasSuffix(object.GetName(), ":leaderelection") {
 				object.SetNamespace(leases)
@@ -58,8 +69,12 @@ func certManager(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addo
 		})
 		for workload, image := range images {
 			o.Pod(workload, func(pod *corev1.PodSpec) {
-				place.apply(pod)
+				if place.apply(pod); user != 0 {
+					pod.SecurityContext = cmp.Or(pod.SecurityContext, &corev1.PodSecurityContext{})
+					pod.SecurityContext.RunAsUser = &user
+				}
 				c := &pod.Containers[0]
+				c.Env = append(c.Env, proxy...)
 				if c.Image = image; workload == name+"-webhook" {
 					return
 				}
@@ -72,6 +87,24 @@ func certManager(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addo
 	}}, true
 }
 
-func init() {
-	vars.Ignored("cert_manager_trusted_internal_ca", "off", "spray adds no CA to cert-manager's pods", "set caBundle in the issuer")
+// certManagerProxy returns the proxy settings of cert-manager's containers, or none if they have no proxy.
+func certManagerProxy(r *spec.Reader, c *spec.Cluster) (env []corev1.EnvVar) {
+	for i, d := range []*vars.Variable[string]{certManagerHTTPProxy, certManagerHTTPSProxy} {
+		if proxy := r.HideLogin(d.Get(r)); proxy != "" {
+			env = append(env, corev1.EnvVar{Name: []string{"HTTP_PROXY", "HTTPS_PROXY"}[i], Value: proxy})
+		}
+	}
+	direct := slices.Concat(certManagerNoProxy.Get(r), []string{"localhost", "127.0.0.1", c.API.ServiceIP.String(), ".svc", "." + c.DNS.Domain})
+	return vars.If(env == nil, nil, append(env, corev1.EnvVar{Name: "NO_PROXY", Value: strings.Join(vars.SortedSet(direct), ",")}))
+}
+
+// trustInternalCA has cert-manager's controller trust one more CA. The names are Kubespray's, so that adopting its copy doubles nothing.
+func trustInternalCA(o *addon.Objects, namespace string, ca []byte) {
+	const name, file = "ca-internal-truststore", "internal-ca.pem"
+	addon.Put(o, addon.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: name}, corev1.ConfigMap{Data: map[string]string{file: string(ca)}})
+	o.Pod("cert-manager", func(pod *corev1.PodSpec) {
+		source := corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: source})
+		pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/etc/ssl/certs/" + file, SubPath: file})
+	})
 }

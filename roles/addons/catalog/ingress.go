@@ -55,7 +55,6 @@ var (
 	ingressWebhook = declare(vars.Boolean, "ingress_nginx_webhook_enabled", "false",
 		"Have ingress-nginx check each Ingress before the API takes it.")
 
-	textMap = vars.MapOf("a map of text", vars.Text, vars.Verbatim)
 	portMap = vars.MapOf("a map of port to service", vars.Matching("a port", `[1-9]\d{0,4}`), vars.Word)
 )
 
@@ -66,16 +65,13 @@ func ingressNginx(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Add
 	namespace, class, isDefault, webhook := ingressNamespace.Get(r), ingressClass.Get(r), ingressDefault.Get(r), ingressWebhook.Get(r)
 	hostNetwork, grace, place := ingressHostNetwork.Get(r), int64(ingressGrace.Get(r)), placement{selector: ingressSelector.Get(r), tolerations: ingressTolerations.Get(r)}
 	configs := map[string]map[string]string{name: ingressConfig.Get(r), "tcp-services": ingressTCP.Get(r), "udp-services": ingressUDP.Get(r)}
-	certgen, certgenTag := addon.ImageName(ingressCertgen.Get(r, "none")), ingressCertgen.Tag.Get(r)
+	certgen := addons.Retag(ingressCertgen.Repo(r), ingressCertgen.Tag.Get(r))
 	container, service := ingressContainer(r, v), ingressService(r)
 
 	return addon.Addon{Namespace: namespace, Signs: []string{name + "/controller", name + "/controller-chroot", "nginx-ingress-controller"}, Adjust: func(o *addon.Objects) {
 		o.Move(name, namespace)
 		o.Each(func(object *addon.Object) bool { return webhook || !strings.Contains(object.GetName(), "admission") })
-		o.Images("kube-webhook-certgen", func(published string) string {
-			published, _, _ = strings.Cut(published, "@")
-			return certgen + vars.If(certgenTag == "", published[len(addon.ImageName(published)):], ":"+certgenTag)
-		})
+		o.Images("kube-webhook-certgen", certgen)
 		o.Remove("ConfigMap", controller)
 		for _, config := range []string{name, "tcp-services", "udp-services"} {
 			addon.Put(o, addon.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: config}, corev1.ConfigMap{Data: configs[config]})

@@ -32,21 +32,25 @@ var (
 		"The name of the local path provisioner's StorageClass.")
 	localPathDefault = declare(vars.Boolean, "local_path_provisioner_is_default_storageclass", "true",
 		"Use local-path storage for claims that name no class.")
-	localPathReclaim = declare(vars.OneOf("Delete", "Retain"), "local_path_provisioner_reclaim_policy", "Delete",
+	localPathReclaim = declare(reclaimPolicies, "local_path_provisioner_reclaim_policy", "Delete",
 		"What becomes of a new local-path volume when its claim is deleted.")
-	localPathDebug = declare(vars.Boolean, "local_path_provisioner_debug", "false", "Turn on the local path provisioner's debug log.")
+	localPathDebug     = declare(vars.Boolean, "local_path_provisioner_debug", "false", "Turn on the local path provisioner's debug log.")
+	localPathResources = declare(vars.KubernetesType[corev1.ResourceRequirements]("a container's resources"), "local_path_provisioner_resources", "",
+		"The `resources` of the local path provisioner's container.")
 )
 
 func localPathProvisioner(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Addon, bool) {
 	const name, config = "local-path-provisioner", "local-path-config"
 	image, helper, debug := localPathImage.Get(r, v.String()), localPathHelper.Get(r, "1.37.0"), localPathDebug.Get(r)
 	namespace, class, isDefault, reclaim := localPathNamespace.Get(r), localPathClass.Get(r), localPathDefault.Get(r), localPathReclaim.Get(r)
+	resources, sized := localPathResources.Lookup(r)
 	paths := fmt.Sprintf(`{"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": [%s]}]}`, vars.ValueOf(spec.LocalPathRoot.Get(r)).JSON)
 
 	return addon.Addon{Signs: []string{name}, Images: []string{helper}, RollOnConfig: true, Adjust: func(o *addon.Objects) {
 		o.Move("local-path-storage", namespace)
 		o.Container(name, name, func(c *corev1.Container) {
 			c.Image, c.Command = image, slices.DeleteFunc(c.Command, func(arg string) bool { return arg == "--debug" && !debug })
+			c.Resources = vars.If(sized, resources, c.Resources)
 		})
 
 		var pod corev1.Pod

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,14 +36,18 @@ var (
 	metalLBClass = declare(vars.Word, "metallb_loadbalancer_class", "", "Have MetalLB serve only the Services of this class.")
 	metalLBLog   = declare(vars.OneOf("all", "debug", "info", "warn", "error", "none"), "metallb_log_level", "info",
 		"The log level of MetalLB's controller and speakers.")
+	metalLBPort       = declare(vars.Port, "metallb_port", "", "The port of MetalLB's metrics, on each node and in the controller. The default is the publisher's.")
+	metalLBMemberPort = declare(vars.Port, "metallb_memberlist_port", "7946", "The port on which MetalLB's speakers reach each other.")
+
+	metalLBSpeakerSelector    = declare(vars.Labels, "metallb_speaker_nodeselector", "", "The node selector of MetalLB's speakers. That of `metallb_config` adds to it.")
+	metalLBControllerSelector = declare(vars.Labels, "metallb_controller_nodeselector", "", "The node selector of MetalLB's controller. That of `metallb_config` adds to it.")
+	metalLBSpeakerTolerations = declare(vars.Tolerations, "metallb_speaker_tolerations", "",
+		"The tolerations of MetalLB's speakers, in place of those for control planes. Those of `metallb_config` add to them.")
+	metalLBControllerTolerations = declare(vars.Tolerations, "metallb_controller_tolerations", "", "The tolerations of MetalLB's controller. Those of `metallb_config` add to them.")
+
 	metalLBSettings = declare(metalLBConfigs, "metallb_config", "",
 		"MetalLB's pools, announcements and pod placement; see [add-ons](addons.md#metallb).").Hidden()
 
-	metalLBRange = declare(addressRanges, "metallb_ip_range", "",
-		"The addresses of one MetalLB pool. This older form applies only if `metallb_config` has no pools.")
-	metalLBPoolName = declare(vars.ObjectName, "metallb_pool_name", "loadbalanced", "The name of the pool that `metallb_ip_range` gives.")
-	metalLBProtocol = declare(vars.OneOf("layer2", "bgp"), "metallb_protocol", "layer2",
-		"How the pool of `metallb_ip_range` is announced. `bgp` needs peers in `metallb_config`.")
 	metalLBAssign = declare(vars.Boolean, "metallb_auto_assign", "true", "The default of `auto_assign` in each MetalLB pool.")
 	metalLBAvoid  = declare(vars.Boolean, "metallb_avoid_buggy_ips", "false", "The default of `avoid_buggy_ips` in each MetalLB pool.")
 )
@@ -52,6 +57,8 @@ type metalLBConfig struct {
 	layer2              []string
 	layer3              metalLBRouting
 	speaker, controller metalLBPods
+	// older has what only the older variables can say.
+	older metalLBOlder
 }
 
 type metalLBPods struct {
@@ -125,13 +132,18 @@ var (
 	metalLBConfigs = vars.RecordOf("{address_pools, layer2, layer3, speaker, controller}", func(rec *vars.Record) metalLBConfig {
 		return metalLBConfig{
 			vars.Take(rec, "address_pools", metalLBPools), vars.Take(rec, "layer2", poolNames), vars.Take(rec, "layer3", metalLBLayer3),
-			vars.Take(rec, "speaker", metalLBWorkload), vars.Take(rec, "controller", metalLBWorkload),
+			vars.Take(rec, "speaker", metalLBWorkload), vars.Take(rec, "controller", metalLBWorkload), metalLBOlder{},
 		}
 	})
 )
 
 func metalLB(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon, bool) {
 	config, namespace, speaks, class, log := readMetalLBConfig(r), metalLBNamespace.Get(r), metalLBSpeaks.Get(r), metalLBClass.Get(r), metalLBLog.Get(r)
+	port, memberPort := int32(metalLBPort.Get(r)), int32(metalLBMemberPort.Get(r))
+	places := map[string]func(*corev1.PodSpec){
+		"controller": config.controller.over(r, metalLBControllerSelector, metalLBControllerTolerations),
+		"speaker":    config.speaker.over(r, metalLBSpeakerSelector, metalLBSpeakerTolerations),
+	}
 	tag := metalLBTag.Or(r, v.String())
 	images := map[string]string{"controller": metalLBController.Get(r, tag), "speaker": metalLBSpeaker.Get(r, tag)}
 	if speaks && config.layer2 != nil {
@@ -146,10 +158,14 @@ func metalLB(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon, b
 
 	return addon.Addon{Namespace: namespace, Signs: []string{"metallb/controller", "metallb-controller"}, Adjust: func(o *addon.Objects) {
 		o.Move("metallb-system", namespace)
-		for name, pods := range map[string]metalLBPods{"controller": config.controller, "speaker": config.speaker} {
-			o.Pod(name, pods.apply)
+		for name, place := range places {
+			o.Pod(name, place)
+			if port != 0 {
+				addon.Set(o, vars.If(name == "speaker", "DaemonSet", "Deployment"), name, strconv.Itoa(int(port)), "spec", "template", "metadata", "annotations", "prometheus.io/port")
+			}
 			o.Container(name, name, func(c *corev1.Container) {
 				c.Image = images[name]
+				setMetalLBPorts(c, port, memberPort)
 				if addon.SetFlag(c, "log-level", log); class != "" {
 					addon.SetFlag(c, "lb-class", class)
 				}
@@ -170,16 +186,40 @@ func metalLB(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon, b
 	}}, true
 }
 
+// over returns the edit that places the pods as their own variables say, with what metallb_config adds to those.
+func (pods metalLBPods) over(r *spec.Reader, selector *vars.Variable[map[string]string], tolerations *vars.Variable[[]corev1.Toleration]) func(*corev1.PodSpec) {
+	if own := maps.Clone(selector.Get(r)); own != nil {
+		maps.Copy(own, pods.selector)
+		pods.selector = own
+	}
+	own, set := tolerations.Lookup(r)
+	return func(pod *corev1.PodSpec) {
+		if set {
+			pod.Tolerations = slices.Clone(own)
+		}
+		pods.apply(pod)
+	}
+}
+
+// setMetalLBPorts moves a container's port for metrics, unless that is 0, and a speaker's for the other speakers.
+func setMetalLBPorts(c *corev1.Container, metrics, members int32) {
+	for i := range c.Ports {
+		switch p := &c.Ports[i]; {
+		case metrics != 0 && slices.Contains([]string{"monitoring", "metricshttps"}, p.Name):
+			p.ContainerPort = metrics
+			addon.SetFlag(c, "port", strconv.Itoa(int(metrics)))
+		case strings.HasPrefix(p.Name, "memberlist") && p.ContainerPort != members:
+			p.ContainerPort = members
+			addon.SetEnv(c, "METALLB_ML_BIND_PORT", strconv.Itoa(int(members)))
+		}
+	}
+}
+
 // readMetalLBConfig adds the older variables to metallb_config, and checks what it refers to.
 func readMetalLBConfig(r *spec.Reader) metalLBConfig {
 	config, d := metalLBSettings.Get(r), metalLBSettings
 	pools, assign, avoid := map[string]metalLBPool{}, metalLBAssign.Get(r), metalLBAvoid.Get(r)
-	if ranges, name, protocol := metalLBRange.Get(r), metalLBPoolName.Get(r), metalLBProtocol.Get(r); ranges != nil && config.pools == nil {
-		config.pools = map[string]metalLBPool{name: {Addresses: ranges}}
-		if protocol == "layer2" && config.layer2 == nil {
-			config.layer2 = []string{name}
-		}
-	}
+	config.addOlderForm(r)
 	for name, pool := range config.pools {
 		pools[name] = metalLBPool{pool.Addresses, cmp.Or(pool.AutoAssign, &assign), cmp.Or(pool.AvoidBuggyIPs, &avoid)}
 	}
@@ -238,8 +278,10 @@ func (m metalLBConfig) addTo(o *addon.Objects, namespace string) {
 		}
 		put("BGPAdvertisement", name+"-external", vars.ValueOf(outside))
 	}
-}
-
-func init() {
-	vars.Ignored("metallb_peers metallb_additional_address_pools", "off", "spray does not read this older form", "use metallb_config")
+	for i, peer := range m.older.peers {
+		put("BGPPeer", "peer-"+strconv.Itoa(i+1), vars.ValueOf(peer))
+	}
+	for _, name := range m.older.routed {
+		put("BGPAdvertisement", name, vars.ValueOf(metalLBAdvertisement{Pools: []string{name}}))
+	}
 }

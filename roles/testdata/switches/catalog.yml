@@ -1,0 +1,9 @@
+gateway_api_enabled: true
+prometheus_operator_crds_enabled: true
+node_feature_discovery_enabled: true
+local_volume_provisioner_enabled: true
+cinder_csi_enabled: true
+persistent_volumes_enabled: true
+registry_enabled: true
+argocd_enabled: true
+krew_enabled: true
