@@ -8,6 +8,7 @@ import (
 
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/node"
@@ -158,4 +159,67 @@ containerd_registries_mirrors:
 		{Prefix: "lan:5000", Server: "https://lan:5000", Mirrors: []spec.Mirror{{Host: "http://lan:5000", Capabilities: both, SkipVerify: true}}},
 	})
 	same(t, c.Secrets, []string{" p w", "Bearer t0ken", "dTogcCB3", "t0ken"})
+}
+
+func TestKubeletFeatures(t *testing.T) {
+	const swap, cgroupfs = "kubelet_fail_swap_on: false\n", "kubelet_cgroup_driver: cgroupfs\n"
+	for written, want := range map[string]string{
+		"kubelet_swap_behavior: LimitedSwap":   "memorySwap: null",
+		swap:                                   "{failSwapOn: false, memorySwap: {swapBehavior: LimitedSwap}}",
+		swap + "kubelet_swap_behavior: NoSwap": "memorySwap: {swapBehavior: NoSwap}",
+		swap + "kube_version: 1.29.4":          "memorySwap: null",
+		swap + "kube_version: 1.29.4\nkube_feature_gates: [NodeSwap=True]":                    "memorySwap: {swapBehavior: LimitedSwap}",
+		swap + "kube_version: 1.31.4\nkubelet_custom_flags: [--feature-gates=NodeSwap=false]": "memorySwap: null",
+		"kubelet_tracing: true\nkubelet_tracing_sampling_rate_per_million: 5":                 "tracing: {endpoint: '[::]:4317', samplingRatePerMillion: 5}",
+		"eviction_hard: 'memory.available<500Mi, nodefs.available<10%'":                       "evictionHard: {memory.available: 500Mi, nodefs.available: 10%}",
+		"kube_reserved: true\nkube_reserved_cgroups_for_service_slice: own.slice":             "{kubeReservedCgroup: /own.slice, kubeletCgroups: /own.slice/kubelet.service}",
+		"kube_reserved: true\nkube_service_cgroups: system.slice":                             "{kubeReservedCgroup: /kube.slice, kubeletCgroups: /system.slice/kubelet.service}",
+		"kube_reserved_cgroups_for_service_slice: own.slice":                                  "{kubeReservedCgroup: null, kubeletCgroups: /system.slice/kubelet.service}",
+		"system_reserved: true\nsystem_reserved_cgroups_for_service_slice: os.slice":          "systemReservedCgroup: /os.slice",
+		"kubelet_config_extra_args_cgroupfs: {cgroupRoot: /}":                                 "cgroupRoot: null",
+		cgroupfs + "kube_reserved: true\nkubelet_config_extra_args_cgroupfs: {cgroupRoot: /}": "{cgroupRoot: /, kubeletCgroups: /system.slice/kubelet.service}",
+		cgroupfs + "kubelet_kubelet_cgroups: /a\nkubelet_kubelet_cgroups_cgroupfs: /b":        "kubeletCgroups: /b",
+	} {
+		t.Run(written, func(t *testing.T) { fields(t, kubelet.Of(build(t, groupVars(written)).Host("w1")).Config, want) })
+	}
+	c := build(t, groupVars("eviction_hard: {memory.available: 500Mi}\neviction_hard_control_plane: {nodefs.available: 5%}"))
+	fields(t, kubelet.Of(c.Host("cp1")).Config, "evictionHard: {nodefs.available: 5%}")
+	fields(t, kubelet.Of(c.Host("w1")).Config, "evictionHard: {memory.available: 500Mi}")
+
+	v1 := func(o *spec.Observed) { o.Facts["w1"].CgroupV2 = false }
+	fields(t, kubelet.Of(build(t, groupVars(swap), v1).Host("w1")).Config, "memorySwap: null")
+	_, err := attempt(open(t, groupVars(swap+"kubelet_swap_behavior: LimitedSwap")), v1)
+	refused(t, err, "needs cgroup v2")
+	for written, want := range map[string]string{
+		swap + "kube_version: 1.29.4\nkubelet_swap_behavior: LimitedSwap":   "feature gate NodeSwap",
+		swap + "kube_version: 1.30.3\nkubelet_swap_behavior: UnlimitedSwap": "not a value that Kubernetes 1.30 takes",
+		"kube_version: 1.25.3\nkubelet_tracing: true":                       "feature gate KubeletTracing",
+		`kubelet_systemd_wants_dependencies: ["a.service\nUser=x"]`:         "line break",
+	} {
+		_, err := Open(load(t, groupVars(written)), spec.CommandLine{})
+		refused(t, err, want)
+	}
+}
+
+func TestSchedulerSettings(t *testing.T) {
+	c := build(t, groupVars("kube_scheduler_config_extra_opts: {percentageOfNodesToScore: '50'}\nkube_scheduler_client_conn_extra_opts: {burst: '9', contentType: application/json}"))
+	fields(t, controlplane.Of(c).Scheduler.Files[0].Content,
+		"{percentageOfNodesToScore: 50, clientConnection: {burst: 9, contentType: application/json, kubeconfig: /etc/kubernetes/scheduler.conf}}")
+	says(t, strings.Join(open(t, groupVars("kube_scheduler_profiles: [{schedulerName: mine}]")).Warnings(), "\n"), "has no profile default-scheduler")
+	_, err := Open(load(t, groupVars("kube_scheduler_profiles: [{schedulerName: a}, {schedulerName: a}]")), spec.CommandLine{})
+	refused(t, err, "a schedulerName of its own")
+}
+
+func TestTimeSettingsWithoutEffectAreNamed(t *testing.T) {
+	for written, want := range map[string]string{
+		"ntp_timezone: Etc/UTC":                           "no effect without ntp_enabled",
+		"{ntp_enabled: true, ntp_servers: [ntp.example]}": "set ntp_manage_config: true",
+		"{ntp_enabled: true, ntp_manage_config: true, ntp_package: chrony, ntp_restrict: [192.0.2.1]}": "no effect on chrony",
+	} {
+		says(t, strings.Join(open(t, groupVars(written)).Warnings(), "\n"), want)
+	}
+	for _, written := range []string{"ntp_timezone: ../../etc/shadow", `ntp_servers: ["a\nallow all"]`, "ntp_servers: []"} {
+		_, err := Open(load(t, groupVars("ntp_enabled: true\nntp_manage_config: true\n"+written)), spec.CommandLine{})
+		refused(t, err, strings.Split(written, ":")[0])
+	}
 }

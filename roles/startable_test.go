@@ -51,7 +51,7 @@ func TestEnforcedReservationsGetTheirSlices(t *testing.T) {
 	same(t, k.Slice, "")
 	same(t, k.Enforced, []string{"kube.slice", "system.slice"})
 	k = *kubelet.Of(build(t, groupVars("kube_reserved: true")).Host("w1"))
-	same(t, append(k.Enforced, k.Slice), []string{""})
+	same(t, append(k.Enforced, k.Slice), []string{"kube.slice"})
 	says(t, strings.Join(open(t, groupVars(both+"kube_reserved_cgroups: /a/b")).Warnings(), "\n"), "does not make the cgroup /a/b")
 }
 

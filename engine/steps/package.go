@@ -48,6 +48,8 @@ type Package struct {
 	HTTP  HTTP // only the proxies apply
 	// LockTimeout bounds the wait for a busy package manager. It is ten minutes if zero.
 	LockTimeout time.Duration
+	// Replaces names the packages that apt may remove because they conflict with a needed one. It removes no other.
+	Replaces []string
 }
 
 type manager struct {
@@ -150,15 +152,14 @@ func names(requirements []Requirement) string {
 }
 
 func (p Package) install(ctx context.Context, host engine.Target, m manager, packages []string) error {
-	install := m.program + " " + m.install + " " + engine.QuoteAll(packages)
-	err := p.run(ctx, host, install)
+	err := p.attempt(ctx, host, m, packages)
 	if failed := new(engine.ExitError); errors.As(err, &failed) && m.refresh != "" {
 		// One broken repository fails a refresh, yet the others may have all that is needed.
 		refreshErr := p.run(ctx, host, m.program+" "+m.refresh)
 		if refreshErr != nil && !errors.As(refreshErr, &failed) {
 			return refreshErr
 		}
-		if err = p.run(ctx, host, install); err != nil {
+		if err = p.attempt(ctx, host, m, packages); err != nil {
 			err = errors.Join(refreshErr, err)
 		}
 	}
@@ -170,6 +171,22 @@ func (p Package) install(ctx context.Context, host engine.Target, m manager, pac
 		return fmt.Errorf("the host still lacks %s, though %s counts as installed; reinstall it, or if the name is a virtual one, give a real one", names(lacking), strings.Join(packages, ", "))
 	}
 	return err
+}
+
+// attempt runs the installation once. It lets apt remove packages only if a simulation shows that all of those are in Replaces.
+func (p Package) attempt(ctx context.Context, host engine.Target, m manager, packages []string) error {
+	command := m.program + " " + m.install + " " + engine.QuoteAll(packages)
+	if m.deb && len(p.Replaces) > 0 {
+		removing := strings.Replace(command, " --no-remove", "", 1)
+		out, err := host.Query(ctx, engine.Command{Script: removing + ` --simulate 2>/dev/null | sed -n 's/^Remv \([^ :]*\).*/\1/p'`})
+		if err != nil {
+			return err
+		}
+		if removed := strings.Fields(out); len(removed) > 0 && !slices.ContainsFunc(removed, func(name string) bool { return !slices.Contains(p.Replaces, name) }) {
+			command = removing
+		}
+	}
+	return p.run(ctx, host, command)
 }
 
 // lockComplaint matches the lines in which a package manager says that it is locked, and by what.

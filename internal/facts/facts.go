@@ -106,7 +106,7 @@ func Gather(ctx context.Context, host engine.Observer) (*Facts, error) {
 	}
 	f.ClockOffset, f.ClockError = offset, uncertainty
 	if uncertainty > roughClock {
-		if _, offset, uncertainty, err = timed(ctx, host, `now=$(date +%s.%N); echo "start:$now"; echo "end:$now"`); err != nil {
+		if offset, uncertainty, err = Clock(ctx, host); err != nil {
 			return nil, err
 		}
 		if uncertainty < f.ClockError {

@@ -11,6 +11,10 @@ type CoreDNS struct {
 	MaxConcurrent bool
 	// Upstream says that the kubernetes plugin resolves ExternalName Services only when given upstream.
 	Upstream bool
+	// External says that the k8s_external plugin exists.
+	External bool
+	// AutoAnswer says that a rewrite rule takes "answer auto".
+	AutoAnswer bool
 }
 
 // CoreDNSTraits describes a CoreDNS version.
@@ -20,5 +24,7 @@ func CoreDNSTraits(v Version) CoreDNS {
 		Lameduck:      v.AtLeast(1, 1),
 		MaxConcurrent: v.AtLeast(1, 7),
 		Upstream:      !v.AtLeast(1, 5),
+		External:      v.AtLeast(1, 3),
+		AutoAnswer:    !v.Before(Version{1, 8, 4}),
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
@@ -21,6 +23,37 @@ var (
 	schedulerElection  = vars.Declare(spec.ControlVars, vars.AnyMap, "kube_scheduler_leader_elect_extra_opts", "", "More fields under `leaderElection` in the scheduler's configuration file.")
 )
 
+// asYAML reads each text that spells a number, a boolean, a list or a map as that, since Kubespray pastes these values into the file.
+func asYAML(given fields) fields {
+	read := fields{}
+	for name, v := range given {
+		read[name] = v
+		if text, _ := v.Scalar(); v.IsText() {
+			if data, err := yaml.YAMLToJSON([]byte(text)); err == nil && !(vars.Value{JSON: data}).Blank() {
+				read[name] = vars.Value{JSON: data}
+			}
+		}
+	}
+	return read
+}
+
+// checkProfiles reports profiles with which the scheduler would not start, or would leave the cluster's own pods pending.
+func checkProfiles(r *spec.Reader) {
+	const usual = "default-scheduler"
+	profiles := schedulerProfiles.Get(r)
+	var names []string
+	for _, profile := range profiles {
+		name, _ := profile["schedulerName"].Scalar()
+		if name == "" && len(profiles) > 1 || slices.Contains(names, name) {
+			r.Refuse("has several profiles, and not a name for each", "give each a schedulerName of its own", schedulerProfiles)
+		}
+		names = append(names, cmp.Or(name, usual))
+	}
+	if len(names) > 0 && !slices.Contains(names, usual) {
+		r.Warn("has no profile "+usual+", so this scheduler places no pod that does not name one, not even CoreDNS's", "add {schedulerName: "+usual+"}", schedulerProfiles)
+	}
+}
+
 // schedulerConfig gives the scheduler a configuration file, if the inventory has settings for one or the cluster came with one.
 // No other scheduler gets one, since it then ignores several flags.
 func schedulerConfig(r *spec.Reader, c *spec.Cluster, s *Component) {
@@ -31,7 +64,8 @@ func schedulerConfig(r *spec.Reader, c *spec.Cluster, s *Component) {
 			body[name] = vars.ValueOf(list)
 		}
 	}
-	extra, client, election := schedulerFields.Get(r), schedulerClient.Get(r), schedulerElection.Get(r)
+	extra, client, election := asYAML(schedulerFields.Get(r)), asYAML(schedulerClient.Get(r)), asYAML(schedulerElection.Get(r))
+	checkProfiles(r)
 	asked := len(body)+len(extra)+len(client)+len(election) > 0
 	kept := slices.ContainsFunc(c.ControlPlanes(), func(h *spec.Host) bool { return r.Seen.Kept[h.Name].Flags[release.Scheduler]["config"] == file })
 	api := release.SchedulerAPI(c.Release.Kubernetes)

@@ -14,12 +14,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/prose"
@@ -41,19 +43,28 @@ var (
 	renderCacheCorefile = render.Template[cacheData](cacheCorefileText)
 )
 
+// standbyName is that of the DaemonSet of the second cache on each node.
+const standbyName = layout.CacheName + "-second"
+
+// cacheData is what the manifest and the Corefile of the cache, or of its standby, are made from.
 type cacheData struct {
 	Cache
 	UpstreamFile string // see mountedUpstreams
 	Cluster      *spec.Cluster
 	Blocks       []block
-	Corefile     string
+	Pod          podFields
+	IsStandby    bool
+	// Linger is how many seconds a pod still answers once it is told to stop, and Grace how many it has to stop.
+	Linger, Grace                    int
+	Name, Mark, Digest               string
+	Corefile, StandbyCorefile, Hosts string
 }
 
 // block is one server of the cache's Corefile.
 type block struct {
 	Zone
-	// TCP is for the cluster's DNS: a lost datagram costs seconds, and each takes an entry in conntrack.
-	TCP bool
+	Forward    []string // the options of that plugin
+	Additional Fragment
 }
 
 // cacheBlocks returns the Corefile's servers: for the cluster's domain, for CoreDNS's other zones, for the cache's own, and for the rest.
@@ -70,52 +81,140 @@ func cacheBlocks(d Settings) []block {
 		}
 	}
 	// Without this, pods would never get to CoreDNS's zones.
-	for _, z := range d.Zones {
+	for _, z := range append(slices.Clone(d.Zones), Zone{Names: d.Options.ownZones()}) {
 		for _, name := range z.Names {
 			if name = zoneName(name); !slices.Contains(served, name) && !strings.Contains(name, ":") {
-				inner.Names = append(inner.Names, name)
+				inner.Names, served = append(inner.Names, name), append(served, name)
 			}
 		}
 	}
 	outer := Zone{Names: []string{"."}, Servers: vars.If(len(d.Upstreams) > 0, d.Upstreams, []string{"/etc/resolv.conf"}), Cache: seconds}
-	return slices.Concat([]block{{domain, true}, {inner, true}}, own, []block{{Zone: outer}})
+	// On the way to the cluster's DNS a lost datagram costs seconds, and each takes an entry in conntrack.
+	tcp := []string{"force_tcp"}
+	return slices.Concat([]block{{Zone: domain, Forward: tcp}, {Zone: inner, Forward: tcp}}, own,
+		[]block{{Zone: outer, Forward: d.Options.forwardLines(), Additional: d.Cache.Additional}})
 }
 
-// CacheManifest returns the objects of the cache on each node, for a cluster that has none.
-func CacheManifest(c *spec.Cluster) []byte { return cacheManifest(c, mountedUpstreams(c, nil)) }
+// CacheManifest returns the objects of the cache on each node, without its standby, for a cluster that has none.
+func CacheManifest(c *spec.Cluster) []byte {
+	return renderCache(firstCache(c, mountedUpstreams(c, nil)))
+}
 
-func cacheManifest(c *spec.Cluster, upstreams string) []byte {
-	d := cacheData{Cache: *Of(c).Cache, UpstreamFile: upstreams, Cluster: c, Blocks: cacheBlocks(*Of(c))}
-	for _, amount := range []*string{&d.CPU, &d.Memory, &d.MemoryLimit} {
-		*amount = new(resource.MustParse(*amount)).String() // as the API gives it back
+func firstCache(c *spec.Cluster, upstreams string) cacheData {
+	s := Of(c)
+	d := cacheData{
+		Cache: *s.Cache, UpstreamFile: upstreams, Cluster: c, Blocks: cacheBlocks(*s), Pod: s.Cache.Pods.fields(c),
+		Grace: 5, Name: layout.CacheName, Mark: layout.InputsMark, Hosts: s.Options.Hosts,
 	}
-	d.Corefile = string(renderCacheCorefile(d))
-	return renderCache(d)
+	// A cache that cannot load its new Corefile goes on with the old one, and fails only at its next start.
+	// So the operator's own lines are tried by a rollout, which stops at the first pods.
+	if own := slices.Concat(d.Additional.Lines(), s.Options.forwardLines()); len(own) > 0 || d.Hosts != "" {
+		d.Digest = layout.Digest(fmt.Sprint(own, d.Hosts != ""))
+	}
+	if d.Corefile = string(renderCacheCorefile(d)); d.Standby != nil {
+		d.StandbyCorefile = string(renderCacheCorefile(d.standby()))
+	}
+	return d
+}
+
+// standby returns the data of the second cache. It always has a digest, by which it is known to be spray's.
+func (d cacheData) standby() cacheData {
+	d.IsStandby, d.Name, d.App, d.Digest = true, standbyName, d.App+"-second", layout.Digest(d.Digest)
+	d.HealthPort, d.MetricsPort, d.Linger, d.Grace = d.Standby.HealthPort, d.Standby.MetricsPort, d.Standby.Linger, d.Standby.Linger+d.Grace
+	return d
 }
 
 // installCache returns the step that keeps the cache's objects in the cluster.
 func installCache(c *spec.Cluster, api *kube.API) engine.Step {
 	cache := Of(c).Cache
 	fields := []kube.KeptField{kube.KeptItems("container.ports", "name")}
-	if !cache.Sized {
-		fields = append(fields, keptResources)
-	}
 	if !cache.Pinned { // an old image takes fewer flags
-		fields = append(fields, kube.KeptField{Path: "container.image"}, kube.KeptField{Path: "container.args"})
+		fields = append(fields, kube.KeptField{Path: "container.image"})
 	}
-	edit := func(want, live *unstructured.Unstructured) error {
-		if err := keep(c, fields...)(want, live); err != nil || want.GetKind() != "DaemonSet" {
-			return err
-		}
-		return keepRunningPods(want, live)
+	if cache.Standby != nil {
+		fields = append(fields, keptCorefile(c, "Corefile-second"))
+	} else if !cache.Pinned {
+		fields = append(fields, kube.KeptField{Path: "container.args"})
 	}
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		live, err := api.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, layout.CacheName, metav1.GetOptions{})
 		if kube.IgnoreNotFound(err) != nil {
 			return nil, kube.Pending(err)
 		}
-		return api.EditedObjects(cacheManifest(c, mountedUpstreams(c, live.Spec.Template.Spec.Volumes)), edit, addons.PatchesOf(c, layout.CacheName)...).Plan(ctx, host)
+		if err == nil {
+			if err := checkCovered(ctx, c, api, live.Spec.Template.Spec.NodeSelector); err != nil {
+				return nil, err
+			}
+		}
+		volumes := live.Spec.Template.Spec.Volumes
+		edit := func(want, live *unstructured.Unstructured) error {
+			err := keep(c, cache.Pods, fields...)(want, live)
+			if err != nil || want.GetKind() != "DaemonSet" || Of(c).Options.Hosts != "" && slices.ContainsFunc(volumes, hidesHosts) {
+				return err
+			}
+			return keepRunningPods(want, live)
+		}
+		return api.EditedObjects(renderCache(firstCache(c, mountedUpstreams(c, volumes))), edit, addons.PatchesOf(c, layout.CacheName)...).Plan(ctx, host)
 	})
+}
+
+// hidesHosts reports whether the volume has only some files of the cache's ConfigMap, and not the hosts file.
+func hidesHosts(v corev1.Volume) bool {
+	return v.ConfigMap != nil && v.ConfigMap.Name == layout.CacheName && len(v.ConfigMap.Items) > 0 &&
+		!slices.ContainsFunc(v.ConfigMap.Items, func(item corev1.KeyToPath) bool { return item.Key == "hosts" })
+}
+
+// checkCovered refuses a node selector that would take the cache away from a node of the inventory, whose pods have no other resolver.
+func checkCovered(ctx context.Context, c *spec.Cluster, api *kube.API, running map[string]string) error {
+	wanted := labels.SelectorFromSet(Of(c).Cache.Pods.NodeSelector)
+	if wanted.Matches(labels.Set(running)) {
+		return nil
+	}
+	nodes, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: labels.Set(running).String()})
+	if err != nil {
+		return kube.Pending(err)
+	}
+	var left []string
+	for _, node := range nodes.Items {
+		if !wanted.Matches(labels.Set(node.Labels)) && slices.ContainsFunc(c.Hosts, func(h *spec.Host) bool { return h.NodeName == node.Name }) {
+			left = append(left, node.Name)
+		}
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("nodelocaldns_ds_nodeselector would leave the pods of %s without DNS; give those nodes the labels first", prose.Some(left, 5))
+	}
+	return nil
+}
+
+// keepStandby returns the step that applies the second cache, or deletes one of spray's that is off.
+// It follows the first one's rollout, so that a node always has one of the two.
+func keepStandby(c *spec.Cluster, api *kube.API) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		live, err := api.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, standbyName, metav1.GetOptions{})
+		switch cache := Of(c).Cache; {
+		case kube.IgnoreNotFound(err) != nil:
+			return nil, kube.Pending(err)
+		case cache.Standby != nil:
+			manifest := renderCache(firstCache(c, mountedUpstreams(c, live.Spec.Template.Spec.Volumes)).standby())
+			return api.EditedObjects(manifest, keep(c, cache.Pods), addons.PatchesOf(c, standbyName)...).Plan(ctx, host)
+		case metav1.HasAnnotation(live.Spec.Template.ObjectMeta, layout.InputsMark):
+			return api.Absent(reference("apps/v1", "DaemonSet", standbyName)).Plan(ctx, host)
+		}
+		return nil, nil
+	})
+}
+
+// applyCache returns the steps that bring the cache and then its standby up to date. With wait, each is followed by its rollout.
+func applyCache(c *spec.Cluster, api *kube.API, wait bool) []engine.Step {
+	rolledOut := func(name, app string) []engine.Step {
+		return vars.If(wait, graph.WithSkipHint(api.DaemonSetRolledOut(name, app, spec.RolloutTimeout(c))), nil)
+	}
+	cache := Of(c).Cache
+	all := slices.Concat(graph.Do(installCache(c, api)), rolledOut(layout.CacheName, cache.App), graph.Do(keepStandby(c, api)))
+	if cache.Standby != nil {
+		all = append(all, rolledOut(standbyName, cache.App+"-second")...)
+	}
+	return all
 }
 
 // keepRunningPods keeps a takeover from replacing the cache's pods, since each node would be without DNS for some
@@ -127,7 +226,11 @@ func keepRunningPods(want, live *unstructured.Unstructured) error {
 		return nil
 	}
 	wanted, running := addon.Items(want, "spec", "template", "spec", "containers"), addon.Items(live, "spec", "template", "spec", "containers")
-	if len(running) == 0 {
+	digest := func(set *unstructured.Unstructured) string {
+		value, _, _ := unstructured.NestedString(set.Object, "spec", "template", "metadata", "annotations", layout.InputsMark)
+		return value
+	}
+	if len(running) == 0 || takenOver && digest(want) != digest(live) {
 		return nil
 	}
 	for _, field := range []string{"image", "args", "resources"} {
@@ -183,11 +286,6 @@ func replaceOutdatedCache(c *spec.Cluster, api *kube.API, h *spec.Host, first en
 	})
 }
 
-// cacheRolledOut returns the step that waits until no pod of the cache is left from older settings.
-func cacheRolledOut(c *spec.Cluster, api *kube.API) engine.Step {
-	return api.DaemonSetRolledOut(layout.CacheName, Of(c).Cache.App, spec.RolloutTimeout(c))
-}
-
 // cacheAnswers returns the step that waits until h's cache gives the cluster's names.
 func cacheAnswers(c *spec.Cluster, api *kube.API, h *spec.Host) engine.Step {
 	return awaitAnswer(c, &kube.Pods{API: api, App: Of(c).Cache.App, Node: h.NodeName}, "the DNS cache", Of(c).Cache.IP)
@@ -218,6 +316,9 @@ func removeCache(api *kube.API, ip netip.Addr, hosts map[string]*survey.Host) en
 		}
 		// The DaemonSet goes last, since the next run knows the cache by it.
 		return []engine.Change{{Summary: "delete the DNS cache", Apply: func(ctx context.Context, _ engine.Target) error {
+			if err := kube.IgnoreNotFound(api.AppsV1().DaemonSets(system).Delete(ctx, standbyName, metav1.DeleteOptions{})); err != nil {
+				return err
+			}
 			for _, remove := range []func(context.Context, string, metav1.DeleteOptions) error{
 				api.CoreV1().ConfigMaps(system).Delete, api.CoreV1().ServiceAccounts(system).Delete, api.AppsV1().DaemonSets(system).Delete,
 			} {

@@ -1,3 +1,4 @@
+{{if not .IsStandby -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: nodelocaldns, namespace: kube-system}
@@ -7,11 +8,18 @@ kind: ConfigMap
 metadata: {name: nodelocaldns, namespace: kube-system}
 data:
   Corefile: {{quote .Corefile}}
+{{- with .StandbyCorefile}}
+  Corefile-second: {{quote .}}
+{{- end}}
+{{- with .Hosts}}
+  hosts: {{quote .}}
+{{- end}}
 ---
+{{end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: nodelocaldns
+  name: {{.Name}}
   namespace: kube-system
   labels: {k8s-app: kube-dns}
 spec:
@@ -24,31 +32,34 @@ spec:
     metadata:
       labels: {k8s-app: {{quote .App}} }
       # No digest of the Corefile: the cache reloads it, and a restart would leave its node without DNS for a moment.
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "{{.MetricsPort}}"}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "{{.MetricsPort}}"
+{{- with .Digest}}
+        {{quote $.Mark}}: {{quote .}}
+{{- end}}
     spec:
       serviceAccountName: nodelocaldns
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
       hostNetwork: true
       dnsPolicy: Default
-      terminationGracePeriodSeconds: 5
-      nodeSelector: { {{quote .Cluster.Release.OSLabel}}: linux }
+      terminationGracePeriodSeconds: {{.Grace}}
+      nodeSelector: {{.Pod.NodeSelector}}
       tolerations:
       - operator: Exists
       containers:
       - name: node-cache
         image: {{quote .Image}}
         imagePullPolicy: {{quote .Cluster.Images.PullPolicy}}
-        args: [-localip, {{quote .IP.String}}, -conf, /etc/coredns/Corefile, -upstreamsvc, coredns]
+        args: [-localip, {{quote .IP.String}}, -conf, /etc/coredns/Corefile{{if .IsStandby}}-second{{end}}, -upstreamsvc, coredns{{if .Standby}}, -skipteardown{{end}}]
 {{- if .MetricsOnNode}}
         env:
         - name: NODE_IP
           valueFrom:
             fieldRef: {fieldPath: status.hostIP}
 {{- end}}
-        resources:
-          requests: {cpu: {{quote .CPU}}, memory: {{quote .Memory}} }
-          limits: {memory: {{quote .MemoryLimit}} }
+        resources: {{.Pod.Resources}}
         securityContext:
           capabilities: {add: [NET_ADMIN]}
         ports:

@@ -1,3 +1,4 @@
+{{if not .Server.Suffix -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: coredns, namespace: kube-system}
@@ -21,17 +22,21 @@ kind: ConfigMap
 metadata: {name: coredns, namespace: kube-system}
 data:
   Corefile: {{quote .Corefile}}
+{{- with .DNS.Options.Hosts}}
+  hosts: {{quote .}}
+{{- end}}
 ---
+{{end -}}
 apiVersion: v1
 kind: Service
 metadata:
-  name: coredns
+  name: {{quote .Server.Service}}
   namespace: kube-system
-  labels: {k8s-app: {{quote .DNS.App}}, kubernetes.io/name: coredns}
+  labels: {k8s-app: {{quote .Server.App}}, kubernetes.io/name: {{.Server.Deployment}} }
   annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9153"}
 spec:
-  clusterIP: {{quote .DNS.ServiceIP.String}}
-  selector: {k8s-app: {{quote .DNS.App}} }
+  clusterIP: {{quote .Server.IP.String}}
+  selector: {k8s-app: {{quote .Server.App}} }
   ports:
   - {name: dns, port: 53, protocol: UDP}
   - {name: dns-tcp, port: 53, protocol: TCP}
@@ -40,31 +45,31 @@ spec:
 ---
 apiVersion: {{.Release.PolicyAPI}}
 kind: PodDisruptionBudget
-metadata: {name: coredns, namespace: kube-system}
+metadata: {name: {{.Server.Deployment}}, namespace: kube-system}
 spec:
-  maxUnavailable: 1
+  maxUnavailable: {{.DNS.MaxUnavailable}}
   selector:
-    matchLabels: {k8s-app: {{quote .DNS.App}} }
+    matchLabels: {k8s-app: {{quote .Server.App}} }
 {{- end}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: coredns
+  name: {{.Server.Deployment}}
   namespace: kube-system
-  labels: {k8s-app: {{quote .DNS.App}} }
+  labels: {k8s-app: {{quote .Server.App}} }
 spec:
 {{- if .Replicas}}
   replicas: {{.Replicas}}
 {{- end}}
   selector:
-    matchLabels: {k8s-app: {{quote .DNS.App}} }
+    matchLabels: {k8s-app: {{quote .Server.App}} }
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 1, maxSurge: 10%}
   template:
     metadata:
-      labels: {k8s-app: {{quote .DNS.App}} }
+      labels: {k8s-app: {{quote .Server.App}} }
       annotations:
         {{quote .Mark}}: {{quote .Digest}}
 {{- if .Release.Kubernetes.AtLeast 1 19}}
@@ -78,29 +83,36 @@ spec:
       serviceAccountName: coredns
       priorityClassName: system-cluster-critical
       dnsPolicy: Default
-      nodeSelector: { {{quote .Release.OSLabel}}: linux }
+      nodeSelector: {{.Pod.NodeSelector}}
       tolerations:
       - {key: CriticalAddonsOnly, operator: Exists}
       - {key: node-role.kubernetes.io/master, effect: NoSchedule}
       - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
       # A cloud controller that has yet to be installed may need names.
       - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+{{- range .Pod.Tolerations}}
+      - {{.}}
+{{- end}}
+{{- if .Pod.Affinity}}
+      affinity: {{.Pod.Affinity}}
+{{- else}}
       affinity:
         podAntiAffinity:
-{{- if .Replicas}}
+{{- if .Apart}}
           # Required, not preferred: else all replicas land on the node that is Ready first.
           requiredDuringSchedulingIgnoredDuringExecution:
           - topologyKey: kubernetes.io/hostname
             labelSelector:
-              matchLabels: {k8s-app: {{quote .DNS.App}} }
+              matchLabels: {k8s-app: {{quote .Server.App}} }
 {{- else}}
-          # An autoscaler may ask for more replicas than there are nodes.
+          # There may be more replicas than nodes that can take them.
           preferredDuringSchedulingIgnoredDuringExecution:
           - weight: 100
             podAffinityTerm:
               topologyKey: kubernetes.io/hostname
               labelSelector:
-                matchLabels: {k8s-app: {{quote .DNS.App}} }
+                matchLabels: {k8s-app: {{quote .Server.App}} }
+{{- end}}
 {{- end}}
       containers:
       - name: coredns
@@ -111,9 +123,7 @@ spec:
         - {name: dns, containerPort: 53, protocol: UDP}
         - {name: dns-tcp, containerPort: 53, protocol: TCP}
         - {name: metrics, containerPort: 9153, protocol: TCP}
-        resources:
-          requests: {cpu: 100m, memory: 70Mi}
-          limits: {memory: 300Mi}
+        resources: {{.Pod.Resources}}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

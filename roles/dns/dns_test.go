@@ -19,7 +19,7 @@ var (
 func resolver(manager facts.Manager) *Resolver {
 	return &Resolver{
 		Own:     facts.Resolver{Manager: manager, Servers: []netip.Addr{addr("192.0.2.1")}, Search: []string{"corp.example"}},
-		Cluster: addr("10.233.0.3"), Search: []string{"svc.cluster.local"}, Dots: 2, Obsolete: []netip.Addr{addr("169.254.25.10")},
+		Cluster: addr("10.233.0.3"), Search: []string{"svc.cluster.local"}, Dots: 2, Timeout: 2, Attempts: 2, Obsolete: []netip.Addr{addr("169.254.25.10")},
 	}
 }
 
@@ -62,4 +62,26 @@ func TestTheCacheLeadsToCoreDNSsZones(t *testing.T) {
 	if want := "cluster.local -> 10.233.0.3; in-addr.arpa ip6.arpa a.example -> 10.233.0.3; b.example -> 192.0.2.2; . -> /etc/resolv.conf"; strings.Join(got, "; ") != want {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestAHostsOwnServersCanBeLeftOut(t *testing.T) {
+	host, r := stepstest.New(t), resolver(facts.PlainFile)
+	r.Only, r.Own, r.Servers, r.Timeout, r.Attempts = true, facts.Resolver{}, []netip.Addr{addr("2001:db8::53")}, 1, 4
+	host.Write(map[string]string{facts.ResolvConf: "nameserver 192.0.2.1\n"})
+	host.Converge(steerResolver(inside, r))
+	host.Want("grep -v '^#' /etc/resolv.conf", "nameserver 10.233.0.3\nnameserver 2001:db8::53\nsearch svc.cluster.local\noptions ndots:2 timeout:1 attempts:4")
+	host.Converge(restoreResolver())
+	host.Want("cat /etc/resolv.conf", "nameserver 192.0.2.1")
+}
+
+func TestTheStubStaysWhereTheHostNeedsIt(t *testing.T) {
+	host, r := stepstest.New(t), resolver(facts.Resolved)
+	r.NoStub = true
+	host.Write(map[string]string{"/run/systemd/resolve/stub-resolv.conf": "nameserver 127.0.0.53\n", facts.ResolvedServers: "nameserver 10.233.0.3\n"})
+	host.Sh("ln -s ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf")
+	host.Stub("systemctl", "echo systemd 245")
+	host.Fails(steerResolver(inside, r), "without a resolver")
+	host.Stub("systemctl", "echo systemd 252")
+	host.Converge(steerResolver(inside, r))
+	host.Want("tail -n 1 "+facts.ResolvedDropIn, "DNSStubListener=no")
 }

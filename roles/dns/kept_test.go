@@ -1,6 +1,7 @@
 package dns
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -25,10 +26,10 @@ func object(t *testing.T, text string) *unstructured.Unstructured {
 func applied(t *testing.T, c *spec.Cluster, wanted, running string) *unstructured.Unstructured {
 	t.Helper()
 	first, second := object(t, wanted), object(t, wanted)
-	if err := keep(c, keptResources)(first, object(t, running)); err != nil {
+	if err := keep(c, Of(c).Pods)(first, object(t, running)); err != nil {
 		t.Fatal(err)
 	}
-	if err := keep(c, keptResources)(second, first.DeepCopy()); err != nil {
+	if err := keep(c, Of(c).Pods)(second, first.DeepCopy()); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(first, second); diff != "" {
@@ -91,5 +92,69 @@ func TestPodsKeepTheirSizeAndPlace(t *testing.T) {
 	// On spray's own object, the same is drift.
 	if diff := cmp.Diff(object(t, wanted), applied(t, inside, wanted, "{kind: Deployment, "+pod)); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestTheInventoryReplacesOnlyWhatItSets(t *testing.T) {
+	const theirs = "metadata: {labels: {addonmanager.kubernetes.io/mode: x}}"
+	deployment := func(metadata, selector, cpu, memory string) string {
+		return "{kind: Deployment, spec: {template: {spec: {nodeSelector: {" + selector + "}, containers: [{resources: {requests: {cpu: " + cpu + "}, limits: {memory: " + memory + "}}}]}}}, " + metadata + "}"
+	}
+	c := new(spec.Cluster)
+	spec.SetPart(c, Settings{Pods: Pods{NodeSelector: map[string]string{"pool": "new"}, Amounts: []Amount{{List: "limits", Resource: "memory", Value: "2Gi", Standard: "300Mi", Set: true}}}})
+	got := applied(t, c, deployment("", "pool: new", "100m", "2Gi"), deployment(theirs, "rack: old", "700m", "1Gi"))
+	if diff := cmp.Diff(object(t, deployment("", "pool: new", "700m", "2Gi")).Object["spec"], got.Object["spec"]); diff != "" {
+		t.Error(diff)
+	}
+	unset := object(t, deployment("", "", "100m", "300Mi"))
+	err := keep(inside, Pods{})(unset, got)
+	if diff := cmp.Diff(object(t, deployment("", "", "700m", "300Mi")).Object["spec"], unset.Object["spec"]); diff != "" || err != nil {
+		t.Errorf("once the variables are gone: %v\n%s", err, diff)
+	}
+
+	const wanted = `{kind: ConfigMap, data: {Corefile: ".:53 {\n rewrite name suffix old new\n forward . /etc/resolv.conf {\n policy sequential\n }\n}\n"}}`
+	const running = `{kind: ConfigMap, ` + theirs + `, data: {Corefile: ".:53 {\n rewrite name a b\n rewrite name suffix old new\n forward lan 192.0.2.2\n forward . 192.0.2.1 {\n policy random\n }\n}\n"}}`
+	const forwards = "    forward lan 192.0.2.2\n    forward . 192.0.2.1 {\n        policy sequential\n    }\n"
+	for _, given := range []Fragment{nil, {{Words: []string{"rewrite"}}}} {
+		spec.SetPart(c, Settings{Options: Options{Rewrites: given, Forward: map[string]string{"policy": "sequential"}}})
+		text, _, _ := unstructured.NestedString(applied(t, c, wanted, running).Object, "data", "Corefile")
+		if strings.Contains(text, "rewrite name a b") != (given == nil) || strings.Count(text, "suffix") != 1 || !strings.Contains(strings.Replace(text, "    rewrite name a b\n", "", 1), forwards) {
+			t.Errorf("with the rules %v:\n%s", given, text)
+		}
+	}
+}
+
+func TestAnAutoscalerKeepsItsTuning(t *testing.T) {
+	a := &Autoscaler{Parameters: map[string]json.RawMessage{"min": []byte("3"), "nodesPerReplica": []byte("16")}, Given: []string{"min"}}
+	for running, want := range map[string]string{
+		`data: {linear: '{"min": 2, "nodesPerReplica": 4, "max": 9}'}`:                                  `{"max":9,"min":3,"nodesPerReplica":4}`,
+		`data: {linear: '{"nodesPerReplica": 4}'}, metadata: {annotations: {v1.spray/inputs: earlier}}`: `{"min":3,"nodesPerReplica":16}`,
+		`data: {ladder: '{}'}`: "",
+	} {
+		live := object(t, "{kind: ConfigMap, "+running+"}")
+		for range 2 {
+			next := object(t, `{kind: ConfigMap, metadata: {annotations: {v1.spray/inputs: x}}, data: {linear: '{"min":3,"nodesPerReplica":16}'}}`)
+			err := a.keepParameters(t.Context(), next, live)
+			if got, _, _ := unstructured.NestedString(next.Object, "data", "linear"); got != want || err != nil {
+				t.Errorf("%s became %s, %v", running, got, err)
+			}
+			if want != "" {
+				live = next
+			}
+		}
+	}
+}
+
+func TestNewLinesRollACacheThatWasSpared(t *testing.T) {
+	set := func(metadata, digest string) *unstructured.Unstructured {
+		return object(t, "{kind: DaemonSet, metadata: {"+metadata+"}, spec: {updateStrategy: {type: OnDelete}, template: {metadata: {annotations: {v1.spray/inputs: "+digest+"}}, spec: {containers: [{}]}}}}")
+	}
+	for digest, spared := range map[string]bool{"same": true, "other": false} {
+		want := set("", digest)
+		unstructured.RemoveNestedField(want.Object, "spec", "updateStrategy")
+		err := keepRunningPods(want, set("annotations: {v1.spray/kept: '{}'}", "same"))
+		if _, got, _ := unstructured.NestedString(want.Object, "spec", "updateStrategy", "type"); got != spared || err != nil {
+			t.Errorf("%s: spared %t, %v", digest, got, err)
+		}
 	}
 }

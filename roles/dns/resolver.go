@@ -12,6 +12,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // reloadPending exists from before a drop-in changes until the resolver has reloaded, so that a rerun finishes an interrupted run.
@@ -21,11 +22,27 @@ const reloadPending = steps.StateDir + "/resolver-reload-owed"
 func steerResolver(c *spec.Cluster, r *Resolver) engine.Step {
 	switch r.Own.Manager {
 	case facts.Resolved:
-		return reloading(steps.File{Path: facts.ResolvedDropIn, Content: resolvedDropIn(r, c.DNS.Domain)}, r.Cluster)
+		dropIn := reloading(steps.File{Path: facts.ResolvedDropIn, Content: resolvedDropIn(r, c.DNS.Domain)}, r.Cluster)
+		return vars.If[engine.Step](r.NoStub, steps.Group{engine.StepFunc(checkStubUnused), dropIn}, dropIn)
 	case facts.NetworkManager:
 		return reloading(steps.File{Path: facts.NetworkManagerDropIn, Content: networkManagerDropIn(r)}, r.Cluster)
 	}
 	return steps.Edit{Path: facts.ResolvConf, Transform: func(content string) string { return steered(content, r) }}
+}
+
+// needsStub prints "yes" if resolv.conf would go on naming the stub. From version 247, systemd-resolved lists the real servers in its place.
+const needsStub = `grep -qs '^nameserver 127.0.0.53' /etc/resolv.conf || exit 0
+set -- $(systemctl --version)
+case $(readlink /etc/resolv.conf) in */stub-resolv.conf) [ "$2" -lt 247 ] || exit 0 ;; esac
+echo yes`
+
+// checkStubUnused refuses to turn off the only server that the host's resolv.conf will name.
+func checkStubUnused(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+	out, err := host.Query(ctx, engine.Command{Script: needsStub})
+	if err == nil && out != "" {
+		err = fmt.Errorf("systemd_resolved_disable_stub_listener would leave the host without a resolver; link %s to %s first", facts.ResolvConf, facts.ResolvedServers)
+	}
+	return nil, err
 }
 
 // restoreResolver returns the step that gives a host its own resolver back.
@@ -38,7 +55,7 @@ func restoreResolver() engine.Step {
 
 // options returns the resolver's options. They make a lookup move on soon from a cluster that is down.
 func options(r *Resolver) []string {
-	return []string{fmt.Sprint("ndots:", r.Dots), "timeout:2", "attempts:2"}
+	return []string{fmt.Sprint("ndots:", r.Dots), fmt.Sprint("timeout:", r.Timeout), fmt.Sprint("attempts:", r.Attempts)}
 }
 
 func texts(servers []netip.Addr) (all []string) {
@@ -58,6 +75,9 @@ func steered(content string, r *Resolver) string {
 		case "nameserver":
 			if slices.ContainsFunc(facts.Nameservers(line), func(a netip.Addr) bool { return slices.Contains(r.Obsolete, a) }) {
 				continue // another installer's, and of no use once the cluster is gone
+			}
+			if r.Only {
+				rest.WriteString(facts.DisabledLine)
 			}
 		case "options":
 			// With rotate, some lookups of the cluster's names would go elsewhere.
@@ -87,7 +107,8 @@ func steered(content string, r *Resolver) string {
 // Without the route for the cluster's domain, a name under .local would be taken for multicast DNS.
 func resolvedDropIn(r *Resolver, domain string) []byte {
 	servers := slices.Concat(texts([]netip.Addr{r.Cluster}), texts(r.Servers), r.Own.Global)
-	return fmt.Appendf(nil, "[Resolve]\nDNS=\nDNS=%s\nDomains=%s\n", strings.Join(servers, " "), strings.Join(slices.Concat(r.Search, []string{"~" + domain}), " "))
+	return fmt.Appendf(nil, "[Resolve]\nDNS=\nDNS=%s\nDomains=%s\n%s", strings.Join(servers, " "),
+		strings.Join(slices.Concat(r.Search, []string{"~" + domain}), " "), vars.If(r.NoStub, "DNSStubListener=no\n", ""))
 }
 
 // networkManagerDropIn returns the drop-in for NetworkManager. It lists the connections' servers too, since global settings hide them.

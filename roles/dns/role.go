@@ -69,22 +69,25 @@ func (Role) Install(g *graph.Builder) {
 func apply(g *graph.Builder) {
 	c, d := g.Cluster, Of(g.Cluster)
 	var objects []engine.Step
+	if d.DropsAutoscaler {
+		objects = graph.Do(removeAutoscaler(g.API))
+	}
 	if d.CoreDNS {
-		objects = graph.Do(g.RetryCrashing(d.App, installCoreDNS(c, g.API)))
+		objects = append(objects, g.RetryCrashing(d.App, installCoreDNS(c, g.API)))
+	}
+	least := d.Replicas
+	if d.Autoscaler != nil {
+		objects, least = append(objects, installAutoscaler(c, g.API)), dnsReplicas.Preset
 	}
 	coreDNS := g.AddOnce(graph.DNSApplied, objects...).Tags("apps coredns").AfterAPI().AfterSettled(prepared)
-	if min(len(g.Live.Nodes), len(c.Nodes())) < d.Replicas && len(g.Inherited(c)) == 0 { // it has a replica per node, in a cluster of very few
+	if min(len(g.Live.Nodes), len(c.Nodes())) < least && len(g.Inherited(c)) == 0 { // it has a replica per node, in a cluster of very few
 		coreDNS.Serves(graph.Resize)
 	}
 	if d.Cache == nil {
 		return
 	}
-	objects = graph.Do(installCache(c, g.API))
-	if !g.Skips(graph.NetworkGate) {
-		objects = append(objects, graph.WithSkipHint(cacheRolledOut(c, g.API))...)
-	}
 	// A pod that is replaced leaves its node without DNS, which must not last for a pull.
-	cache := g.AddOnce(cacheUp, objects...).Tags(cacheTags).AfterAPI().AfterSettled(prepared, cacheImage)
+	cache := g.AddOnce(cacheUp, applyCache(c, g.API, !g.Skips(graph.NetworkGate))...).Tags(cacheTags).AfterAPI().AfterSettled(prepared, cacheImage)
 	if !liveCache(g).IsValid() { // a new node would wait for a cache that is not there
 		cache.Serves(graph.Resize)
 	} else if g.Hop == nil { // pods depend on it, so it gets no image that a node cannot pull
@@ -130,7 +133,7 @@ func (Role) Upgrade(g *graph.Builder) {
 		mount = graph.Do(installCoreDNS(c, g.API), coreDNSRolledOut(c, g.API))
 	}
 	if c := g.Hop.Before; c != nil && Of(c).Cache != nil && liveCache(g).IsValid() {
-		mount = append(mount, installCache(c, g.API), cacheRolledOut(c, g.API))
+		mount = append(mount, applyCache(c, g.API, true)...)
 	}
 	g.AddOnce(graph.UpstreamsMounted, mount...).AfterAll(graph.EtcdUpgraded)
 	apply(g)
@@ -164,15 +167,22 @@ func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 	u.Verify = append(u.Verify, graph.WithSkipHint(replaceOutdatedCache(g.Cluster, g.API, h, first), cacheAnswers(g.Cluster, g.API, h))...)
 }
 
-// Rollouts waits until none of CoreDNS's pods is left from older settings.
+// Rollouts waits until none of CoreDNS's pods is left from older settings, and until its autoscaler runs.
 func (Role) Rollouts(g *graph.Builder) []engine.Step {
-	return vars.If(Of(g.Cluster).CoreDNS, graph.Do(coreDNSRolledOut(g.Cluster, g.API)), nil)
+	all := vars.If(Of(g.Cluster).CoreDNS, graph.Do(coreDNSRolledOut(g.Cluster, g.API)), nil)
+	if Of(g.Cluster).Autoscaler != nil && Runs(g.Cluster) && !g.Skips(graph.NetworkGate) {
+		all = append(all, graph.WithSkipHint(autoscalerRuns(g.Cluster, g.API))...)
+	}
+	return all
 }
 
-// Supply names the images of CoreDNS and of its cache.
+// Supply names the images of CoreDNS, its autoscaler and its cache.
 func (Role) Supply(g *graph.Builder, _ *spec.Host, s *graph.Supplies) {
 	if s.Others = append(s.Others, cacheImages(g)...); Of(g.Cluster).CoreDNS {
 		s.Others = append(s.Others, g.Cluster.Images.CoreDNS)
+	}
+	if a := Of(g.Cluster).Autoscaler; a != nil {
+		s.Others = append(s.Others, a.Image)
 	}
 }
 
@@ -205,10 +215,25 @@ func (Role) Examine(e *health.Exam) {
 	})
 }
 
-// Workloads names CoreDNS and its cache.
+// Workloads names CoreDNS, its autoscaler and its cache.
 func (Role) Workloads(_ context.Context, w *health.Workloads) error {
 	w.System("Deployment", "coredns", graph.DNSApplied, w.Own && Of(w.Cluster).CoreDNS)
 	w.System("DaemonSet", layout.CacheName, cacheUp, w.Own && usesCache(w.State, w.Cluster))
+	if !w.Own {
+		return nil
+	}
+	d := Of(w.Cluster)
+	for _, server := range d.Servers {
+		if server.Suffix != "" {
+			w.System("Deployment", server.Deployment(), graph.DNSApplied, true)
+		}
+		if d.Autoscaler != nil {
+			w.System("Deployment", autoscalerName+server.Suffix, graph.DNSApplied, true)
+		}
+	}
+	if usesCache(w.State, w.Cluster) && d.Cache.Standby != nil {
+		w.System("DaemonSet", standbyName, cacheUp, true)
+	}
 	return nil
 }
 

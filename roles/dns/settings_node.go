@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // NodeDNS is how one node and its pods resolve names.
@@ -27,7 +28,12 @@ type Resolver struct {
 	Cluster netip.Addr
 	Servers []netip.Addr
 	Search  []string
-	Dots    int
+	// Dots, Timeout and Attempts are the options of those names.
+	Dots, Timeout, Attempts int
+	// Only says that the host's own servers are left out.
+	Only bool
+	// NoStub keeps systemd-resolved from listening.
+	NoStub bool
 	// Obsolete are the cluster's addresses, which no other line may name.
 	Obsolete []netip.Addr
 }
@@ -37,6 +43,10 @@ func readNode(h spec.HostReader, d Settings) (node NodeDNS) {
 	h.PodDNS = spec.PodDNS{Servers: d.Resolvers, Forwarded: d.CoreDNS && len(d.Upstreams) == 0}
 	if node.Resolver, node.Upstreams = readResolver(h, d); node.Upstreams != nil && d.shieldsPods {
 		h.PodDNS.ResolvConf = node.Upstreams.Path
+	}
+	// Without the stub, /etc/resolv.conf is this file. The kubelet's setting must not follow that change in the next run.
+	if node.Resolver != nil && node.Resolver.NoStub && h.PodDNS.ResolvConf == "" && !h.IsSet(spec.KubeletResolvConf) {
+		h.PodDNS.ResolvConf = facts.ResolvedServers
 	}
 	switch asks := h.LiveNetwork().Resolvers; {
 	case d.Cache == nil:
@@ -85,21 +95,30 @@ func steers(h spec.HostReader, d Settings) bool {
 func readResolver(h spec.HostReader, d Settings) (*Resolver, *spec.File) {
 	r := h.Reader
 	resolverMode.Check(r)
-	added, search, bare, dots := resolverServers.Get(r), resolverSearch.Get(r), resolverBare.Get(r), resolverDots.Get(r)
-	checkForwarding(r, slices.DeleteFunc(slices.Clone(added), func(s string) bool { return serverAddress(s).Addr().IsLoopback() }), d.addresses, resolverServers)
+	var added []string
+	for _, v := range []*vars.Variable[[]string]{resolverServers, resolverCloud} {
+		added = append(added, v.Get(r)...)
+		checkForwarding(r, slices.DeleteFunc(v.Get(r), func(s string) bool { return serverAddress(s).Addr().IsLoopback() }), d.addresses, v)
+	}
+	search, bare := resolverSearch.Get(r), resolverBare.Get(r)
+	resolver := &Resolver{Dots: resolverDots.Get(r), Timeout: resolverTimeout.Get(r), Attempts: resolverAttempts.Get(r),
+		Only: resolverOnly.Get(r), NoStub: resolverNoStub.Get(r), Obsolete: d.addresses}
 	if h.Facts == nil {
 		return nil, nil
 	}
 	own, inCluster := outsideCluster(h.Facts.Resolver, d)
 	steer := steers(h, d)
 	if !steer && !inCluster && len(added)+len(search) > 0 {
-		r.Warn("has no effect while the host's resolver is left alone", "set resolvconf_mode: host_resolvconf", resolverServers, resolverSearch)
+		r.Warn("has no effect while the host's resolver is left alone", "set resolvconf_mode: host_resolvconf", resolverServers, resolverSearch, resolverCloud)
 		added, search = nil, nil
 	}
 	if !steer && !inCluster && !d.MountsUpstreams {
 		return nil, nil
 	}
 
+	if resolver.Only && steer {
+		own.Servers, own.Global = nil, nil
+	}
 	servers, fallback := plainServers(added), plainServers(d.Upstreams)
 	upstreams := listUpstreams(h, d, slices.Concat(servers, own.Servers, fallback), slices.Concat(search, own.Search), steer)
 	if !steer {
@@ -118,7 +137,8 @@ func readResolver(h spec.HostReader, d Settings) (*Resolver, *spec.File) {
 	if !bare {
 		search = append([]string{"default.svc." + d.Domain, "svc." + d.Domain}, search...)
 	}
-	resolver := &Resolver{Own: own, Cluster: d.Resolvers[0], Servers: servers, Search: search, Dots: dots, Obsolete: d.addresses}
+	resolver.Own, resolver.Cluster, resolver.Servers, resolver.Search = own, d.Resolvers[0], servers, search
+	resolver.NoStub = resolver.NoStub && own.Manager == facts.Resolved
 	if d.Cache != nil {
 		resolver.Cluster = d.Cache.IP
 	}

@@ -40,6 +40,8 @@ type Settings struct {
 	// Enforced are the slices on which it enforces its reservations. It does not start unless they exist.
 	Enforced   []string
 	FailOnSwap bool
+	// Wants are more units that start with it.
+	Wants []string
 	// ApproveServing has the control planes approve the serving certificates of kubelets that rotate them.
 	ApproveServing bool
 	// Allowed are the only addresses that it may talk to, or nil.
@@ -132,6 +134,7 @@ func (h reader) configure() {
 		s.Config = slices.Concat([]byte("address: "), vars.ValueOf(kubeletAddress.Or(r, spec.AddressText(h.IP))).JSON, []byte("\n"), result.Config)
 	}
 	s.ApproveServing, s.Allowed = approveServing.Get(h.ControlPlanes), h.allowedAddresses()
+	s.Wants = wantedUnits.Get(r)
 	h.checkFit(result)
 }
 
@@ -203,6 +206,18 @@ func (h reader) fields(versioned release.KubeletFields) []configField {
 			put(b.Target, v, b)
 		}
 	}
+	if limits := planeEviction.Get(r); h.ControlPlane && len(limits) > 0 {
+		put("evictionHard", vars.ValueOf(limits), planeEviction)
+	}
+	if cgroup, by := h.ownCgroup(); cgroup != "" {
+		put("kubeletCgroups", vars.ValueOf(cgroup), by...)
+	}
+	if v := h.swap(); !v.Blank() {
+		put("memorySwap", v, swapBehavior)
+	}
+	if v, stated := h.tracing(); stated {
+		put("tracing", v, tracingOn)
+	}
 	keptAmounts := kubeletconfig.Document{}
 	for _, res := range reservations {
 		amounts, kept, sources := h.reserved(res)
@@ -213,11 +228,14 @@ func (h reader) fields(versioned release.KubeletFields) []configField {
 			keptAmounts[res.field] = vars.ValueOf(kept).JSON
 		}
 		if res.enabled.Get(r) {
-			put(res.field+"Cgroup", vars.ValueOf(res.cgroup.Get(r)), res.cgroup, res.enabled)
+			put(res.field+"Cgroup", vars.ValueOf(res.cgroup.Get(r)), res.cgroup, res.slice, res.enabled)
 		}
 	}
 
 	file, extra := h.fileFields(), extraFields(kubeletExtra.Get(r), kubeletExtra)
+	if more := cgroupfsExtra.Get(r); !h.Runtime.SystemdCgroup {
+		extra = append(extra, extraFields(more, cgroupfsExtra)...)
+	}
 	if h.Worker {
 		extra = append(extra, extraFields(kubeletWorkerExtra.Get(r), kubeletWorkerExtra)...)
 	}

@@ -141,6 +141,8 @@ func (k *checkedConfig) dropClashingDefaults(file, inForce kubeletconfig.Documen
 	graceful, gated := c.FeatureGates["GracefulNodeShutdown"]
 	drop(len(c.ShutdownGracePeriodByPodPriority) > 0 || gated && !graceful, "shutdownGracePeriod", "shutdownGracePeriodCriticalPods")
 	drop(c.ShutdownGracePeriod.Duration < c.ShutdownGracePeriodCriticalPods.Duration, "shutdownGracePeriodCriticalPods")
+	swap, gated := c.FeatureGates["NodeSwap"]
+	drop(gated && !swap, "memorySwap")
 	drop(c.SerializeImagePulls != nil && *c.SerializeImagePulls, "maxParallelImagePulls")
 }
 

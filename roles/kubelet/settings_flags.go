@@ -102,7 +102,7 @@ func (h reader) allFlags(versioned []release.Flag, custom []customFlag) []string
 		{Name: "hostname-override", Value: h.NodeName},
 		{Name: "config", Value: configFile(h.Paths)},
 		{Name: "kubeconfig", Value: path.Join(h.Paths.Config, "kubelet.conf")},
-		{Name: "runtime-cgroups", Value: runtimeCgroups.Or(h, path.Join("/", slice, h.Runtime.Name+".service"))},
+		{Name: "runtime-cgroups", Value: h.runtimeCgroup(path.Join("/", slice, h.Runtime.Name+".service"))},
 	}, versioned...)
 	if h.c.Cloud.Provider == "external" {
 		own = append(own, release.Flag{Name: "cloud-provider", Value: "external"})

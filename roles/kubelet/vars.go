@@ -38,19 +38,22 @@ var (
 			"The host itself, the control planes and the load balancer are always allowed.")
 	kubeletPulls = vars.Declare(spec.KubeletVars, vars.Positive, "kubelet_max_parallel_image_pulls", "1", "How many images a kubelet pulls at once. Before 1.27 it is always one.")
 
+	failOnSwap    = vars.Bind("failSwapOn", spec.KubeletVars, vars.Boolean, "kubelet_fail_swap_on", "true", "false also leaves swap on, and gives pods what `kubelet_swap_behavior` says.")
+	kubeletCgroup = vars.Bind("kubeletCgroups", spec.KubeletVars, vars.AbsolutePath, "kubelet_kubelet_cgroups", "/system.slice/kubelet.service", "With `/NAME.slice/kubelet.service`, the kubelet and containerd run in that slice.")
+
 	kubeletFields = []vars.Binding{
 		vars.Bind("maxPods", spec.KubeletVars, vars.Positive, "kubelet_max_pods", "110", "That many pods must fit a node's pod range."),
 		vars.Bind("podPidsLimit", spec.KubeletVars, vars.Integer, "kubelet_pod_pids_limit", "-1", ""),
-		vars.Bind("evictionHard", spec.KubeletVars, vars.MapOf("a map of signal to threshold", vars.Word, vars.Word), "eviction_hard", "", "Naming one signal drops the defaults of the others."),
+		vars.Bind("evictionHard", spec.KubeletVars, thresholds, "eviction_hard", "", "Naming one signal drops the defaults of the others."),
 		vars.Bind("containerLogMaxFiles", spec.KubeletVars, vars.Count, "kubelet_logfiles_max_nr", "5", ""),
 		vars.Bind("containerLogMaxSize", spec.KubeletVars, vars.Quantity, "kubelet_logfiles_max_size", "10Mi", ""),
-		vars.Bind("failSwapOn", spec.KubeletVars, vars.Boolean, "kubelet_fail_swap_on", "true", "false also leaves swap on."),
+		failOnSwap,
 		vars.Bind("protectKernelDefaults", spec.KubeletVars, vars.Boolean, "kubelet_protect_kernel_defaults", "true", ""),
 		vars.Bind("rotateCertificates", spec.KubeletVars, vars.Boolean, "kubelet_rotate_certificates", "true", ""),
 		vars.Bind("readOnlyPort", spec.KubeletVars, vars.OptionalPort, "kube_read_only_port", "0", ""),
 		vars.Bind("healthzPort", spec.KubeletVars, vars.Port, "kubelet_healthz_port", "10248", ""),
 		vars.Bind("healthzBindAddress", spec.KubeletVars, vars.EveryOrLoopback, "kubelet_healthz_bind_address", "127.0.0.1", ""),
-		vars.Bind("kubeletCgroups", spec.KubeletVars, vars.AbsolutePath, "kubelet_kubelet_cgroups", "/system.slice/kubelet.service", "With `/NAME.slice/kubelet.service`, the kubelet and containerd run in that slice."),
+		kubeletCgroup,
 		vars.Bind("nodeStatusUpdateFrequency", spec.KubeletVars, vars.Period, "kubelet_status_update_frequency", "10s", ""),
 		vars.Bind("eventRecordQPS", spec.KubeletVars, vars.Count, "kubelet_event_record_qps", "50", ""),
 		vars.Bind("shutdownGracePeriod", spec.KubeletVars, vars.Period, "kubelet_shutdown_grace_period", "60s",
@@ -81,6 +84,7 @@ var (
 type reservation struct {
 	field   string
 	enabled *vars.Variable[bool]
+	slice   *vars.Variable[string]
 	cgroup  *vars.Variable[string]
 	amounts []reservedAmount
 }
@@ -92,8 +96,10 @@ type reservedAmount struct {
 
 func reserve(who, cpu, memory string) reservation {
 	r := reservation{field: who + "Reserved"}
-	r.enabled = vars.Declare(spec.KubeletVars, vars.Boolean, who+"_reserved", "false", "Sets `"+r.field+"Cgroup`. The amounts are reserved either way.")
-	r.cgroup = vars.Declare(spec.KubeletVars, vars.AbsolutePath, who+"_reserved_cgroups", "/"+who+".slice",
+	r.enabled = vars.Declare(spec.KubeletVars, vars.Boolean, who+"_reserved", "false", "Sets `"+r.field+"Cgroup`. The amounts are reserved either way."+
+		vars.If(who == "kube", " With the systemd cgroup driver, the kubelet and containerd then run in that slice.", ""))
+	r.slice = vars.Declare(spec.KubeletVars, sliceName, who+"_reserved_cgroups_for_service_slice", who+".slice", "The slice of `"+who+"_reserved`.")
+	r.cgroup = vars.Declare(spec.KubeletVars, vars.AbsolutePath, who+"_reserved_cgroups", "/{{ "+r.slice.Name+" }}",
 		"The value of the kubelet's `"+r.field+"Cgroup` if `"+who+"_reserved` is true.")
 	for _, a := range [][3]string{{"cpu", "cpu", cpu}, {"memory", "memory", memory}, {"ephemeral-storage", "ephemeral_storage", "500Mi"}, {"pid", "pid", "1000"}} {
 		r.amounts = append(r.amounts, reservedAmount{a[0],
@@ -113,9 +119,6 @@ var verifyServing = vars.Declare(spec.ControlVars, vars.Boolean, "kube_apiserver
 
 func init() {
 	vars.Refused("kubelet_static_pod_path", "=kube_manifest_dir", "static pods have one directory", "use kube_manifest_dir")
-	vars.Ignored("eviction_hard_control_plane", "off", "has no effect", "set eviction_hard for the group kube_control_plane")
 	vars.Ignored("dynamic_kubelet_configuration", "off", "kubelets take their settings from the inventory", "use kubelet_config_extra_args")
 	vars.Ignored("kubelet_deployment_type", "host", "the kubelet is always a systemd service", "remove it")
-	vars.Ignored("kubelet_swap_behavior=LimitedSwap kubelet_tracing kubelet_systemd_wants_dependencies kubelet_config_extra_args_cgroupfs kubelet_kubelet_cgroups_cgroupfs=/system.slice/kubelet.service kubelet_runtime_cgroups_cgroupfs",
-		"off", "spray does not pass it on to the kubelet", "remove it, and see kubelet_config_extra_args")
 }

@@ -8,14 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
-	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/preinstall"
@@ -204,41 +202,14 @@ func (k *checker) resolvers(s *subject, found *findings) []problem {
 
 func resolvConf(h *spec.Host) string { return cmp.Or(kubelet.Of(h).ResolvConf, facts.ResolvConf) }
 
-// referenceClock returns the host with the median clock, or nil. Of two in the middle, it takes the one nearer to the operator's.
-func referenceClock(hosts []*spec.Host) *spec.Host {
-	all := spec.Surveyed(hosts)
-	if len(all) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(all, func(a, b *spec.Host) int { return int(a.Facts.ClockOffset - b.Facts.ClockOffset) })
-	lower, upper := all[(len(all)-1)/2], all[len(all)/2]
-	return vars.If(upper.Facts.ClockOffset.Abs() < lower.Facts.ClockOffset.Abs(), upper, lower)
-}
-
-const (
-	// etcd complains of a second. Tokens and leases go wrong at about a minute.
-	driftWarning, driftLimit = time.Second, 30 * time.Second
-	// Certificates made on one side are checked on the other, and kubeadm backdates them by only this much.
-	operatorDriftLimit = 5 * time.Minute
-)
-
 func (k *checker) clocks(s *subject) []problem {
-	const advice = "synchronise it, as with `timedatectl set-ntp true`"
-	reference := k.clock.Facts
-	if s.Name == k.clock.Name {
-		if reference.ClockOffset.Abs()-reference.ClockError <= operatorDriftLimit {
-			return nil
-		}
-		return failure(gateClock, "its clock is %s that of the machine that runs spray; find the wrong one and %s", aheadOf(reference.ClockOffset), advice)
+	if preinstall.SetsClock(s.Host) {
+		text := "its clock is " + preinstall.AheadOf(s.Facts.ClockOffset) + " that of the machine that runs spray, so it is set from the time servers first"
+		return []problem{{preinstall.ClockGate, text, true}}
 	}
-	offset := s.Facts.ClockOffset - reference.ClockOffset
-	certain := offset.Abs() - s.Facts.ClockError - reference.ClockError
-	if certain <= driftWarning {
+	text, fatal := preinstall.JudgeClock(s.Name, s.Facts.ClockOffset, s.Facts.ClockError, k.clock)
+	if text == "" {
 		return nil
 	}
-	return []problem{{gateClock, fmt.Sprintf("its clock is %s that of %s; %s", aheadOf(offset), k.clock.Name, advice), certain <= driftLimit}}
-}
-
-func aheadOf(offset time.Duration) string {
-	return offset.Abs().Round(time.Second).String() + vars.If(offset < 0, " behind", " ahead of")
+	return []problem{{preinstall.ClockGate, text, !fatal}}
 }

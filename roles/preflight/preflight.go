@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
+	"github.com/spray/spray/roles/preinstall"
 )
 
 var (
@@ -26,15 +27,11 @@ var (
 	gateCgroups      = graph.NewGate("cgroups")
 	gateKernel       = graph.NewGate("kernel")
 	gateResolvers    = graph.NewGate("resolvers")
-	gateClock        = graph.NewGate("clock")
 	gatePorts        = graph.NewGate("ports")
 	gateFirewall     = graph.NewGate("firewall")
 )
 
-var (
-	ignoreChecks = vars.Declare(spec.SystemVars, vars.Boolean, "ignore_assert_errors", "false", "Failed host checks only warn. Faults in the inventory still stop a run.")
-	probePorts   = vars.Declare(spec.SystemVars, vars.Boolean, "ping_access_ip", "true", "Probe the cluster's ports between hosts before installing.")
-)
+var probePorts = vars.Declare(spec.SystemVars, vars.Boolean, "ping_access_ip", "true", "Probe the cluster's ports between hosts before installing.")
 
 // settings holds the settings of one host's checks.
 type settings struct {
@@ -48,7 +45,7 @@ type Role struct{}
 // Configure reads each host's variables.
 func (Role) Configure(r *spec.Reader, _ *spec.Cluster) {
 	for _, h := range r.Hosts(nil) {
-		spec.SetPart(h.Host, settings{IgnoreChecks: ignoreChecks.Get(h), ProbePorts: probePorts.Get(h)})
+		spec.SetPart(h.Host, settings{IgnoreChecks: preinstall.IgnoreChecks.Get(h), ProbePorts: probePorts.Get(h)})
 	}
 }
 
@@ -95,7 +92,7 @@ type subject struct {
 
 // Nodes returns the checks as a graph of their own. No host without Facts is contacted.
 func Nodes(c *spec.Cluster, o Options) []engine.Node {
-	k := &checker{c: c, skip: o.Skip, clock: referenceClock(c.Hosts)}
+	k := &checker{c: c, skip: o.Skip, clock: preinstall.ReferenceClock(c.Hosts)}
 	if k.skip == nil {
 		k.skip = func(string) bool { return false }
 	}

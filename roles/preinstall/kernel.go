@@ -63,7 +63,7 @@ func sysctls(c *spec.Cluster, h *spec.Host) steps.Sysctl {
 		}...)
 	}
 	for _, key := range slices.Sorted(maps.Keys(Of(h).Sysctls)) {
-		own := steps.Setting{Key: key, Value: Of(h).Sysctls[key]}
+		own := steps.Setting{Key: key, Value: Of(h).Sysctls[key], Optional: Of(h).SkipUnknownSysctls}
 		if key == reservedPorts {
 			own.Value = mergePorts(own.Value + "," + c.Network.NodePorts)
 		}

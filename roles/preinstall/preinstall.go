@@ -1,4 +1,4 @@
-// Package preinstall prepares a host's operating system: packages, kernel, swap, security modules and names.
+// Package preinstall prepares a host's operating system: packages, kernel, swap, security modules, names and time.
 package preinstall
 
 import (
@@ -22,12 +22,35 @@ func (Role) Upgrade(g *graph.Builder) { prepare(g, g.Chosen(g.Cluster.Hosts)) }
 // prepare adds the hosts' nodes. What downloads need is installed first, so that they do not wait for the other packages.
 func prepare(g *graph.Builder, hosts []*spec.Host) {
 	const tags = "preinstall bootstrap_os bootstrap-os system-packages"
+	reference := ReferenceClock(g.Cluster.Hosts)
 	for _, h := range hosts {
-		web := steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy}
+		web := PackageProxy(h)
+		if Of(h).NTP != nil { // a wrong clock would fail the downloads' certificates
+			const timeKept, clockChecked graph.Milestone = "preinstall/time", "preinstall/clock"
+			waived := g.Skips(ClockGate)
+			g.Add(h, timeKept, keepTime(h, web, waived || Of(h).IgnoreChecks)...).Tags("preinstall bootstrap_os bootstrap-os ntp").
+				Serves(graph.TakeOver | graph.Resume).Before(graph.FetcherReady)
+			if SetsClock(h) && !waived {
+				g.Add(h, clockChecked, checkClock(h, reference)).Tags(engine.TagAlways).Serves(graph.TakeOver | graph.Resume).After(timeKept).Before(graph.FetcherReady)
+			}
+		}
 		g.Add(h, graph.FetcherReady, steps.Package{Needs: fetcherNeeds(h), HTTP: web}).Tags(tags).Serves(graph.TakeOver | graph.Resume)
-		g.Add(h, graph.PackagesReady, steps.Package{Needs: nodeNeeds(g.Cluster, h), HTTP: web}).Tags(tags).After(graph.FetcherReady)
+		g.Add(h, graph.PackagesReady, packages(g.Cluster, h)...).Tags(tags).After(graph.FetcherReady)
 		g.Add(h, graph.SystemReady, append(system(g.Cluster, h), hideProxyLogins(h))...).Tags("preinstall")
 	}
+}
+
+// PackageProxy returns the proxy of h's package manager.
+func PackageProxy(h *spec.Host) steps.HTTP {
+	return vars.If(Of(h).DirectPackages, steps.HTTP{}, steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy})
+}
+
+// packages returns the steps that install what a node needs, after the repository that may have some of it.
+func packages(c *spec.Cluster, h *spec.Host) (all []engine.Step) {
+	if os := h.Facts.OS; Of(h).EPEL && os.Family == "RedHat" && os.ID != "fedora" {
+		all = append(all, steps.Package{Needs: []steps.Requirement{steps.Named("epel-release")}, HTTP: PackageProxy(h)})
+	}
+	return append(all, steps.Package{Needs: nodeNeeds(c, h), HTTP: PackageProxy(h)})
 }
 
 func fetcherNeeds(h *spec.Host) []steps.Requirement {
@@ -77,7 +100,10 @@ func proxyMode(c *spec.Cluster) string { return vars.If(c.KubeProxy.Enabled, c.K
 
 // system returns the steps that set up the host. It leaves out what the facts show to be needless, so that a rerun does not ask again.
 func system(c *spec.Cluster, h *spec.Host) []engine.Step {
-	group := steps.Group{hostsFile(c, h), hostname(h), mask(h, "fapolicyd.service")}
+	group := steps.Group{hostsFile(c, h), hostname(h), fapolicyd(h), extras(h)}
+	if Of(h).NTP == nil {
+		group = append(group, leaveTime())
+	}
 	if !h.IsNode() {
 		return []engine.Step{group}
 	}
@@ -92,7 +118,9 @@ func (Role) Reset(t *graph.Teardown) {
 	group := steps.Group{
 		steps.Edit{Path: fstab, Transform: enableAgain},
 		steps.Edit{Path: selinuxConfig, Transform: selinuxState("")},
+		steps.Edit{Path: gaiConf, Transform: steps.Block(), RemoveEmpty: true},
 		engine.StepFunc(removeSysctls),
+		leaveTime(),
 	}
 	for _, file := range hostsFiles {
 		group = append(group, steps.Edit{Path: file, Transform: steps.Block()})

@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/kubelet"
 )
 
@@ -37,19 +38,38 @@ func mask(h *spec.Host, unit string) engine.Step {
 	if !slices.Contains(h.Facts.Services, unit) {
 		return steps.Group{}
 	}
-	return steps.Group{
-		steps.Command{Summary: "stop " + unit, Unless: engine.Sh("! systemctl is-active --quiet %s", unit), Run: engine.Sh("systemctl stop %s", unit)},
-		masked(unit),
-	}
+	return steps.Group{stop(unit), masked(unit)}
 }
 
+func stop(unit string) engine.Step {
+	return steps.Command{Summary: "stop " + unit, Unless: engine.Sh("! systemctl is-active --quiet %s", unit), Run: engine.Sh("systemctl stop %s", unit)}
+}
+
+// unmask lifts those masks that spray has made. The units come back at the next boot.
+func unmask(units ...string) engine.Step {
+	var restore steps.Restore
+	for _, unit := range units {
+		restore.Paths = append(restore.Paths, masked(unit).Path)
+	}
+	return restore
+}
+
+func fapolicyd(h *spec.Host) engine.Step {
+	const unit = "fapolicyd.service"
+	return vars.If(Of(h).KeepFapolicyd, unmask(unit), mask(h, unit))
+}
+
+// swapServices turn on swap that fstab does not list.
+var swapServices = []string{"zramswap.service", "zram-config.service", "dphys-swapfile.service"}
+
+// swap turns swap off, or allows it again from the next boot. A kubelet that had to go back to its old settings would not start with it on.
 func swap(h *spec.Host) engine.Step {
 	if !kubelet.Of(h).FailOnSwap {
-		return steps.Group{}
+		return steps.Group{steps.Edit{Path: fstab, Transform: enableAgain}, unmask(append([]string{"swap.target"}, swapServices...)...)}
 	}
 	// The target stands for all swap units, those made for zram and for GPT partitions among them.
 	group := steps.Group{steps.Edit{Path: fstab, Transform: withoutSwap}, masked("swap.target")}
-	for _, unit := range []string{"zramswap.service", "zram-config.service", "dphys-swapfile.service"} {
+	for _, unit := range swapServices {
 		group = append(group, mask(h, unit))
 	}
 	if h.Facts.Swap {

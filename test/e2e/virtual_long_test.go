@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // TestRealKernel has one virtual machine as most users have theirs: cgroup v2, AppArmor, swap, no module loaded, and IPVS.
@@ -67,6 +68,20 @@ kube_scheduler_leader_elect_renew_deadline: 100s
 	})
 	l.step("service_after_the_reboot", serves)
 	l.step("second_run_changes_nothing", func(t *testing.T) { equal(t, "changes", l.spray(t, exitDone, "cluster").recap(t).Changed, 0) })
+	l.step("pods_may_swap", func(t *testing.T) {
+		l.setVars(t, "swap", "kubelet_fail_swap_on: false\n")
+		l.spray(t, exitDone, "cluster", "--yes")
+		// As at the next boot. A kubelet measures the swap as it starts.
+		equal(t, "swap", l.sh(t, "cp1", "systemctl daemon-reload; swapon --all; systemctl restart kubelet; "+swaps), "/dev/vdb")
+		burstable := server("burstable", 1, "")
+		burstable.Spec.Template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")}
+		l.deploy(t, burstable)
+		limit := l.sh(t, "cp1", "cat /sys/fs/cgroup$(cut -d : -f 3- /proc/$(pgrep -nx probe)/cgroup)/memory.swap.max")
+		equal(t, "that the pod has a share of the swap, with the limit "+limit, limit != "0" && limit != "max", true)
+		l.setVars(t, "swap", "")
+		l.spray(t, exitDone, "cluster", "--yes")
+		equal(t, "swap", l.sh(t, "cp1", swaps), "")
+	})
 	l.step("reset", func(t *testing.T) {
 		l.spray(t, exitDone, "reset", "--yes")
 		l.wantBlank(t, "cp1")
