@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/download"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/runtime"
 )
 
 // BundleRequest says what a bundle is for.
@@ -76,6 +77,15 @@ func stages(s *survey.Request, request BundleRequest) (all []release.Components,
 	}
 	if len(plan.Hops) == 0 {
 		return nil, fmt.Errorf("there is no upgrade from %s to %s; give the version that the cluster runs with --from, or leave out --to to pack an install", plan.From, plan.To)
+	}
+	// Nodes that are on Docker move to containerd before the first hop, at the versions that they run.
+	if from, _ := release.For(plan.From); from.Dockershim && runtime.Asked(s.Source) { // the planner has accepted it
+		components, err := s.Components(plan.From)
+		if err != nil {
+			return nil, err
+		}
+		components.Etcd = plan.Hops[0].Components.Etcd
+		all = append(all, components)
 	}
 	before := state.Hosts[0].Etcd
 	for _, h := range plan.Hops {

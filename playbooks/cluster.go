@@ -101,8 +101,19 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		if err := Preflight(ctx, r, c, everyHost); err != nil {
 			return err
 		}
-		if err := takeOver(ctx, r, c, r.Inherited(c), true); err != nil {
+		var move Move
+		if whole {
+			if move, err = PlanMove(ctx, r); err != nil {
+				return err
+			}
+		}
+		if err := takeOver(ctx, r, c, r.Inherited(c), true, move.Describe()...); err != nil {
 			return err
+		}
+		if len(move) > 0 {
+			if err := r.Confirm(false, move.Describe()...); err != nil {
+				return err
+			}
 		}
 		nodes, err := ClusterGraph(r, c)
 		if err != nil {
@@ -116,7 +127,10 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 				return err
 			}
 		}
-		if err := r.Execute(ctx, nodes, r.Narrowed()); err != nil || !c.VerifiesLater || !whole || r.DryRun || r.Recap.Err() != nil {
+		if err = r.Execute(ctx, nodes, r.Narrowed()); err == nil && len(move) > 0 {
+			err = leaveDocker(ctx, r, move)
+		}
+		if err != nil || !c.VerifiesLater || !whole || r.DryRun || r.Recap.Err() != nil {
 			return err
 		}
 		return verifyKubelets(ctx, r)
@@ -126,6 +140,22 @@ func Cluster(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 const adoptionNotice = `This run gives the cluster spray's safe defaults, wherever the inventory does not decide: enforced NetworkPolicies, encrypted Secrets,
 renewed certificates, daily backups, an audit log, verified kubelets, anonymous requests only for health, and Pod Security's warnings.
 CHANGELOG.md has the lines that keep each as it was.`
+
+// leaveDocker moves the nodes, which by now work on Docker as the inventory has them, and then brings the rest in line with that.
+func leaveDocker(ctx context.Context, r *run.Run, move Move) error {
+	if err := move.Run(ctx, r); err != nil || r.DryRun {
+		return err
+	}
+	c, err := r.SteadySpec(nil)
+	if err != nil {
+		return err
+	}
+	nodes, err := ClusterGraph(r, c)
+	if err != nil {
+		return err
+	}
+	return r.Execute(ctx, nodes, r.Narrowed())
+}
 
 // verifyKubelets has the kubelets' clients check their certificates, if by now each kubelet has one from the cluster's CA.
 func verifyKubelets(ctx context.Context, r *run.Run) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/node"
 	"github.com/spray/spray/roles/preflight"
+	"github.com/spray/spray/roles/runtime"
 )
 
 // takeOver checks that the hosts lose no setting when spray rewrites their files, and asks the operator to confirm.
@@ -75,7 +76,7 @@ func DescribeTakeover(r *survey.State, hosts []*spec.Host) []string {
 	}
 	runtimes := map[string]bool{}
 	for _, h := range hosts {
-		if h.Runtime.Foreign() {
+		if h.Runtime.Foreign() && !runtime.Leaves(r.Source, r.Survey.Host(h.Name)) {
 			runtimes[h.Runtime.Name] = true
 		}
 	}

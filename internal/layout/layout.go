@@ -66,6 +66,8 @@ const (
 	KeptKubelet    = KeptDir + "/kubelet.yaml"
 	KeptContainerd = KeptDir + "/containerd.toml"
 	KeptLimits     = KeptDir + "/containerd.service"
+	// KeptDocker holds the spec.DockerRegistries of a node that has left Docker.
+	KeptDocker = KeptDir + "/docker.yaml"
 	// EtcdKeptFile holds a survey.EtcdKept.
 	EtcdKeptFile = KeptDir + "/etcd.json"
 	// KeptFlagsFile lists, one a line, the kubelet's flags for which the inventory has no setting.

@@ -18,7 +18,7 @@ const (
 
 // Sources says where downloads come from. An empty base is the publisher's, so
 // the zero value gives the publishers' own files and checksums.
-type Sources struct{ GitHub, DLK8s, GetHelm string }
+type Sources struct{ GitHub, DLK8s, GetHelm, GoogleStorage string }
 
 // Download is one published file.
 type Download struct {

@@ -58,7 +58,7 @@ func (r Release) Ends() []Ending {
 		}
 	}
 	if before.Dockershim && !r.Dockershim {
-		end(EndsDockershim, "", "the kubelet's support for Docker: move every node to containerd first")
+		end(EndsDockershim, "", "the kubelet's support for Docker: every node must be on containerd, to which `container_manager: containerd` moves it")
 	}
 	if !before.RefusesCgroupV1 && r.RefusesCgroupV1 {
 		end(EndsCgroupV1, "", "cgroup v1 by default: boot the hosts with cgroup v2, or set the kubelet's failCgroupV1 to false")

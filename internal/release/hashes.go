@@ -6,14 +6,14 @@ import (
 	"sync"
 )
 
-// hashList has a line for each file, as sha256sum writes it, with the publisher's address as the name. internal/addhashes adds to it.
+// hashList has a line for each file, as sha256sum or sha512sum writes it, with the publisher's address as the name. internal/addhashes adds to it.
 //
 //go:embed hashes.txt
 var hashList string
 
 var hashes = sync.OnceValue(func() map[string]string { return ParseHashes(hashList) })
 
-// ParseHashes returns the SHA-256 of each address in a list such as hashes.txt.
+// ParseHashes returns the hash of each address in a list such as hashes.txt.
 func ParseHashes(list string) map[string]string {
 	byURL := map[string]string{}
 	for line := range strings.Lines(list) {
@@ -24,10 +24,10 @@ func ParseHashes(list string) map[string]string {
 	return byURL
 }
 
-// BuiltInChecksum returns "sha256:HEX" for a download from its publisher, or "" if spray has no hash of it.
+// BuiltInChecksum returns "sha256:HEX" or "sha512:HEX" for a download from its publisher, or "" if spray has no hash of it.
 func (d Download) BuiltInChecksum() string {
 	if hex := hashes()[d.URL]; hex != "" {
-		return "sha256:" + hex
+		return algorithmByLength[len(hex)] + ":" + hex
 	}
 	return ""
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestHashListIsWellFormed(t *testing.T) {
-	form := regexp.MustCompile(`^[0-9a-f]{64}  https://\S+\n$`)
+	form := regexp.MustCompile(`^([0-9a-f]{64}){1,2}  https://\S+\n$`)
 	for line := range strings.Lines(hashList) {
 		if !form.MatchString(line) {
 			t.Errorf("%q", line)
@@ -17,7 +17,7 @@ func TestHashListIsWellFormed(t *testing.T) {
 		t.Errorf("%d lines for %d files", lines, len(hashes()))
 	}
 	for url := range hashes() {
-		if hashes()[strings.NewReplacer("amd64", "arm64", "arm64", "amd64").Replace(url)] == "" {
+		if hashes()[strings.NewReplacer("amd64", "arm64", "arm64", "amd64", "x86_64", "aarch64", "aarch64", "x86_64").Replace(url)] == "" {
 			t.Errorf("%s is there for one architecture alone", url)
 		}
 	}
@@ -64,7 +64,8 @@ func TestANewClusterNeedsNoChecksumFile(t *testing.T) {
 	var s Sources
 	r, _ := For(Default())
 	for _, d := range []Download{s.Kubeadm(r.Kubernetes, "arm64"), s.Kubelet(r.Kubernetes, "arm64"), s.Kubectl(r.Kubernetes, "arm64"),
-		s.Etcd(r.Etcd, "arm64"), s.Containerd(r.Containerd, "arm64", true), s.Runc(r.Runc, "arm64"), s.CNI(r.CNI, "arm64"), s.Crictl(r.Crictl, "arm64")} {
+		s.Etcd(r.Etcd, "arm64"), s.Containerd(r.Containerd, "arm64", true), s.Runc(r.Runc, "arm64"), s.CNI(r.CNI, "arm64"), s.Crictl(r.Crictl, "arm64"),
+		s.Crun(DefaultCrun, "arm64"), s.GVisor(Runsc, DefaultGVisor, "arm64"), s.GVisor(RunscShim, DefaultGVisor, "arm64")} {
 		if d.BuiltInChecksum() == "" {
 			t.Errorf("%s has no hash", d.URL)
 		}

@@ -143,6 +143,10 @@ type Runtime struct {
 	CgroupDriver string // empty if unknown
 	// InUse says that the host's kubelet runs on it already.
 	InUse bool
+	// Unmanaged says that the inventory leaves it to the operator, although spray could install it.
+	Unmanaged bool
+	// Moving says that the node may have pods in both Docker and containerd, since a move from one to the other has begun.
+	Moving bool
 
 	// Pause is the image of a pod's sandbox. It and the rest are set only in a Host.
 	Pause string
@@ -151,7 +155,12 @@ type Runtime struct {
 }
 
 // Foreign reports whether the runtime is one that spray uses as it is.
-func (r Runtime) Foreign() bool { return r.Name != "" && InstalledRuntimes[r.Name] == "" }
+func (r Runtime) Foreign() bool {
+	return r.Unmanaged || r.Name != "" && InstalledRuntimes[r.Name] == ""
+}
+
+// FromDocker reports whether the node is to get this runtime in place of the Docker that it runs on.
+func (r Runtime) FromDocker() bool { return r.Moving && r.Name != DockerRuntime }
 
 // Dockershim reports whether the kubelet drives Docker itself.
 func (r Runtime) Dockershim() bool { return r.Name == DockerRuntime && r.Endpoint == "" }

@@ -56,6 +56,12 @@ type Kept struct {
 	Limits     settings.Map
 	// RunningContainerd is its configuration as it is now, whoever wrote that.
 	RunningContainerd settings.Map
+	// DockerRecord is the DockerRegistries of a node that has left Docker, or has begun to, as YAML.
+	DockerRecord []byte
+	// Docker is set only in a run that moves the node from that Docker to containerd.
+	Docker *Docker
+	// Runtimes has the installed versions of crun and runsc, as they spell them.
+	Runtimes map[string]string
 	// Flags has those of the control plane's programs, by program.
 	Flags map[string]settings.Map
 	// Programs has the installed versions, by the name of the download. Pause and Nginx are tags.

@@ -131,6 +131,7 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 		spec.EtcdMemberPair(h.Machine).Cert, layout.KubePair(p, "apiserver").Cert, steps.Original(path.Join(p.Config, "kubelet.env")), steps.Original(layout.EtcdEnvFile),
 		layout.FoundingFile, layout.RecoveryFile, layout.KeptFlagsFile, layout.KeptNamesFile, inventoryFile,
 		layout.DefaultsFile, layout.RotationFile, layout.RetiredFile,
+		steps.LastGood(path.Join(p.Config, "kubelet.env")), steps.LastGood(path.Join(p.Config, "kubelet-config.yaml")),
 	})
 	for _, pair := range []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdCA(p), layout.ServiceAccountPair(p)} {
 		paths = append(paths, pair.Cert, pair.Key)
@@ -163,7 +164,7 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 	has := func(file string) bool { _, found := files[file]; return found }
 
 	if h.Joined = has(path.Join(p.Config, "kubelet.conf")) || has(kubeletEnv) && h.KubeletCert != nil; h.Joined {
-		h.Runtimes = []spec.Runtime{kubeletRuntime(files[kubeletEnv].Content, files[kubeletConfig].Content)}
+		h.Runtimes = []spec.Runtime{kubeletRuntime(lastGood(files, kubeletEnv), lastGood(files, kubeletConfig))}
 	} else if h.Runtimes, err = h.detectRuntimes(ctx); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/spec"
 )
 
@@ -45,6 +46,14 @@ func kubeletRuntime(env, config []byte) spec.Runtime {
 		}
 	}
 	return r
+}
+
+// lastGood returns what a service's file held when that last ran well. So a node is on Docker until its move is confirmed.
+func lastGood(files map[string]engine.File, file string) []byte {
+	if good, unconfirmed := files[steps.LastGood(file)]; unconfirmed {
+		return good.Content
+	}
+	return files[file].Content
 }
 
 var (

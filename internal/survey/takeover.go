@@ -3,6 +3,7 @@ package survey
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -89,7 +90,7 @@ func Keep(file steps.File) engine.Step {
 }
 
 // keptSources are the files that readKept needs, besides the kubelet's configuration.
-var keptSources = []string{layout.KeptKubelet, layout.KeptContainerd, layout.KeptLimits, layout.ContainerdConfig, layout.ContainerdUnit,
+var keptSources = []string{layout.KeptKubelet, layout.KeptContainerd, layout.KeptLimits, layout.KeptDocker, layout.ContainerdConfig, layout.ContainerdUnit,
 	KeptFlags(release.APIServer), KeptFlags(release.ControllerManager), KeptFlags(release.Scheduler)}
 
 // readKept fills in Kept, from the other installer's files while a service runs on those, and else from layout.KeptDir.
@@ -101,6 +102,10 @@ func (h *Host) readKept(files map[string]engine.File) error {
 	kept := spec.Kept{Containerd: files[layout.KeptContainerd].Content, Limits: settings.FromLines(files[layout.KeptLimits].Content), Flags: map[string]settings.Map{}}
 	if err := toml.Unmarshal(kept.Containerd, &struct{}{}); err != nil {
 		return damaged(layout.KeptContainerd, err)
+	}
+	kept.DockerRecord = files[layout.KeptDocker].Content
+	if yaml.UnmarshalStrict(kept.DockerRecord, new(spec.DockerRegistries)) != nil { // its error could quote a login
+		return damaged(layout.KeptDocker, errors.New("it is not the YAML that spray wrote"))
 	}
 	if err := yaml.Unmarshal(files[layout.KeptKubelet].Content, &kept.Kubelet); err != nil {
 		return damaged(layout.KeptKubelet, err)
@@ -171,11 +176,15 @@ func (h *Host) observeKubeletFlags(ctx context.Context, env, kept []byte) error 
 const versionsScript = `cd %s || exit 0; all=%s
 ask() { name=$1; shift; [ ! -x "$1" ] || [ "$(head -c 2 "$1")" = '#!' ] || echo "$name" $("$@" 2>&1 < /dev/null | head -n 1); }
 ask runc ./runc --version; ask crictl ./crictl --version; ask cni /opt/cni/bin/bridge
+ask crun ./crun --version; ask runsc ./runsc --version
 [ -n "$all" ] || exit 0
 ask containerd ./containerd --version; ask etcd ./etcd --version
 ask kubelet ./kubelet --version; ask kubeadm ./kubeadm version --output short; ask kubectl ./kubectl version --client`
 
-var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
+var (
+	versionNumber  = regexp.MustCompile(`\d+\.\d+\.\d+`)
+	runtimeVersion = regexp.MustCompile(`^(crun|runsc) version (?:release-)?([\w.+~-]+)`)
+)
 
 // observePrograms finds the versions of the programs and images on a host that another installer built.
 func (h *Host) observePrograms(ctx context.Context) error {
@@ -196,9 +205,12 @@ func (h *Host) observePrograms(ctx context.Context) error {
 		return readErr
 	}
 	h.Kept.Programs, h.Kept.Pause = map[string]release.Version{}, imageTag(h.Kept.RunningContainerd.Ending(".sandbox_image", ".pinned_images.sandbox"))
+	h.Kept.Runtimes = map[string]string{}
 	for line := range strings.Lines(out) {
 		name, said, _ := strings.Cut(line, " ")
-		if v, err := release.ParseVersion(versionNumber.FindString(said)); err == nil {
+		if m := runtimeVersion.FindStringSubmatch(said); m != nil {
+			h.Kept.Runtimes[name] = m[2]
+		} else if v, err := release.ParseVersion(versionNumber.FindString(said)); err == nil {
 			h.Kept.Programs[name] = v
 		}
 	}

@@ -89,7 +89,7 @@ func (p *Plan) Assume(source *spec.Source, start *spec.Cluster, clusters []*spec
 		}
 		if drivesDocker && !c.Release.Dockershim {
 			p.Warnings = append(p.Warnings, fmt.Sprintf("the upgrade is refused while a kubelet drives Docker itself, which it cannot in %s: "+
-				"move each node to containerd first, with `spray remove-node`, and then `spray scale` with container_manager: containerd", h.To.Line()))
+				"set `container_manager: containerd`, and `spray upgrade` moves each node to containerd before its first hop", h.To.Line()))
 			drivesDocker = false
 		}
 	}

@@ -50,6 +50,7 @@ var upgraders = []graph.Upgrader{
 	controlplane.Role{},
 	node.Role{},
 	leftovers.Role{},
+	roles.Runtime,
 	roles.Network,
 	policy.Role{},
 	dns.Role{},
@@ -86,15 +87,14 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		}
 		r.WaitForStartingServices(ctx, !r.Skips(graph.NodesGate))
 		r.ReadVersions(ctx, true)
-		plan, err := release.Upgrade(StateOf(r.State), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit, Stock: r.Source.Versions.Stock})
-		if err != nil {
-			return spec.Usage(err)
+		move, err := playbooks.PlanMove(ctx, r)
+		if err == nil {
+			err = move.Assume(r)
 		}
-		usedV2, err := etcd.UsedV2(ctx, r.State, plan)
 		if err != nil {
 			return err
 		}
-		hops, err := SpecifyHops(r, plan, usedV2)
+		plan, hops, usedV2, err := planHops(ctx, r, request)
 		if err != nil {
 			return err
 		}
@@ -115,8 +115,17 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 				return err
 			}
 		}
-		if len(plan.Hops) > 0 || len(takeover) > 0 {
-			if err := r.Confirm(false, append(takeover, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To))...); err != nil {
+		if before := append(takeover, move.Describe()...); len(plan.Hops) > 0 || len(before) > 0 {
+			if err := r.Confirm(false, append(before, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To))...); err != nil {
+				return err
+			}
+		}
+		if len(move) > 0 {
+			if err := move.Run(ctx, r); err != nil || r.DryRun { // no hop can be planned before the move is real
+				return err
+			}
+			r.ReadVersions(ctx, true)
+			if _, hops, _, err = planHops(ctx, r, request); err != nil {
 				return err
 			}
 		}
@@ -133,6 +142,18 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		}
 		return nil
 	})
+}
+
+// planHops plans from what runs. usedV2 says that etcd must first be cleared of its v2 API.
+func planHops(ctx context.Context, r *run.Run, request release.Request) (plan release.Plan, hops []*graph.Hop, usedV2 bool, err error) {
+	plan, err = release.Upgrade(StateOf(r.State), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit, Stock: r.Source.Versions.Stock})
+	if err != nil {
+		return plan, nil, false, spec.Usage(err)
+	}
+	if usedV2, err = etcd.UsedV2(ctx, r.State, plan); err == nil {
+		hops, err = SpecifyHops(r, plan, usedV2)
+	}
+	return plan, hops, usedV2, err
 }
 
 // recoverInterrupted refuses a host that has yet to take one of its roles, and lets an API server come back that an interrupted run was replacing.
@@ -161,9 +182,13 @@ func recoverInterrupted(ctx context.Context, r *run.Run) error {
 // StateOf returns the running versions, for the planner. Nodes that were not surveyed count too: they bound the skew.
 func StateOf(r *survey.State) release.State {
 	state := release.State{KubeProxy: r.Live.KubeProxy, CoreDNS: r.Live.CoreDNS}
-	seen := map[string]bool{}
+	seen, unmanaged := map[string]bool{}, runtime.Unmanaged(r.Source)
 	for _, name := range slices.Sorted(maps.Keys(r.Versions)) {
-		state.Hosts, seen[r.Survey.Host(name).NodeName] = append(state.Hosts, r.Versions[name]), true
+		runs := r.Versions[name]
+		if unmanaged[name] {
+			runs.Containerd = release.Version{}
+		}
+		state.Hosts, seen[r.Survey.Host(name).NodeName] = append(state.Hosts, runs), true
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Live.Nodes)) {
 		if kubelet, err := release.ParseVersion(r.Live.Nodes[name].Status.NodeInfo.KubeletVersion); err == nil && !seen[name] {

@@ -30,7 +30,7 @@ func (Role) Install(g *graph.Builder) {
 		if g.Intends(h.Name, graph.Resume) {
 			s.First = []string{image}
 		}
-		first := g.Add(h, graph.ImagesReady, pull(g, h, s.First...)).Tags("download").After(graph.RuntimeUp)
+		first := g.Add(h, graph.ImagesReady, Pull(g, h, s.First...)).Tags("download").After(graph.RuntimeUp)
 		if image != "" {
 			first.Serves(graph.TakeOver | graph.Resume)
 		}
@@ -84,7 +84,7 @@ func stage(g *graph.Builder, h *spec.Host) []engine.Step {
 	if h.ControlPlane || g.Hop.Moves(h) {
 		images = slices.Concat(images, supplies.First, supplies.Managers)
 	}
-	all = slices.Concat(all, graph.Do(pull(g, h, images...)), s.Prepare)
+	all = slices.Concat(all, graph.Do(Pull(g, h, images...)), s.Prepare)
 	if len(s.NetworkImages) > 0 && !g.Skips(graph.NetworkGate) {
 		all = append(all, graph.WithSkipHint(runtime.Pull(h, s.NetworkImages...))...)
 	}
@@ -109,8 +109,8 @@ func allImages(ctx context.Context, g *graph.Builder, h *spec.Host) ([]string, e
 	return slices.Concat(list, s.First, s.Managers, s.Daemons, s.Others, h.Downloads.ExtraImages), err
 }
 
-// pull returns the step that brings h those images, or with a supply all that it may need.
-func pull(g *graph.Builder, h *spec.Host, images ...string) engine.Step {
+// Pull returns the step that brings h those images, or with a supply all that it may need.
+func Pull(g *graph.Builder, h *spec.Host, images ...string) engine.Step {
 	if !h.IsSentImages() {
 		return runtime.Pull(h, slices.Concat(images, h.Downloads.ExtraImages)...)
 	}

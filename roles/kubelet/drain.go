@@ -77,13 +77,16 @@ func staleState(ctx context.Context, host engine.Observer, h *spec.Host, good, w
 type process struct {
 	steps.Unit
 	stale []string
+	// handover is the script of runtime.Handover.
+	handover string
 }
 
-// Restart returns the unit's restart, with the stale files deleted first.
+// Restart returns the unit's restart. The other runtime's pods are ended first, and the stale files deleted.
 func (p process) Restart() engine.Command {
 	restart := p.Unit.Restart()
 	if len(p.stale) > 0 {
 		restart.Script = engine.Sh("systemctl stop %s; rm -f ", string(p.Unit)).Script + engine.QuoteAll(p.stale) + "\n" + restart.Script
 	}
+	restart.Script = p.handover + restart.Script
 	return restart
 }

@@ -125,7 +125,7 @@ var megabytes = regexp.MustCompile(`(memory=\d+)M\b`)
 func unreplaced(lost []string, h *spec.Host, foreign bool) []string {
 	config := kubeletconfig.InForce(Of(h).Config, Of(h).Flags)
 	return slices.DeleteFunc(slices.Clone(lost), func(flag string) bool {
-		return config.Holds(flag) || foreign && (kubeletconfig.IsStock(flag) || config.Holds(megabytes.ReplaceAllString(flag, "${1}Mi")))
+		return config.Holds(flag) || h.Runtime.Moving && flagName(flag) == "--runtime-cgroups" || foreign && (kubeletconfig.IsStock(flag) || config.Holds(megabytes.ReplaceAllString(flag, "${1}Mi")))
 	})
 }
 

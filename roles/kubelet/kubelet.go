@@ -24,6 +24,7 @@ import (
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/runtime"
 )
 
 const (
@@ -49,6 +50,8 @@ type Steps struct {
 	Cluster *spec.Cluster
 	API     *kube.API
 	CA      pki.Pair
+	// moved and back are set only by Move.
+	moved, back Check
 }
 
 // For returns the steps for a graph's cluster.
@@ -106,15 +109,19 @@ func (r Steps) service(h *spec.Host) []engine.Step {
 		if err != nil {
 			return nil, err
 		}
+		handover, err := runtime.Handover(ctx, host, h, envFile(h.Paths), configFile(h.Paths))
+		if err != nil {
+			return nil, err
+		}
 		explain(files, h, written)
 		inputs := serviceInputs(r.Cluster, h).Except(files)
 		return steps.Service{
-			Name: name, Process: process{unit, stale}, Files: files, Inputs: inputs,
+			Name: name, Process: process{unit, stale, handover}, Files: files, Inputs: inputs,
 			Outdated: drift.Process{Unit: unit, Inputs: inputs, Flags: Of(h).Flags}.Outdated,
 			Programs: []steps.Download{download(h)},
 			Healthy:  healthy,
-			Confirm:  func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, host, h) },
-			Restored: func(ctx context.Context) func(context.Context) error { return r.readyAgain(ctx, h, release.Version{}) },
+			Confirm:  Check(func(ctx context.Context) func(context.Context) error { return r.confirm(ctx, host, h) }).and(r.moved),
+			Restored: Check(func(ctx context.Context) func(context.Context) error { return r.readyAgain(ctx, h, release.Version{}) }).and(r.back),
 			Steady:   steady,
 			Timeout:  r.Cluster.StartTimeout,
 		}.Plan(ctx, host)

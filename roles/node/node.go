@@ -86,10 +86,21 @@ func setLabelsAndTaints(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
 	}
 	setLabels(node, labels)
 	setTaints(node, taints)
-	// kubeadm sets it too on a control plane, in its own spelling.
-	if key := c.Release.CRISocketAnnotation; key != "" && !metav1.HasAnnotation(node.ObjectMeta, key) {
+	setSocket(node, c, h)
+}
+
+// setSocket tells kubeadm the node's CRI socket. kubeadm sets it too on a control plane, in its own spelling, so one that is there
+// stays unless it is that of a Docker which the node has left.
+func setSocket(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
+	key := c.Release.CRISocketAnnotation
+	if has := node.Annotations[key]; key != "" && (has == "" || strings.Contains(has, spec.DockerRuntime) && h.Runtime.Name != spec.DockerRuntime) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, h.Runtime.Socket())
 	}
+}
+
+// NoteRuntime returns the step that has h's Node name the socket of its new runtime.
+func NoteRuntime(g *graph.Builder, h *spec.Host) engine.Step {
+	return g.API.EditNode(h.NodeName, "note the CRI socket of "+h.NodeName, func(node *corev1.Node) { setSocket(node, g.Cluster, h) }, nil)
 }
 
 // recordKeys records the keys under mark, and returns those that it held and now does not.

@@ -180,21 +180,26 @@ func checkSkew(r *survey.State, last *graph.Hop) (problems []string) {
 }
 
 func checkBudgets(ctx context.Context, g *graph.Builder, hops []*graph.Hop) ([]string, error) {
-	policy := g.Cluster.Rollout.Drain
 	drained := map[string]bool{}
 	for _, h := range hops {
 		for _, host := range h.Cluster.Nodes() {
 			drained[host.NodeName] = drained[host.NodeName] || h.Moves(host)
 		}
 	}
-	if !policy.Enabled || policy.Fallback || !policy.FailOnFailure || !slices.Contains(slices.Collect(maps.Values(drained)), true) {
-		return nil, nil
-	}
 	runs, err := release.For(hops[0].From)
 	if err != nil {
 		return nil, err
 	}
-	problems, err := g.API.BlockingBudgets(ctx, runs.PolicyAPI, policy.PodSelector, func(node string) bool { return drained[node] })
+	return BlockingBudgets(ctx, g, runs.PolicyAPI, drained)
+}
+
+// BlockingBudgets describes the disruption budgets that would stop a drain of those nodes, for the gate GateBudgets.
+func BlockingBudgets(ctx context.Context, g *graph.Builder, policyAPI string, drained map[string]bool) ([]string, error) {
+	policy := g.Cluster.Rollout.Drain
+	if !policy.Enabled || policy.Fallback || !policy.FailOnFailure || !slices.Contains(slices.Collect(maps.Values(drained)), true) {
+		return nil, nil
+	}
+	problems, err := g.API.BlockingBudgets(ctx, policyAPI, policy.PodSelector, func(node string) bool { return drained[node] })
 	if len(problems) > 0 {
 		problems = append(problems, "add replicas, loosen the budget, or override it with -e drain_fallback_enabled=true")
 	}

@@ -71,7 +71,10 @@ func CheckFixed(ctx context.Context, r *survey.State, c *spec.Cluster, check fun
 
 func readFixed(ctx context.Context, r *survey.State, h *spec.Host) []survey.FixedSetting {
 	has := r.Survey.Host(h.Name)
-	all := slices.Concat(has.EtcdMoves(), has.ContainerdMoves())
+	all := has.EtcdMoves()
+	if !h.Runtime.Unmanaged {
+		all = append(all, has.ContainerdMoves()...)
+	}
 	if !has.Joined || !h.IsNode() {
 		return all
 	}

@@ -12,14 +12,19 @@ import (
 
 // findPods sets $pids to the pods' processes and their shims. It asks only /proc, so containerd's state
 // does not matter. The anchor and the namespace test spare a cluster that runs inside a Docker container.
-const findPods = `pids= shims=
+const findPods = findHelpers + `for f in $(grep -lsE '^[0-9]+:[^:]*:/kubepods(\.slice)?(/|$)' /proc/[0-9]*/cgroup); do add "${f%/*}"; done
+` + findShims
+
+const findHelpers = `pids= shims=
 add() {
 	case "$pids " in *" ${1#/proc/} "*) return ;; esac
 	read -r stat 2>/dev/null < "$1/stat" || return 0
 	case ${stat##*) } in Z*) ;; *) pids="$pids ${1#/proc/}" ;; esac
 }
-for f in $(grep -lsE '^[0-9]+:[^:]*:/kubepods(\.slice)?(/|$)' /proc/[0-9]*/cgroup); do add "${f%/*}"; done
-for f in $(grep -ls '^containerd-shim' /proc/[0-9]*/comm); do
+`
+
+// findShims adds to $pids the shims of containerd's pods, and their children.
+const findShims = `for f in $(grep -ls '^containerd-shim' /proc/[0-9]*/comm); do
 	p=${f%/*}
 	if [ "$p/ns/pid" -ef /proc/self/ns/pid ] && grep -qszxF k8s.io "$p/cmdline"; then add "$p"; shims="$shims|${p#/proc/}"; fi
 done

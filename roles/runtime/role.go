@@ -30,6 +30,9 @@ type Runtime struct {
 	Endpoint string
 	// Configure reads its variables. It is called for every node.
 	Configure func(h spec.HostReader, c *spec.Cluster)
+	// Extras returns the programs of a node's optional runtimes, and Classes the handler of each RuntimeClass that it serves.
+	Extras  func(h *spec.Host) []spec.Download
+	Classes func(h *spec.Host) map[string]string
 	// Inputs returns the drop-ins that the inventory's hooks give it.
 	Inputs func(c *spec.Cluster, h *spec.Host) steps.Inputs
 	// Import returns the step that loads images from h's supply, and Unpin the one that lets the kubelet collect all but those.
@@ -54,12 +57,18 @@ func New(all ...*Runtime) Role {
 	}
 	runtimes = all
 	containerManager = vars.Declare(spec.ContainerdVars, vars.OneOf(names...), "container_manager", names[0],
-		"The container runtime. spray installs only containerd. A node keeps the runtime that it has; a new one uses Docker or CRI-O only if this names it and it runs there.")
+		"The container runtime. spray installs only containerd, and uses a Docker or CRI-O that a host runs. "+
+			"Set to `containerd`, it [moves nodes off Docker](runtimes.md#from-docker-to-containerd). Unset, each node keeps the runtime that it has.")
 	return Role{}
 }
 
 // Of returns the runtime that h has.
-func Of(h *spec.Host) *Runtime { return named(h.Runtime.Name) }
+func Of(h *spec.Host) *Runtime {
+	if h.Runtime.Unmanaged {
+		return runtimes[slices.IndexFunc(runtimes, func(r *Runtime) bool { return r.Endpoint == "" })]
+	}
+	return named(h.Runtime.Name)
+}
 
 func named(name string) *Runtime {
 	return runtimes[max(0, slices.IndexFunc(runtimes, func(r *Runtime) bool { return slices.Contains(r.Names, name) }))]
@@ -70,6 +79,7 @@ type Role struct{}
 
 // Configure chooses each node's runtime, and has every runtime read its variables.
 func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
+	spec.SetPart(c, everyNode(r.Seen.EveryNode))
 	for _, h := range r.Nodes() {
 		h.Runtime = choose(h)
 		h.Runtime.Pause, h.Runtime.SystemdCgroup = c.Images.PauseRepo+":"+h.Release.Pause, systemdCgroups(h)
@@ -81,9 +91,10 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	}
 }
 
-// Install downloads the programs, each in a node of its own, and starts the runtime.
-func (Role) Install(g *graph.Builder) {
-	const tags = "container-engine containerd"
+const tags = "container-engine containerd"
+
+// Install downloads the programs, each in a node of its own, starts the runtime, and applies the RuntimeClasses.
+func (r Role) Install(g *graph.Builder) {
 	canary := g.Canary()
 	for _, h := range g.Nodes() {
 		var downloads []graph.Milestone
@@ -98,12 +109,21 @@ func (Role) Install(g *graph.Builder) {
 		// containerd looks for apparmor_parser only once, so the packages come first.
 		g.Add(h, graph.RuntimeUp, Of(h).Service(g.Cluster, h)...).Tags(tags).After(graph.RuntimeDownloaded, graph.PackagesReady, graph.SystemReady).Roll(roll)
 	}
+	r.Upgrade(g)
+}
+
+// Upgrade applies the RuntimeClasses.
+func (Role) Upgrade(g *graph.Builder) {
+	g.AddOnce("containerd/classes", classes(g)).Tags(tags + " container-runtimes crun gvisor").Serves(graph.Resize).AfterAPI()
 }
 
 // Supply names the runtime's programs, and the sandbox's image.
 func (Role) Supply(_ *graph.Builder, h *spec.Host, s *graph.Supplies) {
 	if d := h.Downloads; h.IsNode() {
 		s.Programs, s.First = append(s.Programs, d.Containerd, d.Runc, d.CNI, d.Crictl), append(s.First, h.Runtime.Pause)
+		if extras := Of(h).Extras; extras != nil {
+			s.Programs = append(s.Programs, extras(h)...)
+		}
 	}
 }
 
@@ -167,4 +187,9 @@ func (Role) Reset(t *graph.Teardown) {
 		found = t.Has.Runtime()
 	}
 	t.Pods, t.Runtime = append(t.Pods, StopPods()...), named(found.Name).Teardown(t.Machine, found)
+	// A node that has begun to leave Docker has something in both.
+	if len(t.Has.Kept.DockerRecord) > 0 {
+		docker, own := spec.Runtime{Name: spec.DockerRuntime}, installed("")
+		t.Runtime = slices.Concat(named(docker.Name).Teardown(t.Machine, docker), named(own.Name).Teardown(t.Machine, own))
+	}
 }

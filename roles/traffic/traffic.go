@@ -116,7 +116,7 @@ func (t *nodeCheck) measure(ctx context.Context, host engine.Target) error {
 		return err
 	})
 	if err != nil && ctx.Err() == nil {
-		engine.Warn(ctx, fmt.Sprintf("pods' traffic fails its check before the hop, so the hop is not held to that: %v", err))
+		engine.Warn(ctx, fmt.Sprintf("pods' traffic fails its check beforehand, so this run is not held to that: %v", err))
 	}
 	if t.Cluster.DNS.ServiceIP.IsValid() && dns.Ask(ctx, host, t.Cluster) == nil {
 		t.worked = append(t.worked, checkDNS)

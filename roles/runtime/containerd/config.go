@@ -2,6 +2,7 @@ package containerd
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -40,6 +41,9 @@ func configFiles(h *spec.Host) (config, record steps.File, err error) {
 		}
 	}
 	merge(own, kept)
+	if imports := importsOf(own); release.ContainerdTraits(h.Release.Containerd).ConfigVersion > 1 {
+		own["imports"] = append(imports, dropInPattern)
+	}
 	content, err := toml.Marshal(own)
 	config = steps.File{Path: configFile, Content: append([]byte(header), content...), Mode: 0o640, Effects: func(old []byte) []string {
 		return settings.Changes("containerd", configSettings(old), configSettings(content))
@@ -54,16 +58,12 @@ func configFiles(h *spec.Host) (config, record steps.File, err error) {
 // ownConfig returns what differs from containerd's defaults, or must not follow them.
 func ownConfig(h *spec.Host) (table, error) {
 	traits, want := release.ContainerdTraits(h.Release.Containerd), *Of(h)
-	runc := path.Join(h.Paths.Bin, "runc")
 
 	cni := table{"bin_dir": runtime.CNIDir, "conf_dir": "/etc/cni/net.d"}
 	if traits.BinDirs {
 		cni = table{"bin_dirs": []string{runtime.CNIDir}, "conf_dir": "/etc/cni/net.d"}
 	}
-	engines := table{"default_runtime_name": defaultRuntime, "runtimes": table{"runc": table{
-		"runtime_type": "io.containerd.runc.v2",
-		"options":      table{"BinaryName": runc, "SystemdCgroup": h.Runtime.SystemdCgroup},
-	}}}
+	engines := table{"default_runtime_name": cmp.Or(want.DefaultHandler, defaultRuntime), "runtimes": handlerTables(h)}
 	runtime := table{"cni": cni, "containerd": engines}
 	if h.Release.Containerd.AtLeast(1, 6) {
 		runtime["enable_unprivileged_ports"], runtime["enable_unprivileged_icmp"] = want.UnprivilegedPorts, want.UnprivilegedICMP
@@ -76,7 +76,7 @@ func ownConfig(h *spec.Host) (table, error) {
 		delete(config, "version")
 		merge(runtime, table{"sandbox_image": h.Runtime.Pause, "systemd_cgroup": h.Runtime.SystemdCgroup, "registry": registry})
 		runtime["containerd"] = table{"snapshotter": want.Snapshotter}
-		config["plugins"] = table{"cri": runtime, "linux": table{"runtime": runc}}
+		config["plugins"] = table{"cri": runtime, "linux": table{"runtime": path.Join(h.Paths.Bin, "runc")}}
 	case 2:
 		merge(runtime, table{"sandbox_image": h.Runtime.Pause, "registry": registry, "containerd": table{"snapshotter": want.Snapshotter}})
 		config["plugins"] = table{criPlugin: runtime}
@@ -88,6 +88,9 @@ func ownConfig(h *spec.Host) (table, error) {
 		}
 		config["plugins"] = table{runtimePlugin: runtime, imagesPlugin: images}
 	}
+	if traits.ConfigVersion > 1 {
+		merge(config, optionTables(h))
+	}
 
 	for _, key := range slices.Sorted(maps.Keys(want.RuntimeArgs)) {
 		var extra table
@@ -96,7 +99,15 @@ func ownConfig(h *spec.Host) (table, error) {
 		}
 		merge(runtime, extra)
 	}
-	return config, nil
+	extra, err := extraTables(h)
+	merge(config, extra)
+	return config, err
+}
+
+// importsOf returns the files that a configuration imports, besides the drop-ins.
+func importsOf(config table) []any {
+	imports, _ := config["imports"].([]any)
+	return slices.DeleteFunc(slices.Clone(imports), func(file any) bool { return file == dropInPattern })
 }
 
 func merge(into, from table) {
@@ -126,13 +137,19 @@ func registryTable(h *spec.Host, traits release.Containerd) table {
 			merge(registry, table{"auths": table{"https://" + hostOf(l.Registry): auth}})
 			continue
 		}
-		host := hostOf(l.Registry)
-		if host == "docker.io" || host == "index.docker.io" {
-			host = "registry-1.docker.io" // logins go by the host that is dialled
-		}
-		merge(registry, table{"configs": table{host: table{"auth": auth}}})
+		merge(registry, table{"configs": table{loginHost(l.Registry): table{"auth": auth}}})
 	}
 	return registry
+}
+
+const hubHost = "registry-1.docker.io"
+
+// loginHost returns the host that is dialled for a registry, by which its login goes.
+func loginHost(registry string) string {
+	if host := hostOf(registry); host != "docker.io" && host != "index.docker.io" {
+		return host
+	}
+	return hubHost
 }
 
 // inlineMirrors adds the mirrors to the registry table, for a containerd that reads no hosts.toml.

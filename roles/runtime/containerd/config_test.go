@@ -33,6 +33,7 @@ func node(major, minor int) *spec.Host {
 	}
 	spec.SetPart(h, Settings{
 		Snapshotter: "overlayfs",
+		Handlers:    []Handler{runcLike(h, "runc")},
 		RuntimeArgs: map[string]string{"restrict_oom_score_adj": "true", "cni.max_conf_num": "2"},
 	})
 	h.Release.Containerd = release.Version{Major: major, Minor: minor}

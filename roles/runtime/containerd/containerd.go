@@ -25,6 +25,7 @@ var Runtime = &runtime.Runtime{
 	Names: []string{spec.ContainerdRuntime}, Endpoint: spec.ContainerdEndpoint,
 	Configure: func(h spec.HostReader, c *spec.Cluster) { spec.SetPart(h.Host, readSettings(h, c)) },
 	Downloads: programDownloads, Service: serviceSteps, Teardown: teardownSteps,
+	Extras: func(h *spec.Host) []spec.Download { return Of(h).Programs }, Classes: classesOf,
 	Inputs: serviceInputs, Fixed: fixed, Import: newImport, Unpin: unpin,
 }
 
@@ -41,12 +42,16 @@ const (
 
 // programDownloads returns the steps that stage the runtime's programs, containerd's own first.
 func programDownloads(h *spec.Host) []steps.Download {
-	return []steps.Download{
+	all := []steps.Download{
 		artifact.Download(h, h.Downloads.Containerd, h.Paths.Bin),
 		artifact.Download(h, h.Downloads.Runc, h.Paths.Bin),
 		artifact.Download(h, h.Downloads.Crictl, h.Paths.Bin),
 		artifact.Download(h, h.Downloads.CNI, runtime.CNIDir),
 	}
+	for _, d := range Of(h).Programs {
+		all = append(all, artifact.Download(h, d, h.Paths.Bin))
+	}
+	return all
 }
 
 // serviceSteps returns the steps that install and run containerd. Those of programDownloads must have run.
@@ -67,23 +72,48 @@ func serviceSteps(c *spec.Cluster, h *spec.Host) []engine.Step {
 		append(registries, steps.File{Path: crictlConfig, Content: fmt.Appendf(nil,
 			"runtime-endpoint: unix://%[1]s\nimage-endpoint: unix://%[1]s\ntimeout: 30\n", socket)}),
 	}
+	if record := Of(h).KeptDocker; record != nil {
+		live = append(live, survey.Keep(steps.File{Path: layout.KeptDocker, Content: record, Secret: true}))
+	}
 	for _, d := range downloads[1:] {
 		live = append(live, d.Install())
 	}
 	return []engine.Step{live, engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		inputs := serviceInputs(c, h).Except(files)
-		return steps.Service{
-			Name: "containerd", Process: unit, Files: files, Programs: downloads[:1], Timeout: c.StartTimeout,
-			Inputs: inputs, Outdated: drift.Process{Unit: unit, Inputs: inputs}.Outdated,
-			Healthy: func(ctx context.Context, host engine.Observer) error { return healthy(ctx, host, h) },
+		specs, err := baseSpecFiles(ctx, host, h)
+		if err != nil {
+			return nil, err
+		}
+		own := slices.Concat(specs, files)
+		inputs := serviceInputs(c, h).Except(own)
+		found, err := readDropIns(ctx, host, inputs.Files)
+		if err != nil {
+			return nil, err
+		}
+		inputs.Paths = append(inputs.Paths, found.paths()...)
+		changes, err := steps.Service{
+			Name: "containerd", Process: daemon{unit}, Files: own, Programs: downloads[:1], Timeout: c.StartTimeout, Inputs: inputs,
+			Outdated: func(ctx context.Context, host engine.Observer) ([]string, error) {
+				reasons, err := drift.Process{Unit: unit, Inputs: inputs}.Outdated(ctx, host)
+				return append(reasons, found.removals()...), err
+			},
+			Healthy: func(ctx context.Context, host engine.Observer) error {
+				if h.Runtime.FromDocker() {
+					return healthyBesideDocker(ctx, host, h)
+				}
+				return healthy(ctx, host, h)
+			},
 			Confirm: func(ctx context.Context) func(context.Context) error { return keepsPods(ctx, host, h) },
 		}.Plan(ctx, host)
-	}), dropLogin}
+		restarts := slices.ContainsFunc(changes, func(c engine.Change) bool { return c.Kind == engine.Disruptive })
+		return changes, cmp.Or(err, found.check(ctx, h, config.Content, restarts))
+	}), steps.Group{dropLogin, dropPrograms(h)}}
 }
 
-// serviceInputs returns the drop-ins that the inventory's hooks give containerd on h.
+// serviceInputs returns the drop-ins that the inventory's hooks give containerd on h, both of its unit and of its configuration.
 func serviceInputs(c *spec.Cluster, h *spec.Host) steps.Inputs {
-	return drift.UnitInputs(c, h, unit, nil)
+	inputs := drift.UnitInputs(c, h, unit, nil)
+	inputs.Files = append(inputs.Files, drift.Hooked(c, h, isDropIn)...)
+	return inputs
 }
 
 // dropStale returns the step that takes back the registry files that an earlier run wrote and the inventory no longer asks for.

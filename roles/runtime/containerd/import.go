@@ -129,15 +129,8 @@ func (i imageImport) send(ctx context.Context, host engine.Target) error {
 	if err != nil {
 		return err
 	}
-	args := []string{"images", "import", "--snapshotter", Of(i.h).Snapshotter}
-	if i.h.Release.Containerd.AtLeast(1, 7) {
-		args = append(args, "--local") // the transfer service unpacks only for the snapshotters that it is set up for
-	}
-	if i.h.Release.Containerd.AtLeast(1, 6) {
-		args = append(args, "--platform", "linux/"+i.h.Facts.Arch) // else it also wants those that the processor could run, such as 386
-	}
 	cleanUp := engine.Sh("; status=$?; rm -f %s; exit $status", file).Script
-	if _, err := host.Run(ctx, engine.Command{Script: ctr(i.h, append(args, file)...) + cleanUp}); err != nil {
+	if _, err := host.Run(ctx, engine.Command{Script: ImportCommand(i.h, file) + cleanUp}); err != nil {
 		return err
 	}
 	// The CRI learns of them by an event, and older ones then replace all labels.
@@ -148,6 +141,18 @@ func (i imageImport) send(ctx context.Context, host engine.Target) error {
 		}
 		return err
 	})
+}
+
+// ImportCommand returns the command line that loads the images of an archive. The file - is its input.
+func ImportCommand(h *spec.Host, file string) string {
+	args := []string{"images", "import", "--snapshotter", Of(h).Snapshotter}
+	if h.Release.Containerd.AtLeast(1, 7) {
+		args = append(args, "--local") // the transfer service unpacks only for the snapshotters that it is set up for
+	}
+	if h.Release.Containerd.AtLeast(1, 6) {
+		args = append(args, "--platform", "linux/"+h.Facts.Arch) // else it also wants those that the processor could run, such as 386
+	}
+	return ctr(h, append(args, file)...)
 }
 
 // unpin returns the step that lets the kubelet collect the other versions of those images, where spray pinned them.

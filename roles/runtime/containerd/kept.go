@@ -45,6 +45,17 @@ func keptConfig(h *spec.Host, own table) (table, error) {
 	if from < 3 && to >= 3 {
 		splitCRI(child(kept, "plugins"))
 	}
+	if from < 4 && to >= 4 {
+		moveServers(kept)
+	}
+	if kept["imports"] = importsOf(kept); len(importsOf(kept)) == 0 {
+		delete(kept, "imports")
+	}
+	if Of(h).DefaultHandler != "" {
+		for _, plugin := range []string{criPlugin, runtimePlugin} {
+			delete(child(kept, "plugins", plugin, "containerd"), "default_runtime_name")
+		}
+	}
 	subtract(kept, own)
 	if to > 1 {
 		kept["version"] = to
@@ -82,6 +93,31 @@ func splitCRI(plugins table) {
 		}
 	}
 	merge(plugins, table{runtimePlugin: runtime, imagesPlugin: images})
+}
+
+// serverKeys4 has, for each table of the daemon's listeners, the plugin that its keys went to in the fourth version of the file.
+var serverKeys4 = []struct{ table, plugin, keys string }{
+	{"debug", "io.containerd.server.v1.debug", "address uid gid"},
+	{"grpc", "io.containerd.server.v1.grpc", "address uid gid max_recv_message_size max_send_message_size"},
+	{"ttrpc", "io.containerd.server.v1.ttrpc", "address uid gid"},
+	{"metrics", "io.containerd.server.v1.metrics", "address"},
+	{"metrics", "io.containerd.metrics.v1.grpc-prometheus", "grpc_histogram"},
+}
+
+// moveServers moves the listeners' keys to where the fourth version of the file has them. containerd does that only for an older file.
+func moveServers(config table) {
+	for _, m := range serverKeys4 {
+		from := child(config, m.table)
+		for key := range strings.FieldsSeq(m.keys) {
+			if value, found := from[key]; found {
+				merge(config, table{"plugins": table{m.plugin: table{key: value}}})
+				delete(from, key)
+			}
+		}
+		if len(from) == 0 {
+			delete(config, m.table)
+		}
+	}
 }
 
 // subtract takes out of kept what own sets, and what is empty. containerd matches names in any case.

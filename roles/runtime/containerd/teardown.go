@@ -42,7 +42,9 @@ type ownership struct {
 	// clusters says that the unit in force was made for the cluster; operators, that the host has one of its own.
 	clusters, operators bool
 	// others says that something besides Kubernetes has containers in it.
-	others     bool
+	others bool
+	// dropIns says that it has drop-ins which spray did not write.
+	dropIns    bool
 	reloadOwed bool
 }
 
@@ -68,11 +70,15 @@ for d in /lib /usr/lib /usr/local/lib; do [ ! -e $d/systemd/system/containerd.se
 [ ! -e %s ] || echo unit
 [ ! -e %s ] || echo owed
 [ ! -S /run/docker.sock ] || echo others
-for d in %s/*/; do [ ! -d "$d" ] || [ "${d%%/k8s.io/}" != "$d" ] || echo others; done`,
-		path.Join(m.Paths.Bin, "kubernetes-scripts"), unitFile, configDir, unitFile, reloadOwed, path.Join(m.Paths.ContainerdRoot, tasksDir)))
+for d in %s/*/; do [ ! -d "$d" ] || [ "${d%%/k8s.io/}" != "$d" ] || echo others; done
+for f in %s/*; do [ ! -e "$f" ] || echo "$f"; done`,
+		path.Join(m.Paths.Bin, "kubernetes-scripts"), unitFile, configDir, unitFile, reloadOwed, path.Join(m.Paths.ContainerdRoot, tasksDir), dropInDir))
 	has := func(word string) bool { return slices.Contains(strings.Fields(out), word) }
 	created, replaced := slices.Contains(o.ledger.Created, unitFile), slices.Contains(o.ledger.Replaced, unitFile)
-	o.kubespray, o.others, o.reloadOwed = has("kubespray"), has("others"), has("owed")
+	o.kubespray, o.others, o.reloadOwed = has("kubespray") && !created, has("others"), has("owed")
+	o.dropIns = slices.ContainsFunc(strings.Split(out, "\n"), func(file string) bool {
+		return path.Dir(file) == dropInDir && !slices.Contains(o.ledger.Created, file)
+	})
 	o.clusters = created || replaced || o.kubespray
 	o.operators = has("packaged") || !o.kubespray && (replaced || has("unit") && !created)
 	return o, err
@@ -158,9 +164,16 @@ func (o ownership) files() engine.Step {
 	for _, program := range []string{"containerd", "containerd-shim", "containerd-shim-runc-v1", "containerd-shim-runc-v2", "ctr", "runc", "crictl"} {
 		paths = append(paths, path.Join(o.Paths.Bin, program))
 	}
-	var remove engine.Step = steps.Restore{Paths: append(paths, configDir, path.Dir(runtime.CNIDir))}
-	if o.kubespray {
-		remove = steps.Purge{Paths: append(paths, path.Join(o.Paths.Bin, "nerdctl"), path.Join(o.Paths.Bin, "containerd-stress"), configDir, "/etc/nerdctl")}
+	var extras []string
+	for _, program := range optionalPrograms {
+		extras = append(extras, path.Join(o.Paths.Bin, program))
+	}
+	var remove engine.Step = steps.Restore{Paths: slices.Concat(paths, extras, []string{configDir, path.Dir(runtime.CNIDir)})}
+	switch paths = append(paths, path.Join(o.Paths.Bin, "nerdctl"), path.Join(o.Paths.Bin, "containerd-stress")); {
+	case o.kubespray && o.dropIns:
+		remove = steps.Group{steps.Purge{Paths: []string{registryDir}}, steps.Purge{Paths: append(paths, configFile+"*", configDir+"/*.json", "/etc/nerdctl")}}
+	case o.kubespray:
+		remove = steps.Purge{Paths: append(paths, configDir, "/etc/nerdctl")}
 	}
 	if !o.clusters && !o.reloadOwed {
 		return remove
@@ -168,7 +181,7 @@ func (o ownership) files() engine.Step {
 	// An operator's unit goes back to its own program and settings; its containers keep running.
 	reload := steps.Run("tell systemd that the cluster's containerd is gone", engine.Sh(`set -e
 systemctl daemon-reload
-if systemctl cat %s >/dev/null 2>&1; then systemctl reenable --quiet %s || :; systemctl try-restart %s
+if systemctl cat %s >/dev/null 2>&1; then systemctl reenable --quiet %s || :; systemctl try-restart %s --job-mode=ignore-requirements
 else rmdir /opt/containerd/bin /opt/containerd/lib /opt/containerd 2>/dev/null || :; fi
 rm -f %s`, string(unit), string(unit), string(unit), reloadOwed))
 	return steps.Group{before(remove, engine.Sh("mkdir -p %s && : > %s", steps.StateDir, reloadOwed)), graph.Always(reload)}

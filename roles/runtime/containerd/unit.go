@@ -47,12 +47,30 @@ func unitFiles(h *spec.Host) steps.Files {
 	if kubelet.Of(h).Slice != "" {
 		resources = append(resources, "Slice="+kubelet.Of(h).Slice+"\n"...)
 	}
+	for _, variable := range Of(h).Tracing.environment() {
+		resources = append(resources, "Environment="+render.UnitWord(variable)+"\n"...)
+	}
 	content := fmt.Appendf(nil, unitTemplate,
 		render.UnitWord(h.Paths.ContainerdRoot), render.UnitWord(search), render.UnitWord(path.Join(h.Paths.Bin, "containerd")), resources)
 	files := steps.Files{{Path: unitFile, Content: content, Effects: func(old []byte) []string {
 		return settings.Changes(string(unit), unitSettings(old), unitSettings(content))
 	}}}
 	return append(files, proxyFiles(h.Proxy)...)
+}
+
+// daemon is containerd's unit, on a host whose Docker may use it too.
+type daemon struct{ steps.Unit }
+
+// besideDocker succeeds while Docker runs on this containerd. Docker's unit is often bound to containerd's, and would
+// restart with it and end all of its containers. A job that ignores requirements spares it, and Docker reconnects.
+const besideDocker = "systemctl is-active --quiet docker.service && systemctl is-active --quiet containerd.service"
+
+// Restart returns the unit's restart, which leaves Docker running.
+func (d daemon) Restart() engine.Command {
+	return engine.Command{Script: "if " + besideDocker + engine.Sh(`; then
+	systemctl enable --quiet --force --no-reload %s && systemctl daemon-reload && systemctl restart --no-block --job-mode=ignore-requirements %s
+else
+	`, string(d.Unit), string(d.Unit)).Script + d.Unit.Restart().Script + "\nfi"}
 }
 
 func unitLines(values map[string]string) (lines []byte) {

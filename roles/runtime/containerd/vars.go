@@ -112,17 +112,8 @@ var (
 )
 
 func init() {
-	vars.Ignored("deploy_container_engine", "on", "spray installs and configures containerd on every node", "remove it")
-	vars.Refused("kata_containers_enabled gvisor_enabled crun_enabled youki_enabled containerd_additional_runtimes", "off", "containers run only with runc", "remove it")
-	vars.Refused("containerd_default_runtime", "runc", "containers run only with runc", "remove it")
-	vars.Refused("containerd_enable_selinux", "off", "spray does not have containerd give containers SELinux labels", "remove it, and set enable_selinux in containerd_extra_runtime_args")
-	vars.Ignored("containerd_extra_args containerd_metrics_address containerd_base_runtime_specs", "off", "spray does not write this part of containerd's configuration", "see containerd_extra_runtime_args")
-	vars.Ignored(`containerd_base_runtime_spec_rlimit_nofile=65535 containerd_default_base_runtime_spec_patch containerd_runc_runtime containerd_debug_address containerd_debug_format
-		containerd_debug_level=info containerd_debug_uid containerd_debug_gid containerd_disable_apparmor containerd_disable_hugetlb_controller=on
-		containerd_tolerate_missing_hugetlb_controller=on containerd_discard_unpacked_layers=on containerd_grpc_max_recv_message_size=16777216
-		containerd_grpc_max_send_message_size=16777216 containerd_image_pull_progress_timeout=5m containerd_max_container_log_line_size=16384
-		containerd_metrics_grpc_histogram containerd_oom_score containerd_tracing_enabled enable_cdi nri_enabled=on runc_enabled`,
-		"off", "spray does not write this setting of containerd", "remove it, and see containerd_extra_runtime_args")
+	vars.Refused("kata_containers_enabled youki_enabled", "off", "spray does not install this runtime",
+		"remove it, install the runtime with hooks_before_install, and name it in containerd_additional_runtimes")
 }
 
 // Settings holds containerd's settings on one node.
@@ -135,6 +126,22 @@ type Settings struct {
 	Limits, KeptLimits map[string]string
 	// Kept is that installer's configuration, in TOML. It counts where nothing else here does.
 	Kept []byte
+	// KeptDocker is the record of what it keeps from the node's Docker, or nil.
+	KeptDocker []byte
+
+	// Options has the values that the inventory gives to single keys, by the keys of options.
+	Options map[string]vars.Value
+	Tracing *Tracing
+	// Extra is the operator's own part of the configuration, in TOML.
+	Extra []byte
+
+	// Handlers are the runtimes that a pod can choose. DefaultHandler is empty unless the inventory names one.
+	Handlers       []Handler
+	DefaultHandler string
+	// BaseSpecs has the OCI specs that handlers start from, as JSON, by file name.
+	BaseSpecs map[string][]byte
+	// Programs are those of crun and gVisor.
+	Programs []spec.Download
 }
 
 // Of returns the settings of h's containerd.
@@ -151,7 +158,11 @@ func readSettings(h spec.HostReader, s *spec.Cluster) Settings {
 		UnprivilegedICMP:  unprivileged(h, s, unprivilegedICMP, "enable_unprivileged_icmp"),
 	}
 	c.Limits, c.KeptLimits = unitLimits(h)
-	h.Registries, h.Logins, h.Runtime.Overlay = readRegistries(r), registryLogins.Get(r), c.Snapshotter == "overlayfs"
+	c.Options, c.Tracing, c.Extra = readOptions(h), readTracing(r), readExtra(r)
+	c.readHandlers(h)
+	var docker spec.DockerRegistries
+	docker, c.KeptDocker = readDocker(h, s)
+	h.Registries, h.Logins, h.Runtime.Overlay = readRegistries(r, docker), withDockerLogins(registryLogins.Get(r), docker), c.Snapshotter == "overlayfs"
 	for _, l := range h.Logins {
 		r.Hide(l.Auth)
 		if r.Hide(l.Password) != "" {
@@ -161,8 +172,8 @@ func readSettings(h spec.HostReader, s *spec.Cluster) Settings {
 	return c
 }
 
-// readRegistries joins the three variables that name mirrors, with one entry for each registry.
-func readRegistries(r *spec.Reader) (sorted []spec.Registry) {
+// readRegistries joins the three variables that name mirrors, and then Docker's settings, with one entry for each registry.
+func readRegistries(r *spec.Reader, docker spec.DockerRegistries) (sorted []spec.Registry) {
 	all := slices.Clone(registryMirrors.Get(r))
 	for _, old := range []*vars.Variable[map[string][]string]{oldRegistries, insecureRegistries} {
 		for prefix, hosts := range old.Get(r) {
@@ -174,7 +185,7 @@ func readRegistries(r *spec.Reader) (sorted []spec.Registry) {
 		}
 	}
 	joined := map[string]spec.Registry{}
-	for _, registry := range all {
+	for _, registry := range append(all, dockerRegistries(docker, all)...) {
 		known := joined[registry.Prefix]
 		known.Prefix, known.Server = registry.Prefix, cmp.Or(known.Server, r.HideLogin(registry.Server))
 		for _, m := range registry.Mirrors {
@@ -211,9 +222,12 @@ func hideMirror(r *spec.Reader, m spec.Mirror) {
 	}
 }
 
-// unprivileged returns a switch of containerd's: the inventory's, else the host's running one, else a control plane's.
+// unprivileged returns a switch of containerd's: the inventory's, else that of the host's running runtime, else a control plane's.
 func unprivileged(h spec.HostReader, s *spec.Cluster, v *vars.Variable[bool], key string) bool {
 	on, set := v.Lookup(h)
+	if h.Runtime.FromDocker() && !set {
+		return h.Seen.Kept[h.Name].Docker.OpenPorts
+	}
 	for _, host := range slices.Concat([]*spec.Host{h.Host}, s.ControlPlanes()) {
 		if running := h.Seen.Kept[host.Name].RunningContainerd; !set && len(running) > 0 {
 			// containerd turned both on by default in 2.0, which brought the third version of its file.

@@ -1,9 +1,10 @@
-// Package external uses a Docker or CRI-O that a host has, as it is.
+// Package external uses a runtime that a host has, as it is: Docker, CRI-O, or a containerd that the inventory leaves to the operator.
 package external
 
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/spray/spray/engine"
@@ -13,7 +14,7 @@ import (
 	"github.com/spray/spray/roles/runtime"
 )
 
-// Runtime is a Docker or CRI-O that spray does not manage.
+// Runtime is one that spray does not manage.
 var Runtime = &runtime.Runtime{Names: []string{spec.DockerRuntime, spec.CRIORuntime}, Downloads: downloads, Service: service, Teardown: teardown}
 
 func downloads(h *spec.Host) []steps.Download {
@@ -39,8 +40,24 @@ func service(_ *spec.Cluster, h *spec.Host) []engine.Step {
 			return fmt.Errorf("%w; spray does not manage it: see `systemctl status %s`", err, h.Runtime.Name)
 		}
 		return nil
-	})}
+	}), warnOfCgroupDriver(h)}
 }
+
+// warnOfCgroupDriver returns the step that compares the cgroup driver of the operator's containerd with the kubelet's.
+func warnOfCgroupDriver(h *spec.Host) engine.Step {
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		if !h.Runtime.Unmanaged {
+			return nil, nil
+		}
+		info, err := host.Query(ctx, engine.Command{Script: runtime.Crictl(h, "10s") + " info 2>/dev/null || :"})
+		if systemd := usesSystemd.MatchString(info); info != "" && systemd != h.Runtime.SystemdCgroup {
+			engine.Warn(ctx, fmt.Sprintf("containerd has SystemdCgroup = %t, which is not the kubelet's cgroup driver; change it, or set containerd_use_systemd_cgroup: %[1]t", systemd))
+		}
+		return nil, err
+	})
+}
+
+var usesSystemd = regexp.MustCompile(`(?i)"systemdCgroup": *true`)
 
 // teardown removes the cluster's containers from a Docker or CRI-O, which stays, with its images and others' containers.
 func teardown(m spec.Machine, found spec.Runtime) []engine.Step {
