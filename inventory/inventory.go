@@ -64,7 +64,7 @@ func Load(ctx context.Context, o Options) (*Inventory, error) {
 		groups:  map[string]*group{},
 		extra:   vars{},
 		derived: &derived{},
-		used: usage{values: newQuota()},
+		used:    usage{values: newQuota()},
 	}
 	if o.VaultPassword != nil {
 		inv.vaultPassword = sync.OnceValues(o.VaultPassword)

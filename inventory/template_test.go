@@ -218,7 +218,7 @@ lines: "{{ query('lines', 'echo a; echo b') }}"
 motd: "{{ lookup('template', 'motd.j2') }}"
 loop: "{{ lookup('template', 'loop.j2') }}"`}.load(t).Scope("h", nil)
 	hasVars(t, s, map[string]any{"again": "{{ not a template", "ca": "CERT", "found": []any{"ca.pem"}, "motd": "on h\n",
-"names": []any{"again", "proxy"}, "lines": []any{"a", "b"}})
+		"names": []any{"again", "proxy"}, "lines": []any{"a", "b"}})
 	_, _, err := s.Lookup("loop")
 	failsWith(t, err, "more than 100 deep")
 }

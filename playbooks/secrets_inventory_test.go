@@ -40,6 +40,7 @@ func shapes() (all []shape) {
 		{text: `[{name: chart, chart: "https://charts.test/a.tgz", values: {password: "SECRET"}}]`, tells: true},
 		{text: `[{file: /etc/NAME.conf, content: "first = 1\nlogin SECRET\nlast = 2\n"}]`},
 		{text: `[{target: kube-apiserver, patch: {metadata: {annotations: {note: "SECRET"}}}}]`},
+		{text: `[{addon: coredns, kind: Deployment, patch: {metadata: {annotations: {note: "SECRET"}}}}]`},
 		{text: `{note: "SECRET"}`},
 		{text: `["--provider-id=WORD"]`},
 	} {

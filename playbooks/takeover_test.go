@@ -68,12 +68,16 @@ func TestDockerIsKeptAndNeverInstalled(t *testing.T) {
 	for _, h := range w.Survey.Reachable(func(h *survey.Host) bool { return h.Joined }) {
 		h.Runtimes = []spec.Runtime{{Name: spec.DockerRuntime, CgroupDriver: "cgroupfs", InUse: true}}
 	}
+	_, err := w.SteadySpec(nil)
+	testkit.Fails(t, err, "on w2", "spray installs only containerd", "container_manager: containerd")
+
+	w.Survey.Host("w2").Runtimes = []spec.Runtime{{Name: spec.DockerRuntime}}
 	c := w.spec()
 	old, fresh := c.Host("w1"), c.Host("w2")
 	testkit.Same(t, slices.Contains(kubelet.Of(old).Flags, "--network-plugin=cni"), true)
 	testkit.Same(t, old.Runtime.SystemdCgroup, false)
-	testkit.Same(t, fresh.Runtime.Name, spec.ContainerdRuntime)
+	testkit.Same(t, fresh.Runtime.Name, spec.DockerRuntime)
 
-	_, err := w.BuildSpec(w.Observed(testkit.Must(w.Components(version("1.24.3"))), nil))
+	_, err = w.BuildSpec(w.Observed(testkit.Must(w.Components(version("1.24.3"))), nil))
 	testkit.Fails(t, err, "runs on Docker", "container_manager: containerd")
 }

@@ -1,6 +1,8 @@
 package roles
 
 import (
+	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,16 +17,40 @@ import (
 // Each file in testdata/switches turns on features, without which their variables are not read.
 func TestEveryDeclaredVariableIsRead(t *testing.T) {
 	names, _ := filepath.Glob("testdata/switches/*.yml")
+	unnoticed := map[string]bool{}
 	for _, d := range vars.Declarations {
-		noticed := slices.ContainsFunc(names, func(name string) bool {
-			switches, err := os.ReadFile(name)
-			if err == nil {
-				_, err = Open(load(t, files{"group_vars/all.yml": string(switches), "group_vars/k8s_cluster.yml": d.Name + `: "{{ absent }}"`}), spec.CommandLine{})
+		unnoticed[d.Name] = true
+	}
+	try := func(switches string, broken ...string) {
+		var text strings.Builder
+		for _, name := range broken {
+			text.WriteString(name + `: "{{ absent }}"` + "\n")
+		}
+		_, err := Open(load(t, files{"hosts.ini": threeAndTwo + "[calico_rr]\nw2\n", "group_vars/all.yml": switches, "group_vars/k8s_cluster.yml": text.String()}), spec.CommandLine{})
+		if e, ok := errors.AsType[*vars.Error](err); ok {
+			for _, p := range e.Problems {
+				if strings.Contains(p.Cause, "absent") && slices.Contains(broken, p.Variable) {
+					delete(unnoticed, p.Variable)
+				}
 			}
-			return err != nil && strings.Contains(err.Error(), d.Name) && strings.Contains(err.Error(), "absent")
-		})
-		if !noticed {
-			t.Errorf("a broken %s went unnoticed", d.Name)
 		}
 	}
+	// Most are noticed together. The rest, which a broken neighbour hides, are tried alone.
+	for _, together := range []bool{true, true, false} {
+		for _, name := range names {
+			switches, err := os.ReadFile(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			left := slices.Sorted(maps.Keys(unnoticed))
+			if together {
+				try(string(switches), slices.DeleteFunc(left, func(name string) bool { return strings.Contains(string(switches), name+":") })...)
+				continue
+			}
+			for _, one := range left {
+				try(string(switches), one)
+			}
+		}
+	}
+	same(t, slices.Sorted(maps.Keys(unnoticed)), nil)
 }

@@ -124,7 +124,7 @@ func same[T any](t testing.TB, got, want T) {
 	t.Helper()
 	// An add-on's functions have no equality, and a fault refers to its whole source.
 	ignored := cmp.Options{cmpopts.IgnoreFields(addon.Addon{}, "Adjust", "Awaits"), cmpopts.IgnoreUnexported(release.Release{}, spec.Cluster{}, spec.Faults{})}
-	own := cmp.AllowUnexported(dns.Settings{}, spec.Cloud{})
+	own := cmp.AllowUnexported(dns.Settings{}, spec.Cloud{}, vars.Value{})
 	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmpopts.EquateEmpty(), own, ignored); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}

@@ -3,6 +3,7 @@ package roles
 import (
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/spray/spray/internal/sharedtest"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
 )
@@ -86,7 +88,7 @@ func TestKubespraysDefaultsAskForNothingThatSprayLacks(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := attempt(s); errors.Join(err, s.Check()) != nil {
+	if _, err := attempt(s, func(o *spec.Observed) { o.EveryNode = true }); errors.Join(err, s.Check()) != nil {
 		t.Error(err, s.Check())
 	}
 	for _, f := range s.Report() {
@@ -125,9 +127,10 @@ registry_host: registry.example.com
 kube_vip_address: 192.0.2.100
 kube_oidc_url: https://id.example.com
 kube_oidc_client_id: k
+calico_network_backend: bird
 `
 	// Some have a gap to fill in place of a value, and so need not even be YAML.
-	gap := regexp.MustCompile(`\.\.\.|10\.x|REPLACE|^kube_override_hostname|^kubeadm_patches|<\w.*>`)
+	gap := regexp.MustCompile(`\.\.\.|10\.x|x\.x\.x|1\.2\.3\.4/5|REPLACE|^kube_override_hostname|^kubeadm_patches|<\w.*>`)
 	names, _ := filepath.Glob(filepath.Join(sharedtest.Path(t, "kubespray/sample/group_vars"), "*/*.yml"))
 	tried := 0
 	for _, name := range names {
@@ -160,4 +163,78 @@ kube_oidc_client_id: k
 	if tried < 200 {
 		t.Errorf("only %d examples were found", tried)
 	}
+}
+
+// retired are the add-ons that their own projects have ended, and the runtime, which a host either has or gets in containerd.
+const retired = "container_manager dashboard_enabled deploy_netchecker cephfs_provisioner_enabled rbd_provisioner_enabled ingress_ambassador_enabled"
+
+// judge returns whether `spray check` accepts an inventory, and the variables that spray then leaves undone.
+func judge(t *testing.T, source string, extra ...string) (undone []string, _ error) {
+	inv, err := inventory.Load(t.Context(), inventory.Options{Sources: []string{source}, ExtraVars: extra})
+	if err != nil {
+		return nil, err
+	}
+	s, _ := Open(inv, spec.CommandLine{}) // Check has its faults too
+	for _, f := range s.Report() {
+		if f.Status == vars.Unsupported && !vars.MatchesAny(f.Variable, retired) && !vars.MatchesAny(f.GoesWith, retired) {
+			undone = append(undone, f.Variable)
+		}
+	}
+	return undone, s.Check()
+}
+
+func TestKubespraysInventoriesWork(t *testing.T) {
+	count := func(t *testing.T, pattern string, cases, wantAccepted, wantWhole int, check func(dir string) ([]string, error)) {
+		found, _ := filepath.Glob(filepath.Join(sharedtest.Path(t, "."), pattern))
+		same(t, len(found), cases)
+		accepted, whole := 0, 0
+		for _, name := range found {
+			dir := filepath.Dir(name)
+			undone, err := check(dir)
+			if err != nil || undone != nil {
+				t.Log(filepath.Base(dir), undone, err)
+			}
+			if err == nil {
+				accepted, whole = accepted+1, whole+vars.If(undone == nil, 1, 0)
+			}
+		}
+		if t.Logf("%d accepted, %d whole", accepted, whole); accepted < wantAccepted || whole < wantWhole {
+			t.Errorf("want %d accepted, %d whole", wantAccepted, wantWhole)
+		}
+	}
+	t.Run("real", func(t *testing.T) {
+		count(t, "inventories/*/case.json", 38, 34, 33, func(dir string) ([]string, error) {
+			var c struct{ Inventory string }
+			data, err := os.ReadFile(filepath.Join(dir, "case.json"))
+			if err = errors.Join(err, json.Unmarshal(data, &c)); err != nil {
+				t.Fatal(err)
+			}
+			return judge(t, filepath.Join(dir, c.Inventory))
+		})
+	})
+	t.Run("ci", func(t *testing.T) {
+		count(t, "kubespray/ci/*/hosts.ini", 65, 61, 55, func(dir string) ([]string, error) {
+			return judge(t, dir+"/hosts.ini", "@"+dir+"/../common_vars.yml", "@"+dir+"/vars.yml")
+		})
+	})
+	t.Run("production", func(t *testing.T) {
+		tree := map[string]string{}
+		for _, layer := range []string{"sample", "production"} {
+			root := os.DirFS(sharedtest.Path(t, "kubespray/"+layer))
+			if err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
+				if err != nil || entry.IsDir() {
+					return err
+				}
+				data, err := fs.ReadFile(root, name)
+				tree[name] = string(data)
+				return err
+			}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		undone, err := judge(t, filepath.Join(testkit.Tree(t, tree), "hosts.yaml"), "@"+sharedtest.Path(t, "kubespray/hardening.yml"))
+		if err != nil || undone != nil {
+			t.Error(undone, err)
+		}
+	})
 }

@@ -190,7 +190,7 @@ func TestCustomCNI(t *testing.T) {
 }
 
 func TestAPluginsOtherVariablesAreReported(t *testing.T) {
-	const set = "calico_bpf_enabled: true\ntypha_enabled: true\ncalico_datastore: kdd\ncalico_apiserver_enabled: false\ncilium_enable_bandwidth_manager: true\n"
+	const set = "calico_datastore: etcd\ncalico_cni_pool: false\ncalico_cni_pool_ipv6: true\ncilium_etcd_operator: true\n"
 	statuses := func(s *spec.Source) map[string]vars.Status {
 		found := map[string]vars.Status{}
 		for _, f := range s.Report() {
@@ -202,9 +202,9 @@ func TestAPluginsOtherVariablesAreReported(t *testing.T) {
 	}
 	same(t, statuses(open(t, groupVars(set+"kube_network_plugin: flannel"))), nil)
 	s := open(t, groupVars(set+"kube_network_plugin: calico"))
-	same(t, statuses(s), map[string]vars.Status{"calico_bpf_enabled": vars.Unsupported, "typha_enabled": vars.Unsupported})
+	same(t, statuses(s), map[string]vars.Status{"calico_datastore": vars.Unsupported, "calico_cni_pool": vars.Unsupported})
 	_, err := attempt(s)
-	refused(t, err, "calico_bpf_enabled", "does not pass it on")
+	refused(t, err, "calico_datastore", "does not pass it on")
 	if _, err := attempt(s, others("calico")); err != nil {
 		t.Errorf("a Calico that is left alone: %v", err)
 	}

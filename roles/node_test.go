@@ -8,6 +8,7 @@ import (
 
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/kubelet"
@@ -144,6 +145,7 @@ containerd_registries_mirrors:
 	both := []string{"pull", "resolve"}
 	same(t, *containerd.Of(c.Host("w1")), containerd.Settings{
 		Snapshotter: "overlayfs",
+		Handlers:    []containerd.Handler{{Name: "runc", Type: "io.containerd.runc.v2", Options: map[string]vars.Value{"BinaryName": vars.ValueOf("/usr/local/bin/runc")}}},
 		RuntimeArgs: map[string]string{"a": "true", "b": "false", "c": "7", "d": `"say \"x\""`, "e": `["x","y"]`},
 		Limits:      map[string]string{"LimitCORE": "infinity", "LimitMEMLOCK": "infinity", "LimitNOFILE": "65535:1048576", "LimitNPROC": "infinity"},
 	})

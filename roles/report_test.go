@@ -127,7 +127,7 @@ func TestExamples(t *testing.T) {
 
 // A real inventory may ask for what spray does not do, but no value that it has may be taken for malformed.
 func TestRealInventories(t *testing.T) {
-	faulty := map[string]string{"002": "kube_version", "009": "", "012": "loadbalancer_apiserver_localhost", "025": "supplementary_addresses_in_ssl_keys", "036": "ansible_ssh_pass ansible_sudo_pass"}
+	faulty := map[string]string{"002": "kube_version", "009": "", "025": "supplementary_addresses_in_ssl_keys", "036": "ansible_ssh_pass ansible_sudo_pass"}
 	cases, _ := filepath.Glob(filepath.Join(sharedtest.Path(t, "inventories"), "*/case.json"))
 	for _, name := range cases {
 		id := filepath.Base(filepath.Dir(name))
@@ -153,7 +153,9 @@ func TestRealInventories(t *testing.T) {
 			}
 			o := survey(s)
 			o.Live = &spec.Live{}
+			o.Runtimes = map[string][]spec.Runtime{}
 			for _, h := range s.Outline().Hosts {
+				o.Runtimes[h.Name] = []spec.Runtime{{Name: spec.DockerRuntime}} // some ask for it, and need hosts that have it
 				if h.IP.IsValid() {
 					o.Facts[h.Name] = machineFacts(h.IP.String(), cmp.Or(etcd.Of(h).ListenIP, h.IP).String())
 				}

@@ -28,6 +28,9 @@ import (
 	"github.com/spray/spray/roles/network/cilium"
 	"github.com/spray/spray/roles/network/custom"
 	"github.com/spray/spray/roles/network/flannel"
+	"github.com/spray/spray/roles/network/kuberouter"
+	"github.com/spray/spray/roles/network/macvlan"
+	"github.com/spray/spray/roles/network/multus"
 	"github.com/spray/spray/roles/network/policy"
 	"github.com/spray/spray/roles/network/weave"
 	"github.com/spray/spray/roles/node"
@@ -43,8 +46,9 @@ import (
 // These roles each have a list of their own. A new runtime, network plugin or add-on is one more entry here.
 var (
 	Runtime = runtime.New(containerd.Runtime, external.Runtime)
-	Network = network.New(flannel.Plugin, calico.Plugin, cilium.Plugin, weave.Plugin, custom.Plugin)
+	Network = network.New(flannel.Plugin, calico.Plugin, cilium.Plugin, kuberouter.Plugin, macvlan.Plugin, weave.Plugin, custom.Plugin)
 	Addons  = addons.Role{Catalog: []addons.Builtin{
+		multus.Addon,
 		catalog.GatewayAPI, catalog.PrometheusCRDs,
 		catalog.OpenStack, catalog.MetricsServer, catalog.LocalPath, catalog.MetalLB, catalog.CertManager, catalog.Ingress,
 		catalog.NodeFeatures, catalog.LocalVolumes, catalog.Snapshots, catalog.Cinder, catalog.Registry, catalog.ArgoCD,

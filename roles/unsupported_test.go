@@ -24,7 +24,7 @@ func TestWhatBearsOnSecurityIsAnError(t *testing.T) {
 
 func TestAnotherPluginsVariablesWhileNoneIsChosen(t *testing.T) {
 	for written, plugin := range map[string]string{
-		"calico_wireguard_enabled: true": "calico", "cilium_encryption_enabled: true": "cilium", "weave_password: a-long-secret": "weave",
+		"cilium_encryption_enabled: true": "cilium", "weave_password: a-long-secret": "weave",
 	} {
 		t.Run(written, func(t *testing.T) {
 			s := open(t, groupVars(written))
@@ -42,9 +42,17 @@ func TestAnotherPluginsVariablesWhileNoneIsChosen(t *testing.T) {
 			}
 		})
 	}
-	s := open(t, groupVars("calico_mtu: 1400\ncalico_pool_blocksize: 26\ncalico_wireguard_enabled: false\ncalico_network_backend: vxlan\ncilium_mtu: 1400"))
-	same(t, s.Warnings(), []string{"without kube_network_plugin a new cluster gets flannel, which does not read calico_mtu; name the plugin"})
-	same(t, s.Check(), nil)
+}
+
+func TestAnInventoryThatTunesCalicoGetsIt(t *testing.T) {
+	for written, want := range map[string]string{
+		"calico_mtu: 1400": "calico", "calico_wireguard_enabled: true": "calico", "calico_mtu: 1400\nkube_network_plugin: flannel": "flannel",
+		"calico_pool_blocksize: 26\ncalico_wireguard_enabled: false\ncalico_network_backend: vxlan\ncilium_mtu: 1400": "flannel",
+	} {
+		same(t, build(t, groupVars(written)).Network.Plugin, want)
+	}
+	runsFlannel := func(o *spec.Observed) { o.Live = &spec.Live{NetworkPlugin: "flannel"} }
+	same(t, build(t, groupVars("calico_mtu: 1400"), runsFlannel).Network.Plugin, "flannel")
 }
 
 func TestDefaultsAndIdleSettingsAreQuiet(t *testing.T) {

@@ -47,10 +47,10 @@ func TestDefaultArgsNeverTurnHostKeyChecksOff(t *testing.T) {
 			slices.Equal(t.paths("userknownhostsfile", "~/.ssh/known_hosts"), []string{home + "/.ssh/known_hosts"})
 	}
 	for args, servers := range map[string]int{
-		off:                               1,
-		"-oSTRICTHOSTKEYCHECKING=False":   1,
-		`-o "StrictHostKeyChecking no"`:   1,
-		"-o UserKnownHostsFile=none":      1,
+		off:                                 1,
+		"-oSTRICTHOSTKEYCHECKING=False":     1,
+		`-o "StrictHostKeyChecking no"`:     1,
+		"-o UserKnownHostsFile=none":        1,
 		"-o GlobalKnownHostsFile=/dev/null": 1,
 		`-o "UserKnownHostsFile /dev/../dev/null ~/.ssh/known_hosts"`: 1,
 		"-F ~/lenient":    1,

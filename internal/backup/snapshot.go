@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
+	"github.com/spray/spray/internal/cidrs"
 	"github.com/spray/spray/internal/release"
 )
 
@@ -39,6 +40,8 @@ type Snapshot struct {
 	HasObjects      bool
 	Name, DNSDomain string
 	Services, Pods  netip.Prefix
+	// SecondServices and SecondPods are the IPv6 ranges of a dual-stack cluster.
+	SecondServices, SecondPods netip.Prefix
 	// CAs are those whose clients the API servers accepted, in PEM.
 	CAs []byte
 	// EncryptedWith names the keys that its objects need, as in "secretbox:key1".
@@ -193,8 +196,8 @@ func (s *Snapshot) readSettings(document string) {
 	_ = yaml.Unmarshal([]byte(document), &config) // what cannot be read stays unknown, here and below
 	s.Name, s.DNSDomain = config.ClusterName, config.Networking.DNSDomain
 	s.Kubernetes, _ = release.ParseVersion(config.KubernetesVersion)
-	s.Services, _ = netip.ParsePrefix(config.Networking.ServiceSubnet)
-	s.Pods, _ = netip.ParsePrefix(config.Networking.PodSubnet)
+	s.Services, s.SecondServices = cidrs.Parse(config.Networking.ServiceSubnet)
+	s.Pods, s.SecondPods = cidrs.Parse(config.Networking.PodSubnet)
 }
 
 // Undecryptable returns the keys that its objects need, and that an API server's encryption configuration lacks.

@@ -37,9 +37,11 @@ type Facts struct {
 	Networkd bool     // systemd-networkd runs
 	Services []string // the units that multi-user.target wants, such as "firewalld.service"
 
-	// Addresses leave out loopback and link-local ones, and those of Services.
+	// Addresses leave out loopback and link-local ones, temporary ones, and those of Services.
 	Addresses    []Address
 	DefaultRoute Address // the IPv4 address on the default route's interface; zero if there is none
+	// DefaultRoute6 is the same for IPv6. Without such a route, it is an IPv6 address of DefaultRoute's interface.
+	DefaultRoute6 Address
 
 	// Resolvers are the nameservers of /etc/resolv.conf; StubUpstreams those behind systemd-resolved.
 	Resolvers, StubUpstreams []netip.Addr
@@ -77,9 +79,9 @@ for p in /run/systemd/system /sys/fs/cgroup/cgroup.controllers /run/systemd/neti
 	if [ -e "$p" ] || [ -L "$p" ]; then echo "exists:$p"; fi
 done
 if command -v ip >/dev/null; then
-	{ ip -o address show; ip -o -4 route show default; } 2>/dev/null | sed 's/^/ip:/'
+	{ ip -o address show; ip -o -4 route show default; echo ipv6; ip -o -6 route show default; } 2>/dev/null | sed 's/^/ip:/'
 else
-	set -- /proc/net/fib_trie /proc/net/route /proc/net/if_inet6
+	set -- /proc/net/fib_trie /proc/net/route /proc/net/if_inet6 /proc/net/ipv6_route
 fi
 grep -asH '' /usr/lib/os-release /etc/os-release /proc/sys/kernel/random/boot_id /proc/meminfo /proc/swaps \
 	/etc/resolv.conf /run/systemd/resolve/resolv.conf /sys/fs/selinux/enforce /sys/module/apparmor/parameters/enabled \
@@ -188,7 +190,7 @@ func parse(r report) (*Facts, error) {
 			f.Services = append(f.Services, path.Base(p))
 		}
 	}
-	f.Addresses, f.DefaultRoute = parseNetwork(r)
+	f.Addresses, f.DefaultRoute, f.DefaultRoute6 = parseNetwork(r)
 
 	// Containers share a boot ID, and machines resumed from one snapshot share the namespace too.
 	var addresses []string

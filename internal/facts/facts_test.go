@@ -74,8 +74,8 @@ func TestGather(t *testing.T) {
 			Machine: "aarch64", Arch: "arm64", Kernel: "5.14.0-427.el9.aarch64", Glibc: "2.34", CPUs: 2, MemoryMB: 1700,
 			Systemd: true, CgroupV2: true, SELinux: "enforcing", Services: []string{"NetworkManager.service", "firewalld.service"},
 			Addresses:    []Address{address("10.0.0.5/24", "eth0", 9001), address("192.168.1.4/24", "eth1", 1500), address("2001:db8::5/64", "eth0", 9001)},
-			DefaultRoute: address("10.0.0.5/24", "eth0", 9001),
-			Resolvers:    server("10.0.0.2"),
+			DefaultRoute: address("10.0.0.5/24", "eth0", 9001), DefaultRoute6: address("2001:db8::5/64", "eth0", 9001),
+			Resolvers: server("10.0.0.2"),
 		},
 	} {
 		got := gather(t, &replay{report: sample(t, name)})

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// route is an IPv4 route. Its gateway and source may be zero.
+// route is a route of either IP family. Its gateway and source may be zero.
 type route struct {
 	to              netip.Prefix
 	device          string
@@ -17,7 +17,7 @@ type route struct {
 	metric          int
 }
 
-func parseNetwork(r report) (addresses []Address, preferred Address) {
+func parseNetwork(r report) (addresses []Address, ipv4, ipv6 Address) {
 	addresses, routes := fromIP(r["ip"])
 	if len(r["ip"]) == 0 {
 		addresses, routes = fromProc(r)
@@ -29,26 +29,34 @@ func parseNetwork(r report) (addresses []Address, preferred Address) {
 		addresses[i].MTU, _ = strconv.Atoi(r.first("/sys/class/net/" + a.Interface + "/mtu"))
 	}
 	slices.SortStableFunc(routes, func(a, b route) int { return a.metric - b.metric })
+	ipv4 = defaultSource(addresses, routes, netip.Addr.Is4)
+	last := route{to: netip.PrefixFrom(netip.IPv6Unspecified(), 0), device: ipv4.Interface}
+	return addresses, ipv4, defaultSource(addresses, append(routes, last), netip.Addr.Is6)
+}
+
+// defaultSource returns the address from which the host sends along its default route of one family.
+func defaultSource(addresses []Address, routes []route, family func(netip.Addr) bool) Address {
 	for _, rt := range routes {
-		if rt.to.Bits() != 0 {
+		if rt.to.Bits() != 0 || !family(rt.to.Addr()) {
 			continue
 		}
 		// The kernel's own order of choice for a source address.
 		for _, suits := range []func(Address) bool{
 			func(a Address) bool { return a.Prefix.Addr() == rt.source },
 			func(a Address) bool { return a.Interface == rt.device && a.Prefix.Contains(rt.gateway) },
-			func(a Address) bool { return a.Interface == rt.device && a.Prefix.Addr().Is4() },
+			func(a Address) bool { return a.Interface == rt.device && family(a.Prefix.Addr()) },
 		} {
 			if i := slices.IndexFunc(addresses, suits); i >= 0 {
-				return addresses, addresses[i]
+				return addresses[i]
 			}
 		}
 	}
-	return addresses, Address{}
+	return Address{}
 }
 
-// fromIP parses the one-line forms of `ip address` and `ip route show default`.
+// fromIP parses the one-line forms of `ip address` and `ip route show default`. The line "ipv6" comes before that family's routes.
 func fromIP(lines []string) (addresses []Address, routes []route) {
+	everywhere := netip.IPv4Unspecified()
 	for _, line := range lines {
 		fields := strings.Fields(line)
 		after := func(word string) string {
@@ -58,8 +66,11 @@ func fromIP(lines []string) (addresses []Address, routes []route) {
 			return ""
 		}
 		switch {
+		case line == "ipv6":
+			everywhere = netip.IPv6Unspecified()
+		case slices.Contains(fields, "temporary"): // it is gone within days
 		case len(fields) > 2 && fields[0] == "default":
-			rt := route{to: netip.PrefixFrom(netip.IPv4Unspecified(), 0), device: after("dev")}
+			rt := route{to: netip.PrefixFrom(everywhere, 0), device: after("dev")}
 			rt.gateway, _ = netip.ParseAddr(after("via"))
 			rt.source, _ = netip.ParseAddr(after("src"))
 			rt.metric, _ = strconv.Atoi(after("metric"))
@@ -97,8 +108,18 @@ func fromProc(r report) (addresses []Address, routes []route) {
 			addresses = append(addresses, locate(leaf, routes))
 		}
 	}
+	for _, line := range r["/proc/net/ipv6_route"] {
+		if f := strings.Fields(line); len(f) == 10 && f[1] == "00" && f[9] != "lo" {
+			metric, _ := strconv.ParseUint(f[5], 16, 31)
+			routes = append(routes, route{to: netip.PrefixFrom(netip.IPv6Unspecified(), 0), device: f[9], metric: int(metric)})
+		}
+	}
 	for _, line := range r["/proc/net/if_inet6"] {
 		if f := strings.Fields(line); len(f) == 6 {
+			const temporary = 0x01
+			if flags, _ := strconv.ParseUint(f[4], 16, 32); flags&temporary != 0 {
+				continue
+			}
 			raw, _ := hex.DecodeString(f[0])
 			addr, _ := netip.AddrFromSlice(raw)
 			length, _ := strconv.ParseUint(f[2], 16, 8)

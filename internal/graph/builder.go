@@ -119,6 +119,14 @@ func (g *Builder) Intends(host string, intents Intent) bool {
 	return g.Intents[host]&intents != 0
 }
 
+// FollowsEndpoint returns the intent that a node must serve if its steps name the nodes' endpoint, which may be one control plane.
+func (g *Builder) FollowsEndpoint() Intent {
+	if g.Cluster.API.Direct != "" {
+		return UpdateEndpoints
+	}
+	return 0
+}
+
 // Hosts returns the surveyed hosts, which are those that the graph can have nodes on.
 func (g *Builder) Hosts() []*spec.Host { return spec.Surveyed(g.Cluster.Hosts) }
 

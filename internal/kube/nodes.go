@@ -47,9 +47,14 @@ func IsControlPlane(node *corev1.Node) bool {
 }
 
 // NodeAddress returns the address that a node has registered; it is not valid if there is none.
-func NodeAddress(node *corev1.Node) netip.Addr {
+func NodeAddress(node *corev1.Node) netip.Addr { return internalAddress(node, netip.Addr.IsValid) }
+
+// NodeIPv6 is NodeAddress for the IPv6 family.
+func NodeIPv6(node *corev1.Node) netip.Addr { return internalAddress(node, netip.Addr.Is6) }
+
+func internalAddress(node *corev1.Node, suits func(netip.Addr) bool) netip.Addr {
 	for _, a := range node.Status.Addresses {
-		if address, err := netip.ParseAddr(a.Address); err == nil && a.Type == corev1.NodeInternalIP {
+		if address, _ := netip.ParseAddr(a.Address); suits(address) && a.Type == corev1.NodeInternalIP {
 			return address
 		}
 	}

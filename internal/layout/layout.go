@@ -156,6 +156,12 @@ func KubeadmConfigFile(p Paths) string { return path.Join(p.Config, "kubeadm-con
 // EtcdDatabase returns the file that holds a member's keys.
 func EtcdDatabase(p Paths) string { return path.Join(p.EtcdData, "member/snap/db") }
 
+// The configuration of a worker's proxy, for each program that it can be.
+const (
+	NginxConfig   = "/etc/nginx/nginx.conf"
+	HAProxyConfig = "/etc/haproxy/haproxy.cfg"
+)
+
 // Loopback returns the address of a port on the host that dials it.
 func Loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 

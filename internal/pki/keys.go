@@ -67,15 +67,16 @@ func Generate(validity time.Duration) (Keys, error) { return GenerateWith(RSA, v
 func GenerateWith(a Algorithm, validity time.Duration, suffix string) (Keys, error) {
 	var k Keys
 	var g errgroup.Group
-	g.Go(func() (err error) { k.Cluster, err = newCA(a, "kubernetes"+suffix, validity); return err })
-	g.Go(func() (err error) { k.FrontProxy, err = newCA(a, "front-proxy-ca"+suffix, validity); return err })
-	g.Go(func() (err error) { k.Etcd, err = newCA(a, "etcd-ca"+suffix, validity); return err })
+	g.Go(func() (err error) { k.Cluster, err = NewCA(a, "kubernetes"+suffix, validity); return err })
+	g.Go(func() (err error) { k.FrontProxy, err = NewCA(a, "front-proxy-ca"+suffix, validity); return err })
+	g.Go(func() (err error) { k.Etcd, err = NewCA(a, "etcd-ca"+suffix, validity); return err })
 	g.Go(func() (err error) { k.ServiceAccount, err = newSigningKey(a); return err })
 	err := g.Wait()
 	return k, err
 }
 
-func newCA(a Algorithm, name string, validity time.Duration) (Pair, error) {
+// NewCA returns a new CA.
+func NewCA(a Algorithm, name string, validity time.Duration) (Pair, error) {
 	key, err := a.generate()
 	if err != nil {
 		return Pair{}, err

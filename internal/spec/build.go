@@ -20,6 +20,7 @@ type pass struct {
 	oldLibc    bool
 	// mislisted says that a group was listed as a host, which explains a group that is empty.
 	mislisted bool
+	stacks    stacks
 	// hosts are those whose settings are read.
 	hosts []HostReader
 	// ControlPlanes reads the cluster's variables.
@@ -69,8 +70,8 @@ func (s *Source) Build(o Observed) (*Cluster, error) {
 	if o.Components.Kubernetes.IsZero() {
 		o.Components = s.Versions.standard
 	}
-	if l := o.Live; l != nil && (l.Services.Addr().Is6() || l.Pods.Addr().Is6()) {
-		return nil, &vars.Error{Problems: []vars.Problem{{Cause: "the running cluster uses IPv6, and spray manages IPv4 clusters only"}}}
+	if l := o.Live; l != nil && l.Second.Used() && !l.Second.Is6() {
+		return nil, &vars.Error{Problems: []vars.Problem{{Cause: "the running cluster is dual-stack with IPv6 first, and spray manages those with IPv4 first"}}}
 	}
 	p := s.newPass(o, false)
 	c := p.cluster()
@@ -96,6 +97,7 @@ func (p *Reader) newWarnings() []string {
 func (p *Reader) cluster() *Cluster {
 	c := &Cluster{Release: p.release(p.Seen.Components)}
 	all := p.readerOf(func(m Machine) bool { return m.ControlPlane && !slices.Contains(p.Seen.Without, m.Name) })
+	p.stacks = all.readStacks()
 	var hosts []HostReader
 	for _, m := range p.Source.machines {
 		if slices.Contains(p.Seen.Without, m.Name) {

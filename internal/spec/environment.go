@@ -2,13 +2,11 @@ package spec
 
 import (
 	"maps"
-	"net"
 	"strings"
 	"sync"
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/inventory"
@@ -21,17 +19,16 @@ var templateNames = map[string]any{
 	"image_arch":             "{{ host_architecture }}",
 	"ansible_system":         "Linux",
 	"fallback_ip":            "{{ ansible_default_ipv4.address }}",
-	"main_ip":                "{{ ip if ip is defined else fallback_ip }}",
-	"main_access_ip":         "{{ access_ip if access_ip is defined else main_ip }}",
-	"main_ips":               []any{"{{ main_ip }}"},
+	"fallback_ip6":           "{{ ansible_default_ipv6.address }}",
+	"main_ip":                "{{ (ip if ip is defined else fallback_ip) if ipv4_stack | bool else ip6 if ip6 is defined else fallback_ip6 }}",
+	"main_ips":               "{{ [main_ip] + ([ip6 if ip6 is defined else fallback_ip6] if ipv4_stack | bool and ipv6_stack | bool else []) }}",
+	"main_access_ip":         "{{ (access_ip if access_ip is defined else main_ip) if ipv4_stack | bool else access_ip6 if access_ip6 is defined else main_ip }}",
+	"main_access_ips":        "{{ [main_access_ip] + ([access_ip6] if access_ip6 is defined and main_ips | count > 1 else main_ips[1:]) }}",
 	"etcd_address":           "{{ main_ip }}",
 	"etcd_access_address":    "{{ main_access_ip }}",
 	"kube_override_hostname": "{{ inventory_hostname }}",
-	"kube_service_subnets":   "{{ kube_service_addresses }}",
-	"kube_pods_subnets":      "{{ kube_pods_subnet }}",
-	"kube_node_addresses":    "{% for host in groups['k8s_cluster'] %}{{ hostvars[host]['main_ip'] }} {% endfor %}",
-	"kube_apiserver_ip":      "{{ kube_service_addresses | ipaddr('net') | ipaddr(1) | ipaddr('address') }}",
-	"skydns_server":          "{{ kube_service_addresses | ipaddr('net') | ipaddr(3) | ipaddr('address') }}",
+	"kube_service_subnets":   bothFamilies("kube_service_addresses"),
+	"kube_pods_subnets":      bothFamilies("kube_pods_subnet"),
 	"kubeadm_version":        "{{ kube_version }}",
 	"credentials_dir":        "{{ inventory_dir }}/credentials",
 	"artifacts_dir":          "{{ inventory_dir }}/artifacts",
@@ -39,11 +36,14 @@ var templateNames = map[string]any{
 	"container_manager":      "containerd",
 	"etcd_deployment_type":   "host",
 	"etcd_config_dir":        "/etc/ssl/etcd",
-	"ipv4_stack":             true,
-	"ipv6_stack":             false,
 	"quay_image_repo":        release.DefaultQuayRepo,
 	"gcr_image_repo":         "gcr.io",
 	"storage_googleapis_url": "https://storage.googleapis.com",
+}
+
+// bothFamilies returns the template that lists a variable's range and its IPv6 twin's, as far as the cluster has them.
+func bothFamilies(name string) string {
+	return "{{ (([" + name + "] if ipv4_stack | bool else []) + ([" + name + "_ipv6] if ipv6_stack | bool else [])) | join(',') }}"
 }
 
 var declaredDefaults = sync.OnceValue(func() map[string]any {
@@ -53,6 +53,7 @@ var declaredDefaults = sync.OnceValue(func() map[string]any {
 			defaults[d.Name] = typed(d.Fallback)
 		}
 	}
+	delete(defaults, IPv6Stack.Name) // Kubespray's default follows the older spelling
 	return defaults
 })
 
@@ -132,64 +133,6 @@ func (p *Reader) factsOf(host string) (map[string]any, bool) {
 		return map[string]any{"ip": address, "access_ip": address, "ansible_host": address, "ansible_default_ipv4": map[string]any{"address": address}}, true
 	}
 	return nil, false
-}
-
-var distributions = map[string]string{
-	"ubuntu": "Ubuntu", "debian": "Debian", "rhel": "RedHat", "centos": "CentOS", "rocky": "Rocky", "almalinux": "AlmaLinux",
-	"ol": "OracleLinux", "fedora": "Fedora", "amzn": "Amazon", "flatcar": "Flatcar", "opensuse-leap": "openSUSE Leap", "sles": "SLES",
-}
-
-func ansibleFacts(f *facts.Facts) map[string]any {
-	short, _, _ := strings.Cut(f.Hostname, ".")
-	_, domain, _ := strings.Cut(f.FQDN, ".")
-	major, _, _ := strings.Cut(f.OS.Version, ".")
-	distribution, known := distributions[f.OS.ID]
-	all := map[string]any{
-		"ansible_system":                     "Linux",
-		"ansible_architecture":               f.Machine,
-		"ansible_machine":                    f.Machine,
-		"ansible_kernel":                     f.Kernel,
-		"ansible_hostname":                   short,
-		"ansible_nodename":                   f.Hostname,
-		"ansible_fqdn":                       f.FQDN,
-		"ansible_domain":                     domain,
-		"ansible_os_family":                  f.OS.Family,
-		"ansible_distribution":               vars.If(known, distribution, f.OS.ID),
-		"ansible_distribution_version":       f.OS.Version,
-		"ansible_distribution_major_version": major,
-		"ansible_service_mgr":                vars.If(f.Systemd, "systemd", "service"),
-		"ansible_processor_vcpus":            f.CPUs,
-		"ansible_processor_nproc":            f.CPUs,
-		"ansible_memtotal_mb":                f.MemoryMB,
-		"ansible_default_ipv4":               ipv4Facts(f.DefaultRoute),
-	}
-	addSystemFacts(all, f)
-	var addresses, interfaces []any
-	for _, a := range f.Addresses {
-		if !a.Prefix.Addr().Is4() {
-			continue
-		}
-		addresses = append(addresses, a.Prefix.Addr().String())
-		if name := "ansible_" + strings.ReplaceAll(a.Interface, "-", "_"); all[name] == nil {
-			all[name] = map[string]any{"device": a.Interface, "mtu": a.MTU, "ipv4": ipv4Facts(a)}
-			interfaces = append(interfaces, a.Interface)
-		}
-	}
-	all["ansible_all_ipv4_addresses"], all["ansible_interfaces"] = addresses, interfaces
-	return all
-}
-
-func ipv4Facts(a facts.Address) map[string]any {
-	if !a.Prefix.IsValid() {
-		return map[string]any{}
-	}
-	return map[string]any{
-		"address":   a.Prefix.Addr().String(),
-		"network":   a.Prefix.Masked().Addr().String(),
-		"netmask":   net.IP(net.CIDRMask(a.Prefix.Bits(), 32)).String(),
-		"interface": a.Interface,
-		"mtu":       a.MTU,
-	}
 }
 
 var defaultVersions = map[*vars.Variable[release.Version]]func(kubernetes release.Version) release.Version{}

@@ -66,9 +66,12 @@ func (p *Reader) findMachines() {
 	s := p.Source
 	controlPlanes, workers, members := s.members(controlPlaneGroup), s.members(workerGroup), s.members(etcdGroup)
 	inCluster, ungrouped := s.members(clusterGroups...), s.members("ungrouped")
-	groups := s.Inv.Groups()
+	groups, reflectors := s.Inv.Groups(), s.members(reflectorGroup)
 	for _, name := range slices.Sorted(slices.Values(s.Inv.Hosts())) {
-		m := Machine{Name: name, ControlPlane: controlPlanes[name], Worker: workers[name], EtcdMember: members[name]}
+		m := Machine{Name: name, ControlPlane: controlPlanes[name], Worker: workers[name], EtcdMember: members[name], Reflector: reflectors[name]}
+		if m.Reflector && !m.IsNode() {
+			m.Worker, m.OnlyReflects = true, true
+		}
 		switch hasRole := m.IsNode() || m.EtcdMember; {
 		case (hasRole || inCluster[name]) && slices.Contains(groups, name) && p.isMisplacedGroup(name):
 			p.Problems.Add(vars.Problem{Origin: s.Inv.HostOrigin(name).String(), Cause: name + " is a group, but is listed as a host",

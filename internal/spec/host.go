@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/spray/spray/engine/ssh"
@@ -20,6 +21,8 @@ type Machine struct {
 
 	ControlPlane, EtcdMember bool
 	Worker                   bool // takes workloads; a control plane may too
+	// Reflector says that it is in the group calico_rr. With OnlyReflects it is a Worker for that alone, and tainted.
+	Reflector, OnlyReflects bool
 }
 
 // IsNode reports whether the machine runs a kubelet.
@@ -37,11 +40,13 @@ func (m Machine) IsCore() bool { return m.ControlPlane || m.EtcdMember }
 // Host is the desired state of one machine.
 type Host struct {
 	Machine
-	// Facts is nil for a host that was not surveyed. Then only the fields up to AccessIP are set,
+	// Facts is nil for a host that was not surveyed. Then only the fields up to SecondAccessIP are set,
 	// and the addresses only if the inventory or the running cluster gives them.
 	Facts *facts.Facts
 	// IP is what services bind; AccessIP is what other hosts dial.
 	IP, AccessIP netip.Addr
+	// SecondIP and SecondAccessIP are their IPv6 counterparts, on a node of a dual-stack cluster.
+	SecondIP, SecondAccessIP netip.Addr
 
 	Release   release.Release // this host's kubelet, etcd and containerd
 	Downloads Downloads
@@ -56,6 +61,16 @@ type Host struct {
 	APIOnOwnIP bool
 
 	Parts
+}
+
+// IPs returns the host's own address of each IP family, as far as they are known.
+func (h *Host) IPs() []netip.Addr { return known(h.IP, h.SecondIP) }
+
+// AllIPs returns IPs, and the addresses that other hosts dial. They may repeat.
+func (h *Host) AllIPs() []netip.Addr { return known(h.IP, h.SecondIP, h.AccessIP, h.SecondAccessIP) }
+
+func known(addresses ...netip.Addr) []netip.Addr {
+	return slices.DeleteFunc(addresses, func(a netip.Addr) bool { return !a.IsValid() })
 }
 
 // HTTPProxy is how a host reaches the internet. NoProxy names no worker, so that adding one changes no other.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,9 +18,11 @@ import (
 // Network holds the address ranges and the plugin.
 type Network struct {
 	// Plugin is cni or none where it is left to the operator, as is any that spray did not install.
-	Plugin         string
+	Plugin string
+	// Services, Pods and NodePrefix are of the primary IP family. Second has IPv6 in a dual-stack cluster.
 	Services, Pods netip.Prefix
 	NodePrefix     int
+	Second         Ranges
 	NodePorts      string // "30000-32767"
 
 	// Adopt says that the plugin runs already, and becomes spray's in this run.
@@ -35,6 +38,8 @@ type Network struct {
 	Ports       []Port
 	// VXLAN says that it cannot work without that. NodeRanges says that pods get addresses from their Node's range.
 	VXLAN, NodeRanges bool
+	// NamesNodes says that its objects depend on which nodes there are. Masquerades says that kube-proxy must masquerade all.
+	NamesNodes, Masquerades bool
 
 	// ReplacesProxy says that the plugin, whoever has installed it, does kube-proxy's work.
 	ReplacesProxy bool
@@ -57,27 +62,6 @@ func (n *Network) Listens(needed bool, p Port) {
 	}
 }
 
-func (r *Reader) ranges(c *Cluster) Network {
-	n := Network{
-		Services:   ServiceRange.Get(r),
-		Pods:       PodRange.Get(r),
-		NodePrefix: NodePrefix.Get(r),
-		NodePorts:  NodePortRange.Get(r),
-	}
-	if n.Services.Overlaps(n.Pods) {
-		r.Refuse(fmt.Sprintf("the pod range %s overlaps the service range %s", n.Pods, n.Services), "move one of them", PodRange, ServiceRange)
-	}
-	// Before 1.33 the API server takes at most 20 bits of Services. The third address is the DNS's.
-	if bits := n.Services.Bits(); bits < 12 && !c.Release.Kubernetes.AtLeast(1, 33) || bits > 29 {
-		r.Refuse(fmt.Sprintf("a service range cannot be a /%d", bits), "give a /12 to a /29", ServiceRange)
-	}
-	if spare := n.NodePrefix - n.Pods.Bits(); spare < 0 || spare > 16 {
-		r.Refuse(fmt.Sprintf("the pod range %s cannot be cut into ranges of /%d", n.Pods, n.NodePrefix),
-			fmt.Sprintf("give a node prefix of %d to %d, or another range", n.Pods.Bits(), min(30, n.Pods.Bits()+16)), NodePrefix, PodRange)
-	}
-	return n
-}
-
 // NthAddress returns the address that lies n after the start of the range.
 func NthAddress(p netip.Prefix, n int) netip.Addr {
 	ip := p.Addr()
@@ -88,7 +72,9 @@ func NthAddress(p netip.Prefix, n int) netip.Addr {
 }
 
 // ServiceRangeKnown reports whether the service range is the final one: a running cluster may still supply it.
-func (r *Reader) ServiceRangeKnown() bool { return !r.Static || r.IsSet(ServiceRange) }
+func (r *Reader) ServiceRangeKnown() bool {
+	return !r.Static || r.IsSet(vars.If(r.stacks.ipv4, ServiceRange, serviceRange6))
+}
 
 func (r *Reader) dnsNames(c *Cluster) DNS {
 	d := DNS{Domain: dnsDomain.Get(r), ServiceIP: cmp.Or(DNSServiceIP.Get(r), NthAddress(c.Network.Services, 3))}
@@ -106,8 +92,10 @@ type API struct {
 	LoadBalancer string
 	// LoadBalancerAddress is what LoadBalancer's name stands for; hosts get it in /etc/hosts where the two differ.
 	LoadBalancerAddress netip.Addr
-	// Proxy is whether each worker runs nginx on 127.0.0.1:Port. There is always a Proxy or a LoadBalancer.
-	Proxy           bool
+	// Proxy is whether each worker runs a proxy on 127.0.0.1:Port.
+	Proxy bool
+	// Direct is the control plane, as host:port, that all nodes use where there is neither a Proxy nor a LoadBalancer.
+	Direct          string
 	ProxyHealthPort int // 0 for none
 	// Names are the names and addresses for the serving certificates, besides the control planes' own.
 	Names []string
@@ -143,8 +131,12 @@ func (r *Reader) api(c *Cluster) API {
 	a.Names = vars.SortedSet(append(append(names, name, external.host), vars.Union(r, apiNames)...))
 
 	if a.Proxy = localProxy.Or(r, !hasLoadBalancer); !a.Proxy && !hasLoadBalancer {
-		r.Refuse("is false and there is no load balancer, so every node would depend on one control plane",
-			"remove it, or set loadbalancer_apiserver", localProxy, LoadBalancer)
+		first := r.firstControlPlane(c)
+		a.Direct = net.JoinHostPort(AddressText(first.AccessIP), strconv.Itoa(a.Port))
+		if len(c.ControlPlanes()) > 1 {
+			r.Warn("is false and there is no load balancer, so the workers lose the API while "+first.Name+" is down",
+				"remove it, or set loadbalancer_apiserver", localProxy, LoadBalancer)
+		}
 	}
 	if !a.Proxy {
 		a.ProxyHealthPort = 0
@@ -159,12 +151,21 @@ func (r *Reader) api(c *Cluster) API {
 	return a
 }
 
-// NodeEndpoint returns the address at which every node finds the API: its own proxy or API server, else the load balancer.
+// firstControlPlane returns the control plane that the inventory lists first. One that has yet to join comes after those that have.
+func (r *Reader) firstControlPlane(c *Cluster) *Host {
+	order, planes := r.Inv.Members(controlPlaneGroup), c.ControlPlanes()
+	rank := func(h *Host) int {
+		return slices.Index(order, h.Name) + vars.If(r.Seen.Addresses[h.Name].IsValid(), 0, len(order))
+	}
+	return slices.MinFunc(planes, func(a, b *Host) int { return rank(a) - rank(b) })
+}
+
+// NodeEndpoint returns the address at which every node finds the API: its own proxy or API server, else the load balancer, else one control plane.
 func NodeEndpoint(c *Cluster) string {
 	if c.API.Proxy {
 		return layout.Loopback(c.API.Port)
 	}
-	return c.API.LoadBalancer
+	return cmp.Or(c.API.LoadBalancer, c.API.Direct)
 }
 
 // Endpoint returns the address that the cluster records for its API. It names no control plane.

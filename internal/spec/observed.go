@@ -18,6 +18,8 @@ type Observed struct {
 	// Addresses come from the running cluster. One is used for a host with no ip,
 	// unless the host was surveyed and no longer has it.
 	Addresses map[string]netip.Addr
+	// IPv6Addresses is Addresses for the second address of a dual-stack node.
+	IPv6Addresses map[string]netip.Addr
 	// Runtimes has the one that a host's kubelet uses, or else those that the host runs.
 	Runtimes map[string][]Runtime
 	// KubeletFlags has the flags that a host's kubelet had before spray. It keeps those that the inventory has no setting for.
@@ -76,6 +78,7 @@ type Live struct {
 	DNSServiceIP   netip.Addr
 	Services, Pods netip.Prefix
 	NodePrefix     int
+	Second         Ranges // of a dual-stack cluster
 	// NetworkPlugin is the one that spray manages; cni stands for any other.
 	NetworkPlugin string
 	KubeProxyMode string
@@ -130,10 +133,10 @@ var runningValues = map[vars.Var]func(*Live) string{
 	clusterName:  func(l *Live) string { return l.Name },
 	dnsDomain:    func(l *Live) string { return l.DNSDomain },
 	DNSServiceIP: func(l *Live) string { return l.DNSServiceIP.String() },
-	ServiceRange: func(l *Live) string { return l.Services.Masked().String() },
-	PodRange:     func(l *Live) string { return l.Pods.Masked().String() },
+	ServiceRange: func(l *Live) string { return l.IPv4().Services.Masked().String() },
+	PodRange:     func(l *Live) string { return l.IPv4().Pods.Masked().String() },
 	NodePrefix: func(l *Live) string {
-		return vars.If(l.NodePrefix > 0 && l.NodePrefix <= 30, strconv.Itoa(l.NodePrefix), "")
+		return vars.If(l.NodePrefix > 0 && l.NodePrefix <= 30 && !l.Pods.Addr().Is6(), strconv.Itoa(l.NodePrefix), "")
 	},
 	APIPort: func(l *Live) string { return strconv.Itoa(l.APIPort) },
 }
@@ -150,9 +153,6 @@ func (r *Reader) checkLive(c *Cluster) {
 		clusterName:  c.Name,
 		dnsDomain:    c.DNS.Domain,
 		DNSServiceIP: c.DNS.ServiceIP.String(),
-		ServiceRange: c.Network.Services.String(),
-		PodRange:     c.Network.Pods.String(),
-		NodePrefix:   strconv.Itoa(c.Network.NodePrefix),
 		APIPort:      strconv.Itoa(c.API.Port),
 	} {
 		r.RefuseChange(d, wanted)

@@ -14,13 +14,13 @@ type Leftovers struct {
 	// Snapshots, Volumes and AuditLogs hold what a reset keeps.
 	Snapshots, Volumes, AuditLogs string
 
-	services netip.Prefix
-	caches   []netip.Addr
+	services, services6 netip.Prefix
+	caches              []netip.Addr
 }
 
 // IsClusterDNS reports whether a name server is inside the cluster, and so goes with it.
 func (l Leftovers) IsClusterDNS(server netip.Addr) bool {
-	return l.services.Contains(server) || slices.Contains(l.caches, server)
+	return l.services.Contains(server) || l.services6.Contains(server) || slices.Contains(l.caches, server)
 }
 
 const defaultReleaseDir = "/tmp/releases"
@@ -35,7 +35,7 @@ func (s *Source) Leftovers(host string, live *Live) Leftovers {
 	}
 	l := Leftovers{
 		Downloads: defaultReleaseDir, Snapshots: EtcdBackupDir.Get(r), Volumes: LocalPathRoot.Get(r), AuditLogs: AuditLogDir.Get(r),
-		services: ServiceRange.Get(r), caches: []netip.Addr{CacheIP.Get(r)},
+		services: ServiceRange.Get(r), services6: serviceRange6.Get(r), caches: []netip.Addr{CacheIP.Get(r)},
 	}
 	if live != nil {
 		l.caches = append(l.caches, live.Network.Cache.IP)

@@ -18,6 +18,7 @@ var (
 	RolloutVars    = vars.ClusterWide("Rolls, drains and the operator's machine")
 	removalVars    = vars.ClusterWide("remove-node and reset")
 	PluginVars     = vars.ClusterWide("Network plugins")
+	RoutingVars    = vars.PerHost("A node's routing")
 	AddonVars      = vars.ClusterWide("Add-ons")
 	HookVars       = vars.PerHost("Your own steps")
 	BackupVars     = vars.PerHost("Backups")

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
-	"github.com/spray/spray/internal/vars"
 )
 
 // These are the tables from which Kubespray's defaults take a version or a checksum, each with the variable of that version.
@@ -36,20 +34,4 @@ func addVersionTables(defaults map[string]any, kubernetes release.Version) {
 		one := map[string]any{fmt.Sprint(defaults[version]): ""}
 		defaults[table] = map[string]any{"amd64": one, "arm64": one, "no_arch": one}
 	}
-}
-
-// addSystemFacts adds the rarer facts, under Ansible's names. Kubespray gathers them as root.
-func addSystemFacts(all map[string]any, f *facts.Facts) {
-	var servers []any
-	for _, server := range f.Resolvers {
-		servers = append(servers, server.String())
-	}
-	status := func(on bool) string { return vars.If(on, "enabled", "disabled") }
-	all["ansible_dns"] = map[string]any{"nameservers": servers}
-	all["ansible_selinux"] = map[string]any{"status": status(f.SELinux != ""), "mode": f.SELinux}
-	all["ansible_apparmor"] = map[string]any{"status": status(f.AppArmor)}
-	all["ansible_memory_mb"] = map[string]any{"real": map[string]any{"total": f.MemoryMB}}
-	all["ansible_pkg_mgr"] = vars.If(f.OS.Family == "Debian", "apt", "dnf")
-	all["ansible_userspace_architecture"], all["ansible_userspace_bits"] = f.Machine, "64"
-	all["ansible_user_id"], all["ansible_user_dir"], all["ansible_env"] = "root", "/root", map[string]any{"HOME": "/root", "USER": "root"}
 }

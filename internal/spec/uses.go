@@ -20,7 +20,7 @@ var (
 	ForSurvey = ForLogin.with(`kube_override_hostname bin_dir kube_config_dir kube_manifest_dir kube_cert_dir
 		etcd_data_dir etcd_deployment_type etcd_kubeadm_enabled`)
 	// ForEtcd installs and starts a member, with data that suits the cluster.
-	ForEtcd = ForSurvey.and(only(EtcdVars)).with(reachAPI + deliveryVars + `dns_domain kube_service_addresses kube_pods_subnet kubeadm_init_timeout
+	ForEtcd = ForSurvey.and(only(EtcdVars)).with(reachAPI + deliveryVars + `dns_domain kube_service_addresses* kube_pods_subnet* kubeadm_init_timeout
 		containerd_storage_dir containerd_state_dir etcd_backup_retention_count
 		etcd_events_cluster_* etcd_secure_client etcd_peer_client_auth etcd_cluster_setup etcd_config_dir etcd_cert_dir
 		certificates_key_size kube_external_ca_mode cert_management kube_asymmetric_encryption_algorithm
@@ -37,21 +37,21 @@ var (
 	// ForAddons has what only the listed add-ons depend on.
 	ForAddons = only(AddonVars).but(named("kube_vip_* github_image_repo raw_github_url addons_* helm_enabled helm_version"))
 	// ForDNS has what decides whether the cluster has a DNS of its own.
-	ForDNS = named("dns_mode manual_dns_server skydns_server dns_domain cluster_name kube_service_addresses enable_nodelocaldns nodelocaldns_ip")
+	ForDNS = named("dns_mode manual_dns_server skydns_server dns_domain cluster_name ipv4_stack ipv6_stack kube_service_addresses* enable_nodelocaldns nodelocaldns_ip")
 	// ForKubeconfig makes an administrator's kubeconfig.
 	ForKubeconfig = ForSurvey.with(reachAPI + "loadbalancer_apiserver apiserver_loadbalancer_domain_name kubeconfig_localhost_ansible_host kube_cert_validity_period")
 	// ForRenewal issues certificates, and restarts etcd and the three static pods from the inventory's settings.
 	ForRenewal = ForEtcd.and(ForKubeconfig).and(only(ControlVars)).with(localConfig + `serial kube_apiserver_bind_address kube_apiserver_ip
 		supplementary_addresses_in_ssl_keys kube_vip_enabled kube_vip_controlplane_enabled kube_vip_address
-		loadbalancer_apiserver_localhost kube_network_node_prefix kube_apiserver_node_port_range
+		loadbalancer_apiserver_localhost kube_network_node_prefix* kube_apiserver_node_port_range
 		k8s_image_pull_policy kube_image_repo kubeadm_image_repo docker_image_repo nginx_image_repo nginx_image_tag dl_k8s_io_url
 		kubeadm_download_url kubeadm_binary_checksum kubeadm_checksums kubectl_download_url kubectl_binary_checksum kubectl_checksums`)
 )
 
 const (
-	reachAPI     = "cluster_name kube_apiserver_port ip access_ip main_ip main_ips main_access_ip "
+	reachAPI     = "cluster_name kube_apiserver_port ipv4_stack ipv6_stack ip ip6 access_ip access_ip6 main_ip main_ips main_access_ip "
 	localConfig  = "kubeconfig_localhost kubeconfig_localhost_ansible_host artifacts_dir "
-	deliveryVars = `http_proxy https_proxy https_proxy_cert_file no_proxy additional_no_proxy
+	deliveryVars = `http_proxy https_proxy https_proxy_cert_file no_proxy additional_no_proxy*
 		download_validate_certs download_allow_http_checksums download_localhost download_run_once download_force_cache download_cache_dir download_container `
 )
 

@@ -10,17 +10,18 @@ var (
 		"The cluster's DNS domain. Fixed once the cluster exists.")
 
 	APIPort      = vars.Declare(NetworkVars, vars.Port, "kube_apiserver_port", "6443", "The API servers' port. Fixed once the cluster exists.")
-	apiServiceIP = vars.Declare(NetworkVars, vars.IPv4, "kube_apiserver_ip", "",
+	apiServiceIP = vars.Declare(NetworkVars, vars.IP, "kube_apiserver_ip", "",
 		"The API's Service address. It is always the first of the service range; another is refused.")
 	apiNames         = vars.Declare(NetworkVars, vars.CertNames, "supplementary_addresses_in_ssl_keys", "", "More names for the API servers' certificates. Those of all control planes are joined.")
 	LoadBalancer     = vars.Declare(NetworkVars, endpoint, "loadbalancer_apiserver", "", "An external load balancer in front of the API servers.")
 	loadBalancerName = vars.Declare(NetworkVars, vars.NameOrIP, "apiserver_loadbalancer_domain_name", "",
 		"The external load balancer's name. The default is its address.")
-	localProxy = vars.Declare(NetworkVars, vars.Boolean, "loadbalancer_apiserver_localhost", "", "Run nginx on each worker as its way to the API servers. On unless there is a load balancer.")
-	localPort  = vars.Declare(NetworkVars, vars.Port, "loadbalancer_apiserver_port nginx_kube_apiserver_port", "{{ kube_apiserver_port }}",
-		"The port of the workers' nginx. It is always the API servers' port; another value warns.")
+	localProxy = vars.Declare(NetworkVars, vars.Boolean, "loadbalancer_apiserver_localhost", "",
+		"Run a proxy on each worker as its way to the API servers. It is on unless there is a load balancer. With neither, all nodes use the first control plane.")
+	localPort = vars.Declare(NetworkVars, vars.Port, "loadbalancer_apiserver_port nginx_kube_apiserver_port", "{{ kube_apiserver_port }}",
+		"The port of the workers' proxy. It is always the API servers' port; another value warns.")
 	localHealth = vars.Declare(NetworkVars, vars.OptionalPort, "loadbalancer_apiserver_healthcheck_port", "",
-		"The port on which the workers' nginx answers `/healthz`. The default is none.")
+		"The port on which the workers' proxy answers `/healthz`. The default is none.")
 )
 
 var (

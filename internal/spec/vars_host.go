@@ -30,9 +30,9 @@ var (
 
 // A host's addresses, name and directories.
 var (
-	NodeIP = vars.Declare(HostVars, vars.HostIP, "ip", "",
+	NodeIP = vars.Declare(HostVars, vars.HostAddress, "ip", "",
 		"The address that services bind. The default is the one that the node already has, else that of the default route.")
-	nodeAccessIP = vars.Declare(HostVars, vars.HostIP, "access_ip", "", "The address that other hosts dial. The default is `ip`.")
+	nodeAccessIP = vars.Declare(HostVars, vars.HostAddress, "access_ip", "", "The address that other hosts dial. The default is `ip`.")
 	APIBind      = vars.Declare(HostVars, vars.AnyIP, "kube_apiserver_bind_address", "0.0.0.0",
 		"Where the API server listens: on every address, or on the host's `ip`, which frees the port on a load balancer's address. "+
 			"The API server's pod then also runs nginx, on 127.0.0.1.")
@@ -54,4 +54,5 @@ var (
 	proxyCA      = vars.Declare(SystemVars, vars.AbsolutePath, "https_proxy_cert_file", "", "A file on the hosts with the CA of a proxy that intercepts TLS. Downloads and containerd trust it; apt and dnf need it in the host's own store.")
 	noProxy      = vars.Declare(SystemVars, vars.Shared(vars.Words), "no_proxy", "", "What to reach directly. The cluster's ranges and domain, the load balancer, the control planes and the host itself are always added; other workers never are.")
 	extraNoProxy = vars.Declare(SystemVars, vars.Shared(vars.Words), "additional_no_proxy", "", "What to reach without the proxy, besides `no_proxy`.")
+	noProxyList  = vars.Declare(SystemVars, vars.Shared(vars.Words), "additional_no_proxy_list", "", "What to reach without the proxy, besides `no_proxy` and `additional_no_proxy`.")
 )

@@ -18,11 +18,11 @@ var (
 		"The kind of each key that spray makes from now on. The default is RSA-2048 for the CAs and the service account key, and ECDSA-P256 for the others.")
 	certValidity = vars.Declare(ControlVars, vars.Lifetime, "kube_cert_validity_period", "8760h", "How long new certificates last.")
 	caValidity   = vars.Declare(ControlVars, vars.Lifetime, "kube_ca_cert_validity_period", "87600h", "How long new CAs last.")
-	DNSServiceIP = vars.Declare(NetworkVars, vars.IPv4, "skydns_server", "",
+	DNSServiceIP = vars.Declare(NetworkVars, vars.IP, "skydns_server", "",
 		"The address of the cluster's DNS Service. The default is the third address of the service range. Fixed once the cluster exists.")
 	DNSUpstreams = vars.Declare(NetworkVars, vars.ListOf("a list of addresses", vars.IPAndPort), "upstream_dns_servers", "",
 		"The servers to which CoreDNS and its cache forward. The default is the nodes' resolvers.")
-	CacheIP = vars.Declare(NetworkVars, vars.HostIP, "nodelocaldns_ip", "169.254.25.10",
+	CacheIP = vars.Declare(NetworkVars, vars.HostAddress, "nodelocaldns_ip", "169.254.25.10",
 		"The address of the DNS cache on each node. Fixed while the cache runs.")
 	etcdType = vars.Declare(EtcdVars, vars.OneOf("host", "kubeadm", "docker"), "etcd_deployment_type", "host",
 		"How etcd runs. `host` is a systemd service. `kubeadm` is a static pod on every control plane, "+

@@ -127,7 +127,8 @@ func (h *Host) observe(ctx context.Context) error {
 func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 	p := h.Paths
 	paths := slices.Concat(keptSources, directorySources, h.installerSigns(), []string{
-		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), layout.KubeadmConfigFile(p), proxyConfig,
+		path.Join(p.Config, "kubelet.conf"), path.Join(p.Config, "kubelet-config.yaml"), layout.KubeadmConfigFile(p),
+		layout.NginxConfig, layout.HAProxyConfig, h.haproxyManifest(),
 		spec.EtcdMemberPair(h.Machine).Cert, layout.KubePair(p, "apiserver").Cert, steps.Original(path.Join(p.Config, "kubelet.env")), steps.Original(layout.EtcdEnvFile),
 		layout.FoundingFile, layout.RecoveryFile, layout.KeptFlagsFile, layout.KeptNamesFile, inventoryFile,
 		layout.DefaultsFile, layout.RotationFile, layout.RetiredFile,

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/spray/spray/internal/cidrs"
 	"github.com/spray/spray/internal/etcdclient"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
@@ -27,6 +28,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // Live is what the surveyed hosts are running. Each part is filled as far as the cluster answers.
@@ -303,9 +305,16 @@ func (p planes) settings() *spec.Live {
 		return port
 	}), "6443"))
 	const services, maskSize = "service-cluster-ip-range", "node-cidr-mask-size"
-	live.Services, _ = netip.ParsePrefix(p.first(serverFlag(services), managerFlag(services), configured("networking.serviceSubnet")))
-	live.Pods, _ = netip.ParsePrefix(p.first(managerFlag("cluster-cidr"), configured("networking.podSubnet")))
-	live.NodePrefix, _ = strconv.Atoi(p.first(managerFlag(maskSize), managerFlag(maskSize+"-ipv4"), managerArg(maskSize), managerArg(maskSize+"-ipv4")))
+	live.Services, live.Second.Services = cidrs.Parse(p.first(serverFlag(services), managerFlag(services), configured("networking.serviceSubnet")))
+	live.Pods, live.Second.Pods = cidrs.Parse(p.first(managerFlag("cluster-cidr"), configured("networking.podSubnet")))
+	nodePrefix := func(pods netip.Prefix) int {
+		ofFamily := maskSize + vars.If(pods.Addr().Is6(), "-ipv6", "-ipv4")
+		bits, _ := strconv.Atoi(p.first(managerFlag(maskSize), managerFlag(ofFamily), managerArg(maskSize), managerArg(ofFamily)))
+		return bits
+	}
+	if live.NodePrefix = nodePrefix(live.Pods); live.Second.Used() {
+		live.Second.NodePrefix = nodePrefix(live.Second.Pods)
+	}
 	live.Network.NoNodeRanges = p.first(managerFlag("allocate-node-cidrs"), managerArg("allocate-node-cidrs")) == "false"
 	return live
 }

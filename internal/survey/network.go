@@ -86,7 +86,7 @@ func pluginsOnDisk(ctx context.Context, h *Host) []string {
 	var plugins []string
 	for _, name := range strings.Fields(out) {
 		plugin := PluginOfFile(name)
-		if plugin == "flannel" {
+		if plugin != "" && plugin != "calico" { // spray writes Calico's only for another installer's
 			ledger, _ := steps.ReadLedger(ctx, h.Target) // without it, the file counts as another's
 			if slices.Contains(slices.Concat(ledger.Created, ledger.Replaced), path.Join(layout.CNIConfigDir, name)) {
 				continue
@@ -102,7 +102,7 @@ func pluginsOnDisk(ctx context.Context, h *Host) []string {
 // PluginOfFile returns the plugin that a file in layout.CNIConfigDir belongs to, or "" if the file connects no pods.
 func PluginOfFile(name string) string {
 	has := func(word string) bool { return strings.Contains(name, word) }
-	if !slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(name)) || slices.ContainsFunc([]string{"loopback", "podman", "nerdctl", "crio"}, has) {
+	if !slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(name)) || slices.ContainsFunc([]string{"loopback", "podman", "nerdctl", "crio", "multus"}, has) {
 		return ""
 	}
 	for _, sign := range pluginSigns {

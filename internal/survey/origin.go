@@ -27,11 +27,8 @@ import (
 	"github.com/spray/spray/internal/settings"
 )
 
-const (
-	// inventoryFile holds the path of the inventory with which spray installed a host.
-	inventoryFile = steps.StateDir + "/inventory"
-	proxyConfig   = "/etc/nginx/nginx.conf"
-)
+// inventoryFile holds the path of the inventory with which spray installed a host.
+const inventoryFile = steps.StateDir + "/inventory"
 
 // Origin is what a host's own files say of its name and its cluster.
 type Origin struct {
@@ -50,7 +47,7 @@ type Origin struct {
 }
 
 var (
-	proxyUpstream = regexp.MustCompile(`(?m)^\s*server (\S+:\d+)[ ;]`)
+	proxyUpstream = regexp.MustCompile(`(?m)^\s*server (?:[\w.-]+ )?(\S+:\d+)(?:[ ;]|$)`)
 	memberFile    = regexp.MustCompile(`/member-(.+)\.pem$`)
 )
 
@@ -68,12 +65,16 @@ func (h *Host) readOrigin(files map[string]engine.File) Origin {
 		o.Member = found[1]
 	}
 
-	switch name, _, _ := net.SplitHostPort(o.server); {
-	case !slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, name):
+	switch {
+	case o.BypassesProxy():
 		o.Endpoints = []string{o.server}
 	case flag(h.APIServer, "advertise-address") != "":
 		o.Endpoints = []string{net.JoinHostPort(flag(h.APIServer, "advertise-address"), cmp.Or(flag(h.APIServer, "secure-port"), "6443"))}
 	case h.Joined && len(h.Keys.Cluster.Key) == 0:
+		proxyConfig := layout.NginxConfig
+		if _, runs := files[h.haproxyManifest()]; runs {
+			proxyConfig = layout.HAProxyConfig
+		}
 		for _, upstream := range proxyUpstream.FindAllSubmatch(files[proxyConfig].Content, -1) {
 			o.Endpoints = append(o.Endpoints, string(upstream[1]))
 			o.addPeer(string(upstream[1]))
@@ -85,6 +86,14 @@ func (h *Host) readOrigin(files map[string]engine.File) Origin {
 		o.addPeer(etcdclient.HostPort(member))
 	}
 	return o
+}
+
+func (h *Host) haproxyManifest() string { return path.Join(h.Paths.Manifests, "haproxy.yml") }
+
+// BypassesProxy reports whether the host's kubelet finds the API on another host.
+func (o Origin) BypassesProxy() bool {
+	name, _, _ := net.SplitHostPort(o.server)
+	return !slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, name)
 }
 
 func (o *Origin) addPeer(address string) {

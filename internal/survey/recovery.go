@@ -61,12 +61,16 @@ type Settings struct {
 	OtherPlugins  []string     `json:"other_plugins,omitempty"`
 	KubeProxyMode string       `json:"proxy_mode,omitempty"`
 	APIPort       int          `json:"api_port,omitempty"`
+
+	SecondServices   netip.Prefix `json:"second_services,omitzero"`
+	SecondPods       netip.Prefix `json:"second_pods,omitzero"`
+	SecondNodePrefix int          `json:"second_node_prefix,omitempty"`
 }
 
 // SettingsOf returns the stored form of a cluster's settings. Recall is its inverse.
 func SettingsOf(l *spec.Live) Settings {
 	return Settings{l.Name, l.DNSDomain, l.DNSServiceIP, l.Network.Cache.IP, l.Services, l.Pods, l.NodePrefix,
-		l.Network.NoNodeRanges, l.NetworkPlugin, l.Network.Others, l.KubeProxyMode, l.APIPort}
+		l.Network.NoNodeRanges, l.NetworkPlugin, l.Network.Others, l.KubeProxyMode, l.APIPort, l.Second.Services, l.Second.Pods, l.Second.NodePrefix}
 }
 
 // Recall returns the settings of a cluster that is stopped.
@@ -74,6 +78,7 @@ func (s *Survey) Recall(stored Settings) *spec.Live {
 	return &spec.Live{
 		Name: stored.Name, DNSDomain: stored.DNSDomain, DNSServiceIP: stored.DNSServiceIP, Services: stored.Services, Pods: stored.Pods,
 		NodePrefix: stored.NodePrefix, NetworkPlugin: stored.NetworkPlugin, KubeProxyMode: stored.KubeProxyMode, APIPort: stored.APIPort,
+		Second:  spec.Ranges{Services: stored.SecondServices, Pods: stored.SecondPods, NodePrefix: stored.SecondNodePrefix},
 		Network: spec.LiveNetwork{Others: stored.OtherPlugins, NoNodeRanges: stored.NoNodeRanges, Cache: spec.LiveCache{IP: stored.CacheIP}, Resolvers: s.podResolvers},
 	}
 }

@@ -18,7 +18,7 @@ import (
 // Observed returns what the survey adds to the inventory, with the given versions.
 func (r *State) Observed(components release.Components, without []string) spec.Observed {
 	o := spec.Observed{
-		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{}, Runtimes: map[string][]spec.Runtime{},
+		Facts: map[string]*facts.Facts{}, Addresses: map[string]netip.Addr{}, IPv6Addresses: map[string]netip.Addr{}, Runtimes: map[string][]spec.Runtime{},
 		Components: components, Live: r.Live.Settings, Without: slices.Concat(without, r.leftOut()), KubeletFlags: map[string][]string{},
 		Kept: map[string]spec.Kept{}, EveryNode: r.everyNode && len(r.Dropped) == 0,
 		Defaults: r.Defaults(), KubeletsSigned: r.kubeletsSigned(),
@@ -30,6 +30,9 @@ func (r *State) Observed(components release.Components, without []string) spec.O
 		}
 		if node := r.Live.Nodes[m.NodeName]; node != nil && kube.NodeAddress(node).IsValid() {
 			o.Addresses[m.Name] = kube.NodeAddress(node)
+			if ip := kube.NodeIPv6(node); ip.IsValid() {
+				o.IPv6Addresses[m.Name] = ip
+			}
 		} else if member := r.MemberOf(m); member != nil && member.Address().IsValid() {
 			o.Addresses[m.Name] = member.Address()
 		}

@@ -40,7 +40,7 @@ that another's template uses counts as honoured.
   tables and commands are empty.
 - **Facts in templates.** A template can name ~ansible_architecture~, ~ansible_distribution~ with its versions, ~ansible_os_family~,
   ~ansible_pkg_mgr~, ~ansible_hostname~, ~ansible_fqdn~, ~ansible_kernel~, ~ansible_memtotal_mb~, ~ansible_processor_vcpus~,
-  ~ansible_selinux~, ~ansible_dns~, ~ansible_default_ipv4~, ~ansible_all_ipv4_addresses~ and ~ansible_INTERFACE.ipv4~, also through
+  ~ansible_selinux~, ~ansible_dns~, ~ansible_default_ipv4~, ~ansible_all_ipv4_addresses~, ~ansible_INTERFACE.ipv4~ and their IPv6 twins, also through
   ~ansible_facts~. Versions, node names and SSH settings are needed even of a host that does not answer, so they cannot use facts.
 - **Versions in templates.** A template sees ~kube_version~ and the other versions as they are in use: at each hop of an
   upgrade, that hop's. They have or lack the ~v~ as in the inventory's files, whichever spelling ~-e~ has.
@@ -164,5 +164,28 @@ func TestEachNameHasOneMeaning(t *testing.T) {
 			t.Errorf("%s is listed twice", name)
 		}
 		seen[name] = true
+	}
+}
+
+func TestEachUnsupportedVariableHasAReasonAndAWayOut(t *testing.T) {
+	check := func(names, fix string) {
+		if fix == "" || fix == "remove it" {
+			t.Errorf("the way out of %s is %q", names, fix)
+		}
+	}
+	for _, u := range unsupportedSets {
+		if check(u.names, u.fix); u.cause == "" {
+			t.Errorf("%s has no reason", u.names)
+		}
+	}
+	for _, p := range plugins {
+		check(p.All, p.Fix)
+	}
+	for _, f := range features {
+		for name := range entries(f.switches) {
+			if _, refused := unsupportedByName[name]; f.fix == asItsSwitch && !refused {
+				t.Errorf("the settings of %s have no way out", name)
+			}
+		}
 	}
 }

@@ -5,7 +5,7 @@ type harmlessSet struct{ names, why string }
 
 var harmlessVars = []harmlessSet{
 	{`ansible_become ansible_sudo ansible_become_flags ansible_python_interpreter ansible_interpreter_python* ansible_pipelining ansible_ssh_pipelining ansible_ssh_retries
-		ansible_timeout ansible_ssh_timeout ansible_shell_* ansible_remote_tmp ansible_group_priority ansible_ssh_transfer_method ansible_scp_* ansible_sftp_* unsafe_show_logs
+		ansible_shell_* ansible_remote_tmp ansible_group_priority ansible_ssh_transfer_method ansible_scp_* ansible_sftp_* unsafe_show_logs
 		any_errors_fatal ssh_bastion_config_name bootstrap_os upgrade_cluster_setup skip_non_kubeadm_warning kubectl k8s_namespace kubernetes_user_manifests_path
 		leave_etc_backup_files proxy_disable_env secrets_encryption_query dns_late kubeadm_scale_down_coredns_enabled kube_apiserver_client_cert kube_apiserver_client_key`,
 		"it steers Ansible or Kubespray's playbooks"},
@@ -20,7 +20,7 @@ var harmlessVars = []harmlessSet{
 	{`download_keep_remote_cache download_compress download_defaults download_delegate skip_kubeadm_images container_manager_on_localhost image_command_tool
 		image_command_tool_on_localhost *image_info_command *image_pull_command image_info_command_on_localhost image_pull_command_on_localhost containerd_package
 		containerd_package_info runc_package_name yum_repo_dir docker_rpm_keepcache`, "it says how Kubespray fetches files"},
-	{`calico_crds_download_url flannel_init_image_repo cilium_init_image_repo calico_flexvol_image_repo dnsautoscaler_image_repo
+	{`calico_crds_download_url flannel_init_image_repo cilium_init_image_repo calico_flexvol_image_repo
 		docker_*_repo_base_url docker_*_repo_gpgkey docker_*_repo_repokey docker_repo_* dockerproject_* containerd_*_repo_base_url containerd_*_repo_gpgkey containerd_*_repo_repokey
 		cri_dockerd_download_url cri_dockerd_archive_checksum crio_download_* crio_archive_checksum kubelet_csr_approver_repository_*`,
 		"it says where to fetch something that spray does not install"},
@@ -32,7 +32,7 @@ var harmlessVars = []harmlessSet{
 	{`no_proxy_exclude_workers`, "spray keeps the proxy from the cluster's own traffic without listing the workers"},
 	{`kubelet_load_modules containerd_use_config_path image_arch host_architecture host_os is_fedora_coreos fedora_coreos_packages etcd_node_cert_hosts`,
 		"spray works this out for itself"},
-	{`files_repo yum_repo debian_repo ubuntu_repo gcr_image_repo storage_googleapis_url`, "it acts only through a template that names it"},
+	{`files_repo yum_repo debian_repo ubuntu_repo gcr_image_repo`, "it acts only through a template that names it"},
 	{"external_openstack_lbaas_use_octavia", "the cloud controller knows no other load balancer"},
 }
 
@@ -53,7 +53,6 @@ const (
 	asItsSwitch = ""
 	byPatch     = "set that field of its objects with addons_patches"
 	byChart     = "install it from its own chart with helm_releases, and give the setting there"
-	byHook      = "write its file with hooks_before_install"
 	byPlugin    = "install the plugin from its own manifests or chart, with kube_network_plugin: custom_cni"
 	byValues    = "give the chart's value in cilium_extra_values"
 	byCloud     = "install that cloud's controller or driver with helm_releases or addon_manifests, and give the setting there"
@@ -62,19 +61,14 @@ const (
 // features are searched in order.
 var features = []feature{
 	{"download_container!", "*_digest_checksum", "put @sha256:HEX after the tag in that image's *_image_tag"},
-	{"ipv6_stack enable_dual_stack_networks", `kube_service_addresses_ipv6 kube_pods_subnet_ipv6 kube_network_node_prefix_ipv6 ip6 access_ip6 nat_outgoing_ipv6 calico_ip6_*
-		calico_pool_cidr_ipv6 calico_pool_blocksize_ipv6 calico_ipip_mode_ipv6 calico_vxlan_mode_ipv6 cilium_enable_ipv6_masquerade cilium_native_routing_cidr_ipv6
-		cilium_masq_link_local_ipv6 cilium_pool_cidr_ipv6 cilium_pool_mask_size_ipv6`, asItsSwitch},
-
 	{"container_manager=docker", "docker_container_storage_setup=off docker_* cri_dockerd_* podman_remove_packages_yum",
 		"Docker keeps the settings that it has; change them on the hosts, or move to container_manager: containerd"},
-	{"container_manager=crio", "crio_* runc_runtime crun_runtime youki_runtime kata_runtimes",
+	{"container_manager=crio", "crio_* runc_enabled runc_runtime crun_runtime youki_runtime kata_runtimes",
 		"CRI-O keeps the settings that it has; change them with a file in /etc/crio/crio.conf.d or /etc/containers"},
 	{"crun_enabled container_manager=crio", "crun_*", "install that crun with a hook, and list it in containerd_additional_runtimes"},
 	{"youki_enabled", "youki_*", "install youki with a hook, and list it in containerd_additional_runtimes"},
 	{"kata_containers_enabled", "kata_containers_*", "install Kata Containers with its own chart, kata-deploy"},
 	{"gvisor_enabled", "gvisor_*", "install that gVisor with a hook, and list it in containerd_additional_runtimes"},
-	{"containerd_tracing_enabled", "containerd_tracing_*", "put it in a file in /etc/containerd/conf.d"},
 
 	{"etcd_events_cluster_enabled etcd_events_cluster_setup", "etcd_events_*", asItsSwitch},
 	{"etcd_metrics_port=*", "etcd_metrics_addresses", "the Service etcd-metrics leads to the members' own addresses; move those with etcd_access_address"},
@@ -85,43 +79,27 @@ var features = []feature{
 	{"loadbalancer_apiserver_type=haproxy", "haproxy_*", "run a proxy of your own, and name it in loadbalancer_apiserver"},
 
 	{"kubelet_systemd_hardening", "kube_node_addresses", "list the addresses in kubelet_secure_addresses"},
-	{"kubelet_tracing", "kubelet_tracing_*", "give the field tracing in kubelet_config_extra_args"},
 	// spray's approver asks no DNS: it compares each request with the inventory.
 	{"kubelet_rotate_server_certificates", `kubelet_csr_approver_values={"bypassDnsResolution":true} kubelet_csr_approver_*`,
 		"spray's own approver allows each node its name and ip; for other rules set kubelet_csr_approver_enabled: false, and list the approver's chart in helm_releases"},
 	{"dynamic_kubelet_configuration", "default_kubelet_config_dir dynamic_kubelet_configuration_dir kubelet_config_dir", asItsSwitch},
-	{"kube_reserved", "kube_reserved_cgroups_for_service_slice kube_service_cgroups", "name the cgroup in kube_reserved_cgroups"},
-	{"system_reserved", "system_reserved_cgroups_for_service_slice", "name the cgroup in system_reserved_cgroups"},
-	{"ntp_enabled", "ntp_*", byHook},
 	{"system_upgrade", "system_upgrade_*", asItsSwitch},
 	{"rh_subscription_org_id=* rh_subscription_username=*", "rh_subscription_*", asItsSwitch},
 
 	{"kube_network_plugin=kube-ovn", "kube_ovn_*", byPlugin},
 	{"kube_network_plugin=kube-router", "kube_router_*", byPatch},
 	{"kube_network_plugin=canal", "canal_*", byPlugin},
-	{"kube_network_plugin=macvlan", "macvlan_* enable_nat_default_gateway", byPlugin},
 	{"kube_network_plugin_multus", "multus_*", byPatch},
-	{"typha_enabled", "typha_secure typha_replicas typha_max_* typha_prometheus* calico_typha_*", byPatch},
-	{"calico_apiserver_enabled", "calico_apiserver_version calico_apiserver_image_*", byPatch},
-	{"calico_bpf_enabled", "calico_bpf_log_level calico_bpf_service_mode", byPatch},
+	{"typha_enabled", "calico_typha_version", byPatch},
+	{"calico_apiserver_enabled", "calico_apiserver_version", byPatch},
 	{"calico_wireguard_enabled", "calico_wireguard_packages calico_wireguard_repo", "install the packages with hooks_before_install"},
-	{"calico_datastore=etcd", "calico_cert_dir", asItsSwitch},
-	{"peer_with_router peer_with_calico_rr", "peers local_as cluster_id", "apply BGPPeer objects with addon_manifests"},
-	{"cilium_enable_hubble", "cilium_hubble_ui_* cilium_hubble_export_* cilium_hubble_scrape_port cilium_hubble_peer_* cilium_hubble_certgen_* cilium_certgen_*", byValues},
-	{"cilium_ip_masq_agent_enable", "cilium_non_masquerade_cidrs cilium_masq_link_local cilium_ip_masq_resync_interval", byValues},
+	{"calico_datastore=etcd", "calico_cert_dir", "set calico_datastore: kdd, with which Calico needs no certificate for etcd"},
+	{"cilium_enable_hubble", "cilium_hubble_ui_* cilium_hubble_export_* cilium_hubble_peer_* cilium_hubble_certgen_* cilium_certgen_*", byValues},
+	{"cilium_ip_masq_agent_enable", "cilium_ip_masq_resync_interval", byValues},
 	{"cilium_identity_allocation_mode=kvstore", "cilium_cert_dir", byValues},
-	{"enable_dns_autoscaler!", "dnsautoscaler_* dns_autoscaler_* dns_cores_per_replica dns_nodes_per_replica dns_prevent_single_point_failure", "set the number of pods with dns_min_replicas"},
-	{"enable_nodelocaldns_secondary", "nodelocaldns_second*", asItsSwitch},
-	{"enable_coredns_k8s_external", "coredns_k8s_external_zone", asItsSwitch},
-	{"coredns_pod_disruption_budget", "coredns_pod_disruption_budget_max_unavailable", byPatch},
-	{"dns_mode=coredns_dual", "skydns_server_secondary", "give pods a second resolver with clusterDNS in kubelet_config_extra_args"},
+	{"enable_dns_autoscaler!", "dnsautoscaler_* dns_autoscaler_*", byPatch},
 	{"dns_mode=dnsmasq_kubedns", "dnsmasq_*", "the cluster's DNS is CoreDNS; upstream_dns_servers says where it forwards to"},
 
-	{"metallb_enabled", `metallb_port metallb_memberlist_port metallb_controller_nodeselector metallb_controller_tolerations metallb_speaker_nodeselector metallb_speaker_tolerations`,
-		"give node selectors and tolerations in metallb_config, and ports with addons_patches"},
-	{"cert_manager_enabled", "cert_manager_user cert_manager_http_proxy cert_manager_https_proxy cert_manager_no_proxy", byPatch},
-	{"local_path_provisioner_enabled", "local_path_provisioner_resources", byPatch},
-	{"external_cloud_provider=openstack", "external_openstack_cloud_controller_bind_address external_openstack_cloud_controller_dns_policy", byPatch},
 	{"helm_enabled", "helm_deployment_type=host", "helm is always a program on the control planes; set host"},
 	{"krew_enabled", "krew_*", "run that step of krew's with hooks_after_install"},
 	{"local_volume_provisioner_enabled", "local_volume_provisioner_*", byPatch},
@@ -138,10 +116,10 @@ var features = []feature{
 	{"cephfs_provisioner_enabled", "cephfs_provisioner_*", asItsSwitch},
 	{"rbd_provisioner_enabled", "rbd_provisioner_* install_socat_*", asItsSwitch},
 	{"nvidia_accelerator_enabled", "nvidia_*", asItsSwitch},
-	{"persistent_volumes_enabled", "expand_persistent_volumes storage_classes storage_account_type restrict_az_provisioning", "apply your StorageClasses with addon_manifests"},
+	{"persistent_volumes_enabled", "storage_account_type restrict_az_provisioning", "apply your StorageClasses with addon_manifests"},
 	{"aws_ebs_csi_enabled", "aws_ebs_*", byChart},
 	{"azure_csi_enabled cloud_provider=azure", "azure_*", byChart},
-	{"cinder_csi_enabled", "cinder_* volume_cross_zone_attachment=off snapshot_classes", byPatch},
+	{"cinder_csi_enabled", "cinder_*", byPatch},
 	{"gcp_pd_csi_enabled", "gcp_pd_*", "apply the driver's own manifests with addon_manifests, and give the setting there"},
 	{"upcloud_csi_enabled", "upcloud_*", "apply the driver's own manifests with addon_manifests, and give the setting there"},
 	{"vsphere_csi_enabled cloud_provider=vsphere external_cloud_provider=vsphere", "vsphere_* external_vsphere_*", byCloud},

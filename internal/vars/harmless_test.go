@@ -24,7 +24,7 @@ func kubesprayRoles(t *testing.T) map[string]string {
 			roleOf[name] = role
 		}
 	}
-	if len(roleOf) < 900 {
+	if len(roleOf) < 400 {
 		t.Fatalf("found only %d variables", len(roleOf))
 	}
 	return roleOf

@@ -70,6 +70,9 @@ func (v *recovery) restoreSpec(ctx context.Context, file string) (*spec.Cluster,
 	s := &v.record.Settings
 	s.Name, s.DNSDomain = cmp.Or(from.Name, s.Name), cmp.Or(from.DNSDomain, s.DNSDomain)
 	s.Services, s.Pods = cmp.Or(from.Services, s.Services), cmp.Or(from.Pods, s.Pods)
+	if from.Services.IsValid() {
+		s.SecondServices, s.SecondPods = from.SecondServices, from.SecondPods
+	}
 	c, err := v.firstSpec(from.Kubernetes)
 	if err != nil {
 		return nil, err

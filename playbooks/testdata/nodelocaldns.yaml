@@ -24,7 +24,9 @@ spec:
     metadata:
       labels: {k8s-app: "node-local-dns" }
       # No digest of the Corefile: the cache reloads it, and a restart would leave its node without DNS for a moment.
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9253"}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9253"
     spec:
       serviceAccountName: nodelocaldns
       automountServiceAccountToken: false
@@ -32,7 +34,7 @@ spec:
       hostNetwork: true
       dnsPolicy: Default
       terminationGracePeriodSeconds: 5
-      nodeSelector: { "kubernetes.io/os": linux }
+      nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations:
       - operator: Exists
       containers:
@@ -44,9 +46,7 @@ spec:
         - name: NODE_IP
           valueFrom:
             fieldRef: {fieldPath: status.hostIP}
-        resources:
-          requests: {cpu: "100m", memory: "70Mi" }
-          limits: {memory: "200Mi" }
+        resources: {"limits":{"memory":"200Mi"},"requests":{"cpu":"100m","memory":"70Mi"}}
         securityContext:
           capabilities: {add: [NET_ADMIN]}
         ports:

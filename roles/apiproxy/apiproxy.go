@@ -1,69 +1,80 @@
-// Package apiproxy lets each worker reach every API server, through an nginx on its loopback address.
+// Package apiproxy lets each worker reach every API server, through an nginx or a HAProxy on its loopback address.
 package apiproxy
 
 import (
 	"context"
 	"crypto/tls"
-	_ "embed"
 	"errors"
-	"maps"
 	"net/netip"
 	"path"
-	"strings"
+
+	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/roles/kubelet"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/layout"
-	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/settings"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/staticpod"
 )
 
-const (
-	podName    = "nginx-proxy"
-	configFile = "/etc/nginx/nginx.conf"
-)
-
-//go:embed nginx.conf
-var configText string
-
-type configData struct {
-	Upstreams        []string
-	Port, HealthPort int
-}
-
-var renderConfig = render.Template[configData](configText)
-
 // Role runs the proxy on each worker.
-type Role struct{ spec.NoVariables }
+type Role struct{}
 
-// Install starts the proxy once the kubelet runs.
+// Install starts the proxy once the kubelet runs, and stops one that is no longer wanted once nothing uses it.
 // Without the proxy, the node only keeps a worker from registering before the API is up.
 func (Role) Install(g *graph.Builder) {
 	for _, h := range g.Nodes() {
-		if !h.ControlPlane {
-			g.Add(h, graph.ProxyUp, vars.If(g.Cluster.API.Proxy, graph.Do(service(g.Cluster, h)), nil)...).Tags("node nginx").Roll(g.NodeRoll(h)).
-				Serves(graph.TakeOver | graph.UpdateEndpoints).AfterAPI().After(graph.KubeletUp).Before(graph.NodeRegistered)
+		if h.ControlPlane {
+			continue
+		}
+		wanted, has := g.Cluster.API.Proxy, g.Survey.Host(h.Name)
+		// A kubelet that runs, and the pods beside it, must not be pointed at a proxy that is not there yet.
+		first := wanted && has.Joined && has.Origin.BypassesProxy()
+		var all []engine.Step
+		if wanted {
+			all = append(vars.If(first, graph.Do(kubelet.Start), nil), service(g.Cluster, h))
+		}
+		n := g.Add(h, graph.ProxyUp, all...).Tags(tags).Roll(g.NodeRoll(h)).Serves(graph.TakeOver | graph.UpdateEndpoints).AfterAPI().Before(graph.NodeRegistered)
+		if first {
+			n.After(graph.ImagesReady).Before(graph.KubeletUp).Precedes(graph.NetworkApplied)
+		} else {
+			n.After(graph.KubeletUp)
+		}
+		if !wanted && started(has) != nil {
+			g.Add(h, "apiproxy/stop", Retire(g.Cluster, h)).Tags(tags).Serves(graph.Converge).After(graph.NodeReady).AfterAll(graph.RolledOut)
 		}
 	}
 }
 
-// Supply names nginx's image, also for an API server that needs a relay.
+const tags = "node nginx haproxy"
+
+// started returns the programs that spray has run as the host's proxy.
+func started(has *survey.Host) (found []program) {
+	for _, p := range programs {
+		if _, begun := has.Started[p.pod]; begun {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// Supply names the proxy's image, and nginx's for an API server that needs a relay.
 func (Role) Supply(g *graph.Builder, h *spec.Host, s *graph.Supplies) {
-	if h.APIOnOwnIP || !h.ControlPlane && g.Cluster.API.Proxy {
+	if h.APIOnOwnIP {
 		s.First = append(s.First, h.Nginx)
+	} else if !h.ControlPlane && g.Cluster.API.Proxy {
+		s.First = append(s.First, chosen(g.Cluster).image(g.Cluster, h))
 	}
 }
 
-// UpgradeNode gives a worker the hop's nginx.
+// UpgradeNode gives a worker the hop's proxy.
 func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 	if g.Hop.Moves(h) && g.Cluster.API.Proxy && !h.ControlPlane {
 		u.Pods = append(u.Pods, service(g.Cluster, h))
@@ -72,14 +83,15 @@ func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 
 // Examine checks that a worker's proxy listens.
 func (Role) Examine(e *health.Exam) {
-	if _, begun := e.Has.Started[podName]; begun && e.Host != nil && e.Cluster.API.Proxy && !e.Has.ControlPlane {
-		e.Pod(staticpod.Watched(e, podName, manifestFile(e.Has.Paths), staticpod.Listens(e.Has.Target, e.Cluster.API.Port)))
+	if all := started(e.Has); all != nil && e.Host != nil && e.Cluster.API.Proxy && !e.Has.ControlPlane {
+		p := vars.If(len(all) > 1, chosen(e.Cluster), all[0])
+		e.Pod(staticpod.Watched(e, p.pod, p.manifestFile(e.Has.Paths), staticpod.Listens(e.Has.Target, e.Cluster.API.Port)))
 	}
 }
 
-// Reset removes the proxy's manifest. Its nginx.conf is left to the ledger.
+// Reset removes the proxy's manifest. Its configuration is left to the ledger.
 func (Role) Reset(t *graph.Teardown) {
-	t.StaticPods = append(t.StaticPods, steps.Purge{Paths: []string{manifestFile(t.Machine.Paths)}})
+	t.StaticPods = append(t.StaticPods, steps.Purge{Paths: []string{nginx.manifestFile(t.Machine.Paths), haproxy.manifestFile(t.Machine.Paths)}})
 }
 
 // Upstreams returns the addresses of the API servers.
@@ -92,17 +104,14 @@ func Upstreams(c *spec.Cluster) (upstreams []string) {
 	return upstreams
 }
 
-func manifestFile(p layout.Paths) string { return path.Join(p.Manifests, podName+".yml") }
-
 // service returns the step that runs the proxy on a worker.
 func service(c *spec.Cluster, h *spec.Host) engine.Step {
-	config := renderConfig(configData{Upstreams(c), c.API.Port, c.API.ProxyHealthPort})
-	// Kubespray may have put another proxy on the same port.
-	stopHAProxy := graph.OfKind(engine.Disruptive, staticpod.Stopped("haproxy", path.Join(h.Paths.Manifests, "haproxy.yml"), c.API.Port))
-	return steps.Group{stopHAProxy, staticpod.Pod{
-		Manifest: manifest(c, h), Path: manifestFile(h.Paths),
-		Files: steps.Files{{Path: configFile, Content: config, Effects: func(old []byte) []string {
-			return settings.Changes("nginx.conf", configSettings(old), configSettings(config))
+	p := chosen(c)
+	config := p.render(configData{Upstreams(c), c.API.Port, c.API.ProxyHealthPort})
+	return replacing(vars.If(p.pod == nginx.pod, haproxy, nginx), h, c.API.Port, staticpod.Pod{
+		Manifest: p.manifest(c, h), Path: p.manifestFile(h.Paths),
+		Files: steps.Files{{Path: p.configFile, Content: config, Effects: func(old []byte) []string {
+			return settings.Changes(path.Base(p.configFile), p.parse(old), p.parse(config))
 		}}},
 		Port: c.API.Port, Timeout: c.StartTimeout, HeldByWatches: true,
 		Healthy: func(ctx context.Context, host engine.Observer) error {
@@ -118,38 +127,39 @@ func service(c *spec.Cluster, h *spec.Host) engine.Step {
 			}
 			return nil
 		},
-	}}
-}
-
-// configSettings parses nginx.conf, leaving out the tuning of the port that only answers health checks.
-func configSettings(content []byte) settings.Map {
-	m := settings.FromBlocks(settings.ParseBlocks(string(content)))
-	maps.DeleteFunc(m, func(name, _ string) bool {
-		return strings.HasPrefix(name, "http > ") && !strings.HasPrefix(name, "http > server > ")
 	})
-	return m
 }
 
-func manifest(c *spec.Cluster, h *spec.Host) *corev1.Pod {
-	var probe *corev1.Probe
-	if port := c.API.ProxyHealthPort; port != 0 {
-		probe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt(port)}}}
-	}
-	pod := staticpod.Manifest(map[string]string{"k8s-app": "kube-nginx"}, corev1.Container{
-		Name: podName, Image: h.Nginx, ImagePullPolicy: corev1.PullPolicy(c.Images.PullPolicy),
-		LivenessProbe: probe, ReadinessProbe: probe,
-		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-			corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("32M"),
-		}},
+// replacing returns the step that stops the other program, which has the same port, and starts the wanted one.
+// If that fails, the other is started again: without a proxy the node is cut off.
+func replacing(other program, h *spec.Host, port int, start engine.Step) engine.Step {
+	file := other.manifestFile(h.Paths)
+	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
+		found, err := host.Read(ctx, file)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 {
+			return start.Plan(ctx, host)
+		}
+		goBack := func(ctx context.Context, host engine.Target, cause error) error {
+			_, err := host.Run(ctx, engine.Sh("rm -f %s %s", nginx.manifestFile(h.Paths), haproxy.manifestFile(h.Paths)))
+			if err == nil {
+				err = steps.File{Path: file, Content: found[file].Content, Mode: 0o600}.Write(ctx, host)
+			}
+			return errors.Join(cause, vars.If(err == nil, errors.New(other.pod+" has been put back"), err))
+		}
+		return steps.Group{graph.OfKind(engine.Disruptive, staticpod.Stopped(other.pod, file, port)), graph.OnError(start, goBack)}.Plan(ctx, host)
 	})
-	pod.Spec.DNSPolicy, pod.Spec.TerminationGracePeriodSeconds = corev1.DNSClusterFirstWithHostNet, new(int64(2))
-	staticpod.Mount(pod, corev1.VolumeMount{Name: "config", MountPath: path.Dir(configFile), ReadOnly: true}, path.Dir(configFile), nil)
-	return pod
 }
 
-// Retire returns the step that frees the port on a worker that becomes a control plane.
+// Retire returns the step that stops a worker's proxy, as when it becomes a control plane.
 func Retire(c *spec.Cluster, h *spec.Host) engine.Step {
-	return staticpod.Stopped(podName, manifestFile(h.Paths), c.API.Port)
+	var all steps.Group
+	for _, p := range programs {
+		all = append(all, staticpod.Stopped(p.pod, p.manifestFile(h.Paths), c.API.Port))
+	}
+	return all
 }
 
 // AddRelay adds an nginx for the loopback address to the pod of an API server that listens only on h's own,
@@ -158,11 +168,11 @@ func Retire(c *spec.Cluster, h *spec.Host) engine.Step {
 func AddRelay(pod *corev1.Pod, c *spec.Cluster, h *spec.Host) steps.File {
 	const volume = "relay-config"
 	dir := path.Join(h.Paths.Config, "apiserver-relay")
-	relay := manifest(c, h).Spec.Containers[0]
+	relay := nginx.manifest(c, h).Spec.Containers[0]
 	relay.LivenessProbe, relay.ReadinessProbe = nil, nil // it serves no health port
 	relay.Name, relay.VolumeMounts[0].Name = "relay", volume
 	pod.Spec.Containers = append(pod.Spec.Containers, relay)
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}})
 	own := netip.AddrPortFrom(h.IP, uint16(c.API.Port)).String()
-	return steps.File{Path: path.Join(dir, path.Base(configFile)), Content: renderConfig(configData{Upstreams: []string{own}, Port: c.API.Port})}
+	return steps.File{Path: path.Join(dir, path.Base(nginx.configFile)), Content: nginx.render(configData{Upstreams: []string{own}, Port: c.API.Port})}
 }

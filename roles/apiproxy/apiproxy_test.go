@@ -20,7 +20,7 @@ func TestConfig(t *testing.T) {
 	}}
 	stream := []string{"server 192.0.2.1:8443 fail_timeout=3s;", "server 10.0.0.3:8443 fail_timeout=3s;", "listen 127.0.0.1:8443;"}
 	for healthPort, want := range map[int][]string{0: stream, 8081: append(stream, "listen 8081;")} {
-		config := string(renderConfig(configData{Upstreams(c), c.API.Port, healthPort}))
+		config := string(nginx.render(configData{Upstreams(c), c.API.Port, healthPort}))
 		var got []string
 		for line := range strings.Lines(config) {
 			line = strings.TrimSpace(line)

@@ -79,7 +79,7 @@ func servingNames(c *spec.Cluster) []string {
 		"localhost", "127.0.0.1", "::1", c.API.ServiceIP.String()}, c.API.Names...)
 	for _, h := range c.ControlPlanes() {
 		if h.IP.IsValid() {
-			names = append(names, h.NodeName, h.IP.String(), h.AccessIP.String())
+			names = append(append(names, h.NodeName), spec.AddressTexts(h.AllIPs())...)
 		}
 	}
 	slices.Sort(names)

@@ -47,7 +47,7 @@ func KubeadmConfig(c *spec.Cluster, h *spec.Host) kubeadm.Config {
 		ClusterName: c.Name, Endpoint: spec.Endpoint(c),
 		NodeName: h.NodeName, AdvertiseAddress: h.IP.String(), Port: c.API.Port, CRISocket: h.Runtime.Socket(),
 		CertDir: c.Paths.Certs, ImageRepository: c.Images.Repository,
-		Networking: kubeadm.Networking{PodSubnet: c.Network.Pods.String(), ServiceSubnet: c.Network.Services.String(), DNSDomain: c.DNS.Domain},
+		Networking: kubeadm.Networking{PodSubnet: c.Network.PodRanges(), ServiceSubnet: c.Network.ServiceRanges(), DNSDomain: c.DNS.Domain},
 		SANs:       servingNames(c),
 		ExternalEtcd: &kubeadm.ExternalEtcd{
 			Endpoints: etcd.Endpoints(c), CAFile: layout.EtcdCA(c.Paths).Cert, CertFile: client.Cert, KeyFile: client.Key,

@@ -194,7 +194,12 @@ func readAPIServer(r *spec.Reader, c *spec.Cluster) Component {
 }
 
 func controllerManager(c *spec.Cluster) Component {
-	args := map[string]string{"configure-cloud-routes": "false", "node-cidr-mask-size": strconv.Itoa(c.Network.NodePrefix)}
+	args := map[string]string{"configure-cloud-routes": "false"}
+	for _, f := range c.Network.Families() {
+		// With IPv6, kubeadm reads only the flag of each family.
+		family := vars.If(c.Network.IPv6().Used(), vars.If(f.Is6(), "-ipv6", "-ipv4"), "")
+		args["node-cidr-mask-size"+family] = strconv.Itoa(f.NodePrefix)
+	}
 	if c.Cloud.Provider != "" {
 		args["cloud-provider"] = c.Cloud.Provider
 	}

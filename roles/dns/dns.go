@@ -13,6 +13,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 )
 
 // awaitAnswer returns the step that waits until server, which those pods run, resolves the cluster's names for a host.
@@ -51,7 +52,7 @@ func ask(ctx context.Context, host engine.Observer, c *spec.Cluster, at netip.Ad
 	server := netip.AddrPortFrom(at, 53).String()
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) { return host.Dial(ctx, server) }}
 	name := "kubernetes.default.svc." + c.DNS.Domain + "."
-	addresses, err := resolver.LookupNetIP(ctx, "ip4", name)
+	addresses, err := resolver.LookupNetIP(ctx, vars.If(c.API.ServiceIP.Is6(), "ip6", "ip4"), name)
 	if err != nil {
 		return fmt.Errorf("%s does not answer %s for %s", server, host.Name(), name)
 	}

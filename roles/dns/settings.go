@@ -88,7 +88,7 @@ type Standby struct {
 var (
 	dnsMode = vars.Declare(spec.NetworkVars, vars.OneOf("coredns", "manual", "none", "coredns_dual", "kubedns", "dnsmasq_kubedns"), "dns_mode", "coredns",
 		"Which DNS the cluster gets. With `manual` or `none` spray runs no CoreDNS. `coredns_dual` runs a second one at `skydns_server_secondary`. The last two values warn, and get CoreDNS.")
-	dnsManual   = vars.Declare(spec.NetworkVars, vars.ListOf("a list of addresses", vars.IPv4), "manual_dns_server", "", "The pods' resolvers with `dns_mode: manual`.")
+	dnsManual   = vars.Declare(spec.NetworkVars, vars.ListOf("a list of addresses", vars.IP), "manual_dns_server", "", "The pods' resolvers with `dns_mode: manual`.")
 	dnsReplicas = vars.Declare(spec.NetworkVars, vars.Positive, "dns_min_replicas dns_replicas", "2",
 		"The number of CoreDNS pods, at most one a node. With the DNS autoscaler it is the least number.")
 	exactReplicas = vars.Declare(spec.NetworkVars, vars.Positive, "coredns_replicas", "2",
@@ -298,6 +298,10 @@ func readCache(r *spec.Reader, c *spec.Cluster, d Settings) *Cache {
 	if running := r.LiveNetwork().Cache.IP; running.IsValid() && running != cache.IP {
 		r.Refuse(fmt.Sprintf("cannot change while pods ask the cache, which has %s while the inventory has %s", running, cache.IP),
 			fmt.Sprintf("put %s back, or turn the cache off first", running), spec.CacheIP)
+	}
+	if !vars.If(cache.IP.Is6(), c.Network.IPv6(), c.Network.IPv4()).Used() {
+		r.Refuse(fmt.Sprintf("the DNS cache is at %s, and pods have no address of that IP family", cache.IP),
+			"set enable_nodelocaldns: false, or give nodelocaldns_ip an unused address of the cluster's family", spec.CacheIP, cacheEnabled)
 	}
 	taken := slices.Contains(d.Resolvers, cache.IP) || cache.IP == c.API.ServiceIP || c.Network.Pods.Contains(cache.IP)
 	if taken || slices.ContainsFunc(c.Hosts, func(h *spec.Host) bool { return h.IP == cache.IP }) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -125,7 +126,7 @@ func readEnv(h spec.HostReader, e Settings) map[string]string {
 	env["ETCD_HEARTBEAT_INTERVAL"], env["ETCD_ELECTION_TIMEOUT"] = strconv.Itoa(heartbeat), strconv.Itoa(election)
 	if port := etcdMetricsAt.Get(r); port != 0 {
 		const name = "ETCD_LISTEN_METRICS_URLS"
-		env[name] = cmp.Or(env[name], fmt.Sprintf("http://%s:%d,http://127.0.0.1:%[2]d", e.ListenIP, port))
+		env[name] = cmp.Or(env[name], fmt.Sprintf("http://%s,http://127.0.0.1:%d", net.JoinHostPort(e.ListenIP.String(), strconv.Itoa(port)), port))
 	}
 	if etcdCorruption.Get(r) && traits.CorruptCheck.Name != "" {
 		env[traits.CorruptCheck.Name] = traits.CorruptCheck.Value

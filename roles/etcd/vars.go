@@ -23,8 +23,8 @@ var (
 var (
 	etcdMemberName = vars.Declare(spec.EtcdVars, vars.Matching("a name", `[\w.-]+`), "etcd_member_name", "",
 		"The name of the host's etcd member. The default is the running member's name, or else the node's.").ReadAnywhere()
-	etcdListenIP = vars.Declare(spec.EtcdVars, vars.HostIP, "etcd_address", "", "The address on which etcd listens. The default is `ip`.")
-	etcdAccessIP = vars.Declare(spec.EtcdVars, vars.HostIP, "etcd_access_address", "",
+	etcdListenIP = vars.Declare(spec.EtcdVars, vars.HostAddress, "etcd_address", "", "The address on which etcd listens. The default is `ip`.")
+	etcdAccessIP = vars.Declare(spec.EtcdVars, vars.HostAddress, "etcd_access_address", "",
 		"The address at which clients and peers reach the etcd member. The default is `access_ip`, or else `etcd_address`.")
 	etcdAltNames  = vars.Declare(spec.EtcdVars, vars.CertNames, "etcd_cert_alt_names", "", "Extra DNS names for the etcd member's certificate.")
 	etcdAltIPs    = vars.Declare(spec.EtcdVars, vars.ListOf("a list of addresses", vars.AnyIP), "etcd_cert_alt_ips", "", "Extra IP addresses for the etcd member's certificate.")

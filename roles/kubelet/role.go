@@ -36,7 +36,8 @@ func (Role) Install(g *graph.Builder) {
 		} else {
 			service = g.Add(h, graph.KubeletUp, start(g, h)...).Roll(roll(g, h, canary))
 		}
-		if Of(h).Allowed != nil && !g.Intends(h.Name, graph.Resume) { // its unit names the control planes
+		// Its unit or its kubeconfig may name control planes.
+		if (Of(h).Allowed != nil || g.Cluster.API.Direct != "" && !h.ControlPlane) && !g.Intends(h.Name, graph.Resume) {
 			service.Serves(graph.TakeOver | graph.UpdateEndpoints)
 		}
 		service.Tags(Tags).After(graph.KubeletDownloaded, graph.ImagesReady)

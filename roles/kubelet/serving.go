@@ -42,7 +42,7 @@ const (
 
 func servingRequest(c *spec.Cluster, h *spec.Host) pki.Request {
 	request := clientRequest(c, h)
-	request.Names = []string{h.NodeName, h.IP.String()}
+	request.Names = append([]string{h.NodeName}, spec.AddressTexts(h.IPs())...)
 	return request
 }
 
@@ -87,9 +87,12 @@ func allowedRequests(h *spec.Host) (string, error) {
 		return "", err
 	}
 	// A cloud provider may add the outer address. The kubelet sorts them as text.
-	both := slices.Compact(slices.SortedFunc(slices.Values([]netip.Addr{h.IP, h.AccessIP}), func(a, b netip.Addr) int { return strings.Compare(a.String(), b.String()) }))
+	sorted := func(addresses []netip.Addr) []netip.Addr {
+		slices.SortFunc(addresses, func(a, b netip.Addr) int { return strings.Compare(a.String(), b.String()) })
+		return slices.Compact(addresses)
+	}
 	var allowed []string
-	for _, addresses := range [][]netip.Addr{{h.IP}, both} {
+	for _, addresses := range [][]netip.Addr{sorted(h.IPs()), sorted(h.AllIPs())} {
 		template := &x509.CertificateRequest{
 			Subject: pkix.Name{CommonName: "system:node:" + h.NodeName, Organization: []string{"system:nodes"}}, DNSNames: []string{h.NodeName},
 		}

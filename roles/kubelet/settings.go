@@ -148,10 +148,13 @@ func (h reader) checkFit(result *checkedConfig) {
 		r.Refuse("gives the kubelet another cgroupDriver than containerd has", "use kubelet_cgroup_driver", result.sources("cgroupDriver")...)
 	}
 	n := h.c.Network
-	if room := 1<<(32-n.NodePrefix) - 2; result.maxPods > room && !h.ControlPlanes.Doubts(spec.NodePrefix) {
-		cause := fmt.Sprintf("%d pods do not fit a node's /%d, which has %d addresses", result.maxPods, n.NodePrefix, room)
-		involved := append(result.sources("maxPods"), spec.NodePrefix)
-		r.RefuseOrWarn(n.NodeRanges && (!r.Static || h.ControlPlanes.IsSet(spec.NodePrefix)), cause, "lower kubelet_max_pods, or kube_network_node_prefix", involved...)
+	for _, f := range n.Families() {
+		_, _, prefix := f.Vars()
+		if room := f.AddressesPerNode(); result.maxPods > room && !h.ControlPlanes.Doubts(prefix) {
+			cause := fmt.Sprintf("%d pods do not fit a node's /%d, which has %d addresses", result.maxPods, f.NodePrefix, room)
+			involved := append(result.sources("maxPods"), prefix)
+			r.RefuseOrWarn(n.NodeRanges && (!r.Static || h.ControlPlanes.IsSet(prefix)), cause, "lower kubelet_max_pods, or "+prefix.Name, involved...)
+		}
 	}
 }
 

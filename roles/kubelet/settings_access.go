@@ -67,11 +67,11 @@ func (h reader) allowedAddresses() []string {
 	allowed, set := secureAddresses.Lookup(h)
 	peers := append(h.c.ControlPlanes(), h.Host)
 	if !set { // a pod's packets to another node arrive with its own node's address
-		allowed, peers = []string{"link-local", h.c.Network.Pods.String()}, h.c.Nodes()
+		allowed, peers = append(strings.Split(h.c.Network.PodRanges(), ","), "link-local"), h.c.Nodes()
 	}
 	addresses := []netip.Addr{h.c.API.LoadBalancerAddress}
 	for _, peer := range peers {
-		addresses = append(addresses, peer.IP, peer.AccessIP)
+		addresses = append(addresses, peer.AllIPs()...)
 	}
 	if name, _, err := net.SplitHostPort(h.c.API.LoadBalancer); err == nil {
 		address, notAddress := netip.ParseAddr(name)

@@ -75,7 +75,7 @@ func (h reader) customFlags() (flags []customFlag) {
 			continue
 		}
 		for _, f := range v.Get(h) {
-			repeats := f.name == "node-ip" && (f.value == spec.AddressText(h.IP) || !h.IP.IsValid()) || f.name == "hostname-override" && f.value == h.NodeName
+			repeats := f.name == "node-ip" && (f.value == spec.AddressText(h.IP) || f.value == h.nodeIPs() || !h.IP.IsValid()) || f.name == "hostname-override" && f.value == h.NodeName
 			if fix, managed := managedFlags[f.name]; !managed {
 				f.by = v
 				flags = append(flags, f)
@@ -90,6 +90,14 @@ func (h reader) customFlags() (flags []customFlag) {
 	return flags
 }
 
+// nodeIPs returns the value of --node-ip. Beside a cloud provider, a kubelet takes two addresses only from 1.29.
+func (h reader) nodeIPs() string {
+	if h.c.Cloud.Provider != "" && !h.Release.Kubernetes.AtLeast(1, 29) {
+		return spec.AddressText(h.IP)
+	}
+	return strings.Join(spec.AddressTexts(h.IPs()), ",")
+}
+
 // allFlags returns spray's own flags, less those that a custom one replaces, and then the custom ones.
 func (h reader) allFlags(versioned []release.Flag, custom []customFlag) []string {
 	slice := "system.slice"
@@ -98,7 +106,7 @@ func (h reader) allFlags(versioned []release.Flag, custom []customFlag) []string
 	}
 	own := append([]release.Flag{
 		{Name: "v", Value: strconv.Itoa(kubeletVerbosity.Get(h))},
-		{Name: "node-ip", Value: spec.AddressText(h.IP)},
+		{Name: "node-ip", Value: h.nodeIPs()},
 		{Name: "hostname-override", Value: h.NodeName},
 		{Name: "config", Value: configFile(h.Paths)},
 		{Name: "kubeconfig", Value: path.Join(h.Paths.Config, "kubelet.conf")},

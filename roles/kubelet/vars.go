@@ -1,6 +1,8 @@
 package kubelet
 
 import (
+	"slices"
+
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
 )
@@ -60,7 +62,7 @@ var (
 			"The default applies only from 1.21."),
 		vars.Bind("shutdownGracePeriodCriticalPods", spec.KubeletVars, vars.Period, "kubelet_shutdown_grace_period_critical_pods", "20s",
 			"The default applies only from 1.21."),
-		vars.Bind("enforceNodeAllocatable", spec.KubeletVars, vars.Words, "kubelet_enforce_node_allocatable", "", "With `kube-reserved`, the kubelet and containerd run in the slice `kube_reserved_cgroups`, within what is reserved."),
+		vars.Bind("enforceNodeAllocatable", spec.KubeletVars, enforcements, "kubelet_enforce_node_allocatable", "", "With `kube-reserved`, the kubelet and containerd run in the slice `kube_reserved_cgroups`, within what is reserved."),
 		vars.Bind("cpuManagerPolicy", spec.KubeletVars, vars.Word, "kubelet_cpu_manager_policy", "", ""),
 		vars.Bind("cpuManagerPolicyOptions", spec.KubeletVars, vars.MapOf("a map", vars.Word, vars.Text), "kubelet_cpu_manager_policy_options", "", ""),
 		vars.Bind("topologyManagerPolicy", spec.KubeletVars, vars.Word, "kubelet_topology_manager_policy", "", ""),
@@ -120,5 +122,11 @@ var verifyServing = vars.Declare(spec.ControlVars, vars.Boolean, "kube_apiserver
 func init() {
 	vars.Refused("kubelet_static_pod_path", "=kube_manifest_dir", "static pods have one directory", "use kube_manifest_dir")
 	vars.Ignored("dynamic_kubelet_configuration", "off", "kubelets take their settings from the inventory", "use kubelet_config_extra_args")
-	vars.Ignored("kubelet_deployment_type", "host", "the kubelet is always a systemd service", "remove it")
+	vars.Ignored("kubelet_deployment_type", "host", "the kubelet is always a systemd service", "set host; its settings come from the kubelet_ variables as before")
 }
+
+// enforcements takes a pair of quotes for an empty list, as Kubespray's default is written.
+var enforcements = vars.Kind[[]string]{Name: vars.Words.Name, Parse: func(v vars.Value) ([]string, error) {
+	words, err := vars.Words.Parse(v)
+	return slices.DeleteFunc(words, func(word string) bool { return word == `""` }), err
+}}

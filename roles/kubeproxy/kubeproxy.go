@@ -56,7 +56,7 @@ func Pod(c *spec.Cluster, api *kube.API, h *spec.Host) *kube.Pods {
 
 // Install applies kube-proxy's objects, after the network's and the DNS's. A takeover does so too,
 // since another installer's may name one control plane.
-func (Role) Install(g *graph.Builder) { apply(g).Serves(graph.TakeOver) }
+func (Role) Install(g *graph.Builder) { apply(g).Serves(graph.TakeOver | g.FollowsEndpoint()) }
 
 // Upgrade applies kube-proxy's objects last of all, so that their version shows that a hop is over.
 func (Role) Upgrade(g *graph.Builder) { apply(g).AfterSettled(graph.AddonsInstalled) }

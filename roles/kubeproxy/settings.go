@@ -22,7 +22,7 @@ type Settings struct {
 func Of(c *spec.Cluster) *Settings { return spec.Part[Settings](c) }
 
 var nodePortAddress = vars.TextWhere("a range such as 10.0.0.0/8, or primary", func(s string) bool {
-	_, err := vars.IPv4Range.Parse(vars.ValueOf(s))
+	_, err := vars.IPRange.Parse(vars.ValueOf(s))
 	return err == nil || s == "primary"
 })
 
@@ -57,7 +57,7 @@ var (
 		vars.Bind("MODE.minSyncPeriod", spec.ProxyVars, vars.Period, "kube_proxy_min_sync_period", "", modeHelp),
 		vars.Bind("ipvs.scheduler", spec.ProxyVars, vars.OneOf("rr", "wrr", "lc", "wlc", "lblc", "lblcr", "sh", "dh", "sed", "nq", "mh"), "kube_proxy_scheduler", "rr", ""),
 		vars.Bind("ipvs.strictARP", spec.ProxyVars, vars.Boolean, "kube_proxy_strict_arp", "", "MetalLB and kube-vip need it."),
-		vars.Bind("ipvs.excludeCIDRs", spec.ProxyVars, vars.ListOf("a list of ranges", vars.IPv4Range), "kube_proxy_exclude_cidrs", "", ""),
+		vars.Bind("ipvs.excludeCIDRs", spec.ProxyVars, vars.ListOf("a list of ranges", vars.IPRange), "kube_proxy_exclude_cidrs", "", ""),
 		vars.Bind("ipvs.tcpTimeout", spec.ProxyVars, vars.Period, "kube_proxy_tcp_timeout", "", ""),
 		vars.Bind("ipvs.tcpFinTimeout", spec.ProxyVars, vars.Period, "kube_proxy_tcp_fin_timeout", "", ""),
 		vars.Bind("ipvs.udpTimeout", spec.ProxyVars, vars.Period, "kube_proxy_udp_timeout", "", ""),
@@ -90,7 +90,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 		"apiVersion":  vars.ValueOf("kubeproxy.config.k8s.io/v1alpha1"),
 		"kind":        vars.ValueOf("KubeProxyConfiguration"),
 		"mode":        vars.ValueOf(k.Mode),
-		"clusterCIDR": vars.ValueOf(c.Network.Pods),
+		"clusterCIDR": vars.ValueOf(c.Network.PodRanges()),
 	}
 	if len(gates) > 0 {
 		top["featureGates"] = vars.ValueOf(gates)
@@ -107,6 +107,12 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 		section, field, isNested := strings.Cut(b.Target, ".")
 		if section == "MODE" { // IPVS leaves masquerading to iptables
 			section = vars.If(k.Mode == "ipvs" && strings.HasPrefix(field, "masquerade"), "iptables", k.Mode)
+		}
+		if field == "masqueradeAll" && c.Network.Masquerades {
+			if set && !v.Is("true") {
+				r.Refuse("is false, but with "+c.Network.Plugin+" the answers of a Service would then pass by the node", "set true", b)
+			}
+			v = vars.ValueOf(true)
 		}
 		if set {
 			own.Given = append(own.Given, strings.Replace(b.Target, "MODE", section, 1))
@@ -153,6 +159,7 @@ func checkSyncPeriods(r *spec.Reader) {
 }
 
 func init() {
-	vars.Ignored(`kube_proxy_client_accept_content_types kube_proxy_client_content_type=application/vnd.kubernetes.protobuf kube_proxy_client_kubeconfig kube_proxy_port_range
-		kube_proxy_nodeselector=kubernetes.io/os kube_proxy_ipvs_modules`, "off", "spray does not pass it on to kube-proxy", "remove it")
+	vars.Ignored("kube_proxy_client_accept_content_types kube_proxy_client_content_type kube_proxy_client_kubeconfig kube_proxy_port_range kube_proxy_nodeselector",
+		"off", "spray does not pass it on to kube-proxy", "set that field of its objects with addons_patches")
+	vars.Ignored("kube_proxy_ipvs_modules", "off", "spray loads the modules of kube_proxy_scheduler", "load any other with hooks_before_install")
 }

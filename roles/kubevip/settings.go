@@ -23,12 +23,12 @@ var (
 	vipVersion  = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "kube_vip_version", "1.0.3", "The version of kube-vip's image."), nil)
 	vipImage    = addons.DeclareImage("kube_vip", spec.GitHubRepo, imagePath)
 	vipForAPI   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_controlplane_enabled", "false", "Have kube-vip hold `kube_vip_address` for the API. Nodes use it once `loadbalancer_apiserver` names it.")
-	vipAddress  = vars.Declare(spec.AddonVars, vars.HostIP, "kube_vip_address", "", "The API's virtual address, which kube-vip holds. It must be a free one in the control planes' network.")
+	vipAddress  = vars.Declare(spec.AddonVars, vars.HostAddress, "kube_vip_address", "", "The API's virtual address, which kube-vip holds. It must be a free one in the control planes' network.")
 	vipServices = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_services_enabled", "false", "Have kube-vip announce the addresses of Services of the type LoadBalancer.")
 	vipARP      = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_arp_enabled", "false", "Have kube-vip announce its addresses by ARP.")
 	vipBGP      = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_bgp_enabled", "false", "Have kube-vip announce its addresses by BGP.")
 	vipElects   = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_leader_election_enabled", "", "Let only one control plane at a time hold kube-vip's address. The default is `kube_vip_arp_enabled`.")
-	vipPrefix   = vars.Declare(spec.AddonVars, vars.Between("a prefix length", 1, 32), "kube_vip_cidr", "32", "The prefix length of kube-vip's address.")
+	vipPrefix   = vars.Declare(spec.AddonVars, vars.Between("a prefix length", 1, 128), "kube_vip_cidr", "32", "The prefix length of kube-vip's address. For an IPv6 address the default is 128.")
 	vipPort     = vars.Declare(spec.AddonVars, vars.Port, "kube_vip_metrics_port", "2112", "The port on which kube-vip serves metrics. spray knows by this port that it runs.")
 	vipMetrics  = vars.Declare(spec.AddonVars, vars.Boolean, "kube_vip_metrics_enabled", "false", "Serve kube-vip's metrics on every address, not only on the loopback one.")
 	vipForward  = vars.Declare(spec.AddonVars, vars.OneOf("local", "masquerade", "tunnel", "directroute", "bypass"), "kube_vip_lb_fwdmethod", "local",
@@ -111,7 +111,7 @@ func readSettings(r *spec.Reader, c *spec.Cluster) Settings {
 	for name, on := range map[string]bool{"vip_arp": arp, "bgp_enable": bgp, "cp_enable": forAPI, "svc_enable": services, "vip_leaderelection": vipElects.Or(r, arp)} {
 		env[name] = strconv.FormatBool(on)
 	}
-	env["port"], env["cp_namespace"], env[vars.If(v.AtLeast(0, 9), "vip_subnet", "vip_cidr")] = strconv.Itoa(c.API.Port), "kube-system", strconv.Itoa(vipPrefix.Get(r))
+	env["port"], env["cp_namespace"], env[vars.If(v.AtLeast(0, 9), "vip_subnet", "vip_cidr")] = strconv.Itoa(c.API.Port), "kube-system", strconv.Itoa(vipPrefix.Or(r, max(32, vipAddress.Get(r).BitLen())))
 	env["prometheus_server"] = fmt.Sprintf("%s:%d", vars.If(vipMetrics.Get(r), "", "127.0.0.1"), vip.Port)
 	env["address"], env["bgp_peerpass"], env["bgp_peers"] = spec.AddressText(vip.Address), r.Hide(vipPassword.Get(r)), strings.Join(vipPeers.Get(r), ",")
 	for _, peer := range vipPeers.Get(r) {

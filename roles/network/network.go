@@ -36,6 +36,9 @@ type Plugin struct {
 	ReplacesProxy func(r *spec.Reader) bool
 	// Prepare returns what a node needs before its kubelet starts. It is called whichever plugin is chosen.
 	Prepare func(g *graph.Builder, h *spec.Host) []engine.Step
+	// Attach returns the steps that connect a registered node. Finish returns those that follow the plugin's objects.
+	Attach func(g *graph.Builder, h *spec.Host) []engine.Step
+	Finish func(g *graph.Builder) []engine.Step
 	// Own is set for a plugin whose objects are spray's. Any other is its publisher's, as an add-on.
 	Own *Own
 }
@@ -45,8 +48,6 @@ type Own struct {
 	DaemonSet string
 	Manifest  func(c *spec.Cluster) []byte
 	Install   func(g *graph.Builder) []engine.Step
-	// Attach connects a registered node.
-	Attach func(g *graph.Builder, h *spec.Host) []engine.Step
 }
 
 // plugins are those that New was given.
@@ -81,9 +82,8 @@ func named(name string) *Plugin {
 
 // Configure chooses the plugin, and has it read its variables.
 func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
-	n, wanted := &c.Network, Chosen.Get(r)
-	choosePlugin(r, n, c.Release.Kubernetes)
-	n.ReplacesProxy = routerReplaces.Get(r) && wanted == "kube-router"
+	n, wanted := &c.Network, wantedPlugin(r)
+	choosePlugin(r, n, wanted, c.Release.Kubernetes)
 	for _, p := range plugins {
 		n.Known, n.Links = append(n.Known, p.Name), append(n.Links, p.Traces.Unmanaged...)
 		if p.ReplacesProxy != nil && p.ReplacesProxy(r) && wanted == p.Name {
@@ -100,7 +100,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 		r.CheckUnchosen()
 	}
 	checkCapacity(r, c)
-	if n.Agent == "" { // spray cannot know which of the standard programs the plugin calls, or brings itself
+	if n.Agent == "" || Multus.Get(r) { // spray cannot know which of the standard programs the plugin calls, or brings itself
 		for _, h := range r.Nodes() {
 			h.Downloads.CNI.Members, h.Downloads.CNI.Loose = release.CNIPlugins(), true
 		}
@@ -109,7 +109,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 
 // otherPlugins are the plugins that the survey can detect, and that spray does not install.
 var otherPlugins = []survey.PluginSign{
-	{Plugin: "canal", DaemonSet: "canal", File: "canal"}, {Plugin: "kube-router", DaemonSet: "kube-router", File: "kuberouter"},
+	{Plugin: "canal", DaemonSet: "canal", File: "canal"},
 	{Plugin: "kube-ovn", DaemonSet: "kube-ovn-cni", File: "kube-ovn"}, {Plugin: "contiv", DaemonSet: "contiv-netplugin", File: "contiv"},
 	{Plugin: "antrea", DaemonSet: "antrea-agent", File: "antrea"}, {Plugin: "kindnet", DaemonSet: "kindnet", File: "kindnet"},
 }
@@ -122,9 +122,22 @@ func detectable(name string) bool {
 	return err == nil && (named(name).Sign.DaemonSet != "" || slices.ContainsFunc(otherPlugins, func(s survey.PluginSign) bool { return s.Plugin == name }))
 }
 
+// wantedPlugin returns the plugin that the inventory names, else the running one. A new cluster whose inventory
+// only tunes Kubespray's default plugin gets that, as it would there.
+func wantedPlugin(r *spec.Reader) string {
+	if !r.IsSet(Chosen) && r.Observed[Chosen.Decl()] == "" {
+		for _, p := range plugins {
+			if p.Variables.KubesprayDefault && r.Tunes(p.Variables) {
+				return p.Name
+			}
+		}
+	}
+	return Chosen.Get(r)
+}
+
 // choosePlugin decides which plugin spray manages, if any. One that it did not install stays the operator's, under the name cni.
-func choosePlugin(r *spec.Reader, n *spec.Network, kubernetes release.Version) {
-	wanted, running, others := Chosen.Get(r), r.Observed[Chosen.Decl()], r.LiveNetwork().Others
+func choosePlugin(r *spec.Reader, n *spec.Network, wanted string, kubernetes release.Version) {
+	running, others := r.Observed[Chosen.Decl()], r.LiveNetwork().Others
 	n.Plugin = wanted
 	switch {
 	case running == "cni":
@@ -162,14 +175,22 @@ func choosePlugin(r *spec.Reader, n *spec.Network, kubernetes release.Version) {
 
 // checkCapacity checks that every node can get a pod range.
 func checkCapacity(r *spec.Reader, c *spec.Cluster) {
-	n := c.Network
-	spare, nodes := n.NodePrefix-n.Pods.Bits(), len(c.Nodes())
-	if spare < 0 || nodes <= 1<<spare {
-		return
+	nodes := len(c.Nodes())
+	for _, f := range c.Network.Families() {
+		_, pods, prefix := f.Vars()
+		if spare := f.NodePrefix - f.Pods.Bits(); spare >= 0 && spare <= 16 && nodes > 1<<spare {
+			r.RefuseOrWarn(c.Network.NodeRanges && (!r.Static || r.IsSet(pods)),
+				fmt.Sprintf("the pod range %s has room for %d nodes of /%d, and there are %d", f.Pods, 1<<spare, f.NodePrefix, nodes),
+				"widen it, or give each node a smaller range", pods, prefix)
+		}
 	}
-	r.RefuseOrWarn(n.NodeRanges && (!r.Static || r.IsSet(spec.PodRange)),
-		fmt.Sprintf("the pod range %s has room for %d nodes of /%d, and there are %d", n.Pods, 1<<spare, n.NodePrefix, nodes),
-		"widen it, or give each node a smaller range", spec.PodRange, spec.NodePrefix)
+}
+
+// RefuseIPv6 is for a plugin that has only IPv4.
+func RefuseIPv6(r *spec.Reader, c *spec.Cluster) {
+	if c.Network.IPv6().Used() {
+		r.Refuse(c.Network.Plugin+" gives pods no IPv6 addresses", "choose flannel, calico, cilium or kube-router", Chosen, spec.IPv6Stack)
+	}
 }
 
 // Addon returns the chosen plugin as an add-on, for the plugin to complete.

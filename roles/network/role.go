@@ -16,6 +16,7 @@ import (
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/addons"
 )
 
@@ -24,8 +25,8 @@ func (r Role) Install(g *graph.Builder) {
 	r.Upgrade(g)
 	for _, h := range g.Nodes() {
 		var attach []engine.Step
-		if own := named(g.Cluster.Network.Plugin).Own; own != nil {
-			attach = graph.WithSkipHint(own.Attach(g, h)...)
+		if p := named(g.Cluster.Network.Plugin); p.Attach != nil {
+			attach = graph.WithSkipHint(p.Attach(g, h)...)
 		}
 		g.Add(h, graph.NodeAttached, attach...).Tags("network flannel").After(graph.NodeRegistered, graph.DaemonImagesReady).AfterAll(graph.NetworkApplied)
 	}
@@ -34,13 +35,20 @@ func (r Role) Install(g *graph.Builder) {
 // Upgrade applies the plugin.
 func (Role) Upgrade(g *graph.Builder) {
 	var apply []engine.Step
-	if own := named(g.Cluster.Network.Plugin).Own; own != nil {
-		apply = own.Install(g)
-	}
+	p := named(g.Cluster.Network.Plugin)
 	for _, a := range pluginAddons(g) {
-		apply = withRecord(g.Cluster, g.API, addons.For(g).Apply(a))
+		apply = addons.For(g).Apply(a)
+	}
+	if p.Finish != nil {
+		apply = append(apply, p.Finish(g)...)
+	}
+	if p.Own != nil {
+		apply = p.Own.Install(g)
+	} else if g.Cluster.Network.Managed {
+		apply = withRecord(g.Cluster, g.API, apply)
 	}
 	n := g.AddOnce(graph.NetworkApplied, apply...).Tags("network policy-controller").Tags(strings.Join(g.Cluster.Network.Known, " ")).AfterAPI()
+	n.Serves(g.FollowsEndpoint() | vars.If(g.Cluster.Network.NamesNodes, graph.Resize, 0))
 	if g.Cluster.Network.Adopt { // the old pods must not wait for a pull
 		n.AfterSettled(graph.DaemonImagesReady)
 	}

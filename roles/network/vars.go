@@ -42,21 +42,18 @@ func Fixed[T comparable](r *spec.Reader, v *vars.Variable[T], standard T) T {
 	return found
 }
 
-var routerReplaces = vars.Declare(spec.ProxyVars, vars.Boolean, "kube_router_run_service_proxy", "false",
-	"With `kube_network_plugin: kube-router`, true means that spray runs no kube-proxy.")
-
-func init() {
-	vars.Refused("kube_network_plugin_multus", "off", "spray does not install Multus", "remove it, and apply Multus's manifest yourself")
-}
+// Multus turns on the add-on that gives pods further interfaces.
+var Multus = vars.Declare(spec.PluginVars, vars.Boolean, "kube_network_plugin_multus", "false",
+	"Install [Multus](network.md#multus), which gives pods further interfaces beside that of the network plugin.")
 
 // Chosen is kube_network_plugin. New declares it, since its values are the plugins' names.
 var Chosen *vars.Variable[string]
 
 func declareChosen(installed []string) *vars.Variable[string] {
-	others := slices.DeleteFunc(strings.Fields("cni none kube-router kube-ovn macvlan cloud canal contiv"), func(name string) bool { return slices.Contains(installed, name) })
+	others := slices.DeleteFunc(strings.Fields("cni none kube-ovn cloud canal contiv"), func(name string) bool { return slices.Contains(installed, name) })
 	kind := vars.OneOf(slices.Concat(installed, others)...)
 	help := "The network plugin. spray installs those before `cni`; for flannel see `enable_network_policy`. With `cni` or `none` you install a plugin. " +
-		"The rest are refused for a new cluster. See [the network](network.md)."
+		"The rest are refused for a new cluster. While it is unset, a new cluster whose inventory changes a setting of Calico gets Calico. See [the network](network.md)."
 	return spec.DefaultFromCluster(vars.Declare(spec.NetworkVars, kind, "kube_network_plugin", installed[0], help), func(l *spec.Live) string { return l.NetworkPlugin })
 }
 

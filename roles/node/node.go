@@ -13,6 +13,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
@@ -80,11 +81,14 @@ func setLabelsAndTaints(node *corev1.Node, c *spec.Cluster, h *spec.Host) {
 			}
 		}
 	}
+	if h.OnlyReflects {
+		taints = append(taints, corev1.Taint{Key: "node-role.kubernetes.io/calico-rr", Effect: corev1.TaintEffectNoSchedule})
+	}
 	maps.Copy(labels, Of(h).Labels)
 	for _, t := range Of(h).Taints {
 		taints = append(taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
 	}
-	setLabels(node, labels)
+	kube.SetLabels(node, labelsMark, labels)
 	setTaints(node, taints)
 	setSocket(node, c, h)
 }
@@ -103,24 +107,6 @@ func NoteRuntime(g *graph.Builder, h *spec.Host) engine.Step {
 	return g.API.EditNode(h.NodeName, "note the CRI socket of "+h.NodeName, func(node *corev1.Node) { setSocket(node, g.Cluster, h) }, nil)
 }
 
-// recordKeys records the keys under mark, and returns those that it held and now does not.
-func recordKeys(node *corev1.Node, mark string, keys []string) (dropped []string) {
-	dropped = slices.DeleteFunc(strings.Fields(node.Annotations[mark]), func(key string) bool { return slices.Contains(keys, key) })
-	if delete(node.Annotations, mark); len(keys) > 0 {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, mark, strings.Join(slices.Compact(slices.Sorted(slices.Values(keys))), " "))
-	}
-	return dropped
-}
-
-func setLabels(node *corev1.Node, labels map[string]string) {
-	for _, key := range recordKeys(node, labelsMark, slices.Collect(maps.Keys(labels))) {
-		delete(node.Labels, key)
-	}
-	for key, value := range labels {
-		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
-	}
-}
-
 func setTaints(node *corev1.Node, taints []corev1.Taint) {
 	id := func(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 	var ids []string
@@ -132,7 +118,7 @@ func setTaints(node *corev1.Node, taints []corev1.Taint) {
 			node.Spec.Taints = append(node.Spec.Taints, t)
 		}
 	}
-	dropped := recordKeys(node, taintsMark, ids)
+	dropped := kube.RecordKeys(node, taintsMark, ids)
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(dropped, id(t)) })
 }
 

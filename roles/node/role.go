@@ -30,6 +30,8 @@ func EndpointsDigest(c *spec.Cluster, h spec.Machine) string {
 	switch {
 	case h.ControlPlane:
 		return layout.Digest(slices.Concat(apiproxy.Upstreams(c), etcd.Endpoints(c))...)
+	case c.API.Direct != "":
+		return layout.Digest(c.API.Direct)
 	case c.API.Proxy:
 		return layout.Digest(apiproxy.Upstreams(c)...)
 	}

@@ -20,6 +20,8 @@ const (
 	kubeletPort    = 10250
 )
 
+const proxyProgram = "the proxy to the API servers"
+
 // port is one that the cluster will listen on.
 type port struct {
 	number  int
@@ -57,7 +59,7 @@ func ports(c *spec.Cluster, h *spec.Host) []port {
 		add("kube-controller-manager", apiServer, c.Release.ControllerManagerHealth.Port)
 		add("kube-scheduler", apiServer, c.Release.SchedulerHealth.Port)
 	} else if h.Worker && c.API.Proxy {
-		add("nginx", kubeletService, c.API.Port, c.API.ProxyHealthPort)
+		add(proxyProgram, kubeletService, c.API.Port, c.API.ProxyHealthPort)
 	}
 	if h.IsNode() {
 		add("kubelet", kubeletService, kubeletPort, kubelet.Of(h).HealthPort)
@@ -110,8 +112,8 @@ func (k *checker) heldPorts(ctx context.Context, host engine.Observer, s *subjec
 // isOurs reports whether an unfinished run started the process, or it is the proxy of a worker that becomes a control plane.
 func isOurs(p port, process string, inPod bool) bool {
 	const kernelKeeps = 15 // bytes of a process's name
-	if process == "nginx" {
-		return inPod && (p.program == "nginx" || p.program == "kube-apiserver")
+	if process == "nginx" || process == "haproxy" {
+		return inPod && (p.program == proxyProgram || p.program == "kube-apiserver")
 	}
 	return process == p.program[:min(len(p.program), kernelKeeps)] || process == listener[:kernelKeeps]
 }

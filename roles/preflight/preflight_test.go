@@ -194,7 +194,7 @@ func TestHostChecks(t *testing.T) {
 		}, nil},
 		"the operator's nginx": {func(w *world, h *spec.Host) {
 			w.answers[h.Name] = map[string]string{"df -Pk": surveyOutput(h, 9000, "nameserver 192.0.2.53", nginx), "socket:[777]": "nginx\n41\n"}
-		}, []string{"port 6443/tcp, which nginx needs, is held by nginx (process 41)"}},
+		}, []string{"port 6443/tcp, which the proxy to the API servers needs, is held by nginx (process 41)"}},
 		"the cluster's nginx": {func(w *world, h *spec.Host) {
 			w.answers[h.Name] = map[string]string{"df -Pk": surveyOutput(h, 9000, "nameserver 192.0.2.53", nginx), "socket:[777]": "nginx\n41\npod\n"}
 		}, nil},

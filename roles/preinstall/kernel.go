@@ -51,6 +51,9 @@ func sysctls(c *spec.Cluster, h *spec.Host) steps.Sysctl {
 		{Key: "fs.may_detach_mounts", Value: "1", Optional: true},
 		{Key: "fs.inotify.max_user_instances", From: atLeast(8192), Optional: true},
 	}
+	if c.Network.IPv6().Used() {
+		settings = append(settings, ipv6Forwarding(h)...)
+	}
 	if kubelet.Of(h).ProtectKernelDefaults {
 		// Such a kubelet refuses to start on other values, where another would set them.
 		settings = append(settings, []steps.Setting{
@@ -70,6 +73,18 @@ func sysctls(c *spec.Cluster, h *spec.Host) steps.Sysctl {
 		settings = append(slices.DeleteFunc(settings, func(s steps.Setting) bool { return s.Key == key }), own)
 	}
 	return steps.Sysctl{File: Of(h).SysctlFile, Settings: settings}
+}
+
+// ipv6Forwarding returns the settings that make h route IPv6. A router ignores advertisements unless accept_ra is 2,
+// so a host that has its default route from them would lose it.
+func ipv6Forwarding(h *spec.Host) (settings []steps.Setting) {
+	if link := h.Facts.DefaultRoute6.Interface; link != "" {
+		settings = append(settings, steps.Setting{
+			Key:  "net.ipv6.conf." + strings.ReplaceAll(link, ".", "/") + ".accept_ra",
+			From: func(live string) string { return vars.If(live == "1", "2", live) }, Optional: true,
+		})
+	}
+	return append(settings, steps.Setting{Key: "net.ipv6.conf.all.forwarding", Value: "1"})
 }
 
 func atLeast(minimum int) func(string) string {

@@ -39,7 +39,10 @@ spared() (
 	done
 	set -- $others
 	[ $# -gt 0 ] || exit 0
-	for address; do ! ready "$address" || exit 0; done
+	for address; do
+		case $address in *:*) address="[$address]" ;; esac
+		! ready "$address" || exit 0
+	done
 	exit 1
 )
 

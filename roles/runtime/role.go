@@ -114,7 +114,8 @@ func (r Role) Install(g *graph.Builder) {
 
 // Upgrade applies the RuntimeClasses.
 func (Role) Upgrade(g *graph.Builder) {
-	g.AddOnce("containerd/classes", classes(g)).Tags(tags + " container-runtimes crun gvisor").Serves(graph.Resize).AfterAPI()
+	g.AddOnce("containerd/classes", classes(g)).Tags(tags + " container-runtimes crun gvisor").AfterAPI().
+		Serves(vars.If(len(Classes(g.Cluster)) > 0, graph.Resize, 0))
 }
 
 // Supply names the runtime's programs, and the sandbox's image.

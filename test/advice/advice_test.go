@@ -38,7 +38,7 @@ func TestEachAdviceIsFollowed(t *testing.T) {
 			if strings.HasSuffix(at.Filename, "_test.go") || manuals.MatchString(at.Filename) {
 				return false
 			}
-			if call, ok := n.(*ast.CallExpr); ok && calls(call, "Declare") { // a variable's help
+			if call, ok := n.(*ast.CallExpr); ok && (calls(call, "Declare") || calls(call, "declare")) { // a variable's help
 				return false
 			}
 			// status puts its commands into its advice with Runs.

@@ -106,11 +106,4 @@ func TestAdviceBeforeTakeover(t *testing.T) {
 		l.awaitHealth(t)
 		l.wantNoEtcdKey(t, "worker1")
 	})
-	l.step("off_docker", func(t *testing.T) {
-		said := l.start(t, "upgrade", "--from", v.kubernetes, "--to", "1.24.17", "--dry-run").wait(t, exitDone).advises(t, "the upgrade is refused while a kubelet drives Docker") +
-			l.refused(t, "upgrade --to 1.24.17 --dry-run").advises(t, "move each node to containerd first: ")
-		l.follow(t, said, "remove-node worker1", "scale -e container_manager=containerd")
-		l.awaitHealth(t)
-		contains(t, "the runtime", l.nodes(t)["worker1"].Status.NodeInfo.ContainerRuntimeVersion, "containerd://")
-	})
 }

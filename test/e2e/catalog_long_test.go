@@ -56,13 +56,13 @@ var catalogParts = []catalogPart{{
 	settings: `node_feature_discovery_enabled: true
 node_feature_discovery_namespace: features
 node_feature_discovery_gc_interval: 2h
-node_feature_discovery_gc_replicas: 0
+node_feature_discovery_gc_replicas: 3
 node_feature_discovery_worker_sa_name: finder
 node_feature_discovery_worker_tolerations: [{key: gpu, operator: Exists}]
 node_feature_discovery_worker_config: {core: {sleepInterval: 90s}}`,
 	patches: "{addon: node-feature-discovery, kind: DaemonSet, patch: {spec: {template: {spec: {containers: [{name: worker, resources: {limits: {memory: 99Mi}}}]}}}}}",
 	has: map[string][]string{"get -n features deploy,ds,cm -o yaml": {
-		"-gc-interval=2h0m0s", "replicas: 0", "serviceAccountName: finder", "key: gpu", "sleepInterval: 90s", "memory: 99Mi", "image: registry.k8s.io/nfd/node-feature-discovery:v0.19.0",
+		"-gc-interval=2h0m0s", "replicas: 3", "serviceAccountName: finder", "key: gpu", "sleepInterval: 90s", "memory: 99Mi", "image: registry.k8s.io/nfd/node-feature-discovery:v0.19.0",
 	}},
 	namespace: "features", stays: "crd/nodefeaturerules.nfd.k8s-sigs.io", goes: "ds/node-feature-discovery-worker",
 }, {

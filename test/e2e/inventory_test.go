@@ -38,12 +38,18 @@ func without(hosts []string, gone ...string) []string {
 	return slices.DeleteFunc(slices.Clone(hosts), func(h string) bool { return slices.Contains(gone, h) })
 }
 
-func address(host string) string {
+// hostNumber is the end of a host's addresses.
+func hostNumber(host string) int {
 	role := roleOf(host)
 	n, _ := strconv.Atoi(host[len(role):])
-	n += map[string]int{"cp": 10, "etcd": 30, "worker": 100}[role]
-	return fmt.Sprintf("10.77.%d.%d", n/256, n%256)
+	return n + map[string]int{"cp": 10, "etcd": 30, "worker": 100}[role]
 }
+
+func address(host string) string {
+	return fmt.Sprintf("10.77.%d.%d", hostNumber(host)/256, hostNumber(host)%256)
+}
+
+func address6(host string) string { return fmt.Sprint("fd77::", hostNumber(host)) }
 
 func (l *lab) inventory() string {
 	if l.ini {

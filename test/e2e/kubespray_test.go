@@ -24,6 +24,7 @@ type variant struct {
 	old              bool // the layout of Kubespray 2.11: Docker runs the pods, and etcd too
 	cipher           string
 	small            bool // it has one control plane, which alone holds etcd, and one worker
+	dualStack        bool
 }
 
 var (
@@ -39,7 +40,7 @@ var (
 // shape has one more host, worker2, which stays blank. A small cluster has none to spare.
 func (v variant) shape() shape {
 	s := shape{name: "kubespray-" + strings.ReplaceAll(v.kubernetes, ".", "-"), controlPlanes: 2, workers: 2,
-		versions: []string{v.kubernetes, v.next}, with: []string{"stand-ins"}}
+		versions: []string{v.kubernetes, v.next}, with: []string{"stand-ins"}, ipv6: v.dualStack}
 	if v.old {
 		s.ini, s.with = true, []string{"docker"}
 	}
@@ -70,11 +71,11 @@ func (l *lab) buildLikeKubespray(t *testing.T, v variant) {
 	t.Helper()
 	b := builder{l, l.builderVariables(t, v)}
 	hosts, members := l.inheritedHosts(), l.inheritedMembers()
-	engine, apps := "containerd", []string{"flannel", "dns"}
+	engine, apps := []string{"containerd"}, []string{"flannel", "dns"}
 	if v.old {
-		engine, apps = "docker", []string{"apps"}
+		engine, apps = []string{"engine", "docker"}, []string{"apps"}
 	}
-	b.run(t, hosts, etcdCertificates(t, v), "system", engine, "certificates", "kubelet")
+	b.run(t, hosts, etcdCertificates(t, v), slices.Concat([]string{"system"}, engine, []string{"certificates", "kubelet"})...)
 	b.run(t, members, "", "etcd", "healthy")
 	b.run(t, withRole(hosts, "cp"), "", "kubeadm")
 	b.run(t, hosts[:1], "", "init")
@@ -119,13 +120,16 @@ func (l *lab) builderVariables(t *testing.T, v variant) string {
 		"KUBE": v.kubernetes, "ETCD": v.etcd, "CONTAINERD": pins.Containerd, "RUNC": pins.Runc, "CNI": pins.CNI,
 		"CRICTL": pins.Crictl, "COREDNS": pins.CoreDNS, "FLANNEL": pins.Flannel, "ARCH": runtime.GOARCH, "BRIDGE": bridge,
 		"TOKEN": "abcdef.0123456789abcdef", "CERTIFICATE_KEY": strings.Repeat("c0", 32), "ENCRYPTION_KEY": encryptionKey,
-		"PEERS": strings.Join(lists["PEERS"], ","), "HOSTS": strings.Join(lists["HOSTS"], "\n"), "OLD": "",
+		"PEERS": strings.Join(lists["PEERS"], ","), "HOSTS": strings.Join(lists["HOSTS"], "\n"), "OLD": "", "DUAL": "",
 	}
 	for _, name := range []string{"CP_NAMES", "CPS", "MEMBERS", "PREFIXES"} {
 		values[name] = strings.Join(lists[name], " ")
 	}
 	if v.old {
 		values["OLD"] = "yes"
+	}
+	if v.dualStack {
+		values["DUAL"] = "yes"
 	}
 	var script string
 	for name, value := range values {
@@ -160,7 +164,7 @@ func (l *lab) runOnEach(t *testing.T, hosts []string, member func(host string) s
 	var running sync.WaitGroup
 	for i, host := range hosts {
 		running.Go(func() {
-			own := fmt.Sprintf("HOST=%s IP=%s ROLE=%s MEMBER=%s\n", host, address(host), roleOf(host), member(host))
+			own := fmt.Sprintf("HOST=%s IP=%s IP6=%s ROLE=%s MEMBER=%s\n", host, address(host), address6(host), roleOf(host), member(host))
 			if out, err := l.command(ctx, "exec", host, "--", "sh", "-euc", own+script).CombinedOutput(); err != nil {
 				errs[i] = fmt.Errorf("%s: %v: %w\n%s", host, names, err, out)
 			}
@@ -225,6 +229,9 @@ loadbalancer_apiserver_healthcheck_port: 8081
 containerd_base_runtime_spec_rlimit_nofile: 20000
 containerd_limit_open_file_num: 20000
 `
+	}
+	if v.dualStack {
+		vars += "enable_dual_stack_networks: true\n"
 	}
 	l.setVars(t, "kubespray", vars)
 	// As in a colleague's checkout, where Kubespray made up a token and then preferred the hosts' key.

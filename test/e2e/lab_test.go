@@ -40,6 +40,7 @@ type shape struct {
 	versions                     []string // on the mirror; the first is the inventory's
 	with                         []string // optional parts on the mirror, as for `lab up --with`
 	virtual                      bool     // cp1 is a virtual machine
+	ipv6                         bool     // the hosts have IPv6 addresses too
 	ini                          bool     // the inventory is INI, with the old group names
 	only                         []string // the machines of one cluster, in a lab that has several
 }
@@ -89,6 +90,9 @@ func newLab(t *testing.T, s shape) *lab {
 		}
 		if len(s.versions) > 1 {
 			up = append(up, "--also", strings.Join(s.versions[1:], ","))
+		}
+		if s.ipv6 {
+			up = append(up, "--ipv6")
 		}
 		if s.virtual {
 			up = append(up, "--vm")

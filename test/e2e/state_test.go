@@ -26,15 +26,15 @@ fi
 `
 	everything = files + services + containers
 
-	leftovers = `ps -eo stat=,comm= | grep -E '^[^Z ]+ +(kube|etcd|containerd|flannel|nginx|coredns|pause|probe)' | sed 's/^/process /'
+	leftovers = `ps -eo stat=,comm= | grep -E '^[^Z ]+ +(kube|etcd|containerd|flannel|nginx|haproxy|coredns|pause|probe)' | sed 's/^/process /'
 findmnt -rno TARGET | grep -E '^/(var/lib/kubelet|run/containerd|run/netns/cni|var/lib/containerd/)' | sed 's/^/mount /'
-ip -o link | grep -E '^[0-9]+: (flannel|cni|veth|kube)' | sed 's/^/interface /'
-ip route | grep -F 10.233. | sed 's/^/route /'
+ip -o link | grep -E '^[0-9]+: (flannel|cni|veth|kube|mac0|tun-)' | sed 's/^/interface /'
+{ ip route; ip -6 route; ip rule; } | grep -E '10\.233\.|fd85:' | sed 's/^/route /'
 for tool in iptables-nft iptables-legacy ip6tables-nft ip6tables-legacy; do
-	$tool-save 2>/dev/null | grep -E 'KUBE-|FLANNEL|CNI-|10\.233\.' | sed "s/^/$tool /"
+	$tool-save 2>/dev/null | grep -E 'KUBE-|FLANNEL|CNI-|10\.233\.|fd85:' | sed "s/^/$tool /"
 done
 nft list tables 2>/dev/null | grep -E 'kube|flannel|cni' | sed 's/^/nft /'
-find /etc/kubernetes /etc/etcd.env /etc/ssl/etcd /etc/nginx /etc/cni /etc/containerd /opt/cni /usr/local/bin /root/.kube/config \
+find /etc/kubernetes /etc/etcd.env /etc/ssl/etcd /etc/nginx /etc/haproxy /etc/cni /etc/containerd /opt/cni /usr/local/bin /root/.kube/config \
 	/var/lib/etcd /var/lib/kubelet /var/lib/containerd /var/lib/cni /var/lib/spray ! -type d ! -name 'operator*' 2>/dev/null | head -n 50
 find /etc/systemd/system -name 'kubelet*' -o -name 'etcd*' -o -name 'containerd*'
 `

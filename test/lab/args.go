@@ -17,7 +17,7 @@ import (
 
 const usage = `lab runs real hosts (systemd, sshd) and a mirror for them on this machine. It needs root.
 
-  lab up [--control-planes 1] [--etcd N] [--workers 2] [--mtu 1500] [--disk GB]
+  lab up [--control-planes 1] [--etcd N] [--workers 2] [--mtu 1500] [--disk GB] [--ipv6]
          [--kube-version ` + parts.DefaultKubernetes + `] [--also V,...] [--with PART,...] [--vm]
                              boot blank hosts and write their inventory;
                              with --vm, cp1 is a virtual machine
@@ -94,6 +94,7 @@ func (r *request) parseUp(flags *flag.FlagSet, args []string) (err error) {
 		flags.IntVar(&r.shape.Workers, "workers", 2, "")
 		flags.IntVar(&r.shape.MTU, "mtu", 1500, "")
 		flags.IntVar(&r.shape.DiskGB, "disk", 0, "")
+		flags.BoolVar(&r.shape.IPv6, "ipv6", false, "")
 	}
 	if err := onlyFlags(flags, args); err != nil {
 		return err

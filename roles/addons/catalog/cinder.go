@@ -55,7 +55,7 @@ var (
 )
 
 func init() {
-	vars.Ignored("cinder_blockstorage_version", "v3 auto", "Cinder's driver knows only v3", "remove it")
+	vars.Ignored("cinder_blockstorage_version", "v3 auto", "Cinder's driver knows only v3", "set v3, which every supported OpenStack has")
 }
 
 // cinderSidecar holds the variables of one of the standard containers beside the driver.

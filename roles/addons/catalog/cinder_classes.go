@@ -26,7 +26,8 @@ var (
 		"[{name: cinder-csi-snapshot, force_create: true}]", "Cinder's VolumeSnapshotClasses.")
 
 	cinderStorageClass = vars.RecordOf("{name, is_default, parameters, reclaim_policy, mount_options, volume_binding_mode, allow_volume_expansion}", func(rec *vars.Record) storagev1.StorageClass {
-		vars.Take(rec, "provisioner", vars.Word) // from the days of the in-tree driver; Kubespray too passes over it
+		vars.Take(rec, "provisioner", vars.Word)                  // from the days of the in-tree driver; Kubespray too passes over it
+		vars.Take(rec, "expand_persistent_volumes", vars.Boolean) // only UpCloud's classes have it, in a variable of the same name
 		binding := cmp.Or(vars.Take(rec, "volume_binding_mode", vars.OneOf("Immediate", "WaitForFirstConsumer")), "WaitForFirstConsumer")
 		return storagev1.StorageClass{
 			ObjectMeta: classMeta(rec, "storageclass.kubernetes.io"), Provisioner: cinderDriver, Parameters: vars.Take(rec, "parameters", textMap),

@@ -106,7 +106,7 @@ func (f cloudFile) files(r *spec.Reader, rest string) map[string][]byte {
 	if name := f.ca.Or(r, os.Getenv("OS_CACERT")); name != "" {
 		ca, err := os.ReadFile(r.Source.LocalPath(name))
 		if err != nil {
-			r.RefuseRun(err.Error(), "give a file on this machine", f.ca)
+			r.Lacks(err.Error(), "give a file on this machine", f.ca)
 		}
 		files["ca.pem"] = ca
 		conf.WriteString("ca-file=\"/etc/config/ca.pem\"\n")

@@ -58,6 +58,7 @@ type nfdValues struct {
 
 type nfdPart struct {
 	Replicas    *int                  `json:"replicaCount,omitempty"`
+	Enable      *bool                 `json:"enable,omitempty"`
 	Instance    string                `json:"instance,omitempty"`
 	Rules       *bool                 `json:"crdController,omitempty"`
 	Interval    string                `json:"interval,omitempty"`
@@ -83,6 +84,9 @@ func nodeFeatures(r *spec.Reader, _ *spec.Cluster, v release.Version) (addon.Add
 		Master: nfdPart{Replicas: new(nfdMasters.Get(r)), Instance: nfdInstance.Get(r), Config: nfdMasterConfig.Get(r)},
 		Worker: nfdPart{Config: nfdWorkerConfig.Get(r), Tolerations: nfdTolerations.Get(r), Account: nfdWorkerLogin(r)},
 		GC:     nfdPart{Replicas: new(nfdCollectors.Get(r)), Interval: nfdInterval.Get(r), Account: nfdCollectorLogin(r)},
+	}
+	if *values.GC.Replicas == 0 { // the chart would take 0 for unset
+		values.GC.Enable = new(false)
 	}
 	values.Image.Repository, values.Image.Tag = nfdImage.Repo(r), nfdImage.Tag.Or(r, v.String())
 	for d, value := range map[*vars.Variable[bool]]**bool{nfdAPI: &values.FeatureAPI, nfdRules: &values.Master.Rules} {

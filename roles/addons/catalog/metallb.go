@@ -123,11 +123,12 @@ var (
 			},
 		}
 	}))
+	communityName = vars.Matching("a name of letters, digits, dashes and underscores", `[A-Za-z0-9]([\w-]{0,61}[A-Za-z0-9])?`)
 	metalLBLayer3 = vars.RecordOf("{defaults, communities, metallb_peers}", func(rec *vars.Record) metalLBRouting {
 		defaults := vars.RecordOf("{peer_port, hold_time}", func(rec *vars.Record) metalLBPeer {
 			return metalLBPeer{Port: vars.Take(rec, "peer_port", vars.Port), HoldTime: vars.Take(rec, "hold_time", vars.Period)}
 		})
-		return metalLBRouting{vars.Take(rec, "defaults", defaults), vars.Take(rec, "communities", vars.MapOf("a map", vars.ObjectName, vars.Word)), vars.Take(rec, "metallb_peers", metalLBPeers)}
+		return metalLBRouting{vars.Take(rec, "defaults", defaults), vars.Take(rec, "communities", vars.MapOf("a map", communityName, vars.Word)), vars.Take(rec, "metallb_peers", metalLBPeers)}
 	})
 	metalLBConfigs = vars.RecordOf("{address_pools, layer2, layer3, speaker, controller}", func(rec *vars.Record) metalLBConfig {
 		return metalLBConfig{
@@ -261,7 +262,7 @@ func (m metalLBConfig) addTo(o *addon.Objects, namespace string) {
 		return vars.ValueOf(map[string][]map[string]string{"communities": list})
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.layer3.communities)) {
-		put("Community", name, communities(name, m.layer3.communities[name]))
+		put("Community", strings.ToLower(strings.ReplaceAll(name, "_", "-")), communities(name, m.layer3.communities[name]))
 	}
 	if m.layer3.peers != nil {
 		put("Community", "well-known", communities("no-export", "65535:65281", "no-advertise", "65535:65282", "local-as", "65535:65283", "nopeer", "65535:65284"))

@@ -74,7 +74,7 @@ func openStack(r *spec.Reader, c *spec.Cluster, v release.Version) (addon.Addon,
 		r.Warn("has no effect unless cloud_provider is external", "set both, or neither", d)
 		return addon.Addon{}, false
 	case files == nil && r.Seen.Live == nil: // a new cluster's nodes would stay tainted
-		r.RefuseRun(noLogin, logIn, d)
+		r.Lacks(noLogin, logIn, d)
 	case files == nil:
 		r.Warn(noLogin+", so this run leaves the cloud controller as it is", logIn, d)
 	}

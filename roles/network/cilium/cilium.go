@@ -28,13 +28,11 @@ var Plugin = &network.Plugin{
 	Sign: survey.PluginSign{DaemonSet: "cilium", File: "cilium", Read: readRunning},
 	Variables: vars.PluginNames{
 		All: "cilium*",
-		Usual: `cilium_enable_ipv4=on cilium_enable_ipv4_masquerade=on cilium_identity_allocation_mode=crd cilium_cgroup_auto_mount=on cilium_cgroup_host_root=/run/cilium/cgroupv2
-			cilium_hubble_install=on|off cilium_hubble_tls_generate=on|off cilium_enable_hubble_metrics=on|off cilium_agent_health_port=9879 cilium_agent_scrape_port=9962
-			cilium_operator_scrape_port=9963 cilium_hubble_scrape_port=9965 cilium_operator_api_serve_addr=127.0.0.1:9234 cilium_bpf_map_dynamic_size_ratio=0.0025
-			cilium_cni_log_file=/var/run/cilium/cilium-cni.log cilium_cpu_limit=500m cilium_cpu_requests=100m cilium_memory_limit=500M cilium_memory_requests=64M
-			cilium_disable_cnp_status_updates=on cilium_enable_remote_node_identity=on cilium_monitor_aggregation=medium cilium_monitor_aggregation_flags=all
+		Usual: `cilium_identity_allocation_mode=crd cilium_hubble_install=on|off cilium_hubble_tls_generate=on|off cilium_enable_hubble_metrics=on|off
+			cilium_operator_api_serve_addr=127.0.0.1:9234 cilium_bpf_map_dynamic_size_ratio=0.0025 cilium_ip_masq_resync_interval=60s
+			cilium_disable_cnp_status_updates=on cilium_enable_remote_node_identity=on cilium_monitor_aggregation_flags=all
 			cilium_hubble_export_file_max_backups=5 cilium_hubble_export_file_max_size_mb=10 cilium_hubble_peer_service_cluster_domain==dns_domain`,
-		Fatal:      "cilium_enable_ipv4 cilium_enable_ipv4_masquerade cilium_enable_ipv6 cilium_identity_allocation_mode cilium_ipsec_* cilium_deploy_additionally cilium_bgp_*",
+		Fatal:      "cilium_identity_allocation_mode cilium_ipsec_* cilium_deploy_additionally cilium_bgp_*",
 		Fix:        "remove it, and give the chart's value in cilium_extra_values",
 		Encrypting: "cilium_encryption_enabled cilium_ipsec_enabled",
 	},
@@ -55,58 +53,6 @@ var Plugin = &network.Plugin{
 const (
 	routingRules = `ip rule show 2>/dev/null | grep -E 'fwmark 0x[2a]00/0xf00 lookup 200[45]'`
 	setAside     = layout.CNIConfigDir + `/*.cilium_bak`
-)
-
-var ciliumReplaces = vars.Declare(spec.ProxyVars, vars.Text, "cilium_kube_proxy_replacement", "",
-	"With `kube_network_plugin: cilium`, `true` or `strict` has Cilium replace kube-proxy, and spray runs none.")
-
-var (
-	ciliumVersion = vars.Declare(spec.PluginVars, vars.Version, "cilium_version", "",
-		"The version of Cilium, which moves one minor at a time. "+network.VersionHelp)
-	ciliumRepo   = vars.Declare(spec.PluginVars, vars.WebURL, "cilium_chart_repository_url", "https://helm.cilium.io", "The repository that has the chart `cilium`.")
-	ciliumTunnel = vars.Declare(spec.PluginVars, vars.OneOf("vxlan", "geneve", "disabled"), "cilium_tunnel_mode", "vxlan",
-		"Cilium's tunnel protocol; `disabled` routes natively. "+network.FixedHelp)
-	ciliumIPAM = vars.Declare(spec.PluginVars, vars.OneOf("cluster-pool", "kubernetes"), "cilium_ipam_mode", "cluster-pool",
-		"What gives nodes their pod ranges under Cilium. "+network.FixedHelp)
-	ciliumRange = vars.Declare(spec.PluginVars, vars.IPv4Range, "cilium_pool_cidr", "",
-		"The range of Cilium's IP pool. The default is `kube_pods_subnet`. "+network.FixedHelp)
-	ciliumMask = vars.Declare(spec.PluginVars, vars.Between("a prefix length up to 30", 1, 30), "cilium_pool_mask_size", "",
-		"The prefix length of a node's part of Cilium's pool. The default is `kube_network_node_prefix`. "+network.FixedHelp)
-	ciliumEncrypt = vars.Declare(spec.PluginVars, vars.Boolean, "cilium_encryption_enabled", "false", "Encrypt Cilium's traffic between nodes.")
-	ciliumCipher  = vars.Declare(spec.PluginVars, vars.OneOf("ipsec", "wireguard"), "cilium_encryption_type", "ipsec",
-		"How Cilium encrypts traffic. For `ipsec`, make the Secret `cilium-ipsec-keys` yourself.")
-	ciliumHubble = vars.Declare(spec.PluginVars, vars.Boolean, "cilium_enable_hubble", "false", "Run Hubble and its relay.")
-	ciliumUI     = vars.Declare(spec.PluginVars, vars.Boolean, "cilium_enable_hubble_ui", "",
-		"Run Hubble's UI, if `cilium_enable_hubble` is on. The default is to run it with Hubble.")
-	ciliumPortmap = vars.Declare(spec.PluginVars, vars.Boolean, "cilium_enable_portmap", "false", "Chain the portmap plugin, for host ports beside kube-proxy.")
-	ciliumExtra   = vars.Declare(spec.PluginVars, vars.AnyMap, "cilium_extra_values", "", "More values for Cilium's chart. They override spray's.").Hidden()
-
-	ciliumAgentImage    = network.ImageVars("cilium", "cilium/cilium", "quay_image_repo")
-	ciliumOperatorImage = network.ImageVars("cilium_operator", "cilium/operator", "quay_image_repo")
-	ciliumRelayImage    = network.ImageVars("cilium_hubble_relay", "cilium/hubble-relay", "quay_image_repo")
-
-	ciliumValues = []vars.Binding{
-		vars.Bind("MTU", spec.PluginVars, vars.MTU, "cilium_mtu", "", ""),
-		vars.Bind("debug.enabled", spec.PluginVars, vars.Boolean, "cilium_debug", "", ""),
-		vars.Bind("l2announcements.enabled", spec.PluginVars, vars.Boolean, "cilium_l2announcements", "", ""),
-		vars.Bind("bgpControlPlane.enabled", spec.PluginVars, vars.Boolean, "cilium_enable_bgp_control_plane", "", ""),
-		vars.Bind("gatewayAPI.enabled", spec.PluginVars, vars.Boolean, "cilium_gateway_api_enabled", "", ""),
-		vars.Bind("loadBalancer.mode", spec.PluginVars, vars.OneOf("snat", "dsr", "hybrid"), "cilium_loadbalancer_mode", "", ""),
-		vars.Bind("autoDirectNodeRoutes", spec.PluginVars, vars.Boolean, "cilium_auto_direct_node_routes", "", ""),
-		vars.Bind("ipv4NativeRoutingCIDR", spec.PluginVars, vars.IPv4Range, "cilium_native_routing_cidr", "",
-			"Without a tunnel, the default is Cilium's IP pool."),
-		vars.Bind("bpf.masquerade", spec.PluginVars, vars.Boolean, "cilium_enable_bpf_masquerade", "", ""),
-		vars.Bind("cni.exclusive", spec.PluginVars, vars.Boolean, "cilium_cni_exclusive", "", ""),
-		vars.Bind("hostFirewall.enabled", spec.PluginVars, vars.Boolean, "cilium_enable_host_firewall", "", ""),
-		vars.Bind("policyAuditMode", spec.PluginVars, vars.Boolean, "cilium_policy_audit_mode", "", ""),
-		vars.Bind("encryption.nodeEncryption", spec.PluginVars, vars.Boolean, "cilium_encryption_node_encryption", "", ""),
-		vars.Bind("prometheus.enabled", spec.PluginVars, vars.Boolean, "cilium_enable_prometheus", "", ""),
-		vars.Bind("hubble.metrics.enabled", spec.PluginVars, vars.Words, "cilium_hubble_metrics", "", ""),
-		vars.Bind("operator.replicas", spec.PluginVars, vars.Positive, "cilium_operator_replicas", "", "The default is 2, or 1 on a single node."),
-		vars.Bind("cluster.name", spec.PluginVars, vars.DNSName, "cilium_cluster_name", "", ""),
-		vars.Bind("cluster.id", spec.PluginVars, vars.Count, "cilium_cluster_id", "", ""),
-		vars.Bind("extraConfig", spec.PluginVars, vars.MapOf("a map", vars.Word, vars.Text), "cilium_config_extra_vars", "", ""),
-	}
 )
 
 // chartValues are nested values, built up one path at a time.
@@ -137,6 +83,8 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 	r.Observe(ciliumIPAM, live.IPAM)
 	r.Observe(ciliumRange, live.Range.String())
 	r.Observe(ciliumMask, strconv.Itoa(live.Mask))
+	r.Observe(ciliumRange6, live.Range6.String())
+	r.Observe(ciliumMask6, strconv.Itoa(live.Mask6))
 	n.Version = network.PluginVersion(r, "Cilium", releases, ciliumVersion, live.Version, c.Release.Kubernetes)
 	checkVersionStep(r, n.Version, c.Release.Kubernetes)
 	encrypted, cipher := ciliumEncrypt.Get(r), ciliumCipher.Get(r)
@@ -159,10 +107,7 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 	// Hubble tolerates no taint, so it may have nowhere to run.
 	a.Awaits = func(_, name string) bool { return name == "cilium" || name == "cilium-operator" }
 	// Every node reaches the API there without a Service, for which Cilium itself may be needed.
-	host, port := "127.0.0.1", strconv.Itoa(c.API.Port)
-	if !c.API.Proxy {
-		host, port, _ = net.SplitHostPort(c.API.LoadBalancer) // checked with the API
-	}
+	host, port, _ := net.SplitHostPort(spec.NodeEndpoint(c)) // checked with the API
 	v.set("k8sServiceHost", vars.ValueOf(host))
 	v.set("k8sServicePort", vars.ValueOf(port))
 	v.set("operator.replicas", vars.ValueOf(min(2, len(c.Nodes()))))
@@ -176,6 +121,10 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 	if ciliumPortmap.Get(r) {
 		v.set("cni.chainingMode", vars.ValueOf("portmap"))
 	}
+	if network.Multus.Get(r) { // or Cilium would set its configuration aside
+		v.set("cni.exclusive", vars.ValueOf(false))
+	}
+	setResources(r, &v)
 	for _, b := range ciliumValues {
 		if given, _ := b.Read(r); !given.Blank() {
 			v.set(b.Target, given)
@@ -200,12 +149,31 @@ func checkVersionStep(r *spec.Reader, wanted, kubernetes release.Version) {
 }
 
 func setRouting(r *spec.Reader, v *chartValues, n *spec.Network, tunnel string) {
-	pool, native := network.Fixed(r, ciliumRange, n.Pods), tunnel == "disabled"
+	native := tunnel == "disabled"
 	v.set("ipam.mode", vars.ValueOf(network.Fixed(r, ciliumIPAM, "")))
-	v.set("ipam.operator.clusterPoolIPv4PodCIDRList", vars.ValueOf([]string{pool.String()}))
-	v.set("ipam.operator.clusterPoolIPv4MaskSize", vars.ValueOf(network.Fixed(r, ciliumMask, n.NodePrefix)))
-	if native {
-		v.set("ipv4NativeRoutingCIDR", vars.ValueOf(pool))
+	for _, f := range n.Families() {
+		family := vars.If(f.Is6(), "v6", "v4")
+		pool := network.Fixed(r, vars.If(f.Is6(), ciliumRange6, ciliumRange), f.Pods)
+		v.set("ipam.operator.clusterPoolIP"+family+"PodCIDRList", vars.ValueOf([]string{pool.String()}))
+		v.set("ipam.operator.clusterPoolIP"+family+"MaskSize", vars.ValueOf(network.Fixed(r, vars.If(f.Is6(), ciliumMask6, ciliumMask), f.NodePrefix)))
+		if native {
+			v.set("ip"+family+"NativeRoutingCIDR", vars.ValueOf(pool))
+		}
+	}
+	for on, f := range map[*vars.Variable[bool]]spec.Ranges{ciliumIPv4: n.IPv4(), ciliumIPv6: n.IPv6()} {
+		if on.Or(r, f.Used()) != f.Used() {
+			r.Refuse("must agree with the cluster's IP families", "remove it, and use ipv4_stack and ipv6_stack", on)
+		}
+	}
+	if n.IPv6().Used() {
+		v.set("ipv6.enabled", vars.ValueOf(true))
+		v.set("ipv4.enabled", vars.ValueOf(n.IPv4().Used()))
+	}
+	if !n.IPv4().Used() && !native {
+		if !n.Version.AtLeast(1, 18) {
+			r.Refuse("Cilium before 1.18 has no tunnel over IPv6", "set cilium_tunnel_mode: disabled", ciliumTunnel, spec.IPv6Stack)
+		}
+		v.set("underlayProtocol", vars.ValueOf("ipv6"))
 	}
 	if !n.Version.AtLeast(1, 14) {
 		v.set("tunnel", vars.ValueOf(tunnel))
@@ -215,6 +183,12 @@ func setRouting(r *spec.Reader, v *chartValues, n *spec.Network, tunnel string) 
 	v.set("kubeProxyReplacement", vars.ValueOf(strconv.FormatBool(n.ReplacesProxy)))
 	if v.set("routingMode", vars.ValueOf(vars.If(native, "native", "tunnel"))); !native {
 		v.set("tunnelProtocol", vars.ValueOf(tunnel))
+	}
+}
+
+func setResources(r *spec.Reader, v *chartValues) {
+	if resources := ciliumResources.Get(r); resources != nil {
+		v.set("resources", vars.ValueOf(resources))
 	}
 }
 
@@ -250,8 +224,8 @@ func setImages(r *spec.Reader, v *chartValues, n *spec.Network, domain string) (
 type Running struct {
 	Version       release.Version
 	Tunnel, IPAM  string
-	Range         netip.Prefix
-	Mask          int
+	Range, Range6 netip.Prefix
+	Mask, Mask6   int
 	ReplacesProxy bool
 }
 
@@ -267,6 +241,9 @@ func readRunning(ctx context.Context, o survey.PluginObjects, live *spec.LiveNet
 	first, _, _ := strings.Cut(data["cluster-pool-ipv4-cidr"], " ")
 	c.Range, _ = netip.ParsePrefix(first)
 	c.Mask, _ = strconv.Atoi(data["cluster-pool-ipv4-mask-size"])
+	first, _, _ = strings.Cut(data["cluster-pool-ipv6-cidr"], " ")
+	c.Range6, _ = netip.ParsePrefix(first)
+	c.Mask6, _ = strconv.Atoi(data["cluster-pool-ipv6-mask-size"])
 	c.ReplacesProxy = data["kube-proxy-replacement"] == "true" || data["kube-proxy-replacement"] == "strict"
 	return err
 }

@@ -17,7 +17,7 @@ import (
 
 // Plugin is custom_cni.
 var Plugin = &network.Plugin{
-	Name: name, Configure: configure, Variables: vars.PluginNames{All: "custom_cni_*", Fix: "remove it"},
+	Name: name, Configure: configure, Variables: vars.PluginNames{All: "custom_cni_*", Fix: "give the setting in the manifests, or in custom_cni_chart_values"},
 	Prepare: func(g *graph.Builder, _ *spec.Host) []engine.Step {
 		return vars.If(g.Cluster.Network.Plugin == name, graph.Do(network.NoteConfigs()), nil)
 	},
@@ -40,7 +40,7 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 			file, err = addons.LocalManifests(r, name)
 		}
 		if err != nil {
-			r.RefuseRun(err.Error(), "name manifests on this machine, or URLs", customManifests)
+			r.Lacks(err.Error(), "name manifests on this machine, or URLs", customManifests)
 		}
 		a.Files = append(a.Files, file)
 	}
@@ -69,7 +69,7 @@ func readChart(r *spec.Reader) addon.File {
 	default:
 		file, err := addons.LocalChart(r, ref)
 		if err != nil {
-			r.RefuseRun(err.Error(), "name a chart on this machine, or set custom_cni_chart_repository_url", customChart)
+			r.Lacks(err.Error(), "name a chart on this machine, or set custom_cni_chart_repository_url", customChart)
 		}
 		return file
 	}

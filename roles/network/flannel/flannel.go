@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
@@ -29,17 +30,19 @@ import (
 
 // Plugin is flannel.
 var Plugin = &network.Plugin{
-	Name: "flannel", Agent: app, Configure: configure, Own: &network.Own{DaemonSet: "kube-flannel", Manifest: Manifest, Install: install, Attach: attach},
+	Name: "flannel", Agent: app, Configure: configure, Attach: attach, Own: &network.Own{DaemonSet: "kube-flannel", Manifest: Manifest, Install: install},
 	Sign: survey.PluginSign{DaemonSet: "kube-flannel", File: "flannel", Read: readRunning},
 	Variables: vars.PluginNames{
 		All:   "flannel_*",
-		Usual: "flannel_cni_version=1.7.1-flannel1 flannel_cpu_limit=300m flannel_cpu_requests=150m flannel_memory_limit=500M flannel_memory_requests=64M",
-		Fix:   "remove it",
+		Usual: "flannel_cni_version=1.7.1-flannel1",
+		Fix:   "set that field of its objects with addons_patches",
 	},
 	Traces: network.Traces{
-		Links: []string{"flannel.*", "flannel-wg"}, Chains: []string{"FLANNEL-"}, Tables: []string{"flannel-ipv4", "flannel-ipv6"},
+		Links: []string{"flannel.*", "flannel-v6.*", "flannel-wg", "flannel-wg-v6"}, Chains: []string{"FLANNEL-"}, Tables: []string{"flannel-ipv4", "flannel-ipv6"},
 		Routes: `network=$(sed -n 's/^FLANNEL_NETWORK=//p' ` + leaseFile + ` 2>/dev/null) || :
 [ -z "$network" ] || ip route show root "$network"
+network=$(sed -n 's/^FLANNEL_IPV6_NETWORK=//p' ` + leaseFile + ` 2>/dev/null) || :
+[ -z "$network" ] || ip -6 route show root "$network"
 `,
 		Configs: []string{path.Base(pluginFile)},
 		Files:   []string{path.Dir(leaseFile), "/var/lib/cni/flannel", "/var/lib/cni/networks/" + flannelNetwork, "/var/lib/cni/results/" + flannelNetwork + "-*"},
@@ -70,14 +73,22 @@ type Settings struct {
 	Backend                    string // vxlan, host-gw
 	VNI, Port                  int
 	Interface, InterfaceRegexp string // both empty: the interface that has the node's address
+	DirectRouting              bool
+	Resources                  *corev1.ResourceRequirements // nil: spray's own
 }
+
+var (
+	resources     = network.ResourceVars("flannel", "flannel", "150m", "64M", "300m", "500M")
+	directRouting = vars.Declare(spec.PluginVars, vars.Boolean, "flannel_vxlan_direct_routing", "false", "With VXLAN, flannel routes without a tunnel between nodes on one link.")
+)
 
 func configure(r *spec.Reader, c *spec.Cluster) {
 	n, running := &c.Network, spec.Part[Settings](r.LiveNetwork())
 	r.Observe(flannelBackend, running.Backend)
 	r.Observe(flannelVNI, strconv.Itoa(running.VNI))
 	r.Observe(flannelPort, strconv.Itoa(running.Port))
-	s := spec.SetPart(c, Settings{network.Fixed(r, flannelBackend, ""), network.Fixed(r, flannelVNI, 0), network.Fixed(r, flannelPort, 0), flannelInterface.Get(r), flannelRegexp.Get(r)})
+	s := spec.SetPart(c, Settings{network.Fixed(r, flannelBackend, ""), network.Fixed(r, flannelVNI, 0), network.Fixed(r, flannelPort, 0), flannelInterface.Get(r), flannelRegexp.Get(r),
+		directRouting.Get(r), resources.Get(r)})
 	n.Version, n.Images, n.Link, n.NodeRanges = c.Release.Flannel, []string{c.Images.Flannel}, "flannel."+strconv.Itoa(s.VNI), true
 	if n.VXLAN = s.Backend == "vxlan"; n.VXLAN {
 		n.Ports = []spec.Port{{Number: s.Port, UDP: true}}
@@ -132,8 +143,8 @@ func readRunning(ctx context.Context, o survey.PluginObjects, live *spec.LiveNet
 
 type manifestData struct {
 	*spec.Cluster
-	Config, APIHost, APIPort, Mark, Digest string
-	Interfaces                             []string
+	Config, APIHost, APIPort, Mark, Digest, Resources string
+	Interfaces                                        []string
 }
 
 // Manifest returns flannel's objects.
@@ -141,10 +152,20 @@ func Manifest(c *spec.Cluster) []byte {
 	f := spec.Part[Settings](c)
 	backend := fmt.Sprintf(`"Type": %q`, f.Backend)
 	if f.Backend == "vxlan" {
-		backend += fmt.Sprintf(`, "VNI": %d, "Port": %d`, f.VNI, f.Port)
+		backend += fmt.Sprintf(`, "VNI": %d, "Port": %d`, f.VNI, f.Port) + vars.If(f.DirectRouting, `, "DirectRouting": true`, "")
 	}
-	d := manifestData{Cluster: c, Mark: layout.InputsMark}
-	d.Config = fmt.Sprintf(`{"Network": %q, "EnableNFTables": %t, "Backend": {%s}}`, c.Network.Pods, c.KubeProxy.Mode == "nftables", backend)
+	d := manifestData{Cluster: c, Mark: layout.InputsMark, Resources: "{requests: {cpu: 100m, memory: 50Mi}}"}
+	if f.Resources != nil {
+		d.Resources = string(vars.ValueOf(f.Resources).JSON)
+	}
+	networks := `"EnableIPv4": false`
+	if v4 := c.Network.IPv4(); v4.Used() {
+		networks = fmt.Sprintf(`"Network": %q`, v4.Pods)
+	}
+	if v6 := c.Network.IPv6(); v6.Used() {
+		networks += fmt.Sprintf(`, "EnableIPv6": true, "IPv6Network": %q`, v6.Pods)
+	}
+	d.Config = fmt.Sprintf(`{%s, "EnableNFTables": %t, "Backend": {%s}}`, networks, c.KubeProxy.Mode == "nftables", backend)
 	d.Digest = layout.Digest(d.Config)
 	d.APIHost, d.APIPort, _ = net.SplitHostPort(spec.NodeEndpoint(c)) // the spec has checked it
 	if f.Interface != "" {

@@ -66,8 +66,7 @@ spec:
         - {name: KUBERNETES_SERVICE_PORT, value: {{quote .APIPort}}}
         # An API server before 1.19 neither refuses a streamed list nor ever finishes one.
         - {name: KUBE_FEATURE_WatchListClient, value: "false"}
-        resources:
-          requests: {cpu: 100m, memory: 50Mi}
+        resources: {{.Resources}}
         securityContext:
           capabilities:
             add: [NET_ADMIN, NET_RAW]

@@ -41,11 +41,23 @@ func TestOtherRanges(t *testing.T) {
 		"10.233.66.0/24": {"10.233.65.0/24"},
 		"10.233.67.0/24": {"10.233.65.0/24", "10.233.66.0/24"},
 	} {
-		if got := otherRanges(out, netip.MustParsePrefix(want)); !slices.Equal(got, others) {
+		if got := otherRanges(out, []netip.Prefix{netip.MustParsePrefix(want)}); !slices.Equal(got, others) {
 			t.Errorf("for %s: %q, want %q", want, got, others)
 		}
 	}
-	if got := otherRanges(strings.ReplaceAll(out, ".66.", ".65."), netip.MustParsePrefix("10.233.65.0/24")); got != nil {
+	if got := otherRanges(strings.ReplaceAll(out, ".66.", ".65."), []netip.Prefix{netip.MustParsePrefix("10.233.65.0/24")}); got != nil {
 		t.Errorf("a host in its range has %q", got)
+	}
+}
+
+func TestALeaseOfBothFamilies(t *testing.T) {
+	const file = "FLANNEL_SUBNET=10.233.65.1/24\nFLANNEL_IPV6_NETWORK=fd85::1:0/112\nFLANNEL_IPV6_SUBNET=fd85::1:101/120\nFLANNEL_MTU=1450\n"
+	l, err := parseLease([]byte(file))
+	if config := renderPlugin(l); err != nil || !json.Valid(config) || !strings.Contains(string(config), `[[{"subnet": "10.233.65.0/24"}], [{"subnet": "fd85::1:100/120"}]]`) {
+		t.Errorf("%v:\n%s", err, config)
+	}
+	const bridge = `7: cni0    inet6 fd85::1:201/120 scope global`
+	if got := otherRanges(string(renderPlugin(l))+bridge, l.Subnets); !slices.Equal(got, []string{"fd85::1:200/120"}) {
+		t.Errorf("the other ranges are %q", got)
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -25,8 +24,8 @@ import (
 
 // lease is what flanneld has been given on a node.
 type lease struct {
-	Subnet netip.Prefix
-	MTU    int // the link's, less the overlay's header
+	Subnets []netip.Prefix // IPv4 first
+	MTU     int            // the link's, less the overlay's header
 	// Network names the store of the addresses that pods hold, so an adopted one keeps it.
 	Network string
 }
@@ -36,25 +35,29 @@ var errNoLease = errors.New("flannel has not written " + leaseFile)
 func parseLease(file []byte) (l lease, err error) {
 	for line := range strings.Lines(string(file)) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), "="); name {
-		case "FLANNEL_SUBNET":
-			l.Subnet, _ = netip.ParsePrefix(value) // checked below
+		case "FLANNEL_SUBNET", "FLANNEL_IPV6_SUBNET":
+			if subnet, err := netip.ParsePrefix(value); err == nil {
+				l.Subnets = append(l.Subnets, subnet.Masked())
+			}
 		case "FLANNEL_MTU":
 			l.MTU, _ = strconv.Atoi(value)
 		}
 	}
-	if !l.Subnet.IsValid() || l.MTU <= 0 {
+	if len(l.Subnets) == 0 || l.MTU <= 0 {
 		return l, errNoLease
 	}
-	l.Subnet = l.Subnet.Masked()
 	return l, nil
 }
 
-func readLease(ctx context.Context, host engine.Observer) (lease, error) {
+func readLease(ctx context.Context, host engine.Observer, c *spec.Cluster) (lease, error) {
 	files, err := host.Read(ctx, leaseFile, pluginFile)
 	if err != nil {
 		return lease{}, err
 	}
 	l, err := parseLease(files[leaseFile].Content)
+	if c.Network.VXLAN && c.Network.IPv6().Used() {
+		l.MTU -= 20 // flanneld allows only for an IPv4 header
+	}
 	l.Network = cmp.Or(network.NameOf(files[pluginFile].Content), flannelNetwork)
 	return l, err
 }
@@ -64,14 +67,14 @@ func attach(g *graph.Builder, h *spec.Host) []engine.Step {
 	c, api, wait := g.Cluster, g.API, !g.Skips(graph.NetworkGate)
 	pods := &kube.Pods{API: api, App: app, Node: h.NodeName}
 	leased := pods.Watch(c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
-		_, err := readLease(ctx, host)
+		_, err := readLease(ctx, host, c)
 		if errors.Is(err, errNoLease) {
 			return cmp.Or(pods.Check(ctx), err)
 		}
 		return err
 	})
 	plugin := engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		l, err := readLease(ctx, host)
+		l, err := readLease(ctx, host, c)
 		if errors.Is(err, errNoLease) && !wait {
 			engine.Warn(ctx, "flannel does not run here yet, so the node takes no pods; run `spray cluster` once it does")
 			return nil, nil
@@ -93,20 +96,22 @@ func attach(g *graph.Builder, h *spec.Host) []engine.Step {
 }
 
 const (
-	describeLinks = `grep -hs -e ^FLANNEL_SUBNET= -e '"subnet"' ` + leaseFile + " " + pluginFile + `
-ip -o -4 address show dev cni0 2>/dev/null; cat /sys/class/net/flannel.*/address 2>/dev/null || :`
-	backendMark = "flannel.alpha.coreos.com/backend-data"
+	describeLinks = `grep -hs -e ^FLANNEL_SUBNET= -e ^FLANNEL_IPV6_SUBNET= -e '"subnet"' ` + leaseFile + " " + pluginFile + `
+ip -o address show dev cni0 scope global 2>/dev/null; cat /sys/class/net/flannel.*/address /sys/class/net/flannel-v6.*/address 2>/dev/null || :`
 )
 
 var (
-	rangeText = regexp.MustCompile(`[\d.]+/\d+`)
+	// backendMarks are the annotations in which a Node has its tunnel's MAC address, for each IP family.
+	backendMarks = []string{"flannel.alpha.coreos.com/backend-data", "flannel.alpha.coreos.com/backend-v6-data"}
+
+	rangeText = regexp.MustCompile(`[\da-f.:]+/\d+`)
 	macText   = regexp.MustCompile(`([0-9a-f]{2}:){5}[0-9a-f]{2}`)
 )
 
-// otherRanges returns the ranges in the output of describeLinks that are not the wanted one.
-func otherRanges(out string, want netip.Prefix) (others []string) {
+// otherRanges returns the ranges in the output of describeLinks that are not the wanted ones.
+func otherRanges(out string, want []netip.Prefix) (others []string) {
 	for _, text := range rangeText.FindAllString(out, -1) {
-		if has, err := netip.ParsePrefix(text); err == nil && has.Masked() != want {
+		if has, err := netip.ParsePrefix(text); err == nil && !slices.Contains(want, has.Masked()) {
 			others = append(others, has.Masked().String())
 		}
 	}
@@ -116,22 +121,23 @@ func otherRanges(out string, want netip.Prefix) (others []string) {
 
 // announces reports whether the Node tells its peers the MAC address that is in the output of describeLinks, where both have one.
 func announces(node *corev1.Node, out string) bool {
-	announced, has := macText.FindString(node.Annotations[backendMark]), macText.FindAllString(out, -1)
-	return announced == "" || len(has) == 0 || slices.Contains(has, announced)
+	has := macText.FindAllString(out, -1)
+	return !slices.ContainsFunc(backendMarks, func(mark string) bool {
+		announced := macText.FindString(node.Annotations[mark])
+		return announced != "" && len(has) > 0 && !slices.Contains(has, announced)
+	})
 }
 
 // followNode returns the steps that make a host that has run pods agree with its Node, in pod range and in MAC address.
 // They differ once the Node has been made anew, or restored from before that. surveyed is the Node that the run has found, or nil.
 func followNode(c *spec.Cluster, api *kube.API, h *spec.Host, surveyed *corev1.Node) []engine.Step {
-	podRange := func(ctx context.Context) (node *corev1.Node, want netip.Prefix, err error) {
+	podRange := func(ctx context.Context) (node *corev1.Node, want []netip.Prefix, err error) {
 		if node = surveyed; node == nil || node.Spec.PodCIDR == "" {
 			if node, err = api.Node(ctx, h.NodeName); err != nil {
 				return nil, want, err
 			}
 		}
-		if want, err = netip.ParsePrefix(node.Spec.PodCIDR); err != nil {
-			err = errors.New("the controller manager has not given the node a pod range")
-		}
+		want, err = network.RangesOf(node)
 		return node, want, err
 	}
 	assigned := engine.Until("the node's pod range", c.StartTimeout, func(ctx context.Context, _ engine.Observer) error {
@@ -149,7 +155,7 @@ func followNode(c *spec.Cluster, api *kube.API, h *spec.Host, surveyed *corev1.N
 		}
 		if others := otherRanges(out, want); len(others) > 0 {
 			return []engine.Change{{
-				Summary: fmt.Sprintf("restart the node's pods in its range %s, in place of %s", want, strings.Join(others, " and ")),
+				Summary: fmt.Sprintf("restart the node's pods in its range %s, in place of %s", network.Listed(want), strings.Join(others, " and ")),
 				Kind:    engine.Disruptive,
 				Apply:   func(ctx context.Context, host engine.Target) error { return moveToRange(ctx, host, c, api, h, want) },
 			}}, nil
@@ -184,19 +190,18 @@ func announceAgain(ctx context.Context, host engine.Target, c *spec.Cluster, api
 
 // restartFlannel deletes flannel's pod on h, since flanneld reads and writes its Node only when it starts.
 func restartFlannel(ctx context.Context, api *kube.API, h *spec.Host) error {
-	own := metav1.ListOptions{LabelSelector: "k8s-app=" + app, FieldSelector: "spec.nodeName=" + h.NodeName}
-	return api.CoreV1().Pods(metav1.NamespaceSystem).DeleteCollection(ctx, metav1.DeleteOptions{}, own)
+	return network.RestartAgent(ctx, api, app, h)
 }
 
 // moveToRange has flannel lease the wanted range, rewrites the CNI configuration, and stops the pods of the old range.
-func moveToRange(ctx context.Context, host engine.Target, c *spec.Cluster, api *kube.API, h *spec.Host, want netip.Prefix) error {
+func moveToRange(ctx context.Context, host engine.Target, c *spec.Cluster, api *kube.API, h *spec.Host, want []netip.Prefix) error {
 	if err := restartFlannel(ctx, api, h); err != nil {
 		return err
 	}
 	var l lease
 	if err := engine.Await(ctx, "flannel to take the range", c.StartTimeout, func(ctx context.Context) (err error) {
-		if l, err = readLease(ctx, host); err == nil && l.Subnet != want {
-			err = fmt.Errorf("it still has %s", l.Subnet)
+		if l, err = readLease(ctx, host, c); err == nil && !slices.Equal(l.Subnets, want) {
+			err = fmt.Errorf("it still has %s", network.Listed(l.Subnets))
 		}
 		return err
 	}); err != nil {
@@ -204,8 +209,10 @@ func moveToRange(ctx context.Context, host engine.Target, c *spec.Cluster, api *
 	}
 	// The other nodes' flanneld learns of a range only when this text, which is JSON, changes too.
 	if err := api.UpdateNode(ctx, h.NodeName, func(node *corev1.Node) {
-		if data, has := node.Annotations[backendMark]; has {
-			node.Annotations[backendMark] = data + " "
+		for _, mark := range backendMarks {
+			if data, has := node.Annotations[mark]; has {
+				node.Annotations[mark] = data + " "
+			}
 		}
 	}); err != nil {
 		return err
@@ -213,16 +220,19 @@ func moveToRange(ctx context.Context, host engine.Target, c *spec.Cluster, api *
 	if err := (steps.File{Path: pluginFile, Content: renderPlugin(l)}).Write(ctx, host); err != nil {
 		return err
 	}
-	_, err := host.Run(ctx, engine.Command{Script: fmt.Sprintf(leaveBridge,
-		netip.PrefixFrom(want.Addr().Next(), want.Bits()), engine.Quote("/var/lib/cni/networks/"+l.Network), runtime.Crictl(h, "60s"))})
+	var gateways string
+	for _, p := range want {
+		gateways += fmt.Sprintf(" -e ' %s '", netip.PrefixFrom(p.Addr().Next(), p.Bits()))
+	}
+	_, err := host.Run(ctx, engine.Command{Script: fmt.Sprintf(leaveBridge, gateways, engine.Quote("/var/lib/cni/networks/"+l.Network), runtime.Crictl(h, "60s"))})
 	return err
 }
 
 // leaveBridge stops the pods on a bridge that has another address, and deletes it. No pod can start until then.
 // Each address that a pod holds is a file that begins with the ID of its sandbox.
 const leaveBridge = `set -e
-ip -o -4 address show dev cni0 2>/dev/null | grep -qvF ' %s ' || exit 0
-for f in %s/[0-9]*; do
+ip -o address show dev cni0 scope global 2>/dev/null | grep -qvF%s || exit 0
+for f in %s/[0-9a-f]*; do
 	id=$(head -n 1 "$f" 2>/dev/null | tr -d '\r')
 	if [ -n "$id" ] && %[3]s inspectp "$id" >/dev/null 2>&1; then %[3]s stopp "$id" >/dev/null; fi
 done

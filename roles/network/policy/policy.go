@@ -25,6 +25,7 @@ import (
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/addons"
 	"github.com/spray/spray/roles/network"
+	"github.com/spray/spray/roles/network/kuberouter"
 )
 
 const app = layout.PolicyName
@@ -40,8 +41,6 @@ var (
 	enabled = vars.Declare(spec.PluginVars, vars.Boolean, "enable_network_policy", "",
 		"Run a controller beside flannel that [enforces NetworkPolicies](network.md#networkpolicy). It needs Kubernetes 1.21. "+
 			"The default is true while `kube_network_plugin` is unset, and else false."+spec.SafeHelp)
-	version = vars.Declare(spec.PluginVars, vars.Version, "kube_router_version", "2.11.1", "The version of kube-router, which enforces NetworkPolicies beside flannel.")
-	image   = network.ImageVars("kube_router", "cloudnativelabs/kube-router", spec.DockerRepo.Name)
 
 	// rules are the controller's in iptables.
 	rules = network.Traces{Chains: []string{"KUBE-ROUTER-", "KUBE-POD-FW-", "KUBE-NWPLCY-"}, Rules: []string{` --mark 0x20000/0x20000 -j ACCEPT`}}
@@ -67,12 +66,15 @@ func onlyFlannel(plugin string, live *spec.LiveNetwork) bool {
 
 // Configure decides whether the controller runs.
 func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
-	live, name := r.LiveNetwork(), image.Get(r, spec.DockerRepo.Get(r)+"/cloudnativelabs/kube-router", version.Get(r).String())
+	live, name := r.LiveNetwork(), kuberouter.Image(r)
 	on, asked := enabled.Lookup(r)
 	switch able := c.Release.Kubernetes.AtLeast(1, 21); {
 	case !onlyFlannel(c.Network.Plugin, live) && !live.PolicyController:
-		if asked && !on && c.Network.Managed && c.Network.Plugin != "flannel" {
+		if asked && !on && c.Network.Managed && c.Network.Agent != "" {
 			r.Warn("is false, but "+c.Network.Plugin+" enforces policies all the same", "remove it", enabled)
+		}
+		if asked && on && c.Network.Plugin == "macvlan" {
+			r.Warn("is true, but macvlan's traffic passes no firewall, so nothing enforces policies", "choose another plugin", enabled)
 		}
 		return
 	case asked && on && !able:
@@ -86,6 +88,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 		}
 	}
 	if on {
+		kuberouter.CheckVersion(r, c)
 		spec.SetPart(c, Settings{name})
 	}
 }
@@ -93,11 +96,12 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 type manifestData struct {
 	*spec.Cluster
 	Name, Image, APIHost, APIPort, RanDir string
+	Families                              []string
 }
 
 // Manifest returns the controller's objects.
 func Manifest(c *spec.Cluster) []byte {
-	d := manifestData{Cluster: c, Name: app, Image: imageOf(c), RanDir: ranDir}
+	d := manifestData{Cluster: c, Name: app, Image: imageOf(c), RanDir: ranDir, Families: kuberouter.FamilyFlags(c)}
 	d.APIHost, d.APIPort, _ = net.SplitHostPort(spec.NodeEndpoint(c)) // the spec has checked it
 	return renderManifest(d)
 }
@@ -143,7 +147,8 @@ func (Role) Upgrade(g *graph.Builder) {
 	case runs(g.State) && g.Hop == nil:
 		all = graph.Do(g.API.Absent(Manifest(g.Cluster)))
 	}
-	g.AddOnce(applied, all...).Tags("network policy-controller").AfterAPI().AfterSettled(graph.NetworkApplied).BeforeAll(graph.RolledOut)
+	g.AddOnce(applied, all...).Tags("network policy-controller").AfterAPI().AfterSettled(graph.NetworkApplied).BeforeAll(graph.RolledOut).
+		Serves(vars.If(runs(g.State) && imageOf(g.Cluster) != "", g.FollowsEndpoint(), 0))
 }
 
 // policies returns the names of the cluster's NetworkPolicies.

@@ -50,7 +50,9 @@ spec:
         - --run-service-proxy=false
         - --enable-cni=false
         - --hostname-override=$(NODE_NAME)
-        - --service-cluster-ip-range={{.Network.Services}}
+{{- range .Families}}
+        - {{quote .}}
+{{- end}}
         - --service-node-port-range={{.Network.NodePorts}}
         env:
         - name: NODE_NAME

@@ -31,7 +31,7 @@ var Plugin = &network.Plugin{
 	}},
 	Variables: vars.PluginNames{
 		All: "weave_*", Usual: "weave_seed=uninitialized weave_peers=uninitialized weave_checkpoint_disable=on|off",
-		Fatal: "weave_mode_seed weave_trusted_subnets", Fix: "remove it",
+		Fatal: "weave_mode_seed weave_trusted_subnets", Fix: "set that variable of its DaemonSet with addons_patches",
 		Encrypting: "weave_password",
 	},
 	Traces: network.Traces{
@@ -52,6 +52,7 @@ type settings struct {
 
 func configure(r *spec.Reader, c *spec.Cluster) {
 	n, a := &c.Network, network.Addon(c)
+	network.RefuseIPv6(r, c)
 	r.Observe(weaveRange, spec.Part[settings](r.LiveNetwork()).Range.String())
 	r.Warn("Weave Net is no longer maintained, and gets no security fixes", "choose another plugin for a new cluster", network.Chosen)
 	n.Version = network.PluginVersion(r, "Weave Net", releases, weaveVersion, release.Version{}, c.Release.Kubernetes)

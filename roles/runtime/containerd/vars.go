@@ -113,7 +113,7 @@ var (
 
 func init() {
 	vars.Refused("kata_containers_enabled youki_enabled", "off", "spray does not install this runtime",
-		"remove it, install the runtime with hooks_before_install, and name it in containerd_additional_runtimes")
+		"install the runtime with hooks_before_install, and name it in containerd_additional_runtimes")
 }
 
 // Settings holds containerd's settings on one node.

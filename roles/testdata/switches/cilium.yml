@@ -1,1 +1,2 @@
 kube_network_plugin: cilium
+ipv6_stack: true

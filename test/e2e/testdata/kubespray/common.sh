@@ -2,6 +2,7 @@
 #   HOST IP ROLE MEMBER              this host; ROLE is cp or worker, MEMBER its name in etcd, if it has one
 #   CPS MEMBERS PEERS                the addresses of the control planes and of etcd's members; etcd's first cluster
 #   OLD                              not empty for the layout of Kubespray 2.11, on Docker
+#   IP6 DUAL                         the host's IPv6 address; not empty for a dual-stack cluster
 #   KUBE ETCD CONTAINERD RUNC CNI CRICTL COREDNS FLANNEL    versions
 #   CP_NAMES HOSTS PREFIXES          the control planes' names; lines for /etc/hosts; the registries that the lab stands for
 #   ARCH BRIDGE TOKEN CERTIFICATE_KEY ENCRYPTION_KEY
@@ -11,8 +12,10 @@ certs=/etc/ssl/etcd/ssl
 first=${CPS%% *}
 files=http://$BRIDGE:8080
 registry=http://$BRIDGE:5000
-pods=10.233.64.0/18
-services=10.233.0.0/18
+pods4=10.233.64.0/18
+pods6=fd85:ee78:d8a6:8607::1:0/112
+pods=$pods4${DUAL:+,$pods6}
+services=10.233.0.0/18${DUAL:+,fd85:ee78:d8a6:8607::1000/116}
 dns=10.233.0.3
 cache=169.254.25.10
 releases=/tmp/releases

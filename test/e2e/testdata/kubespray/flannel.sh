@@ -17,12 +17,13 @@ account flannel flannel 'apiGroups: [""], resources: [pods], verbs: [get]' 'apiG
 	'apiGroups: [""], resources: [nodes/status], verbs: [patch]' \
 	'apiGroups: [networking.k8s.io], resources: [clustercidrs], verbs: [list, watch]' | put 644 $K/cni-flannel-rbac.yml
 
+ipv6=${DUAL:+'"EnableIPv6": true, "IPv6Network": "'$pods6'", '}
 put 644 $K/cni-flannel.yml <<END
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: kube-flannel-cfg, namespace: kube-system, labels: {tier: node, app: flannel}}
 data:
-  net-conf.json: '{"Network": "$pods", "EnableIPv4": true, "Backend": {"Type": "vxlan", "VNI": 1, "Port": 8472, "DirectRouting": false}}'
+  net-conf.json: '{"Network": "$pods4", "EnableIPv4": true, $ipv6"Backend": {"Type": "vxlan", "VNI": 1, "Port": 8472, "DirectRouting": false}}'
   cni-conf.json: |
     {"name": "cbr0", "cniVersion": "0.3.1", "plugins": [
       {"type": "flannel", "delegate": {"isDefaultGateway": true, "hairpinMode": true}},

@@ -38,6 +38,7 @@ service-cluster-ip-range=$services"
 	trusted=/usr/share/ca-certificates
 	apiserver_volumes="{name: usr-share-ca-certificates, hostPath: $trusted, mountPath: $trusted, readOnly: true}"
 	manager="node-cidr-mask-size-ipv4=24
+${DUAL:+node-cidr-mask-size-ipv6=120}
 cluster-cidr=$pods
 service-cluster-ip-range=$services
 leader-elect-lease-duration=15s

@@ -40,7 +40,7 @@ fi
 
 put 600 $K/kubelet.env <<END
 KUBE_LOG_LEVEL="--v=2"
-KUBELET_ADDRESS="--node-ip=$IP"
+KUBELET_ADDRESS="--node-ip=$IP${DUAL:+,$IP6}"
 KUBELET_HOSTNAME="--hostname-override=$HOST"
 
 KUBELET_ARGS="--bootstrap-kubeconfig=$K/bootstrap-kubelet.conf \\

@@ -19,6 +19,7 @@ kernel.panic_on_oops=1
 vm.overcommit_memory=1
 vm.panic_on_oom=0
 END
+[ -z "$DUAL" ] || echo net.ipv6.conf.all.forwarding=1 >>/etc/sysctl.d/99-sysctl.conf
 sysctl -q -p /etc/sysctl.d/99-sysctl.conf
 
 programs="kubelet kubeadm"

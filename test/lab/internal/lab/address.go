@@ -14,6 +14,9 @@ const (
 	bridgeIP     = "10.77.0.1"
 	mirrorAddr   = bridgeIP + ":8080"
 	registryAddr = bridgeIP + ":5000"
+
+	ipv6Prefix = "fd77::"
+	bridgeIPv6 = ipv6Prefix + "1"
 )
 
 // A role is the start of its hosts' names, and their range of addresses.
@@ -51,6 +54,9 @@ func (h host) ip() netip.Addr {
 	n := h.role.base + h.number
 	return netip.AddrFrom4([4]byte{10, 77, byte(n >> 8), byte(n)})
 }
+
+// ipv6 ends with the digits of the host's number in the IPv4 range.
+func (h host) ipv6() string { return ipv6Prefix + strconv.Itoa(h.role.base+h.number) }
 
 // mac stays the same across boots, so that the neighbours' ARP caches stay right.
 func (h host) mac() string {

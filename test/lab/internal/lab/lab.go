@@ -36,6 +36,7 @@ type state struct {
 	ControlPlaneEtcd bool // control planes hold etcd
 	ControlPlaneNode bool // control planes run workloads
 	Docker           bool // hosts may run Docker
+	IPv6             bool // the bridge and the containers have IPv6 addresses too
 	Workers          int  // at the start
 }
 

@@ -50,7 +50,7 @@ func (l *Lab) launch(ctx context.Context, h host, s state) error {
 	if err := l.mountDisk(ctx, h, s); err != nil {
 		return err
 	}
-	if err := l.connect(ctx, h, s.MTU); err != nil {
+	if err := l.connect(ctx, h, s); err != nil {
 		return err
 	}
 	spec, err := l.containerSpec(h, s)

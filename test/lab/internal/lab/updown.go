@@ -20,6 +20,7 @@ const marker = ".made-by-lab"
 // Shape is the hosts and the network of a new lab.
 type Shape struct {
 	ControlPlanes, Etcd, Workers, MTU, DiskGB int
+	IPv6                                      bool
 }
 
 // Check refuses a shape that the lab cannot make.
@@ -91,7 +92,7 @@ func (l *Lab) Up(ctx context.Context, shape Shape, kit parts.Kit) error {
 }
 
 func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
-	s := state{RootFS: kit.RootFS, VirtualRootFS: kit.VirtualRootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker, Workers: shape.Workers}
+	s := state{RootFS: kit.RootFS, VirtualRootFS: kit.VirtualRootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker, IPv6: shape.IPv6, Workers: shape.Workers}
 	key := filepath.Join(l.dir, "id_ed25519")
 	vars, err := groupVars(kit.Pins, kit.Catalog.Checksums, key, l.knownHosts(), cgroupV1() && (s.VirtualRootFS == "" || len(shape.hosts()) > 1))
 	if err != nil {
@@ -109,7 +110,7 @@ func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
 		os.Mkdir(l.path("bin"), 0o755),
 		os.Symlink(kit.Kubectl, l.path("bin", "kubectl")),
 		writeJSON(l.path("catalog.json"), kit.Catalog),
-		l.createNetwork(ctx, s.MTU),
+		l.createNetwork(ctx, s),
 		writeJSON(l.path("state.json"), s))
 	if err != nil {
 		return err

@@ -106,6 +106,13 @@ func (c *Catalog) AddHelm(version, arch string, f File) {
 	c.Downloads["/get.helm.sh/"+name+".sha256"] = Content{Text: f.SHA256 + "\n"}
 }
 
+// AddCrun publishes the binary, which has no checksum file, and the libraries that the lab's build needs.
+func (c *Catalog) AddCrun(version, arch string, f, libraries File) {
+	c.Checksums.add("crun_checksums", version, arch, f)
+	c.Downloads[fmt.Sprintf("%scontainers/crun/releases/download/%s/crun-%[2]s-linux-%s", githubPrefix, version, arch)] = Content{Path: f.Path}
+	c.Downloads["/lab/crun-libraries.tar"] = Content{Path: libraries.Path}
+}
+
 // AddApt publishes one file of the hosts' package repository.
 func (c *Catalog) AddApt(path string) {
 	c.Downloads[AptPath+"/"+filepath.Base(path)] = Content{Path: path}

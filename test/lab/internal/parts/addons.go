@@ -13,7 +13,7 @@ import (
 const busyboxLayer = "busybox.tar"
 
 // metricsServer keeps its own Kubernetes libraries: its generated OpenAPI definitions fit no others.
-func metricsServer(version string) part {
+func (*Cache) metricsServer(version string) part {
 	const root = "sigs.k8s.io/metrics-server"
 	return packed("metrics-server-"+version, layerFile, "", module{
 		require:  []string{root + " v" + version},
@@ -31,7 +31,7 @@ func publishMetricsServer(p *publisher, of part, version string) {
 var metalLBPrograms = []string{"controller", "speaker"}
 
 // metalLB is one layer for both of its images.
-func metalLB(version string) part {
+func (*Cache) metalLB(version string) part {
 	const root = "go.universe.tf/metallb"
 	return packed("metallb-"+version, layerFile, "", module{
 		require:  []string{root + " v" + version},
@@ -47,7 +47,7 @@ func publishMetalLB(p *publisher, of part, version string) {
 }
 
 // localPath holds the provisioner's layer, and one for the helper pods that make and remove its directories.
-func localPath(version string) part {
+func (*Cache) localPath(version string) part {
 	const root = "github.com/rancher/local-path-provisioner"
 	provisioner := packed("local-path-"+version, layerFile, "usr/bin/", module{
 		require:  []string{root + " v" + version},

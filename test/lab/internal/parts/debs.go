@@ -42,6 +42,23 @@ func writeRepository(ctx context.Context, from, dir string) error {
 		sys.WriteFile(filepath.Join(dir, "Release"), release, 0o644))
 }
 
+// fetchDebs downloads packages with what a host lacks for them, and returns the files.
+func (c *Cache) fetchDebs(ctx context.Context, j job, packages ...string) ([]string, error) {
+	dir := filepath.Join(j.scratch, "fetched")
+	if err := os.MkdirAll(filepath.Join(dir, "partial"), 0o755); err != nil {
+		return nil, err
+	}
+	args := []string{"install", "--yes", "--download-only", "--no-install-recommends",
+		"-o", "APT::Sandbox::User=root", "-o", "Debug::NoLocking=true", "-o", "Dir::Cache::archives=" + dir,
+		"-o", "Dir::Cache::pkgcache=", "-o", "Dir::State::status=" + c.path(system(), "rootfs/var/lib/dpkg/status")}
+	for _, name := range packages { // one at a time, since some exclude each other
+		if err := sys.Run(ctx, "apt-get", append(args, name)...); err != nil {
+			return nil, err
+		}
+	}
+	return filepath.Glob(filepath.Join(dir, "*.deb"))
+}
+
 // unpackDebs extracts the system's packages whose files match pattern, and returns where.
 func (c *Cache) unpackDebs(ctx context.Context, j job, pattern string) (root string, debs []string, err error) {
 	debs, _ = filepath.Glob(c.path(system(), "debs", pattern))

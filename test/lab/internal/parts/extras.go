@@ -17,13 +17,13 @@ import (
 type extra struct {
 	deb     string
 	version string // the default; empty where there is no choice
-	part    func(version string) part
+	part    func(c *Cache, version string) part
 	publish func(p *publisher, of part, version string)
 }
 
 var extras = map[string]extra{
 	"chrony":            {deb: "chrony"},
-	"crun":              {deb: "crun"},
+	"crun":              {version: "1.27", part: (*Cache).crun, publish: publishCrun},
 	"docker":            {deb: "docker.io"},
 	"network-manager":   {deb: "network-manager"},
 	"ntpsec":            {deb: "ntpsec"},
@@ -32,11 +32,13 @@ var extras = map[string]extra{
 	"runsc":             {deb: "runsc"},
 	"tzdata":            {deb: "tzdata"},
 	"systemd-resolved":  {deb: "systemd-resolved"},
-	"helm":              {version: "3.19.0", part: helm, publish: publishHelm},
-	"local-path":        {version: "0.0.37", part: localPath, publish: publishLocalPath},
-	"metallb":           {version: "0.16.2", part: metalLB, publish: publishMetalLB},
-	"metrics-server":    {version: "0.8.1", part: metricsServer, publish: publishMetricsServer},
-	"stand-ins":         {part: standIns, publish: publishStandIns},
+	"helm":              {version: "3.19.0", part: (*Cache).helm, publish: publishHelm},
+	"local-path":        {version: "0.0.37", part: (*Cache).localPath, publish: publishLocalPath},
+	"metallb":           {version: "0.16.2", part: (*Cache).metalLB, publish: publishMetalLB},
+	"metrics-server":    {version: "0.8.1", part: (*Cache).metricsServer, publish: publishMetricsServer},
+	"haproxy":           {part: (*Cache).haproxy, publish: publishHAProxy},
+	"kube-router":       {part: (*Cache).wholeKubeRouter, publish: publishWholeKubeRouter},
+	"stand-ins":         {part: (*Cache).standIns, publish: publishStandIns},
 }
 
 // Extras are the optional parts of one lab, and their versions.
@@ -77,7 +79,7 @@ func (with Extras) parts(c *Cache) (all []part) {
 	}
 	for name, version := range with {
 		if e := extras[name]; e.deb == "" {
-			all = append(all, e.part(version))
+			all = append(all, e.part(c, version))
 		}
 	}
 	return all
@@ -89,7 +91,7 @@ func (with Extras) publish(p *publisher) {
 	}
 	for name, version := range with {
 		if e := extras[name]; e.deb == "" {
-			e.publish(p, e.part(version), version)
+			e.publish(p, e.part(p.cache, version), version)
 		}
 	}
 }
@@ -98,29 +100,27 @@ func publishHelm(p *publisher, of part, version string) {
 	p.catalog.AddHelm(version, arch, p.file(of, releaseFile))
 }
 
-func helm(version string) part {
+func (*Cache) helm(version string) part {
 	return fromConda("helm-"+version, "kubernetes-helm=="+version, releaseFile, "linux-"+arch+"/", "helm")
 }
 
 // widerRepository is the system's apt repository with these extras' packages, and what a host lacks for them.
 func (c *Cache) widerRepository(names []string) part {
 	return part{"system-" + strings.Join(names, "+"), func(ctx context.Context, j job) error {
-		fetched, offered := filepath.Join(j.scratch, "fetched"), filepath.Join(j.scratch, "offered")
-		if err := sys.Run(ctx, "mkdir", "-p", filepath.Join(fetched, "partial"), offered); err != nil {
+		offered := filepath.Join(j.scratch, "offered")
+		if err := os.Mkdir(offered, 0o755); err != nil {
 			return err
 		}
-		args := []string{"install", "--yes", "--download-only", "--no-install-recommends",
-			"-o", "APT::Sandbox::User=root", "-o", "Debug::NoLocking=true", "-o", "Dir::Cache::archives=" + fetched,
-			"-o", "Dir::Cache::pkgcache=", "-o", "Dir::State::status=" + c.path(system(), "rootfs/var/lib/dpkg/status")}
+		var packages []string
 		for _, name := range names {
-			args = append(args, extras[name].deb)
+			packages = append(packages, extras[name].deb)
 		}
-		if err := sys.Run(ctx, "apt-get", args...); err != nil {
+		debs, err := c.fetchDebs(ctx, j, packages...)
+		if err != nil {
 			return err
 		}
-		debs, _ := filepath.Glob(filepath.Join(fetched, "*.deb"))
 		// Decompressing them would be most of the time that a host takes to install Docker.
-		err := sys.Each(debs, func(deb string) error {
+		err = sys.Each(debs, func(deb string) error {
 			if err := sys.Run(ctx, "dpkg-deb", "--raw-extract", deb, deb+".d"); err != nil {
 				return err
 			}

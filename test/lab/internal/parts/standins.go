@@ -8,7 +8,7 @@ import (
 )
 
 // standIns holds two layers: programs/standin, and the names by which it is called.
-func standIns(string) part {
+func (*Cache) standIns(string) part {
 	program := ownProgram("standin")
 	return part{program.name + "-names", func(ctx context.Context, j job) error {
 		if err := program.build(ctx, j); err != nil {

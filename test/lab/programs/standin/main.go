@@ -119,14 +119,16 @@ func saveBridgeConfig(path string) error {
 		name, value, _ := strings.Cut(line, "=")
 		lease[name] = value
 	}
-	subnet, err := netip.ParsePrefix(lease["FLANNEL_SUBNET"])
-	if err != nil {
-		return err
+	var ranges, routes []string
+	for _, family := range []string{"FLANNEL_", "FLANNEL_IPV6_"} {
+		if subnet, err := netip.ParsePrefix(lease[family+"SUBNET"]); err == nil {
+			ranges, routes = append(ranges, fmt.Sprintf(`[{"subnet": %q}]`, subnet.Masked())), append(routes, fmt.Sprintf(`{"dst": %q}`, lease[family+"NETWORK"]))
+		}
 	}
 	config := fmt.Appendf(nil, `{"cniVersion": %q, "name": %q, "type": "bridge", "mtu": %s, "hairpinMode": %t, "isGateway": true,
-		"isDefaultGateway": %t, "ipam": {"type": "host-local", "subnet": %q, "routes": [{"dst": %q}]}}`,
+		"isDefaultGateway": %t, "ipam": {"type": "host-local", "ranges": [%s], "routes": [%s]}}`,
 		plugin.CNIVersion, plugin.Name, lease["FLANNEL_MTU"], plugin.Delegate.HairpinMode,
-		plugin.Delegate.IsDefaultGateway, subnet.Masked(), lease["FLANNEL_NETWORK"])
+		plugin.Delegate.IsDefaultGateway, strings.Join(ranges, ","), strings.Join(routes, ","))
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}

@@ -1,0 +1,10 @@
+kube_network_plugin: calico
+kube_network_plugin_multus: true
+ipv6_stack: true
+calico_network_backend: bird
+calico_apiserver_enabled: true
+typha_enabled: true
+typha_prometheusmetricsenabled: true
+peer_with_router: true
+peer_with_calico_rr: true
+loadbalancer_apiserver_type: haproxy

@@ -1,0 +1,1 @@
+kube_network_plugin: macvlan
