@@ -15,7 +15,7 @@ var sliceName = vars.ScalarOf("a slice such as kube.slice", func(s string) (stri
 
 var (
 	serviceSlice = vars.Declare(spec.KubeletVars, sliceName, "kube_service_cgroups", "",
-		"The slice in which the kubelet and containerd run. The default is `kube_reserved_cgroups_for_service_slice` with `kube_reserved`, and else `system.slice`.")
+		"The slice in which the kubelet and containerd run. The default is `kube_reserved_cgroups_for_service_slice` with `kube_reserved`, and else `system.slice`. A running containerd moves at the next reboot.")
 	cgroupfsKubelet = vars.Declare(spec.KubeletVars, vars.AbsolutePath, "kubelet_kubelet_cgroups_cgroupfs", "/system.slice/kubelet.service",
 		"Sets `kubeletCgroups` where the cgroup driver is cgroupfs. It beats `kubelet_kubelet_cgroups`.")
 	cgroupfsRuntime = vars.Declare(spec.KubeletVars, vars.AbsolutePath, "kubelet_runtime_cgroups_cgroupfs", "",

@@ -162,6 +162,10 @@ coredns_affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution
 		eventually(t, "the autoscaler's pods", func(context.Context) error {
 			return l.prints("cp1", systemKubectl+"get pods -l k8s-app=kube-dns -o jsonpath='[{.items[*].spec.nodeName}]'", "[cp1 cp1 cp1]")
 		})
+		// systemd keeps a unit in its cgroup while that has processes, as containerd's has its shims.
+		l.do(t, "stop", "worker1")
+		l.do(t, "start", "worker1")
+		l.awaitBoot(t, "worker1")
 		for _, unit := range []string{"kubelet", "containerd"} {
 			contains(t, "the cgroups of "+unit, l.sh(t, "worker1", "cat /proc/$(systemctl show --value -p MainPID "+unit+")/cgroup"), "/own.slice/"+unit+".service")
 		}

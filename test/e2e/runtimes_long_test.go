@@ -44,9 +44,10 @@ nri_enabled: true
 		l.wantRuntime(t, "second", "crun")
 		pid := l.wantRuntime(t, "", "runc")
 		contains(t, "a container's open files", l.sh(t, "cp1", "grep 'open files' /proc/"+pid+"/limits"), " 4321 ")
-		// Only a device plugin can have the kubelet ask for a device, so this asks containerd itself. The kubelet soon ends that pod.
-		l.put(t, "cp1", "/run/pod.json", `{"metadata": {"name": "device", "namespace": "none", "uid": "1"}, "linux": {"security_context": {"namespace_options": {"network": 2}}}}`+"\n")
-		l.put(t, "cp1", "/run/container.json", `{"metadata": {"name": "device"}, "image": {"image": "`+probeImage+`"}, "CDI_devices": [{"name": "example.test/gpu=first"}]}`+"\n")
+		// Only a device plugin can have the kubelet ask for a device, so this asks containerd itself. The kubelet soon ends that pod,
+		// and deletes all that begins with its log's path, which must therefore not be empty.
+		l.put(t, "cp1", "/run/pod.json", `{"metadata": {"name": "device", "namespace": "none", "uid": "1"}, "log_directory": "/tmp", "linux": {"security_context": {"namespace_options": {"network": 2}}}}`+"\n")
+		l.put(t, "cp1", "/run/container.json", `{"metadata": {"name": "device"}, "log_path": "device.log", "image": {"image": "`+probeImage+`"}, "CDI_devices": [{"name": "example.test/gpu=first"}]}`+"\n")
 		eventually(t, "a container with the device", func(context.Context) error {
 			return l.prints("cp1", "crictl inspect $(crictl run --no-pull /run/container.json /run/pod.json)", "HAS_DEVICE=first")
 		})
