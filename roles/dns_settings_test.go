@@ -180,3 +180,8 @@ func TestWhomPodsAndHostsAsk(t *testing.T) {
 	c = build(t, groupVars(on+"systemd_resolved_disable_stub_listener: true\nupstream_dns_servers: [192.0.2.9]"), resolving(facts.Resolver{Manager: facts.Resolved}))
 	same(t, kubelet.Of(c.Host("w1")).ResolvConf, facts.ResolvedServers)
 }
+
+func TestAZoneMayRewriteToTheClustersNames(t *testing.T) {
+	c := build(t, groupVars("coredns_external_zones: [{zones: [a.example], nameservers: [10.233.0.3], rewrite: [name www.a.example web.default.svc.cluster.local]}]"))
+	says(t, string(dns.Manifest(c)), "rewrite name www.a.example", "forward . 10.233.0.3")
+}

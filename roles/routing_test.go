@@ -40,7 +40,6 @@ kube_router_extra_args: [--peer-router-passwords=c2VjcmV0LXdvcmQ=]`))
 func TestMistakesInRouting(t *testing.T) {
 	const bird = "kube_network_plugin: calico\ncalico_network_backend: bird\n"
 	for written, cause := range map[string]string{
-		"kube_network_plugin: calico\ncalico_advertise_cluster_ips: true":          "speaks no BGP",
 		bird + "peer_with_calico_rr: true":                                         "calico_rr has no hosts",
 		bird + "calico_bpf_enabled: true\nkube_proxy_mode: ipvs":                   "does not work beside",
 		"kube_network_plugin: kube-router\nkube_router_peer_router_ips: 192.0.2.1": "1 addresses, 0 AS numbers",
@@ -49,6 +48,10 @@ func TestMistakesInRouting(t *testing.T) {
 		s, _ := Open(load(t, groupVars(written)), spec.CommandLine{})
 		refused(t, s.Check(), cause)
 	}
+}
+
+func TestBGPSettingsWithoutBGPWarn(t *testing.T) {
+	says(t, strings.Join(open(t, groupVars("kube_network_plugin: calico\ncalico_advertise_cluster_ips: true")).Warnings(), "\n"), "speaks no BGP")
 }
 
 func TestFlannelsResourcesAndDirectRouting(t *testing.T) {

@@ -314,7 +314,8 @@ func readCache(r *spec.Reader, c *spec.Cluster, d Settings) *Cache {
 func readZones(r *spec.Reader, v *vars.Variable[[]Zone], own []netip.Addr, served ...string) []Zone {
 	zones := v.Get(r)
 	for _, z := range zones {
-		checkForwarding(r, z.Servers, own, v)
+		// A name that is rewritten to one of the cluster's comes back to another server block.
+		checkForwarding(r, z.Servers, vars.If(v == dnsZones && len(z.Rewrites) > 0, nil, own), v)
 		for _, name := range z.Names {
 			if name = zoneName(name); slices.Contains(served, name) {
 				r.Refuse(fmt.Sprintf("names %s, which is served already", name), "list each zone once, and none of the cluster's own", v)

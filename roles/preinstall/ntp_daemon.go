@@ -36,10 +36,9 @@ var (
 	ntpdUnits   = []steps.Unit{"ntpsec.service", "ntp.service", "ntpd.service"}
 )
 
-const (
-	timesyncd  steps.Unit = "systemd-timesyncd.service"
-	configHead            = "# Written by spray, from the inventory's ntp_ variables.\n"
-)
+const timesyncd steps.Unit = "systemd-timesyncd.service"
+
+const configHead = "# Written by spray, from the inventory's ntp_ variables.\n"
 
 // chooseDaemon returns the daemon that the inventory names, or else the one that the host has.
 func chooseDaemon(ctx context.Context, host engine.Observer, h *spec.Host) (daemon, error) {

@@ -92,7 +92,7 @@ func TestHostAndDNSSettings(t *testing.T) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}))
 	}()
-	const ownChrony = "server " + bridge + " # the host's own\n"
+	const ownChrony = "# The host's own.\nserver " + bridge + "\n"
 
 	l.step("install", func(t *testing.T) {
 		for _, host := range l.hosts() {

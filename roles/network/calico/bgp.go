@@ -135,7 +135,7 @@ func readBGP(r *spec.Reader, c *spec.Cluster, backend string) BGP {
 		return b
 	}
 	if len(b.Peers)+len(config.Cluster)+len(config.External)+len(config.Balanced) > 0 {
-		r.Refuse("is "+backend+", which speaks no BGP, so Calico would have no peers and advertise nothing", "set calico_network_backend: bird", calicoBackend)
+		r.Warn("is "+backend+", which speaks no BGP, so Calico has no peers and advertises nothing", "set calico_network_backend: bird", calicoBackend)
 	}
 	return BGP{}
 }

@@ -33,7 +33,7 @@ var Plugin = &network.Plugin{
 			cilium_disable_cnp_status_updates=on cilium_enable_remote_node_identity=on cilium_monitor_aggregation_flags=all
 			cilium_hubble_export_file_max_backups=5 cilium_hubble_export_file_max_size_mb=10 cilium_hubble_peer_service_cluster_domain==dns_domain`,
 		Fatal:      "cilium_identity_allocation_mode cilium_ipsec_* cilium_deploy_additionally cilium_bgp_*",
-		Fix:        "remove it, and give the chart's value in cilium_extra_values",
+		Fix:        "give the chart's value in cilium_extra_values instead, or apply Cilium's own resources with addon_manifests",
 		Encrypting: "cilium_encryption_enabled cilium_ipsec_enabled",
 	},
 	Traces: network.Traces{
