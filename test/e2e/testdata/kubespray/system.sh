@@ -25,8 +25,9 @@ sysctl -q -p /etc/sysctl.d/99-sysctl.conf
 programs="kubelet kubeadm"
 if [ "$ROLE" = cp ]; then programs="$programs kubectl"; fi
 for name in $programs; do program "$name" "$name-$KUBE-$ARCH" "dl.k8s.io/release/v$KUBE/bin/linux/$ARCH/$name"; done
+# The recording of real hosts is from an archive without macvlan.
 unpack "cni-plugins-linux-$ARCH-$CNI.tgz" \
-	"github.com/containernetworking/plugins/releases/download/v$CNI/cni-plugins-linux-$ARCH-v$CNI.tgz" -C /opt/cni/bin
+	"github.com/containernetworking/plugins/releases/download/v$CNI/cni-plugins-linux-$ARCH-v$CNI.tgz" -C /opt/cni/bin --exclude macvlan
 chown -R kube /opt/cni
 
 packages=conntrack
