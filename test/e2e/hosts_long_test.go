@@ -171,8 +171,10 @@ coredns_affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution
 		}
 	})
 	l.step("off", func(t *testing.T) {
-		l.setVars(t, "hosts", "")
+		// DNS comes first, since cp1 cannot be drained while CoreDNS may run only there.
 		l.setVars(t, "dns", "enable_dns_autoscaler: false\ncoredns_pod_disruption_budget: false\ndns_extra_tolerations: [{operator: Exists, effect: NoSchedule}]\n")
+		l.spray(t, exitDone, "cluster", "--yes")
+		l.setVars(t, "hosts", "")
 		l.spray(t, exitDone, "cluster", "--yes")
 		equal(t, "what is left", strings.Fields(l.systemKubectl(t, "get deployments,daemonsets,services,pdb -o name | grep dns")),
 			[]string{"deployment.apps/coredns", "daemonset.apps/nodelocaldns", "service/coredns"})
