@@ -18,7 +18,7 @@ const (
 	maxValues      = 1_000_000
 	maxDefinitions = 250_000
 	maxINILine     = 1 << 20
-	maxHosts       = 20_000
+	maxHosts       = 10_000
 	maxGroups      = 20_000
 	maxMentions    = 500_000 // of hosts in groups, with ranges expanded
 	maxGroupDepth  = 100

@@ -116,7 +116,7 @@ func BenchmarkCheck(b *testing.B) {
 	}{
 		{"no_proxy-500", 0, func() string { return manyHosts(500) }, func() string { return proxyForAll }},
 		{"no_proxy-5000", 0, func() string { return manyHosts(5000) }, func() string { return proxyForAll }},
-		{"most-hosts", 0, func() string { return manyHosts(20_000) }, func() string { return proxyForAll }},
+		{"most-hosts", 0, func() string { return manyHosts(10_000) }, func() string { return proxyForAll }},
 		{"longest-list", 0, nil, func() string { return "list:\n" + numbered(990_000, "- item-of-some-length-%d\n") }},
 		{"largest-map", 0, nil, func() string { return "map:\n" + numbered(495_000, "  key%d: value\n") }},
 		{"most-maps", 0, nil, func() string { return "list:\n" + numbered(330_000, "- key: %d\n") }},

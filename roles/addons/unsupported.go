@@ -14,13 +14,13 @@ func init() {
 	retired("efk_enabled", "Kubernetes has retired its add-on for Elasticsearch, Fluentd and Kibana", "remove it, and list a log collector's chart in helm_releases")
 	retired("istio_enabled", "Kubespray no longer has Istio", "remove it, and list Istio's charts in helm_releases")
 
-	for name, chart := range map[string]string{
-		"aws_ebs_csi_enabled": "the chart aws-ebs-csi-driver in helm_releases", "azure_csi_enabled": "the chart azuredisk-csi-driver in helm_releases",
-		"gcp_pd_csi_enabled": "its publisher's manifests in addon_manifests", "upcloud_csi_enabled": "its publisher's manifests in addon_manifests",
-		"vsphere_csi_enabled": "its publisher's vsphere-csi-driver.yaml in addon_manifests",
-	} {
-		vars.Ignored(name, "off", "spray does not install this cloud's storage driver, and leaves it alone if it runs", "list "+chart)
+	driver := func(names, source string) {
+		vars.Ignored(names, "off", "spray does not install this cloud's storage driver, and leaves it alone if it runs", "list "+source)
 	}
+	driver("aws_ebs_csi_enabled", "the chart aws-ebs-csi-driver in helm_releases")
+	driver("azure_csi_enabled", "the chart azuredisk-csi-driver in helm_releases")
+	driver("gcp_pd_csi_enabled upcloud_csi_enabled", "its publisher's manifests in addon_manifests")
+	driver("vsphere_csi_enabled", "its publisher's vsphere-csi-driver.yaml in addon_manifests")
 	vars.Ignored("nvidia_accelerator_enabled", "off", "spray installs neither NVIDIA's driver nor its device plugin, and leaves them alone if they run",
 		"install the driver and the container toolkit on the hosts, and list the chart nvidia-device-plugin in helm_releases")
 	vars.Ignored("scheduler_plugins_enabled", "off", "spray does not install the second scheduler, which Kubespray too leaves out from Kubernetes 1.29 on",
