@@ -8,14 +8,14 @@ LDFLAGS := -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
 export CGO_ENABLED := 0
 GO_BUILD := -buildvcs=false
 GO_TEST  := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race -timeout 30m,go test)
-ALL_TAGS := e2e,long,bench,real
+ALL_TAGS := e2e,long,bench,real,conformance
 
 LINT_VERSION := 2.12.2
 TOOLS        := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/spray
 LINT_HOME    := $(TOOLS)/golangci-lint-$(LINT_VERSION)
 LINT         := $(LINT_HOME)/bin/golangci-lint
 
-.PHONY: build test vet lint e2e e2e-all e2e-real bench demo dist
+.PHONY: build test vet lint e2e e2e-all e2e-real conformance bench demo dist
 
 # bin/spray and bin/lab, both static.
 build:
@@ -46,6 +46,9 @@ e2e: build
 
 e2e-all: build
 	go test -tags e2e,long -count=1 -timeout 8h -v ./test/e2e
+
+conformance: build
+	go test -tags e2e,conformance -count=1 -timeout 8h -v -run TestConformance ./test/e2e
 
 # This one erases the hosts of INVENTORY, and needs no root here. docs/testing.md has its settings.
 e2e-real: build

@@ -47,7 +47,7 @@ func localExec(ctx context.Context, cmd Command) (Result, error) {
 
 func localTarget(t *testing.T) Target {
 	if runtime.GOOS != "linux" {
-		t.Skip("needs GNU tar and coreutils")
+		t.Skip("needs GNU grep and coreutils")
 	}
 	return NewTarget("here", funcConn{exec: localExec})
 }
@@ -118,6 +118,23 @@ func TestReadKindsOfFile(t *testing.T) {
 	wantError(t, err, "not an absolute path")
 }
 
+func TestReadAnyContent(t *testing.T) {
+	host, dir := localTarget(t), t.TempDir()
+	contents := []string{"", "\x00", "\x00\x00", "a", "a\n", "a\x00", "\x00a", "a\x00\x00b\n\n", "\xff\xfe\r\n", dir + "/0\x00x\x00", strings.Repeat("\x00", 1<<17)}
+	var paths []string
+	for i, content := range contents {
+		paths = append(paths, fmt.Sprint(dir, "/", i))
+		must(t, os.WriteFile(paths[i], []byte(content), 0o600))
+	}
+	files, err := host.Read(t.Context(), paths...)
+	must(t, err)
+	for i, want := range contents {
+		if got, found := files[paths[i]]; !found || string(got.Content) != want {
+			t.Errorf("%.40q was read as %.40q", want, got.Content)
+		}
+	}
+}
+
 func TestFailureIsNotAbsence(t *testing.T) {
 	host, dir := localTarget(t), t.TempDir()
 	must(t, os.Symlink("loop", dir+"/loop"))
@@ -146,11 +163,10 @@ func TestReadRetriesAChangingFile(t *testing.T) {
 	must(t, os.WriteFile(p, []byte("x"), 0o600))
 	torn := 0
 	host := NewTarget("h", funcConn{exec: func(ctx context.Context, cmd Command) (Result, error) {
-		res, err := localExec(ctx, cmd)
-		if torn--; torn >= 0 {
-			res.Status, res.Stderr = 1, []byte("tar: "+p+": file changed as we read it\n")
+		if torn--; torn >= 0 { // a write that keeps the size
+			cmd.Script = Sh(`grep() { command grep "$@"; sleep 0.02; printf y > %s; }`+"\n", p).Script + cmd.Script
 		}
-		return res, err
+		return localExec(ctx, cmd)
 	}})
 	torn = 2
 	_, err := host.Read(t.Context(), p)

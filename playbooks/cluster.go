@@ -27,6 +27,7 @@ import (
 	"github.com/spray/spray/roles/download"
 	"github.com/spray/spray/roles/dropins"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/firewall"
 	"github.com/spray/spray/roles/hooks"
 	"github.com/spray/spray/roles/keys"
 	"github.com/spray/spray/roles/kubelet"
@@ -38,12 +39,14 @@ import (
 	"github.com/spray/spray/roles/preflight"
 	"github.com/spray/spray/roles/preinstall"
 	"github.com/spray/spray/roles/renewal"
+	"github.com/spray/spray/roles/traffic"
 )
 
 // Install lists the roles that make hosts a cluster. `scale`, `remove-node` and a recovery run them too, with other intents.
 var Install = []graph.Installer{
 	keys.Role{},
 	preinstall.Role{},
+	firewall.Role{},
 	etcd.Role{},
 	roles.Runtime,
 	kubelet.Role{},
@@ -57,6 +60,7 @@ var Install = []graph.Installer{
 	dns.Role{},
 	roles.Addons,
 	node.Role{},
+	traffic.Role{},
 	leftovers.Role{},
 	renewal.Role{},
 	dropins.Role{},

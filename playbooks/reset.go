@@ -14,6 +14,7 @@ import (
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/firewall"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
 	"github.com/spray/spray/roles/kubevip"
@@ -36,6 +37,7 @@ var teardown = []graph.Resetter{
 	apiproxy.Role{},
 	etcd.Role{},
 	preinstall.Role{},
+	firewall.Role{},
 	leftovers.Role{},
 }
 

@@ -73,6 +73,10 @@ func openForMembership(ctx context.Context, r *run.Run, without []string) (*spec
 		return nil, err
 	}
 	r.Survey.Add(ctx, workersToUpdate(ctx, r.State, c)...)
+	// A firewall knows each other node by its address, so where there is one, every worker may need a rule.
+	if len(r.Survey.Reachable(func(h *survey.Host) bool { return h.Facts.Firewall != "" })) > 0 {
+		r.Survey.Add(ctx, r.Machines(func(m spec.Machine) bool { return r.Selects(m.Name) && !slices.Contains(without, m.Name) })...)
+	}
 	if err := r.Identify(); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/spray/spray/roles/download"
 	"github.com/spray/spray/roles/dropins"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/firewall"
 	"github.com/spray/spray/roles/hooks"
 	"github.com/spray/spray/roles/keys"
 	"github.com/spray/spray/roles/kubelet"
@@ -57,7 +58,7 @@ var (
 
 // All lists every role. Each reads its variables after those whose settings it needs.
 var All = []spec.Role{
-	preflight.Role{}, preinstall.Role{}, etcd.Role{}, Network, policy.Role{}, dns.Role{}, kubeproxy.Role{}, Runtime, kubelet.Role{}, download.Role{},
+	preflight.Role{}, preinstall.Role{}, firewall.Role{}, etcd.Role{}, Network, policy.Role{}, dns.Role{}, kubeproxy.Role{}, Runtime, kubelet.Role{}, download.Role{},
 	apiproxy.Role{}, kubevip.Role{}, controlplane.Role{}, Addons, node.Role{}, traffic.Role{},
 	renewal.Role{}, keys.Role{}, certs.Role{}, dropins.Role{}, leftovers.Role{}, hooks.Role{}, client.Role{},
 }

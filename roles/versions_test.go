@@ -144,7 +144,7 @@ nginx_image_tag: "1.29"
 }
 
 func TestBuiltInHashesAreThePublishers(t *testing.T) {
-	c := build(t, groupVars("github_url: http://m\nget_helm_url: http://m\ncontainerd_static_binary: true\ndownload_allow_http_checksums: true"))
+	c := build(t, groupVars("github_url: http://m\nget_helm_url: http://m\nhelm_version: 3.18.4\ncontainerd_static_binary: true\ndownload_allow_http_checksums: true"))
 	d := c.Host("cp1").Downloads
 	same(t, d.Containerd.BuiltInChecksum, release.Sources{}.Containerd(c.Release.Containerd, "amd64", true).BuiltInChecksum())
 	for _, file := range []spec.Download{d.Kubeadm, d.Kubelet, d.Kubectl, d.Etcd, d.Containerd, d.Runc, d.CNI, d.Crictl, addons.Of(c).Helm.Downloads["cp1"]} {

@@ -19,7 +19,7 @@ const (
 	maxStartups = 8
 )
 
-// errDropped is how sshd refuses a connection beyond MaxStartups.
+// errDropped is how sshd refuses a connection beyond MaxStartups, or under a penalty.
 var errDropped = errors.New("closed the connection before the SSH handshake")
 
 // connect logs in to t.
@@ -42,7 +42,11 @@ func (p *Pool) connect(ctx context.Context, t *target, clk *clock) (*transport, 
 		if !errors.Is(err, errDropped) {
 			return tr, err
 		}
-		if dropped = err; !wait(ctx, pause+rand.N(pause)) {
+		// The server's words are lost where its reset overtakes them.
+		if dropped == nil || !strings.Contains(dropped.Error(), refusal) {
+			dropped = err
+		}
+		if !wait(ctx, pause+rand.N(pause)) {
 			return nil, dropped
 		}
 	}
@@ -121,6 +125,9 @@ func (p *Pool) handshake(ctx context.Context, t *target, r route, clk *clock) (*
 			l.problems = append(l.problems, strings.TrimPrefix(err.Error(), "ssh: handshake failed: "))
 		}
 		return nil, l.refusal()
+	case wire.turnedAway.Load():
+		return nil, fmt.Errorf("%s%s %w, with the words %q; after failed logins, sshd's PerSourcePenalties turn an address away "+
+			"for up to ten minutes, so mend the login and wait, or list this address in its PerSourcePenaltyExemptList", t.address(), r.via, errDropped, refusal)
 	case !greeted.Load() && !wire.lifetime.alive() && (said == "" || strings.Contains(said, "_exchange_identification")):
 		return nil, fmt.Errorf("%s%s %w%s; check that sshd runs there, and its log", t.address(), r.via, errDropped, said)
 	case said != "":

@@ -18,13 +18,23 @@ type meteredConn struct {
 	net.Conn
 	heard    atomic.Bool
 	lifetime *lifetime // ends before any channel does, so that a break is not taken for the end of a stream
+	// greeting is the start of what the server has sent.
+	greeting   []byte
+	turnedAway atomic.Bool
 }
+
+// refusal is what sshd sends in place of its version to an address that it is penalizing, from OpenSSH 9.8. It says the same when it is busy.
+const refusal = "Not allowed at this time"
 
 func (c *meteredConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.heard.Store(true)
 		acknowledgeNow(c.Conn)
+	}
+	if room := len(refusal) - len(c.greeting); room > 0 {
+		c.greeting = append(c.greeting, p[:min(n, room)]...)
+		c.turnedAway.Store(string(c.greeting) == refusal)
 	}
 	c.note(err)
 	return n, err

@@ -75,7 +75,7 @@ func TestDownloadArchive(t *testing.T) {
 	if err := errors.Join(w.Close(), zip.Close()); err != nil {
 		t.Fatal(err)
 	}
-	h := stepstest.New(t, "curl", "gzip")
+	h := stepstest.New(t, "curl", "gzip", "tar")
 	d := program(t, archive.String())
 	d.Programs = map[string]string{"bin/a": "/opt/bin/a", "bin/c": "/opt/bin/c"}
 	h.Fails(d, "does not hold bin/c")
@@ -144,4 +144,12 @@ func TestALimitedTransferWaitsOnce(t *testing.T) {
 	if asked.Load() > 1 {
 		t.Errorf("it asked %d times", asked.Load())
 	}
+}
+
+// AppArmor may keep curl from writing any file.
+func TestCurlWritesOnlyToAPipe(t *testing.T) {
+	t.Parallel()
+	h, d := stepstest.New(t, "curl"), program(t, "new")
+	h.Stub("curl", `case "$*" in *--output*) exit 23 ;; esac; [ -p /proc/self/fd/1 ] || exit 23; exec /.machine/bin/curl "$@"`)
+	h.Changes("download "+d.ID, d)
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,25 +53,29 @@ func (e *FetchError) transient() bool {
 
 // Get returns a document of up to 64 MiB.
 func (h HTTP) Get(ctx context.Context, host engine.Observer, address string) ([]byte, error) {
-	body, err := h.curl(ctx, host.Query, address, "--max-filesize 67108864")
+	body, err := h.curl(ctx, host.Query, address, "--max-filesize 67108864", "")
 	return []byte(body), err
 }
 
 // Exists checks that address can be fetched, by asking for its first byte.
 // A HEAD request would not do: signed redirects are often valid for GET alone.
 func (h HTTP) Exists(ctx context.Context, host engine.Observer, address string) error {
-	_, err := h.curl(ctx, host.Query, address, "--range 0-0 --output /dev/null")
+	_, err := h.curl(ctx, host.Query, address, "--range 0-0 --output /dev/null", "")
 	return err
 }
 
 func (h HTTP) save(ctx context.Context, host engine.Target, address, file string) error {
-	_, err := h.curl(ctx, host.Run, address, "--output "+engine.Quote(file))
+	_, err := h.curl(ctx, host.Run, address, "", file)
 	return err
 }
 
 var retryDelays = []time.Duration{200 * time.Millisecond, time.Second, 3 * time.Second, 8 * time.Second}
 
-func (h HTTP) curl(ctx context.Context, run func(context.Context, engine.Command) (string, error), address, options string) (string, error) {
+// httpStatus finds the status in curl's complaint.
+var httpStatus = regexp.MustCompile(`returned error: (\d{3})`)
+
+// curl fetches address into file, or without one returns it.
+func (h HTTP) curl(ctx context.Context, run func(context.Context, engine.Command) (string, error), address, options, file string) (string, error) {
 	if h.SkipTLSVerify {
 		options += " --insecure"
 	}
@@ -85,17 +91,26 @@ func (h HTTP) curl(ctx context.Context, run func(context.Context, engine.Command
 	// The address and the proxies may hold passwords, so they stay off the command line.
 	cmd := engine.Sh("http_proxy=%s https_proxy=%s no_proxy=%s ", h.Proxy, h.SecureProxy, h.NoProxy)
 	cmd.Script += `curl -q --config - --globoff --fail --location --silent --show-error --connect-timeout 15 ` +
-		`--speed-limit 1024 --speed-time 60 --write-out '\n%{http_code}' ` + options
+		`--speed-limit 1024 --speed-time 60 ` + options
+	if file != "" {
+		// AppArmor may keep curl from writing files, but not from a pipe. The first failure's status counts.
+		cmd.Script = `set -- $({ { ` + cmd.Script + ` || echo $? >&3; } | cat >` + engine.Quote(file) + ` || echo 23 >&3; } 3>&1); exit ${1:-0}`
+	}
 	cmd.Stdin = fmt.Appendf(nil, "url = \"%s\"\n", strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(address))
 
 	for attempt := 0; ; attempt++ {
 		out, err := run(ctx, cmd)
 		exit := new(engine.ExitError)
 		if !errors.As(err, &exit) {
-			return out[:max(0, strings.LastIndexByte(out, '\n'))], err
+			return out, err
 		}
 		failure := &FetchError{URL: withoutPassword(address), Reason: strings.TrimSpace(exit.Stderr), exit: exit.Status}
-		failure.Status, _ = strconv.Atoi(exit.Stdout[strings.LastIndexByte(exit.Stdout, '\n')+1:])
+		if m := httpStatus.FindStringSubmatch(exit.Stderr); m != nil {
+			failure.Status, _ = strconv.Atoi(m[1])
+		}
+		if failure.Status == http.StatusTooManyRequests {
+			failure.Reason += "; the server limits how much one address may fetch, so wait, or set download_run_once: true to fetch each file once"
+		}
 		const refusedProtocol, timeout = 1, 28
 		failure.TimedOut = exit.Status == timeout
 		if failure.PlainHTTP = h.Limits.HTTPSOnly && exit.Status == refusedProtocol; failure.PlainHTTP {

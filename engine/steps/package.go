@@ -138,7 +138,7 @@ func (p Package) installedByName(ctx context.Context, host engine.Observer) ([]s
 		return nil, nil
 	}
 	out, err := host.Query(ctx, engine.Command{Script: "for p in " + engine.QuoteAll(asked) + `; do
-	if [ -x /usr/bin/apt-get ]; then dpkg-query -W -f '${Status}\n' "$p" | grep -q ' installed$'; else rpm -q --whatprovides "$p" >/dev/null; fi && echo "$p"
+	if [ -x /usr/bin/apt-get ]; then dpkg-query -W -f '${Status}\n' "$p" | grep -q ' installed$'; else rpm -q --quiet --whatprovides "$p" || rpm -q --quiet "$p"; fi >/dev/null && echo "$p"
 done; :`})
 	return strings.Fields(out), err
 }
@@ -202,7 +202,7 @@ func (p Package) run(ctx context.Context, host engine.Target, command string) er
 	}
 	// With a session of its own and a nameless file for output, it outlives the connection.
 	s.line(`log=$(mktemp); exec 7>"$log" 8<"$log"; rm -f "$log"`)
-	s.text.WriteString("setsid -w " + command + " </dev/null >&7 2>&7 7>&- 8<&- &\n")
+	s.text.WriteString("setsid " + command + " </dev/null >&7 2>&7 7>&- 8<&- &\n")
 	s.line(`wait $! || { status=$?; cat <&8 >&2; exit $status; }`)
 
 	var outcome error

@@ -11,7 +11,7 @@ import (
 	"github.com/spray/spray/engine/steps/stepstest"
 )
 
-var conntrack = Package{Needs: []Requirement{Program("tar", "tar", "tar"), Program("conntrack", "conntrack", "conntrack-tools")}}
+var conntrack = Package{Needs: []Requirement{Program("sed", "sed", "sed"), Program("conntrack", "conntrack", "conntrack-tools")}}
 
 const provide = ": > /usr/bin/conntrack"
 

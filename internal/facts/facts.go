@@ -18,6 +18,8 @@ import (
 type Facts struct {
 	// Identity is equal for two connections only if they reach the same running machine.
 	Identity string
+	// MachineID is that of /etc/machine-id, which clones of one image may share.
+	MachineID string
 
 	// Hostname is as uname -n prints it. FQDN is the long name that /etc/hosts gives it, else the same.
 	Hostname, FQDN string
@@ -36,6 +38,7 @@ type Facts struct {
 	Swap     bool     // in use now
 	Networkd bool     // systemd-networkd runs
 	Services []string // the units that multi-user.target wants, such as "firewalld.service"
+	Firewall Firewall
 
 	// Addresses leave out loopback and link-local ones, temporary ones, and those of Services.
 	Addresses    []Address
@@ -51,10 +54,32 @@ type Facts struct {
 	ClockOffset, ClockError time.Duration
 }
 
+// Firewall is the program that keeps a host's firewall, now or from its next boot. It is empty where there is none.
+type Firewall string
+
+// The firewalls that spray knows.
+const (
+	Firewalld Firewall = "firewalld"
+	UFW       Firewall = "ufw"
+)
+
 // OS is taken from /etc/os-release.
 type OS struct {
 	ID, Version string
 	Family      string // Debian, RedHat, or what Ansible would call another
+	// Like is ID_LIKE: the systems that it derives from.
+	Like string
+}
+
+// EnterpriseLinux returns the major version of RHEL that the system is or rebuilds, or 0.
+func (os OS) EnterpriseLinux() int {
+	rebuilds := os.ID != "amzn" && os.ID != "alinux" && slices.Contains(strings.Fields(os.Like), "rhel") // those two count their own way
+	if !rebuilds && !slices.Contains([]string{"rhel", "centos", "ol"}, os.ID) {
+		return 0
+	}
+	major, _, _ := strings.Cut(os.Version, ".")
+	n, _ := strconv.Atoi(major)
+	return n
 }
 
 // Address is an address of the host, with its interface.
@@ -78,12 +103,14 @@ echo "cpus:$(nproc)"
 for p in /run/systemd/system /sys/fs/cgroup/cgroup.controllers /run/systemd/netif/state /etc/systemd/system/multi-user.target.wants/*; do
 	if [ -e "$p" ] || [ -L "$p" ]; then echo "exists:$p"; fi
 done
+if command -v firewall-cmd >/dev/null && { systemctl is-active --quiet firewalld || systemctl is-enabled --quiet firewalld; } 2>/dev/null; then echo firewall:firewalld
+elif command -v ufw >/dev/null && grep -qs '^ENABLED=yes' /etc/ufw/ufw.conf; then echo firewall:ufw; fi
 if command -v ip >/dev/null; then
 	{ ip -o address show; ip -o -4 route show default; echo ipv6; ip -o -6 route show default; } 2>/dev/null | sed 's/^/ip:/'
 else
 	set -- /proc/net/fib_trie /proc/net/route /proc/net/if_inet6 /proc/net/ipv6_route
 fi
-grep -asH '' /usr/lib/os-release /etc/os-release /proc/sys/kernel/random/boot_id /proc/meminfo /proc/swaps \
+grep -asH '' /usr/lib/os-release /etc/os-release /etc/machine-id /proc/sys/kernel/random/boot_id /proc/meminfo /proc/swaps \
 	/etc/resolv.conf /run/systemd/resolve/resolv.conf /sys/fs/selinux/enforce /sys/module/apparmor/parameters/enabled \
 	/sys/class/net/*/mtu "$@"
 grep -asHE '^ *(DNS|Domains|servers) *=' /etc/systemd/resolved.conf /etc/systemd/resolved.conf.d/*.conf ` + NetworkManagerDropIn + `
@@ -164,6 +191,7 @@ func parse(r report) (*Facts, error) {
 	exists := func(p string) bool { return slices.Contains(r["exists"], p) }
 	f := &Facts{
 		Hostname: uname[0], Kernel: uname[1], Machine: uname[2],
+		MachineID: r.first("/etc/machine-id"), Firewall: Firewall(r.first("firewall")),
 		FQDN:          fqdn(uname[0], r["/etc/hosts"]),
 		Arch:          architectures[uname[2]],
 		OS:            parseOS(r),
@@ -219,8 +247,8 @@ func parseOS(r report) OS {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		values[name] = strings.Trim(value, `"'`)
 	}
-	os := OS{ID: values["ID"], Version: values["VERSION_ID"], Family: values["NAME"]}
-	for _, id := range strings.Fields(os.ID + " " + values["ID_LIKE"]) {
+	os := OS{ID: values["ID"], Version: values["VERSION_ID"], Family: values["NAME"], Like: values["ID_LIKE"]}
+	for _, id := range strings.Fields(os.ID + " " + os.Like) {
 		if family, known := families[id]; known {
 			os.Family = family
 			break

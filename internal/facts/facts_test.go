@@ -59,7 +59,7 @@ func TestGather(t *testing.T) {
 	server := func(a string) []netip.Addr { return []netip.Addr{netip.MustParseAddr(a)} }
 	for name, want := range map[string]*Facts{
 		"ubuntu": {
-			Hostname: "Node-A", FQDN: "node-a.example.com", OS: OS{"ubuntu", "24.04", "Debian"},
+			Hostname: "Node-A", FQDN: "node-a.example.com", OS: OS{"ubuntu", "24.04", "Debian", "debian"},
 			Machine: "x86_64", Arch: "amd64", Kernel: "6.8.0-45-generic", Glibc: "2.39", CPUs: 4, MemoryMB: 7941,
 			Systemd: true, CgroupV2: true, AppArmor: true, Swap: true, Networkd: true, Services: []string{"ufw.service"},
 			Addresses: []Address{
@@ -70,7 +70,7 @@ func TestGather(t *testing.T) {
 			Resolvers:    server("127.0.0.53"), StubUpstreams: server("10.0.0.2"),
 		},
 		"rocky-without-ip": {
-			Hostname: "db1", FQDN: "db1", OS: OS{"rocky", "9.4", "RedHat"},
+			Hostname: "db1", FQDN: "db1", OS: OS{"rocky", "9.4", "RedHat", "rhel centos fedora"},
 			Machine: "aarch64", Arch: "arm64", Kernel: "5.14.0-427.el9.aarch64", Glibc: "2.34", CPUs: 2, MemoryMB: 1700,
 			Systemd: true, CgroupV2: true, SELinux: "enforcing", Services: []string{"NetworkManager.service", "firewalld.service"},
 			Addresses:    []Address{address("10.0.0.5/24", "eth0", 9001), address("192.168.1.4/24", "eth1", 1500), address("2001:db8::5/64", "eth0", 9001)},

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/spray/spray/engine"
@@ -125,8 +126,10 @@ func (a *API) kubeletAlive(ctx context.Context, name string) (alive bool, err er
 }
 
 // evict evicts a node's pods, or with force deletes them, until none is left. It gives up after the timeout times the number of tries.
+// Like kubectl, it leaves pods that come later: one that tolerates the cordon, or names the node, would return for ever.
 func (a *API) evict(ctx context.Context, name string, d spec.DrainPolicy, force bool) error {
 	limit := d.Timeout + time.Duration(d.Retries)*(d.Timeout+d.RetryDelay)
+	var first map[types.UID]bool
 	return engine.Await(ctx, "the pods of "+name+" to leave", limit, func(ctx context.Context) error {
 		helper := &drain.Helper{
 			Ctx: ctx, Client: a.Interface, Out: io.Discard, ErrOut: io.Discard,
@@ -141,11 +144,19 @@ func (a *API) evict(ctx context.Context, name string, d spec.DrainPolicy, force 
 		if err != nil {
 			return err
 		}
+		if first == nil {
+			first = map[types.UID]bool{}
+			for _, pod := range list.Pods() {
+				first[pod.UID] = true
+			}
+		}
 		// The helper's own loop waits 5 s after each refusal, and does not say what it is waiting for.
 		var left []string
 		for _, pod := range list.Pods() {
 			var err error
 			switch {
+			case !first[pod.UID]:
+				continue
 			case pod.DeletionTimestamp != nil:
 			case force:
 				err = helper.DeletePod(pod)

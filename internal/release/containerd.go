@@ -23,7 +23,7 @@ func ContainerdTraits(v Version) Containerd {
 		ConfigVersion: 1,
 		ConfigPath:    v.AtLeast(1, 5),
 		BinDirs:       v.AtLeast(2, 1),
-		StaticBuild:   !v.Before(Version{1, 6, 21}),
+		StaticBuild:   v.AtLeast(1, 7),
 		Glibc:         Version{2, 35, 0},
 	}
 	switch {
@@ -34,9 +34,9 @@ func ContainerdTraits(v Version) Containerd {
 	case v.AtLeast(1, 3):
 		c.ConfigVersion = 2
 	}
-	// The older lines moved to a newer build host in mid-life. Only patches from before
-	// that count as older: to take the static build without need does no harm.
-	if v.Before(Version{1, 6, 36}) || (v.SameLine(Version{1, 7, 0}) && v.Patch < 24) {
+	// Only the earlier patches of 1.7 count as built on an older host: to take the static build without need does no harm.
+	// Before 1.7 there is one build, which runs on CentOS 7.
+	if v.Before(Version{1, 7, 24}) {
 		c.Glibc = Version{2, 31, 0}
 	}
 	return c

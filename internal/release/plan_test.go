@@ -89,14 +89,14 @@ func TestUpgrade(t *testing.T) {
 		want    []string
 		warning string
 	}{
-		{name: "nothing to do", state: cluster("1.34.3", "3.6.17", "2.1.9"), req: Request{To: v("1.34.3")}},
+		{name: "nothing to do", state: cluster("1.34.3", "3.6.17", "2.3.4"), req: Request{To: v("1.34.3")}},
 		{name: "newer components stay", state: cluster("1.34.3", "3.7.9", "2.9.0"), req: Request{To: v("1.34.3")}},
 		{
-			name: "a patch newer than the table", state: cluster("1.34.3", "3.6.17", "2.1.9"), req: Request{To: v("1.34.99")},
+			name: "a patch newer than the table", state: cluster("1.34.3", "3.6.17", "2.3.4"), req: Request{To: v("1.34.99")},
 			want: []string{"1.34.3>1.34.99 api(cp1 cp2) kubelet(cp1 cp2 w1 w2)"},
 		},
 		{
-			name: "etcd takes its minimum patch before the next line", state: cluster("1.33.4", "3.5.21", "2.1.9"), req: Request{To: v("1.34.3")},
+			name: "etcd takes its minimum patch before the next line", state: cluster("1.33.4", "3.5.21", "2.3.4"), req: Request{To: v("1.34.3")},
 			want: []string{"1.33.4>1.34.3 etcd(v3.5.33 v3.6.14) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)"},
 		},
 		{
@@ -118,14 +118,14 @@ func TestUpgrade(t *testing.T) {
 		{
 			name: "a worker's containerd catches up in one drain", state: cluster("1.34.3", "3.6.17", "2.1.9"), req: Request{To: v("1.37.2")},
 			want: []string{
-				"1.34.3>1.35.8 api(cp1 cp2) kubelet(cp1 cp2) containerd(cp1:v2.2.7 cp2:v2.2.7)",
-				"1.35.8>1.36.4 api(cp1 cp2) kubelet(cp1 cp2) containerd(cp1:v2.3.4 cp2:v2.3.4)",
+				"1.34.3>1.35.8 api(cp1 cp2) kubelet(cp1 cp2) containerd(cp1:v2.2.7,v2.3.4 cp2:v2.2.7,v2.3.4)",
+				"1.35.8>1.36.4 api(cp1 cp2) kubelet(cp1 cp2)",
 				"1.36.4>1.37.2 etcd(v3.7.5) api(cp1 cp2) kubelet(cp1 cp2 w1 w2) containerd(w1:v2.2.7,v2.3.4 w2:v2.2.7,v2.3.4)",
 			},
 		},
 		{
 			name:  "a half-upgraded control plane is finished at its own patch",
-			state: cluster("1.32.3", "3.5.37", "2.1.9", func(s *State) { s.Hosts[1].APIServer = v("1.33.4") }), req: Request{To: v("1.34.3")},
+			state: cluster("1.32.3", "3.5.37", "2.3.4", func(s *State) { s.Hosts[1].APIServer = v("1.33.4") }), req: Request{To: v("1.34.3")},
 			want: []string{"1.32.3>1.33.4 api(cp1) kubelet(cp1 cp2)", "1.33.4>1.34.3 etcd(v3.6.14) api(cp1 cp2) kubelet(cp1 cp2 w1 w2)"},
 		},
 		{
@@ -139,39 +139,39 @@ func TestUpgrade(t *testing.T) {
 		},
 		{
 			name:  "a scheduler left behind",
-			state: cluster("1.34.3", "3.6.17", "2.1.9", func(s *State) { s.Hosts[1].Scheduler = v("1.33.4") }), req: Request{To: v("1.34.3")},
+			state: cluster("1.34.3", "3.6.17", "2.3.4", func(s *State) { s.Hosts[1].Scheduler = v("1.33.4") }), req: Request{To: v("1.34.3")},
 			want: []string{"1.33.4>1.34.3 api(cp2)"},
 		},
 		{
 			name:  "kube-proxy left behind",
-			state: cluster("1.34.3", "3.6.17", "2.1.9", func(s *State) { s.KubeProxy = v("1.33.4") }), req: Request{To: v("1.34.3")},
+			state: cluster("1.34.3", "3.6.17", "2.3.4", func(s *State) { s.KubeProxy = v("1.33.4") }), req: Request{To: v("1.34.3")},
 			want: []string{"1.34.3>1.34.3"},
 		},
 		{
 			name:  "CoreDNS left behind",
-			state: cluster("1.34.3", "3.6.17", "2.1.9", func(s *State) { s.CoreDNS = v("1.12.0") }), req: Request{To: v("1.34.3")},
+			state: cluster("1.34.3", "3.6.17", "2.3.4", func(s *State) { s.CoreDNS = v("1.12.0") }), req: Request{To: v("1.34.3")},
 			want: []string{"1.34.3>1.34.3"},
 		},
 		{
 			name:  "a worker at the edge of the skew goes first",
-			state: cluster("1.32.3", "3.5.37", "2.1.9", func(s *State) { s.Hosts[3].Kubelet = v("1.29.4") }), req: Request{To: v("1.33.4")},
+			state: cluster("1.32.3", "3.5.37", "2.3.4", func(s *State) { s.Hosts[3].Kubelet = v("1.29.4") }), req: Request{To: v("1.33.4")},
 			want: []string{"1.32.3>1.32.3 kubelet(w2)", "1.32.3>1.33.4 api(cp1 cp2) kubelet(cp1 cp2 w1 w2)"},
 		},
 		{
-			name: "the control plane alone", state: cluster("1.33.4", "3.5.37", "2.1.9", separateEtcd),
+			name: "the control plane alone", state: cluster("1.33.4", "3.5.37", "2.3.4", separateEtcd),
 			req:  Request{To: v("1.34.3"), Limit: []string{"cp1", "cp2"}},
 			want: []string{"1.33.4>1.34.3 api(cp1 cp2) kubelet(cp1 cp2)"}, warning: "--limit leaves w1, w2 behind v1.34.3",
 		},
 		{
 			name: "a chosen worker",
-			state: cluster("1.34.3", "3.5.21", "2.1.9", func(s *State) {
+			state: cluster("1.34.3", "3.5.21", "2.3.4", func(s *State) {
 				s.Hosts[2].Kubelet, s.Hosts[3].Kubelet = v("1.32.3"), v("1.32.3")
 			}),
 			req:  Request{To: v("1.34.3"), Limit: []string{"w2"}},
 			want: []string{"1.34.3>1.34.3 kubelet(w2)"}, warning: "--limit leaves w1 behind",
 		},
 		{
-			name: "a new pin alone", state: cluster("1.34.3", "3.6.17", "2.1.9"), req: Request{To: v("1.34.3"), Pins: Pins{Etcd: v("3.7.5")}},
+			name: "a new pin alone", state: cluster("1.34.3", "3.6.17", "2.3.4"), req: Request{To: v("1.34.3"), Pins: Pins{Etcd: v("3.7.5")}},
 			want: []string{"1.34.3>1.34.3 etcd(v3.7.5)"}, warning: "etcd is pinned to 3.7.5",
 		},
 	} {

@@ -134,8 +134,8 @@ func TestEachMinorFollowsFromTheLast(t *testing.T) {
 		if r.Etcd.Before(before.Etcd) || r.Containerd.Before(before.Containerd) || r.CoreDNS.Before(before.CoreDNS) {
 			t.Errorf("%s: a component goes down", r.Kubernetes)
 		}
-		if (r.Etcd != before.Etcd && !legalEtcdStep(before.Etcd, r.Etcd)) || !legalContainerdStep(before.Containerd, r.Containerd) {
-			t.Errorf("%s: etcd or containerd needs more than one step from the minor before", r.Kubernetes)
+		if _, err := containerdSteps(before.Containerd, r.Containerd); err != nil || r.Etcd != before.Etcd && !legalEtcdStep(before.Etcd, r.Etcd) {
+			t.Errorf("%s: etcd needs more than one step from the minor before, or containerd has no way: %v", r.Kubernetes, err)
 		}
 	}
 }

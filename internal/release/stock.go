@@ -23,6 +23,15 @@ func (s Stock) choose(name string, v Version, suits func(Version) bool) Version 
 	return best
 }
 
+// AnyLine returns v, or if the stock lacks that, its newest version that suits, of v's line or an earlier one.
+func (s Stock) AnyLine(name string, v Version, suits func(Version) bool) Version {
+	held := slices.DeleteFunc(slices.Clone(s[name]), func(held Version) bool { return lineBefore(v, held) || !suits(held) })
+	if len(held) == 0 || slices.Contains(s[name], v) {
+		return v
+	}
+	return slices.MaxFunc(held, Version.compare)
+}
+
 func (s Stock) anyPatch(name string, v Version) Version {
 	return s.choose(name, v, func(Version) bool { return true })
 }
@@ -45,7 +54,7 @@ func (s Stock) Default() Version {
 func (s Stock) For(kubernetes Version) (Release, error) {
 	r, err := For(kubernetes)
 	r.Etcd = s.choose("etcd", r.Etcd, func(v Version) bool { return onLines(v, r.etcdLines) && r.supportsEtcd(v) })
-	r.Containerd = s.choose("containerd", r.Containerd, func(v Version) bool { return onLines(v, r.containerdLines) })
+	r.Containerd = s.AnyLine("containerd", r.Containerd, func(v Version) bool { return onLines(v, r.containerdLines) })
 	r.Runc = s.anyPatch("runc", r.Runc)
 	// Nothing would keep a running host from an earlier patch of these.
 	r.CNI, r.Crictl = s.orLater("cni", r.CNI), s.orLater("crictl", r.Crictl)

@@ -11,6 +11,9 @@ func TestDefaultsFollowTheStock(t *testing.T) {
 	if got := []Version{old.Default(), r.Kubernetes, r.Etcd, r.Containerd, r.Runc}; err != nil || !slices.Equal(got, versions("1.37.2,1.36.6,3.6.17,2.3.7,1.4.4")) {
 		t.Errorf("got %v, %v", got, err)
 	}
+	if r, _ := (Stock{"containerd": versions("2.0.13,2.1.9")}).For(v("1.34.3")); r.Containerd != v("2.1.9") {
+		t.Errorf("a stock without the default's line gives containerd %s", r.Containerd)
+	}
 	usual, _ := For(v("1.33.4"))
 	for name, s := range map[string]Stock{
 		"none":             nil,

@@ -19,12 +19,13 @@ func day(year int, month time.Month, d int) time.Time {
 }
 
 // table lists the minors. CoreDNS and pause follow kubeadm's defaults. etcd follows kubeadm's choice of line,
-// at a patch from which the next line can be entered. containerd follows its project's matrix.
+// at a patch from which the next line can be entered. containerd follows its project's matrix,
+// but from 1.32, whose listed lines have ended, it is the line with long-term support.
 // Where hashes.txt has any patch of a line, the version here is one of those.
 var table = []entry{
 	{Version{1, 12, 10}, day(2019, 7, 8), func(r *Release) {
 		r.Etcd, r.etcdLines = Version{3, 2, 32}, []Version{{3, 2, 18}}
-		// containerd 1.6 serves both CRI versions, and is the first with static and arm64 builds.
+		// containerd 1.6 serves both CRI versions, and is the first with an arm64 build.
 		r.Containerd, r.containerdLines = Version{1, 6, 39}, []Version{{1, 3, 0}, {1, 4, 0}, {1, 5, 0}, {1, 6, 0}, {1, 7, 0}}
 		r.containerdFloor, r.containerdCeiling = Version{1, 3, 0}, Version{2, 0, 0}
 		// crictl talks only to containerd, so one version serves every minor up to its own.
@@ -157,27 +158,27 @@ var table = []entry{
 		r.ProxyModes = []string{"iptables", "ipvs", "nftables"}
 	}},
 	{Version{1, 32, 13}, day(2026, 2, 28), func(r *Release) {
-		r.Containerd, r.containerdLines = Version{2, 1, 9}, []Version{{1, 6, 36}, {1, 7, 24}, {2, 0, 1}, {2, 1, 0}}
+		r.Containerd, r.containerdLines = Version{2, 3, 4}, []Version{{1, 6, 36}, {1, 7, 24}, {2, 0, 1}, {2, 1, 0}, {2, 2, 0}, {2, 3, 0}}
 		r.Crictl = Version{1, 32, 0}
 	}},
 	{Version{1, 33, 13}, day(2026, 6, 28), func(r *Release) {
-		r.containerdLines = []Version{{1, 6, 36}, {1, 7, 24}, {2, 0, 4}, {2, 1, 0}}
+		r.containerdLines = []Version{{1, 6, 36}, {1, 7, 24}, {2, 0, 4}, {2, 1, 0}, {2, 2, 0}, {2, 3, 0}}
 		r.Crictl, r.CoreDNS = Version{1, 33, 0}, Version{1, 12, 0}
 	}},
 	{Version{1, 34, 11}, day(2026, 10, 27), func(r *Release) {
 		r.Etcd, r.etcdLines = Version{3, 6, 14}, []Version{{3, 5, 24}, {3, 6, 0}}
-		r.containerdLines = []Version{{1, 6, 39}, {1, 7, 28}, {2, 0, 6}, {2, 1, 3}}
+		r.containerdLines = []Version{{1, 6, 39}, {1, 7, 28}, {2, 0, 6}, {2, 1, 3}, {2, 2, 0}, {2, 3, 0}}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 34, 0}, Version{1, 12, 1}, "3.10.1"
 		r.CRISocketAnnotation = ""
 	}},
 	{Version{1, 35, 8}, day(2027, 2, 28), func(r *Release) {
-		r.Containerd, r.containerdLines = Version{2, 2, 7}, []Version{{1, 7, 28}, {2, 1, 5}, {2, 2, 0}}
+		r.containerdLines = []Version{{1, 7, 28}, {2, 1, 5}, {2, 2, 0}, {2, 3, 0}}
 		r.Crictl, r.CoreDNS = Version{1, 35, 0}, Version{1, 13, 1}
 		r.RefusesCgroupV1 = true
 	}},
 	{Version{1, 36, 4}, day(2027, 6, 28), func(r *Release) {
 		r.etcdLines = []Version{{3, 6, 0}}
-		r.Containerd, r.containerdLines = Version{2, 3, 4}, []Version{{2, 2, 0}, {2, 3, 0}}
+		r.containerdLines = []Version{{2, 2, 0}, {2, 3, 0}}
 		r.Crictl, r.CoreDNS, r.Pause = Version{1, 36, 0}, Version{1, 14, 2}, "3.10.2"
 	}},
 	{Version{1, 37, 2}, day(2027, 10, 28), func(r *Release) {

@@ -9,6 +9,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/bundle"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/supply"
 	"github.com/spray/spray/internal/survey"
 )
 
@@ -63,7 +64,7 @@ func (r *Run) BuildSpec(o spec.Observed) (*spec.Cluster, error) {
 	}
 	if r.Bundle != nil {
 		o.Lacks = func(image string) bool {
-			return !slices.ContainsFunc(r.Bundle.Images, func(has bundle.Image) bool { return has.Name == bundle.Canonical(image) })
+			return !slices.ContainsFunc(r.Bundle.Images, func(has bundle.Image) bool { return supply.SameImage(has.Name, bundle.Canonical(image)) })
 		}
 	}
 	c, err := r.Source.Build(o)

@@ -136,7 +136,7 @@ func (r *Reader) images(rel release.Release) Images {
 		}
 	}
 	own := rel.Images(release.Repos{Kube: core})
-	others := rel.Images(release.Repos{Kube: kube, Docker: DockerRepo.Get(r)})
+	others := rel.Images(release.Repos{Kube: kube, Docker: HubRepo(r)})
 	name := func(image release.Image, repo, tag *vars.Variable[string]) string {
 		if image.Repo = repo.Or(r, image.Repo); tag != nil {
 			image.Tag = tag.Or(r, image.Tag)

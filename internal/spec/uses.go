@@ -41,7 +41,8 @@ var (
 	// ForKubeconfig makes an administrator's kubeconfig.
 	ForKubeconfig = ForSurvey.with(reachAPI + "loadbalancer_apiserver apiserver_loadbalancer_domain_name kubeconfig_localhost_ansible_host kube_cert_validity_period")
 	// ForRenewal issues certificates, and restarts etcd and the three static pods from the inventory's settings.
-	ForRenewal = ForEtcd.and(ForKubeconfig).and(only(ControlVars)).with(localConfig + `serial kube_apiserver_bind_address kube_apiserver_ip
+	ForRenewal = ForEtcd.and(ForKubeconfig).and(only(ControlVars)).with(localConfig + `serial download_container containerd_registries_mirrors containerd_registries containerd_insecure_registries containerd_registry_auth
+		kube_apiserver_bind_address kube_apiserver_ip
 		supplementary_addresses_in_ssl_keys kube_vip_enabled kube_vip_controlplane_enabled kube_vip_address
 		loadbalancer_apiserver_localhost kube_network_node_prefix* kube_apiserver_node_port_range
 		k8s_image_pull_policy kube_image_repo kubeadm_image_repo docker_image_repo nginx_image_repo nginx_image_tag dl_k8s_io_url

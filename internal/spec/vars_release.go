@@ -41,7 +41,6 @@ var (
 		"The image pull policy of the pods that spray defines.")
 	KubeRepo    = vars.Declare(VersionVars, vars.ImageName, "kube_image_repo", release.DefaultKubeRepo, "The prefix of Kubernetes' images, pause and CoreDNS.")
 	kubeadmRepo = vars.Declare(VersionVars, vars.ImageName, "kubeadm_image_repo", "{{ kube_image_repo }}", "The prefix of the control plane's and kube-proxy's images alone.")
-	DockerRepo  = vars.Declare(VersionVars, vars.ImageName, "docker_image_repo", release.DefaultDockerRepo, "The prefix of flannel's and nginx's images.")
 	proxyRepo   = vars.Declare(VersionVars, vars.ImageName, "kube_proxy_image_repo", "", "kube-proxy's image, without its tag.")
 	pauseRepo   = vars.Declare(VersionVars, vars.ImageName, "pod_infra_image_repo", "", "The pause image, without its tag.")
 	coreDNSRepo = vars.Declare(VersionVars, vars.ImageName, "coredns_image_repo", "", "CoreDNS's image, without its tag.")

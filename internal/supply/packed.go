@@ -76,7 +76,8 @@ func (p Packed) Program(_ context.Context, h *spec.Host, d spec.Download) (bundl
 // Image implements spec.Supply.
 func (p Packed) Image(_ context.Context, h *spec.Host, name string) (bundle.Image, error) {
 	for _, image := range p.Images {
-		if image.Name == name && image.Arch == h.Facts.Arch {
+		if SameImage(image.Name, name) && image.Arch == h.Facts.Arch {
+			image.Name = name
 			return image, nil
 		}
 	}
@@ -93,4 +94,11 @@ func (p Packed) HasProgram(ctx context.Context, h *spec.Host, d spec.Download) e
 func (p Packed) HasImage(ctx context.Context, h *spec.Host, name string) error {
 	_, err := p.Image(ctx, h, name)
 	return err
+}
+
+// SameImage reports whether two canonical names stand for one image. A bundle serves Docker Hub's under either of their names.
+func SameImage(a, b string) bool {
+	pathA, hubA := spec.HubPath(a)
+	pathB, hubB := spec.HubPath(b)
+	return a == b || hubA && hubB && pathA == pathB
 }

@@ -269,7 +269,7 @@ func flag(c *corev1.Container, name string) (value string) {
 // programVersion asks an installed program for its version. It returns the zero Version if there is none, or only a script, such
 // as the one with which Kubespray starts etcd in Docker.
 func (h *Host) programVersion(ctx context.Context, program string) release.Version {
-	out, _ := h.Target.Query(ctx, engine.Sh(`p=%s; [ "$(head -c 2 "$p")" = '#!' ] || "$p" --version`, path.Join(h.Paths.Bin, program))) // failing is an answer
+	out, _ := h.Target.Query(ctx, engine.Sh(`p=%s; [ "$(head -c 2 "$p")" = '#!' ] || ETCD_UNSUPPORTED_ARCH=arm64 "$p" --version`, path.Join(h.Paths.Bin, program))) // failing is an answer
 	for _, word := range strings.Fields(out) {
 		if v, err := release.ParseVersion(word); err == nil {
 			return v

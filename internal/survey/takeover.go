@@ -178,7 +178,7 @@ ask() { name=$1; shift; [ ! -x "$1" ] || [ "$(head -c 2 "$1")" = '#!' ] || echo 
 ask runc ./runc --version; ask crictl ./crictl --version; ask cni /opt/cni/bin/bridge
 ask crun ./crun --version; ask runsc ./runsc --version
 [ -n "$all" ] || exit 0
-ask containerd ./containerd --version; ask etcd ./etcd --version
+ask containerd ./containerd --version; ETCD_UNSUPPORTED_ARCH=arm64; export ETCD_UNSUPPORTED_ARCH; ask etcd ./etcd --version
 ask kubelet ./kubelet --version; ask kubeadm ./kubeadm version --output short; ask kubectl ./kubectl version --client`
 
 var (

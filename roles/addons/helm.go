@@ -151,10 +151,11 @@ func (in *Installer) pull(ctx context.Context, ref string) ([]byte, error) {
 var (
 	helmOn = vars.Declare(spec.AddonVars, vars.Boolean, "helm_enabled", "false",
 		"Install `helm` on the control planes. `helm_releases` works without this.")
-	helmVersion = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "helm_version", "3.18.4",
-		"The version of `helm` that installs Helm releases."), nil)
-	helmURL  = vars.Declare(spec.DownloadVars, vars.WebURL, "get_helm_url", release.DefaultHelmURL, "The base URL of helm's download.")
-	helmFile = spec.DeclareDownload(spec.Pin{Variable: helmVersion}, "helm", "helm_archive_checksum", "helm_archive_checksums")
+	helmVersion = spec.DefaultVersion(vars.Declare(spec.AddonVars, vars.Version, "helm_version", "4.3.2",
+		"The version of `helm` that installs Helm releases. A cluster that Kubespray built stays with Helm 3, at "+lastHelm3.Bare()+"."), nil)
+	lastHelm3 = release.Version{Major: 3, Minor: 22, Patch: 1}
+	helmURL   = vars.Declare(spec.DownloadVars, vars.WebURL, "get_helm_url", release.DefaultHelmURL, "The base URL of helm's download.")
+	helmFile  = spec.DeclareDownload(spec.Pin{Variable: helmVersion}, "helm", "helm_archive_checksum", "helm_archive_checksums")
 )
 
 // HelmSettings describes helm on the control planes.
@@ -168,12 +169,14 @@ type HelmSettings struct {
 }
 
 func readHelm(r *spec.Reader, hasReleases bool) HelmSettings {
-	helm := HelmSettings{Enabled: helmOn.Get(r), Version: helmVersion.Get(r), Downloads: map[string]spec.Download{}}
+	standard := vars.If(r.Seen.Defaults == spec.KeptDefaults, lastHelm3, helmVersion.Preset)
+	standard = r.Source.Versions.Stock.AnyLine("helm", standard, func(v release.Version) bool { return v.AtLeast(3, 3) })
+	helm := HelmSettings{Enabled: helmOn.Get(r), Version: helmVersion.Or(r, standard), Downloads: map[string]spec.Download{}}
 	if !helm.Version.AtLeast(3, 3) {
 		if helm.Enabled || hasReleases {
 			r.Warn("is older than 3.3, so spray leaves the control planes' helm alone, and installs releases with its own", "remove it", helmVersion)
 		}
-		helm.Enabled, helm.Version = false, helmVersion.Preset
+		helm.Enabled, helm.Version = false, standard
 	}
 	helm.Program = vars.If(helm.Enabled, "helm", "spray-helm")
 	file := helmFile

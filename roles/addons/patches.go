@@ -86,9 +86,9 @@ func (s *Settings) readPatches(r *spec.Reader, c *spec.Cluster) {
 		for i := range list {
 			a := &list[i]
 			names, a.Patches = append(names, a.Name), s.Patches[a.Name]
-			// Before 3.13, a dry run cannot look up what a chart keeps, such as its passwords. From 4 on, only a plugin can patch.
-			if v := s.Helm.Version; a.Chart != nil && a.Patches != nil && (!v.AtLeast(3, 13) || v.Major != 3) {
-				r.Refuse("patches the chart of "+a.Name+", which helm "+v.Bare()+" cannot do", "set helm_version to a 3.x from 3.13 on", addonsPatches)
+			// Before 3.13, a dry run cannot look up what a chart keeps, such as its passwords.
+			if v := s.Helm.Version; a.Chart != nil && a.Patches != nil && !v.AtLeast(3, 13) {
+				r.Refuse("patches the chart of "+a.Name+", which helm "+v.Bare()+" cannot do", "set helm_version to 3.13 or later", addonsPatches)
 			}
 			if a.Chart == nil && a.Patches != nil && !slices.ContainsFunc(a.Files, addon.File.Remote) {
 				tryPatches(r, *a)

@@ -177,6 +177,17 @@ func (in *Installer) planRelease(ctx context.Context, a addon.Addon) ([]engine.C
 
 func (r *helmRelease) busy() bool { return strings.HasPrefix(r.Info.Status, "pending-") }
 
+// catPlugin makes the program cat a post-renderer for Helm 4, which runs only plugins.
+const catPlugin = `apiVersion: v1
+type: postrenderer/v1
+name: cat
+version: 1.0.0
+runtime: subprocess
+runtimeConfig:
+  platformCommand:
+    - command: cat
+`
+
 // deploy returns the command that installs or upgrades an add-on's release.
 // With a manifest, helm applies that in place of the chart's templates.
 func (p *helm) deploy(ctx context.Context, a addon.Addon, manifest string, more ...string) (engine.Command, error) {
@@ -190,6 +201,11 @@ func (p *helm) deploy(ctx context.Context, a addon.Addon, manifest string, more 
 		args = append(args, "--take-ownership")
 	}
 	files := map[string][]byte{"chart.tgz": chart, "values.yaml": a.Chart.Values}
+	if Of(p.Cluster).Helm.Version.AtLeast(4, 0) {
+		// Helm 4 would apply a new release on the server's side, and then refuse an upgrade wherever another client has changed a field.
+		args = append(args, "--server-side=false")
+		files["data/plugins/cat/plugin.yaml"] = []byte(catPlugin)
+	}
 	if manifest != "" {
 		files["patched.yaml"], args = []byte(manifest), append(args, "--post-renderer", "cat", "--post-renderer-args", "patched.yaml")
 	}

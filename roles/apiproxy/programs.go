@@ -23,7 +23,7 @@ var (
 	proxyType   = vars.Declare(spec.NetworkVars, vars.OneOf("nginx", "haproxy"), "loadbalancer_apiserver_type", "nginx", "The program of the workers' proxy to the API servers.")
 	proxyCPU    = vars.Declare(spec.NetworkVars, vars.Quantity, "loadbalancer_apiserver_cpu_requests", "25m", "The CPU request of the workers' proxy.")
 	proxyMemory = vars.Declare(spec.NetworkVars, vars.Quantity, "loadbalancer_apiserver_memory_requests", "32M", "The memory request of the workers' proxy.")
-	haproxyRepo = vars.Declare(spec.VersionVars, vars.ImageName, "haproxy_image_repo", "{{ docker_image_repo }}/library/haproxy", "HAProxy's image, without its tag.")
+	haproxyRepo = vars.Declare(spec.VersionVars, vars.ImageName, "haproxy_image_repo", "", "HAProxy's image, without its tag. The default is `library/haproxy` under `docker_image_repo`.")
 	haproxyTag  = vars.Declare(spec.VersionVars, vars.ImageTag, "haproxy_image_tag", "3.2.19-alpine", "The tag of HAProxy's image.")
 )
 
@@ -38,7 +38,7 @@ type Settings struct {
 func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	s := spec.SetPart(c, Settings{CPU: proxyCPU.Get(r), Memory: proxyMemory.Get(r)})
 	if proxyType.Get(r) == "haproxy" {
-		s.HAProxy = haproxyRepo.Get(r) + ":" + haproxyTag.Get(r)
+		s.HAProxy = haproxyRepo.Or(r, spec.HubRepo(r)+"/library/haproxy") + ":" + haproxyTag.Get(r)
 	}
 }
 

@@ -22,7 +22,7 @@ trap 'exit 1' TERM
 # alone DIR FLAG... runs etcd without a network, so that it can meet no peer and no client.
 alone() {
 	rm -f client:0 peer:0
-	unshare --net env -i "$bin/etcd" --name "$member" --data-dir "$@" --quota-backend-bytes -1 \
+	unshare --net env -i ETCD_UNSUPPORTED_ARCH=arm64 "$bin/etcd" --name "$member" --data-dir "$@" --quota-backend-bytes -1 \
 		--listen-client-urls unix://client:0 --advertise-client-urls unix://client:0 --listen-peer-urls unix://peer:0 \
 		--heartbeat-interval 20 --election-timeout 200 >log 2>&1 &
 	pid=$!

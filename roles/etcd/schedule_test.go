@@ -12,7 +12,7 @@ import (
 )
 
 func TestScheduledBackupsAreBounded(t *testing.T) {
-	host, h := stepstest.New(t, "dirname", "gzip"), member()
+	host, h := stepstest.New(t, "dirname", "gzip", "tar"), member()
 	files := map[string]string{h.Paths.EtcdData + "/member/snap/db": "data", "/etc/ssl/etcd/ssl/ca.pem": "certificate", "/etc/ssl/etcd/ssl/ca-key.pem": "key"}
 	for _, name := range []string{"e1-20010101T000000Z", "e1-20010102T000000Z", "e1-29990101T000000Z", "e1-by-hand", "e2-20010101T000000Z"} {
 		files["/var/my backups/spray-etcd-"+name+".tar.gz"] = "old"
@@ -67,7 +67,7 @@ func TestScheduledBackupsAreBounded(t *testing.T) {
 }
 
 func TestABackupLeavesRoomOnTheDisk(t *testing.T) {
-	host, h := stepstest.New(t, "dirname", "gzip", "truncate", "wc"), member()
+	host, h := stepstest.New(t, "dirname", "gzip", "tar", "truncate", "wc"), member()
 	files := map[string]string{h.Paths.EtcdData + "/member/snap/db": "data", "/etc/ssl/etcd/ssl/ca.pem": "certificate", "/etc/ssl/etcd/ssl/ca-key.pem": "key"}
 	for _, name := range strings.Fields("ca.crt ca.key front-proxy-ca.crt front-proxy-ca.key sa.pub sa.key") {
 		files[keysDir+"/"+name] = name

@@ -134,6 +134,9 @@ func readEnv(h spec.HostReader, e Settings) map[string]string {
 	if traits.WatchProgressInterval != "" {
 		env[traits.WatchProgressInterval] = etcdProgress.Get(r)
 	}
+	if arch := h.Arch(); arch != "amd64" && !h.Release.Etcd.AtLeast(3, 5) { // else it refuses to start
+		env["ETCD_UNSUPPORTED_ARCH"] = arch
+	}
 	knowsVersion := knowsVersion(h)
 	maps.Copy(env, readTracing(h, e))
 	for _, b := range etcdTuning {

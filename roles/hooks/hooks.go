@@ -156,7 +156,7 @@ func (c command) apply(ctx context.Context, host engine.Target) error {
 	}
 	// The output goes to a file without a name, which outlives the connection too.
 	out, err := host.Run(ctx, engine.Sh(`(umask 077; mkdir -p %s) && log=$(mktemp) && exec 7>"$log" 8<"$log" && rm -f "$log" || exit
-SPRAY_WORK=%s setsid -w sh -c 'set -- "$SPRAY_WORK"; unset SPRAY_WORK; eval "$1"' </dev/null 2>&7 7>&- 8<&- &
+SPRAY_WORK=%s setsid sh -c 'set -- "$SPRAY_WORK"; unset SPRAY_WORK; eval "$1"' </dev/null 2>&7 7>&- 8<&- &
 wait $! || { status=$?; tail -c 65536 <&8 >&2; exit $status; }`, stateDir, work))
 	exit, failed := errors.AsType[*engine.ExitError](err)
 	switch {

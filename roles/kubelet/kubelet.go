@@ -41,6 +41,7 @@ var unitText string
 type unitData struct {
 	Program, EnvFile, Runtime, Slice    string
 	Enforced, Wants, Variables, Allowed []string
+	NoSwap                              bool
 }
 
 var renderUnit = render.Template[unitData](unitText)
@@ -177,7 +178,7 @@ func (r Steps) files(h *spec.Host) (steps.Files, error) {
 		Cluster: r.Cluster.Name, Server: "https://" + server, User: "system:node:" + h.NodeName,
 		CA: r.CA.Cert, ClientFile: layout.KubeletCert,
 	}.Marshal()
-	data := unitData{Slice: Of(h).Slice, Enforced: Of(h).Enforced, Wants: Of(h).Wants, Allowed: Of(h).Allowed, Runtime: h.Runtime.Name, Program: render.UnitWord(path.Join(h.Paths.Bin, name)), EnvFile: render.UnitText(envFile(h.Paths))}
+	data := unitData{NoSwap: Of(h).FailOnSwap, Slice: Of(h).Slice, Enforced: Of(h).Enforced, Wants: Of(h).Wants, Allowed: Of(h).Allowed, Runtime: h.Runtime.Name, Program: render.UnitWord(path.Join(h.Paths.Bin, name)), EnvFile: render.UnitText(envFile(h.Paths))}
 	for _, v := range envVariables {
 		data.Variables = append(data.Variables, v.name)
 	}

@@ -169,7 +169,7 @@ func (k *checker) kernel(ctx context.Context, host engine.Observer, s *subject) 
 	if k.c.KubeProxy.Enabled && k.c.KubeProxy.Mode == "nftables" && unknown == nil && !version.AtLeast(5, 13) {
 		problems = failure(gateKernel, "its kernel is %s, and kube-proxy's nftables mode needs 5.13; upgrade it, or set kube_proxy_mode: iptables", s.Facts.Kernel)
 	}
-	absent, err := preinstall.Modules(k.c, s.Host).Absent(ctx, host)
+	absent, err := preinstall.MissingModules(ctx, host, k.c, s.Host)
 	told := map[string]bool{}
 	for _, module := range absent {
 		if !told[module.Purpose] {

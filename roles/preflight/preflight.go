@@ -76,6 +76,8 @@ type checker struct {
 	skip  func(gate string) bool
 	hosts []*subject
 	clock *spec.Host // the one that the others' clocks are compared with
+
+	byMachineID map[string][]*subject
 }
 
 // subject is a host, and what has been learnt of it.
@@ -92,7 +94,7 @@ type subject struct {
 
 // Nodes returns the checks as a graph of their own. No host without Facts is contacted.
 func Nodes(c *spec.Cluster, o Options) []engine.Node {
-	k := &checker{c: c, skip: o.Skip, clock: preinstall.ReferenceClock(c.Hosts)}
+	k := &checker{c: c, skip: o.Skip, clock: preinstall.ReferenceClock(c.Hosts), byMachineID: map[string][]*subject{}}
 	if k.skip == nil {
 		k.skip = func(string) bool { return false }
 	}
@@ -107,7 +109,9 @@ func Nodes(c *spec.Cluster, o Options) []engine.Node {
 		if o.Serving != nil {
 			s.serves[apiServer], s.serves[etcdMember], s.serves[kubeletService] = o.Serving(h)
 		}
-		k.hosts = append(k.hosts, s)
+		if k.hosts = append(k.hosts, s); h.Facts != nil {
+			k.byMachineID[h.Facts.MachineID] = append(k.byMachineID[h.Facts.MachineID], s)
+		}
 		if s.checked {
 			nodes = append(nodes, engine.Node{Name: "preflight/host", Host: h.Name, Tags: tags, Steps: []engine.Step{k.hostStep(s)}})
 		}
@@ -177,7 +181,7 @@ func (k *checker) hostStep(s *subject) engine.Step {
 		if err != nil {
 			return nil, err
 		}
-		problems := slices.Concat(machine(s), cgroups(s), kernel, k.resolvers(s, found), k.clocks(s), disk(s, found), held)
+		problems := slices.Concat(system(s), machine(s), k.clones(s), cgroups(s), kernel, k.resolvers(s, found), k.clocks(s), disk(s, found), held)
 		for i := range problems {
 			problems[i].warning = problems[i].warning || spec.Part[settings](s.Host).IgnoreChecks
 		}

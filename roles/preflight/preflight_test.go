@@ -178,7 +178,15 @@ func TestHostChecks(t *testing.T) {
 		}, nil},
 		"v1 allowed":     {func(_ *world, h *spec.Host) { h.Facts.CgroupV2, kubelet.Of(h).AllowCgroupV1 = false, true }, nil},
 		"too old for v2": {func(_ *world, h *spec.Host) { h.Release.CgroupV2 = false }, []string{"cgroup v2"}},
-		"old kernel":     {func(w *world, h *spec.Host) { w.c.KubeProxy.Mode, h.Facts.Kernel = "nftables", "5.4.0-1-aws" }, []string{"needs 5.13"}},
+		"CentOS 6":       {func(_ *world, h *spec.Host) { h.Facts.OS = facts.OS{ID: "centos", Version: "6"} }, []string{"runs CentOS 6, and the oldest that spray supports is CentOS 7"}},
+		"Ubuntu 17.10":   {func(_ *world, h *spec.Host) { h.Facts.OS = facts.OS{ID: "ubuntu", Version: "17.10"} }, []string{"is Ubuntu 18.04; upgrade"}},
+		"the oldest systems": {func(w *world, _ *spec.Host) {
+			for i, os := range []facts.OS{{ID: "centos", Version: "7"}, {ID: "ubuntu", Version: "18.04"}, {ID: "debian"}, {ID: "debian", Version: "10"}, {ID: "alpine", Version: "3"}} {
+				w.c.Hosts[i].Facts.OS = os
+			}
+		}, nil},
+		"clones":     {func(w *world, h *spec.Host) { h.Facts.MachineID, w.c.Hosts[4].Facts.MachineID = "a", "a" }, []string{"warning w1: w1, w2 have the same /etc/machine-id"}},
+		"old kernel": {func(w *world, h *spec.Host) { w.c.KubeProxy.Mode, h.Facts.Kernel = "nftables", "5.4.0-1-aws" }, []string{"needs 5.13"}},
 		"no IPVS": {func(w *world, h *spec.Host) {
 			w.c.KubeProxy.Mode = "ipvs"
 			w.answers[h.Name] = map[string]string{"modules.dep": "CONFIG_BRIDGE_NETFILTER=y\nCONFIG_VXLAN=y\nCONFIG_NF_CONNTRACK=y\n"}
@@ -217,7 +225,7 @@ func TestHostChecks(t *testing.T) {
 
 func TestFirewall(t *testing.T) {
 	w := newWorld(2)
-	w.c.Hosts[1].Facts.Services, w.c.Hosts[4].Facts.Services = []string{"firewalld.service"}, []string{"ufw.service"}
+	w.c.Hosts[1].Facts.Firewall, w.c.Hosts[4].Facts.Firewall = facts.Firewalld, facts.UFW
 	w.c.Hosts[1].Facts.MemoryMB = 1
 	w.dropped = func(_, address string) bool { return address == "192.0.2.2:2380" || address == "192.0.2.5:8472" }
 	w.expect(t, "it has 1 MB",

@@ -14,9 +14,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spray/spray/engine"
+	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/firewall"
 )
 
 // probe asks whether one host can reach a port of another.
@@ -87,13 +89,13 @@ func (k *checker) probes() []probe {
 	return all
 }
 
-// participants returns the hosts that must dial or listen.
+// participants returns the hosts that must dial or listen, or show their firewall.
 func participants(probes []probe) []*subject {
 	var all []*subject
 	seen := map[*subject]bool{}
 	for _, p := range probes {
 		for _, s := range []*subject{p.from, p.to} {
-			if !seen[s] && (s == p.from || !s.serves[p.port.service]) {
+			if !seen[s] && (s == p.from || !s.serves[p.port.service] || firewall.Manages(s.Host)) {
 				seen[s], all = true, append(all, s)
 			}
 		}
@@ -103,13 +105,10 @@ func participants(probes []probe) []*subject {
 
 // blocked describes a failed probe, with the command for the firewall that the host has.
 func (p probe) blocked(from, reason string) problem {
-	firewalld := fmt.Sprintf("`firewall-cmd --permanent --add-port=%[1]s && firewall-cmd --add-port=%[1]s`", p.port)
-	ufw := fmt.Sprintf("`ufw allow %s`", p.port)
-	command := firewalld + " or " + ufw
-	if f := p.to.Facts; f != nil && slices.Contains(f.Services, "firewalld.service") {
-		command = firewalld
-	} else if f != nil && slices.Contains(f.Services, "ufw.service") {
-		command = ufw
+	open := func(f facts.Firewall) string { return "`" + firewall.OpenPort(f, p.port.String()) + "`" }
+	command := open(facts.Firewalld) + " or " + open(facts.UFW)
+	if f := p.to.Facts; f != nil && f.Firewall != "" {
+		command = open(f.Firewall)
 	}
 	return problem{gate: gateFirewall, warning: spec.Part[settings](p.from.Host).IgnoreChecks || spec.Part[settings](p.to.Host).IgnoreChecks, text: fmt.Sprintf(
 		"%s cannot reach port %s of %s (%s), for %s: %s; open it on %s, as with %s, and in any security group between them",
@@ -179,6 +178,10 @@ func (k *checker) probeAll(ctx context.Context, probes []probe) ([]problem, erro
 
 func (k *checker) probePort(ctx context.Context, group []probe) ([]problem, error) {
 	p := group[0]
+	// A firewall that this run has yet to open would hide what else is in the way.
+	if closed, err := firewall.Closed(ctx, p.to.sharedObserver(), k.c, p.to.Host); err != nil || closed {
+		return nil, err
+	}
 	if p.to.serves[p.port.service] {
 		return dialAll(ctx, group)
 	}

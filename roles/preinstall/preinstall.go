@@ -54,7 +54,7 @@ func packages(c *spec.Cluster, h *spec.Host) (all []engine.Step) {
 }
 
 func fetcherNeeds(h *spec.Host) []steps.Requirement {
-	needs, d := []steps.Requirement{steps.Program("gzip", "gzip", "gzip")}, h.Downloads
+	needs, d := []steps.Requirement{steps.Program("gzip", "gzip", "gzip"), steps.Program("tar", "tar", "tar")}, h.Downloads
 	if d.Supply != nil {
 		return needs
 	}
@@ -107,9 +107,12 @@ func system(c *spec.Cluster, h *spec.Host) []engine.Step {
 	if !h.IsNode() {
 		return []engine.Step{group}
 	}
-	group = append(group, swap(h), selinux(h), networkManagers(c, h), Modules(c, h))
+	group = append(group, swap(h), selinux(h), appArmor(h), networkManagers(c, h))
 	// The bridge's parameters come with a module, so they are planned after it.
-	return []engine.Step{group, sysctls(c, h)}
+	if _, separate := extraModules(h); separate {
+		return slices.Concat(graph.Do(group), installModules(c, h), graph.Do(sysctls(c, h)))
+	}
+	return graph.Do(append(group, Modules(c, h)), sysctls(c, h))
 }
 
 // Reset undoes the edits of files that the operator owns too. The ledger has the rest.

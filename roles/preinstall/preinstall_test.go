@@ -88,7 +88,7 @@ func TestUbuntu(t *testing.T) {
 	c, h := worker(facts.Facts{Hostname: "ubuntu", OS: facts.OS{Family: "Debian"}, AppArmor: true, Swap: true, Networkd: true, Services: []string{"zramswap.service"}})
 	c.API = spec.API{LoadBalancer: "lb.example.com:6443", LoadBalancerAddress: netip.MustParseAddr("192.0.2.9")}
 	c.KubeProxy.Mode = "nftables"
-	host.Changes(`install ca-certificates, curl, gzip
+	host.Changes(`install ca-certificates, curl, gzip, tar
 install apparmor, conntrack, iproute2, iptables, nftables
 edit /etc/hosts
 edit /etc/cloud/templates/hosts.debian.tmpl
@@ -100,6 +100,7 @@ link /etc/systemd/system/swap.target to /dev/null
 stop zramswap.service
 link /etc/systemd/system/zramswap.service to /dev/null
 turn swap off
+write /etc/apparmor.d/abstractions/base.d/spray
 write /etc/systemd/networkd.conf.d/spray.conf
 load the kernel modules br_netfilter, overlay, vxlan, nf_conntrack, nf_tables
 write /etc/modules-load.d/spray.conf
@@ -122,7 +123,8 @@ func TestRocky(t *testing.T) {
 		Services: []string{"NetworkManager.service", "fapolicyd.service"}})
 	c.KubeProxy.Mode, kubelet.Of(h).ProtectKernelDefaults, kubelet.Of(h).FailOnSwap = "ipvs", true, false
 	Of(h).Sysctls = map[string]string{"fs.inotify.max_user_instances": "512", reservedPorts: "40000,29999"}
-	host.Changes(`install conntrack-tools, container-selinux, iproute, ipset, iptables, ipvsadm
+	host.Changes(`install tar
+install conntrack-tools, container-selinux, iproute, ipset, iptables, ipvsadm
 stop fapolicyd.service
 link /etc/systemd/system/fapolicyd.service to /dev/null
 edit /etc/selinux/config
@@ -145,12 +147,32 @@ edit /etc/sysctl.d/99-sysctl.conf`, stepsOf(c, h)...)
 	host.Want("cat /etc/selinux/config; ls -A /etc/sysctl.d; [ ! -e /etc/NetworkManager ]", config)
 }
 
+func TestExtraModulesAreTheRunningKernels(t *testing.T) {
+	rocky := func(version string) facts.OS {
+		return facts.OS{ID: "rocky", Like: "rhel centos fedora", Version: version}
+	}
+	for _, c := range []struct {
+		os           facts.OS
+		kernel, want string
+	}{
+		{rocky("10.1"), "6.12.0-124.8.1.el10_1.x86_64", "kernel-modules-extra-6.12.0-124.8.1.el10_1.x86_64"},
+		{facts.OS{ID: "rhel", Version: "10.0"}, "6.12.0-55.el10.aarch64+64k", "kernel-64k-modules-extra-6.12.0-55.el10.aarch64"},
+		{facts.OS{ID: "ol", Version: "10.0"}, "6.12.0-100.28.2.el10uek.x86_64", "kernel-uek-modules-extra-6.12.0-100.28.2.el10uek.x86_64"},
+		{rocky("9.4"), "5.14.0-427.el9.x86_64", ""},
+		{facts.OS{ID: "amzn", Like: "centos rhel fedora", Version: "2023"}, "6.1.0", ""},
+	} {
+		if got, separate := extraModules(&spec.Host{Facts: &facts.Facts{OS: c.os, Kernel: c.kernel}}); separate != (c.want != "") || separate && got != c.want {
+			t.Errorf("%v with %s: %q, %v", c.os, c.kernel, got, separate)
+		}
+	}
+}
+
 func TestEtcdHostNeedsNextToNothing(t *testing.T) {
 	host := blank(t, "apt-get", map[string]string{})
 	c, h := worker(facts.Facts{Hostname: "node-a", Swap: true, AppArmor: true, Networkd: true})
 	h.Worker, h.EtcdMember, h.Downloads = false, true, spec.Downloads{Etcd: spec.Download{URL: "http://mirror/etcd.tar.gz"}}
 	host.Changes("", teardown()...)
-	host.Changes("install curl, gzip", stepsOf(c, h)...)
+	host.Changes("install curl, gzip, tar", stepsOf(c, h)...)
 }
 
 func TestMergePorts(t *testing.T) {

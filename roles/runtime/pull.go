@@ -98,7 +98,7 @@ func pull(ctx context.Context, host engine.Target, h *spec.Host, image string) e
 		}
 		reason := CrictlReason(failed)
 		if attempt == len(retryDelays) || !transient.MatchString(reason) {
-			return fmt.Errorf("pull %s: %s; %s", image, reason, pullAdvice(reason))
+			return fmt.Errorf("pull %s: %s; %s", image, reason, pullAdvice(image, reason))
 		}
 		select {
 		case <-time.After(retryDelays[attempt]):
@@ -108,11 +108,21 @@ func pull(ctx context.Context, host engine.Target, h *spec.Host, image string) e
 	}
 }
 
-func pullAdvice(reason string) string {
+func rateAdvice(image string) string {
+	const once = "set download_run_once: true to pull each image once"
+	if _, fromHub := spec.HubPath(bundle.Canonical(image)); fromHub {
+		return "Docker Hub's pull limit for this address is used up; log in with containerd_registry_auth, set docker_image_repo to a mirror such as " + spec.HubCache + ", or " + once
+	}
+	return "the registry's pull limit for this address is used up; wait, log in with containerd_registry_auth, or " + once
+}
+
+func pullAdvice(image, reason string) string {
 	says := func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(reason, part) })
 	}
 	switch {
+	case says(": 429 ", "toomanyrequests", "Too Many Requests"):
+		return rateAdvice(image)
 	case says("x509", "HTTP response to HTTPS"):
 		return "give the registry's scheme or CA in containerd_registries_mirrors"
 	case says("401 Unauthorized", "403 Forbidden", "denied", "no basic auth"):

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
@@ -32,11 +34,11 @@ func AroundMove(g *graph.Builder, h *spec.Host) (measure engine.Step, verify fun
 		if !slices.Contains(t.worked, checkAddress) {
 			return nil
 		}
-		err := withTestPod(ctx, t.API, h, timeout, func(address string) error {
+		err := withTestPod(ctx, t.API, h, timeout, func(pod *corev1.Pod) error {
 			if !slices.Contains(t.worked, checkReach) {
 				return nil
 			}
-			return t.awaitReach(ctx, address, timeout)
+			return t.awaitReach(ctx, pod.Status.PodIP, timeout)
 		})
 		if err == nil || errors.Is(err, errNoTestPod) {
 			return err

@@ -1,4 +1,5 @@
-// Package traffic checks that a hop breaks neither pods' traffic nor DNS, where spray does not manage them all and so cannot await them.
+// Package traffic checks that the pods of a new node reach those of another, and that a hop breaks neither
+// pods' traffic nor DNS, where spray does not manage them all and so cannot await them.
 package traffic
 
 import (
@@ -13,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
@@ -36,7 +36,7 @@ const (
 
 var gateTraffic = graph.NewGate("traffic")
 
-// Role checks each node before a hop, after its own upgrade, and at the end.
+// Role checks each node as it joins, before a hop, after its own upgrade, and at the end.
 type Role struct{ spec.NoVariables }
 
 // checks returns the check of each node that the hop checks, by host.
@@ -104,12 +104,12 @@ func bookkeeping(summary string, apply func(context.Context, engine.Target) erro
 func (t *nodeCheck) measure(ctx context.Context, host engine.Target) error {
 	const podTimeout, answerTimeout = 45 * time.Second, 10 * time.Second
 	t.worked = nil
-	err := withTestPod(ctx, t.API, t.host, podTimeout, func(address string) error {
+	err := withTestPod(ctx, t.API, t.host, podTimeout, func(pod *corev1.Pod) error {
 		t.worked = append(t.worked, checkAddress)
 		if len(t.peers) == 0 {
 			return nil
 		}
-		err := t.awaitReach(ctx, address, answerTimeout)
+		err := t.awaitReach(ctx, pod.Status.PodIP, answerTimeout)
 		if err == nil {
 			t.worked = append(t.worked, checkReach)
 		}
@@ -150,11 +150,11 @@ func (t *nodeCheck) verifyPods(ctx context.Context) error {
 	if !slices.Contains(t.worked, checkAddress) {
 		return nil
 	}
-	err := withTestPod(ctx, t.API, t.host, t.Cluster.StartTimeout, func(address string) error {
+	err := withTestPod(ctx, t.API, t.host, t.Cluster.StartTimeout, func(pod *corev1.Pod) error {
 		if !slices.Contains(t.worked, checkReach) || len(t.peers) == 0 {
 			return nil
 		}
-		return t.awaitReach(ctx, address, t.Cluster.StartTimeout)
+		return t.awaitReach(ctx, pod.Status.PodIP, t.Cluster.StartTimeout)
 	})
 	if errors.Is(err, errNoTestPod) && ctx.Err() == nil {
 		engine.Warn(ctx, fmt.Sprintf("pods' traffic is not checked: %v", err))
@@ -176,84 +176,6 @@ func (t *nodeCheck) dnsHasPods(ctx context.Context) bool {
 // editNode returns a step that edits the Node. It does so only when it is applied, since the edit depends on earlier steps.
 func (t *nodeCheck) editNode(summary string, edit func(*corev1.Node)) engine.Step {
 	return bookkeeping(summary, func(ctx context.Context, _ engine.Target) error { return t.API.UpdateNode(ctx, t.host.NodeName, edit) })
-}
-
-// probeLabel is on the pods that withTestPod makes.
-const probeLabel = layout.MarkPrefix + "probe"
-
-// errNoTestPod says that the API or the kubelet does not admit the pod, as on a full node. That tells nothing of the network.
-var errNoTestPod = errors.New("a test pod is not admitted")
-
-// withTestPod makes a pod on h, waits until it has an address, calls use with that, and deletes the pod.
-// A pod gets its address before its container starts, so no image is pulled for it.
-func withTestPod(ctx context.Context, api *kube.API, h *spec.Host, timeout time.Duration, use func(address string) error) (err error) {
-	pods := api.CoreV1().Pods(metav1.NamespaceSystem)
-	// It also takes those that an interrupted run has left, which would stop a drain.
-	remove := func(ctx context.Context) error {
-		return pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{
-			LabelSelector: probeLabel, FieldSelector: fields.OneTermEqualSelector("spec.nodeName", h.NodeName).String(),
-		})
-	}
-	var pod *corev1.Pod
-	err = kube.Retry(ctx, "a test pod", func(ctx context.Context) (err error) {
-		if err = remove(ctx); err == nil {
-			pod, err = pods.Create(ctx, testPod(h), metav1.CreateOptions{})
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("%w: %w", errNoTestPod, err)
-	}
-	defer func() {
-		if failed := kube.Retry(context.WithoutCancel(ctx), "the deletion of a test pod", remove); failed != nil {
-			err = errors.Join(err, failed)
-		}
-	}()
-	var address string
-	err = engine.Await(ctx, "a new pod to get an address", timeout, func(ctx context.Context) error {
-		live, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
-		switch {
-		case err != nil:
-			return err
-		case live.Status.Phase == corev1.PodFailed:
-			return engine.Permanent(fmt.Errorf("%w: %s", errNoTestPod, live.Status.Message))
-		case live.Status.PodIP == "":
-			return errors.New(lastWarning(ctx, api, live))
-		}
-		address = live.Status.PodIP
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return use(address)
-}
-
-func testPod(h *spec.Host) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "spray-v1-probe-", Labels: map[string]string{probeLabel: "true"}},
-		Spec: corev1.PodSpec{
-			NodeName: h.NodeName, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}, AutomountServiceAccountToken: new(false),
-			Containers: []corev1.Container{{
-				Name: "pause", Image: h.Runtime.Pause, ImagePullPolicy: corev1.PullNever,
-				SecurityContext: &corev1.SecurityContext{
-					RunAsUser: new(int64(65535)), RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
-					Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-				},
-			}},
-		},
-	}
-}
-
-// lastWarning returns why a pod has no address, as far as its events tell.
-func lastWarning(ctx context.Context, api *kube.API, pod *corev1.Pod) string {
-	events, err := api.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.Set{"involvedObject.name": pod.Name, "type": corev1.EventTypeWarning}.String(),
-	})
-	if err != nil || len(events.Items) == 0 {
-		return "it has none yet"
-	}
-	return events.Items[len(events.Items)-1].Message
 }
 
 // reachesPod returns nil if one of the hosts gets an answer from a test pod's address. Nothing listens there, so the answer is a refusal.

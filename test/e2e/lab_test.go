@@ -39,6 +39,7 @@ type shape struct {
 	diskGB                       int      // with 0, the hosts share the machine's disk
 	versions                     []string // on the mirror; the first is the inventory's
 	with                         []string // optional parts on the mirror, as for `lab up --with`
+	systems                      []string // other kinds of host, as for `lab up --system`
 	virtual                      bool     // cp1 is a virtual machine
 	ipv6                         bool     // the hosts have IPv6 addresses too
 	ini                          bool     // the inventory is INI, with the old group names
@@ -96,6 +97,9 @@ func newLab(t *testing.T, s shape) *lab {
 		}
 		if s.virtual {
 			up = append(up, "--vm")
+		}
+		if len(s.systems) > 0 {
+			up = append(up, "--system", strings.Join(s.systems, ","))
 		}
 		if len(s.with) > 0 {
 			up = append(up, "--with", strings.Join(s.with, ","))

@@ -14,7 +14,7 @@ import (
 
 // TestRealKernel has one virtual machine as most users have theirs: cgroup v2, AppArmor, swap, no module loaded, and IPVS.
 func TestRealKernel(t *testing.T) {
-	l := newLab(t, shape{name: "vm", controlPlanes: 1, virtual: true})
+	l := newLab(t, shape{name: "vm", controlPlanes: 1, virtual: true, versions: []string{"1.33.4", "1.34.3"}})
 	// Without KVM it is many times slower than a real one.
 	l.setVars(t, "quick", `kube_proxy_mode: ipvs
 kubelet_systemd_hardening: true
@@ -46,6 +46,12 @@ kube_scheduler_leader_elect_renew_deadline: 100s
 	})
 	l.step("install", func(t *testing.T) { l.spray(t, exitDone, "cluster") })
 	l.step("service", serves)
+	l.step("stacked_profile_may_signal", func(t *testing.T) {
+		// Linux 6.17 gives this label to what is started by exec in a container.
+		const signal = "aa-exec -p 'cri-containerd.apparmor.d//&unconfined' -- sh -c 'sleep 60 >/dev/null 2>&1 & kill $!'"
+		l.sh(t, "cp1", signal)
+		l.sh(t, "cp1", "! aa-exec -p 'cri-containerd.apparmor.d//&unconfined' -- sh -c 'kill -CONT 1'")
+	})
 	l.step("kubelet_is_closed", func(t *testing.T) {
 		for port, open := range map[string]bool{"6443": true, "10250": false} {
 			conn, err := l.dial(t.Context(), "tcp", address("cp1")+":"+port)
@@ -55,6 +61,9 @@ kube_scheduler_leader_elect_renew_deadline: 100s
 	l.step("reboot", func(t *testing.T) {
 		const bootID = "cat /proc/sys/kernel/random/boot_id"
 		before := l.sh(t, "cp1", bootID)
+		// Neither fstab nor swap.target knows of this one.
+		l.put(t, "cp1", "/etc/systemd/system/own-swap.service", "[Unit]\nBefore=kubelet.service\n[Service]\nType=oneshot\nExecStart=/sbin/swapon /dev/vdb\n[Install]\nWantedBy=multi-user.target\n")
+		l.arrange(t, "cp1", "systemctl enable own-swap", "systemctl is-failed own-swap | grep -x inactive; systemctl disable own-swap")
 		_, _ = l.try("cp1", "systemctl reboot") // it may end its own caller
 		eventually(t, "a new boot", func(context.Context) error {
 			now, err := l.try("cp1", bootID)
@@ -68,6 +77,12 @@ kube_scheduler_leader_elect_renew_deadline: 100s
 	})
 	l.step("service_after_the_reboot", serves)
 	l.step("second_run_changes_nothing", func(t *testing.T) { equal(t, "changes", l.spray(t, exitDone, "cluster").recap(t).Changed, 0) })
+	l.step("upgrade", func(t *testing.T) {
+		l.spray(t, exitDone, "upgrade", "--to", "1.34.3", "--yes", "-e", "drain_nodes=false")
+		l.setVars(t, "version", "kube_version: 1.34.3\n")
+		l.wantVersion(t, "1.34.3", "3.6.")
+	})
+	l.step("service_after_the_upgrade", serves)
 	l.step("pods_may_swap", func(t *testing.T) {
 		l.setVars(t, "swap", "kubelet_fail_swap_on: false\n")
 		l.spray(t, exitDone, "cluster", "--yes")

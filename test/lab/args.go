@@ -19,9 +19,10 @@ const usage = `lab runs real hosts (systemd, sshd) and a mirror for them on this
 
   lab up [--control-planes 1] [--etcd N] [--workers 2] [--mtu 1500] [--disk GB] [--ipv6]
          [--kube-version ` + parts.DefaultKubernetes + `] [--also V,...] [--with PART,...] [--vm]
+         [--system [HOST=]KIND,...]
                              boot blank hosts and write their inventory;
                              with --vm, cp1 is a virtual machine
-  lab prepare [--kube-version V] [--also V,...] [--with PART,...] [--vm]
+  lab prepare [--kube-version V] [--also V,...] [--with PART,...] [--vm] [--system KIND,...]
                              only build what up would need
   lab add HOST...            boot more hosts (cpN, etcdN, workerN) and add them to the inventory
   lab run -- COMMAND         run a command on the operator's side of the lab's network
@@ -86,7 +87,7 @@ func parse(args []string) (request, error) {
 
 func (r *request) parseUp(flags *flag.FlagSet, args []string) (err error) {
 	version := flags.String("kube-version", parts.DefaultKubernetes, "")
-	also, with := listFlag(flags, "also"), listFlag(flags, "with")
+	also, with, systems := listFlag(flags, "also"), listFlag(flags, "with"), listFlag(flags, "system")
 	flags.BoolVar(&r.virtual, "vm", false, "")
 	if r.verb == "up" {
 		flags.IntVar(&r.shape.ControlPlanes, "control-planes", 1, "")
@@ -98,6 +99,19 @@ func (r *request) parseUp(flags *flag.FlagSet, args []string) (err error) {
 	}
 	if err := onlyFlags(flags, args); err != nil {
 		return err
+	}
+	for _, request := range *systems {
+		host, kind, named := strings.Cut(request, "=")
+		if !named {
+			host, kind = "", request
+		}
+		if err := parts.CheckKind(kind); err != nil {
+			return err
+		}
+		if r.shape.Systems == nil {
+			r.shape.Systems = map[string]string{}
+		}
+		r.shape.Systems[host] = kind
 	}
 	if r.extras, err = parts.SelectExtras(*with...); err != nil {
 		return err

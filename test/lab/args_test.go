@@ -44,6 +44,8 @@ func TestParseRefuses(t *testing.T) {
 		"stop":                     "needs a host",
 		"exec cp1 --":              "name what to run",
 		"mirror off":               "stop or start",
+		"up --system gentoo":       "choose from debian11",
+		"up --system node1=rhel":   "no name for a host",
 		"up --with podman":         "choose from ",
 		"up --with helm=../x":      "no version",
 		"delay soon":               "milliseconds",

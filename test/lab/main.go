@@ -7,8 +7,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -92,6 +94,9 @@ func prepare(ctx context.Context, r request) (parts.Kit, error) {
 		return parts.Kit{}, err
 	}
 	kit, err := cache.Prepare(ctx, r.versions, r.extras)
+	if err == nil {
+		err = cache.PrepareSystems(ctx, &kit, slices.Compact(slices.Sorted(maps.Values(r.shape.Systems))))
+	}
 	if err == nil && r.virtual {
 		kit.VirtualRootFS, err = cache.PrepareVirtual(ctx)
 	}

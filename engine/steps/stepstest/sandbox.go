@@ -18,10 +18,10 @@ import (
 
 // baseTools are what every host is assumed to have. A script that needs more fails here too.
 const baseTools = "sh base64 cat chmod cp date dd df env flock grep head id ln logger ls mkdir mktemp mount mountpoint mv nproc " +
-	"readlink rm rmdir sed setsid sha256sum sha512sum sleep sort stat sync tail tar timeout true umount uname unshare"
+	"readlink rm rmdir sed setsid sha256sum sha512sum sleep sort stat sync tail timeout true umount uname unshare"
 
 // boot builds a root that holds only links to the machine's programs, which it mounts read-only.
-// /proc/sys, /proc/swaps and /sys are ordinary files, for a test to fill in.
+// /proc/sys, /proc/swaps and /sys are ordinary files, for a test to fill in. setsid takes no option, as on CentOS 7.
 const boot = `set -e
 cd "$1"
 mkdir -p .machine .sysctl usr/bin usr/lib usr/local/bin etc/systemd/system dev proc sys run tmp var/lib
@@ -31,6 +31,7 @@ mount --rbind /usr .machine; mount -o remount,bind,ro .machine
 for f in /usr/lib/*-linux-gnu /usr/lib/ld-*; do [ ! -e "$f" ] || ln -s "/.machine${f#/usr}" usr/lib/; done
 ln -s /.machine/lib64 lib64; ln -s /.machine/lib64 usr/lib64
 for tool in $2; do f=$(readlink -e "/usr/bin/$tool") || { echo "there is no $tool"; exit 1; }; ln -s "/.machine${f#/usr}" "usr/bin/$tool"; done
+rm usr/bin/setsid; printf '#!/bin/sh\ncase $1 in -*) exit 2; esac; exec /.machine/bin/setsid "$@"\n' > usr/bin/setsid; chmod 755 usr/bin/setsid
 : > dev/null; mount --bind /dev/null dev/null
 mount -t proc proc proc; mount --bind .sysctl proc/sys
 echo Filename > .swaps; [ ! -e proc/swaps ] || mount --bind .swaps proc/swaps

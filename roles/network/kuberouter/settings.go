@@ -75,7 +75,7 @@ type Settings struct {
 
 // Image returns kube-router's image.
 func Image(r *spec.Reader) string {
-	return image.Get(r, spec.DockerRepo.Get(r)+"/cloudnativelabs/kube-router", version.Get(r).String())
+	return image.Get(r, spec.HubRepo(r)+"/cloudnativelabs/kube-router", version.Get(r).String())
 }
 
 // CheckVersion refuses a kube-router that would not enforce policies over IPv6.

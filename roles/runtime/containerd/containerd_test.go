@@ -46,7 +46,7 @@ func published(t *testing.T, name string, programs ...string) spec.Download {
 // blank is a host whose systemd knows one unit, which is active while /run/active exists.
 func blank(t *testing.T) (*stepstest.Sandbox, *spec.Host) {
 	t.Parallel()
-	host, h := stepstest.New(t, "curl"), node(2, 2)
+	host, h := stepstest.New(t, "curl", "tar"), node(2, 2)
 	h.Downloads = spec.Downloads{Containerd: published(t, "containerd", "containerd"), Runc: published(t, "runc", "runc"),
 		Crictl: published(t, "crictl", "crictl"), CNI: published(t, "cni", "bridge")}
 	host.Stub("systemd-run", "")
@@ -162,6 +162,7 @@ case "$*" in
 images*) echo '{"images":[{"repoTags":['"$(cat /tmp/images 2>/dev/null)"'"docker.io/library/there:1"]}]}' ;;
 *nginx:1) echo '"docker.io/library/nginx:1",' >> /tmp/images ;;
 *busy:1) [ -e /tmp/tried ] || { : > /tmp/tried; fail 'unexpected status: 503 Service Unavailable'; }; echo "\"$2\"," >> /tmp/images ;;
+*limited:1) fail 'unexpected status from GET request: 429 Too Many Requests' ;;
 *) fail 'failed to resolve \"it\": not found' ;;
 esac`)
 	host.Changes("pull nginx:1, r.example.com/busy:1", step)
@@ -170,6 +171,7 @@ esac`)
 	if calls := host.Calls(); strings.Count(calls, " pull ") != 2 {
 		t.Errorf("a missing image was asked for again:\n%s", calls)
 	}
+	host.Fails(runtime.Pull(h, "limited:1", "r.example.com/limited:1"), "Docker Hub's pull limit", "the registry's pull limit")
 }
 
 func TestCanonical(t *testing.T) {

@@ -184,6 +184,9 @@ func readRegistries(r *spec.Reader, docker spec.DockerRegistries) (sorted []spec
 			all = append(all, registry)
 		}
 	}
+	if spec.HubRepo(r) == spec.HubCache {
+		all = append(all, spec.Registry{Prefix: spec.HubCache, Mirrors: []spec.Mirror{{Host: "https://" + spec.HubCache, Capabilities: []string{"pull", "resolve"}}}})
+	}
 	joined := map[string]spec.Registry{}
 	for _, registry := range append(all, dockerRegistries(docker, all)...) {
 		known := joined[registry.Prefix]
@@ -200,7 +203,7 @@ func readRegistries(r *spec.Reader, docker spec.DockerRegistries) (sorted []spec
 		registry := joined[prefix]
 		switch prefix {
 		case "_default":
-		case "docker.io": // which serves no images under its own name
+		case "docker.io", spec.HubCache: // the first serves no images under its own name, and the second need not have them all
 			registry.Server = cmp.Or(registry.Server, "https://registry-1.docker.io")
 		default:
 			registry.Server = cmp.Or(registry.Server, "https://"+prefix)
@@ -249,3 +252,5 @@ func unitLimits(h spec.HostReader) (limits, kept map[string]string) {
 	}
 	return limits, kept
 }
+
+func init() { spec.KeepHubFor(registryMirrors, oldRegistries, insecureRegistries, registryLogins) }

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/spray/spray/test/lab/internal/mirror"
 	"github.com/spray/spray/test/lab/internal/parts"
 	"github.com/spray/spray/test/lab/internal/sys"
 )
@@ -55,7 +54,7 @@ func (l *Lab) mountDisk(ctx context.Context, h host, s state) error {
 		}
 	}
 	// Without volatile (Linux 5.10), each power cut waits for a sync of the machine's whole file system.
-	lower := s.RootFS
+	lower := s.system(h).RootFS
 	if s.virtual(h) {
 		lower = s.VirtualRootFS
 	}
@@ -75,7 +74,7 @@ func (l *Lab) mountDisk(ctx context.Context, h host, s state) error {
 	if s.virtual(h) {
 		adapt = func(root string) error { return l.makeVirtualDisks(ctx, h, s, root) }
 	}
-	if err := l.provision(ctx, h, root); err != nil {
+	if err := l.provision(ctx, h, s.system(h), root); err != nil {
 		return err
 	}
 	if err := adapt(root); err != nil {
@@ -100,7 +99,7 @@ func (l *Lab) eraseDisk(h host) error {
 	return errors.Join(unmount(l.hostPath(h, "disk")), removeUnmounted(l.hostPath(h, "disk")), os.RemoveAll(l.hostPath(h, "disk.img")))
 }
 
-func (l *Lab) provision(ctx context.Context, h host, root string) error {
+func (l *Lab) provision(ctx context.Context, h host, system parts.System, root string) error {
 	login, err := os.ReadFile(l.path("authorized_keys"))
 	if err != nil {
 		return err
@@ -108,6 +107,11 @@ func (l *Lab) provision(ctx context.Context, h host, root string) error {
 	var machineID [16]byte
 	_, _ = rand.Read(machineID[:]) // never fails
 	ssh := "home/" + parts.User + "/.ssh"
+	repository := "http://" + mirrorAddr + system.Repository
+	sources, source := "etc/apt/sources.list", "deb [trusted=yes] "+repository+" ./\n"
+	if system.RPM {
+		sources, source = "etc/yum.repos.d/lab.repo", "[lab]\nname=lab\nbaseurl="+repository+"\ngpgcheck=0\n"
+	}
 	var errs []error
 	for path, text := range map[string]string{
 		"etc/hostname":           h.name() + "\n",
@@ -115,7 +119,7 @@ func (l *Lab) provision(ctx context.Context, h host, root string) error {
 		"etc/resolv.conf":        "nameserver " + bridgeIP + "\n",
 		"etc/fstab":              "# <file system> <mount point> <type> <options> <dump> <pass>\n",
 		"etc/machine-id":         fmt.Sprintf("%x\n", machineID),
-		"etc/apt/sources.list":   "deb [trusted=yes] http://" + mirrorAddr + mirror.AptPath + " ./\n",
+		sources:                  source,
 		ssh + "/authorized_keys": string(login),
 	} {
 		errs = append(errs, sys.WriteFile(filepath.Join(root, path), text, 0o644))

@@ -2,6 +2,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"github.com/spray/spray/test/lab/internal/mirror"
+	"github.com/spray/spray/test/lab/internal/parts"
 	"github.com/spray/spray/test/lab/internal/sys"
 )
 
@@ -29,8 +32,10 @@ type Lab struct {
 
 // state is what Up decides and later commands need.
 type state struct {
-	RootFS           string
-	VirtualRootFS    string // with one, cp1 is a virtual machine
+	RootFS        string
+	VirtualRootFS string // with one, cp1 is a virtual machine
+	// Systems has the hosts that do not run RootFS, by name, and under "" the rest.
+	Systems          map[string]parts.System
 	MTU              int
 	DiskGB           int  // the size of each host's own file system; with 0 they share the machine's
 	ControlPlaneEtcd bool // control planes hold etcd
@@ -38,6 +43,11 @@ type state struct {
 	Docker           bool // hosts may run Docker
 	IPv6             bool // the bridge and the containers have IPv6 addresses too
 	Workers          int  // at the start
+}
+
+// system returns what a host runs, unless it is the virtual machine.
+func (s state) system(h host) parts.System {
+	return cmp.Or(s.Systems[h.name()], s.Systems[""], parts.System{RootFS: s.RootFS, Repository: mirror.AptPath})
 }
 
 var labName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_-]{0,39}$`)

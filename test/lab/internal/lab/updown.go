@@ -21,6 +21,8 @@ const marker = ".made-by-lab"
 type Shape struct {
 	ControlPlanes, Etcd, Workers, MTU, DiskGB int
 	IPv6                                      bool
+	// Systems has the kind of each host that does not run the machine's distribution, by name, and under "" that of the rest.
+	Systems map[string]string
 }
 
 // Check refuses a shape that the lab cannot make.
@@ -37,6 +39,11 @@ func (s Shape) Check() error {
 	} {
 		if c.value < c.low || c.value > c.high {
 			return fmt.Errorf("--%s is %d, and must be from %d to %d", c.flag, c.value, c.low, c.high)
+		}
+	}
+	for name := range s.Systems {
+		if _, err := parseHost(name); name != "" && err != nil {
+			return err
 		}
 	}
 	return nil
@@ -93,6 +100,10 @@ func (l *Lab) Up(ctx context.Context, shape Shape, kit parts.Kit) error {
 
 func (l *Lab) create(ctx context.Context, shape Shape, kit parts.Kit) error {
 	s := state{RootFS: kit.RootFS, VirtualRootFS: kit.VirtualRootFS, MTU: shape.MTU, DiskGB: shape.DiskGB, ControlPlaneEtcd: shape.Etcd == 0, ControlPlaneNode: shape.Workers == 0, Docker: kit.Docker, IPv6: shape.IPv6, Workers: shape.Workers}
+	s.Systems = map[string]parts.System{}
+	for name, kind := range shape.Systems {
+		s.Systems[name] = kit.Systems[kind]
+	}
 	key := filepath.Join(l.dir, "id_ed25519")
 	vars, err := groupVars(kit.Pins, kit.Catalog.Checksums, key, l.knownHosts(), cgroupV1() && (s.VirtualRootFS == "" || len(shape.hosts()) > 1))
 	if err != nil {

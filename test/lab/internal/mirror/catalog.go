@@ -114,9 +114,10 @@ func (c *Catalog) AddCrun(version, arch string, f, libraries File) {
 }
 
 // AddApt publishes one file of the hosts' package repository.
-func (c *Catalog) AddApt(path string) {
-	c.Downloads[AptPath+"/"+filepath.Base(path)] = Content{Path: path}
-}
+func (c *Catalog) AddApt(path string) { c.AddFile(AptPath+"/"+filepath.Base(path), path) }
+
+// AddFile publishes the file at path under that address.
+func (c *Catalog) AddFile(address, path string) { c.Downloads[address] = Content{Path: path} }
 
 func (c *Catalog) addRelease(repository, version, name string, f File, sumName, sumText string) {
 	dir := githubPrefix + repository + "/releases/download/v" + version + "/"

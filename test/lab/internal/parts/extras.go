@@ -24,6 +24,9 @@ type extra struct {
 var extras = map[string]extra{
 	"chrony":            {deb: "chrony"},
 	"crun":              {version: "1.27", part: (*Cache).crun, publish: publishCrun},
+	"conformance":       {part: (*Cache).conformance, publish: publishConformance},
+	"containerd-1":      {part: (*Cache).olderContainerds, publish: publishOlderContainerds},
+	"runc":              {version: "1.4.3", part: (*Cache).staticRunc, publish: publishStaticRunc},
 	"docker":            {deb: "docker.io"},
 	"network-manager":   {deb: "network-manager"},
 	"ntpsec":            {deb: "ntpsec"},
@@ -32,7 +35,7 @@ var extras = map[string]extra{
 	"runsc":             {deb: "runsc"},
 	"tzdata":            {deb: "tzdata"},
 	"systemd-resolved":  {deb: "systemd-resolved"},
-	"helm":              {version: "3.19.0", part: (*Cache).helm, publish: publishHelm},
+	"helm":              {version: "4.3.2", part: (*Cache).helm, publish: publishHelm},
 	"local-path":        {version: "0.0.37", part: (*Cache).localPath, publish: publishLocalPath},
 	"metallb":           {version: "0.16.2", part: (*Cache).metalLB, publish: publishMetalLB},
 	"metrics-server":    {version: "0.8.1", part: (*Cache).metricsServer, publish: publishMetricsServer},
@@ -100,7 +103,15 @@ func publishHelm(p *publisher, of part, version string) {
 	p.catalog.AddHelm(version, arch, p.file(of, releaseFile))
 }
 
+// helm compiles the releases that are too new for conda-forge.
 func (*Cache) helm(version string) part {
+	if major := version[:1]; major == "3" && minor(version) > 19 || major == "4" && minor(version) > 2 {
+		root := "helm.sh/helm/v" + major
+		return packed("helm-"+version, releaseFile, "linux-"+arch+"/", module{
+			require: []string{root + " v" + version}, packages: []string{root + "/cmd/helm"},
+			stamps: map[string]string{root + "/internal/version.version": "v" + version},
+		})
+	}
 	return fromConda("helm-"+version, "kubernetes-helm=="+version, releaseFile, "linux-"+arch+"/", "helm")
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -27,6 +28,10 @@ type module struct {
 	packages []string
 	tags     string
 	stamps   map[string]string // variables that the linker sets
+	linker   string            // its other flags
+	env      []string          // for the compiler
+	// suite is a package whose tests become the command e2e.test.
+	suite string
 }
 
 func shared() []string {
@@ -62,30 +67,33 @@ func (m module) build(ctx context.Context, j job) (string, error) {
 		}
 	}
 	// Listing downloads the sources, which need not wait for the compiler.
-	if _, err := goCommand(ctx, dir, append([]string{"list", "-mod=mod", "-deps", "-tags=" + m.tags}, m.packages...)...); err != nil {
+	if _, err := goCommand(ctx, dir, m.env, append([]string{"list", "-mod=mod", "-deps", "-tags=" + m.tags}, m.packages...)...); err != nil {
 		return "", err
 	}
-	ldflags := "-s -w"
+	ldflags := "-s -w " + m.linker
 	for name, value := range m.stamps {
 		ldflags += fmt.Sprintf(" -X %s=%s", name, value)
 	}
 	compiler.Lock()
 	defer compiler.Unlock()
-	args := []string{"build", "-mod=mod", "-buildvcs=false", "-tags=" + m.tags, "-ldflags=" + ldflags, "-o", bin + "/"}
-	_, err := goCommand(ctx, dir, append(args, m.packages...)...)
+	flags := []string{"-mod=mod", "-buildvcs=false", "-tags=" + m.tags, "-ldflags=" + ldflags, "-o", bin + "/"}
+	_, err := goCommand(ctx, dir, m.env, slices.Concat([]string{"build"}, flags, m.packages)...)
+	if err == nil && m.suite != "" {
+		_, err = goCommand(ctx, dir, m.env, slices.Concat([]string{"test", "-c", "-vet=off"}, flags, []string{m.suite})...)
+	}
 	return bin, err
 }
 
-func goCommand(ctx context.Context, dir string, args ...string) (string, error) {
+func goCommand(ctx context.Context, dir string, env []string, args ...string) (string, error) {
 	cmd := sys.Command(ctx, "go", args...)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOOS=linux", "GOARCH="+arch)
+	cmd.Env = slices.Concat(os.Environ(), []string{"CGO_ENABLED=0", "GOWORK=off", "GOOS=linux", "GOARCH=" + arch}, env)
 	return sys.Output(cmd)
 }
 
 // moduleFile reads one file of a published module.
 func moduleFile(ctx context.Context, j job, path, version, file string) (string, error) {
-	out, err := goCommand(ctx, j.scratch, "mod", "download", "-json", path+"@"+version)
+	out, err := goCommand(ctx, j.scratch, nil, "mod", "download", "-json", path+"@"+version)
 	if err != nil {
 		return "", err
 	}

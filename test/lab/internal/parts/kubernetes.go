@@ -43,22 +43,24 @@ func kubernetesCommands(ctx context.Context, j job, version string) (string, err
 	if slices.Contains(condaKubernetes, version) && (haveConda() || minor(version) < 29) {
 		return conda(ctx, j, "kubernetes-server=="+version, "kubernetes-node=="+version, "kubernetes-client=="+version)
 	}
-	goMod, err := moduleFile(ctx, j, "k8s.io/kubernetes", "v"+version, "go.mod")
+	m, err := kubernetesModule(ctx, j, version)
 	if err != nil {
 		return "", err
 	}
+	m.packages = under("k8s.io/kubernetes/cmd", slices.Concat(kubeBinaries, kubeImages)...)
+	return m.build(ctx, j)
+}
+
+// kubernetesModule returns the module that builds from Kubernetes' source, without any packages.
+func kubernetesModule(ctx context.Context, j job, version string) (module, error) {
+	goMod, err := moduleFile(ctx, j, "k8s.io/kubernetes", "v"+version, "go.mod")
 	stamps := map[string]string{}
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
 		stamps[pkg+".gitVersion"] = "v" + version
 		stamps[pkg+".gitMajor"] = "1"
 		stamps[pkg+".gitMinor"] = strconv.Itoa(minor(version))
 	}
-	return module{
-		require:  []string{"k8s.io/kubernetes v" + version},
-		replace:  stagingModules(goMod, version),
-		packages: under("k8s.io/kubernetes/cmd", slices.Concat(kubeBinaries, kubeImages)...),
-		stamps:   stamps,
-	}.build(ctx, j)
+	return module{require: []string{"k8s.io/kubernetes v" + version}, replace: stagingModules(goMod, version), stamps: stamps}, err
 }
 
 // stagingModules gives the published release of each module that Kubernetes takes from its own tree.

@@ -34,6 +34,8 @@ type Kit struct {
 	Docker          bool // is in the apt repository
 	// VirtualRootFS is for a virtual machine, if the lab is to have one.
 	VirtualRootFS string
+	// Systems has the other kinds of host, by name.
+	Systems map[string]System
 }
 
 // PrepareVirtual builds a Kit's VirtualRootFS.
@@ -64,6 +66,9 @@ func (c *Cache) Prepare(ctx context.Context, s Selection, with Extras) (Kit, err
 	pins := Pins{
 		Kubernetes: s[0], Etcd: s.etcdPin(), Containerd: containerdVersion, Runc: p.read(c.path(c.runc(), "version")),
 		CNI: cniVersion, Crictl: crictlVersion, CoreDNS: s.coreDNS()[0], Flannel: flannelVersion, KubeRouter: kubeRouterVersion, Helm: with["helm"],
+	}
+	if version := with["runc"]; version != "" {
+		pins.Runc = version
 	}
 	if s.hasUpTo(22) {
 		pins.Containerd = p.read(c.path(c.oldContainerd(), "version"))
@@ -141,7 +146,7 @@ func (p *publisher) downloads(s Selection, pins Pins) {
 	if s.hasUpTo(22) {
 		c.AddContainerd("containerd", pins.Containerd, arch, p.file(p.cache.oldContainerd(), releaseFile))
 	}
-	c.AddRunc(pins.Runc, arch, p.file(p.cache.runc(), "runc"))
+	c.AddRunc(p.read(p.cache.path(p.cache.runc(), "version")), arch, p.file(p.cache.runc(), "runc"))
 	c.AddCNI(cniVersion, arch, p.file(cniPlugins(), releaseFile))
 	c.AddCrictl(crictlVersion, arch, p.file(crictl(), releaseFile))
 	p.apt(system())

@@ -20,10 +20,9 @@ const (
 )
 
 var (
-	hostPackages = []string{
-		"systemd", "systemd-sysv", "dbus", "openssh-server", "sudo", "iproute2", "curl", "procps",
-		"iptables", "nftables", "libseccomp2", "netbase", "openssl",
-	}
+	// barePackages are on every host, and hostPackages on those of the machine's own distribution.
+	barePackages    = []string{"systemd", "systemd-sysv", "dbus", "openssh-server", "sudo", "procps", "netbase", "openssl"}
+	hostPackages    = []string{"iproute2", "curl", "iptables", "nftables", "libseccomp2"}
 	offeredPackages = []string{
 		"iptables", "nftables", "conntrack", "socat", "ipset", "ipvsadm", "kmod", "libseccomp2",
 		"ethtool", "apparmor", "ca-certificates", "iproute2", "curl",
@@ -46,7 +45,7 @@ apt-get download runc containerd`
 // parts take programs from. All are of the machine's own distribution, from its own apt sources.
 func system() part {
 	return part{"system", func(ctx context.Context, j job) error {
-		if err := bootstrap(ctx, j, "--customize-hook="+downloadHook); err != nil {
+		if err := bootstrap(ctx, j, "", include(hostPackages...), "--customize-hook="+downloadHook); err != nil {
 			return err
 		}
 		return writeRepository(ctx, filepath.Join(j.scratch, "offered"), filepath.Join(j.out, "apt"))
@@ -56,18 +55,20 @@ func system() part {
 // virtualSystem holds the rootfs of a host that boots a kernel of its own.
 func virtualSystem() part {
 	return part{"system-vm", func(ctx context.Context, j job) error {
-		return bootstrap(ctx, j, "--include=udev,kmod,linux-image-cloud-"+arch)
+		return bootstrap(ctx, j, "", include(hostPackages...), include("udev", "kmod", "linux-image-cloud-"+arch))
 	}}
 }
 
-// bootstrap makes the job's rootfs.
-func bootstrap(ctx context.Context, j job, option string) error {
-	args, err := bootstrapArgs(ctx, filepath.Join(j.out, "rootfs"))
+func include(packages ...string) string { return "--include=" + strings.Join(packages, ",") }
+
+// bootstrap makes the job's rootfs, of that suite of Debian or else of the machine's own distribution.
+func bootstrap(ctx context.Context, j job, debian string, options ...string) error {
+	args, err := bootstrapArgs(ctx, debian, filepath.Join(j.out, "rootfs"))
 	if err != nil {
 		return err
 	}
 	// In a mount namespace of its own, a killed run leaves no /dev or /proc mounted in the cache.
-	cmd := sys.Command(ctx, "unshare", append([]string{"--mount", "mmdebstrap", option}, args...)...)
+	cmd := sys.Command(ctx, "unshare", slices.Concat([]string{"--mount", "mmdebstrap"}, options, args)...)
 	cmd.Env = append(os.Environ(), "LAB_OUT="+j.out, "LAB_SCRATCH="+j.scratch,
 		"LAB_OFFERED="+strings.Join(offeredPackages, " "), "LAB_IMAGES="+strings.Join(imagePackages, " "))
 	if _, err := sys.Output(cmd); err != nil {
@@ -84,7 +85,7 @@ func bootstrap(ctx context.Context, j job, option string) error {
 	return nil
 }
 
-func bootstrapArgs(ctx context.Context, root string) ([]string, error) {
+func bootstrapArgs(ctx context.Context, debian, root string) ([]string, error) {
 	targets, err := aptTargets(ctx)
 	if err != nil {
 		return nil, err
@@ -102,8 +103,11 @@ func bootstrapArgs(ctx context.Context, root string) ([]string, error) {
 			return nil, errors.New("apt has no Debian or Ubuntu source on this machine, and the hosts are made from one")
 		}
 	}
+	if debian != "" {
+		suite, sources = debian, debianSources(targets, suite, debian)
+	}
 	args := []string{
-		"--mode=root", "--variant=minbase", "--include=" + strings.Join(hostPackages, ","),
+		"--mode=root", "--variant=minbase", include(barePackages...),
 		`--aptopt=APT::Sandbox::User "root"`,
 		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*",
 		fmt.Sprintf(`--customize-hook=chroot "$1" useradd --create-home --uid %d --user-group --shell /bin/bash %s`, UserID, User),
@@ -142,4 +146,14 @@ func distributionSources(targets string) (suite string, sources []string) {
 		}
 	}
 	return suite, sources
+}
+
+// debianSources returns another suite at the source of the machine's own. On Ubuntu there is none, and mmdebstrap takes its default.
+func debianSources(targets, own, suite string) []string {
+	for line := range strings.Lines(targets) {
+		if f := strings.Split(strings.TrimSpace(line), "|"); len(f) == 4 && f[0] == "Debian" && f[2] == own {
+			return []string{"deb " + f[1] + " " + suite + " main"}
+		}
+	}
+	return nil
 }

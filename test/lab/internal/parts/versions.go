@@ -12,7 +12,7 @@ import (
 const DefaultKubernetes = "1.34.3"
 
 const (
-	containerdVersion = "2.2.10"
+	containerdVersion = "2.3.4"
 	cniVersion        = "1.9.1"
 	crictlVersion     = "1.34.0"
 	flannelVersion    = "0.28.11"
