@@ -146,7 +146,7 @@ func (c command) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 // apply runs the command in a session of its own, so that it ends and is recorded even if this run is killed.
 // The next run waits for the lock, and then looks at the guards again.
 func (c command) apply(ctx context.Context, host engine.Target) error {
-	const timedOut, unsettled = 124, "unsettled"
+	const timedOut, rustTimedOut, unsettled = 124, 125, "unsettled" // the Rust coreutils 0.0.30 give the second
 	work := engine.Sh("exec 9>>%s && flock 9 || exit\n", lockFile).Script + c.prelude() +
 		engine.Sh("settled && exit\nrun %s %s >&2 || exit\n", seconds(c.Timeout), c.Command).Script
 	if c.heading != "" {
@@ -154,13 +154,14 @@ func (c command) apply(ctx context.Context, host engine.Target) error {
 	} else {
 		work += "settled || echo " + unsettled + "\n"
 	}
+	began := time.Now()
 	// The output goes to a file without a name, which outlives the connection too.
 	out, err := host.Run(ctx, engine.Sh(`(umask 077; mkdir -p %s) && log=$(mktemp) && exec 7>"$log" 8<"$log" && rm -f "$log" || exit
 SPRAY_WORK=%s setsid sh -c 'set -- "$SPRAY_WORK"; unset SPRAY_WORK; eval "$1"' </dev/null 2>&7 7>&- 8<&- &
 wait $! || { status=$?; tail -c 65536 <&8 >&2; exit $status; }`, stateDir, work))
 	exit, failed := errors.AsType[*engine.ExitError](err)
 	switch {
-	case failed && exit.Status == timedOut:
+	case failed && (exit.Status == timedOut || exit.Status == rustTimedOut && time.Since(began) >= c.Timeout):
 		return fmt.Errorf("it ran for more than %s; mend it, or raise its timeout\n%w", c.Timeout, err)
 	case failed:
 		return fmt.Errorf("it ended with status %d; mend it, and the same command carries on\n%w", exit.Status, err)

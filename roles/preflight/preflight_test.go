@@ -98,7 +98,7 @@ func (c fakeConn) Exec(_ context.Context, cmd engine.Command) (engine.Result, er
 		address := wordAfter(cmd.Script, "--listen")
 		w.listening[address], out = nil, "pid "+address+"\nListening on "+address+" as 3.\n"
 	case has("kill "):
-		delete(w.listening, strings.TrimSuffix(wordAfter(cmd.Script, "kill"), ";"))
+		delete(w.listening, strings.Trim(wordAfter(cmd.Script, "-TERM"), "-;"))
 	case has("--datagram"):
 		address, arrived := wordAfter(cmd.Script, "--listen"), make(chan struct{}, 100)
 		w.listening[address] = arrived

@@ -198,9 +198,9 @@ func (k *checker) probePort(ctx context.Context, group []probe) ([]problem, erro
 		return probeUDP(ctx, p)
 	}
 	lifetime := 10*time.Second + time.Duration(len(group)/maxParallel+1)*dialTimeout // enough for every dial to time out
-	// Should the run die, timeout ends the listener. It must outlive the pipe that tells of its start.
-	out, err := host.Query(ctx, engine.Sh(`trap '' PIPE
-{ SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info setsid timeout %s `+listener+` --accept --listen %s true </dev/null 2>&1 & echo "pid $!"; } 2>/dev/null |
+	// Should the run die, timeout ends the listener. It must outlive the pipe that tells of its start, and Rust's timeout would undo a trap outside it.
+	out, err := host.Query(ctx, engine.Sh(`{ SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info setsid timeout %s sh -c 'trap "" PIPE; exec "$@"' sh `+
+		listener+` --accept --listen %s true </dev/null 2>&1 & echo "pid $!"; } 2>/dev/null |
 head -n 2`, fmt.Sprint(int(lifetime.Seconds())), p.listenAddress()))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", p.to.Name, err)
@@ -219,7 +219,7 @@ head -n 2`, fmt.Sprint(int(lifetime.Seconds())), p.listenAddress()))
 	problems, err := dialAll(ctx, group)
 	stopCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	_, stopErr := host.Query(stopCtx, engine.Sh(`! grep -qsF `+listener+` /proc/%s/cmdline || kill %s; exit 0`, pid, pid))
+	_, stopErr := host.Query(stopCtx, engine.Sh(`! grep -qsF `+listener+` /proc/%s/cmdline || kill -TERM -%s; exit 0`, pid, pid))
 	return problems, errors.Join(err, stopErr)
 }
 
