@@ -60,8 +60,8 @@ func (s shape) inheritedHosts() []string {
 
 // inheritedMembers returns those of them that hold etcd.
 func (s shape) inheritedMembers() []string {
-	if s.controlPlanes == 1 {
-		return inherited[:1]
+	if s.controlPlanes == 1 || s.stacked {
+		return withRole(s.inheritedHosts(), "cp")
 	}
 	return inherited
 }
@@ -75,8 +75,12 @@ func (l *lab) buildLikeKubespray(t *testing.T, v variant) {
 	if v.old {
 		engine, apps = []string{"engine", "docker"}, []string{"apps"}
 	}
-	b.run(t, hosts, etcdCertificates(t, v), slices.Concat([]string{"system"}, engine, []string{"certificates", "kubelet"})...)
-	b.run(t, members, "", "etcd", "healthy")
+	if l.stacked {
+		b.run(t, hosts, "", "system", "containerd", "kubelet")
+	} else {
+		b.run(t, hosts, etcdCertificates(t, v), slices.Concat([]string{"system"}, engine, []string{"certificates", "kubelet"})...)
+		b.run(t, members, "", "etcd", "healthy")
+	}
 	b.run(t, withRole(hosts, "cp"), "", "kubeadm")
 	b.run(t, hosts[:1], "", "init")
 	b.run(t, hosts[1:], "", "join")
@@ -120,7 +124,7 @@ func (l *lab) builderVariables(t *testing.T, v variant) string {
 		"KUBE": v.kubernetes, "ETCD": v.etcd, "CONTAINERD": pins.Containerd, "RUNC": pins.Runc, "CNI": pins.CNI,
 		"CRICTL": pins.Crictl, "COREDNS": pins.CoreDNS, "FLANNEL": pins.Flannel, "ARCH": runtime.GOARCH, "BRIDGE": bridge,
 		"TOKEN": "abcdef.0123456789abcdef", "CERTIFICATE_KEY": strings.Repeat("c0", 32), "ENCRYPTION_KEY": encryptionKey,
-		"PEERS": strings.Join(lists["PEERS"], ","), "HOSTS": strings.Join(lists["HOSTS"], "\n"), "OLD": "", "DUAL": "",
+		"PEERS": strings.Join(lists["PEERS"], ","), "HOSTS": strings.Join(lists["HOSTS"], "\n"), "OLD": "", "DUAL": "", "STACKED": "",
 	}
 	for _, name := range []string{"CP_NAMES", "CPS", "MEMBERS", "PREFIXES"} {
 		values[name] = strings.Join(lists[name], " ")
@@ -130,6 +134,9 @@ func (l *lab) builderVariables(t *testing.T, v variant) string {
 	}
 	if v.dualStack {
 		values["DUAL"] = "yes"
+	}
+	if l.stacked {
+		values["STACKED"] = "yes"
 	}
 	var script string
 	for name, value := range values {
@@ -232,6 +239,9 @@ containerd_limit_open_file_num: 20000
 	}
 	if v.dualStack {
 		vars += "enable_dual_stack_networks: true\n"
+	}
+	if l.stacked {
+		vars = strings.Replace(vars, "etcd_deployment_type: host", "etcd_deployment_type: kubeadm", 1)
 	}
 	l.setVars(t, "kubespray", vars)
 	// As in a colleague's checkout, where Kubespray made up a token and then preferred the hosts' key.

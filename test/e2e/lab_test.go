@@ -42,6 +42,7 @@ type shape struct {
 	systems                      []string // other kinds of host, as for `lab up --system`
 	virtual                      bool     // cp1 is a virtual machine
 	ipv6                         bool     // the hosts have IPv6 addresses too
+	stacked                      bool     // in a cluster of Kubespray's, kubeadm runs etcd on the control planes
 	ini                          bool     // the inventory is INI, with the old group names
 	only                         []string // the machines of one cluster, in a lab that has several
 }

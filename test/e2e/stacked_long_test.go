@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// TestStackedEtcd founds etcd as static pods, and then grows, repairs, upgrades and removes it.
+// TestStackedEtcd founds etcd as static pods, and then grows, repairs, upgrades, renews, restores, recovers and removes it.
 func TestStackedEtcd(t *testing.T) {
 	l := newLab(t, shape{name: "stacked", controlPlanes: 3, versions: []string{"1.33.4", "1.34.3"}})
 	l.setVars(t, "etcd", `etcd_deployment_type: kubeadm
@@ -57,8 +57,75 @@ grep -E 'initial-cluster(=|-state=new)' /etc/kubernetes/manifests/etcd.yaml || :
 		l.wantConverged(t, l.hosts())
 	})
 	l.step("no_write_is_lost", noWriteLost)
+	l.step("renew", func(t *testing.T) {
+		const serials = "for name in server peer; do openssl x509 -noout -serial -in /etc/kubernetes/ssl/etcd/$name.crt; done"
+		before := strings.Fields(l.sh(t, "cp2", serials))
+		l.spray(t, exitDone, "certs", "renew", "--force")
+		for i, serial := range strings.Fields(l.sh(t, "cp2", serials)) {
+			equal(t, "that a certificate of etcd is new", serial != before[i], true)
+		}
+		l.checkCerts(t, exitDone)
+		wantPods(t, l.hosts()...)
+	})
+	wantNotes := func(t *testing.T, want string) {
+		t.Helper()
+		l.client = nil
+		wantPods(t, l.hosts()...)
+		equal(t, "the notes", l.kube(t, "get cm -l app=note -o jsonpath={..metadata.name}"), want)
+		l.awaitHealth(t)
+	}
+	l.step("restore", func(t *testing.T) {
+		l.note(t, "kept")
+		l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"))
+		l.note(t, "lost")
+		l.spray(t, exitDone, "etcd", "restore", l.file("backup.tar.gz"), "--yes")
+		wantNotes(t, "kept")
+	})
+	l.step("recover", func(t *testing.T) {
+		l.note(t, "newer")
+		l.do(t, "wipe", "cp1", "cp2")
+		l.spray(t, exitDone, "etcd", "recover", "--yes")
+		wantNotes(t, "kept newer")
+	})
 	l.step("reset", func(t *testing.T) {
 		l.spray(t, exitDone, "reset", "--yes")
 		l.wantBlank(t, l.hosts()...)
 	})
+}
+
+// TestTakeOverStackedEtcd upgrades a cluster in Kubespray's layout whose etcd is kubeadm's.
+func TestTakeOverStackedEtcd(t *testing.T) {
+	v := kubespray133
+	s := v.shape()
+	s.name, s.workers, s.stacked = "kubespray-stacked", 1, true
+	l := newLab(t, s)
+	const keys = "cd /etc/kubernetes/ssl; sha256sum ca.* etcd/ca.* sa.*"
+	var members []etcdStatus
+	l.step("built_without_spray", func(t *testing.T) {
+		l.buildLikeKubespray(t, v)
+		l.note(t, "kept")
+		members = l.wantEtcd(t, "cp1", "cp2")
+	})
+	sameKeys := l.watch(t, keys, "cp1", "cp2")
+	l.step("dry_run", func(t *testing.T) {
+		l.status(t, exitDone)
+		l.wantNoChange(t, files+services, l.hosts(), exitPending, "cluster", "--dry-run", "--exit-code")
+	})
+	l.step("upgrade", func(t *testing.T) {
+		l.spray(t, exitDone, "upgrade", "--to", v.next, "--yes")
+		l.setVars(t, "version", "kube_version: "+v.next+"\n")
+		l.spray(t, exitDone, "cluster")
+		l.wantVersion(t, v.next, v.nextEtcd)
+	})
+	l.step("it_is_the_same_cluster", func(t *testing.T) {
+		sameKeys()
+		for i, now := range l.wantEtcd(t, "cp1", "cp2") {
+			equal(t, "the member", []uint64{now.Header.ClusterID, now.Header.MemberID}, []uint64{members[i].Header.ClusterID, members[i].Header.MemberID})
+		}
+		contains(t, "etcd's cgroup", l.sh(t, "cp2", "cat /proc/$(pgrep -x etcd)/cgroup"), "kubepods")
+		l.kube(t, "get cm kept")
+		l.wantTraffic(t, "worker1", "worker1")
+		l.wantConverged(t, l.hosts())
+	})
+	l.step("reset", func(t *testing.T) { l.resetOfKubespray(t, l.hosts()...) })
 }

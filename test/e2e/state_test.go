@@ -123,6 +123,7 @@ etcdctl --endpoints https://127.0.0.1:2379 --cacert $1 --cert $2 --key $3 `+args
 type etcdStatus struct {
 	Header struct {
 		ClusterID uint64 `json:"cluster_id"`
+		MemberID  uint64 `json:"member_id"`
 	}
 	Version   string
 	IsLearner bool

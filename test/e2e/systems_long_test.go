@@ -96,7 +96,17 @@ func TestDebian11(t *testing.T) {
 func TestMixedSystems(t *testing.T) {
 	l := otherSystems(t, "mixed", 3, "cp1=rhel", "worker1=debian11", "worker3=debian13")
 	l.step("firewall", func(t *testing.T) { l.sh(t, "worker1", enableUFW) })
-	l.step("install", l.installBare)
+	l.step("install", func(t *testing.T) {
+		// The lab has no mirror.gcr.io, and its registry stands for Docker Hub behind that.
+		registries := "docker_image_repo: mirror.gcr.io\ncontainerd_registries_mirrors:\n"
+		for _, prefix := range []string{"mirror.gcr.io", "docker.io", "registry.k8s.io"} {
+			registries += "- {prefix: " + prefix + ", server: 'http://" + bridge + ":5000', mirrors: []}\n"
+		}
+		l.setVars(t, "registries", registries)
+		l.installBare(t)
+		contains(t, "worker1's images and mirrors", l.sh(t, "worker1", "crictl images; cat /etc/containerd/certs.d/mirror.gcr.io/hosts.toml"),
+			"mirror.gcr.io/flannel/flannel", "mirror.gcr.io/library/nginx", "https://mirror.gcr.io")
+	})
 	l.liveOn()
 }
 

@@ -83,7 +83,7 @@ var (
 		vars.Bind("FELIX_BPFLOGLEVEL", spec.PluginVars, vars.Matching("Off, Info or Debug", `(?i)off|info|debug`), "calico_bpf_log_level", "", ""),
 		vars.Bind("FELIX_BPFEXTERNALSERVICEMODE", spec.PluginVars, vars.Matching("Tunnel or DSR", `(?i)tunnel|dsr`), "calico_bpf_service_mode", "", ""),
 		vars.Bind("FELIX_FLOATINGIPS", spec.PluginVars, vars.OneOf("Enabled", "Disabled"), "calico_felix_floating_ips", "", ""),
-		vars.Bind("FELIX_NFTABLESMODE", spec.PluginVars, vars.OneOf("Enabled", "Disabled"), "calico_nftable_mode", "", ""),
+		calicoNFTables,
 		vars.Bind("FELIX_REPORTINGINTERVALSECS", spec.PluginVars, seconds, "calico_felix_reporting_interval", "", ""),
 		vars.Bind("FELIX_IPTABLESLOCKTIMEOUTSECS", spec.PluginVars, seconds, "calico_iptables_lock_timeout_secs", "", ""),
 		vars.Bind("FELIX_HEALTHHOST", spec.PluginVars, vars.NameOrIP, "calico_healthhost", "", ""),
@@ -173,6 +173,7 @@ func checkFeatures(r *spec.Reader, c *spec.Cluster, s *Settings) {
 			r.Refuse(fmt.Sprintf("%s needs Calico 3.%d, and this is %s", what, minor, v.Line()), fix, by)
 		}
 	}
+	needs(s.Env["FELIX_NFTABLESMODE"] == "Enabled", 29, "nftables", "set Disabled", calicoNFTables)
 	needs(s.BPF, 16, "eBPF", "set false", calicoBPF)
 	needs(s.Pool6.Range.IsValid() && s.Pool6.VXLAN != never, 23, "VXLAN over IPv6", "set Never, with calico_network_backend: bird", ipv6Pool.vxlan)
 	r.AtEnd(func() { // kube-proxy's variables are read later
@@ -192,10 +193,13 @@ func manifest(r *spec.Reader, v release.Version, name string, url, checksum *var
 	}
 }
 
+var calicoNFTables = vars.Bind("FELIX_NFTABLESMODE", spec.PluginVars, vars.OneOf("Enabled", "Disabled"), "calico_nftable_mode", "", "")
+
 var releases = network.Releases{
 	network.Release("3.9.6", 12, 12, 16), network.Release("3.16.10", 16, 16, 19), network.Release("3.20.6", 19, 19, 21),
-	network.Release("3.24.6", 21, 21, 25), network.Release("3.25.2", 23, 23, 28), network.Release("3.26.5", 24, 24, 28), network.Release("3.27.5", 27, 27, 29),
-	network.Release("3.28.5", 28, 27, 30), network.Release("3.29.6", 29, 29, 32), network.Release("3.30.6", 31, 31, 35), network.Release("3.31.7", 32, 32, 37),
+	network.Release("3.24.6", 22, 22, 25), network.Release("3.25.2", 23, 23, 28), network.Release("3.26.5", 24, 24, 28), network.Release("3.27.5", 27, 27, 29),
+	network.Release("3.28.5", 28, 27, 30), network.Release("3.29.6", 29, 29, 32), network.Release("3.30.6", 31, 31, 35), network.Release("3.31.7", 32, 32, 35),
+	network.Release("3.32.1", 36, 34, 37),
 }
 
 // manifestURL returns where the manifest is published. raw is the base for files of GitHub's repositories.

@@ -2,6 +2,7 @@
 #   HOST IP ROLE MEMBER              this host; ROLE is cp or worker, MEMBER its name in etcd, if it has one
 #   CPS MEMBERS PEERS                the addresses of the control planes and of etcd's members; etcd's first cluster
 #   OLD                              not empty for the layout of Kubespray 2.11, on Docker
+#   STACKED                          not empty where kubeadm runs etcd
 #   IP6 DUAL                         the host's IPv6 address; not empty for a dual-stack cluster
 #   KUBE ETCD CONTAINERD RUNC CNI CRICTL COREDNS FLANNEL    versions
 #   CP_NAMES HOSTS PREFIXES          the control planes' names; lines for /etc/hosts; the registries that the lab stands for

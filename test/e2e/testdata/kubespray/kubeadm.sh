@@ -87,6 +87,24 @@ leaderElection: {leaseDuration: 15s, renewDeadline: 10s}
 END
 fi
 
+etcd="  external:
+    endpoints:
+$(each '    - https://%s:2379\n' $MEMBERS)
+    caFile: $certs/ca.pem
+    certFile: $certs/node-$HOST.pem
+    keyFile: $certs/node-$HOST-key.pem"
+if [ "$STACKED" ]; then
+	etcd="  local:
+    imageRepository: quay.io/coreos
+    imageTag: v$ETCD
+    dataDir: /var/lib/etcd
+$(printf '%s\n' metrics=basic election-timeout=5000 heartbeat-interval=250 auto-compaction-retention=8 snapshot-count=100000 | arguments | sed 's/^/  /')
+    serverCertSANs: [etcd.kube-system.svc.cluster.local, etcd.kube-system.svc, etcd.kube-system, etcd]"
+	name=etcd-v$ETCD-linux-$ARCH
+	unpack "etcd-$ETCD-linux-$ARCH.tar.gz" "github.com/etcd-io/etcd/releases/download/v$ETCD/$name.tar.gz" -C $releases
+	install "$releases/$name/etcdctl" "$releases/$name/etcdutl" $bin
+fi
+
 put 640 $K/ssl/secrets_encryption.yaml <<END
 apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
@@ -122,12 +140,7 @@ dns: $no_dns
 $cluster
 networking: {dnsDomain: cluster.local, serviceSubnet: $services, podSubnet: $pods}
 etcd:
-  external:
-    endpoints:
-$(each '    - https://%s:2379\n' $MEMBERS)
-    caFile: $certs/ca.pem
-    certFile: $certs/node-$HOST.pem
-    keyFile: $certs/node-$HOST-key.pem
+$etcd
 apiServer:
   extraVolumes: [$apiserver_volumes]
   certSANs:
