@@ -45,6 +45,8 @@ var excused = regexp.MustCompile(strings.Join([]string{
 	`\[Unit\] (Description|Documentation)=`, `PriorityClass\.description =`,
 	// Counts of edits, and kubectl's copy of an object.
 	`\.metadata\.(generation|resourceVersion|creationTimestamp) =`, `last-applied-configuration =`,
+	// containerd's own list, which differs by its version.
+	`cri-base\.json\.linux\.maskedPaths`,
 	// etcd's next log, which it makes in advance.
 	`/wal/\d\.tmp$`,
 	// In the recording CoreDNS was scaled by hand, and here the autoscaler's stand-in does it.

@@ -77,12 +77,6 @@ kube_scheduler_leader_elect_renew_deadline: 100s
 	})
 	l.step("service_after_the_reboot", serves)
 	l.step("second_run_changes_nothing", func(t *testing.T) { equal(t, "changes", l.spray(t, exitDone, "cluster").recap(t).Changed, 0) })
-	l.step("upgrade", func(t *testing.T) {
-		l.spray(t, exitDone, "upgrade", "--to", "1.34.3", "--yes", "-e", "drain_nodes=false")
-		l.setVars(t, "version", "kube_version: 1.34.3\n")
-		l.wantVersion(t, "1.34.3", "3.6.")
-	})
-	l.step("service_after_the_upgrade", serves)
 	l.step("pods_may_swap", func(t *testing.T) {
 		l.setVars(t, "swap", "kubelet_fail_swap_on: false\n")
 		l.spray(t, exitDone, "cluster", "--yes")
@@ -97,6 +91,12 @@ kube_scheduler_leader_elect_renew_deadline: 100s
 		l.spray(t, exitDone, "cluster", "--yes")
 		equal(t, "swap", l.sh(t, "cp1", swaps), "")
 	})
+	l.step("upgrade", func(t *testing.T) {
+		l.spray(t, exitDone, "upgrade", "--to", "1.34.3", "--yes", "-e", "drain_nodes=false")
+		l.setVars(t, "version", "kube_version: 1.34.3\n")
+		l.wantVersion(t, "1.34.3", "3.6.")
+	})
+	l.step("service_after_the_upgrade", serves)
 	l.step("reset", func(t *testing.T) {
 		l.spray(t, exitDone, "reset", "--yes")
 		l.wantBlank(t, "cp1")
