@@ -36,22 +36,20 @@ func (Role) Install(g *graph.Builder) {
 		}
 	}
 	// Without the API, a node that has long been there looks new.
-	if len(joining) == 0 || g.Live.API == nil && g.Survey.Founding == nil {
+	if len(joining)+len(serving) < 2 || g.Live.API == nil && g.Survey.Founding == nil {
 		return
 	}
-	first := joining[max(0, slices.IndexFunc(joining, func(h *spec.Host) bool { return h.ControlPlane }))]
-	peer := &sharedPod{Builder: g, host: append(serving, first)[0]}
+	peer := &sharedPod{Builder: g}
+	var choose sync.Once
 	for _, h := range joining {
-		if h == peer.host {
-			continue
-		}
-		check := bookkeeping("check that pods reach those of "+peer.host.Name, func(ctx context.Context, _ engine.Target) error {
+		check := bookkeeping("check that pods reach another node's", func(ctx context.Context, _ engine.Target) error {
+			// In a new cluster the peer is the first node to be ready, so that no one host's failure holds up the rest.
+			if choose.Do(func() { peer.host = slices.Concat(serving, []*spec.Host{h})[0] }); peer.host == h {
+				return nil
+			}
 			return checkJoin(ctx, peer, h, serving)
 		})
-		n := g.Add(h, "traffic/pods", check).Tags("node").After(graph.NodeReady).Before(graph.NodeJoined)
-		if peer.host == first {
-			n.AfterOn(graph.NodeReady, first.Name)
-		}
+		g.Add(h, "traffic/pods", check).Tags("node").After(graph.NodeReady).Before(graph.NodeJoined)
 	}
 }
 
