@@ -81,9 +81,11 @@ func (l *lab) applyCalico(t *testing.T, c publishersCase) {
 func (l *lab) applyCilium(t *testing.T, c publishersCase) {
 	replaces := strings.ContainsAny(c.kubernetes[3:4], "13579")
 	for _, version := range c.cilium {
-		l.applyTwice(t, fmt.Sprintf("kube_network_plugin: cilium\ncilium_enable_hubble: true\ncilium_kube_proxy_replacement: %t\ncilium_version: %s\n", replaces, version))
+		const patch = "addons_patches: [{addon: cilium, kind: DaemonSet, name: cilium, patch: {spec: {minReadySeconds: 7}}}]\n"
+		l.applyTwice(t, patch+fmt.Sprintf("kube_network_plugin: cilium\ncilium_enable_hubble: true\ncilium_kube_proxy_replacement: %t\ncilium_version: %s\n", replaces, version))
 		contains(t, "Cilium's images", l.systemKubectl(t, "get ds/cilium deployment/cilium-operator deployment/hubble-relay -o jsonpath={..image}"),
 			"cilium/cilium:v"+version, "cilium/operator-generic:v"+version, "cilium/hubble-relay:v"+version)
+		equal(t, "the patched field", l.systemKubectl(t, "get ds cilium -o jsonpath={.spec.minReadySeconds}"), "7")
 		config := l.systemKubectl(t, "get cm cilium-config -o yaml")
 		contains(t, "Cilium's settings", config, "cluster-pool-ipv4-cidr: 10.233.64.0/18", "vxlan")
 		equal(t, "that Cilium replaces kube-proxy", strings.Contains(config, `kube-proxy-replacement: "true"`) || strings.Contains(config, "kube-proxy-replacement: strict"), replaces)
