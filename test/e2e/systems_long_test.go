@@ -87,7 +87,7 @@ func TestDebian11(t *testing.T) {
 		l.sh(t, "cp1", enableUFW+"; ufw allow 6443/tcp; ufw allow from "+address("worker1")+" comment theirs")
 		rules = l.sh(t, "cp1", "ufw show added")
 	})
-	l.step("install", l.installBare)
+	l.step("install", func(t *testing.T) { l.installBare(t) })
 	l.liveOn()
 	l.step("only_the_operators_rules_stay", func(t *testing.T) { equal(t, "the rules", l.sh(t, "cp1", "ufw show added"), rules) })
 }
@@ -103,7 +103,11 @@ func TestMixedSystems(t *testing.T) {
 			registries += "- {prefix: " + prefix + ", server: 'http://" + bridge + ":5000', mirrors: []}\n"
 		}
 		l.setVars(t, "registries", registries)
-		l.installBare(t)
+		const open = "firewall-cmd --permanent --add-port=6443/tcp && firewall-cmd --add-port=6443/tcp"
+		r := l.installBare(t)
+		r.advises(t, "from the API; to let all reach it, run")
+		r.says(t, open)
+		l.sh(t, "cp1", open)
 		contains(t, "worker1's images and mirrors", l.sh(t, "worker1", "crictl images; cat /etc/containerd/certs.d/mirror.gcr.io/hosts.toml"),
 			"mirror.gcr.io/flannel/flannel", "mirror.gcr.io/library/nginx", "https://mirror.gcr.io")
 	})

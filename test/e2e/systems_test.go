@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 )
 
@@ -14,18 +13,12 @@ func otherSystems(t *testing.T, name string, workers int, systems ...string) *la
 }
 
 // installBare installs on hosts that lack the packages that a node needs.
-func (l *lab) installBare(t *testing.T) {
+func (l *lab) installBare(t *testing.T) *run {
 	const has = "command -v conntrack || :"
 	for _, host := range l.hosts() {
 		equal(t, "conntrack on the blank "+host, l.sh(t, host, has), "")
 	}
-	for _, e := range l.spray(t, exitDone, "cluster").eventsOf("warning") {
-		if _, advice, found := strings.Cut(e.Message, "to let all reach it, run `"); found {
-			command, _, _ := strings.Cut(advice, "`")
-			l.sh(t, e.Host, command)
-		}
-	}
-	l.wantNodes(t, l.hosts()...)
+	return l.spray(t, exitDone, "cluster")
 }
 
 // liveOn takes an installed cluster through traffic, a rerun, an upgrade and a reset.
@@ -37,6 +30,7 @@ func (l *lab) liveOn() {
 			" -o jsonpath='{.items[?(@.status.containerStatuses[0].ready==true)].status.podIP}'")
 		contains(t, "a pod's answer to the control plane", l.sh(t, "cp1", "curl -fsS -m 5 http://"+pod+":8080/"), "web-")
 	}
+	l.step("nodes", func(t *testing.T) { l.wantNodes(t, l.hosts()...) })
 	l.step("traffic", traffic)
 	l.step("rerun", func(t *testing.T) { l.wantConverged(t, l.hosts()) })
 	l.step("upgrade", func(t *testing.T) {
@@ -70,6 +64,6 @@ func TestDebian13(t *testing.T) {
 		l.spray(t, exitFailed, "cluster", "-e", "ansible_user=nobody")
 		l.spray(t, exitFailed, "cluster", "--dry-run", "--timeout", "2").says(t, "PerSourcePenalties")
 	})
-	l.step("install", l.installBare)
+	l.step("install", func(t *testing.T) { l.installBare(t) })
 	l.liveOn()
 }
