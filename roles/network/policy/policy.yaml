@@ -58,9 +58,12 @@ spec:
         - name: NODE_NAME
           valueFrom:
             fieldRef: {fieldPath: spec.nodeName}
-        # Straight to the API, so that policies do not wait for kube-proxy.
+        # It restores the whole filter table, which would undo kube-proxy's first sync for good. So it reaches the API
+        # through the Service, which works only after that sync, unless there is no kube-proxy.
+{{- if not .KubeProxy.Enabled}}
         - {name: KUBERNETES_SERVICE_HOST, value: {{quote .APIHost}}}
         - {name: KUBERNETES_SERVICE_PORT, value: {{quote .APIPort}}}
+{{- end}}
         startupProbe:
           httpGet: {host: 127.0.0.1, port: 20244, path: /healthz}
           periodSeconds: 1
