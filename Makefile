@@ -15,6 +15,9 @@ TOOLS        := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/spray
 LINT_HOME    := $(TOOLS)/golangci-lint-$(LINT_VERSION)
 LINT         := $(LINT_HOME)/bin/golangci-lint
 
+# The linter caches findings with their paths, and cannot filter those of another checkout that is gone.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+
 .PHONY: build test vet lint e2e e2e-all e2e-real conformance bench demo dist
 
 # bin/spray and bin/lab, both static.
