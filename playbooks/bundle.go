@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,13 +25,15 @@ import (
 type BundleRequest struct {
 	File          string
 	Architectures []string
+	// PackagesFrom has the hosts that download the packages for their systems.
+	PackagesFrom map[string]engine.Conn
 	// With a zero To, it is for an install.
 	release.Request
 	// From is what the cluster runs. Its etcd and containerd are zero where they are that version's usual ones.
 	From release.Components
 }
 
-// Bundle packs what the inventory's hosts would download. It contacts none of them.
+// Bundle packs what the inventory's hosts would download. It contacts only those of PackagesFrom.
 func Bundle(ctx context.Context, s *run.Session, request BundleRequest) (*engine.Recap, error) {
 	r := s.NewRun()
 	stages, err := stages(&r.Request, request)
@@ -43,6 +46,11 @@ func Bundle(ctx context.Context, s *run.Session, request BundleRequest) (*engine
 	p, err := download.NewPacker(r.State, r.Interrupt, stages, request.Architectures)
 	if err != nil {
 		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(request.PackagesFrom)) {
+		if err := p.WantPackages(ctx, engine.NewTarget(name, request.PackagesFrom[name])); err != nil {
+			return nil, err
+		}
 	}
 	// Manifests name images, so they are read first.
 	if err = r.Perform(ctx, []engine.Node{{Name: "bundle/list", Steps: p.Listings}}, r.Options()); err == nil {

@@ -150,15 +150,7 @@ func leaveDocker(ctx context.Context, r *run.Run, move Move) error {
 	if err := move.Run(ctx, r); err != nil || r.DryRun {
 		return err
 	}
-	c, err := r.SteadySpec(nil)
-	if err != nil {
-		return err
-	}
-	nodes, err := ClusterGraph(r, c)
-	if err != nil {
-		return err
-	}
-	return r.Execute(ctx, nodes, r.Narrowed())
+	return Converge(ctx, r)
 }
 
 // verifyKubelets has the kubelets' clients check their certificates, if by now each kubelet has one from the cluster's CA.
@@ -171,6 +163,22 @@ func verifyKubelets(ctx context.Context, r *run.Run) error {
 		return err
 	}
 	nodes, err := ClusterGraph(r, c)
+	if err != nil {
+		return err
+	}
+	return r.Execute(ctx, nodes, r.Narrowed())
+}
+
+// Converge brings the surveyed hosts of a running cluster in line with the inventory, without the checks and questions of Cluster.
+func Converge(ctx context.Context, r *run.Run) error {
+	c, err := r.SteadySpec(nil)
+	if err != nil {
+		return err
+	}
+	nodes, err := ClusterGraph(r, c)
+	if err == nil && !r.DryRun && mustStartAPI(r.State) {
+		nodes, err = startAPIFirst(ctx, r, nodes)
+	}
 	if err != nil {
 		return err
 	}

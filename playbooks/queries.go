@@ -1,6 +1,7 @@
 package playbooks
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,8 +40,15 @@ func CheckCerts(ctx context.Context, s *run.Session) (*certs.Report, error) {
 	return report, ctx.Err()
 }
 
-// Kubeconfig returns an administrator's kubeconfig, and the CAs that the cluster had before its rotations.
-func Kubeconfig(ctx context.Context, s *run.Session) (config, retired []byte, _ error) {
+// Access says whose credential a kubeconfig has.
+type Access = client.Access
+
+// Kubeconfig returns a kubeconfig, and the CAs that the cluster had before its rotations. It tells the operator whose credential that has.
+func Kubeconfig(ctx context.Context, s *run.Session, access Access) (file, retired []byte, _ error) {
+	access.TTL = cmp.Or(access.TTL, client.DefaultTTL)
+	if err := access.Check(); err != nil {
+		return nil, nil, spec.Usage(err)
+	}
 	r, err := s.Query(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -53,8 +61,17 @@ func Kubeconfig(ctx context.Context, s *run.Session) (config, retired []byte, _ 
 	if err != nil {
 		return nil, nil, err
 	}
-	config, err = client.Kubeconfig(ctx, g)
-	return config, r.Survey.Retired, err
+	config, err := client.Kubeconfig(ctx, g)
+	if err != nil {
+		return nil, nil, err
+	}
+	whose, err := access.Grant(g, &config)
+	if err != nil {
+		return nil, nil, err
+	}
+	r.Info(whose)
+	file, err = config.Marshal()
+	return file, r.Survey.Retired, err
 }
 
 // KubeletConfig returns the configuration that a host's kubelet is running with, as YAML.

@@ -38,15 +38,27 @@ func Reboot(ctx context.Context, s *run.Session, wait time.Duration) (*engine.Re
 		if err := reboot.Check(ctx, g, done); err != nil {
 			return err
 		}
-		reboot.Add(g, done, func(h *spec.Host) engine.Step { return reboot.Step{Link: links(h.Machine), Timeout: wait} })
-		if err := confirmFirstChange(r, "It drains and reboots the chosen hosts in turn, and takes nothing over."); err != nil {
+		reboot.Add(g, done, Restarter(links, wait))
+		what := "It drains and reboots the chosen hosts in turn, and takes nothing over."
+		if patched := reboot.Patched(r.State, c); len(patched) > 0 {
+			what = reboot.Describe(patched) + " It takes nothing over."
+		}
+		if err := confirmFirstChange(r, what); err != nil {
 			return err
+		}
+		if len(reboot.Patched(r.State, c)) > 0 && !r.DryRun {
+			r.Info("With system_upgrade, system_upgrade_reboot decides which hosts are rebooted. By default those are the ones that need it.")
 		}
 		if err := r.ConfirmRestarts(ctx, g.Build()); err != nil {
 			return err
 		}
 		return r.Execute(ctx, g.Build(), r.Options())
 	})
+}
+
+// Restarter returns the steps that reboot hosts over the run's links. wait bounds one host's boot.
+func Restarter(links func(spec.Machine) run.Link, wait time.Duration) reboot.Restarter {
+	return func(h *spec.Host) engine.Step { return reboot.Step{Link: links(h.Machine), Timeout: wait} }
 }
 
 // openForReboot surveys, and waits for what an interrupted run left booting.

@@ -37,6 +37,7 @@ import (
 	"github.com/spray/spray/roles/node"
 	"github.com/spray/spray/roles/preflight"
 	"github.com/spray/spray/roles/preinstall"
+	"github.com/spray/spray/roles/reboot"
 	"github.com/spray/spray/roles/renewal"
 	"github.com/spray/spray/roles/runtime"
 	"github.com/spray/spray/roles/runtime/containerd"
@@ -59,7 +60,7 @@ var (
 // All lists every role. Each reads its variables after those whose settings it needs.
 var All = []spec.Role{
 	preflight.Role{}, preinstall.Role{}, firewall.Role{}, etcd.Role{}, Network, policy.Role{}, dns.Role{}, kubeproxy.Role{}, Runtime, kubelet.Role{}, download.Role{},
-	apiproxy.Role{}, kubevip.Role{}, controlplane.Role{}, Addons, node.Role{}, traffic.Role{},
+	apiproxy.Role{}, kubevip.Role{}, controlplane.Role{}, Addons, node.Role{}, reboot.Role{}, traffic.Role{},
 	renewal.Role{}, keys.Role{}, certs.Role{}, dropins.Role{}, leftovers.Role{}, hooks.Role{}, client.Role{},
 }
 

@@ -73,6 +73,7 @@ var shapes = []struct {
 	{"PRIVATE KEY", regexp.MustCompile(`(?m)((?:^[-+]?[ \t]*[A-Za-z0-9+/=]+\r?\n)+)[-+]?[ \t]*-----END [A-Z0-9 ]*PRIVATE KEY`)},
 	// "-----BEGIN " and then "RSA PRIV", "EC PRIVA", "PRIVATE ", "OPENSSH " or "ENCRYPTE", in base64.
 	{"LS0tLS1CRUdJTi", regexp.MustCompile(`(LS0tLS1CRUdJTi(?:BSU0EgUFJJ|BFQyBQUklW|BQUklWQVRF|BPUEVOU1NI|BFTkNSWVBU)[A-Za-z0-9+/=]*)`)},
+	{"AGE-SECRET-KEY-", regexp.MustCompile(`AGE-SECRET-KEY-([A-Z0-9-]+)`)},
 	{"key-data", regexp.MustCompile(`key-data"?:[ \t]*["']?([A-Za-z0-9+/=]+)`)},
 	{"token", regexp.MustCompile(`\btoken(?:-secret)?"?:[ \t]*["']?([A-Za-z0-9+/=._-]{16,})`)},
 	{".", regexp.MustCompile(`\b([a-z0-9]{6}\.[a-z0-9]{16})\b`)},

@@ -40,13 +40,43 @@ func (s *script) mark(file string, marks secret.Marks, replacing bool) {
 func (f File) secrets(ctx context.Context, old engine.File, record []byte) *secret.Set {
 	known := secret.From(ctx)
 	known.Recall(old.Content, secret.Marks(record))
-	words, sum := strings.Fields(string(record)), sha256.Sum256(old.Content)
-	unmarked := !slices.Contains(words, recorded) || slices.Contains(words, hex.EncodeToString(sum[:]))
 	// A file that is for everyone to read has no place for a secret, and the View of a Secret leaves its own out.
-	if unmarked && (f.MayHoldSecrets || old.Mode.Perm()&f.mode()&0o004 == 0 && !f.Secret) {
+	if unmarked(old.Content, record) && (f.MayHoldSecrets || old.Mode.Perm()&f.mode()&0o004 == 0 && !f.Secret) {
 		return known.ComparingUnmarked(f.Path, old.Content, f.Content)
 	}
 	return known.Comparing(f.Path, old.Content, f.Content)
+}
+
+// unmarked reports whether a content was written without marks, given its file's record.
+func unmarked(content, record []byte) bool {
+	words, sum := strings.Fields(string(record)), sha256.Sum256(content)
+	return !slices.Contains(words, recorded) || slices.Contains(words, hex.EncodeToString(sum[:]))
+}
+
+// ReadToShow reads those of the files that exist, and adds the secrets in them to the context's. It returns their contents with
+// all masked that may be secret, and the marks of every secret that they have held, by which those can be found in a log.
+func ReadToShow(ctx context.Context, host engine.Observer, files ...string) (shown map[string]string, held secret.Marks, _ error) {
+	paths := slices.Clone(files)
+	for _, file := range files {
+		paths = append(paths, entry(marksDir, file))
+	}
+	found, err := host.Read(ctx, paths...)
+	known, shown := secret.From(ctx), map[string]string{}
+	for _, name := range files {
+		file, record := found[name], found[entry(marksDir, name)].Content
+		if len(file.Content) == 0 {
+			continue
+		}
+		held += " " + secret.Marks(record)
+		known.Recall(file.Content, secret.Marks(record))
+		known.AddLikely(name, file.Content)
+		own := known
+		if unmarked(file.Content, record) && file.Mode.Perm()&0o004 == 0 {
+			own = known.ComparingUnmarked(name, file.Content, nil)
+		}
+		shown[name] = own.Redact(string(file.Content))
+	}
+	return shown, held, err
 }
 
 // RecallSecrets adds to the context's secrets those that steps have written to these files.

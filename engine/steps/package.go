@@ -50,6 +50,8 @@ type Package struct {
 	LockTimeout time.Duration
 	// Replaces names the packages that apt may remove because they conflict with a needed one. It removes no other.
 	Replaces []string
+	// Offline is used in place of the host's repositories, if it holds all the packages that the host lacks. It may be nil.
+	Offline *Repository
 }
 
 type manager struct {
@@ -68,6 +70,21 @@ var managers = []manager{
 	{"/usr/bin/yum", false, "install -y --setopt=exit_on_lock=True", ""},
 }
 
+func (r Requirement) packageFor(m manager) string {
+	if m.deb {
+		return r.Deb
+	}
+	return r.RPM
+}
+
+func managerOf(ctx context.Context, host engine.Observer) (manager, error) {
+	_, found, err := Package{}.observe(ctx, host)
+	if i := slices.IndexFunc(managers, func(m manager) bool { return found[m.program] != "" }); i >= 0 {
+		return managers[i], nil
+	}
+	return manager{}, cmp.Or(err, errors.New("the host has neither apt, dnf nor yum"))
+}
+
 // Plan implements engine.Step.
 func (p Package) Plan(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 	packages, m, err := p.packages(ctx, host)
@@ -77,6 +94,9 @@ func (p Package) Plan(ctx context.Context, host engine.Observer) ([]engine.Chang
 	return []engine.Change{{
 		Summary: "install " + strings.Join(packages, ", "),
 		Apply: func(ctx context.Context, host engine.Target) error {
+			if len(p.Offline.Lacks(packages)) == 0 {
+				return p.installOffline(ctx, host, m, packages)
+			}
 			return p.install(ctx, host, m, packages)
 		},
 	}}, nil
@@ -98,11 +118,7 @@ func (p Package) packages(ctx context.Context, host engine.Observer) (packages [
 		return nil, manager{}, fmt.Errorf("the host lacks %s, and has neither apt, dnf nor yum; install what is missing and run again", names(lacking))
 	}
 	for _, r := range lacking {
-		if managers[i].deb {
-			packages = append(packages, r.Deb)
-		} else {
-			packages = append(packages, r.RPM)
-		}
+		packages = append(packages, r.packageFor(managers[i]))
 	}
 	slices.Sort(packages)
 	return slices.Compact(packages), managers[i], nil
@@ -193,13 +209,19 @@ func (p Package) attempt(ctx context.Context, host engine.Target, m manager, pac
 var lockComplaint = regexp.MustCompile(`(?m)^.*(Could not get lock|locked by|Existing lock|holding the yum lock|` +
 	`[Aa]pplication (with PID \d+ )?is:|can't create transaction lock.*temporarily unavailable|Failed to obtain rpm transaction lock).*$`)
 
-// run runs the package manager as soon as it is free.
-func (p Package) run(ctx context.Context, host engine.Target, command string) error {
+// environment begins a script for the package manager.
+func (p Package) environment() *script {
 	s := newScript()
 	s.line("export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 NEEDRESTART_MODE=l")
 	if p.HTTP.Proxy != "" || p.HTTP.SecureProxy != "" {
 		s.line("export http_proxy=%s https_proxy=%s no_proxy=%s", p.HTTP.Proxy, p.HTTP.SecureProxy, p.HTTP.NoProxy)
 	}
+	return s
+}
+
+// run runs the package manager as soon as it is free.
+func (p Package) run(ctx context.Context, host engine.Target, command string) error {
+	s := p.environment()
 	// With a session of its own and a nameless file for output, it outlives the connection.
 	s.line(`log=$(mktemp); exec 7>"$log" 8<"$log"; rm -f "$log"`)
 	s.text.WriteString("setsid " + command + " </dev/null >&7 2>&7 7>&- 8<&- &\n")

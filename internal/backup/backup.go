@@ -12,19 +12,15 @@ import (
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"maps"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/spray/spray/internal/localfile"
+	"filippo.io/age"
+
 	"github.com/spray/spray/internal/pki"
 )
 
@@ -69,39 +65,72 @@ func (b *Backup) secrets() map[string]*[]byte {
 }
 
 // Open reads and verifies all of a backup, or of a plain snapshot. The caller closes it.
-func Open(path string) (*Backup, error) {
+func Open(path string, keys ...age.Identity) (*Backup, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	b, err := open(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s cannot be restored: %w", path, err)
+	head := make([]byte, headSize)
+	if _, err := file.ReadAt(head, 0); err == nil && isSnapshot(head) { // it is read in place
+		b, err := openPlain(file)
+		return b, unusable(path, err)
 	}
-	return b, nil
+	defer file.Close() //nolint:errcheck // it was only read
+	return Read(path, file, keys...)
+}
+
+// Read is Open for a stream of that name.
+func Read(name string, stream io.Reader, keys ...age.Identity) (*Backup, error) {
+	b, err := read(stream, keys)
+	return b, unusable(name, err)
+}
+
+func unusable(name string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s cannot be restored: %w", name, err)
+	}
+	return nil
 }
 
 var errForeign = errors.New("it is neither a backup of spray's nor a snapshot of etcd")
 
-func open(file *os.File) (*Backup, error) {
+// headSize is as much of a file as tells its kind.
+const headSize = 40
+
+func isSnapshot(head []byte) bool {
 	const boltMagic, boltMagicAt = 0xED0CDAED, 16
-	head := make([]byte, boltMagicAt+4)
-	_, err := file.ReadAt(head, 0)
-	if err == nil && binary.LittleEndian.Uint32(head[boltMagicAt:]) == boltMagic {
-		return openPlain(file)
+	return len(head) >= headSize && binary.LittleEndian.Uint32(head[boltMagicAt:]) == boltMagic
+}
+
+func read(stream io.Reader, keys []age.Identity) (*Backup, error) {
+	content := bufio.NewReader(stream)
+	head, err := content.Peek(headSize)
+	if err != nil && err != io.EOF {
+		return nil, explain(err)
 	}
-	defer file.Close() //nolint:errcheck // it was only read
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+	if isEncrypted(head) {
+		plain, err := decrypt(content, head, keys)
+		if err != nil {
+			return nil, err
+		}
+		return read(plain, nil)
 	}
-	b := &Backup{}
-	err = b.unpack(file, func(snapshot io.Reader) (err error) {
-		b.Snapshot, err = Receive(os.TempDir(), func(w io.Writer) error { _, err := io.Copy(w, snapshot); return err })
-		if local, ok := errors.AsType[*os.PathError](err); ok && local.Path != file.Name() {
+	b := &Backup{Plain: isSnapshot(head)}
+	take := func(snapshot io.Reader) (err error) {
+		b.Snapshot, err = spool(os.TempDir(), func(w io.Writer) error { _, err := io.Copy(w, snapshot); return err })
+		if local, ok := errors.AsType[*os.PathError](err); ok && local.Op != "read" {
 			return localError{fmt.Errorf("%w; its snapshot is unpacked in %s, and TMPDIR names another place", err, os.TempDir())}
 		}
+		if err == nil && !b.Plain && !b.Hashed {
+			return errUnhashed
+		}
 		return err
-	})
+	}
+	if b.Plain {
+		err = explain(take(content))
+	} else {
+		err = b.unpack(content, take)
+	}
 	if err != nil && b.Snapshot != nil {
 		b.Close()
 	}
@@ -140,13 +169,18 @@ func (b *Backup) unpack(file io.Reader, take func(io.Reader) error) error {
 	if err == nil { // gzip's checksum is at the very end
 		_, err = io.Copy(io.Discard, zipped)
 	}
+	return explain(err)
+}
+
+// explain says what an error in reading a backup means to the operator.
+func explain(err error) error {
 	switch _, local := errors.AsType[localError](err); {
 	case err == nil, local:
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return errors.New("it is cut short; copy it again, or use another backup")
 	}
-	return fmt.Errorf("it is damaged (%w); copy it again, or use another backup", err)
+	return fmt.Errorf("it is damaged or cut short (%w); copy it again, or use another backup", err)
 }
 
 func (b *Backup) unpackMembers(archive *tar.Reader, header *tar.Header, take func(io.Reader) error) (err error) {
@@ -192,86 +226,3 @@ func (b *Backup) unpackMembers(archive *tar.Reader, header *tar.Header, take fun
 }
 
 func sumLine(sum []byte, name string) []byte { return fmt.Appendf(nil, "%x  %s\n", sum, name) }
-
-// Replaceable says why path must not be written, or returns the CA of the backup that is there, if any.
-func Replaceable(path string) (ca []byte, err error) {
-	info, err := os.Lstat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		_, err = os.Stat(filepath.Dir(path))
-		return nil, err
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file; name one", path)
-	case info.Size() == 0:
-		return nil, nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close() //nolint:errcheck // it was only read
-	// The keys come before the snapshot, and a damaged backup is worth replacing.
-	old := &Backup{}
-	if err := old.unpack(file, func(io.Reader) error { return io.EOF }); err != nil && len(old.Keys.Cluster.Cert)+len(old.Keys.Etcd.Cert) == 0 {
-		return nil, fmt.Errorf("%s exists, and is no backup that this spray has written; choose another name", path)
-	}
-	return old.Keys.Cluster.Cert, nil
-}
-
-// Write saves the backup with mode 0600. The file gets its name only once it is on the disk, and has been read back.
-func (b *Backup) Write(path string) error {
-	return localfile.Write(path, 0o600, func(file *os.File) error {
-		if err := b.pack(file); err != nil {
-			return err
-		}
-		return b.verify(file)
-	})
-}
-
-func (b *Backup) pack(file io.Writer) error {
-	buffered := bufio.NewWriterSize(file, 1<<20)
-	zipped, err := gzip.NewWriterLevel(buffered, gzip.BestSpeed)
-	if err != nil {
-		return err
-	}
-	archive := tar.NewWriter(zipped)
-	var sums []byte
-	add := func(name string, size int64, content io.Reader) {
-		if err == nil {
-			err = archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: b.Taken})
-		}
-		if sum := sha256.New(); err == nil {
-			_, err = io.Copy(io.MultiWriter(archive, sum), content)
-			sums = append(sums, sumLine(sum.Sum(nil), name)...)
-		}
-	}
-	add(MarkName, int64(len(Format)+1), strings.NewReader(Format+"\n"))
-	secrets := b.secrets()
-	for _, name := range slices.Sorted(maps.Keys(secrets)) {
-		if content := *secrets[name]; len(content) > 0 {
-			add(name, int64(len(content)), bytes.NewReader(content))
-		}
-	}
-	add(SnapshotName, b.Size, b.Reader())
-	add(SumsName, int64(len(sums)), bytes.NewReader(sums))
-	for _, finish := range []func() error{archive.Close, zipped.Close, buffered.Flush} {
-		if err == nil {
-			err = finish()
-		}
-	}
-	return err
-}
-
-func (b *Backup) verify(file *os.File) error {
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	sum := sha256.New()
-	err := new(Backup).unpack(file, func(snapshot io.Reader) error { _, err := io.Copy(sum, snapshot); return err })
-	if err != nil || hex.EncodeToString(sum.Sum(nil)) != b.Digest {
-		return errors.Join(errors.New("the file does not read back as it was written"), err)
-	}
-	return nil
-}

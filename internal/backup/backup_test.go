@@ -52,9 +52,9 @@ func stored(key, value string) string {
 	return "k8s\x00" + string(must((&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, Raw: raw}).Marshal()))
 }
 
-// snapshot returns a database with its hash. In its history, an empty value is a deletion.
+// snapshot returns a database with its hash.
 func snapshot(t *testing.T) []byte {
-	history := [][2]string{
+	return snapshotOf(t, [][2]string{
 		{"/registry/namespaces/kube-system", "k8s"},
 		{"/registry/configmaps/kube-system/kubeadm-config", stored("ClusterConfiguration", "kubernetesVersion: v1.33.1")},
 		{"/registry/configmaps/kube-system/kubeadm-config", stored("ClusterConfiguration",
@@ -65,7 +65,11 @@ func snapshot(t *testing.T) []byte {
 		{"/registry/secrets/a/rewritten", "k8s:enc:secretbox:v1:key1:\xff:"},
 		{"/registry/secrets/a/remote", "k8s:enc:kms:v2:vault:\x00"},
 		{"/registry/secrets/a/deleted", ""},
-	}
+	})
+}
+
+// snapshotOf returns a database with that history, in which an empty value is a deletion.
+func snapshotOf(t *testing.T, history [][2]string) []byte {
 	file := filepath.Join(t.TempDir(), "db")
 	db := must(bolt.Open(file, 0o600, &bolt.Options{NoSync: true, NoGrowSync: true}))
 	fails(t, db.Update(func(tx *bolt.Tx) error {
@@ -121,7 +125,7 @@ func opened(t *testing.T, content []byte) (*Backup, error) {
 func TestABackupReadsBack(t *testing.T) {
 	want, file := sample(t), written(t, nil)
 	t.Setenv("TMPDIR", filepath.Dir(file))
-	fails(t, want.Write(file), "")
+	fails(t, want.Write(file, false), "")
 	got := must(Open(file))
 	defer got.Close()
 	same(t, must(os.Stat(file)).Mode(), 0o600)
@@ -224,17 +228,19 @@ func TestOnlyABackupIsReplaced(t *testing.T) {
 		filepath.Join(dir, "new"): "", written(t, nil): "", written(t, packed(t)): "",
 		dir: "not a regular file", filepath.Join(dir, "a", "b"): "no such file", written(t, snapshot(t)): "choose another name",
 	} {
-		_, err := Replaceable(file)
+		_, err := Replaceable(file, true)
 		fails(t, err, want)
 	}
-	same(t, string(must(Replaceable(written(t, packed(t))))), "cluster certificate")
+	earlier := written(t, packed(t))
+	same(t, string(must(Replaceable(earlier, true))), "cluster certificate")
+	fails(t, sample(t).Write(earlier, false), "add --overwrite")
 }
 
 func TestAFailedWriteLeavesTheOldBackup(t *testing.T) {
 	old := packed(t)
 	b, file := sample(t), written(t, old)
 	must(b.file.WriteAt([]byte("rot"), 5000))
-	fails(t, b.Write(file), "does not read back")
+	fails(t, b.Write(file, true), "does not read back")
 	same(t, must(os.ReadFile(file)), old)
 	same(t, len(must(os.ReadDir(filepath.Dir(file)))), 1)
 }

@@ -58,25 +58,44 @@ func (s *Snapshot) Close() { _ = s.file.Close() } // nothing that was written to
 
 // Receive keeps what write produces in dir, in a file that has no name, and checks it.
 func Receive(dir string, write func(io.Writer) error) (*Snapshot, error) {
-	file, err := os.CreateTemp(dir, ".spray-snapshot-*")
+	s, err := spool(dir, write)
+	if err == nil && !s.Hashed {
+		s.Close()
+		return nil, errUnhashed
+	}
+	return s, err
+}
+
+var errUnhashed = errors.New("the snapshot does not end with its hash")
+
+// spool is Receive for a database that may lack its hash.
+func spool(dir string, write func(io.Writer) error) (*Snapshot, error) {
+	file, second, err := nameless(dir, write)
 	if err != nil {
 		return nil, err
 	}
-	second, err := os.Open(file.Name())
+	return inspect(file, second)
+}
+
+// nameless returns two handles of a new file that has no name, so that not even a killed run leaves it behind. Only the first can write.
+func nameless(dir string, write func(io.Writer) error) (file, second *os.File, err error) {
+	if file, err = os.CreateTemp(dir, ".spray-snapshot-*"); err != nil {
+		return nil, nil, err
+	}
+	second, err = os.Open(file.Name())
 	if err = errors.Join(err, os.Remove(file.Name())); err == nil {
 		err = write(file)
 	}
 	if err != nil {
 		_, _ = file.Close(), second.Close()
-		return nil, err
 	}
-	s, err := inspect(file, second)
-	if err == nil && !s.Hashed {
-		s.Close()
-		return nil, errors.New("the snapshot does not end with its hash")
-	}
-	return s, err
+	return file, second, err
 }
+
+const (
+	sector       = 512 // pages are multiples of it
+	revisionSize = 17  // a deletion's is one longer
+)
 
 // inspect checks and reads a snapshot. It takes two handles of one file, because bbolt closes its own.
 func inspect(file, second *os.File) (*Snapshot, error) {
@@ -94,7 +113,6 @@ func inspect(file, second *os.File) (*Snapshot, error) {
 }
 
 func (s *Snapshot) checkHash() error {
-	const sector = 512 // pages are multiples of it
 	info, err := s.file.Stat()
 	if err != nil {
 		return err
@@ -151,7 +169,6 @@ var encrypted = regexp.MustCompile(`^k8s:enc:(\w+):v\d+:([^:]+):`)
 
 // readKeys replays the history, which is in the order of its revisions.
 func (s *Snapshot) readKeys(history *bolt.Bucket) error {
-	const revisionSize = 17 // a deletion's is one longer
 	var settings, authentication []byte
 	needs := map[string]string{}
 	err := history.ForEach(func(revision, value []byte) error {

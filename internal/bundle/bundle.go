@@ -40,6 +40,8 @@ type Index struct {
 	// Files are programs, manifests and charts, each under a key that holds no password.
 	Files  map[string]Blob `json:"files"`
 	Images []Image         `json:"images"`
+	// Packages names the packages that it holds for each system. The files of their repository are among Files.
+	Packages map[string][]string `json:"packages,omitempty"`
 }
 
 // Blob is content, known by its hash.

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/spray/spray/engine"
@@ -39,6 +40,16 @@ func (c *call) bundle() error {
 			if *from = s.Source.Pins().Kubernetes; from.IsZero() {
 				return nil, usagef("the inventory has no kube_version; give the version that the cluster runs with --from")
 			}
+		}
+		if c.flags.IsSet("packages-from") {
+			hosts, err := match(s.Source.Inv, "--packages-from", c.flags.String("packages-from"))
+			if err != nil {
+				return nil, err
+			}
+			if request.PackagesFrom, err = c.connections(s.Source, hosts); err != nil {
+				return nil, err
+			}
+			maps.DeleteFunc(request.PackagesFrom, func(name string, _ engine.Conn) bool { return !slices.Contains(hosts, name) })
 		}
 		return playbooks.Bundle(ctx, s, request)
 	})

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"slices"
 
 	"github.com/go-logr/logr"
 	"github.com/urfave/cli/v2"
@@ -19,6 +20,8 @@ import (
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/ansiblecfg"
 	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/history"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/ui"
 )
 
@@ -38,9 +41,15 @@ type call struct {
 	packed         *bundle.Bundle     // the file of --bundle, once it is open
 	config         *ansiblecfg.Config // once it is read
 	memoryLimited  bool
-	vaultPassword  func() ([]byte, error)
-	secrets        func() []string // grows as templates are evaluated
-	warnings       []string
+	// start says who runs the command. recorder is nil unless the command changes hosts, and logFile empty unless it has a log.
+	start    history.Start
+	recorder *history.Recorder
+	logFile  string
+	planning run.Planning
+
+	vaultPassword func() ([]byte, error)
+	secrets       func() []string // grows as templates are evaluated
+	warnings      []string
 
 	// recap is what a run has done. It is nil in a query.
 	recap *engine.Recap
@@ -57,7 +66,8 @@ func Main(args []string, build Build) int {
 	silenceLibraries()
 	all := commands()
 	l := split(args, all)
-	c := &call{line: l, stdout: os.Stdout, stderr: os.Stderr, redactor: &ui.Redactor{}}
+	c := &call{line: l, stdout: os.Stdout, stderr: os.Stderr, redactor: &ui.Redactor{}, start: history.Now()}
+	c.start.Spray = build.short()
 	switch {
 	case len(args) > 0 && args[0] == completeWord:
 		return c.show(complete(args[1:], all))
@@ -85,6 +95,9 @@ func Main(args []string, build Build) int {
 	shown := ui.Options{Verbosity: c.verbosity, Redact: c.redactor.Redact, Interrupt: c.gentle.Done()}
 	if isRun {
 		c.recap, shown.JSON = &engine.Recap{DryRun: l.has("dry-run")}, c.json
+		if l.command.name == "etcd backup" && slices.Equal(l.args, []string{"-"}) { // standard output is for the backup alone
+			c.stdout = c.stderr
+		}
 		c.ui = ui.New(c.stdout, c.stderr, shown)
 		surviveClosedPipe()
 		defer context.AfterFunc(c.gentle, func() { c.ui.Warn("interrupted: what is running may finish; interrupt again to abandon it") })()
@@ -106,6 +119,9 @@ func silenceLibraries() {
 }
 
 func (c *call) dispatch() error {
+	if err := c.readPlanning(); err != nil {
+		return err
+	}
 	command := c.line.command
 	action := func(flags *cli.Context) error {
 		c.flags = flags

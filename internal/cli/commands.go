@@ -47,6 +47,7 @@ func asking(first ...section) []section {
 // commands returns all commands, in the order of the help. A name may have two words.
 func commands() []*command {
 	dead := repeatable("dead", "go on without these `HOSTS`, which cannot be reached, and which you have made sure are off")
+	identity := repeatable("identity", "decrypt the backup with the private key in `FILE`, of age or SSH")
 	keepPods := toggle("keep-pods", "restart none of your own workloads, and stop while they may depend on the old key")
 	const carriesOn = " It takes a backup first. After an interruption the same command carries on."
 	return []*command{{
@@ -67,12 +68,13 @@ func commands() []*command {
 		examples: []string{"spray remove-node worker3", "spray remove-node -e node=cp1 -e reset_nodes=false --yes"},
 		sections: changing(), isRun: true, run: (*call).removeNode,
 	}, {
-		name: "upgrade", args: "--to VERSION", summary: "Walk to a Kubernetes version, one minor at a time",
+		name: "upgrade", args: "--to VERSION | --undo", summary: "Walk to a Kubernetes version, one minor at a time",
 		about:    "It starts from what really runs, and shows its plan first. After an interruption the same command carries on.",
-		examples: []string{"spray upgrade --to 1.34.3", "spray upgrade --from 1.12.7 --to 1.15.3 --via 1.13.5,1.14.6 --dry-run"},
+		examples: []string{"spray upgrade --to 1.34.3", "spray upgrade --undo", "spray upgrade --from 1.12.7 --to 1.15.3 --via 1.13.5,1.14.6 --dry-run"},
 		sections: installing(own(
 			value("to", "the `VERSION` to end at; 1.34 means the newest known patch (also -e kube_version=VERSION)"),
 			repeatable("via", "the `VERSIONS` to pass through, one for each minor (default: the newest known patches)"),
+			toggle("undo", "take the cluster back to where it was before the last hop"),
 			value("from", "with --dry-run, plan from `VERSION` and contact no host"),
 		)),
 		isRun: true, run: (*call).upgrade,
@@ -83,18 +85,30 @@ func commands() []*command {
 		sections: changing(), isRun: true, run: (*call).reset,
 	}, {
 		name: "etcd backup", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Save etcd's data, and the keys that it needs, in one file",
-		about: "The file is verified, has mode 0600, and gives full control of the cluster. No host is changed or locked. " +
-			"It replaces only an earlier backup of the same cluster.",
-		examples: []string{"spray etcd backup prod.tar.gz"},
-		uses:     spec.ForSurvey, reaches: coreHosts,
-		sections: asking(own(toggle("dry-run", "only check that a backup can be taken", "C", "check"))), isRun: true, run: (*call).etcdBackup,
+		about: "FILE may be s3://BUCKET/KEY, or - for standard output. The backup is verified, and encrypted if the inventory has etcd_backup_recipients. " +
+			"It gives full control of the cluster. No host is changed or locked.",
+		examples: []string{"spray etcd backup prod.tar.gz", "spray etcd backup s3://backups/prod/"},
+		uses:     spec.ForBackups, reaches: coreHosts,
+		sections: asking(own(toggle("overwrite", "replace an earlier backup of that name"), toggle("dry-run", "only check that a backup can be taken", "C", "check"))),
+		isRun:    true, run: (*call).etcdBackup,
+	}, {
+		name: "etcd backups", args: "[s3://BUCKET/FOLDER]", maxArgs: 1, summary: "List the backups on the etcd hosts and in S3",
+		about:    "With an argument it lists only that folder. It exits with 1 if a place cannot be listed.",
+		examples: []string{"spray etcd backups", "spray etcd backups s3://backups/prod -o json"},
+		sections: asking(), uses: spec.ForBackups, reaches: coreHosts, run: (*call).etcdBackups,
+	}, {
+		name: "etcd verify", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Prove a backup by starting etcd on a copy of it",
+		about:    "FILE is as for `spray etcd restore`. The copy runs on one etcd host, without a network and away from the cluster's data.",
+		examples: []string{"spray etcd verify prod.tar.gz", "spray etcd verify s3://backups/prod/friday.age --identity backup.key"},
+		sections: asking(own(identity, limitFlag())), uses: spec.ForBackups, reaches: coreHosts, isRun: true, run: (*call).etcdVerify,
 	}, {
 		name: "etcd restore", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Bring the cluster back to a backup, on its hosts or on blank ones",
-		about: "FILE is from `spray etcd backup` or `etcdctl snapshot save`. It is verified, and tried out, before anything is stopped. " +
+		about: "FILE is from `spray etcd backup` or `etcdctl snapshot save`. It may be s3://BUCKET/KEY, HOST:/PATH, or - for standard input. " +
+			"It is verified, and tried out, before anything is stopped. " +
 			"The data that it replaces is set aside. After an interruption, run the same command again.",
 		examples: []string{"spray etcd restore prod.tar.gz", "spray etcd restore snapshot.db --dead cp3"},
 		uses:     spec.ForEtcd, reaches: limitedHosts,
-		sections: installing(own(dead)), isRun: true, run: (*call).etcdRestore,
+		sections: installing(own(dead, identity)), isRun: true, run: (*call).etcdRestore,
 	}, {
 		name: "etcd recover", summary: "Restart etcd from its newest survivor, after a loss of quorum",
 		about: "It refuses while there is a quorum. Members that have lost their data, or their whole disk, join again. " +
@@ -102,6 +116,16 @@ func commands() []*command {
 		examples: []string{"spray etcd recover", "spray etcd recover --dead cp2,cp3", "spray etcd recover --from member.aside-20260102T030405.000Z"},
 		uses:     spec.ForEtcd, reaches: limitedHosts,
 		sections: installing(own(dead, value("from", "go back to the data that is set aside in etcd's directory under this `NAME`"))), isRun: true, run: (*call).etcdRecover,
+	}, {
+		name: "etcd status", summary: "Show each etcd member's health, size and alarms",
+		about:    "It does not need the API, changes nothing, and exits with 1 unless etcd is healthy.",
+		examples: []string{"spray etcd status", "spray etcd status -o json"},
+		sections: asking(), uses: spec.ForSurvey, reaches: coreHosts, run: (*call).etcdStatus,
+	}, {
+		name: "etcd defrag", summary: "Shrink etcd's databases, and get out of NOSPACE",
+		about:    "It takes one member at a time and the leader last, and only while all members are healthy. If etcd is full, it also compacts the history and lifts the alarm.",
+		examples: []string{"spray etcd defrag"},
+		sections: changing(), uses: spec.ForSurvey, reaches: coreHosts, isRun: true, run: (*call).etcdDefrag,
 	}, {
 		name: "certs check", summary: "List every certificate with its expiry",
 		about: "It reads the files of Kubernetes, etcd and the kubelets, and compares them with what is served. " +
@@ -133,13 +157,14 @@ func commands() []*command {
 	}, {
 		name: "reboot", args: "[PATTERN]", maxArgs: 1, summary: "Drain, reboot and await hosts, in a roll",
 		about: "Without a pattern it takes every host of the cluster: one etcd member and one control plane at a time, then one worker, " +
-			"then serial of them. After an interruption the same command carries on, and reboots no host twice.",
-		examples: []string{"spray reboot", "spray reboot kube_node -e serial=3", "spray reboot worker2 --wait 30m"},
+			"then serial of them. After an interruption the same command carries on, and reboots no host twice. " +
+			"With system_upgrade it upgrades each drained host's packages, and reboots only those that need it.",
+		examples: []string{"spray reboot", "spray reboot kube_node -e serial=3", "spray reboot -e system_upgrade=true"},
 		sections: changing(own(value("wait", "wait up to `TIME` for a host to boot (default: 15m)"))),
 		isRun:    true, run: (*call).reboot,
 	}, {
 		name: "bundle", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Pack all that an install or upgrade without the internet needs",
-		about: "It contacts no host. It fetches through the inventory's mirrors and logins, and verifies everything. " +
+		about: "It contacts no host, but for --packages-from. It fetches through the inventory's mirrors and logins, and verifies everything. " +
 			"Give the file to cluster, scale or upgrade with --bundle.",
 		examples: []string{"spray bundle install.tar", "spray bundle upgrade.tar --from 1.33.4 --to 1.34.3 --arch amd64,arm64"},
 		sections: []section{own(
@@ -149,8 +174,9 @@ func commands() []*command {
 			value("from", "the `VERSION` that the cluster runs (default: the inventory's kube_version)"),
 			value("from-etcd", "the `VERSION` of its etcd, if that is older than the usual one"),
 			value("from-containerd", "the `VERSION` of its containerd, likewise"),
+			value("packages-from", "also pack OS packages, which the hosts of `PATTERN` download: one for each system"),
 			toggle("dry-run", "only list what would be packed", "C", "check"),
-		), inventoryFlags(), unlisted(connectionFlags()), outputFlags()},
+		), inventoryFlags(), connectionFlags(), outputFlags()},
 		isRun: true, run: (*call).bundle,
 	}, {
 		name: "status", summary: "Show health, versions and certificate expiry",
@@ -159,11 +185,28 @@ func commands() []*command {
 		sections: asking(own(value("wait", "wait up to `TIME`, such as 10m, for the cluster to be healthy"))),
 		uses:     spec.ForSurvey, reaches: limitedHosts, run: (*call).status,
 	}, {
-		name: "kubeconfig", summary: "Print an admin kubeconfig, or add it to your own",
-		about:    "A merge keeps every other cluster's entries, even under the same names, and keeps your current context.",
-		examples: []string{"spray kubeconfig --merge", "(umask 077; spray kubeconfig > admin.conf)"},
-		sections: asking(own(toggle("merge", "add it to $KUBECONFIG, or else to ~/.kube/config"))),
-		uses:     spec.ForKubeconfig, reaches: coreHosts, run: (*call).kubeconfig,
+		name: "history", args: "[ID]", maxArgs: 1, summary: "List who ran what, or show one run's changes",
+		about:    "The history is on the control planes, and can be read with the API down. Any part of an ID that is unique will do. -v adds the diffs.",
+		examples: []string{"spray history", "spray history 20270102-030405-x7kq -v"},
+		sections: asking(), uses: spec.ForSurvey, reaches: coreHosts, run: (*call).history,
+	}, {
+		name: "support-bundle", args: "FILE", minArgs: 1, maxArgs: 1, summary: "Gather states, logs, configuration and events in one archive",
+		about:    "Secrets are masked, and no key is included. It takes what it can get, also with the API or some hosts down. It never replaces a file.",
+		examples: []string{"spray support-bundle support.tar.gz", "spray support-bundle worker3.tar.gz --limit worker3"},
+		sections: asking(own(limitFlag())), uses: spec.ForSurvey, reaches: limitedHosts, isRun: true, run: (*call).supportBundle,
+	}, {
+		name: "kubeconfig", summary: "Print a kubeconfig, or add it to your own",
+		about:    "It is the administrator's, unless you give --for or --oidc. A merge keeps every other cluster's entries, even under the same names, and keeps your current context.",
+		examples: []string{"spray kubeconfig --merge", "(umask 077; spray kubeconfig > admin.conf)", "spray kubeconfig --for alice --group developers --ttl 8h"},
+		sections: asking(own(
+			toggle("merge", "add it to $KUBECONFIG, or else to ~/.kube/config"),
+			value("for", "issue a certificate for the user `NAME`, with no rights but those that RBAC gives"),
+			repeatable("group", "with --for, put the user in these `GROUPS`"),
+			value("ttl", "with --for, let the certificate last for `TIME` (default: 8h)"),
+			toggle("oidc", "log in at the cluster's OpenID Connect issuer, with kubectl oidc-login"),
+			value("context", "give the context this `NAME`"),
+		)),
+		uses: spec.ForKubeconfig, reaches: coreHosts, run: (*call).kubeconfig,
 	}, {
 		name: "kubelet-config", args: "HOST", minArgs: 1, maxArgs: 1, summary: "Print the configuration that a kubelet is running with",
 		about:    "The answer comes from the running kubelet, not from its files.",

@@ -59,11 +59,6 @@ func exitStatus(recap *engine.Recap, err error, signalled, pending bool) int {
 
 // finish closes the connections, prints the end of the output, and returns the exit status.
 func (c *call) finish(err error) int {
-	if c.pool != nil {
-		if closeErr := c.pool.Close(); closeErr != nil && c.verbosity > 0 {
-			c.ui.Warn("closing the connections: " + closeErr.Error())
-		}
-	}
 	c.hideSecrets()
 	pending := c.pending || c.recap != nil && c.recap.Pending()
 	status := exitStatus(c.recap, err, c.gentle.Err() != nil, c.exitCode && pending)
@@ -75,9 +70,18 @@ func (c *call) finish(err error) int {
 			err = ui.ErrInterrupted
 		}
 	}
+	c.endRecord(status, err)
+	if c.pool != nil {
+		if closeErr := c.pool.Close(); closeErr != nil && c.verbosity > 0 {
+			c.ui.Warn("closing the connections: " + closeErr.Error())
+		}
+	}
 	outErr := c.conclude(err)
 	if err != nil {
 		c.ui.Info("error: " + strings.TrimSpace(err.Error()))
+	}
+	if (status == exitFailed || status == exitInterrupted) && c.logFile != "" {
+		c.ui.Info("The full log of this run is " + c.logFile)
 	}
 	if status == exitDone && c.nextSteps != "" {
 		c.ui.Info(c.nextSteps)
@@ -104,6 +108,7 @@ func (c *call) conclude(err error) error {
 		return c.event(json.RawMessage(fmt.Sprintf(`%s,"error":%s}`, data[:len(data)-1], message)))
 	case c.json && err != nil && !c.answered:
 		return c.document(map[string]string{"error": err.Error()})
+	case c.recap != nil && err != nil && c.recap.DryRun && c.recap.Counts == engine.Counts{OK: c.recap.OK}: // it has not got far enough to say that nothing would change
 	case c.recap != nil && (err == nil || c.recap.Counts != engine.Counts{}):
 		c.ui.Recap(c.recap)
 	}

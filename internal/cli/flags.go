@@ -86,6 +86,8 @@ func changeFlags() section {
 	return section{"Changes", []cli.Flag{
 		toggle("dry-run", "print each change with its diff, and make none (also --check)", "C", "check"),
 		toggle("exit-code", "with --dry-run, exit with 3 if anything would change"),
+		value("save-plan", "with --dry-run, also write what would change to `FILE`"),
+		value("plan", "apply the saved plan in `FILE` without asking, and refuse if the run would now differ"),
 		toggle("yes", "do not ask for confirmation", "y"),
 		limitFlag(),
 		repeatable("tags", "only the steps with these `TAGS`, and what they need", "t", "tag"),

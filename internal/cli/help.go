@@ -16,7 +16,8 @@ import (
 // Build identifies the binary. What is empty is taken from what Go recorded in it.
 type Build struct{ Version, Commit string }
 
-func (b Build) String() string {
+// complete fills in what is empty.
+func (b Build) complete() Build {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		b.Version = cmp.Or(b.Version, strings.Trim(info.Main.Version, "()"))
 		for _, s := range info.Settings {
@@ -25,7 +26,20 @@ func (b Build) String() string {
 			}
 		}
 	}
-	return fmt.Sprintf("spray %s (commit %.12s, %s, %s/%s)", cmp.Or(b.Version, "devel"), cmp.Or(b.Commit, "unknown"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return Build{cmp.Or(b.Version, "devel"), fmt.Sprintf("%.12s", cmp.Or(b.Commit, "unknown"))}
+}
+
+func (b Build) String() string {
+	b = b.complete()
+	return fmt.Sprintf("spray %s (commit %s, %s, %s/%s)", b.Version, b.Commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// short returns the version, with the commit unless the version has that.
+func (b Build) short() string {
+	if b = b.complete(); strings.Contains(b.Version, b.Commit) {
+		return b.Version
+	}
+	return b.Version + "+" + b.Commit
 }
 
 const columns = 80
@@ -153,7 +167,7 @@ func Manual(build Build) string {
 	} {
 		text += fmt.Sprintf("**%d**\n: %s\n\n", e.status, e.meaning)
 	}
-	return text + "# ENVIRONMENT\n\n**SPRAY_INVENTORY**\n: The inventory, unless -i names one.\n\n**NO_COLOR**\n: Turns colour off.\n\n" +
+	return text + "# ENVIRONMENT\n\n**SPRAY_INVENTORY**\n: The inventory, unless -i names one.\n\n**SPRAY_OPERATOR**\n: Your name in the history and in the audit log, in place of your login.\n\n**NO_COLOR**\n: Turns colour off.\n\n" +
 		"# SEE ALSO\n\nThe manual, in /usr/share/doc/spray. **kubectl**(1), **ssh_config**(5)\n"
 }
 

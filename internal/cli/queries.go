@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/spray/spray/internal/cli/kubeconfig"
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
 )
@@ -52,12 +54,39 @@ func (c *call) checkCerts() error {
 	return errors.Join(c.report(report, report.Write), err)
 }
 
+// access reads whose kubeconfig is asked for.
+func (c *call) access() (playbooks.Access, error) {
+	groups, groupsErr := commaList(c.flags, "group")
+	ttl, ttlErr := duration(c.flags, "ttl")
+	a := playbooks.Access{User: c.flags.String("for"), Groups: groups, TTL: ttl, OIDC: c.flags.Bool("oidc"), Context: c.flags.String("context")}
+	switch {
+	case c.flags.IsSet("for") && a.User == "": // an unset shell variable must not give away the administrator's key
+		return a, usagef("--for is empty; name a user")
+	case c.flags.IsSet("context") && a.Context == "":
+		return a, usagef("--context is empty; give it a name, or leave it out")
+	case a.User != "" && a.OIDC:
+		return a, usagef("give --for or --oidc, not both: with --oidc, the issuer tells who the user is")
+	case a.User == "" && (c.flags.IsSet("group") || c.flags.IsSet("ttl")):
+		return a, usagef("--group and --ttl need --for NAME")
+	case ttlErr == nil && c.flags.IsSet("ttl") && ttl == 0:
+		return a, usagef("--ttl is 0; give a time such as 8h")
+	}
+	return a, errors.Join(groupsErr, ttlErr)
+}
+
 func (c *call) kubeconfig() error {
+	access, err := c.access()
+	if err != nil {
+		return err
+	}
 	session, _, err := c.session()
 	if err != nil {
 		return err
 	}
-	config, retired, err := playbooks.Kubeconfig(c.gentle, session)
+	config, retired, err := playbooks.Kubeconfig(c.gentle, session, access)
+	if user := c.flags.String("user"); err == nil && user != "" && access.User == "" && !access.OIDC {
+		c.ui.Info(fmt.Sprintf("--user %s is only the SSH login. For a credential of that user's own, use --for %[1]s.", user))
+	}
 	switch {
 	case err != nil:
 		return err
@@ -179,4 +208,10 @@ func (c *call) versions() error {
 	}
 	c.ui.Info(fmt.Sprintf("\nA new cluster gets %s, unless kube_version names any patch of these minors.", release.Default()))
 	return nil
+}
+
+func (c *call) supportBundle() error {
+	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
+		return playbooks.SupportBundle(ctx, s, c.args[0])
+	})
 }

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
-	"github.com/spray/spray/playbooks/recovery"
 	"github.com/spray/spray/playbooks/rotate"
+	"github.com/spray/spray/roles/reboot"
 )
 
 type playbook func(context.Context, *run.Session) (*engine.Recap, error)
@@ -71,41 +70,6 @@ func (c *call) removeNode() error {
 	})
 }
 
-func (c *call) etcdBackup() error {
-	if c.args[0] == "-" {
-		return usagef("a backup is read back before it gets its name, so it cannot go to standard output; name a file")
-	}
-	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
-		return playbooks.Backup(ctx, s, c.args[0])
-	})
-}
-
-func (c *call) etcdRestore() error {
-	return c.playWithout(func(ctx context.Context, s *run.Session, dead []string) (*engine.Recap, error) {
-		return recovery.Restore(ctx, s, c.args[0], dead)
-	})
-}
-
-func (c *call) etcdRecover() error {
-	if c.flags.IsSet("from") && c.flags.String("from") == "" {
-		return usagef("--from needs the name of data that was set aside")
-	}
-	return c.playWithout(func(ctx context.Context, s *run.Session, dead []string) (*engine.Recap, error) {
-		return recovery.Recover(ctx, s, dead, c.flags.String("from"))
-	})
-}
-
-// playWithout runs a playbook that takes --dead.
-func (c *call) playWithout(command func(context.Context, *run.Session, []string) (*engine.Recap, error)) error {
-	dead, err := commaList(c.flags, "dead")
-	if err != nil {
-		return err
-	}
-	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
-		return command(ctx, s, slices.Compact(slices.Sorted(slices.Values(dead))))
-	})
-}
-
 func (c *call) renewCerts() error {
 	return c.play(func(ctx context.Context, s *run.Session) (*engine.Recap, error) {
 		return playbooks.RenewCerts(ctx, s, c.flags.Bool("force"))
@@ -134,7 +98,7 @@ func (c *call) reboot() error {
 	if len(withinLimit(spec.Names(session.Source.Machines()), session.Limit)) == 0 {
 		return usagef("that selects no node or etcd host; `spray exec PATTERN -- systemctl reboot` reboots other machines")
 	}
-	recap, err := playbooks.Reboot(c.hard, session, cmp.Or(wait, 15*time.Minute))
+	recap, err := playbooks.Reboot(c.hard, session, cmp.Or(wait, reboot.DefaultWait))
 	c.recap.Merge(recap)
 	return err
 }

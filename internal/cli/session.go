@@ -10,6 +10,7 @@ import (
 
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/graph"
+	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/suggest"
@@ -24,6 +25,7 @@ func (c *call) session() (*run.Session, *inventory.Inventory, error) {
 	if err := c.checkGates(); err != nil {
 		return nil, nil, err
 	}
+	c.openLog()
 	inv, err := c.load()
 	if err != nil {
 		return nil, nil, err
@@ -51,18 +53,26 @@ func (c *call) session() (*run.Session, *inventory.Inventory, error) {
 	}
 	pool := ssh.Options{Timeout: c.timeout, IgnoreHostKeys: c.ignoresHostKeys(), Warn: c.ui.Warn}
 	if c.ui.Interactive() {
-		pool.Passphrase = func(keyFile string) ([]byte, error) {
-			passphrase, err := c.ui.Passphrase(fmt.Sprintf("Passphrase for %s: ", keyFile))
-			c.redactor.Add(passphrase)
-			return []byte(passphrase), err
-		}
+		pool.Passphrase = c.passphrase
 	}
 	c.pool = ssh.NewPool(pool)
 	c.liftMemoryLimit()
+	c.recorder = c.newRecorder(source)
+	caller := kube.Caller{User: "spray:" + c.start.Who(), Agent: fmt.Sprintf("spray/%s (run %s)", c.start.Spray, c.start.ID)}
 	return &run.Session{
-		Request: survey.Request{Source: source, Forks: c.forks, DryRun: c.dryRun, Tags: c.tags, SkipTags: c.skipTags, SkipGates: c.skipGates, Limit: limit},
-		Console: run.Console{Pool: c.pool, UI: c.ui, Redactor: c.redactor, Stdin: os.Stdin, Interrupt: c.gentle.Done(), Yes: c.yes, Bundle: packed},
+		Request: survey.Request{Source: source, Forks: c.forks, DryRun: c.dryRun, Tags: c.tags, SkipTags: c.skipTags, SkipGates: c.skipGates, Limit: limit, Caller: caller},
+		Console: run.Console{
+			Pool: c.pool, UI: c.ui, Redactor: c.redactor, Stdin: os.Stdin, Interrupt: c.gentle.Done(), Yes: c.yes || c.planning.Approved != nil,
+			Bundle: packed, Start: c.start, History: c.recorder,
+		},
+		Planning: c.planning,
 	}, inv, c.gentle.Err()
+}
+
+func (c *call) passphrase(keyFile string) ([]byte, error) {
+	passphrase, err := c.ui.Passphrase(fmt.Sprintf("Passphrase for %s: ", keyFile))
+	c.redactor.Add(passphrase)
+	return []byte(passphrase), err
 }
 
 // open checks the inventory. As with spec.Open, there is a Source even with an error.

@@ -17,6 +17,14 @@ import (
 const versionVariable = "kube_version"
 
 func (c *call) upgrade() error {
+	if c.flags.Bool("undo") {
+		for _, flag := range []string{"to", "via", "from", "limit"} {
+			if c.flags.IsSet(flag) {
+				return usagef("--undo takes the whole cluster back by its last hop; leave out --%s", flag)
+			}
+		}
+		return c.play(upgrade.Undo)
+	}
 	var request release.Request
 	via, err := commaList(c.flags, "via")
 	if err != nil {

@@ -278,7 +278,7 @@ func (s *State) Problems() []string {
 			problems = append(problems, fmt.Sprintf("etcd member %s is still a learner; `spray scale` finishes its joining", m))
 		}
 		if slices.Contains(m.Alarms, pb.AlarmType_NOSPACE.String()) {
-			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm NOSPACE; `spray cluster` frees space and lifts it", m))
+			problems = append(problems, fmt.Sprintf("etcd member %s has the alarm NOSPACE; `spray etcd defrag` frees space and lifts it", m))
 		}
 	}
 	if s.HasSoundMember() {

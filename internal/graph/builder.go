@@ -80,6 +80,9 @@ type Hop struct {
 	ClearsV2 release.Version
 	// Node has the plan of each node, by host.
 	Node map[string]release.Node
+	// Record is stored for an undo. Resumed says that an earlier run has stored it, and has begun the hop.
+	Record  *survey.LastHop
+	Resumed bool
 	// Parts holds what roles have read of the hosts as the hop begins.
 	spec.Parts
 }

@@ -31,6 +31,10 @@ type (
 	Supplier interface {
 		Supply(*Builder, *spec.Host, *Supplies)
 	}
+	// Packager names the packages that it may install on a host, for a bundle.
+	Packager interface {
+		Packages(*spec.Cluster, *spec.Host) []steps.Requirement
+	}
 	// Stager says what a hop must bring to a host before anything stops.
 	Stager interface {
 		Stage(*Builder, *Hop, *spec.Host, *Staging)
@@ -88,6 +92,8 @@ type Unit struct {
 	Gates, Hooks []engine.Step
 	// Programs replaces the runtime and the kubelet. Pods waits for the static pods under the new kubelet.
 	Programs, Pods []engine.Step
+	// System upgrades the host's packages, and reboots it if need be.
+	System []engine.Step
 	// Verify follows the node's readiness. Finish comes last, before the uncordon.
 	Verify, Finish []engine.Step
 }

@@ -237,7 +237,7 @@ func Warning(host, component, text string, remedy Remedy) Finding {
 }
 
 // plainCommand finds a sentence's first command, if that erases nothing.
-var plainCommand = regexp.MustCompile("^[^`]*`(spray (?:cluster|scale|upgrade|certs|exec)[^`]*)`")
+var plainCommand = regexp.MustCompile("^[^`]*`(spray (?:cluster|scale|upgrade|certs|exec|etcd defrag)[^`]*)`")
 
 // FromSentence makes a Finding of a sentence that has its own advice.
 func FromSentence(severity, host, component, sentence string) Finding {

@@ -99,6 +99,14 @@ func (e *Exam) Restart(unit steps.Unit) Remedy {
 	return Runs(ExecOn(e.Has.Name, "systemctl", "restart", string(unit)), "%s restarts it")
 }
 
+// Failed reports whether the unit's last run has failed.
+func (s unitState) Failed() bool { return s.active == "failed" }
+
+// RunAgain returns the Remedy for a timer's service that has failed.
+func (e *Exam) RunAgain(service steps.Unit) Remedy {
+	return Runs(ExecOn(e.Has.Name, "systemctl", "start", string(service)), "mend what its log names, and %s runs it again")
+}
+
 // Watch adds units for Units to ask about, besides the kubelet's and the runtime's.
 func (e *Exam) Watch(units ...steps.Unit) { e.units = append(e.units, units...) }
 
@@ -167,9 +175,8 @@ func (e *Exam) Timer(t Timer) {
 			return []Finding{e.Problem(name, fmt.Sprintf("lacks %s or its service", name), Runs(ClusterCommand, "%s installs them"))}, nil
 		case state.active != "active" || state.disabled:
 			return []Finding{e.Problem(name, fmt.Sprintf("has %s stopped or disabled", name), Runs(ClusterCommand, "%s starts it"))}, nil
-		case units[service].active == "failed":
-			again := Runs(ExecOn(e.Has.Name, "systemctl", "start", string(service)), "mend what its log names, and %s runs it again")
-			f := e.Problem(name, fmt.Sprintf("has failed in the last run of %s", service), again)
+		case units[service].Failed():
+			f := e.Problem(name, fmt.Sprintf("has failed in the last run of %s", service), e.RunAgain(service))
 			if f.Log = CauseIn(service.Log(ctx, e.Has.Target)); t.Frequent {
 				f.Severity = SeverityWarning
 			}

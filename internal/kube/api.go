@@ -2,6 +2,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/layout"
@@ -33,6 +35,7 @@ type API struct {
 	Servers   []*apiServer
 	preferred atomic.Int64
 	listeners listeners
+	agent     string
 }
 
 type apiServer struct {
@@ -42,13 +45,16 @@ type apiServer struct {
 
 const apiURL = "https://kubernetes"
 
+// Caller is how the audit log shows a client's requests.
+type Caller struct{ User, Agent string }
+
 // New returns a client, with all rights, of the API servers that listen on port on hosts. It connects on first use.
-func New(ca pki.Pair, hosts []engine.Target, port int) (*API, error) {
-	config, err := ca.ClientTLS("kubernetes", "system:masters")
+func New(ca pki.Pair, hosts []engine.Target, port int, caller Caller) (*API, error) {
+	config, err := ca.ClientTLSAs("kubernetes", cmp.Or(caller.User, "spray"), "system:masters")
 	if err != nil {
 		return nil, err
 	}
-	a := &API{}
+	a := &API{agent: cmp.Or(caller.Agent, "spray")}
 	for _, h := range hosts {
 		a.Servers = append(a.Servers, &apiServer{h, &http.Transport{
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -61,8 +67,8 @@ func New(ca pki.Pair, hosts []engine.Target, port int) (*API, error) {
 			MaxConnsPerHost:       1, // else the first requests would each make a handshake
 		}})
 	}
-	client := &http.Client{Transport: failover{a}}
-	rc := &rest.Config{Host: apiURL, QPS: -1, UserAgent: "spray", WarningHandler: rest.NoWarnings{}}
+	client := &http.Client{Transport: transport.NewUserAgentRoundTripper(a.agent, failover{a})}
+	rc := &rest.Config{Host: apiURL, QPS: -1, WarningHandler: rest.NoWarnings{}}
 	if a.Interface, err = kubernetes.NewForConfigAndClient(rc, client); err != nil {
 		return nil, err
 	}
@@ -162,7 +168,7 @@ func FailFast(ctx context.Context, silent bool) context.Context {
 func (a *API) get(ctx context.Context, host, path string) ([]byte, error) {
 	for _, server := range a.Servers {
 		if server.host.Name() == host {
-			return probe.Get(ctx, server.transport, apiURL+path)
+			return probe.Get(ctx, transport.NewUserAgentRoundTripper(a.agent, server.transport), apiURL+path)
 		}
 	}
 	return nil, fmt.Errorf("%s cannot be reached", host)

@@ -34,7 +34,7 @@ func serve(t *testing.T, handlers ...http.Handler) *API {
 		}
 		hosts = append(hosts, engine.NewTarget("cp"+string(rune('1'+i)), testkit.Routes{To: to}))
 	}
-	return testkit.Must(New(testkit.Keys().Cluster, hosts, 6443))
+	return testkit.Must(New(testkit.Keys().Cluster, hosts, 6443, Caller{}))
 }
 
 // store is an API server that keeps documents by path.

@@ -50,6 +50,8 @@ const (
 	ReplacementFile = steps.StateDir + "/etcd-replaced.json"
 	// DefaultsFile names the spec.Defaults that the cluster has.
 	DefaultsFile = steps.StateDir + "/defaults"
+	// LastHopFile holds a survey.LastHop.
+	LastHopFile = steps.StateDir + "/last-hop.json"
 	// RotationFile holds a survey.Rotation.
 	RotationFile = steps.StateDir + "/rotation.json"
 	// RetiredFile holds the certificates and public keys that rotations have replaced.

@@ -8,6 +8,9 @@ import (
 	"os/user"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ExpandHome replaces a leading ~ or ~USER with that home directory. A path for which there is none stays as it is.
@@ -56,4 +59,14 @@ func Stage(dir string, fill func(*os.File) (name string, err error)) error {
 		return err
 	}
 	return os.Rename(f.Name(), filepath.Join(dir, name))
+}
+
+// ReadText returns a text file as UTF-8. It reads UTF-8, and UTF-16 with a byte-order mark.
+func ReadText(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
 }

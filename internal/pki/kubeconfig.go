@@ -1,6 +1,8 @@
 package pki
 
 import (
+	"cmp"
+
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 )
@@ -14,16 +16,20 @@ type Kubeconfig struct {
 	// The client's certificate and key are either embedded or both in ClientFile.
 	Client     Pair
 	ClientFile string
+	// Login, if set, is the program that gets a token in their place.
+	Login *api.ExecConfig
+	// Context is the context's name, if not USER@CLUSTER.
+	Context string
 }
 
 // Marshal returns the kubeconfig as YAML.
 func (k Kubeconfig) Marshal() ([]byte, error) {
-	context := k.User + "@" + k.Cluster
+	context := cmp.Or(k.Context, k.User+"@"+k.Cluster)
 	return clientcmd.Write(api.Config{
 		Clusters: map[string]*api.Cluster{k.Cluster: {Server: k.Server, TLSServerName: k.ServerName, CertificateAuthorityData: k.CA}},
 		AuthInfos: map[string]*api.AuthInfo{k.User: {
 			ClientCertificateData: k.Client.Cert, ClientKeyData: k.Client.Key,
-			ClientCertificate: k.ClientFile, ClientKey: k.ClientFile,
+			ClientCertificate: k.ClientFile, ClientKey: k.ClientFile, Exec: k.Login,
 		}},
 		Contexts:       map[string]*api.Context{context: {Cluster: k.Cluster, AuthInfo: k.User}},
 		CurrentContext: context,

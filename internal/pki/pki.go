@@ -180,9 +180,14 @@ func (ca Pair) Keep(p Pair, r Request) (Pair, error) {
 }
 
 // ClientTLS returns a configuration that trusts the CA, with a client certificate that exists only in memory.
-func (ca Pair) ClientTLS(serverName string, groups ...string) (*tls.Config, error) {
+func (ca Pair) ClientTLS(serverName string) (*tls.Config, error) {
+	return ca.ClientTLSAs(serverName, "spray")
+}
+
+// ClientTLSAs is ClientTLS for a user and its groups.
+func (ca Pair) ClientTLSAs(serverName, user string, groups ...string) (*tls.Config, error) {
 	ca.Issues = ECDSA
-	p, err := ca.Issue(Request{CommonName: "spray", Groups: groups, Validity: 72 * time.Hour})
+	p, err := ca.Issue(Request{CommonName: user, Groups: groups, Validity: 72 * time.Hour})
 	if err != nil {
 		return nil, err
 	}

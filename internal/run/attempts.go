@@ -19,12 +19,9 @@ const (
 	linkPatience = 90 * time.Second
 )
 
-// Change runs a command that changes hosts. When a link breaks, the hosts may have changed
+// attempts runs the command. When a link breaks, the hosts may have changed
 // unseen, so nothing is replayed: the command waits for the link, and starts again from its survey.
-func (s *Session) Change(ctx context.Context, command func(context.Context, *Run) error) (*engine.Recap, error) {
-	if !s.DryRun {
-		s.Source.KeepPasswords()
-	}
+func (s *Session) attempts(ctx context.Context, command Command) (*engine.Recap, error) {
 	total, agreed, began := &engine.Recap{DryRun: s.DryRun}, false, time.Now()
 	for attempt, unchanged := 1, 0; ; attempt++ {
 		r := s.NewRun()
@@ -57,8 +54,18 @@ func (s *Session) Change(ctx context.Context, command func(context.Context, *Run
 	}
 }
 
+// Unlocked runs a command that has a recap, but leaves the cluster as it is and takes no lock.
+func (s *Session) Unlocked(ctx context.Context, command Command) (*engine.Recap, error) {
+	began, r := time.Now(), s.NewRun()
+	err := command(ctx, r)
+	if r.Recap.Elapsed = engine.Seconds(time.Since(began)); errors.Is(err, ErrStopped) {
+		err = nil
+	}
+	return r.Recap, err
+}
+
 // attempt runs the command once. It stops gently at an interrupt, and when a lock is lost.
-func (r *Run) attempt(ctx context.Context, command func(context.Context, *Run) error) error {
+func (r *Run) attempt(ctx context.Context, command Command) error {
 	return r.UnlessInterrupted(context.Background(), func(gentle context.Context) error {
 		stop, cancel := context.WithCancel(gentle)
 		defer cancel()

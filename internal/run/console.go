@@ -13,6 +13,8 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/ssh"
 	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/history"
+	"github.com/spray/spray/internal/plan"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/ui"
 )
@@ -29,6 +31,11 @@ type Console struct {
 	Yes bool
 	// Bundle, if set, has all that the hosts are given.
 	Bundle *bundle.Bundle
+	// Start says who runs the command. History records it, and may be nil.
+	Start   history.Start
+	History *history.Recorder
+	// witness, if set, gathers what a dry run would do.
+	witness *plan.Draft
 
 	asking sync.Mutex
 }
@@ -38,6 +45,13 @@ func (c *Console) Info(text string) { c.UI.Info(text) }
 
 // Warn shows the operator a warning.
 func (c *Console) Warn(text string) { c.UI.Warn(text) }
+
+// Note makes what the operator has been told of the run a part of its saved plan.
+func (c *Console) Note(texts ...string) {
+	for _, text := range texts {
+		c.witness.Note(c.Redactor.Redact(text))
+	}
+}
 
 // Hide keeps a secret out of all output.
 func (c *Console) Hide(secret string) { c.Redactor.Add(secret) }
@@ -105,6 +119,7 @@ func (r *Run) Confirm(waived bool, what ...string) error {
 	}
 	said := r.Describe() + "\n" + strings.Join(what, "\n")
 	r.Info(said)
+	r.Note(what...)
 	switch {
 	case r.DryRun || r.Yes || waived:
 	case !r.UI.Interactive():

@@ -3,12 +3,8 @@ package run
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"os/user"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -55,7 +51,7 @@ func (r *Run) lockOne(ctx context.Context, m spec.Machine) error {
 	if !m.IsCore() {
 		return r.Pool.Conn(m.SSH).Connect(ctx)
 	}
-	lost, err := r.Pool.Conn(m.SSH).Lock(ctx, holder())
+	lost, err := r.Pool.Conn(m.SSH).Lock(ctx, r.Start.Holder())
 	if err == nil {
 		go r.watchLock(lost)
 	}
@@ -68,16 +64,6 @@ func (r *Run) watchLock(lost <-chan struct{}) {
 		r.lockLost()
 	case <-r.stop:
 	}
-}
-
-// holder describes this process for whoever finds a host's lock taken.
-func holder() string {
-	name := "someone"
-	if u, err := user.Current(); err == nil {
-		name = u.Username
-	}
-	machine, _ := os.Hostname() // the name is only informative
-	return fmt.Sprintf("%s@%s, process %d, since %s", name, machine, os.Getpid(), time.Now().UTC().Format(time.RFC3339))
 }
 
 // Link is the run's connection to a host that reboots, and its lock there. It implements reboot.Link.
@@ -119,7 +105,7 @@ func (l Link) Forget() {
 // Regain takes the host's lock again.
 func (l Link) Regain(ctx context.Context) error {
 	conn := l.r.Pool.Conn(l.machine.SSH)
-	lost, err := conn.Lock(ctx, holder())
+	lost, err := conn.Lock(ctx, l.r.Start.Holder())
 	conn.Broke() // this break is no reason to start again
 	if err == nil && l.machine.IsCore() {
 		go l.r.watchLock(lost)

@@ -17,6 +17,7 @@ import (
 type Session struct {
 	survey.Request
 	Console
+	Planning Planning
 }
 
 // Run is one attempt at a command.
@@ -51,11 +52,16 @@ func (r *Run) Options() engine.Options {
 			}
 			warned[[2]string{e.Host, e.Message}] = true
 		}
+		if e.Kind == engine.EventChange && r.changing() && !e.DryRun {
+			r.beginRecord()
+			r.History.Add(e)
+		}
+		r.witness.Add(e)
 		r.UI.Event(e)
 	}
 	return engine.Options{
 		Connect: func(host string) engine.Conn { return r.Pool.Conn(r.Survey.Host(host).SSH) },
-		Forks:   r.Forks, DryRun: r.DryRun, Holder: holder(), Interrupt: r.stop,
+		Forks:   r.Forks, DryRun: r.DryRun, Holder: r.Start.Holder(), Interrupt: r.stop,
 		Redact: r.Redactor.Redact, Events: show,
 	}
 }

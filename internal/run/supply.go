@@ -186,12 +186,13 @@ func (r *Run) bundleCommand() string {
 func lackingPackages(ctx context.Context, host engine.Observer, list []steps.Package) ([]string, error) {
 	var all steps.Package
 	for _, p := range list {
-		all.Needs = append(all.Needs, p.Needs...)
+		all.Needs, all.Offline = append(all.Needs, p.Needs...), p.Offline
 	}
 	lacking, err := all.Lacking(ctx, host)
-	if err != nil || len(lacking) == 0 {
+	if lacking = all.Offline.Lacks(lacking); err != nil || len(lacking) == 0 {
 		return nil, err
 	}
-	return []string{fmt.Sprintf("the host lacks the packages %s, and a bundle holds none; install them, or pass this gate if the host can reach a package repository",
+	return []string{fmt.Sprintf("the host lacks the packages %s, and the bundle does not hold them for its system; make it with --packages-from, install them, "+
+		"or pass this gate if the host can reach a package repository",
 		strings.Join(lacking, ", "))}, nil
 }

@@ -15,7 +15,7 @@ import (
 
 // Visit surveys the machines. A run that will change something first locks the core ones.
 func (r *Run) Visit(ctx context.Context, machines []spec.Machine) error {
-	if r.lockLost != nil && !r.DryRun {
+	if r.changing() {
 		if err := r.lock(ctx, machines); err != nil {
 			return err
 		}
@@ -30,6 +30,9 @@ func (r *Run) Open(ctx context.Context, machines []spec.Machine) error {
 		return err
 	}
 	err := r.Identify()
+	if err == nil && r.Survey.Exists() { // on other hosts, the record begins with the first change
+		r.beginRecord()
+	}
 	r.Live = r.Survey.Look(ctx)
 	r.ReadVersions(ctx, false)
 	return err
@@ -52,6 +55,15 @@ func (r *Run) ReportUnreachable() {
 		case r.Selects(h.Name):
 			r.Recap.Fail(h.Name, "survey", h.Err)
 		default:
+			r.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
+		}
+	}
+}
+
+// WarnOfUnreachable warns of each host that could not be surveyed.
+func (r *Run) WarnOfUnreachable() {
+	for _, h := range r.Survey.Hosts() {
+		if !h.Reachable() {
 			r.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
 		}
 	}

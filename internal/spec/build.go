@@ -80,6 +80,7 @@ func (s *Source) Build(o Observed) (*Cluster, error) {
 	if err := p.tolerate(c); err != nil {
 		return nil, err
 	}
+	p.noteVariables()
 	c.Secrets = s.secretsWith(p.Secrets)
 	c.Warnings = p.newWarnings()
 	return c, nil

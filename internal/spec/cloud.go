@@ -140,7 +140,7 @@ func (r *Reader) openStackCA() []byte {
 	content, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(given), ""))
 	_, err := pki.Leaf(content)
 	if err != nil {
-		if content, err = os.ReadFile(name); err == nil {
+		if content, err = r.Source.ReadFile(name); err == nil {
 			_, err = pki.Leaf(content)
 		}
 	}

@@ -49,6 +49,7 @@ type Source struct {
 	usedHosts []string
 
 	secrets map[string]bool
+	inputs  *Inputs // nil unless they are watched
 }
 
 // Open adds the groups that Kubespray makes at run time to inv, and checks it. Every fault is in the

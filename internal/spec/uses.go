@@ -21,7 +21,7 @@ var (
 		etcd_data_dir etcd_deployment_type etcd_kubeadm_enabled`)
 	// ForEtcd installs and starts a member, with data that suits the cluster.
 	ForEtcd = ForSurvey.and(only(EtcdVars)).with(reachAPI + deliveryVars + `dns_domain kube_service_addresses* kube_pods_subnet* kubeadm_init_timeout
-		containerd_storage_dir containerd_state_dir etcd_backup_retention_count
+		containerd_storage_dir containerd_state_dir etcd_backup_retention_count ` + offsiteVars + `
 		etcd_events_cluster_* etcd_secure_client etcd_peer_client_auth etcd_cluster_setup etcd_config_dir etcd_cert_dir
 		certificates_key_size kube_external_ca_mode cert_management kube_asymmetric_encryption_algorithm
 		etcd_version etcd_download_url etcd_binary_checksum etcd_binary_checksums github_url`).
@@ -38,6 +38,10 @@ var (
 	ForAddons = only(AddonVars).but(named("kube_vip_* github_image_repo raw_github_url addons_* helm_enabled helm_version"))
 	// ForDNS has what decides whether the cluster has a DNS of its own.
 	ForDNS = named("dns_mode manual_dns_server skydns_server dns_domain cluster_name ipv4_stack ipv6_stack kube_service_addresses* enable_nodelocaldns nodelocaldns_ip")
+	// ForBackups finds, encrypts and uploads backups.
+	ForBackups = ForSurvey.with(offsiteVars + "etcd_backup_prefix")
+	// ForOIDC has the issuer whose tokens the API accepts.
+	ForOIDC = named("kube_oidc_* kube_apiserver_use_authentication_config_file kube_apiserver_authentication_config_jwt")
 	// ForKubeconfig makes an administrator's kubeconfig.
 	ForKubeconfig = ForSurvey.with(reachAPI + "loadbalancer_apiserver apiserver_loadbalancer_domain_name kubeconfig_localhost_ansible_host kube_cert_validity_period")
 	// ForRenewal issues certificates, and restarts etcd and the three static pods from the inventory's settings.
@@ -51,6 +55,7 @@ var (
 
 const (
 	reachAPI     = "cluster_name kube_apiserver_port ipv4_stack ipv6_stack ip ip6 access_ip access_ip6 main_ip main_ips main_access_ip "
+	offsiteVars  = "etcd_backup_recipients etcd_backup_s3_* "
 	localConfig  = "kubeconfig_localhost kubeconfig_localhost_ansible_host artifacts_dir "
 	deliveryVars = `http_proxy https_proxy https_proxy_cert_file no_proxy additional_no_proxy*
 		download_validate_certs download_allow_http_checksums download_localhost download_run_once download_force_cache download_cache_dir download_container `

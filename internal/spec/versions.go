@@ -12,7 +12,8 @@ import (
 	"github.com/spray/spray/inventory"
 )
 
-const commandLineOrigin = "-e"
+// CommandLineOrigin is the file of a variable that is given with -e.
+const CommandLineOrigin = "-e"
 
 // versions is what the inventory says of versions.
 type versions struct {
@@ -37,7 +38,7 @@ func prefixOf(written string) string {
 // noteSpelling records whether a pinned version is written with a v. It ignores -e, for which no template was written.
 func (v *versions) noteSpelling(d inventory.Definition) {
 	isPin := slices.ContainsFunc(pins, func(p Pin) bool { return p.Name == d.Name })
-	if isPin && d.Literal != "" && d.Origin.File != commandLineOrigin {
+	if isPin && d.Literal != "" && d.Origin.File != CommandLineOrigin {
 		v.prefixes[d.Name] = prefixOf(d.Literal)
 	}
 }
@@ -70,7 +71,7 @@ func (s *Source) Follow(stock release.Stock) {
 
 // KubeVersionOrigin returns where kube_version is set, and whether that is -e. The origin is zero if it is unset.
 func (s *Source) KubeVersionOrigin() (origin inventory.Origin, commandLine bool) {
-	return s.Versions.kubeOrigin, s.Versions.kubeOrigin.File == commandLineOrigin
+	return s.Versions.kubeOrigin, s.Versions.kubeOrigin.File == CommandLineOrigin
 }
 
 // readVersions reads the pinned versions. It runs before the rest of the static pass, since any template may name one.
@@ -152,7 +153,7 @@ func (p *Reader) fixVPrefix(name string, v vars.Value, components release.Compon
 		inUse := pin.Field(&components).Bare()
 		// The publishers' paths need a v.
 		needsV := pin.tagged && (strings.Contains(text, "/release/"+inUse+"/") || strings.Contains(text, "/releases/download/"+inUse+"/")) &&
-			!slices.ContainsFunc(p.Origins[pin.Name], func(origin string) bool { return origin != commandLineOrigin })
+			!slices.ContainsFunc(p.Origins[pin.Name], func(origin string) bool { return origin != CommandLineOrigin })
 		text = numberPattern.ReplaceAllStringFunc(text, func(match string) string {
 			if strings.TrimLeft(match, "vV") == inUse {
 				return vars.If(needsV || match != inUse, "v", "") + inUse
@@ -174,7 +175,7 @@ func (h HostReader) staleChecksum(a artifact, v release.Version) string {
 	case !pinned.IsZero() && pinned != v,
 		pinned.IsZero() && standard != v && !known.Pins.Kubernetes.IsZero() && known.Pins.Kubernetes != h.Release.Kubernetes:
 		return fmt.Sprintf("is for %s, so it is not used for %s", standard.Bare(), v.Bare())
-	case version.Origin == commandLineOrigin && sum.Origin != commandLineOrigin && len(h.Origins[a.Pin.Name]) > 1:
+	case version.Origin == CommandLineOrigin && sum.Origin != CommandLineOrigin && len(h.Origins[a.Pin.Name]) > 1:
 		return fmt.Sprintf("is for the %s that -e overrides, so it is not used", a.Pin.Name)
 	}
 	return ""

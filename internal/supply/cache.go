@@ -83,6 +83,14 @@ func (c *Cache) write(dir string, fill func(io.Writer) (name string, err error))
 	return localfile.Stage(dir, func(f *os.File) (string, error) { return fill(f) })
 }
 
+// Keep stores what fill writes as a blob.
+func (c *Cache) Keep(ctx context.Context, what string, fill func(io.Writer) error) (bundle.Blob, error) {
+	content, into := io.Pipe()
+	defer content.Close() //nolint:errcheck // it only ends a fill that is no longer read
+	go func() { into.CloseWithError(fill(into)) }()
+	return c.store(ctx, what, content, 0, nil)
+}
+
 // store keeps content as a blob, unless accept refuses it.
 func (c *Cache) store(ctx context.Context, what string, content io.Reader, size int64, accept func(bundle.Blob) error) (blob bundle.Blob, err error) {
 	metered, done := engine.Meter(ctx, what+" to download", content, 0, size)

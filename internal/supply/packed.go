@@ -7,8 +7,10 @@ import (
 	"io"
 	"strings"
 
+	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/bundle"
+	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/spec"
 )
@@ -101,4 +103,30 @@ func SameImage(a, b string) bool {
 	pathA, hubA := spec.HubPath(a)
 	pathB, hubB := spec.HubPath(b)
 	return a == b || hubA && hubB && pathA == pathB
+}
+
+// System names the hosts that take the same packages, as in ubuntu-24.04-amd64 or rocky-9-arm64.
+func System(f *facts.Facts) string {
+	version := f.OS.Version
+	if f.OS.Family == "RedHat" {
+		version, _, _ = strings.Cut(version, ".")
+	}
+	return f.OS.ID + "-" + version + "-" + f.Arch
+}
+
+// PackageKey names a file of a system's package repository in a bundle.
+func PackageKey(system, file string) string { return "packages " + system + "/" + file }
+
+// Repository returns the packages that the bundle holds for a host, or nil.
+func (p Packed) Repository(f *facts.Facts) *steps.Repository {
+	r := &steps.Repository{Holds: p.Packages[System(f)]}
+	if r.Holds == nil {
+		return nil
+	}
+	for key, blob := range p.Files {
+		if name, found := strings.CutPrefix(key, PackageKey(System(f), "")); found {
+			r.Files = append(r.Files, steps.Parcel{Name: name, Key: blob.Hex(), Size: blob.Size, Open: func() (io.ReadCloser, error) { return p.Open(blob) }})
+		}
+	}
+	return r
 }

@@ -43,6 +43,7 @@ type Host struct {
 	Founding *Founding
 	Recovery *Recovery
 	Rotation *Rotation
+	LastHop  *LastHop
 	EtcdData bool
 	// EtcdPod is the container of its stacked member, or nil. EtcdService says that it has one outside a pod.
 	EtcdPod     *corev1.Container
@@ -131,7 +132,7 @@ func (h *Host) read(ctx context.Context) (map[string]engine.File, error) {
 		layout.NginxConfig, layout.HAProxyConfig, h.haproxyManifest(),
 		spec.EtcdMemberPair(h.Machine).Cert, layout.KubePair(p, "apiserver").Cert, steps.Original(path.Join(p.Config, "kubelet.env")), steps.Original(layout.EtcdEnvFile),
 		layout.FoundingFile, layout.RecoveryFile, layout.KeptFlagsFile, layout.KeptNamesFile, inventoryFile,
-		layout.DefaultsFile, layout.RotationFile, layout.RetiredFile,
+		layout.DefaultsFile, layout.RotationFile, layout.RetiredFile, layout.LastHopFile,
 		steps.LastGood(path.Join(p.Config, "kubelet.env")), steps.LastGood(path.Join(p.Config, "kubelet-config.yaml")),
 	})
 	for _, pair := range []layout.PairFiles{layout.KubePair(p, "ca"), layout.KubePair(p, "front-proxy-ca"), layout.EtcdCA(p), layout.ServiceAccountPair(p)} {
@@ -202,6 +203,9 @@ func (h *Host) interpret(ctx context.Context, files map[string]engine.File) (err
 			return fmt.Errorf("%s is damaged (%w); copy it from another control plane or etcd host", layout.RotationFile, err)
 		}
 	}
+	if json.Unmarshal(files[layout.LastHopFile].Content, &h.LastHop) != nil { // the other hosts have copies, and only an undo needs one
+		h.LastHop = nil
+	}
 	h.defaults, h.retired = parseDefaults(files[layout.DefaultsFile].Content), files[layout.RetiredFile].Content
 	if err := h.readKept(files); err != nil {
 		return err
@@ -266,9 +270,9 @@ func flag(c *corev1.Container, name string) (value string) {
 	return value
 }
 
-// programVersion asks an installed program for its version. It returns the zero Version if there is none, or only a script, such
+// ProgramVersion asks an installed program for its version. It returns the zero Version if there is none, or only a script, such
 // as the one with which Kubespray starts etcd in Docker.
-func (h *Host) programVersion(ctx context.Context, program string) release.Version {
+func (h *Host) ProgramVersion(ctx context.Context, program string) release.Version {
 	out, _ := h.Target.Query(ctx, engine.Sh(`p=%s; [ "$(head -c 2 "$p")" = '#!' ] || ETCD_UNSUPPORTED_ARCH=arm64 "$p" --version`, path.Join(h.Paths.Bin, program))) // failing is an answer
 	for _, word := range strings.Fields(out) {
 		if v, err := release.ParseVersion(word); err == nil {

@@ -62,7 +62,7 @@ func (s *Survey) EtcdClient() (*etcdclient.Client, error) {
 
 // APIClient returns a client of the API servers on the reachable hosts, but for those whose data is superseded.
 func (s *Survey) APIClient(port int) (*kube.API, error) {
-	return kube.New(s.Keys.Cluster, s.Targets(func(h *Host) bool { return (h.ControlPlane || h.APIServer != nil) && !h.Superseded() }), port)
+	return kube.New(s.Keys.Cluster, s.Targets(func(h *Host) bool { return (h.ControlPlane || h.APIServer != nil) && !h.Superseded() }), port, s.Caller)
 }
 
 // Look returns what etcd and the API say of the cluster. It needs the keys that State.Identify gathers.
@@ -208,7 +208,7 @@ func (r *State) ReadVersions(ctx context.Context, thorough bool) {
 		}
 		ask := func(known *release.Version, program string) {
 			if known.IsZero() || thorough {
-				*known = release.Older(*known, h.programVersion(ctx, program))
+				*known = release.Older(*known, h.ProgramVersion(ctx, program))
 			}
 		}
 		if h.Joined {
@@ -233,6 +233,9 @@ func (r *State) ReadVersions(ctx context.Context, thorough bool) {
 	})
 	r.Versions = map[string]release.Host{}
 	for _, v := range all {
+		if r.Undoing != nil {
+			v, l.CoreDNS = r.Undoing.before(v), r.Undoing.CoreDNS
+		}
 		r.Versions[v.Name] = v
 	}
 }

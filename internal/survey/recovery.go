@@ -27,6 +27,8 @@ type Recovery struct {
 	// From names the data that was set aside, and that a recovery brings back.
 	From string   `json:"from,omitempty"`
 	Dead []string `json:"dead,omitempty"`
+	// Undo says that the snapshot is that of the last hop, and that the programs go back with it.
+	Undo bool `json:"undo,omitempty"`
 	// LastResort are the etcd clusters whose data a recovery takes only if there is no other, whatever its revision:
 	// those that were superseded, and those that this attempt or an earlier one has made from a backup or from data that was set aside.
 	LastResort []EtcdClusterID `json:"last_resort,omitempty"`
@@ -120,6 +122,8 @@ func (r *Recovery) RestoresOlderData() bool { return r.Snapshot != "" || r.From 
 func (r *Recovery) Command() string {
 	command := "spray etcd recover"
 	switch {
+	case r.Undo:
+		command = "spray upgrade --undo"
 	case r.Snapshot != "":
 		command = "spray etcd restore FILE"
 	case r.From != "":
@@ -166,7 +170,7 @@ func (s *Survey) unfinishedRecovery() error {
 		return s.onlySuperseded()
 	case !r.RestoresOlderData():
 		return fmt.Errorf("a recovery of etcd is unfinished; run `%s` again", r.Command())
-	case !s.canUndo(r):
+	case r.Undo || !s.canUndo(r):
 		return fmt.Errorf("a restore of etcd is unfinished; run `%s` again", r.Command())
 	}
 	return fmt.Errorf("a restore of etcd is unfinished; run `%s` again, or undo it with `%s`, which goes on from the data that the cluster had before",

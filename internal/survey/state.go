@@ -22,6 +22,7 @@ type Request struct {
 	DryRun                    bool
 	Tags, SkipTags, SkipGates []string
 	Limit                     []string // host names; nil is all
+	Caller                    kube.Caller
 }
 
 // Skips reports whether the operator has asked to skip the gate.
@@ -70,13 +71,15 @@ type State struct {
 	Dropped []string
 	// AdoptsDefaults says that the run gives the safe defaults to a cluster from before them.
 	AdoptsDefaults bool
+	// Undoing, if set, makes Versions those from before the last hop.
+	Undoing *Undoing
 	// everyNode says that the run converges every node of the cluster.
 	everyNode bool
 }
 
 // NewState returns the State of a run that has surveyed nothing yet.
 func NewState(request Request, operator Operator, connect func(spec.Machine) engine.Conn) *State {
-	survey := &Survey{Forks: request.Forks, Connect: connect}
+	survey := &Survey{Forks: request.Forks, Caller: request.Caller, Connect: connect}
 	if request.Source != nil {
 		survey.Directories = request.Source.Directories
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/facts"
+	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/parallel"
 	"github.com/spray/spray/internal/pki"
@@ -19,6 +20,7 @@ import (
 type Survey struct {
 	Connect func(spec.Machine) engine.Conn
 	Forks   int
+	Caller  kube.Caller
 	// Directories is spec.Source.Directories. Without it, each Machine's are final.
 	Directories func(map[string]*facts.Facts) (map[string]layout.Paths, map[string]error)
 

@@ -52,6 +52,7 @@ type Printer struct {
 	addresses map[string][]string
 	drawn     int // lines of live progress on the screen
 	err       error
+	logFile   *os.File
 }
 
 type stream struct {
@@ -112,6 +113,9 @@ func (p *Printer) Close() error {
 	defer p.mu.Unlock()
 	p.flush()
 	p.writePlanned()
+	if p.logFile != nil {
+		_, p.logFile = p.logFile.Close(), nil // as with its writes
+	}
 	return p.err
 }
 
@@ -120,6 +124,7 @@ func (p *Printer) Event(e engine.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.progress.update(e)
+	p.logEvent(e)
 	if p.opts.JSON {
 		p.writeJSON(e)
 		return
@@ -135,7 +140,7 @@ func (p *Printer) Event(e engine.Event) {
 func Announce[Event any](p *Printer, event Event, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.opts.JSON {
+	if p.log(p.opts.Redact(text)); p.opts.JSON {
 		p.writeJSON(event)
 		return
 	}
@@ -145,12 +150,16 @@ func Announce[Event any](p *Printer, event Event, text string) {
 }
 
 // Info tells the user something, on standard error.
-func (p *Printer) Info(msg string) { p.say(p.stderr.fold(prose.Printable(p.opts.Redact(msg))) + "\n") }
+func (p *Printer) Info(msg string) {
+	msg = p.opts.Redact(msg)
+	p.say(msg, p.stderr.fold(prose.Printable(msg))+"\n")
+}
 
 // Warn warns the user, on standard error.
 func (p *Printer) Warn(msg string) {
 	if skips := p.skips.Load(); skips == nil || !(*skips)(msg) {
-		p.say(p.stderr.labelled(yellow, "warning:", p.opts.Redact(msg)))
+		msg = p.opts.Redact(msg)
+		p.say("warning: "+msg, p.stderr.labelled(yellow, "warning:", msg))
 	}
 }
 
@@ -162,9 +171,10 @@ func (p *Printer) SkipWarnings(skip func(warning string) bool) (restore func()) 
 	return func() { p.skips.Store(before) }
 }
 
-func (p *Printer) say(text string) {
+func (p *Printer) say(plain, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.log(plain)
 	p.flush()
 	p.write(&p.stderr, text)
 }

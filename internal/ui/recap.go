@@ -22,9 +22,13 @@ func (p *Printer) Recap(recap *engine.Recap) {
 	p.writePlanned()
 	r := *recap
 	r.Failures = p.redacted(r.Failures)
-	if p.opts.JSON {
+	p.log(fmt.Sprintf("recap: %d changed, %d failed, %d unreachable, after %s", r.Changed, r.Failed, r.Unreachable, r.Elapsed))
+	switch {
+	case p.opts.JSON:
 		p.writeJSON(r)
-	} else {
+	case r.DryRun && !r.Pending() && !r.Interrupted && r.Failed+r.Unreachable+r.Skipped == 0 && p.opts.Verbosity == 0:
+		p.write(&p.stdout, "Nothing to change\n")
+	default:
 		p.write(&p.stdout, p.recapText(&r)+p.outlookText(&p.stdout, p.outlook))
 	}
 	p.writeFailures(r.Failures)
@@ -52,6 +56,7 @@ func (p *Printer) writeFailures(failures []engine.Failure) {
 			verb = "unreachable:"
 		}
 		text := fmt.Sprintf("[%s] %s\n%s", hostList(g.hosts, 10), g.Step, strings.TrimSpace(g.Message))
+		p.log(verb + " " + text)
 		p.write(&p.stderr, "\n"+p.stderr.labelled(red, verb, strings.ReplaceAll(text, "\n", "\n  ")))
 	}
 }

@@ -83,7 +83,6 @@ var features = []feature{
 	{"kubelet_rotate_server_certificates", `kubelet_csr_approver_values={"bypassDnsResolution":true} kubelet_csr_approver_*`,
 		"spray's own approver allows each node its name and ip; for other rules set kubelet_csr_approver_enabled: false, and list the approver's chart in helm_releases"},
 	{"dynamic_kubelet_configuration", "default_kubelet_config_dir dynamic_kubelet_configuration_dir kubelet_config_dir", asItsSwitch},
-	{"system_upgrade", "system_upgrade_*", asItsSwitch},
 	{"rh_subscription_org_id=* rh_subscription_username=*", "rh_subscription_*", asItsSwitch},
 
 	{"kube_network_plugin=kube-ovn", "kube_ovn_*", byPlugin},

@@ -27,7 +27,9 @@ func (v *recovery) planesToResume() (names []string) {
 	if v.earlier != nil {
 		names = slices.Clone(v.earlier.Resumed)
 	}
-	if planes := v.Survey.Reachable(canResume); len(names) > 0 || slices.ContainsFunc(planes, isInheritedPlane) {
+	if v.Undoing != nil { // the others have files of the newer version
+		names = append(names, spec.Names(v.Survey.Reachable(func(h *survey.Host) bool { return canResume(h) && controlplane.RunsInheritedPods(h) }))...)
+	} else if planes := v.Survey.Reachable(canResume); len(names) > 0 || slices.ContainsFunc(planes, isInheritedPlane) {
 		names = append(names, spec.Names(planes)...)
 	}
 	slices.Sort(names)
@@ -79,7 +81,7 @@ func (v *recovery) reconnectInherited(ctx context.Context, g *graph.Builder) err
 // alignEtcdVersions gives each member a version of the line that its data is at, where its program is unknown or may be ahead of that.
 func (v *recovery) alignEtcdVersions(ctx context.Context) error {
 	members := v.Survey.Reachable(func(h *survey.Host) bool { return h.EtcdMember && h.EtcdData })
-	if len(v.SilentMembers()) == 0 && !slices.ContainsFunc(members, func(h *survey.Host) bool {
+	if v.Undoing != nil || len(v.SilentMembers()) == 0 && !slices.ContainsFunc(members, func(h *survey.Host) bool {
 		return !v.Versions[h.Name].Etcd.SameLine(v.Versions[members[0].Name].Etcd)
 	}) {
 		return nil

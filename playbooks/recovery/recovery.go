@@ -39,7 +39,7 @@ type recovery struct {
 	record  survey.Recovery
 }
 
-// runRecovery calls replace unless the new data serves already, and then brings up the cluster.
+// runRecovery runs a command that replaces the data.
 func runRecovery(ctx context.Context, s *run.Session, command string, request recovery, replace func(context.Context, *recovery) error) (*engine.Recap, error) {
 	if s.Limit != nil {
 		for _, m := range s.Machines(spec.Machine.IsCore) {
@@ -54,47 +54,53 @@ func runRecovery(ctx context.Context, s *run.Session, command string, request re
 		if err := r.RefuseTags(command); err != nil {
 			return err
 		}
+		v.Survey.Recovering = true
+		if err := v.Open(ctx, v.Machines(v.Selected)); err != nil {
+			return err
+		}
 		if err := v.begin(ctx); err != nil {
 			return err
 		}
-		if converged {
-			return v.finish(ctx)
+		if e := v.earlier; e != nil && e.Undo && !v.Survey.ReachedAPIServer(e) {
+			v.Warn(fmt.Sprintf("an undo is unfinished, and this goes on with the newer programs; `%s` would finish it instead", e.Command()))
 		}
-		next := replace
-		if v.canContinue() {
-			next = continueEarlier
-		} else if err := v.requireNoQuorum(ctx, 15*time.Second); err != nil {
-			return err
-		}
-		if err := v.requireDead(ctx); err != nil {
-			return err
-		}
-		if err := next(ctx, v); err != nil {
-			return err
-		}
-		if v.DryRun {
-			v.Info(vars.If(len(v.record.Resumed) > 0,
-				"It would then start etcd, and the control planes as they were.",
-				"It would then start etcd and the control planes, and bring all nodes in line with the inventory, as `spray cluster` does."))
-			return nil
-		}
-		if err := v.start(ctx); err != nil {
-			return err
-		}
-		if err := v.converge(ctx); err != nil {
-			return err
+		if !converged {
+			if err := v.bringBack(ctx, replace); err != nil || v.DryRun {
+				return err
+			}
 		}
 		converged = true
 		return v.finish(ctx)
 	})
 }
 
-// begin surveys the hosts, and drafts the record of a new attempt.
-func (v *recovery) begin(ctx context.Context) error {
-	v.Survey.Recovering = true
-	if err := v.Open(ctx, v.Machines(v.Selected)); err != nil {
+// bringBack calls replace unless the new data serves already, and then brings up the cluster.
+func (v *recovery) bringBack(ctx context.Context, replace func(context.Context, *recovery) error) error {
+	if v.canContinue() {
+		replace = continueEarlier
+	} else if err := v.requireNoQuorum(ctx, 15*time.Second); err != nil {
 		return err
 	}
+	if err := v.requireDead(ctx); err != nil {
+		return err
+	}
+	if err := replace(ctx, v); err != nil {
+		return err
+	}
+	if v.DryRun {
+		v.Info(vars.If(len(v.record.Resumed) > 0,
+			"It would then start etcd, and the control planes as they were.",
+			"It would then start etcd and the control planes, and bring all nodes in line with the inventory, as `spray cluster` does."))
+		return nil
+	}
+	if err := v.start(ctx); err != nil {
+		return err
+	}
+	return v.converge(ctx)
+}
+
+// begin drafts the record of a new attempt, from the survey.
+func (v *recovery) begin(ctx context.Context) error {
 	if err := v.RequireCore(); err != nil {
 		return err
 	}
@@ -117,7 +123,7 @@ func (v *recovery) begin(ctx context.Context) error {
 		return err
 	}
 
-	v.record = survey.Recovery{ID: v.newID(), From: v.aside, Dead: v.dead, Resumed: resumed}
+	v.record = survey.Recovery{ID: v.newID(), From: v.aside, Dead: v.dead, Resumed: resumed, Undo: v.Undoing != nil}
 	for _, h := range v.Survey.Superseded() {
 		v.record.LastResort = append(v.record.LastResort, h.EtcdCluster())
 	}
@@ -134,6 +140,9 @@ func (v *recovery) begin(ctx context.Context) error {
 		v.record.Earlier, v.record.Settings = append(slices.Clone(e.Earlier), e.ID), e.Settings
 		v.record.LastResort = append(v.record.LastResort, v.Survey.LastResort(e)...)
 		v.record.Kubernetes, v.record.Etcd = release.Newer(v.record.Kubernetes, e.Kubernetes), release.Newer(v.record.Etcd, e.Etcd)
+		if last := v.Survey.LastHop(); e.Undo && !v.record.Undo && last != nil { // the data that was set aside is of the newer versions
+			v.record.Kubernetes = release.Newer(v.record.Kubernetes, last.To)
+		}
 	}
 	return nil
 }

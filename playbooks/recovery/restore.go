@@ -14,6 +14,7 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/playbooks/backups"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 )
@@ -25,12 +26,13 @@ var (
 )
 
 // Restore brings the cluster back to a backup, or to a plain snapshot. dead are hosts that the operator has made sure are off.
-func Restore(ctx context.Context, s *run.Session, file string, dead []string) (*engine.Recap, error) {
-	from, err := backup.Open(file)
+func Restore(ctx context.Context, s *run.Session, source backups.Source, dead []string) (*engine.Recap, error) {
+	from, err := backups.Open(ctx, s, source)
 	if err != nil {
-		return &engine.Recap{DryRun: s.DryRun}, spec.Usage(err)
+		return &engine.Recap{DryRun: s.DryRun}, err
 	}
 	defer from.Close()
+	file := source.Name()
 	if !from.Hashed && !s.Skips(gateHash) {
 		return &engine.Recap{DryRun: s.DryRun}, spec.Usage(fmt.Errorf("%s does not end with a hash: it is cut short, or a copy of a member's own database, "+
 			"in which damage can go unseen (to go on regardless: --skip-gate %s)", file, gateHash))
@@ -40,24 +42,32 @@ func Restore(ctx context.Context, s *run.Session, file string, dead []string) (*
 		if err != nil {
 			return err
 		}
-		rebuild := v.rebuild(c)
-		seed, err := v.chooseSeed(ctx, c, rebuild)
-		if err != nil {
-			return err
-		}
-		what := []string{run.DescribeBackup(file, from) + ".", "Restoring it undoes every change to the cluster since then."}
-		if err := v.prepare(ctx, c, what...); err != nil {
-			return err
-		}
-		var built etcd.Built
-		if err := v.buildData(ctx, seed, rebuild.Upload(seed, from.Reader, from.Hashed, &built), &built); err != nil {
-			return err
-		}
-		if err := v.halt(ctx, c); err != nil {
-			return err
-		}
-		return v.replace(ctx, c, rebuild, seed)
+		return v.restore(ctx, c, func() (*backup.Snapshot, error) { return from.Snapshot, nil }, run.DescribeBackup(file, from)+".", "Restoring it undoes every change to the cluster since then.")
 	})
+}
+
+// restore asks, builds the new data from a snapshot, stops the cluster, and puts the data in place. It gets the snapshot as late as it can.
+func (v *recovery) restore(ctx context.Context, c *spec.Cluster, get func() (*backup.Snapshot, error), what ...string) error {
+	rebuild := v.rebuild(c)
+	seed, err := v.chooseSeed(ctx, c, rebuild)
+	if err != nil {
+		return err
+	}
+	if err := v.prepare(ctx, c, what...); err != nil {
+		return err
+	}
+	snapshot, err := get()
+	if err != nil {
+		return err
+	}
+	var built etcd.Built
+	if err := v.buildData(ctx, seed, rebuild.Upload(seed, snapshot.Reader, snapshot.Hashed, &built), &built); err != nil {
+		return err
+	}
+	if err := v.halt(ctx, c); err != nil {
+		return err
+	}
+	return v.replace(ctx, c, rebuild, seed)
 }
 
 // restoreSpec checks that the backup suits the hosts, and returns the spec that runs it.

@@ -302,7 +302,9 @@ func (v *recovery) finish(ctx context.Context) error {
 		v.Warn(fmt.Sprintf("%s must not start again with the old data, which would be a second cluster. Wipe each before `spray cluster` adds it back, or take it out with `spray remove-node`. "+
 			"If one does start, run `spray cluster` at once", strings.Join(v.dead, ", ")))
 	}
-	if aside := v.replacedBy(&v.record); v.record.RestoresOlderData() && aside != "" {
+	if aside := v.replacedBy(&v.record); v.record.Undo && aside != "" {
+		v.Info(fmt.Sprintf("Today's data is set aside. To get it back, upgrade to %s again, and then run `%s`.", v.Undoing.To, (&survey.Recovery{From: aside}).Command()))
+	} else if v.record.RestoresOlderData() && aside != "" {
 		v.Info(fmt.Sprintf("The data from before is set aside, and `%s` brings it back.", (&survey.Recovery{From: aside, Dead: v.dead}).Command()))
 	}
 	if !v.record.Placed.IsZero() && !v.record.Bumped {

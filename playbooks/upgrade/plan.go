@@ -171,6 +171,9 @@ func showPlan(r *run.Run, plan release.Plan, hops []*graph.Hop) error {
 	})
 	var text strings.Builder
 	err = shown.Write(&text)
+	if r.Note(text.String()); len(plan.Hops) == 0 && r.DryRun { // the recap says whether there is anything else
+		text.Reset()
+	}
 	ui.Announce(r.UI, struct {
 		Event string `json:"event"`
 		*upgradeplan.Plan

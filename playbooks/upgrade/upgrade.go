@@ -35,6 +35,7 @@ import (
 	"github.com/spray/spray/roles/node"
 	"github.com/spray/spray/roles/preflight"
 	"github.com/spray/spray/roles/preinstall"
+	"github.com/spray/spray/roles/reboot"
 	"github.com/spray/spray/roles/runtime"
 	"github.com/spray/spray/roles/traffic"
 )
@@ -49,6 +50,7 @@ var upgraders = []graph.Upgrader{
 	etcd.Role{},
 	controlplane.Role{},
 	node.Role{},
+	reboot.Role{},
 	leftovers.Role{},
 	roles.Runtime,
 	roles.Network,
@@ -65,6 +67,7 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		if err := r.RefuseTags("upgrade"); err != nil {
 			return err
 		}
+		links := r.ExpectBreaks()
 		err := r.OpenAll(ctx, r.Source.Machines())
 		r.ReportUnreachable()
 		if err != nil {
@@ -115,7 +118,14 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 				return err
 			}
 		}
-		if before := append(takeover, move.Describe()...); len(plan.Hops) > 0 || len(before) > 0 {
+		before, patched := append(takeover, move.Describe()...), reboot.Patched(r.State, hops[0].Cluster)
+		if err := reboot.RefuseOwnHost(r.State, patched); err != nil {
+			return err
+		}
+		if len(patched) > 0 {
+			before = append(before, reboot.Describe(patched))
+		}
+		if len(plan.Hops) > 0 || len(before) > 0 {
 			if err := r.Confirm(false, append(before, fmt.Sprintf("Upgrade it to %s as planned above, draining nodes in turn.", plan.To))...); err != nil {
 				return err
 			}
@@ -132,6 +142,7 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 		if err := pullAhead(ctx, r, hops); err != nil {
 			return err
 		}
+		spec.SetPart(hops[len(hops)-1], playbooks.Restarter(links, reboot.DefaultWait))
 		for _, h := range hops {
 			if err := takeHop(ctx, r, h); err != nil || r.DryRun { // later hops cannot be planned before this one is real
 				return err
@@ -265,6 +276,9 @@ func takeHop(ctx context.Context, r *run.Run, h *graph.Hop) error {
 	}
 	if err := hooks.ReadMarks(ctx, r.State, h); err != nil {
 		return err
+	}
+	if h.ControlPlaneMoves || len(h.EtcdSteps) > 0 {
+		h.Record, h.Resumed = r.RecordHop(h.Hop)
 	}
 	nodes, err := HopGraph(r, h)
 	if err != nil {

@@ -145,7 +145,7 @@ func readOwnAddon(r *spec.Reader, entry ownAddon, isRelease bool) (a addon.Addon
 func chartValues(r *spec.Reader, entry ownAddon) ([]byte, error) {
 	var layers [][]byte
 	for _, name := range entry.valuesFiles {
-		content, err := os.ReadFile(r.Source.LocalPath(name))
+		content, err := r.Source.ReadFile(r.Source.LocalPath(name))
 		if err == nil {
 			content, err = yaml.YAMLToJSON(content)
 		}
@@ -185,7 +185,7 @@ func LocalManifests(r *spec.Reader, name string) (addon.File, error) {
 	var joined strings.Builder
 	var count int
 	for _, file := range files {
-		content, err := os.ReadFile(file)
+		content, err := r.Source.ReadFile(file)
 		if err != nil {
 			return addon.File{}, err
 		}
@@ -207,7 +207,7 @@ func LocalManifests(r *spec.Reader, name string) (addon.File, error) {
 func LocalChart(r *spec.Reader, name string) (addon.File, error) {
 	at := r.Source.LocalPath(name)
 	if info, err := os.Stat(at); err != nil || !info.IsDir() {
-		content, err := os.ReadFile(at)
+		content, err := r.Source.ReadFile(at)
 		if err == nil && !strings.HasPrefix(string(content), "\x1f\x8b") {
 			err = fmt.Errorf("%s is not a packed chart", at)
 		}
@@ -216,17 +216,17 @@ func LocalChart(r *spec.Reader, name string) (addon.File, error) {
 	if _, err := os.Stat(filepath.Join(at, "Chart.yaml")); err != nil {
 		return addon.File{}, err
 	}
-	ignore, _ := os.ReadFile(filepath.Join(at, ".helmignore")) // most have none
+	ignore, _ := r.Source.ReadFile(filepath.Join(at, ".helmignore")) // most have none
 	var packed strings.Builder
 	compressed, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression) // the level is valid
 	archive := tar.NewWriter(compressed)
-	err := packChart(archive, at, "", append(strings.Split(string(ignore), "\n"), ".git", "templates/.?*"))
+	err := packChart(r, archive, at, "", append(strings.Split(string(ignore), "\n"), ".git", "templates/.?*"))
 	err = errors.Join(err, archive.Close(), compressed.Close())
 	return addon.File{Name: name, Content: packed.String()}, err
 }
 
 // packChart adds a chart's directory to the archive. It follows symbolic links, as helm does.
-func packChart(archive *tar.Writer, root, dir string, ignore []string) error {
+func packChart(r *spec.Reader, archive *tar.Writer, root, dir string, ignore []string) error {
 	entries, err := os.ReadDir(filepath.Join(root, dir))
 	if err != nil {
 		return err
@@ -239,10 +239,10 @@ func packChart(archive *tar.Writer, root, dir string, ignore []string) error {
 			continue
 		case err != nil:
 		case info.IsDir():
-			err = packChart(archive, root, name, ignore)
+			err = packChart(r, archive, root, name, ignore)
 		default:
 			var content []byte
-			if content, err = os.ReadFile(filepath.Join(root, name)); err == nil {
+			if content, err = r.Source.ReadFile(filepath.Join(root, name)); err == nil {
 				err = addFile(archive, "chart/"+name, 0o644, content)
 			}
 		}

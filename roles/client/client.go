@@ -22,6 +22,7 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/localfile"
+	"github.com/spray/spray/internal/pki"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/controlplane"
@@ -78,11 +79,11 @@ func (Role) Renew(g *graph.Builder) {
 	}
 }
 
-// Kubeconfig returns the operator's kubeconfig. It points at the load balancer, or else at the first control plane that is ready.
-func Kubeconfig(ctx context.Context, g *graph.Builder) ([]byte, error) {
+// Kubeconfig returns the administrator's kubeconfig. It points at the load balancer, or else at the first control plane that is ready.
+func Kubeconfig(ctx context.Context, g *graph.Builder) (pki.Kubeconfig, error) {
 	planes := g.ControlPlanes()
 	if len(planes) == 0 {
-		return nil, errors.New("no control plane can be reached")
+		return pki.Kubeconfig{}, errors.New("no control plane can be reached")
 	}
 	h := prefer(planes, func(h *spec.Host) bool { return g.API.Ready(ctx, h.Name, g.Cluster.Release) == nil })
 	address := h.AccessIP.String()
@@ -108,7 +109,11 @@ func prefer(hosts []*spec.Host, match func(*spec.Host) bool) *spec.Host {
 // copyKubeconfig returns the step that writes admin.conf on the operator's machine.
 func copyKubeconfig(g *graph.Builder) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
-		want, err := Kubeconfig(ctx, g)
+		config, err := Kubeconfig(ctx, g)
+		if err != nil {
+			return nil, err
+		}
+		want, err := config.Marshal()
 		if err != nil {
 			return nil, err
 		}

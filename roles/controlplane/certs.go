@@ -136,10 +136,10 @@ func (s Steps) adminConfigs(h *spec.Host) engine.Step {
 }
 
 // OperatorConfig returns a kubeconfig for use from elsewhere, with the certificate of h's admin.conf.
-func (s Steps) OperatorConfig(ctx context.Context, host engine.Observer, h *spec.Host, server string) ([]byte, error) {
+func (s Steps) OperatorConfig(ctx context.Context, host engine.Observer, h *spec.Host, server string) (pki.Kubeconfig, error) {
 	admin, err := s.adminConfig(ctx, host, h)
 	if err != nil {
-		return nil, err
+		return pki.Kubeconfig{}, err
 	}
 	config := pki.Kubeconfig{
 		Cluster: s.Cluster.Name, Server: "https://" + server, User: adminUser + "-" + s.Cluster.Name,
@@ -148,7 +148,7 @@ func (s Steps) OperatorConfig(ctx context.Context, host engine.Observer, h *spec
 	if name, _, _ := net.SplitHostPort(server); !slices.Contains(servingNames(s.Cluster), name) {
 		config.ServerName = "kubernetes"
 	}
-	return config.Marshal()
+	return config, nil
 }
 
 // restartPending exists from before the first new certificate of an inherited control plane until its pods have restarted.

@@ -89,7 +89,7 @@ func readPatches(r *spec.Reader, c *spec.Cluster) (dir string, files []spec.File
 		for _, entry := range entries {
 			if m := patchFile.FindStringSubmatch(entry.Name()); m != nil && err == nil {
 				var content []byte
-				content, err = os.ReadFile(filepath.Join(source, entry.Name()))
+				content, err = r.Source.ReadFile(filepath.Join(source, entry.Name()))
 				add(m[1], entry.Name(), content)
 			}
 		}

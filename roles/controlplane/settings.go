@@ -24,6 +24,7 @@ type Settings struct {
 	HidesClusterInfo bool
 	// TokenFile holds static tokens, if it is set.
 	TokenFile string
+	Issuer    Issuer `json:",omitzero"`
 }
 
 // Of returns the settings of c's control plane.
@@ -90,6 +91,7 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 		Scheduler:           readComponent(r, c, scheduler, Component{Args: map[string]string{}}),
 		KubeadmFeatureGates: kubeadmGates.Get(r),
 		HidesClusterInfo:    removeAnonymous.Get(r),
+		Issuer:              readIssuer(r),
 		TokenFile:           readTokenFile(r),
 	}
 	checkStartable(r, c, cp)

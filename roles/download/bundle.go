@@ -28,6 +28,8 @@ type Packer struct {
 	*survey.State
 	interrupt <-chan struct{}
 	cache     *supply.Cache
+	// last are the versions that the cluster ends at.
+	last release.Components
 	// Listings read the add-ons' manifests, which name images.
 	Listings []engine.Step
 
@@ -41,8 +43,8 @@ type want func(context.Context) error
 
 // NewPacker returns a Packer that has queued what each architecture needs at each stage, as far as that is known without a download.
 func NewPacker(s *survey.State, interrupt <-chan struct{}, stages []release.Components, architectures []string) (*Packer, error) {
-	p := &Packer{State: s, interrupt: interrupt, cache: &supply.Cache{Refresh: true}, wanted: map[string]want{}}
-	p.index = bundle.Index{Architectures: architectures, Files: map[string]bundle.Blob{}}
+	p := &Packer{State: s, interrupt: interrupt, cache: &supply.Cache{Refresh: true}, wanted: map[string]want{}, last: stages[len(stages)-1]}
+	p.index = bundle.Index{Architectures: architectures, Files: map[string]bundle.Blob{}, Packages: map[string][]string{}}
 	for _, components := range stages {
 		if v := components.Kubernetes.Bare(); !slices.Contains(p.index.Kubernetes, v) {
 			p.index.Kubernetes = append(p.index.Kubernetes, v)

@@ -17,7 +17,7 @@ make_room() (
 	reserve=$(($(stat -f -c '%b * %S' .) / 1048576 * 15 / 100))
 	[ "$reserve" -le 5120 ] || reserve=5120
 	need=$(($(stat -c %s "$database") * 2 / 1048576 + reserve))
-	set -- "$dir/spray-etcd-$host"-????????T??????Z.tar.gz
+	set -- "$dir/spray-etcd-$host"-????????T??????Z.tar.gz*
 	spare=0 last=0
 	for old; do
 		[ -z "$file" ] && [ -e "$old" ] || continue
@@ -56,7 +56,15 @@ tar -czf archive $names "$snapshot" "$sums"
 sync archive
 tar -dzf archive
 
-scheduled=$dir/spray-etcd-$host-$(date -u +%Y%m%dT%H%M%SZ).tar.gz
+if [ -n "$recipients" ]; then
+	rm "$snapshot"
+	printf '%s\n' "$recipients" >recipients
+	age -R recipients -o sealed archive
+	sync sealed
+	mv sealed archive
+fi
+
+scheduled=$dir/spray-etcd-$host-$(date -u +%Y%m%dT%H%M%SZ).tar.gz${recipients:+.age}
 mv -T archive "${file:-$scheduled}"
 sync "$dir"
 echo "wrote ${file:-$scheduled}"
@@ -70,7 +78,7 @@ if [ -n "$key" ] && [ -e "$encryption" ] && ! grep -qF -e "$key" "$encryption"; 
 fi
 
 # The new one stays even if the clock has gone back.
-set -- "$dir/spray-etcd-$host"-????????T??????Z.tar.gz
+set -- "$dir/spray-etcd-$host"-????????T??????Z.tar.gz*
 excess=$(($# - kept))
 for old; do
 	if [ "$excess" -gt 0 ] && [ "$old" != "$scheduled" ]; then
@@ -78,3 +86,11 @@ for old; do
 		excess=$((excess - 1))
 	fi
 done
+
+[ -e "$upload" ] || exit 0
+# Each etcd CA has a subfolder, so that a cluster never deletes the backups of another whose hosts have the same names.
+if ! sh "$upload" "$scheduled" "$(sha256sum <etcd-ca.crt | cut -c 1-8)" 2>why; then
+	tail -n 1 why | tee "$failed" >&2
+	exit 1
+fi
+rm -f "$failed"

@@ -22,6 +22,9 @@ func (Role) Examine(e *health.Exam) {
 	e.Check(health.ComponentEtcd, func(ctx context.Context) ([]health.Finding, error) { return examineMember(ctx, e) })
 	e.Timer(health.Timer{Unit: backupTimer, Expected: e.Host != nil && Of(e.Host).Schedule != ""})
 	e.Check(health.ComponentBackup, func(ctx context.Context) ([]health.Finding, error) { return examineBackups(ctx, e) })
+	if e.Has.EtcdMember {
+		e.Check(health.ComponentBackup, func(ctx context.Context) ([]health.Finding, error) { return examineUpload(ctx, e) })
+	}
 }
 
 // examineMember says why the host's etcd does not answer. One that answers is judged with the others.
@@ -108,12 +111,12 @@ func SpaceFindings(ctx context.Context, r *survey.State) []health.Finding {
 }
 
 func judgeSpace(d database, alarm bool) []health.Finding {
-	way := health.Runs(health.ClusterCommand, "%s frees what is unused")
+	way := health.Runs("spray etcd defrag", "%s frees what is unused")
 	if !sparse(d.inUse, d.quota) {
 		way = health.Runs(fmt.Sprintf("%s -e etcd_quota_backend_bytes=%d", health.ClusterCommand, roomyQuota(d.host.Etcd.Size, d.quota)), "%s gives it room; then set that in the inventory")
-	}
-	if d.host.Inherited("etcd") {
-		way = health.Remedy{Advice: "compact and defragment it with etcdctl, and disarm any alarm; or take the cluster over: " + way.Advice}
+		if d.host.Inherited("etcd") {
+			way = health.Remedy{Advice: "raise its quota by hand and disarm any alarm; or take the cluster over: " + way.Advice}
+		}
 	}
 	text := fmt.Sprintf("the database of etcd on %s has %d MiB, which is %.0f%% of its quota", d.host.Name, d.size>>20, 100*d.share())
 	switch {
@@ -151,6 +154,17 @@ func examineBackups(ctx context.Context, e *health.Exam) ([]health.Finding, erro
 	}
 	now := health.Runs(health.ExecOn(e.Has.Name, "systemctl", "start", string(health.ServiceOf(backupTimer))), "%s takes one now")
 	return []health.Finding{e.Problem(health.ComponentBackup, fmt.Sprintf("%s, although one was due %s ago", text, roughly(state.Late)), now)}, nil
+}
+
+// examineUpload reports a failed upload that systemd has forgotten, as it does at a boot.
+func examineUpload(ctx context.Context, e *health.Exam) ([]health.Finding, error) {
+	found, err := e.Has.Target.Read(ctx, uploadFailed)
+	if units, _ := e.Units(); len(found) == 0 || units[health.ServiceOf(backupTimer)].Failed() { // the timer's check reports that
+		return nil, err
+	}
+	f := e.Problem(health.ComponentBackup, "could not upload its last backup", e.RunAgain(health.ServiceOf(backupTimer)))
+	f.Log = strings.TrimSpace(string(found[uploadFailed].Content))
+	return []health.Finding{f}, nil
 }
 
 // roughly gives a long time in whole days or hours.

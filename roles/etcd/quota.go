@@ -94,7 +94,7 @@ func roomyQuota(size, quota int64) int64 { return 2 * max(size, quota) }
 // freeSpace returns the step that defragments each member whose database is crowded by unused pages.
 // Where etcd has stopped taking writes, it compacts first, defragments all, and lifts the alarm.
 func (r Steps) freeSpace() engine.Step {
-	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) (changes []engine.Change, _ error) {
+	return engine.StepFunc(func(ctx context.Context, _ engine.Observer) ([]engine.Change, error) {
 		suspect := r.Members.OutOfSpace()
 		for _, has := range r.Hosts { // a database's file is never smaller than what etcd counts
 			suspect = suspect || crowded(has.Etcd.Size, hostQuota(has))
@@ -107,28 +107,7 @@ func (r Steps) freeSpace() engine.Step {
 		if len(state.Members) == 0 || slices.ContainsFunc(state.Members, func(m *etcdclient.Member) bool { return !m.Healthy() || m.Learner }) {
 			return nil, nil
 		}
-		full := state.OutOfSpace()
-		if full {
-			changes = append(changes, engine.Change{Summary: "compact etcd's history", Apply: func(ctx context.Context, _ engine.Target) error {
-				return r.Client.Compact(ctx, state.Members[0])
-			}})
-		}
-		for _, m := range state.Members {
-			size, inUse, err := r.Client.Space(ctx, m)
-			if err != nil {
-				return nil, err
-			}
-			if quota := r.quotaFor(m); full || crowded(size, quota) && sparse(inUse, quota) {
-				changes = append(changes, engine.Change{Summary: "defragment etcd on " + m.String(), Kind: engine.Disruptive,
-					Apply: func(ctx context.Context, _ engine.Target) error { return r.Client.Defragment(ctx, m) }})
-			}
-		}
-		if full {
-			changes = append(changes, engine.Change{Summary: "lift etcd's NOSPACE alarm", Apply: func(ctx context.Context, _ engine.Target) error {
-				return r.disarm(ctx, state.Members)
-			}})
-		}
-		return changes, nil
+		return defragmenter{r.Client, r.quotaFor}.plan(ctx, state, false)
 	})
 }
 
@@ -140,23 +119,4 @@ func (r Steps) quotaFor(m *etcdclient.Member) int64 {
 		}
 	}
 	return defaultQuota
-}
-
-// disarm lifts the alarm NOSPACE. It refuses while the next write would raise it again.
-func (r Steps) disarm(ctx context.Context, members []*etcdclient.Member) error {
-	for _, m := range members {
-		size, _, err := r.Client.Space(ctx, m)
-		if err != nil {
-			return err
-		}
-		if quota := r.quotaFor(m); size >= quota {
-			return fmt.Errorf("the database on %s still has %d bytes, and a quota of %d; set etcd_quota_backend_bytes to %d, and run again", m, size, quota, roomyQuota(size, quota))
-		}
-	}
-	for _, m := range members {
-		if err := r.Client.Disarm(ctx, m); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -201,7 +201,7 @@ func ForgetRecovery(h *survey.Host) []engine.Step {
 const AsideTime = "20060102T150405.000Z"
 
 // StoreRecord returns the step that writes a record to the file, as JSON.
-func StoreRecord[T survey.Recovery | survey.Replacement](file string, value T) engine.Step {
+func StoreRecord[T survey.Recovery | survey.Replacement | survey.LastHop](file string, value T) engine.Step {
 	record, err := json.Marshal(value)
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
 		if err != nil {

@@ -38,6 +38,14 @@ alone() {
 	done
 }
 
+start_new() {
+	alone new || {
+		echo "etcd does not start from this data:" >&2
+		cat why >&2
+		exit 1
+	}
+}
+
 # salvage NAME saves all that the directory NAME has committed as NAME.db, and prints its state and revision.
 salvage() {
 	from=$data/$1
@@ -90,13 +98,20 @@ build() {
 	rm -rf new
 	quietly utl restore "$file" --data-dir new --name "$member" --initial-advertise-peer-urls "$peer" \
 		--initial-cluster "$member=$peer" --initial-cluster-token "$token" "$@"
-	alone new || {
-		echo "etcd does not start from this data:" >&2
-		cat why >&2
-		exit 1
-	}
+	start_new
 	# They name members that are gone, but would still refuse every write.
 	[ ! -s alarms ] || quietly ctl alarm disarm
 	stop
 	rm -f ./*.db
+}
+
+# verify FILE proves that etcd starts from a snapshot, and prints how many keys it serves. spray has checked the hash.
+verify() {
+	cd "$work"
+	quietly utl restore "$1" --skip-hash-check --data-dir new --name "$member" --initial-advertise-peer-urls "$peer" --initial-cluster "$member=$peer"
+	start_new
+	ctl --command-timeout 10m get '' --from-key --keys-only --limit 1 -w json >status
+	stop
+	echo "$(($(number count <status) + 0))"
+	rm -rf "$work"
 }

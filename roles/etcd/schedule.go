@@ -78,18 +78,18 @@ func readSchedule(r *spec.Reader) (calendar string, unasked bool) {
 func scheduleBackups(g *graph.Builder, h *spec.Host) engine.Step {
 	calendar := Of(h).Schedule
 	if calendar == "" {
-		return steps.Group{backups.RemoveOwn(""), steps.Purge{Paths: []string{keysDir}}}
+		return steps.Group{backups.RemoveOwn(""), steps.Purge{Paths: []string{keysDir, uploadDir}}}
 	}
-	return steps.Group{copyKeys(g, h), backups.Install(timer.Files{
+	return steps.Group{offsitePackages(h), copyKeys(g, h), uploadFiles(h), backups.Install(timer.Files{
 		Script: []byte(backupScript(h, "")), Service: []byte(backupServiceText), Timer: fmt.Appendf(nil, backupTimerText, calendar), Calendar: calendar,
 	})}
 }
 
 // BackUpNow returns the steps that write a backup with that label on h, unless it is there. No count removes it.
 func BackUpNow(g *graph.Builder, h *spec.Host, label string) []engine.Step {
-	file := path.Join(Of(h).BackupDir, "spray-etcd-"+h.NodeName+"-"+label+".tar.gz")
+	file := path.Join(Of(h).BackupDir, "spray-etcd-"+h.NodeName+"-"+label+".tar.gz"+vars.If(len(Of(h).Offsite.Recipients) > 0, backup.EncryptedSuffix, ""))
 	save := steps.Command{Summary: "back up the cluster as " + file, Unless: engine.Sh("[ -e %s ]", file), Run: engine.Command{Script: backupScript(h, file)}}
-	return graph.Do(copyKeys(g, h), save, scheduleBackups(g, h))
+	return graph.Do(offsitePackages(h), copyKeys(g, h), save, scheduleBackups(g, h))
 }
 
 // kubernetesKeys returns the files of Kubernetes' own keys that h's backups hold, in the order of Keys.Parts without etcd's.
@@ -129,7 +129,7 @@ var deleteUnaskedBackups = steps.Command{
 }
 
 const findUnasked = `unasked=; eval "$(grep -sm 1 '^bin=' %s)"; [ -n "$unasked" ] || exit 0
-set -- "$dir/spray-etcd-$host"-????????T??????Z.tar.gz
+set -- "$dir/spray-etcd-$host"-????????T??????Z.tar.gz*
 `
 
 // backupScript returns the script that writes a backup to the file, or without one the next of the schedule.
@@ -143,9 +143,11 @@ func backupScript(h *spec.Host, file string) string {
 	return engine.Sh(`# Written by spray, from the inventory.
 bin=%s dir=%s host=%s kept=%s unasked=%s
 file=%s database=%s
+recipients=%s upload=%s failed=%s
 mark=%s format=%s snapshot=%s sums=%s encryption=%s defaults=%s retired=%s
 ctl() { ETCDCTL_API=3 "$bin/etcdctl" --endpoints %s --cacert %s --cert %s --key %s "$@"; }
 `, h.Paths.Bin, Of(h).BackupDir, h.NodeName, strconv.Itoa(Of(h).Scheduled), vars.If(Of(h).Unasked, "yes", ""), file, layout.EtcdDatabase(h.Paths),
+		strings.Join(Of(h).Offsite.Recipients, "\n"), uploadScript, uploadFailed,
 		backup.MarkName, backup.Format, backup.SnapshotName, backup.SumsName, encryption, layout.DefaultsFile, layout.RetiredFile,
 		"https://"+layout.Loopback(layout.EtcdClientPort), ca.Cert, admin.Cert, admin.Key).Script +
 		"set -- " + engine.QuoteAll(members) + "\n" + backupText
@@ -165,7 +167,7 @@ type backupState struct {
 const backupStateScript = `program=%s file=%s timer=%s
 [ -e "$program" ] && [ -e "$file" ] || exit 0
 eval "$(grep -m 1 '^bin=' "$program")"
-newest=$(ls -t "$dir/spray-etcd-$host"-????????T??????Z.tar.gz 2>/dev/null | head -n 1)
+newest=$(ls -t "$dir/spray-etcd-$host"-????????T??????Z.tar.gz* 2>/dev/null | head -n 1)
 made=$(stat -c %Y "${newest:-$file}") since=$(stat -c %Y "$file")
 [ "$since" -gt "$made" ] || since=$made
 due=$(systemd-analyze calendar --base-time="@$since" "$(sed -n 's/^OnCalendar=//p' "$file")" 2>/dev/null | sed -n 's/^ *\(Next elapse\|(in UTC)\): //p' | tail -n 1)

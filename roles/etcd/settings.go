@@ -52,6 +52,7 @@ type Settings struct {
 	Scheduled int
 	// Unasked says that it has the schedule only by default.
 	Unasked bool
+	Offsite Offsite `json:",omitzero"`
 	// Snapshots is how many of those before a change are kept, or 0 for all.
 	Snapshots int
 	Image     string // of a stacked member
@@ -96,6 +97,7 @@ func readSettings(h spec.HostReader) Settings {
 		Scheduled:  backupsKept.Get(r),
 	}
 	e.Schedule, e.Unasked = readSchedule(r)
+	e.Offsite = readOffsite(r, e.Schedule != "")
 	if kept := snapshotsKept.Get(r); kept >= 0 {
 		e.Snapshots = max(kept, 1)
 	}

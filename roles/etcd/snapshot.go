@@ -2,6 +2,9 @@ package etcd
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -10,8 +13,11 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/backup"
+	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/survey"
 )
 
 const (
@@ -21,41 +27,92 @@ const (
 	snapshotFresh = time.Hour
 )
 
-// saveSnapshot returns the step that saves and verifies a snapshot on h. A fresh one
-// for the same occasion, if that is not empty, is not taken again. It deletes only spray's own.
+// SaveSnapshot returns the step of the cluster that saves a snapshot on the first healthy member.
+func SaveSnapshot(g *graph.Builder, occasion string) engine.Step {
+	members := g.Members(g.Cluster.EtcdHosts())
+	i := max(0, slices.IndexFunc(members, func(host *spec.Host) bool {
+		m := g.Live.Etcd.Member(host.Name, "")
+		return m != nil && m.Healthy()
+	}))
+	return graph.OnHost(g.Survey.Host(members[i].Name), For(g).saveSnapshot(members[i], occasion))
+}
+
+// saveSnapshot returns the step that saves and verifies a snapshot on h. A fresh one for the same occasion, if that is
+// not empty, is not taken again. It deletes only spray's own, and never the one that an undo of the last hop needs.
 func (r Steps) saveSnapshot(h *spec.Host, occasion string) engine.Step {
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		out, err := host.Query(ctx, engine.Sh(`now=$(date +%%s)
-for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $((now - $(stat -c %%Y "$f"))) "$(cat "$f")"; done`, Of(h).BackupDir, snapshotMark))
-		if err != nil {
+		all, err := listSnapshots(ctx, host, h)
+		if err != nil || occasion != "" && slices.ContainsFunc(all, func(s snapshot) bool { return s.occasion == occasion && s.age < snapshotFresh }) {
 			return nil, err
-		}
-		dirs, fresh := parseSnapshots(out, occasion)
-		if fresh {
-			return nil, nil
 		}
 		dir := path.Join(Of(h).BackupDir, "etcd-"+time.Now().UTC().Format("2006-01-02_15:04:05.000"))
 		var expired []string
-		if kept := Of(h).Snapshots; kept > 0 {
-			expired = dirs[:max(0, len(dirs)+1-kept)]
+		lastHop := snapshot{}
+		for _, s := range append(all, snapshot{occasion: occasion}) {
+			if strings.HasPrefix(s.occasion, "upgrade to ") {
+				lastHop = s
+			}
+		}
+		for i, s := range all {
+			if kept := Of(h).Snapshots; kept > 0 && i < len(all)+1-kept && s != lastHop {
+				expired = append(expired, s.dir)
+			}
 		}
 		return []engine.Change{steps.Run("save a snapshot of etcd as "+dir+"/snapshot.db", snapshotCommand(h, dir, occasion, expired))}, nil
 	})
 }
 
-// parseSnapshots returns the listed directories, oldest first, and whether one is a fresh snapshot for the occasion.
-func parseSnapshots(listing, occasion string) (dirs []string, fresh bool) {
-	for line := range strings.Lines(listing) {
-		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), "\t", 3)
-		if len(fields) < 3 {
-			continue
+type snapshot struct {
+	dir, occasion string
+	age           time.Duration
+}
+
+// listSnapshots returns spray's snapshots on h, oldest first.
+func listSnapshots(ctx context.Context, host engine.Observer, h *spec.Host) (all []snapshot, _ error) {
+	out, err := host.Query(ctx, engine.Sh(`now=$(date +%%s)
+for f in %s/etcd-*/%s; do [ ! -f "$f" ] || printf '%%s\t%%s\t%%s\n' "${f%%/*}" $((now - $(stat -c %%Y "$f"))) "$(cat "$f")"; done`, Of(h).BackupDir, snapshotMark))
+	for line := range strings.Lines(out) {
+		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), "\t", 3); len(fields) == 3 {
+			age, _ := strconv.Atoi(fields[1])
+			all = append(all, snapshot{fields[0], fields[2], time.Duration(age) * time.Second})
 		}
-		age, err := strconv.Atoi(fields[1])
-		fresh = fresh || err == nil && occasion != "" && fields[2] == occasion && time.Duration(age)*time.Second < snapshotFresh
-		dirs = append(dirs, fields[0])
 	}
-	slices.Sort(dirs)
-	return dirs, fresh
+	slices.SortFunc(all, func(a, b snapshot) int { return strings.Compare(a.dir, b.dir) })
+	return all, err
+}
+
+// Fetched is a snapshot that has been brought from a host to this machine.
+type Fetched struct {
+	*backup.Snapshot
+	// Location is HOST:PATH.
+	Location string
+	Age      time.Duration
+}
+
+// FetchSnapshot returns the newest snapshot whose occasion begins so, or nil if no reachable member has one. The caller closes it.
+func FetchSnapshot(ctx context.Context, s *survey.Survey, c *spec.Cluster, occasion string) (*Fetched, error) {
+	var newest snapshot
+	var holder *survey.Host
+	for _, h := range spec.Surveyed(c.EtcdHosts()) {
+		all, err := listSnapshots(ctx, s.Host(h.Name).Target, h)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", h.Name, err)
+		}
+		for _, own := range all {
+			if strings.HasPrefix(own.occasion, occasion) && (holder == nil || own.age <= newest.age) {
+				newest, holder = own, s.Host(h.Name)
+			}
+		}
+	}
+	if holder == nil {
+		return nil, nil
+	}
+	file := path.Join(newest.dir, "snapshot.db")
+	got, err := backup.Receive(os.TempDir(), func(w io.Writer) error { return holder.Target.Download(ctx, file, w) })
+	if err != nil {
+		return nil, fmt.Errorf("%s:%s cannot be used: %w", holder.Name, file, err)
+	}
+	return &Fetched{got, holder.Name + ":" + file, newest.age}, nil
 }
 
 // SnapshotRoom says why h has no room for a snapshot, or returns nil.

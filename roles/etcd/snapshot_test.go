@@ -76,3 +76,12 @@ func TestOnlyAFreshSnapshotOfTheSameOccasionServesAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSnapshotOfTheLastHopOutlastsTheCount(t *testing.T) {
+	host := withSnapshots(t)
+	host.Sh(inBackups + "printf 'upgrade to v1.32.0' > etcd-2001-01-01/" + snapshotMark + "; printf 'upgrade to v1.33.0' > etcd-2001-01-02/" + snapshotMark)
+	host.Converge(keeping(1, "another"))
+	host.Want(listing, "02 new")
+	host.Converge(keeping(1, "upgrade to v1.34.0"))
+	host.Want(listing, "new")
+}

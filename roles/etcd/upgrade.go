@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -45,17 +46,16 @@ func checkMembers(ctx context.Context, g *graph.Builder) (problems []string) {
 	return problems
 }
 
-// hopSnapshot returns the step that saves a snapshot on the first healthy member, unless the hop leaves etcd and the control plane alone.
+// hopSnapshot returns the step that saves a snapshot, unless the hop leaves etcd and the control plane alone.
 func hopSnapshot(g *graph.Builder, h *graph.Hop) []engine.Step {
-	members := g.Members(h.Cluster.EtcdHosts())
-	if !h.ControlPlaneMoves && len(h.EtcdSteps) == 0 {
+	occasion := "the rest of the upgrade to " + h.To.String()
+	switch {
+	case !h.ControlPlaneMoves && len(h.EtcdSteps) == 0, h.Resumed && time.Since(h.Record.Began) < snapshotFresh:
 		return nil
+	case h.Record != nil && !h.Resumed:
+		occasion = h.Record.SnapshotOccasion()
 	}
-	i := max(0, slices.IndexFunc(members, func(host *spec.Host) bool {
-		m := g.Live.Etcd.Member(host.Name, "")
-		return m != nil && m.Healthy()
-	}))
-	return graph.Do(graph.OnHost(g.Survey.Host(members[i].Name), For(g).saveSnapshot(members[i], "upgrade to "+h.To.String())))
+	return graph.Do(SaveSnapshot(g, occasion))
 }
 
 // RefusesV2 reports whether that version of etcd fails on v2 data or requests.
@@ -161,6 +161,11 @@ func (Role) Upgrade(g *graph.Builder) {
 	hop, last := g.Hop, graph.SnapshotTaken
 	for _, trial := range addTrials(g, 0) {
 		trial.After(graph.FetcherReady).BeforeAll(graph.PackagesReady).BeforeAll(graph.SystemReady)
+	}
+	if hop.Record != nil {
+		for _, h := range g.Members(spec.CoreHosts(g.Cluster)) {
+			g.Add(h, "upgrade/record", graph.OfKind(engine.Bookkeeping, StoreRecord(layout.LastHopFile, *hop.Record))).AfterAll(graph.Staged).BeforeAll(graph.SnapshotTaken)
+		}
 	}
 	g.AddOnce(graph.SnapshotTaken, hopSnapshot(g, hop)...).AfterAll(graph.Staged)
 	for i, v := range hop.EtcdSteps {

@@ -16,6 +16,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/preinstall"
 )
 
 const (
@@ -87,14 +88,25 @@ func stepsOf(h *spec.Host, hooks []spec.Hook, c command) (all []engine.Step) {
 			c.Hook, c.bin = hook, h.Paths.Bin
 			all = append(all, c)
 		default:
-			packages := steps.Package{HTTP: steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy}}
-			for _, name := range hook.Packages {
-				packages.Needs = append(packages.Needs, steps.Named(name))
-			}
-			all = append(all, packages)
+			all = append(all, preinstall.Install(h, packagesOf(hook)...))
 		}
 	}
 	return all
+}
+
+func packagesOf(hooks ...spec.Hook) (needs []steps.Requirement) {
+	for _, hook := range hooks {
+		for _, name := range hook.Packages {
+			needs = append(needs, steps.Named(name))
+		}
+	}
+	return needs
+}
+
+// Packages names the packages of h's hooks.
+func (Role) Packages(c *spec.Cluster, h *spec.Host) []steps.Requirement {
+	own := c.Hooks[h.Name]
+	return packagesOf(slices.Concat(own.BeforeInstall, own.AfterInstall, own.BeforeUpgrade, own.AfterUpgrade)...)
 }
 
 // command is the step that runs the operator's script, unless a guard says that its work is done.

@@ -153,7 +153,7 @@ func (k hookReader) read(src string, d vars.Var) []byte {
 		k.Refuse(src+" is larger than 1 MiB", "bring it in a package, or fetch it with a command", d)
 		return nil
 	}
-	content, err := os.ReadFile(src)
+	content, err := k.Source.ReadFile(src)
 	if err != nil {
 		k.Refuse(err.Error(), "src is a file on this machine, relative to the inventory", d)
 		return nil

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -299,7 +298,7 @@ func (h reader) fileFields() []configField {
 		return fields
 	}
 	var doc kubeletconfig.Document
-	data, err := os.ReadFile(name)
+	data, err := h.Source.ReadFile(name)
 	if err == nil {
 		if doc, err = kubeletconfig.Parse(data); err != nil {
 			err = fmt.Errorf("%s: %w", name, err)

@@ -58,7 +58,7 @@ func upgrade(g *graph.Builder, h *spec.Host) *graph.Node {
 	for _, role := range spec.RolesWith[graph.UnitUpgrader](g.Source) {
 		role.UpgradeNode(g, h, &u)
 	}
-	all := slices.Concat(u.Programs, u.Pods)
+	all := slices.Concat(u.Programs, u.Pods, u.System)
 	if !g.DryRun { // a node that is down has no unit, so its own steps begin with the hooks too
 		all = slices.Concat(u.Hooks, all)
 	}
@@ -204,4 +204,22 @@ func BlockingBudgets(ctx context.Context, g *graph.Builder, policyAPI string, dr
 		problems = append(problems, "add replicas, loosen the budget, or override it with -e drain_fallback_enabled=true")
 	}
 	return problems, err
+}
+
+// HopBack returns the hop that takes each node from what it runs back to the spec, and leaves the control plane alone.
+func HopBack(r *survey.State, c *spec.Cluster) *graph.Hop {
+	hop := &graph.Hop{Cluster: c, AtRuntime: map[release.Version]*spec.Cluster{}, Node: map[string]release.Node{}}
+	hop.From, hop.To, hop.Components = r.NewestPlane(), c.Release.Kubernetes, c.Release.Components
+	for _, h := range r.Members(c.Nodes()) {
+		runs, live := r.Versions[h.Name], r.Live.Nodes[h.NodeName]
+		n := release.Node{Name: h.Name, Kubelet: h.Release.Kubernetes}
+		n.KubeletMoves = runs.Kubelet != n.Kubelet || live != nil && kube.CordonedBySpray(live) || r.Interrupted(r.Survey.Host(h.Name), "kubelet", "containerd")
+		if !runs.Containerd.IsZero() && !h.Runtime.Foreign() {
+			if n.Containerd, hop.AtRuntime[h.Release.Containerd] = h.Release.Containerd, c; runs.Containerd != n.Containerd {
+				n.ContainerdSteps = []release.Version{n.Containerd}
+			}
+		}
+		hop.Node[h.Name], hop.Nodes = n, append(hop.Nodes, n)
+	}
+	return hop
 }

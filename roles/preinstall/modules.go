@@ -34,7 +34,7 @@ func modulePackage(ctx context.Context, host engine.Observer, c *spec.Cluster, h
 	if absent, err := needed.Absent(ctx, host); err != nil || len(absent) == 0 {
 		return nil, err
 	}
-	install := &steps.Package{Needs: []steps.Requirement{steps.Named(name)}, HTTP: PackageProxy(h)}
+	install := new(Install(h, steps.Named(name)))
 	if lacking, err := install.Lacking(ctx, host); err != nil || len(lacking) == 0 {
 		return nil, err
 	}

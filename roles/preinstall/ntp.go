@@ -24,8 +24,10 @@ const (
 	zoneName = "/etc/timezone"
 )
 
+var timeZones = steps.Requirement{Name: "time zones", Deb: "tzdata", RPM: "tzdata", AnyOf: []string{zoneDir + "/Etc/UTC"}}
+
 // keepTime returns the steps that install and run h's time daemon, and set its zone. With lenient, a clock that cannot be set only warns.
-func keepTime(h *spec.Host, web steps.HTTP, lenient bool) []engine.Step {
+func keepTime(h *spec.Host, lenient bool) []engine.Step {
 	n := Of(h).NTP
 	withDaemon := func(plan func(context.Context, engine.Observer, daemon) ([]engine.Change, error)) engine.Step {
 		return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
@@ -38,9 +40,10 @@ func keepTime(h *spec.Host, web steps.HTTP, lenient bool) []engine.Step {
 	}
 	install := withDaemon(func(ctx context.Context, host engine.Observer, d daemon) ([]engine.Change, error) {
 		// Debian allows only one time daemon, and a stock host has systemd's.
-		packages := steps.Package{Needs: []steps.Requirement{d.need}, HTTP: web, Replaces: strings.Fields("systemd-timesyncd chrony ntp ntpsec openntpd")}
+		packages := Install(h, d.need)
+		packages.Replaces = strings.Fields("systemd-timesyncd chrony ntp ntpsec openntpd")
 		if n.Zone != "" {
-			packages.Needs = append(packages.Needs, steps.Requirement{Name: "time zones", Deb: "tzdata", RPM: "tzdata", AnyOf: []string{zoneDir + "/Etc/UTC"}})
+			packages.Needs = append(packages.Needs, timeZones)
 		}
 		changes, _, err := owingRestart(ctx, host, packages)
 		return changes, err

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/engine/steps/stepstest"
 	"github.com/spray/spray/internal/facts"
 	"github.com/spray/spray/internal/spec"
@@ -40,11 +39,11 @@ func TestChronyTakesOverAndGivesItsSettingsBack(t *testing.T) {
 	host.Sh("ln -s " + zoneDir + "/Etc/UTC " + localtime)
 	host.Stub("apt-get", `case $* in *--simulate) echo "Remv systemd-timesyncd [252]" ;; *--no-remove*) exit 100 ;; *) : > /usr/bin/chronyd ;; esac`)
 	host.Changes("install chrony\nlink /etc/localtime to /usr/share/zoneinfo/Asia/Tokyo\nwrite /etc/timezone\nwrite /etc/chrony/chrony.conf\n"+
-		"stop systemd-timesyncd.service\nstart chrony.service", keepTime(h, steps.HTTP{}, false)...)
+		"stop systemd-timesyncd.service\nstart chrony.service", keepTime(h, false)...)
 	host.Want("grep -v '^#' /etc/chrony/chrony.conf", "server ntp.example iburst\ndriftfile /var/lib/chrony/drift\nmakestep 1.0 -1\nrtcsync")
 
 	Of(h).NTP.Zone = "Asia/Tokio"
-	host.Fails(keepTime(h, steps.HTTP{}, false)[1], "no time zone Asia/Tokio")
+	host.Fails(keepTime(h, false)[1], "no time zone Asia/Tokio")
 
 	if got := host.Converge(leaveTime()); !strings.HasSuffix(got, "have the time daemon read its configuration") {
 		t.Errorf("turning it off did %q", got)
@@ -55,7 +54,7 @@ func TestChronyTakesOverAndGivesItsSettingsBack(t *testing.T) {
 func TestNoOtherPackageIsRemovedForADaemon(t *testing.T) {
 	host, h := timeHost(t, debian12, NTP{})
 	host.Stub("apt-get", `case $* in *--simulate) printf 'Remv systemd-timesyncd\nRemv other:amd64\n' ;; *--no-remove*) echo remove is disabled >&2; exit 100 ;; esac`)
-	host.Fails(keepTime(h, steps.HTTP{}, false)[0], "remove is disabled")
+	host.Fails(keepTime(h, false)[0], "remove is disabled")
 }
 
 func TestEachDistributionsDaemon(t *testing.T) {
@@ -94,9 +93,9 @@ func TestADaemonThatDidNotStartIsStartedByTheNextRun(t *testing.T) {
 	host, h := timeHost(t, debian12, NTP{Managed: true, Force: true, Servers: []string{"ntp.example"}})
 	host.Stub("chronyd", "[ ! -e /tmp/up/chrony ] && : > /tmp/set")
 	host.Write(map[string]string{"/tmp/broken": "", "/tmp/up/chrony": ""})
-	host.Fails(keepTime(h, steps.HTTP{}, false)[1], "does not run", "Could not parse")
+	host.Fails(keepTime(h, false)[1], "does not run", "Could not parse")
 	host.Sh("rm /tmp/broken /tmp/set; : > /tmp/up/chrony")
-	host.Changes("set the clock from the time servers\nrestart chrony.service", keepTime(h, steps.HTTP{}, false)...)
+	host.Changes("set the clock from the time servers\nrestart chrony.service", keepTime(h, false)...)
 	host.Want("ls /tmp/set", "/tmp/set")
 }
 
@@ -104,10 +103,10 @@ func TestAClockThatIsFarOffMustBeSet(t *testing.T) {
 	host, h := timeHost(t, debian12, NTP{Force: true})
 	host.Stub("chronyd", "echo No suitable source >&2; exit 1")
 	host.Stub("date", "echo 1000.0")
-	host.Fails(keepTime(h, steps.HTTP{}, false)[1], "No suitable source", "--skip-gate clock")
+	host.Fails(keepTime(h, false)[1], "No suitable source", "--skip-gate clock")
 	host.Want("ls /tmp/up", "chrony")
 	host.Fails(checkClock(h, nil), "behind that of the machine that runs spray")
-	if _, err := host.Try(keepTime(h, steps.HTTP{}, true)...); err != nil {
+	if _, err := host.Try(keepTime(h, true)...); err != nil {
 		t.Errorf("with the gate skipped: %v", err)
 	}
 }

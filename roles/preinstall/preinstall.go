@@ -10,6 +10,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/supply"
 	"github.com/spray/spray/internal/vars"
 )
 
@@ -24,17 +25,16 @@ func prepare(g *graph.Builder, hosts []*spec.Host) {
 	const tags = "preinstall bootstrap_os bootstrap-os system-packages"
 	reference := ReferenceClock(g.Cluster.Hosts)
 	for _, h := range hosts {
-		web := PackageProxy(h)
 		if Of(h).NTP != nil { // a wrong clock would fail the downloads' certificates
 			const timeKept, clockChecked graph.Milestone = "preinstall/time", "preinstall/clock"
 			waived := g.Skips(ClockGate)
-			g.Add(h, timeKept, keepTime(h, web, waived || Of(h).IgnoreChecks)...).Tags("preinstall bootstrap_os bootstrap-os ntp").
+			g.Add(h, timeKept, keepTime(h, waived || Of(h).IgnoreChecks)...).Tags("preinstall bootstrap_os bootstrap-os ntp").
 				Serves(graph.TakeOver | graph.Resume).Before(graph.FetcherReady)
 			if SetsClock(h) && !waived {
 				g.Add(h, clockChecked, checkClock(h, reference)).Tags(engine.TagAlways).Serves(graph.TakeOver | graph.Resume).After(timeKept).Before(graph.FetcherReady)
 			}
 		}
-		g.Add(h, graph.FetcherReady, steps.Package{Needs: fetcherNeeds(h), HTTP: web}).Tags(tags).Serves(graph.TakeOver | graph.Resume)
+		g.Add(h, graph.FetcherReady, Install(h, fetcherNeeds(h)...)).Tags(tags).Serves(graph.TakeOver | graph.Resume)
 		g.Add(h, graph.PackagesReady, packages(g.Cluster, h)...).Tags(tags).After(graph.FetcherReady)
 		g.Add(h, graph.SystemReady, append(system(g.Cluster, h), hideProxyLogins(h))...).Tags("preinstall")
 	}
@@ -45,12 +45,41 @@ func PackageProxy(h *spec.Host) steps.HTTP {
 	return vars.If(Of(h).DirectPackages, steps.HTTP{}, steps.HTTP{Proxy: h.Proxy.HTTP, SecureProxy: h.Proxy.HTTPS, NoProxy: h.Proxy.NoProxy})
 }
 
+// Install returns the step that installs what h lacks: from the run's bundle if that has it, and else from the host's repositories.
+func Install(h *spec.Host, needs ...steps.Requirement) steps.Package {
+	p := steps.Package{Needs: needs, HTTP: PackageProxy(h)}
+	if packed, ok := h.Downloads.Supply.(supply.Packed); ok {
+		p.Offline = packed.Repository(h.Facts)
+	}
+	return p
+}
+
+// Packages names what a host may need for its system.
+func (Role) Packages(c *spec.Cluster, h *spec.Host) []steps.Requirement {
+	needs := append(fetcherNeeds(h), nodeNeeds(c, h)...)
+	if wantsEPEL(h) {
+		needs = append(needs, steps.Named("epel-release"))
+	}
+	if name, separate := extraModules(h); separate {
+		needs = append(needs, steps.Named(name))
+	}
+	if n := Of(h).NTP; n != nil {
+		daemon := vars.If(n.Package == "chrony" || n.Package == "" && (!n.WantsNTPD || h.Facts.OS.Family == "RedHat"), chrony, vars.If(n.Package == "ntpsec" || onlyHasNTPsec(h.Facts.OS), ntpsec, ntp))
+		needs = append(needs, daemon, timeZones)
+	}
+	return needs
+}
+
+func wantsEPEL(h *spec.Host) bool {
+	return Of(h).EPEL && h.Facts.OS.Family == "RedHat" && h.Facts.OS.ID != "fedora"
+}
+
 // packages returns the steps that install what a node needs, after the repository that may have some of it.
 func packages(c *spec.Cluster, h *spec.Host) (all []engine.Step) {
-	if os := h.Facts.OS; Of(h).EPEL && os.Family == "RedHat" && os.ID != "fedora" {
-		all = append(all, steps.Package{Needs: []steps.Requirement{steps.Named("epel-release")}, HTTP: PackageProxy(h)})
+	if wantsEPEL(h) {
+		all = append(all, Install(h, steps.Named("epel-release")))
 	}
-	return append(all, steps.Package{Needs: nodeNeeds(c, h), HTTP: PackageProxy(h)})
+	return append(all, Install(h, nodeNeeds(c, h)...))
 }
 
 func fetcherNeeds(h *spec.Host) []steps.Requirement {

@@ -105,7 +105,6 @@ var (
 var IgnoreChecks = vars.Declare(spec.SystemVars, vars.Boolean, "ignore_assert_errors", "false", "Failed host checks only warn. Faults in the inventory still stop a run.")
 
 func init() {
-	vars.Ignored("system_upgrade", "off", "spray does not upgrade the operating system", "upgrade the packages with hooks_before_node_upgrade, and then run spray reboot")
 	// The second value of each asks that the repositories be left alone, which they are.
 	vars.Ignored("openeuler_metalink_enabled centos_fastestmirror_enabled=off|on rhel_enable_repos=on|off use_oracle_public_repo=on|off", "off",
 		"spray uses a host's package repositories as they are", "set them up in hooks_before_install")

@@ -133,3 +133,6 @@ func clearMark() engine.Step {
 		return len(found) > 0, err
 	}, graph.Always(change))
 }
+
+// DefaultWait is how long a host may take to boot.
+const DefaultWait = 15 * time.Minute

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -38,7 +37,7 @@ func chosen(g *graph.Builder) []*spec.Host {
 }
 
 // Add adds a unit for each chosen host. done names those that only have to be seen to work.
-func Add(g *graph.Builder, done []string, step func(*spec.Host) engine.Step) {
+func Add(g *graph.Builder, done []string, step Restarter) {
 	stages := map[graph.Milestone][]*spec.Host{}
 	for _, h := range chosen(g) {
 		stage := stageWorker
@@ -83,8 +82,8 @@ func Add(g *graph.Builder, done []string, step func(*spec.Host) engine.Step) {
 }
 
 // unit returns the steps that reboot h and wait for each of its roles, and the roll around them.
-func unit(g *graph.Builder, h *spec.Host, restart engine.Step) ([]engine.Step, *engine.Roll) {
-	has, roll, all := g.Survey.Host(h.Name), &engine.Roll{}, graph.Do(restart)
+func unit(g *graph.Builder, h *spec.Host, reboot engine.Step) ([]engine.Step, *engine.Roll) {
+	has, roll, all := g.Survey.Host(h.Name), &engine.Roll{}, append(restart(h, reboot), awaitCore(g, h)...)
 	member := h.EtcdMember && has.EtcdData
 	if h.IsNode() || !member {
 		roll = g.NodeRoll(h)
@@ -96,10 +95,6 @@ func unit(g *graph.Builder, h *spec.Host, restart engine.Step) ([]engine.Step, *
 		if voters, _ := g.Live.Etcd.Voters(); voters >= 3 {
 			roll.Before = gates
 		}
-		all = append(all, engine.Until("etcd", g.Cluster.StartTimeout, func(ctx context.Context, _ engine.Observer) error { return g.Etcd.Serves(ctx, h.Name) }))
-	}
-	if has.APIServer != nil {
-		all = append(all, planeServes(g, h))
 	}
 	if !has.Joined || g.Live.Nodes[h.NodeName] == nil {
 		roll.Before = gates
@@ -117,6 +112,18 @@ func unit(g *graph.Builder, h *spec.Host, restart engine.Step) ([]engine.Step, *
 		roll.After = append(roll.After, graph.When(func(context.Context, engine.Observer) (bool, error) { return back.Load(), nil }, resolves))
 	}
 	return slices.Concat(all, graph.Do(reported(g.API, h.NodeName, g.Cluster.StartTimeout)), node.AwaitReady(g, h), graph.Do(isBack)), roll
+}
+
+// awaitCore returns the steps that wait for h's etcd member and its control plane, as far as it has those.
+func awaitCore(g *graph.Builder, h *spec.Host) (all []engine.Step) {
+	has := g.Survey.Host(h.Name)
+	if h.EtcdMember && has.EtcdData {
+		all = append(all, engine.Until("etcd", g.Cluster.StartTimeout, func(ctx context.Context, _ engine.Observer) error { return g.Etcd.Serves(ctx, h.Name) }))
+	}
+	if has.APIServer != nil {
+		all = append(all, planeServes(g, h))
+	}
+	return all
 }
 
 // planeServes returns the step that waits for a control plane's three pods.
@@ -197,12 +204,11 @@ func Rebooted(ctx context.Context, g *graph.Builder) (done []string, _ error) {
 
 // Check runs the gates that can be judged before the first host goes down.
 func Check(ctx context.Context, g *graph.Builder, done []string) error {
-	own, _ := os.ReadFile(bootIDFile) // only Linux has it, and only Linux can be a host
+	if err := RefuseOwnHost(g.State, chosen(g)); err != nil {
+		return err
+	}
 	drained := map[string]bool{}
 	for _, h := range chosen(g) {
-		if len(own) > 0 && strings.TrimSpace(string(own)) == g.Survey.Host(h.Name).BootID {
-			return spec.Usage(fmt.Errorf("spray is running on %s, and would not outlive its reboot; run it elsewhere, or use the pattern 'all:!%[1]s'", h.Name))
-		}
 		drained[h.NodeName] = !slices.Contains(done, h.Name)
 	}
 	for _, m := range g.Source.Machines() {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/artifact"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/layout"
@@ -20,6 +19,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/controlplane"
+	"github.com/spray/spray/roles/preinstall"
 	"github.com/spray/spray/roles/staticpod"
 	"github.com/spray/spray/roles/timer"
 )
@@ -98,13 +98,19 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 	spec.SetPart(c, Settings{timers})
 }
 
+var openssl = steps.Program("openssl", "openssl", "openssl")
+
+// Packages names what the timer needs.
+func (Role) Packages(*spec.Cluster, *spec.Host) []steps.Requirement {
+	return []steps.Requirement{openssl}
+}
+
 // Install gives each control plane and etcd host the timer, or takes spray's away.
 func (Role) Install(g *graph.Builder) {
 	for _, h := range spec.CoreHosts(g.Cluster) {
 		all := graph.Do(timerOf(h.Paths).RemoveOwn(header, leftovers(h.Paths)...))
 		if t, wanted := spec.Part[Settings](g.Cluster).Timers[h.Name]; wanted {
-			openssl := steps.Package{Needs: []steps.Requirement{steps.Program("openssl", "openssl", "openssl")}, HTTP: artifact.Web(h)}
-			all = graph.Do(openssl, timerOf(h.Paths).Install(files(g.Cluster, h, t)))
+			all = graph.Do(preinstall.Install(h, openssl), timerOf(h.Paths).Install(files(g.Cluster, h, t)))
 			if !h.EtcdMember { // for the API server's certificate for etcd
 				all = append(all, steps.File{Path: layout.EtcdCA(h.Paths).Key, Content: g.Survey.Keys.Etcd.Key, Secret: true})
 			}

@@ -118,7 +118,7 @@ func (p *patient) mend(name string, test func(t *testing.T)) {
 			p.enlist(t, p.members...)
 			p.installAfresh(t)
 			p.keepSecret(t, storedSecret)
-			p.spray(t, exitDone, "etcd", "backup", p.file(backupFile))
+			p.spray(t, exitDone, "etcd", "backup", p.file(backupFile), "--overwrite")
 		}
 		p.sound = false
 		defer p.explainFailure(t, p.members)

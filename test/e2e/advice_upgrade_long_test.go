@@ -90,7 +90,7 @@ func TestAdviceBeforeTakeover(t *testing.T) {
 	l.memberName = memberName
 	l.step("build", func(t *testing.T) {
 		l.buildLikeKubespray(t, v)
-		l.spray(t, exitDone, "etcd", "backup", l.file(backupFile))
+		l.spray(t, exitDone, "etcd", "backup", l.file(backupFile), "--overwrite")
 	})
 	l.step("restore_with_a_blank_worker", func(t *testing.T) {
 		l.enlistLikeKubespray(t, l.hosts()...)

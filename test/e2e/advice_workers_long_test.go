@@ -35,7 +35,7 @@ func adviceOnWorkers(_ *testing.T, l *lab) {
 		l.spray(t, exitDone, "scale")
 	})
 	p.mend("restore_among_workers", func(t *testing.T) {
-		l.spray(t, exitDone, "etcd", "backup", l.file(backupFile))
+		l.spray(t, exitDone, "etcd", "backup", l.file(backupFile), "--overwrite")
 		l.enlist(t, l.hosts()...)
 		// The controller manager hands out ranges in turn, and begins anew after the restore.
 		l.adminKubectl(t, `create -f - <<'END'

@@ -35,7 +35,7 @@ hooks_after_node_upgrade:
 
 // TestBundle installs and upgrades a cluster whose hosts can reach no mirror and no registry, with hooks at every point.
 func TestBundle(t *testing.T) {
-	l := newLab(t, shape{name: "bundle", controlPlanes: 1, workers: 1, versions: []string{"1.33.4", "1.34.3"}, with: []string{"helm"}})
+	l := newLab(t, shape{name: "bundle", controlPlanes: 1, workers: 1, versions: []string{"1.33.4", "1.34.3"}, with: []string{"helm", "base-packages"}})
 	install, next := filepath.Join(l.dir, "install.tar"), filepath.Join(l.dir, "upgrade.tar")
 	upgrade := []string{"upgrade", "--to", "1.34.3", "--yes", "--bundle", next}
 	hooksRan := func(t *testing.T, host string, count int) {
@@ -57,7 +57,6 @@ func TestBundle(t *testing.T) {
 		l.setAddons(t, "addon_manifests: [{name: idle, url: '"+manifest+"'}]\nhelm_releases: [{name: site, chart: '"+chart+"'}]")
 		l.spray(t, exitDone, "bundle", install)
 		l.spray(t, exitDone, "bundle", next, "--to", "1.34.3")
-		must(t, os.RemoveAll(filepath.Join(l.dir, "cache")))
 	})
 	l.step("refusals", func(t *testing.T) {
 		unchanged := l.watch(t, files, l.hosts()...)
@@ -65,10 +64,9 @@ func TestBundle(t *testing.T) {
 		l.spray(t, exitUsage, "cluster", "--bundle", install).says(t, "is damaged")
 		flip(t, install)
 		l.spray(t, exitFailed, "cluster", "--bundle", install).says(t, "cp1", "worker1", "lacks the packages conntrack")
+		l.spray(t, exitDone, "bundle", install, "--packages-from", "worker1")
 		unchanged()
-		for _, host := range l.hosts() {
-			l.sh(t, host, "apt-get -qq update; apt-get -qqy install conntrack")
-		}
+		must(t, os.RemoveAll(filepath.Join(l.dir, "cache")))
 		l.do(t, "mirror", "stop")
 	})
 	l.step("install_over_a_link_that_drops", func(t *testing.T) {

@@ -139,7 +139,7 @@ func (l *lab) keepSecrets(t *testing.T) (check func()) {
 func (l *lab) prepareRestore(t *testing.T) ([]string, func()) {
 	l.dropAside(t)
 	check := l.keepSecrets(t)
-	l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"))
+	l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"), "--overwrite")
 	l.writeSecret(t, unique("undone"))
 	return []string{"etcd", "restore", l.file("backup.tar.gz"), "--yes"}, check
 }

@@ -28,7 +28,7 @@ func TestRepairWithoutTakeover(t *testing.T) {
 		l.buildLikeKubespray(t, kubespray133)
 		create(t, l.api(t).CoreV1().Secrets(namespace).Create, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"password": loginPassword}})
 		l.note(t, "kept")
-		l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"))
+		l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"), "--overwrite")
 	})
 	sameSettings := l.watch(t, nodeSettings, inherited...)
 	wantNames := func(t *testing.T) {
@@ -108,7 +108,7 @@ func TestRepairOfEtcdInDocker(t *testing.T) {
 	l.step("build", func(t *testing.T) {
 		l.buildLikeKubespray(t, kubespray117)
 		l.note(t, "kept")
-		l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"))
+		l.spray(t, exitDone, "etcd", "backup", l.file("backup.tar.gz"), "--overwrite")
 	})
 	sameSettings := l.watch(t, nodeSettings, inherited...)
 	t.Run("renew", func(t *testing.T) {

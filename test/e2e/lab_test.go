@@ -54,6 +54,8 @@ type lab struct {
 	// dir has the inventory, and base is LAB_DIR.
 	dir, base string
 	reused    bool
+	// operator, if set, is who runs spray.
+	operator string
 	// memberName, if set, gives the name of a host's etcd member, which is otherwise the host's own.
 	memberName func(host string) string
 	netns      *os.File

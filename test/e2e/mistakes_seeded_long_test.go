@@ -77,7 +77,7 @@ func (s *mistaken) install(t *testing.T) {
 	s.spray(t, exitDone, "cluster")
 	s.keepSecret(t, storedSecret)
 	s.backup = filepath.Join(s.dir, "backup.tar.gz")
-	s.spray(t, exitDone, "etcd", "backup", s.backup)
+	s.spray(t, exitDone, "etcd", "backup", s.backup, "--overwrite")
 	s.truth = s.observe(t, assets, s.hosts()...)
 }
 

@@ -91,6 +91,12 @@ kubeadm_patches: [{target: kube-scheduler, patch: {spec: {containers: [{name: ku
 	onHost := func(t *testing.T, host, script string) string {
 		return l.sh(t, host, "pieces='"+secrettest.Pieces+"'\n"+script)
 	}
+	wantNoneInSupportBundle := func(t *testing.T) {
+		for name, content := range l.supportBundle(t, vault...) {
+			secrets.WantNone(t, name, content)
+			inFlags.WantNone(t, name, content)
+		}
+	}
 	// converge returns the diffs.
 	converge := func(t *testing.T) (diffs string) {
 		for _, r := range []*run{
@@ -104,8 +110,9 @@ kubeadm_patches: [{target: kube-scheduler, patch: {spec: {containers: [{name: ku
 			secrets.WantNone(t, r.title, said)
 			inFlags.WantNone(t, r.title, said)
 		}
+		wantNoneInSupportBundle(t)
 		for _, host := range l.hosts() {
-			secrets.WantNone(t, host, onHost(t, host, openToAll))
+			secrets.WantNone(t, host, onHost(t, host, openToAll+"; cat /var/log/spray/*/* 2>/dev/null || :"))
 		}
 		l.spray(t, exitDone, append([]string{"cluster", "--dry-run", "--exit-code"}, vault...)...)
 		return diffs
@@ -123,6 +130,7 @@ kubeadm_patches: [{target: kube-scheduler, patch: {spec: {containers: [{name: ku
 		l.sh(t, "worker1", "mkdir /etc/systemd/system/other.service.d")
 		l.put(t, "worker1", "/etc/systemd/system/other.service.d/http-proxy.conf", `[Service]`+"\n"+`Environment="HTTP_PROXY=`+strings.ReplaceAll(proxy, "%", "%%")+`" "NO_PROXY=a"`+"\n")
 		l.sh(t, "worker1", "chmod 644 /etc/apt/apt.conf.d/80proxy /etc/systemd/system/other.service.d/*; systemctl daemon-reload; systemctl start other")
+		wantNoneInSupportBundle(t)
 		onHost(t, "cp1", watchArguments)
 	})
 	t.Run("change", func(t *testing.T) {

@@ -87,10 +87,10 @@ func (l *lab) start(t *testing.T, args ...string) *run {
 	ctx, cancel := context.WithTimeout(context.Background(), longestRun)
 	r := &run{title: "spray " + strings.Join(args, " "), began: time.Now(), ended: make(chan struct{}), log: t.Output()}
 	r.cmd = l.command(ctx, slices.Concat([]string{"run", "--", "env", "-i", "HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH"),
-		"SPRAY_INVENTORY=" + l.inventory(), filepath.Join(l.bin, "spray")}, args)...)
+		"SPRAY_INVENTORY=" + l.inventory(), "SPRAY_OPERATOR=" + l.operator, filepath.Join(l.bin, "spray")}, args)...)
 	r.cmd.Dir = l.dir
 	// A query's answer is long, and a kubeconfig is secret.
-	query := args[0] == "status" || args[0] == "kubeconfig"
+	query := args[0] == "status" || args[0] == "kubeconfig" || args[0] == "history"
 	stdout := &lineWriter{take: func(line string) { r.take(&r.stdout, line, !query) }}
 	stderr := &lineWriter{take: func(line string) { r.take(&r.stderr, line, true) }}
 	r.cmd.Stdout, r.cmd.Stderr = stdout, stderr

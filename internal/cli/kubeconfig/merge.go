@@ -173,9 +173,9 @@ func (e entry) addTo(config *api.Config, others []*api.Config) string {
 	}
 
 	userName := choose(e.context.AuthInfo, config.AuthInfos, users, e.renews)
-	if known := config.AuthInfos[userName]; known != nil {
+	if known := config.AuthInfos[userName]; known != nil && e.user.Exec == nil {
 		known.ClientCertificateData, known.ClientKeyData, known.ClientKey = e.user.ClientCertificateData, e.user.ClientKeyData, ""
-	} else {
+	} else if known == nil {
 		config.AuthInfos[userName] = e.user
 	}
 
@@ -188,8 +188,11 @@ func (e entry) addTo(config *api.Config, others []*api.Config) string {
 	return contextName
 }
 
-// renews reports whether user holds a certificate from this cluster for the same identity, expired or not.
+// renews reports whether user holds a certificate from this cluster for the same identity, expired or not, or logs in in the same way.
 func (e entry) renews(user *api.AuthInfo) bool {
+	if login := e.user.Exec; login != nil { // the user may have added arguments, such as the client's secret
+		return user.Exec != nil && !slices.ContainsFunc(login.Args, func(arg string) bool { return !slices.Contains(user.Exec.Args, arg) })
+	}
 	old, errOld := cert.ParseCertsPEM(user.ClientCertificateData)
 	fresh, errFresh := cert.ParseCertsPEM(e.user.ClientCertificateData)
 	cas, errCA := cert.ParseCertsPEM(e.cas)

@@ -104,7 +104,7 @@ func (f cloudFile) files(r *spec.Reader, rest string) map[string][]byte {
 	files, has, section := map[string][]byte{}, map[string]bool{}, "Global"
 	conf.WriteString("[Global]\n")
 	if name := f.ca.Or(r, os.Getenv("OS_CACERT")); name != "" {
-		ca, err := os.ReadFile(r.Source.LocalPath(name))
+		ca, err := r.Source.ReadFile(r.Source.LocalPath(name))
 		if err != nil {
 			r.Lacks(err.Error(), "give a file on this machine", f.ca)
 		}

@@ -29,7 +29,7 @@ func conformancePrograms() part {
 
 // conformance holds the layers of the suite's images. They are rebuilt from what the suite uses of the originals.
 func (c *Cache) conformance(string) part {
-	return part{"conformance-" + DefaultKubernetes, func(ctx context.Context, j job) error {
+	return part{"conformance-images-" + DefaultKubernetes, func(ctx context.Context, j job) error {
 		if err := errors.Join(c.ensure(ctx, conformancePrograms()), busybox(ctx, j)); err != nil {
 			return err
 		}
@@ -46,8 +46,11 @@ func (c *Cache) conformance(string) part {
 		for name, program := range map[string]string{"bash": "bash", "curl": "curl", "dig": "dig", "nslookup": "nslookup", "nc": "nc.openbsd", "ip": "ip", "ss": "ss", "getent": "getent"} {
 			tools.addProgram("usr/local/bin/"+name, program, commandDirs...)
 		}
-		if tools.err != nil {
-			return tools.err
+		// Debian's BusyBox hides variables such as data-1 from its own env, and the suite looks for them.
+		shell := &layer{tree: tools.tree}
+		shell.addProgram("usr/local/bin/bash", "bash", commandDirs...)
+		if err := errors.Join(tools.err, shell.err); err != nil {
+			return err
 		}
 		program := func(name, as string, mode int64) entry {
 			return entry{name: as, from: filepath.Join(bin, name), mode: mode}
@@ -55,6 +58,7 @@ func (c *Cache) conformance(string) part {
 		for name, entries := range map[string][]entry{
 			// This BusyBox's shell would run its own nc and nslookup, whatever the path says.
 			"tools": append(tools.entries, entry{name: "bin/bash", link: "/usr/local/bin/bash"}, entry{name: "bin/sh", link: "bash"}),
+			"bash":  append(shell.entries, entry{name: "bin/sh", link: "/usr/local/bin/bash"}),
 			"agnhost": {
 				program("agnhost", "agnhost", 0), {name: "agnhost-2", link: "agnhost"}, {name: "uploads/", mode: 0o777},
 				{name: "localhost.crt", from: certificate, mode: 0o644}, {name: "localhost.key", from: key, mode: 0o644},
@@ -90,7 +94,7 @@ func publishConformance(p *publisher, of part, _ string) {
 		"agnhost:2.56": {
 			Layers: append(layers("tools", "agnhost"), p.file(coreDNS(corednsVersion), layerFile)), Entrypoint: []string{"/agnhost"}, Cmd: []string{"pause"},
 		},
-		"busybox:1.37.0-1":        {Layers: layers(), Cmd: []string{"sh"}},
+		"busybox:1.37.0-1":        {Layers: layers("bash"), Cmd: []string{"sh"}},
 		"nginx:1.14-4,1.15-4":     {Layers: append(layers(), p.file(base, "nginx.tar")), Cmd: []string{"nginx", "-g", "daemon off;"}, StopSignal: "SIGQUIT"},
 		"httpd:2.4.38-4,2.4.39-4": {Layers: layers("httpd"), Cmd: []string{"sh", "-c", "trap exit TERM; httpd -f -h /usr/local/apache2/htdocs & wait"}},
 		"jessie-dnsutils:1.7":     {Layers: layers("tools"), Cmd: []string{"sh"}},

@@ -22,6 +22,9 @@ type extra struct {
 }
 
 var extras = map[string]extra{
+	"age":               {deb: "age"},
+	"base-packages":     {part: (*Cache).wholeRepository, publish: func(p *publisher, of part, _ string) { p.apt(of) }},
+	"rclone":            {version: "1.73.3", part: (*Cache).rclone, publish: publishRclone},
 	"chrony":            {deb: "chrony"},
 	"crun":              {version: "1.27", part: (*Cache).crun, publish: publishCrun},
 	"conformance":       {part: (*Cache).conformance, publish: publishConformance},
@@ -148,4 +151,28 @@ func (c *Cache) widerRepository(names []string) part {
 		}
 		return writeRepository(ctx, offered, filepath.Join(j.out, "apt"))
 	}}
+}
+
+// wholeRepository is the system's apt repository with the packages that a host has already. It cannot be combined with an extra that is a package.
+func (c *Cache) wholeRepository(string) part {
+	return part{"system-whole", func(ctx context.Context, j job) error {
+		for _, dir := range []string{"debs", "apt"} {
+			debs, _ := filepath.Glob(c.path(system(), dir, "*.deb"))
+			for _, deb := range debs {
+				if err := os.Link(deb, filepath.Join(j.scratch, filepath.Base(deb))); err != nil && !os.IsExist(err) {
+					return err
+				}
+			}
+		}
+		return writeRepository(ctx, j.scratch, filepath.Join(j.out, "apt"))
+	}}
+}
+
+// rclone is an S3 server, for a test to run.
+func (*Cache) rclone(version string) part {
+	return fromConda("rclone-"+version, "rclone=="+version, releaseFile, "", "rclone")
+}
+
+func publishRclone(p *publisher, of part, _ string) {
+	p.catalog.AddFile("/lab/rclone.tar.gz", p.cache.path(of, releaseFile))
 }

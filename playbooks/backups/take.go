@@ -1,11 +1,11 @@
-package playbooks
+// Package backups has the commands that take, list and verify backups, wherever those are kept.
+package backups
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -16,39 +16,41 @@ import (
 	"github.com/spray/spray/internal/prose"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/keys"
 )
 
-// Backup writes etcd's data, and the keys that it needs, to a local file.
-// It changes no host and takes no lock, so it also works during another run.
-func Backup(ctx context.Context, s *run.Session, file string) (*engine.Recap, error) {
-	began, r := time.Now(), s.NewRun()
-	err := backUp(ctx, r, file)
-	r.Recap.Elapsed = engine.Seconds(time.Since(began))
-	if errors.Is(err, run.ErrStopped) {
-		err = nil
-	}
-	return r.Recap, err
+// Request says where a backup goes.
+type Request struct {
+	// To is a file, s3://BUCKET/KEY, or - for Stdout.
+	To        string
+	Stdout    io.Writer
+	Overwrite bool
 }
 
-func backUp(ctx context.Context, r *run.Run, file string) error {
-	older, err := backup.Replaceable(file)
-	if err != nil {
-		return spec.Usage(err)
-	}
+// Take writes etcd's data, and the keys that it needs, to one file.
+// It changes no host and takes no lock, so it also works during another run.
+func Take(ctx context.Context, s *run.Session, request Request) (*engine.Recap, error) {
+	return s.Unlocked(ctx, func(ctx context.Context, r *run.Run) error {
+		to, err := openDestination(ctx, r, request)
+		if err != nil {
+			return err
+		}
+		return take(ctx, r, to)
+	})
+}
+
+func take(ctx context.Context, r *run.Run, to destination) error {
+	file, older := to.name, to.olderCA
 	if err := r.Visit(ctx, r.Machines(spec.Machine.IsCore)); err != nil {
 		return err
 	}
 	if err := r.Identify(); err != nil {
 		return err
 	}
-	for _, h := range r.Survey.Hosts() {
-		if !h.Reachable() {
-			r.Warn(fmt.Sprintf("%s: %v", h.Name, h.Err))
-		}
-	}
+	r.WarnOfUnreachable()
 	if older != nil && len(r.Survey.Keys.Cluster.Cert) > 0 && !pki.ShareKey(older, pki.Bundle(r.Survey.Keys.Cluster.Cert, r.Survey.Retired)) {
 		return spec.Usage(fmt.Errorf("%s is a backup of another cluster; choose another name", file))
 	}
@@ -81,7 +83,7 @@ func backUp(ctx context.Context, r *run.Run, file string) error {
 	var written string
 	save := engine.Change{Summary: fmt.Sprintf("write %s, from the member %s", file, member), Apply: func(ctx context.Context, _ engine.Target) (err error) {
 		b := &backup.Backup{Taken: time.Now(), Keys: r.Survey.Keys, Defaults: keys.DefaultsRecord(r.State), Retired: r.Survey.Retired}
-		b.Snapshot, err = backup.Receive(filepath.Dir(file), func(w io.Writer) error { return client.Snapshot(ctx, member, w) })
+		b.Snapshot, err = backup.Receive(to.spool, func(w io.Writer) error { return client.Snapshot(ctx, member, w) })
 		if err != nil {
 			return err
 		}
@@ -95,11 +97,11 @@ func backUp(ctx context.Context, r *run.Run, file string) error {
 				strings.Join(lacking, ", "), backup.EncryptionName))
 		}
 		written = run.DescribeBackup(file, b)
-		return b.Write(file)
+		return to.write(ctx, b)
 	}}
 	if err := r.Execute(ctx, []engine.Node{{Name: "etcd/backup", Steps: graph.Do(graph.Always(save))}}, r.Options()); err != nil || r.DryRun {
 		return err
 	}
-	r.Info(written + ". It holds the cluster's keys: keep it secret.")
+	r.Info(written + vars.If(to.encrypted, ". It is encrypted for etcd_backup_recipients.", ". It holds the cluster's keys: keep it secret."))
 	return nil
 }
