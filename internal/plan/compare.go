@@ -24,8 +24,9 @@ func (p *Plan) Digest(hash string, secret bool) string {
 	return fmt.Sprintf("%x", key)
 }
 
-// fleeting matches what differs between two dry runs that would do the same: times, ages, and the digests of keys that each makes anew.
-var fleeting = regexp.MustCompile(`\d{4}-\d\d-\d\d(?:[_T ][\d:.]+Z?)?|\d{8}T[\d.]+Z|\d[\w.]* ago|/\.spray-v1-[\w-]+|-ca@\d+|v1\.spray/\w+: \S+`)
+// fleeting matches what differs between two dry runs that would do the same: times, ages, and the keys that each makes anew, with their digests.
+var fleeting = regexp.MustCompile(`\d{4}-\d\d-\d\d(?:[_T ][\d:.]+Z?)?|\d{8}T[\d.]+Z|\d[\w.]* ago|/\.spray-v1-[\w-]+|-ca@\d+|v1\.spray/\w+: \S+` +
+	`|@@ .*\n *\+-----BEGIN (?:CERTIFICATE|PUBLIC KEY)-----(?:\n *\+.*)*`)
 
 // text returns the notes and the changes in the form in which they are compared.
 func (p *Plan) text() []byte {

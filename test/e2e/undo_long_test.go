@@ -59,12 +59,12 @@ func TestUndo(t *testing.T) {
 
 // TestUndoOfAPatch loses no write.
 func TestUndoOfAPatch(t *testing.T) {
-	l := newLab(t, shape{name: "undo", controlPlanes: 1, workers: 1, versions: []string{"1.34.1", "1.34.3"}})
+	l := newLab(t, shape{name: "undo", controlPlanes: 1, workers: 1, versions: []string{"1.34.0", "1.34.3"}})
 	l.spray(t, exitDone, "cluster")
 	l.spray(t, exitDone, "upgrade", "--to", "1.34.3", "--yes")
 	l.writeSecret(t, "later")
 	l.spray(t, exitDone, undo...).says(t, "nothing is lost")
-	l.wantVersion(t, "1.34.1", "3.6.")
+	l.wantVersion(t, "1.34.0", "3.6.")
 	equal(t, "the Secrets", l.secrets(t, "cp1"), []string{"later"})
 	l.spray(t, exitDone, "cluster", "--dry-run", "--exit-code")
 }
