@@ -1,8 +1,11 @@
 package playbooks_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"net"
@@ -38,6 +41,7 @@ import (
 	"github.com/spray/spray/roles/dns"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
+	"github.com/spray/spray/roles/support"
 )
 
 // secretClusters turn on, between them, all that reads a secret variable.
@@ -51,8 +55,14 @@ kube_encrypt_secret_data: true
 cloud_provider: external
 external_cloud_provider: openstack
 `,
-	"stacked": "etcd_deployment_type: kubeadm\nkube_network_plugin: weave\n",
-	"old":     "kube_version: 1.24.3\ncloud_provider: openstack\nkube_network_plugin: cilium\n",
+	"stacked": `
+etcd_deployment_type: kubeadm
+kube_network_plugin: weave
+etcd_backup_recipients: [age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p]
+etcd_backup_s3_url: "{{ 's3://backups' if etcd_backup_s3_secret_key | default('') else '' }}"
+etcd_backup_s3_access_key: "{{ 'AKIAEXAMPLE' if etcd_backup_s3_secret_key | default('') else '' }}"
+`,
+	"old": "kube_version: 1.24.3\ncloud_provider: openstack\nkube_network_plugin: cilium\n",
 }
 
 // TestNoSecretIsShown adds, changes and drops a secret in every variable that takes one. Each run is planned from the real
@@ -99,7 +109,7 @@ type site struct {
 }
 
 func newSite(t *testing.T) site {
-	s := site{t, stepstest.New(t), fake.NewSimpleDynamicClient(runtime.NewScheme()), map[addon.Ref]dynamic.ResourceInterface{}}
+	s := site{t, stepstest.New(t, "readlink", "tail", "head", "sort"), fake.NewSimpleDynamicClient(runtime.NewScheme()), map[addon.Ref]dynamic.ResourceInterface{}}
 	s.host.Stub("systemctl", "")
 	s.host.Write(map[string]string{"/etc/kubernetes/spray-kube-vip.conf": "\n"}) // so that the API need not say whose kube-vip is
 	return s
@@ -197,6 +207,7 @@ func (s secretInventory) run(on site, what string, dry bool) string {
 	w.Survey.Host("cp1").Target = offline{on.host}
 	c := w.spec()
 	testkit.Fails(t, playbooks.PrepareNewCluster(w.State, c))
+	s.wantNoneInSupportBundle(on, c.Hosts[0], what)
 	nodes := []engine.Node{{Name: "objects", Steps: on.applying(c)}}
 	for _, node := range testkit.Must(playbooks.ClusterGraph(w.Run, c)) {
 		if node.Host != "" && !strings.HasPrefix(node.Name, "node/") { // those only wait for the API
@@ -237,6 +248,20 @@ func (s secretInventory) run(on site, what string, dry bool) string {
 		on.eachOpenFile(func(name, content string) { s.secrets.WantNone(t, fmt.Sprintf("after %s, %s", what, name), content) })
 	}
 	return w.said.String()
+}
+
+// wantNoneInSupportBundle looks at the host as an earlier inventory has left it, with no knowledge of any secret.
+func (s secretInventory) wantNoneInSupportBundle(on site, h *spec.Host, what string) {
+	t, known := s.t, &secret.Set{}
+	var packed bytes.Buffer
+	ctx, archive := secret.NewContext(t.Context(), known), support.NewArchive(&packed, known)
+	archive.AddHost(ctx, on.host, h.Paths, testkit.Must(support.ReadSettings(ctx, on.host, h.Paths)))
+	testkit.Must(archive.Close())
+	content := string(testkit.Must(io.ReadAll(testkit.Must(gzip.NewReader(&packed)))))
+	s.secrets.WantNone(t, "before "+what+", the support bundle", content)
+	if what == "changing" && !strings.Contains(content, "kind: KubeletConfiguration") {
+		t.Error("the support bundle lacks the kubelet's configuration")
+	}
 }
 
 // eachOpenFile calls f for each file that any user of the host can read.

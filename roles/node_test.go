@@ -117,6 +117,8 @@ func TestEtcd(t *testing.T) {
 	const settings = "etcd_metrics_port: 2381\netcd_quota_backend_bytes: '8589934592'\netcd_extra_vars: {max-txn-ops: 256, GOMAXPROCS: 2}\netcd_version: "
 	e := *etcd.Of(build(t, files{"group_vars/etcd.yml": settings + "3.5.26", "host_vars/cp1.yml": "etcd_address: 10.1.0.1\netcd_member_name: etcd1\netcd_cert_alt_ips: [10.2.0.1]"},
 		func(o *spec.Observed) { o.Facts["cp1"] = machineFacts("10.0.0.1", "10.1.0.1") }).Host("cp1"))
+	same(t, e.Offsite.Uploads(), false)
+	e.Offsite = etcd.Offsite{}
 	same(t, e, etcd.Settings{MemberName: "etcd1", ListenIP: addr("10.1.0.1"), AdvertiseIP: addr("10.1.0.1"), CertNames: []string{"10.2.0.1"}, BackupDir: "/var/backups", Schedule: "daily", Unasked: true, Scheduled: 7, Snapshots: 5, Env: map[string]string{
 		"ETCD_HEARTBEAT_INTERVAL": "250", "ETCD_ELECTION_TIMEOUT": "5000", "ETCD_SNAPSHOT_COUNT": "100000", "ETCD_AUTO_COMPACTION_RETENTION": "8",
 		"ETCD_QUOTA_BACKEND_BYTES": "8589934592", "ETCD_MAX_REQUEST_BYTES": "1572864", "ETCD_METRICS": "basic", "ETCD_MAX_TXN_OPS": "256", "GOMAXPROCS": "2",

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -54,8 +55,8 @@ func unmarked(content, record []byte) bool {
 }
 
 // ReadToShow reads those of the files that exist, and adds the secrets in them to the context's. It returns their contents with
-// all masked that may be secret, and the marks of every secret that they have held, by which those can be found in a log.
-func ReadToShow(ctx context.Context, host engine.Observer, files ...string) (shown map[string]string, held secret.Marks, _ error) {
+// all masked that may be secret, and names those that hold a secret or once did.
+func ReadToShow(ctx context.Context, host engine.Observer, files ...string) (shown map[string]string, held []string, _ error) {
 	paths := slices.Clone(files)
 	for _, file := range files {
 		paths = append(paths, entry(marksDir, file))
@@ -67,7 +68,9 @@ func ReadToShow(ctx context.Context, host engine.Observer, files ...string) (sho
 		if len(file.Content) == 0 {
 			continue
 		}
-		held += " " + secret.Marks(record)
+		if bytes.ContainsRune(record, ':') { // only a mark has one
+			held = append(held, name)
+		}
 		known.Recall(file.Content, secret.Marks(record))
 		known.AddLikely(name, file.Content)
 		own := known

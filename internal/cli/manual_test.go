@@ -24,7 +24,7 @@ func manual(t *testing.T) map[string]string {
 }
 
 func TestEveryCommandInTheManualIsAccepted(t *testing.T) {
-	whole := regexp.MustCompile(`(?m)^(?:\s*\$ (?:\S+=\S+ )*|\t*)spray ((?:'[^']*'|"[^"]*"|[^|>#&;\n])+)`)
+	whole := regexp.MustCompile(`(?m)^(?:\s*\$ (?:\S+=\S+ )*|\t*)spray ((?:'[^']*'|"[^"]*"|[^|<>#&;\n])+)`)
 	inText := regexp.MustCompile("`spray ([^`|]+)`")
 	found := 0
 	for file, page := range manual(t) {
@@ -48,7 +48,7 @@ func TestEveryCommandInTheManualIsAccepted(t *testing.T) {
 			if err = l.err; err == nil && !named {
 				err = l.command.checkArgs(l)
 			}
-			if err != nil && (!named || !strings.Contains(err.Error(), "needs a value")) {
+			if err != nil && (!named && !strings.HasSuffix(match[1], "-i ") || !strings.Contains(err.Error(), "needs a value")) {
 				t.Errorf("%s: %s: %v", filepath.Base(file), match[0], err)
 			}
 		}

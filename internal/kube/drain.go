@@ -1,23 +1,19 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	policyv1beta1 "k8s.io/api/policy/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/layout"
@@ -130,38 +126,36 @@ func (a *API) kubeletAlive(ctx context.Context, name string) (alive bool, err er
 func (a *API) evict(ctx context.Context, name string, d spec.DrainPolicy, force bool) error {
 	limit := d.Timeout + time.Duration(d.Retries)*(d.Timeout+d.RetryDelay)
 	var first map[types.UID]bool
+	var core *metav1.APIResourceList
 	return engine.Await(ctx, "the pods of "+name+" to leave", limit, func(ctx context.Context) error {
-		helper := &drain.Helper{
-			Ctx: ctx, Client: a.Interface, Out: io.Discard, ErrOut: io.Discard,
-			Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true, DisableEviction: force,
-			GracePeriodSeconds: int(d.GracePeriod.Seconds()), PodSelector: d.PodSelector,
-		}
-		list, errs := helper.GetPodsForDeletion(name)
-		if len(errs) > 0 {
-			return errors.Join(errs...)
-		}
-		evictions, err := drain.CheckEvictionSupport(a.Interface)
+		pods, err := a.leaving(ctx, name, d.PodSelector)
 		if err != nil {
 			return err
 		}
 		if first == nil {
+			if core, err = a.Discovery().ServerResourcesForGroupVersion("v1"); err != nil {
+				return err
+			}
 			first = map[types.UID]bool{}
-			for _, pod := range list.Pods() {
+			for _, pod := range pods {
 				first[pod.UID] = true
 			}
 		}
-		// The helper's own loop waits 5 s after each refusal, and does not say what it is waiting for.
 		var left []string
-		for _, pod := range list.Pods() {
+		for _, pod := range pods {
 			var err error
+			options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+			if seconds := int64(d.GracePeriod.Seconds()); seconds >= 0 {
+				options.GracePeriodSeconds = &seconds
+			}
 			switch {
 			case !first[pod.UID]:
 				continue
 			case pod.DeletionTimestamp != nil:
 			case force:
-				err = helper.DeletePod(pod)
+				err = a.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
 			default:
-				err = helper.EvictPod(pod, evictions)
+				err = a.evictPod(ctx, core, pod, options)
 			}
 			left = append(left, pod.Namespace+"/"+pod.Name+refusal(IgnoreNotFound(err)))
 		}
@@ -170,6 +164,33 @@ func (a *API) evict(ctx context.Context, name string, d spec.DrainPolicy, force 
 		}
 		return nil
 	})
+}
+
+// leaving returns the pods that a drain takes from a node. As with kubectl, those are all but the static ones and those that a DaemonSet keeps running.
+func (a *API) leaving(ctx context.Context, node, selector string) (pods []*corev1.Pod, _ error) {
+	err := Each(ctx, a.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: selector, FieldSelector: "spec.nodeName=" + node}, func(pod *corev1.Pod) error {
+		if metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) {
+			return nil
+		}
+		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		if owner := metav1.GetControllerOf(pod); !ended && owner != nil && owner.Kind == "DaemonSet" {
+			if _, err := a.AppsV1().DaemonSets(pod.Namespace).Get(ctx, owner.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		pods = append(pods, pod)
+		return nil
+	})
+	return pods, err
+}
+
+// evictPod asks for an eviction, in the version that the cluster's core API names. That is v1beta1 before Kubernetes 1.22.
+func (a *API) evictPod(ctx context.Context, core *metav1.APIResourceList, pod *corev1.Pod, options metav1.DeleteOptions) error {
+	pods, named := a.CoreV1().Pods(pod.Namespace), metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
+	if slices.ContainsFunc(core.APIResources, func(r metav1.APIResource) bool { return r.Name == "pods/eviction" && r.Version == "v1" }) {
+		return pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: named, DeleteOptions: &options})
+	}
+	return pods.EvictV1beta1(ctx, &policyv1beta1.Eviction{ObjectMeta: named, DeleteOptions: &options})
 }
 
 func refusal(err error) string {
@@ -181,81 +202,4 @@ func refusal(err error) string {
 		reason = cause.Message
 	}
 	return " (" + reason + ")"
-}
-
-// BlockingBudgets describes the disruption budgets that could never let a pod leave a node that
-// is to be drained, even with all of their pods healthy. policyAPI is the version that the cluster serves.
-func (a *API) BlockingBudgets(ctx context.Context, policyAPI, podSelector string, drained func(node string) bool) ([]string, error) {
-	objects, err := a.list(ctx, policyAPI, "poddisruptionbudgets")
-	if err != nil {
-		return nil, err
-	}
-	var problems []string
-	podsIn, budgetOf := map[string][]corev1.Pod{}, map[string]string{}
-	for _, object := range objects {
-		var budget policyv1.PodDisruptionBudget // v1beta1 has the same fields
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &budget); err != nil {
-			return nil, err
-		}
-		name := budget.Namespace + "/" + budget.Name
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		if err != nil {
-			return nil, fmt.Errorf("the disruption budget %s: %w", name, err)
-		}
-		if _, listed := podsIn[budget.Namespace]; !listed {
-			pods, err := a.CoreV1().Pods(budget.Namespace).List(ctx, metav1.ListOptions{LabelSelector: podSelector})
-			if err != nil {
-				return nil, err
-			}
-			podsIn[budget.Namespace] = pods.Items
-		}
-		var problem string
-		for _, pod := range podsIn[budget.Namespace] {
-			if budget.Status.ExpectedPods == 0 || !selector.Matches(labels.Set(pod.Labels)) || !drained(pod.Spec.NodeName) || !evicted(&pod) {
-				continue
-			}
-			key := pod.Namespace + "/" + pod.Name
-			if s := budget.Status; s.ExpectedPods > 0 && s.DesiredHealthy >= s.ExpectedPods {
-				problem = cmp.Or(problem, fmt.Sprintf("the disruption budget %s needs %d of its %d pods, so the pod %s could never leave %s",
-					name, s.DesiredHealthy, s.ExpectedPods, pod.Name, pod.Spec.NodeName))
-			} else if other := budgetOf[key]; other != "" {
-				problem = cmp.Or(problem, fmt.Sprintf("the disruption budgets %s and %s both cover the pod %s, and the API evicts no such pod", other, name, pod.Name))
-			}
-			budgetOf[key] = name
-		}
-		if problem != "" {
-			problems = append(problems, problem)
-		}
-	}
-	return problems, nil
-}
-
-// BudgetsOf returns the names of the disruption budgets in kube-system that cover the pods with this k8s-app label.
-func (a *API) BudgetsOf(ctx context.Context, policyAPI, app string) (names []string, _ error) {
-	version, err := schema.ParseGroupVersion(policyAPI)
-	if err != nil {
-		return nil, err
-	}
-	list, err := a.dynamic.Resource(version.WithResource("poddisruptionbudgets")).Namespace(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, IgnoreNotFound(err)
-	}
-	for _, object := range list.Items {
-		var budget policyv1.PodDisruptionBudget
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &budget); err != nil {
-			return nil, err
-		}
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		if err == nil && selector.Matches(labels.Set{"k8s-app": app}) {
-			names = append(names, budget.Name)
-		}
-	}
-	return names, nil
-}
-
-// evicted reports whether a drain would have to evict the pod.
-func evicted(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
-	return pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil &&
-		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) && (owner == nil || owner.Kind != "DaemonSet")
 }

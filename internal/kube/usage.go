@@ -33,20 +33,17 @@ func (a *API) Requested(ctx context.Context) map[string]bool {
 	return requested
 }
 
-// list returns all objects of a resource, or nothing if it is not served or cannot be listed.
-func (a *API) list(ctx context.Context, groupVersion, resource string) ([]unstructured.Unstructured, error) {
+// each calls take for every object of a resource, a page at a time. There are none if it is not served or cannot be listed.
+func (a *API) each(ctx context.Context, groupVersion, resource string, take func(*unstructured.Unstructured) error) error {
 	gv, err := schema.ParseGroupVersion(groupVersion)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	list, err := a.dynamic.Resource(gv.WithResource(resource)).List(ctx, metav1.ListOptions{})
-	switch {
-	case apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err):
-		return nil, nil
-	case err != nil:
-		return nil, err
+	err = Each(ctx, a.dynamic.Resource(gv.WithResource(resource)).List, metav1.ListOptions{}, take)
+	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
+		return nil
 	}
-	return list.Items, nil
+	return err
 }
 
 // Dependents names the objects that an API's removal concerns: those whose manifests use it,
@@ -57,14 +54,14 @@ func (a *API) Dependents(ctx context.Context, api release.RemovedAPI) ([]string,
 	if _, err := a.Discovery().ServerResourcesForGroupVersion(api.Successor); api.Successor != "" && err == nil {
 		through = api.Successor
 	}
-	objects, err := a.list(ctx, through, api.Resource)
 	var names []string
-	for _, object := range objects {
+	err := a.each(ctx, through, api.Resource, func(object *unstructured.Unstructured) error {
 		own := object.GetNamespace() == metav1.NamespaceSystem && object.GetName() == "coredns"
-		if !own && (api.Successor == "" || lastApplied(&object)["apiVersion"] == api.GroupVersion) {
+		if !own && (api.Successor == "" || lastApplied(object)["apiVersion"] == api.GroupVersion) {
 			names = append(names, strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"))
 		}
-	}
+		return nil
+	})
 	return prose.FirstFew(names, 5), err
 }
 
@@ -80,12 +77,12 @@ func (a *API) Users(ctx context.Context, ending release.Ending, nodes map[string
 	if ending.Kind != release.EndsNodeLabel && ending.Kind != release.EndsStaticPodAPIRefs {
 		return prose.FirstFew(users, 5), nil
 	}
-	pods, err := a.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
-	for _, pod := range pods.Items {
-		if ending.Kind == release.EndsNodeLabel && needsLabel(pod.Spec, ending.Name) || ending.Kind == release.EndsStaticPodAPIRefs && staticWithReferences(&pod) {
+	err = Each(ctx, a.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) error {
+		if ending.Kind == release.EndsNodeLabel && needsLabel(pod.Spec, ending.Name) || ending.Kind == release.EndsStaticPodAPIRefs && staticWithReferences(pod) {
 			users = append(users, "pod "+pod.Namespace+"/"+pod.Name)
 		}
-	}
+		return nil
+	})
 	return prose.FirstFew(users, 5), err
 }
 

@@ -11,8 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
@@ -217,18 +215,4 @@ func (a *API) Standing(ctx context.Context, ref addon.Ref) (*Readiness, error) {
 		return &Readiness{ref, *set.Spec.Replicas, set.Status.ReadyReplicas, metav1.FormatLabelSelector(set.Spec.Selector)}, nil
 	}
 	return nil, fmt.Errorf("%s has no pods", ref)
-}
-
-// PodsWhere reads a namespace's pods a page at a time, and returns those that keep holds for.
-func (a *API) PodsWhere(ctx context.Context, namespace, selector string, keep func(*corev1.Pod) bool) (kept []*corev1.Pod, _ error) {
-	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-		return a.CoreV1().Pods(namespace).List(ctx, o)
-	})
-	err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector}, func(o runtime.Object) error {
-		if pod := o.(*corev1.Pod); keep(pod) {
-			kept = append(kept, pod)
-		}
-		return nil
-	})
-	return kept, err
 }

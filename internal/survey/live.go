@@ -116,12 +116,8 @@ func (l *Live) ask(ctx context.Context, planes []*Host) error {
 			return nil
 		})
 	}
-	g.Go(func() error {
-		list, err := l.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-		l.Nodes = make(map[string]*corev1.Node, len(list.Items))
-		for i := range list.Items {
-			l.Nodes[list.Items[i].Name] = &list.Items[i]
-		}
+	g.Go(func() (err error) {
+		l.Nodes, err = l.API.Nodes(ctx)
 		return err
 	})
 	g.Go(func() error {

@@ -2,6 +2,7 @@ package survey
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -170,7 +171,9 @@ func (s *Survey) unfinishedRecovery() error {
 		return s.onlySuperseded()
 	case !r.RestoresOlderData():
 		return fmt.Errorf("a recovery of etcd is unfinished; run `%s` again", r.Command())
-	case r.Undo || !s.canUndo(r):
+	case r.Undo:
+		return errors.New("the undo of an upgrade is unfinished; run `spray upgrade --undo` again")
+	case !s.canUndo(r):
 		return fmt.Errorf("a restore of etcd is unfinished; run `%s` again", r.Command())
 	}
 	return fmt.Errorf("a restore of etcd is unfinished; run `%s` again, or undo it with `%s`, which goes on from the data that the cluster had before",

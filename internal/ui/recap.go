@@ -26,7 +26,7 @@ func (p *Printer) Recap(recap *engine.Recap) {
 	switch {
 	case p.opts.JSON:
 		p.writeJSON(r)
-	case r.DryRun && !r.Pending() && !r.Interrupted && r.Failed+r.Unreachable+r.Skipped == 0 && p.opts.Verbosity == 0:
+	case r.DryRun && !r.Pending() && len(p.outlook) == 0 && !r.Interrupted && r.Failed+r.Unreachable+r.Skipped == 0 && p.opts.Verbosity == 0:
 		p.write(&p.stdout, "Nothing to change\n")
 	default:
 		p.write(&p.stdout, p.recapText(&r)+p.outlookText(&p.stdout, p.outlook))

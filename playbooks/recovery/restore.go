@@ -88,7 +88,8 @@ func (v *recovery) restoreSpec(ctx context.Context, file string) (*spec.Cluster,
 		return nil, err
 	}
 	for _, h := range c.EtcdHosts() {
-		if err := etcd.CheckQuota(h, from.Size); err != nil {
+		const growth = 16 << 20 // the file grows by this much at its first write
+		if err := etcd.CheckQuota(h, from.Size+growth); err != nil {
 			return nil, spec.Usage(err)
 		}
 	}

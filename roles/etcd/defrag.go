@@ -93,15 +93,19 @@ func (d defragmenter) defragment(ctx context.Context, m *etcdclient.Member) erro
 	return engine.Await(ctx, "every etcd member to serve", gateTimeout, func(ctx context.Context) error { return allServe(d.client.State(ctx)) })
 }
 
-// disarm lifts the alarm NOSPACE. It refuses while the next write would raise it again.
-func (d defragmenter) disarm(ctx context.Context, members []*etcdclient.Member) error {
+// disarm lifts the alarm NOSPACE, unless the next write would raise it again. It fails while a database is nearly full.
+func (d defragmenter) disarm(ctx context.Context, members []*etcdclient.Member) (nearlyFull error) {
 	for _, m := range members {
 		size, _, err := d.client.Space(ctx, m)
 		if err != nil {
 			return err
 		}
-		if quota := d.quota(m); size >= quota {
-			return fmt.Errorf("the database on %s still has %d bytes, and a quota of %d; set etcd_quota_backend_bytes to %d, and run `spray cluster`", m, size, quota, roomyQuota(size, quota))
+		quota := d.quota(m)
+		if size >= quota-quota/20 {
+			nearlyFull = fmt.Errorf("the database on %s still has %d bytes, and a quota of %d; set etcd_quota_backend_bytes to %d, and run `spray cluster`", m, size, quota, roomyQuota(size, quota))
+		}
+		if size >= quota {
+			return nearlyFull
 		}
 	}
 	for _, m := range members {
@@ -109,5 +113,5 @@ func (d defragmenter) disarm(ctx context.Context, members []*etcdclient.Member) 
 			return err
 		}
 	}
-	return nil
+	return nearlyFull
 }

@@ -15,9 +15,9 @@ func TestEtcdIsJudgedByWhatItCountsAndNotByItsFile(t *testing.T) {
 		want        string
 	}{
 		{70, 70, false, ""},
-		{85, 30, false, "warning: spray cluster"},
+		{85, 30, false, "warning: spray etcd defrag"},
 		{96, 70, false, "problem: spray cluster -e etcd_quota_backend_bytes=240"},
-		{40, 40, true, "problem: spray cluster"},
+		{40, 40, true, "problem: spray etcd defrag"},
 	} {
 		got := ""
 		for _, f := range judgeSpace(database{host: host, size: c.size, inUse: c.inUse, quota: 100}, c.alarm) {

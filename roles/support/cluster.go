@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/internal/kube"
@@ -70,9 +69,8 @@ func table[L, T runtime.Object](ctx context.Context, list func(context.Context, 
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 		defer cancel()
 		var rows [][]string
-		pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return list(ctx, o) })
-		err := pages.EachListItem(ctx, metav1.ListOptions{}, func(o runtime.Object) error {
-			rows = append(rows, secret.From(ctx).RedactAll(row(o.(T)))) // before the table changes its white space
+		err := kube.Each(ctx, list, metav1.ListOptions{}, func(o T) error {
+			rows = append(rows, secret.From(ctx).RedactAll(row(o))) // before the table changes its white space
 			return nil
 		})
 		slices.SortFunc(rows, slices.Compare)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/engine/secret"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/layout"
 )
@@ -24,7 +23,8 @@ var units = []string{"kubelet", "containerd", "docker", "crio", "etcd", "spray-*
 // Settings are a host's configuration files, as they may be shown.
 type Settings struct {
 	files map[string]string
-	held  secret.Marks
+	// since is when a file with secrets was last written, in seconds, or empty. An older log may quote a secret that nothing knows any more.
+	since string
 }
 
 // ReadSettings reads a host's configuration, and adds the secrets in it to the context's. It must be called for
@@ -39,7 +39,11 @@ do [ ! -f "$f" ] || echo "$f"; done`, p.Config, p.Manifests, layout.EtcdEnvFile,
 	if err != nil || listed == "" {
 		return s, err
 	}
-	s.files, s.held, err = steps.ReadToShow(ctx, host, strings.Split(strings.TrimSpace(listed), "\n")...)
+	var withSecrets []string
+	if s.files, withSecrets, err = steps.ReadToShow(ctx, host, strings.Split(strings.TrimSpace(listed), "\n")...); err != nil || withSecrets == nil {
+		return s, err
+	}
+	s.since, err = host.Query(ctx, engine.Command{Script: "stat -c %Y " + engine.QuoteAll(withSecrets) + " | sort -n | tail -n 1"})
 	return s, err
 }
 
@@ -57,18 +61,24 @@ func (a *Archive) AddHost(ctx context.Context, host engine.Observer, p layout.Pa
 	if crictl := engine.Quote(p.Bin + "/crictl"); s.files[p.Config+"/kubelet.env"] != "" {
 		outputs["containers.txt"] = each(crictl+" --timeout 5s pods", crictl+" --timeout 5s ps --all")
 	}
-	for _, unit := range units {
-		outputs["journal/"+strings.TrimSuffix(unit, "-*")+".log"] = "journalctl --unit " + engine.Quote(unit) + " --lines 5000 --no-pager --quiet --output short-iso"
+	options := " --lines 5000 --no-pager --quiet --output short-iso"
+	if s.since != "" {
+		options += " --since " + engine.Quote("@"+strings.TrimSpace(s.since))
+		a.Missing(dir+"journal", errors.New("it begins at the last change of a file with secrets, since earlier lines may quote an earlier secret"))
 	}
-	// Of each container of the system's pods, the newest two logs: the earlier one tells why it ended.
-	logs, err := host.Query(ctx, engine.Command{Script: `for d in /var/log/pods/kube-system_*/*/; do ls -t "$d"*.log 2>/dev/null | head -n 2; done`})
+	for _, unit := range units {
+		outputs["journal/"+strings.TrimSuffix(unit, "-*")+".log"] = "journalctl --unit " + engine.Quote(unit) + options
+	}
+	// Of each container of the system's pods, the newest two logs: the earlier one tells why it ended. A static pod's earlier manifests do not count.
+	logs, err := host.Query(ctx, engine.Command{Script: `for pod in $(ls -dt /var/log/pods/kube-system_* 2>/dev/null | sort -s -u -t _ -k 2,2); do
+	for d in "$pod"/*/; do ls -t "$d"*.log 2>/dev/null | head -n 2; done
+done`})
 	if err != nil {
 		a.Missing(dir+"pods", err)
 	}
 	for _, file := range strings.Fields(logs) {
 		outputs[strings.TrimPrefix(file, "/var/log/")] = "tail -n 2000 " + engine.Quote(file)
 	}
-	texts := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
 		out, err := query(ctx, host, outputs[name])
 		if err != nil {
@@ -78,12 +88,8 @@ func (a *Archive) AddHost(ctx context.Context, host engine.Observer, p layout.Pa
 			}
 		}
 		if out != "" {
-			a.secrets.Recall([]byte(out), s.held)
-			texts[name] = out
+			a.Add(dir+name, out)
 		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(texts)) {
-		a.Add(dir+name, texts[name])
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -95,7 +96,7 @@ func (l *lab) limitedKubeconfig(t *testing.T) {
 func (l *lab) defragFullEtcd(t *testing.T) {
 	l.fillEtcd(t, func(int) string { return "/filler/0" })
 	r := l.spray(t, exitFailed, "etcd", "status")
-	r.advises(t, "frees space and lifts it")
+	r.says(t, "NOSPACE")
 	var status struct {
 		Members []struct {
 			Host   string
@@ -118,8 +119,16 @@ func (l *lab) defragFullEtcd(t *testing.T) {
 	l.note(t, unique("written-again"))
 	l.spray(t, exitDone, "etcd", "status")
 
-	l.fillEtcd(t, func(i int) string { return fmt.Sprint("/filler/", i) })
-	l.spray(t, exitFailed, "etcd", "defrag", "--yes").advises(t, "set etcd_quota_backend_bytes to")
+	// Each round leaves less that a defragmentation can free.
+	eventually(t, "the data to fill the quota", func(context.Context) error {
+		l.fillEtcd(t, func(int) string { return unique("/filler/") })
+		r = l.start(t, "etcd", "defrag", "--yes")
+		if <-r.ended; r.cmd.ProcessState.Success() {
+			return errors.New("there is room again")
+		}
+		return nil
+	})
+	r.advises(t, "set etcd_quota_backend_bytes to")
 	l.setVars(t, "daytwo", "etcd_quota_backend_bytes: 268435456\n")
 	l.spray(t, exitDone, "cluster", "--yes")
 	_, err := l.etcdctl("cp1", "del --prefix /filler/")
@@ -154,7 +163,7 @@ func (l *lab) patchHosts(t *testing.T) {
 		command := append(c.command, "--yes", "-e", "system_upgrade=true")
 		equal(t, "the hosts of the plan", len(l.spray(t, exitDone, append(command, "--dry-run")...).changed("upgrade 1 of")), 2)
 		r := l.spray(t, exitDone, command...)
-		equal(t, "the hosts that were cordoned", r.changed("cordon"), hosts)
+		equal(t, "the hosts that were drained", r.changed("drain"), hosts)
 		equal(t, "the hosts that were rebooted", r.changed("reboot"), []string{c.rebooted})
 		for _, host := range hosts {
 			equal(t, "the package on "+host, l.sh(t, host, "dpkg-query -W -f '${Version}' site-tool"), version)
@@ -170,11 +179,11 @@ func (l *lab) historyOfTwoOperators(t *testing.T) {
 	l.operator = "alice"
 	l.spray(t, exitDone, "cluster", onWorker, "-e", `{"node_labels": {"team": "a"}}`)
 	l.operator = "bob"
-	l.killAfter(t, "write /etc/own.conf", "cluster", onWorker, "-e", `{"hooks_before_install": [{"file": "/etc/own.conf", "content": "x"}, {"command": "sleep 3", "creates": "/never"}]}`)
+	l.killAfter(t, "write /etc/own.conf", "cluster", onWorker, "-e", `{"hooks_before_install": [{"file": "/etc/own.conf", "content": "x"}, {"name": "slow", "command": "sleep 3", "creates": "/never"}]}`)
 	for _, host := range l.hosts() {
 		l.sh(t, host, "flock /run/spray.lock true")
 	}
-	failed := l.start(t, "cluster", onWorker, "-e", `{"hooks_before_install": [{"command": "false", "creates": "/never"}]}`).wait(t, exitFailed)
+	failed := l.start(t, "cluster", onWorker, "-e", `{"hooks_before_install": [{"name": "failing", "command": "false", "creates": "/never"}]}`).wait(t, exitFailed)
 	failed.says(t, "/spray/logs/")
 	contains(t, "the audit log", fmt.Sprint(l.observe(t, `cat /var/log/kubernetes/audit/* | grep -o '"username":"spray:[a-z]*@' | sort -u`, threePlanes...)), "spray:alice@")
 
@@ -186,7 +195,7 @@ func (l *lab) historyOfTwoOperators(t *testing.T) {
 		var runs []string
 		for _, r := range history.Runs {
 			if r.Operator == "alice" {
-				l.start(t, "history", r.ID).wait(t, exitDone).says(t, "node_labels", "[worker1]", "team")
+				l.start(t, "history", r.ID).wait(t, exitDone).says(t, "node_labels", "[worker1]", "set the labels")
 			}
 			if r.Operator == "alice" || r.Operator == "bob" {
 				runs = append(runs, r.Operator+" "+r.Outcome)

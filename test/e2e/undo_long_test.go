@@ -32,7 +32,8 @@ func TestUndo(t *testing.T) {
 	l.step("killed_and_finished", func(t *testing.T) {
 		l.killAt(t, func(e event) bool { return e.Host == "cp2" && strings.HasPrefix(e.Summary, "restart kubelet") }, undo...)
 		l.killAt(t, func(e event) bool { return e.Step == "revival/set-aside" }, undo...)
-		l.spray(t, exitFailed, "cluster").says(t, "spray upgrade --undo")
+		l.spray(t, exitFailed, "cluster").advises(t, "the undo of an upgrade is unfinished")
+		l.spray(t, exitDone, "etcd", "recover", "--dry-run").advises(t, "an undo is unfinished")
 		pods := l.observe(t, "crictl ps --name probe -q", "worker1", "worker2")
 		r := l.spray(t, exitDone, undo...)
 		r.says(t, "kube_version: 1.33.4")
@@ -52,7 +53,10 @@ func TestUndo(t *testing.T) {
 	})
 	l.step("service_never_went_down", neverDown)
 	l.step("later_data_comes_back", func(t *testing.T) {
-		l.spray(t, exitDone, "etcd", "recover", "--from", aside, "--yes")
+		back := []string{"etcd", "recover", "--from", aside, "--yes"}
+		l.killAt(t, func(e event) bool { return e.Step == "revival/set-aside" }, back...)
+		l.spray(t, exitUsage, undo...).advises(t, "a restore or recovery of etcd is unfinished")
+		l.spray(t, exitDone, back...)
 		equal(t, "the Secrets", l.secrets(t, "cp1"), []string{"before", "later"})
 	})
 }
