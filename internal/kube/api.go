@@ -17,7 +17,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
@@ -30,7 +29,7 @@ import (
 
 // API is the Kubernetes API, reached through SSH on whichever control plane answers.
 type API struct {
-	kubernetes.Interface
+	groups
 	dynamic   dynamic.Interface
 	Servers   []*apiServer
 	preferred atomic.Int64
@@ -69,7 +68,7 @@ func New(ca pki.Pair, hosts []engine.Target, port int, caller Caller) (*API, err
 	}
 	client := &http.Client{Transport: transport.NewUserAgentRoundTripper(a.agent, failover{a})}
 	rc := &rest.Config{Host: apiURL, QPS: -1, WarningHandler: rest.NoWarnings{}}
-	if a.Interface, err = kubernetes.NewForConfigAndClient(rc, client); err != nil {
+	if a.groups, err = newGroups(rc, client); err != nil {
 		return nil, err
 	}
 	a.dynamic, err = dynamic.NewForConfigAndClient(rc, client)

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+	core "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -20,7 +20,7 @@ import (
 
 // workerKeys removes the etcd client keys that Kubespray gives to workers, most of which never use them.
 type workerKeys struct {
-	API kubernetes.Interface
+	API interface{ CoreV1() core.CoreV1Interface }
 	// IsWorker reports whether a node is neither a control plane nor an etcd member.
 	IsWorker func(node string) bool
 

@@ -73,11 +73,12 @@ etcd_backup_s3_count: 2
 	})
 	l.spray(t, exitDone, onCP2...)
 
+	l.sh(t, "cp2", backUp) // it waits for a run that the timer has begun
 	stop()
 	if _, err := l.try("cp3", backUp); err == nil {
 		t.Fatal("a backup that was not uploaded has succeeded")
 	}
-	found := l.findings(t, ":9000")
+	found := l.findings(t, "/spray-etcd-cp3-")
 	l.serveS3(t, store, login)
 	l.followAdvice(t, found...)
 
