@@ -186,7 +186,7 @@ func (h Hop) lines() []string {
 		line("add-ons", addons, ", ")
 	}
 	line("takes over", h.TakesOver, indent)
-	line("etcd takes", etcd, ", then ")
+	line("etcd goes to", etcd, ", then ")
 	line("drained", drained, ", ")
 	line("not drained", waiting, ", ")
 	line(kubeletEnv, env, indent)
