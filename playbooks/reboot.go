@@ -1,6 +1,7 @@
 package playbooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,9 @@ import (
 	"github.com/spray/spray/roles/reboot"
 )
 
-// Reboot drains, reboots and awaits the selected hosts, within the budgets of an upgrade. wait bounds one host's boot.
+// Reboot drains, reboots and awaits the selected hosts, within the budgets of an upgrade. wait, unless it is zero, bounds one host's boot.
 func Reboot(ctx context.Context, s *run.Session, wait time.Duration) (*engine.Recap, error) {
+	wait = cmp.Or(wait, reboot.DefaultWait)
 	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
 		if err := r.RefuseTags("reboot"); err != nil {
 			return err

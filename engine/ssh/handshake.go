@@ -127,7 +127,7 @@ func (p *Pool) handshake(ctx context.Context, t *target, r route, clk *clock) (*
 		return nil, l.refusal()
 	case wire.turnedAway.Load():
 		return nil, fmt.Errorf("%s%s %w, with the words %q; after failed logins, sshd's PerSourcePenalties turn an address away "+
-			"for up to ten minutes, so mend the login and wait, or list this address in its PerSourcePenaltyExemptList", t.address(), r.via, errDropped, refusal)
+			"for up to ten minutes, so fix the login and wait, or list this address in its PerSourcePenaltyExemptList", t.address(), r.via, errDropped, refusal)
 	case !greeted.Load() && !wire.lifetime.alive() && (said == "" || strings.Contains(said, "_exchange_identification")):
 		return nil, fmt.Errorf("%s%s %w%s; check that sshd runs there, and its log", t.address(), r.via, errDropped, said)
 	case said != "":

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/playbooks/rotate"
-	"github.com/spray/spray/roles/reboot"
 )
 
 type playbook func(context.Context, *run.Session) (*engine.Recap, error)
@@ -98,7 +96,7 @@ func (c *call) reboot() error {
 	if len(withinLimit(spec.Names(session.Source.Machines()), session.Limit)) == 0 {
 		return usagef("that selects no node or etcd host; `spray exec PATTERN -- systemctl reboot` reboots other machines")
 	}
-	recap, err := playbooks.Reboot(c.hard, session, cmp.Or(wait, reboot.DefaultWait))
+	recap, err := playbooks.Reboot(c.hard, session, wait)
 	c.recap.Merge(recap)
 	return err
 }

@@ -236,7 +236,7 @@ func (e *Exam) staticPods(ctx context.Context) (found []Finding, _ error) {
 // PodProblem describes a static pod that does not serve.
 func (e *Exam) PodProblem(ctx context.Context, pod StaticPod, fault error) Finding {
 	name := pod.Name
-	remedy := Remedy{Advice: "mend what its log names, and the kubelet starts it again within five minutes"}
+	remedy := Remedy{Advice: "fix what its log names, and the kubelet starts it again within five minutes"}
 	if _, own := e.Has.Started[name]; own {
 		remedy = Runs(ClusterCommand, "%s puts back its files and starts it; any other cause that its log names must be mended first")
 	}

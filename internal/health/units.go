@@ -104,7 +104,7 @@ func (s unitState) Failed() bool { return s.active == "failed" }
 
 // RunAgain returns the Remedy for a timer's service that has failed.
 func (e *Exam) RunAgain(service steps.Unit) Remedy {
-	return Runs(ExecOn(e.Has.Name, "systemctl", "start", string(service)), "mend what its log names, and %s runs it again")
+	return Runs(ExecOn(e.Has.Name, "systemctl", "start", string(service)), "fix what its log names, and %s runs it again")
 }
 
 // Watch adds units for Units to ask about, besides the kubelet's and the runtime's.
@@ -125,7 +125,7 @@ func (e *Exam) JudgeService(ctx context.Context, component string, unit steps.Un
 	state := units[unit]
 	fault := state.Fault()
 	if fault == "" && state.disabled {
-		enable := Runs(ExecOn(e.Has.Name, "systemctl", "enable", string(unit)), "%s mends that")
+		enable := Runs(ExecOn(e.Has.Name, "systemctl", "enable", string(unit)), "%s fixes that")
 		return []Finding{e.Warning(component, fmt.Sprintf("has %s disabled, so a boot may not start it", unit), enable)}
 	}
 	if fault == "" {
@@ -140,7 +140,7 @@ func (e *Exam) JudgeService(ctx context.Context, component string, unit steps.Un
 	case state.crashed && own:
 		remedy = Runs(ClusterCommand, "%s puts back its files and starts it; any other cause that its log names must be mended first")
 	case state.crashed:
-		remedy.Advice = "mend what its log names; " + remedy.Advice
+		remedy.Advice = "fix what its log names; " + remedy.Advice
 	case own:
 		remedy = Runs(ClusterCommand, "%s starts it")
 	}

@@ -169,7 +169,7 @@ func advise(r *survey.State, f *Finding, w Workload, culprit *corev1.Pod, unread
 	for _, pod := range unready[:min(named, len(unready))] {
 		args = append(args, pod.Name)
 	}
-	remedy := Runs(Kubectl(r, args...), "mend what it names, and %s starts it anew")
+	remedy := Runs(Kubectl(r, args...), "fix what it names, and %s starts it again")
 	if culprit.Spec.NodeName == "" {
 		remedy = Remedy{Advice: "it starts once a node can take it"}
 	}

@@ -82,7 +82,7 @@ func (h *Host) observeEtcd(ctx context.Context) error {
 	h.Etcd.names = EtcdKept{ServerNames: names(server), PeerNames: names(peer), AdminNames: names(admin)}
 	if record, ok := files[layout.EtcdKeptFile]; ok {
 		if err := json.Unmarshal(record.Content, &h.Etcd.recorded); err != nil {
-			return fmt.Errorf("%s is damaged (%w); mend it, or delete it to give etcd only what the inventory says", layout.EtcdKeptFile, err)
+			return fmt.Errorf("%s is damaged (%w); fix it, or delete it to give etcd only what the inventory says", layout.EtcdKeptFile, err)
 		}
 	}
 	return nil

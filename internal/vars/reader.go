@@ -259,7 +259,7 @@ func (r *Reader) Knows(v Var) bool { return !r.Static || r.NewCluster || r.IsSet
 func (r *Reader) RefuseChange(d Var, wanted string) {
 	if running, known := r.Observed[d.Decl()]; known && running != wanted && r.IsSet(d) {
 		r.Refuse(fmt.Sprintf("cannot change on a running cluster, which has %s while the inventory has %s", running, wanted),
-			fmt.Sprintf("put %s back, or reset the cluster and build it anew", running), d)
+			fmt.Sprintf("put %s back, or reset the cluster and build it again", running), d)
 	}
 }
 

@@ -146,7 +146,7 @@ func (v *recovery) requireSilent(ctx context.Context, absent map[string][]string
 							return nil
 						}
 						_ = conn.Close() // nothing was sent
-						return fmt.Errorf("%s is not dead: %s reaches it at %s, and going on would make two clusters; mend its SSH, or power it off", name, h.Name, endpoint)
+						return fmt.Errorf("%s is not dead: %s reaches it at %s, and going on would make two clusters; fix its SSH, or power it off", name, h.Name, endpoint)
 					})
 				}
 			}

@@ -37,7 +37,7 @@ type Access struct {
 func (a Access) Check() error {
 	for _, name := range append([]string{a.User}, a.Groups...) {
 		if strings.HasPrefix(name, "system:") {
-			return fmt.Errorf("%s is one of Kubernetes' own names, which have rights that no binding of yours gives; choose a name without system:", name)
+			return fmt.Errorf("%s is one of Kubernetes' own names, which have rights that no binding of yours gives; choose a name that does not begin with \"system:\"", name)
 		}
 		if strings.ContainsFunc(name, unicode.IsControl) || name != strings.TrimSpace(name) {
 			return fmt.Errorf("the name %q has a control character, or a space at an end", name)

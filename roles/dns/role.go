@@ -206,7 +206,7 @@ func (Role) Examine(e *health.Exam) {
 		}
 		pods := "k8s-app in (kube-proxy," + strings.Join(network.Agents(), ",") + ")"
 		remedy := health.Runs(health.Kubectl(e.State, "delete", "pod", "--namespace", metav1.NamespaceSystem, "--selector", pods,
-			"--field-selector", "spec.nodeName="+e.Has.NodeName), "unless a firewall stands between the nodes, %s has its routes and rules made anew")
+			"--field-selector", "spec.nodeName="+e.Has.NodeName), "unless a firewall stands between the nodes, %s has its routes and rules made again")
 		f := e.Problem(health.ComponentDNS, "gets no answer from the cluster's DNS", remedy)
 		if !e.Has.NotTakenOver() {
 			f.FixedBy = []graph.Milestone{graph.DNSApplied, graph.KubeProxyApplied, graph.NetworkApplied}

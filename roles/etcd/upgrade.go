@@ -243,7 +243,7 @@ func (r Steps) agreedLine(ctx context.Context, host engine.Observer, m spec.Mach
 func (r Steps) mayGoBack(ctx context.Context, host engine.Observer, h *spec.Host) error {
 	line, err := r.agreedLine(ctx, host, h.Machine)
 	if v := h.Release.Etcd; err == nil && line.AtLeast(v.Major, v.Minor) {
-		return fmt.Errorf("the cluster has moved to etcd %s, so the member cannot go back; run the command again to mend it", v.Line())
+		return fmt.Errorf("the cluster has moved to etcd %s, so the member cannot go back; run the command again to fix it", v.Line())
 	}
 	return err
 }

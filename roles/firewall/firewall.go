@@ -105,7 +105,7 @@ func (t trust) missing(ctx context.Context, host engine.Observer) ([]string, err
 	}
 	has, err := programs[t.firewall].list(ctx, host)
 	if err != nil {
-		return nil, fmt.Errorf("read the rules of %s: %w; mend it, or set manage_firewall: false", t.firewall, err)
+		return nil, fmt.Errorf("read the rules of %s: %w; fix it, or set manage_firewall: false", t.firewall, err)
 	}
 	return slices.DeleteFunc(slices.Clone(t.sources), func(source string) bool { return has[source] }), nil
 }

@@ -174,9 +174,9 @@ wait $! || { status=$?; tail -c 65536 <&8 >&2; exit $status; }`, stateDir, work)
 	exit, failed := errors.AsType[*engine.ExitError](err)
 	switch {
 	case failed && (exit.Status == timedOut || exit.Status == rustTimedOut && time.Since(began) >= c.Timeout):
-		return fmt.Errorf("it ran for more than %s; mend it, or raise its timeout\n%w", c.Timeout, err)
+		return fmt.Errorf("it ran for more than %s; fix it, or raise its timeout\n%w", c.Timeout, err)
 	case failed:
-		return fmt.Errorf("it ended with status %d; mend it, and the same command carries on\n%w", exit.Status, err)
+		return fmt.Errorf("it ended with status %d; fix it, and the same command carries on\n%w", exit.Status, err)
 	case strings.Contains(out, unsettled):
 		engine.Warn(ctx, fmt.Sprintf("the hook %s has run, yet its guard does not say so, and the next run will repeat it; check its creates or unless", c.Name))
 	}

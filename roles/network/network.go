@@ -152,7 +152,7 @@ func choosePlugin(r *spec.Reader, n *spec.Network, wanted string, kubernetes rel
 		}
 		if !runs && detectable(wanted) && len(others) > 0 && detectable(others[0]) {
 			r.Refuse(fmt.Sprintf("cannot change on a running cluster, which has %s while the inventory has %s", others[0], wanted),
-				fmt.Sprintf("put %s back, or reset the cluster and build it anew", others[0]), Chosen)
+				fmt.Sprintf("put %s back, or reset the cluster and build it again", others[0]), Chosen)
 		}
 		n.Plugin = "cni"
 	case running != "":

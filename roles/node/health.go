@@ -50,7 +50,7 @@ func findings(ctx context.Context, e *health.Exam) (found []health.Finding, _ er
 
 func networkRemedy(e *health.Exam) health.Remedy {
 	if e.Host == nil || !e.Cluster.Network.Managed || e.Has.NotTakenOver() {
-		return health.Remedy{Advice: "its network plugin is not spray's: install or mend that"}
+		return health.Remedy{Advice: "its network plugin is not spray's: install or fix that"}
 	}
 	return health.Runs(health.ClusterCommand, "%s puts back the network plugin and its files")
 }

@@ -170,7 +170,7 @@ func (l *lab) outOfSpraysHands(t *testing.T) {
 	l.sh(t, "cp1", "systemctl disable --quiet containerd")
 	l.sh(t, "worker1", "systemctl kill --kill-who main --signal STOP kubelet")
 	l.followAdvice(t, l.findings(t, "a kubelet that runs, but is not healthy", "kube-proxy selects no node", "shop is scaled to no pod", "containerd.service disabled")...).
-		advises(t, "%s restarts it", "takes back its last change", "%s starts one", "mends that")
+		advises(t, "%s restarts it", "takes back its last change", "%s starts one", "fixes that")
 }
 
 func (l *lab) apiDown(t *testing.T) {
@@ -367,7 +367,7 @@ func (l *lab) stuckParts(t *testing.T) {
 	l.sh(t, "worker1", "kill -STOP $(pgrep -x kube-proxy); for tool in iptables-nft iptables-legacy; do $tool -t nat -F KUBE-SERVICES || :; done 2>/dev/null")
 	found := l.findings(t, "worker1 gets no answer from the cluster's DNS")
 	l.sh(t, "worker1", "kill -CONT $(pgrep -x kube-proxy)") // or its pod would take half a minute to end
-	l.followAdvice(t, found...).advises(t, "has its routes and rules made anew")
+	l.followAdvice(t, found...).advises(t, "has its routes and rules made again")
 
 	l.adminKubectl(t, `patch deployment shop -p '{"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}'`)
 	l.adminKubectl(t, "create configmap prices")
@@ -376,7 +376,7 @@ func (l *lab) stuckParts(t *testing.T) {
 	l.adminKubectl(t, "delete pod -l app=shop --now")
 	found = l.findings(t, `configmap "prices" not found`)
 	l.adminKubectl(t, "create configmap prices")
-	l.followAdvice(t, found...).advises(t, "starts it anew")
+	l.followAdvice(t, found...).advises(t, "starts it again")
 
 	l.sh(t, "cp1", "systemctl stop spray-etcd-backup.timer; rm /etc/systemd/system/spray-etcd-backup.*; systemctl daemon-reload")
 	l.put(t, "worker1", "/etc/systemd/system/kubelet.service.d/typo.conf", "[Service]\nEnvironment=KUBELET_VOLUME_PLUGIN=--typo\n")

@@ -61,6 +61,22 @@ func TestUndo(t *testing.T) {
 	})
 }
 
+// TestUndoOfAKilledUpgrade goes back from a hop that has taken a stacked etcd and one API server.
+func TestUndoOfAKilledUpgrade(t *testing.T) {
+	l := newLab(t, shape{name: "undo", controlPlanes: 3, versions: []string{"1.33.4", "1.34.3"}})
+	l.setVars(t, "etcd", "etcd_deployment_type: kubeadm\n")
+	l.spray(t, exitDone, "cluster")
+	l.deploy(t, server("web", 2, ""))
+	neverDown := l.keepCalling(t, "web", l.hosts())
+	l.killAfter(t, "restart kube-apiserver", "upgrade", "--to", "1.34.3", "--yes")
+	l.spray(t, exitDone, undo...).says(t, "Every write to the API since then is lost")
+	for _, host := range l.awaitHealth(t).Hosts {
+		equal(t, "the versions of "+host.Name, []string{bare(host.APIServer), bare(host.Kubelet), bare(host.Etcd.Version)[:3]}, []string{"1.33.4", "1.33.4", "3.5"})
+	}
+	l.spray(t, exitDone, "cluster", "--dry-run", "--exit-code")
+	neverDown(t)
+}
+
 // TestUndoOfAPatch loses no write.
 func TestUndoOfAPatch(t *testing.T) {
 	l := newLab(t, shape{name: "undo", controlPlanes: 1, workers: 1, versions: []string{"1.34.0", "1.34.3"}})

@@ -91,7 +91,7 @@ func read(file string) (*api.Config, error) {
 	}
 	config, err := clientcmd.Load(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a kubeconfig, so nothing was merged: %w; mend it, or name another file in KUBECONFIG", file, err)
+		return nil, fmt.Errorf("%s is not a kubeconfig, so nothing was merged: %w; fix it, or name another file in KUBECONFIG", file, err)
 	}
 	return config, nil
 }

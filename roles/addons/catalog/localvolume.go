@@ -44,7 +44,7 @@ var (
 
 	localVolumeLabels   = declare(vars.Words, localVolume+"_nodelabels", "", "The labels of a node that its local volumes get too.")
 	localVolumeNameOnly = declare(vars.Boolean, localVolume+"_use_node_name_only", "false",
-		"Have the local volume provisioner know its volumes by the node's name alone, so that they outlast a Node that is made anew.")
+		"Have the local volume provisioner know its volumes by the node's name alone, so that they outlast a Node that is made again.")
 	localVolumeTolerations = declare(vars.Tolerations, localVolume+"_tolerations", "", "The tolerations of the local volume provisioner's pods.")
 	localVolumeLog         = declare(vars.Count, localVolume+"_log_level", "2", "The log level of the local volume provisioner.")
 )

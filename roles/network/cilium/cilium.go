@@ -97,7 +97,7 @@ func configure(r *spec.Reader, c *spec.Cluster) {
 	n.Listens(true, spec.Port{Number: 4240})
 	if !live.Version.IsZero() && live.ReplacesProxy != n.ReplacesProxy {
 		r.Refuse(fmt.Sprintf("cannot change on a running cluster, which has %t while the inventory has %t", live.ReplacesProxy, n.ReplacesProxy),
-			fmt.Sprintf("put %t back, or reset the cluster and build it anew", live.ReplacesProxy), ciliumReplaces)
+			fmt.Sprintf("put %t back, or reset the cluster and build it again", live.ReplacesProxy), ciliumReplaces)
 	}
 
 	var v chartValues

@@ -44,13 +44,18 @@ func writeRepository(ctx context.Context, from, dir string) error {
 
 // fetchDebs downloads packages with what a host lacks for them, and returns the files.
 func (c *Cache) fetchDebs(ctx context.Context, j job, packages ...string) ([]string, error) {
+	return fetchDebsFor(ctx, j, c.path(system(), "rootfs/var/lib/dpkg/status"), packages...)
+}
+
+// fetchDebsFor is fetchDebs for a system that has the packages of that status file.
+func fetchDebsFor(ctx context.Context, j job, status string, packages ...string) ([]string, error) {
 	dir := filepath.Join(j.scratch, "fetched")
 	if err := os.MkdirAll(filepath.Join(dir, "partial"), 0o755); err != nil {
 		return nil, err
 	}
 	args := []string{"install", "--yes", "--download-only", "--no-install-recommends",
 		"-o", "APT::Sandbox::User=root", "-o", "Debug::NoLocking=true", "-o", "Dir::Cache::archives=" + dir,
-		"-o", "Dir::Cache::pkgcache=", "-o", "Dir::State::status=" + c.path(system(), "rootfs/var/lib/dpkg/status")}
+		"-o", "Dir::Cache::pkgcache=", "-o", "Dir::State::status=" + status}
 	for _, name := range packages { // one at a time, since some exclude each other
 		if err := sys.Run(ctx, "apt-get", append(args, name)...); err != nil {
 			return nil, err

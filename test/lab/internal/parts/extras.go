@@ -153,18 +153,14 @@ func (c *Cache) widerRepository(names []string) part {
 	}}
 }
 
-// wholeRepository is the system's apt repository with the packages that a host has already. It cannot be combined with an extra that is a package.
-func (c *Cache) wholeRepository(string) part {
-	return part{"system-whole", func(ctx context.Context, j job) error {
-		for _, dir := range []string{"debs", "apt"} {
-			debs, _ := filepath.Glob(c.path(system(), dir, "*.deb"))
-			for _, deb := range debs {
-				if err := os.Link(deb, filepath.Join(j.scratch, filepath.Base(deb))); err != nil && !os.IsExist(err) {
-					return err
-				}
-			}
+// wholeRepository is an apt repository of what spray installs, with all that it depends on. It cannot be combined with an extra that is a package.
+func (*Cache) wholeRepository(string) part {
+	return part{"system-closure", func(ctx context.Context, j job) error {
+		debs, err := fetchDebsFor(ctx, j, os.DevNull, strings.Fields("apparmor conntrack gzip iproute2 iptables libseccomp2 openssl tar")...)
+		if err != nil {
+			return err
 		}
-		return writeRepository(ctx, j.scratch, filepath.Join(j.out, "apt"))
+		return writeRepository(ctx, filepath.Dir(debs[0]), filepath.Join(j.out, "apt"))
 	}}
 }
 
