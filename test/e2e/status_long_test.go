@@ -376,7 +376,7 @@ func (l *lab) stuckParts(t *testing.T) {
 	l.adminKubectl(t, "delete pod -l app=shop --now")
 	found = l.findings(t, `configmap "prices" not found`)
 	l.adminKubectl(t, "create configmap prices")
-	l.followAdvice(t, found...).advises(t, "starts it again")
+	l.followAdvice(t, found...).advises(t, "fix what it names")
 
 	l.sh(t, "cp1", "systemctl stop spray-etcd-backup.timer; rm /etc/systemd/system/spray-etcd-backup.*; systemctl daemon-reload")
 	l.put(t, "worker1", "/etc/systemd/system/kubelet.service.d/typo.conf", "[Service]\nEnvironment=KUBELET_VOLUME_PLUGIN=--typo\n")

@@ -156,7 +156,7 @@ func (c *Cache) widerRepository(names []string) part {
 // wholeRepository is an apt repository of what spray installs, with all that it depends on. It cannot be combined with an extra that is a package.
 func (*Cache) wholeRepository(string) part {
 	return part{"system-closure", func(ctx context.Context, j job) error {
-		debs, err := fetchDebsFor(ctx, j, os.DevNull, strings.Fields("apparmor conntrack gzip iproute2 iptables libseccomp2 openssl tar")...)
+		debs, err := fetchDebsFor(ctx, j, os.DevNull, strings.Fields("apparmor conntrack gzip iproute2 iptables libseccomp2 openssl socat tar")...)
 		if err != nil {
 			return err
 		}
