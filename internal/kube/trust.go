@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,13 +106,18 @@ func (a *API) ReissueToken(secret corev1.Secret, mark string, timeout time.Durat
 }
 
 // Now returns a time by the API's clock, which all pods made so far have reached and no later one has.
+// The API counts whole seconds, so it waits until that second is over.
 func (a *API) Now(ctx context.Context) (now time.Time, err error) {
 	err = Retry(ctx, "a request for its time", func(ctx context.Context) error {
 		trial := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "spray-"}}
 		made, err := a.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(ctx, trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		now = made.CreationTimestamp.Time
-		return err
+		if err != nil {
+			return err
+		}
+		if now = cmp.Or(now, made.CreationTimestamp.Time); !made.CreationTimestamp.After(now) {
+			return errors.New("its clock is still in the same second")
+		}
+		return nil
 	})
-	time.Sleep(time.Second) // the API counts whole seconds
 	return now, err
 }

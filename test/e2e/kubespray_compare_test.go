@@ -50,7 +50,7 @@ var excused = regexp.MustCompile(strings.Join([]string{
 	// etcd's next log, which it makes in advance.
 	`/wal/\d\.tmp$`,
 	// In the recording CoreDNS was scaled by hand, and here the autoscaler's stand-in does it.
-	`Deployment kube-system coredns is managed by (kubectl|spray)$`,
+	`Deployment kube-system coredns is managed by (kubectl|Go-http-client)$`,
 }, "|"))
 
 // A comparison collects the facts of the recording and of the lab.
