@@ -1,5 +1,5 @@
 # What follows kubeadm on every host.
-if [ "$MEMBER" ]; then sed -i 's/^ETCD_INITIAL_CLUSTER_STATE=.*/ETCD_INITIAL_CLUSTER_STATE=existing/' /etc/etcd.env; fi
+if [ "$MEMBER" ] && [ ! "$STACKED" ]; then sed -i 's/^ETCD_INITIAL_CLUSTER_STATE=.*/ETCD_INITIAL_CLUSTER_STATE=existing/' /etc/etcd.env; fi
 if [ "$ROLE" = worker ]; then
 	until curl -fso /dev/null http://127.0.0.1:8081/healthz; do sleep 0.2; done
 	repoint $K/kubelet.conf https://localhost:6443
