@@ -52,6 +52,9 @@ func RepairEtcd(ctx context.Context, r *run.Run) error {
 		}
 		g.Add(h, "etcd/mend", append(steps, etcd.For(g).Service(h)...)...)
 	}
+	if len(replaced) > 0 {
+		etcd.SaveMembers(g, "etcd/members", "etcd/mend")
+	}
 	if err := r.Execute(ctx, g.Build(), r.Options()); err != nil || r.DryRun {
 		return err
 	}

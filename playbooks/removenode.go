@@ -286,6 +286,9 @@ func removalGraph(ctx context.Context, r *run.Run, leavers []*leaver, removal sp
 	}
 	g.AddOnce(drain, slices.Concat(cordons, drains)...).Serves(graph.Resize).First()
 	g.AddOnce(leave, leaves...).Serves(graph.Resize).AfterAll(graph.APIServerUp).AfterSettled(graph.PlaneSettled, graph.ProxyUp)
+	if len(leaves) > 0 {
+		etcd.SaveMembers(g, "remove/members", leave)
+	}
 	deletion := g.AddOnce(gone, deletions...).Serves(graph.Resize).AfterAll(leave)
 	for _, l := range leavers {
 		if has := r.Survey.Host(l.Name); l.reset {

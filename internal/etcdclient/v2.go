@@ -54,7 +54,7 @@ func (e *Client) AdvanceLog(ctx context.Context, host string, entries int) error
 	}
 	return e.call(ctx, local(h), changeTimeout, func(ctx context.Context, conn *grpc.ClientConn) error {
 		var g errgroup.Group
-		g.SetLimit(32)
+		g.SetLimit(500) // enough to fill a slow link, and far below the 5,000 at which etcd refuses more
 		for range entries {
 			g.Go(func() error {
 				_, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})

@@ -19,6 +19,8 @@ type Etcd struct {
 	V2ByDefault bool
 	// RefusesV2 says that a member does not start with a client's keys in its v2 store, or with a v2 request in its log.
 	RefusesV2 bool
+	// MisreplaysMembers says that a member can end up with old voters if it replays a change of members from its log.
+	MisreplaysMembers bool
 	// CorruptCheck turns on the check of a member's data at start. Its Name is empty where there is none.
 	CorruptCheck EnvVar
 	// WatchProgressInterval names the variable for that interval, or is empty where there is none.
@@ -33,12 +35,13 @@ type EnvVar struct{ Name, Value string }
 // EtcdTraits describes an etcd version.
 func EtcdTraits(v Version) Etcd {
 	e := Etcd{
-		Learners:         v.AtLeast(3, 4),
-		Etcdutl:          v.AtLeast(3, 5),
-		NeedsAPIVariable: !v.AtLeast(3, 4),
-		V2ByDefault:      !v.IsZero() && !v.AtLeast(3, 4),
-		RefusesV2:        v.AtLeast(3, 6),
-		version:          v,
+		Learners:          v.AtLeast(3, 4),
+		Etcdutl:           v.AtLeast(3, 5),
+		NeedsAPIVariable:  !v.AtLeast(3, 4),
+		V2ByDefault:       !v.IsZero() && !v.AtLeast(3, 4),
+		RefusesV2:         v.AtLeast(3, 6),
+		MisreplaysMembers: v.AtLeast(3, 6) && !v.AtLeast(3, 7),
+		version:           v,
 	}
 	switch {
 	case v.AtLeast(3, 6):

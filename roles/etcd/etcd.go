@@ -159,7 +159,7 @@ func (r Steps) Service(h *spec.Host) []engine.Step {
 	if h.Paths.StackedEtcd {
 		all = append(all, r.startOutside(h))
 	}
-	return append(all, service, steps.Purge{Paths: leftovers(h)}, r.promotion(h))
+	return append(all, r.savingMembers(h, service), steps.Purge{Paths: leftovers(h)}, r.promotion(h))
 }
 
 // leftovers returns the files that are of no use once the member serves. Only a run that has died leaves any but the first.

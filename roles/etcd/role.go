@@ -44,6 +44,9 @@ func (Role) Install(g *graph.Builder) {
 		schedule.Serves(vars.If(Of(h).Unasked, graph.Converge, graph.Resume)) // a restore before a takeover adds nothing unasked
 	}
 	g.AddOnce(graph.EtcdHealthy, e.freeSpace(), e.Healthy()).Tags("etcd").AfterAll(graph.EtcdUp)
+	if g.Survey.Founding == nil && slices.ContainsFunc(g.EtcdHosts(), func(h *spec.Host) bool { return !e.voted(h) }) {
+		SaveMembers(g, "etcd/members", graph.EtcdUp)
+	}
 	addMetricsService(g)
 	shareAddresses(g)
 	keepRecords(g)

@@ -1,7 +1,6 @@
 package etcd
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -96,7 +95,7 @@ func trialCommand(ctx context.Context, host engine.Observer, starts []trialStart
 			return engine.Command{}, err
 		}
 		calls += engine.Sh("etcd=%s etcdctl=%s version=%s line=%s\n", server, client, h.Release.Etcd.Bare(), h.Release.Etcd.Line()).Script
-		logDir := cmp.Or(s.Steps.tuning(h)["ETCD_WAL_DIR"], path.Join(h.Paths.EtcdData, "member/wal"))
+		logDir := s.Steps.walDir(h)
 		if s.stopped {
 			calls += engine.Sh("copy %s\n", logDir).Script
 		} else if i == 0 {

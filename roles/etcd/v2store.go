@@ -2,15 +2,13 @@ package etcd
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
+	"math"
 	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/etcdclient"
@@ -102,25 +100,6 @@ func (r Steps) V2Keys(ctx context.Context, host engine.Observer, m spec.Machine)
 // Every member must be running as Steps with ClearingV2 has started it.
 func (r Steps) clearV2Log(h *spec.Host) engine.Step {
 	return graph.Always(engine.Change{Summary: "have etcd take a raft snapshot, so that it replays no v2 request", Apply: func(ctx context.Context, host engine.Target) error {
-		var needed uint64
-		return engine.Await(ctx, "etcd's raft snapshot", r.Cluster.StartTimeout+time.Minute, func(ctx context.Context) (err error) {
-			if needed == 0 {
-				if needed, err = r.Client.LogIndex(ctx, h.Name); err != nil {
-					return err
-				}
-			}
-			taken, err := newestSnapshot(ctx, host, h)
-			if err != nil || taken >= needed {
-				return err
-			}
-			return errors.Join(r.Client.AdvanceLog(ctx, h.Name, clearingEntries/4), fmt.Errorf("the newest is of entry %d, not %d", taken, needed))
-		})
+		return r.takeRaftSnapshot(ctx, host, h, math.MaxUint64, clearingEntries/4)
 	}})
-}
-
-// newestSnapshot returns the entry of the log at which the member took its newest raft snapshot, or 0.
-func newestSnapshot(ctx context.Context, host engine.Observer, h *spec.Host) (index uint64, _ error) {
-	out, err := host.Query(ctx, engine.Sh(`for f in %s/*.snap; do :; done; echo "${f##*-}"`, path.Join(h.Paths.EtcdData, "member/snap")))
-	index, _ = strconv.ParseUint(strings.TrimSuffix(out, ".snap\n"), 16, 64) // the pattern itself, where there is none
-	return index, err
 }

@@ -31,26 +31,32 @@ setsid ` + s.Host.Paths.Bin + `/etcd >/tmp/log 2>&1 & echo $! >/tmp/member`)
 	return func() { h.Sh("p=$(cat /tmp/member); kill $p; while [ -e /proc/$p/exe ]; do sleep 0.1; done") }
 }
 
+// onLoopback gives the member keys and a client, for run.
+func (h *trialHost) onLoopback(t *testing.T) (Steps, *spec.Host) {
+	keys, err := pki.Generate(time.Hour)
+	if err != nil {
+		t.Fatal(err)
+	}
+	survey := &survey.Survey{Keys: keys, Connect: func(spec.Machine) engine.Conn { return nil }}
+	survey.AddFailed(h.from.Host.Machine, nil)
+	survey.Host("e1").Target = *h
+	client, err := survey.EtcdClient()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range []*trialStart{&h.from, &h.to} {
+		s.Steps.Client, s.Steps.CA = client, keys.Etcd
+		s.Host.IP, s.Host.AccessIP = netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.1")
+	}
+	r, host := h.from.Steps, h.from.Host
+	h.Converge(append(r.Keys(host), r.memberCertificates(host)[0])...)
+	return r, host
+}
+
 // TestClearingARunningMember needs the loopback ports 2379 and 2380.
 func TestClearingARunningMember(t *testing.T) {
 	withTwoLines(t, func(t *testing.T, h trialHost) {
-		keys, err := pki.Generate(time.Hour)
-		if err != nil {
-			t.Fatal(err)
-		}
-		survey := &survey.Survey{Keys: keys, Connect: func(spec.Machine) engine.Conn { return nil }}
-		survey.AddFailed(h.from.Host.Machine, nil)
-		survey.Host("e1").Target = h
-		client, err := survey.EtcdClient()
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, s := range []*trialStart{&h.from, &h.to} {
-			s.Steps.Client, s.Steps.CA = client, keys.Etcd
-			s.Host.IP, s.Host.AccessIP = netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.1")
-		}
-		r, host := h.from.Steps, h.from.Host
-		h.Converge(append(r.Keys(host), r.memberCertificates(host)[0])...)
+		r, host := h.onLoopback(t)
 		web := func(args string) {
 			h.Sh("cd /etc/ssl/etcd/ssl; curl -fsS --cacert ca.pem --cert admin-e1.pem --key admin-e1-key.pem https://127.0.0.1:2379" + args)
 		}

@@ -1,0 +1,52 @@
+package etcd
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spray/spray/internal/release"
+	"github.com/spray/spray/internal/testkit"
+)
+
+// TestMembersLastThroughRestarts needs the loopback ports 2379 and 2380.
+func TestMembersLastThroughRestarts(t *testing.T) {
+	for name, saved := range map[string]bool{"etcd alone": false, "with a raft snapshot": true} {
+		t.Run(name, func(t *testing.T) {
+			withTwoLines(t, func(t *testing.T, h trialHost) {
+				if !release.EtcdTraits(h.to.Host.Release.Etcd).MisreplaysMembers {
+					t.Skip("this line does not have the fault")
+				}
+				const count = "ETCD_SNAPSHOT_COUNT=3000"
+				r, _ := h.onLoopback(t)
+				r.Cluster.StartTimeout, h.to.Steps.Cluster.StartTimeout = time.Minute, time.Minute
+				pending := func() bool {
+					index, err := r.replayedChange(t.Context(), h, h.to.Host)
+					if err != nil {
+						t.Fatal(err)
+					}
+					return index > 0
+				}
+
+				stop := h.run(t, h.from, count)
+				testkit.Same(t, pending(), false)
+				// etcd replays 1 MB at a time, and takes its snapshots in between.
+				h.Sh(`set -ae; . /tmp/env; for n in 1 2 3 4; do printf %0600000d 0 | /old/etcdctl put key; done
+/old/etcdctl member add other --learner --peer-urls https://127.0.0.1:1`)
+				testkit.Same(t, pending(), true)
+				if saved {
+					h.Converge(r.saveMembers(h.to.Host))
+					testkit.Same(t, pending(), false)
+				}
+				stop()
+
+				// The learner never starts, so the cluster stays at the old line, and only a lower count brings a snapshot about.
+				for range 2 {
+					h.run(t, h.to, "ETCD_SNAPSHOT_COUNT=2")()
+					h.Sh("cat /tmp/log >>/tmp/logs")
+				}
+				testkit.Same(t, strings.Contains(h.Sh("cat /tmp/logs"), "Validation on configuration change failed"), !saved)
+			})
+		})
+	}
+}
