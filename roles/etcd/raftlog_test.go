@@ -30,9 +30,10 @@ func TestMembersLastThroughRestarts(t *testing.T) {
 
 				stop := h.run(t, h.from, count)
 				testkit.Same(t, pending(), false)
-				// etcd replays 1 MB at a time, and takes its snapshots in between.
-				h.Sh(`set -ae; . /tmp/env; for n in 1 2 3 4; do printf %0600000d 0 | /old/etcdctl put key; done
-/old/etcdctl member add other --learner --peer-urls https://127.0.0.1:1`)
+				// etcd replays 1 MB at a time, so its snapshot falls between the two changes.
+				h.Sh(`set -ae; . /tmp/env; set -- $(/old/etcdctl member add other --learner --peer-urls https://127.0.0.1:1)
+for n in 1 2 3 4; do printf %0600000d 0 | /old/etcdctl put key; done
+/old/etcdctl member remove "$2"`)
 				testkit.Same(t, pending(), true)
 				if saved {
 					h.Converge(r.saveMembers(h.to.Host))
@@ -40,12 +41,13 @@ func TestMembersLastThroughRestarts(t *testing.T) {
 				}
 				stop()
 
-				// The learner never starts, so the cluster stays at the old line, and only a lower count brings a snapshot about.
-				for range 2 {
-					h.run(t, h.to, "ETCD_SNAPSHOT_COUNT=2")()
-					h.Sh("cat /tmp/log >>/tmp/logs")
+				// The second start takes a snapshot as it replays the old line's version, and the third starts from that.
+				for range 3 {
+					stop = h.run(t, h.to, count)
+					h.Converge(h.to.Steps.awaitAgreed(h.to.Host.Release.Etcd))
+					stop()
 				}
-				testkit.Same(t, strings.Contains(h.Sh("cat /tmp/logs"), "Validation on configuration change failed"), !saved)
+				testkit.Same(t, strings.Contains(h.Sh("cat /tmp/log"), "Validation on configuration change failed"), !saved)
 			})
 		})
 	}
