@@ -35,3 +35,14 @@ func (a *API) Nodes(ctx context.Context) (map[string]*corev1.Node, error) {
 		return nil
 	})
 }
+
+// DeadNodes returns the names of the Nodes whose kubelets no longer report.
+func (a *API) DeadNodes(ctx context.Context) (map[string]bool, error) {
+	dead := map[string]bool{}
+	return dead, Each(ctx, a.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) error {
+		if statusUnknown(node) {
+			dead[node.Name] = true
+		}
+		return nil
+	})
+}

@@ -32,13 +32,7 @@ func (a *API) rolledOut(name, app string, timeout time.Duration, get func(contex
 			return err
 		}
 		// The old pod of a dead node never ends.
-		nodes, err := a.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-		dead := map[string]bool{}
-		for _, node := range nodes.Items {
-			if statusUnknown(&node) {
-				dead[node.Name] = true
-			}
-		}
+		dead, err := a.DeadNodes(ctx)
 		if err != nil || r.observed && int(r.existing-r.updated) <= len(dead) {
 			return err
 		}

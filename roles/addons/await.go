@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -71,17 +72,8 @@ func (in *Installer) hasNoNetwork(ctx context.Context) bool {
 	if plugin := in.Cluster.Network.Plugin; plugin != "cni" && plugin != "none" {
 		return false
 	}
-	nodes, err := in.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	return err == nil && !slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return readiness(&n) == corev1.ConditionTrue })
-}
-
-func readiness(node *corev1.Node) corev1.ConditionStatus {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.Status
-		}
-	}
-	return corev1.ConditionFalse
+	nodes, err := in.API.Nodes(ctx)
+	return err == nil && !slices.ContainsFunc(slices.Collect(maps.Values(nodes)), func(n *corev1.Node) bool { return kube.NodeReady(n) == nil })
 }
 
 // watch is the state of one wait for an add-on.
@@ -186,11 +178,10 @@ func (w *watch) checkWorkload(ctx context.Context, live *addon.Object) error {
 		return nil
 	}
 	// A dead node fails its own check. Its pod neither ends nor becomes ready.
-	nodes, err := w.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	dead, err := w.API.DeadNodes(ctx)
 	if err != nil {
 		return err
 	}
-	dead := slices.DeleteFunc(nodes.Items, func(n corev1.Node) bool { return readiness(&n) != corev1.ConditionUnknown })
 	if behind < wanted && int(behind) <= len(dead) {
 		return nil
 	}
@@ -209,10 +200,10 @@ func (w *watch) checkWorkload(ctx context.Context, live *addon.Object) error {
 }
 
 // podsOn names the selected pods that are on those nodes.
-func (w *watch) podsOn(ctx context.Context, namespace string, selector *metav1.LabelSelector, nodes []corev1.Node) (names []string, _ error) {
+func (w *watch) podsOn(ctx context.Context, namespace string, selector *metav1.LabelSelector, nodes map[string]bool) (names []string, _ error) {
 	pods, err := w.API.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
 	for _, pod := range pods.Items {
-		if slices.ContainsFunc(nodes, func(n corev1.Node) bool { return n.Name == pod.Spec.NodeName }) {
+		if nodes[pod.Spec.NodeName] {
 			names = append(names, fmt.Sprintf("the pod %s/%s on %s", namespace, pod.Name, pod.Spec.NodeName))
 		}
 	}

@@ -170,15 +170,14 @@ func checkCovered(ctx context.Context, c *spec.Cluster, api *kube.API, running m
 	if wanted.Matches(labels.Set(running)) {
 		return nil
 	}
-	nodes, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: labels.Set(running).String()})
-	if err != nil {
-		return kube.Pending(err)
-	}
 	var left []string
-	for _, node := range nodes.Items {
+	if err := kube.Each(ctx, api.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: labels.Set(running).String()}, func(node *corev1.Node) error {
 		if !wanted.Matches(labels.Set(node.Labels)) && slices.ContainsFunc(c.Hosts, func(h *spec.Host) bool { return h.NodeName == node.Name }) {
 			left = append(left, node.Name)
 		}
+		return nil
+	}); err != nil {
+		return kube.Pending(err)
 	}
 	if len(left) > 0 {
 		return fmt.Errorf("nodelocaldns_ds_nodeselector would leave the pods of %s without DNS; give those nodes the labels first", prose.Some(left, 5))

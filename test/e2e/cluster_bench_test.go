@@ -44,8 +44,10 @@ func TestBenchCluster(t *testing.T) {
 		l.wantNodes(t, five...)
 		l.settle(t)
 		l.timed(t, "Rerun", "cluster")
+		l.timed(t, "Status", "status")
 		l.do(t, "delay", "250")
 		l.timed(t, "Rerun at 250 ms", "cluster")
+		l.timed(t, "Status at 250 ms", "status")
 		l.do(t, "delay", "0")
 		l.addWorker(t, "Add one worker", "worker3", five)
 		l.serveAndSettle(t)
@@ -77,12 +79,15 @@ kube_controller_node_monitor_grace_period: 5m
 kubeadm_init_timeout: 10m
 `
 
+// bridgeNetwork makes a node Ready without a network plugin.
+const bridgeNetwork = `{"cniVersion": "1.0.0", "name": "pods", "type": "bridge"}` + "\n"
+
 // TestBenchManyNodes adds a worker to 4 nodes, joins 70 in one run, and then adds one to 60 nodes.
 func TestBenchManyNodes(t *testing.T) {
 	l := benchLab(t, 71)
 	l.setVars(t, "bare", bareNodes)
 	prepare := func(t *testing.T, host string) {
-		l.put(t, host, "/etc/cni/net.d/10-bridge.conf", `{"cniVersion": "1.0.0", "name": "pods", "type": "bridge"}`+"\n")
+		l.put(t, host, "/etc/cni/net.d/10-bridge.conf", bridgeNetwork)
 		l.sh(t, host, "systemctl mask --now systemd-logind") // it takes one of the machine's inotify instances
 	}
 	addTo := func(nodes int) contender {
@@ -146,7 +151,7 @@ func (l *lab) byHand(t *testing.T, work, kubernetes, etcd string) time.Duration 
 	for name, value := range map[string]string{
 		"CPS": addresses("cp"), "WORKERS": addresses("worker"), "KEY": filepath.Join(l.dir, "id_ed25519"),
 		"MIRROR": "http://" + bridge + ":8080", "REGISTRY": "http://" + bridge + ":5000", "ARCH": runtime.GOARCH, "KUBE": kubernetes, "ETCD": etcd,
-		"CONTAINERD": p.Containerd, "RUNC": p.Runc, "CNI": p.CNI, "CRICTL": p.Crictl, "COREDNS": p.CoreDNS, "FLANNEL": p.Flannel,
+		"CONTAINERD": p.Containerd, "RUNC": p.Runc, "CNI": p.CNI, "CRICTL": p.Crictl, "COREDNS": p.CoreDNS, "FLANNEL": p.Flannel, "ROUTER": p.Router,
 	} {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}

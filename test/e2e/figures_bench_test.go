@@ -127,11 +127,12 @@ func busy(t *testing.T) float64 {
 }
 
 // timed runs spray as a person does, and records how long it took. The log gets its critical path.
-func (l *lab) timed(t *testing.T, work string, args ...string) {
+func (l *lab) timed(t *testing.T, work string, args ...string) outcome {
 	t.Helper()
 	before := busy(t)
 	o := measure(t, l.command(t.Context(), slices.Concat([]string{"run", "--", "spray", "-v"}, args)...))
 	_, path, _ := strings.Cut(o.output, "Critical path")
 	t.Logf("spray %s, while the machine used %.1f s of CPU:%s", args[0], busy(t)-before, path)
 	record(t, work, "s", o.took.Seconds())
+	return o
 }

@@ -19,6 +19,7 @@ type pins struct {
 	Crictl     string                    `yaml:"crictl_version"`
 	CoreDNS    string                    `yaml:"coredns_version"`
 	Flannel    string                    `yaml:"flannel_version"`
+	Router     string                    `yaml:"kube_router_version"`
 	Registries []struct{ Prefix string } `yaml:"containerd_registries_mirrors"`
 }
 

@@ -109,24 +109,45 @@ func socketUsers(pods []corev1.Pod, nodes map[string]bool) (names []string) {
 	return names
 }
 
-// allPods returns the cluster's pods as they were when the graph first asked.
+// allPods returns the outlines of the cluster's pods, as they were when the graph first asked.
 func allPods(ctx context.Context, g *graph.Builder) ([]corev1.Pod, error) {
 	list := graph.Shared(g, func() *podList { return &podList{} })
 	list.mu.Lock()
 	defer list.mu.Unlock()
 	if list.pods == nil {
-		found, err := g.API.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{ResourceVersion: "0"})
-		if err != nil {
+		found := []corev1.Pod{}
+		if err := kube.Each(ctx, g.API.CoreV1().Pods(metav1.NamespaceAll).List, metav1.ListOptions{}, func(pod *corev1.Pod) error {
+			found = append(found, outline(pod))
+			return nil
+		}); err != nil {
 			return nil, kube.Pending(err)
 		}
 		list.pods = found
 	}
-	return list.pods.Items, nil
+	return list.pods, nil
 }
 
 type podList struct {
 	mu   sync.Mutex
-	pods *corev1.PodList
+	pods []corev1.Pod
+}
+
+// outline returns only what the move reads of a pod, since a large cluster's pods take gigabytes.
+func outline(pod *corev1.Pod) corev1.Pod {
+	o := corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, OwnerReferences: pod.OwnerReferences, Annotations: pod.Annotations},
+		Spec:       corev1.PodSpec{NodeName: pod.Spec.NodeName, ImagePullSecrets: pod.Spec.ImagePullSecrets},
+		Status:     corev1.PodStatus{Phase: pod.Status.Phase},
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		o.Spec.Containers = append(o.Spec.Containers, corev1.Container{Image: c.Image, ImagePullPolicy: c.ImagePullPolicy})
+	}
+	for _, v := range pod.Spec.Volumes {
+		if v.HostPath != nil {
+			o.Spec.Volumes = append(o.Spec.Volumes, v)
+		}
+	}
+	return o
 }
 
 // Describe returns the lines that tell the operator what the move does.

@@ -82,7 +82,8 @@ prepare() {
 }
 
 pull() { printf '%s\n' "$@" | xargs -n 1 -P 0 crictl --timeout 5m pull >/dev/null; }
-node_images=(registry.k8s.io/pause:3.10 "registry.k8s.io/kube-proxy:v$KUBE" "docker.io/flannel/flannel:v$FLANNEL")
+router_image=docker.io/cloudnativelabs/kube-router:v$ROUTER
+node_images=(registry.k8s.io/pause:3.10 "registry.k8s.io/kube-proxy:v$KUBE" "docker.io/flannel/flannel:v$FLANNEL" "$router_image")
 plane_images=(registry.k8s.io/kube-{apiserver,controller-manager,scheduler}:v"$KUBE" "registry.k8s.io/etcd:$ETCD-0" "registry.k8s.io/coredns/coredns:v$COREDNS")
 
 prepare_worker() {
@@ -90,7 +91,34 @@ prepare_worker() {
 	pull "${node_images[@]}"
 }
 
+# The API servers encrypt Secrets and keep an audit log, as spray's do.
+secure_api() {
+	mkdir -p /etc/kubernetes/extra
+	cat >/etc/kubernetes/extra/encryption.yaml <<-END
+		apiVersion: apiserver.config.k8s.io/v1
+		kind: EncryptionConfiguration
+		resources:
+		- resources: [secrets]
+		  providers: [{secretbox: {keys: [{name: key, secret: $(printf '%032d' 1 | base64)}]}}, {identity: {}}]
+	END
+	cat >/etc/kubernetes/extra/audit.yaml <<-END
+		apiVersion: audit.k8s.io/v1
+		kind: Policy
+		omitStages: [RequestReceived]
+		rules:
+		- {level: None, nonResourceURLs: ["/healthz*", "/livez*", "/readyz*", /version]}
+		- level: None
+		  resources: [{group: "", resources: [events]}, {group: events.k8s.io}, {group: coordination.k8s.io, resources: [leases]}]
+		- level: Metadata
+		  resources: [{group: "", resources: [secrets, configmaps, serviceaccounts/token]}, {group: authentication.k8s.io}]
+		- {level: None, verbs: [get, list, watch], users: ["system:apiserver", "system:kube-controller-manager", "system:kube-scheduler"]}
+		- {level: None, verbs: [get, list, watch], userGroups: ["system:nodes", "system:serviceaccounts:kube-system"]}
+		- {level: Metadata}
+	END
+}
+
 prepare_control_plane() {
+	secure_api
 	prepare "kube kubectl"
 	pull "${node_images[@]}" "${plane_images[@]}"
 }
@@ -109,6 +137,14 @@ init() {
 		networking: {podSubnet: $pods}
 		etcd: {local: {imageTag: $ETCD-0}}
 		dns: {imageTag: v$COREDNS}
+		apiServer:
+		  extraArgs:
+		  - {name: encryption-provider-config, value: /etc/kubernetes/extra/encryption.yaml}
+		  - {name: audit-policy-file, value: /etc/kubernetes/extra/audit.yaml}
+		  - {name: audit-log-path, value: /var/log/audit/api.log}
+		  extraVolumes:
+		  - {name: extra, hostPath: /etc/kubernetes/extra, mountPath: /etc/kubernetes/extra, readOnly: true}
+		  - {name: audit, hostPath: /var/log/audit, mountPath: /var/log/audit, pathType: DirectoryOrCreate}
 		---
 		apiVersion: kubelet.config.k8s.io/v1beta1
 		kind: KubeletConfiguration
@@ -182,12 +218,34 @@ spec:
       volumes:
       - {name: run, hostPath: {path: /run/flannel, type: DirectoryOrCreate}}
       - {name: config, configMap: {name: flannel}}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: policies, namespace: kube-system}
+spec:
+  selector: {matchLabels: {app: policies}}
+  template:
+    metadata: {labels: {app: policies}}
+    spec:
+      serviceAccountName: flannel
+      hostNetwork: true
+      tolerations: [{operator: Exists}]
+      containers:
+      - name: kube-router
+        image: $router_image
+        args: [--run-firewall=true, --run-router=false, --run-service-proxy=false, --enable-cni=false]
+        securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}
+        env: [{name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
+        startupProbe: {httpGet: {host: 127.0.0.1, port: 20244, path: /healthz}, periodSeconds: 1, failureThreshold: 300}
+        volumeMounts: [{name: lock, mountPath: /run/xtables.lock}]
+      volumes: [{name: lock, hostPath: {path: /run/xtables.lock, type: FileOrCreate}}]
 END
 }
 
 await_cluster() {
 	kubectl wait --timeout 5m --for condition=Ready nodes --all >/dev/null
 	kubectl -n kube-system rollout status --timeout 5m daemonset/kube-proxy >/dev/null
+	kubectl -n kube-system rollout status --timeout 5m daemonset/policies >/dev/null
 }
 
 await_dns() {

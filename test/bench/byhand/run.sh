@@ -5,7 +5,7 @@
 # API's endpoint is the first control plane, which spares it a balancer. The caller sets:
 #   CPS WORKERS          the hosts' addresses
 #   KEY MIRROR REGISTRY  the login's key; the URLs of the downloads and the images
-#   ARCH KUBE ETCD CONTAINERD RUNC CNI CRICTL COREDNS FLANNEL    what to install, or to upgrade to
+#   ARCH KUBE ETCD CONTAINERD RUNC CNI CRICTL COREDNS FLANNEL ROUTER    what to install, or to upgrade to
 set -euo pipefail
 here=$(dirname "$0")
 read -ra cps <<<"$CPS"
@@ -26,7 +26,7 @@ on() {
 	local host=$1 began=$SECONDS
 	shift
 	{
-		declare -p FIRST MIRROR REGISTRY ARCH KUBE ETCD CONTAINERD RUNC CNI CRICTL COREDNS FLANNEL
+		declare -p FIRST MIRROR REGISTRY ARCH KUBE ETCD CONTAINERD RUNC CNI CRICTL COREDNS FLANNEL ROUTER
 		cat "$here/host.sh"
 		echo "$* </dev/null"
 	} | ssh "${options[@]}" "$host" sudo bash -euo pipefail
