@@ -10,9 +10,10 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/testkit"
-	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/playbooks/upgrade"
+	"github.com/spray/spray/playbooks"
 	"github.com/spray/spray/roles/download"
+	"github.com/spray/spray/roles/hop"
 )
 
 // Whatever a graph fetches must be in the bundle that is made for it with no cluster at hand.
@@ -33,7 +34,7 @@ func TestABundleHasAllThatTheGraphsAskFor(t *testing.T) {
 
 // pretendBundle lists what would be packed, and fetches nothing.
 func pretendBundle(t *testing.T, w world, request playbooks.BundleRequest) *bundle.Bundle {
-	p := testkit.Must(download.NewPacker(w.State, nil, testkit.Must(playbooks.Stages(&w.Request, request)), []string{"amd64"}))
+	p := testkit.Must(download.NewPacker(w.State, nil, testkit.Must(hop.Stages(&w.Request, request.From, request.Request)), []string{"amd64"}))
 	for _, listing := range p.Listings {
 		testkit.Must(listing.Plan(t.Context(), nil))
 	}

@@ -31,6 +31,7 @@ import (
 	"github.com/spray/spray/inventory"
 	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/roles"
+	"github.com/spray/spray/roles/hop"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -186,7 +187,7 @@ func (w world) spec() *spec.Cluster {
 
 func (w world) hops(to string) []*graph.Hop {
 	w.t.Helper()
-	plan, err := release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version(to), Limit: w.Limit})
+	plan, err := release.Upgrade(hop.StateOf(w.State), release.Request{To: version(to), Limit: w.Limit})
 	testkit.Fails(w.t, err)
 	hops, err := upgrade.SpecifyHops(w.Run, plan, false)
 	testkit.Fails(w.t, err)

@@ -7,11 +7,12 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks/upgrade"
+	"github.com/spray/spray/roles/hop"
 )
 
 // clearingHops plans an upgrade of members that have served v2.
 func (w world) clearingHops(to string) []*graph.Hop {
-	return testkit.Must(upgrade.SpecifyHops(w.Run, testkit.Must(release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version(to)})), true))
+	return testkit.Must(upgrade.SpecifyHops(w.Run, testkit.Must(release.Upgrade(hop.StateOf(w.State), release.Request{To: version(to)})), true))
 }
 
 func TestV2IsClearedAtTheLastStepThatKnowsIt(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/testkit"
 	"github.com/spray/spray/playbooks/upgrade"
+	"github.com/spray/spray/roles/hop"
 )
 
 func request(to string, via ...string) release.Request {
@@ -66,7 +67,7 @@ func TestPlanUpgradeRefusesAsWrongUsage(t *testing.T) {
 
 func TestASettingThatALaterHopRejectsStopsThePlan(t *testing.T) {
 	w := running(t, usual("kube_version: 1.25.3\nkubelet_custom_flags: [--log-dir=/var/log/k]"), "1.24.2")
-	_, err := upgrade.SpecifyHops(w.Run, testkit.Must(release.Upgrade(upgrade.StateOf(w.State), release.Request{To: version("1.27.3")})), false)
+	_, err := upgrade.SpecifyHops(w.Run, testkit.Must(release.Upgrade(hop.StateOf(w.State), release.Request{To: version("1.27.3")})), false)
 	testkit.Fails(t, err, "at v1.26.", "--log-dir")
 }
 
@@ -77,13 +78,13 @@ func TestAHopIsOverOnlyWhenEverythingRunsIt(t *testing.T) {
 		v.Containerd = h.Node[name].Containerd
 		w.Versions[name] = v
 	}
-	testkit.Fails(t, upgrade.CheckVersions(h, w.Run))
+	testkit.Fails(t, hop.CheckVersions(h, w.State))
 
 	w.Live.APIServers["cp2"] = version("1.33.1") // though its manifest is the new one
 	delete(w.Live.APIServers, "cp3")
 	w.runs("w2", func(v *release.Host) { v.Kubelet = version("1.33.1") })
 	w.runs("cp1", func(v *release.Host) { v.Etcd = version("3.5.21") })
-	testkit.Fails(t, upgrade.CheckVersions(h, w.Run), "the API server of cp2 runs v1.33.1, not v1.34.3", "the API server of cp3 runs nothing",
+	testkit.Fails(t, hop.CheckVersions(h, w.State), "the API server of cp2 runs v1.33.1, not v1.34.3", "the API server of cp3 runs nothing",
 		"the kubelet of w2 runs v1.33.1", "the etcd of cp1 runs v3.5.21")
 }
 

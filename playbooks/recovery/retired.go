@@ -12,13 +12,13 @@ import (
 
 // leaveRetired mends what restored data has of keys that a rotation has retired since. The hosts keep the new ones.
 func (v *recovery) leaveRetired(ctx context.Context, c *spec.Cluster) error {
-	if v.from == nil {
+	if v.attempt.Backup == nil {
 		return nil
 	}
-	if pki.ShareKey(v.from.Keys.ServiceAccount.Cert, v.Survey.Retired) {
+	if pki.ShareKey(v.attempt.Backup.Keys.ServiceAccount.Cert, v.Survey.Retired) {
 		v.Warn("the backup is from before a rotation of the service account key, so the tokens in its token Secrets are refused; delete those that you use, and make them again")
 	}
-	if !pki.ShareKey(pki.Bundle(v.from.Keys.Cluster.Cert, v.from.CAs), v.Survey.Retired) || pki.ShareKey(v.from.Keys.Cluster.Cert, v.Survey.Keys.Cluster.Cert) {
+	if !pki.ShareKey(pki.Bundle(v.attempt.Backup.Keys.Cluster.Cert, v.attempt.Backup.CAs), v.Survey.Retired) || pki.ShareKey(v.attempt.Backup.Keys.Cluster.Cert, v.Survey.Keys.Cluster.Cert) {
 		return nil
 	}
 	// The kubelets start the restored pods before the controller manager has replaced the CA that those are given.

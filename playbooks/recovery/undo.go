@@ -13,15 +13,16 @@ import (
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/roles/etcd"
+	"github.com/spray/spray/roles/restore"
 )
 
 // undoFrom drafts the restore of an undo, and returns its spec unless the new data serves already.
 func undoFrom(ctx context.Context, r *run.Run, before *etcd.Fetched) (*recovery, *spec.Cluster, error) {
-	v := &recovery{Run: r, from: &backup.Backup{Snapshot: before.Snapshot, Plain: true}}
-	if err := v.begin(ctx); err != nil || v.canContinue() {
+	v := newRecovery(r, restore.Attempt{Backup: &backup.Backup{Snapshot: before.Snapshot, Plain: true}})
+	if err := v.begin(ctx); err != nil || v.attempt.CanContinue() {
 		return v, nil, err
 	}
-	c, err := v.restoreSpec(ctx, before.Location)
+	c, err := v.attempt.RestoreSpec(ctx, before.Location)
 	return v, c, err
 }
 
@@ -35,8 +36,8 @@ func CheckUndo(ctx context.Context, r *run.Run, before *etcd.Fetched) error {
 	if err != nil || c == nil {
 		return err
 	}
-	_, err = v.chooseSeed(ctx, c, v.rebuild(c))
-	return errors.Join(err, v.checkInventory(c), v.checkV2Keys(ctx, c))
+	_, err = v.attempt.ChooseSeed(ctx, c, v.attempt.Rebuild(c))
+	return errors.Join(err, v.attempt.CheckInventory(c), v.attempt.CheckV2Keys(ctx, c))
 }
 
 // Undo brings etcd and the control planes back to the snapshot from before the last hop, and to the versions of r.Undoing.
@@ -48,7 +49,7 @@ func Undo(ctx context.Context, r *run.Run, before *etcd.Fetched) error {
 	merged := before.Snapshot
 	defer func() { merged.Close() }()
 	err = v.bringBack(ctx, func(ctx context.Context, v *recovery) error {
-		return v.restore(ctx, c, func() (*backup.Snapshot, error) {
+		return v.fromSnapshot(ctx, c, func() (*backup.Snapshot, error) {
 			today, err := v.snapshotOfToday(ctx, c)
 			if today == nil {
 				return merged, err
@@ -64,14 +65,14 @@ func Undo(ctx context.Context, r *run.Run, before *etcd.Fetched) error {
 	if err != nil || v.DryRun {
 		return err
 	}
-	return v.finish(ctx)
+	return v.Execute(ctx, v.attempt.Finish(), v.Options())
 }
 
 // snapshotOfToday returns a snapshot of the data that is about to be replaced, or nil if there is none. It is kept
 // on a host, because a run that follows a killed one may find etcd stopped.
 func (v *recovery) snapshotOfToday(ctx context.Context, c *spec.Cluster) (*etcd.Fetched, error) {
 	occasion := "undo of the " + v.Undoing.SnapshotOccasion()
-	if v.Live.Etcd.HasQuorum() && (v.earlier == nil || v.earlier.Placed.IsZero()) {
+	if v.Live.Etcd.HasQuorum() && (v.attempt.Earlier == nil || v.attempt.Earlier.Placed.IsZero()) {
 		g, err := v.NewGraph(c)
 		if err != nil {
 			return nil, err

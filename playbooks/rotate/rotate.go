@@ -6,16 +6,11 @@ package rotate
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
-	"github.com/spray/spray/internal/backup"
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/run"
@@ -25,47 +20,38 @@ import (
 	"github.com/spray/spray/roles/controlplane"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/keys"
+	"github.com/spray/spray/roles/rotation"
 )
 
 // Request says what is to be replaced.
-type Request struct {
-	// Kind is one of survey's.
-	Kind string
-	// CAs names those to replace. Without any, all are.
-	CAs []string
-	// KeepPods restarts no pod of the operator's.
-	KeepPods bool
-}
+type Request = rotation.Request
 
-// rotation is one attempt at a Request.
-type rotation struct {
+// attempt is one run of a rotation.
+type attempt struct {
 	*run.Run
-	Request
-	record survey.Rotation
+	plan rotation.Plan
 	// rolls says that the operator's workloads are to be restarted.
 	rolls *bool
-	// g is the graph of the present stage, without any node.
-	g *graph.Builder
 }
 
 // stages has what follows the hosts' arrival at each stage, by the kind of rotation.
-var stages = map[string]map[survey.Stage]func(*rotation, context.Context) error{
-	survey.RotateCA:             {survey.StageTrust: (*rotation).moveToCA},
-	survey.RotateServiceAccount: {survey.StageSwitch: (*rotation).moveTokens},
-	survey.RotateEncryption:     {survey.StageSwitch: (*rotation).moveObjects},
+var stages = map[string]map[survey.Stage]func(*attempt, context.Context) error{
+	survey.RotateCA:             {survey.StageTrust: (*attempt).moveToCA},
+	survey.RotateServiceAccount: {survey.StageSwitch: (*attempt).moveTokens},
+	survey.RotateEncryption:     {survey.StageSwitch: (*attempt).moveObjects},
 }
 
 var stageNames = []string{"back the cluster up", "accept the new beside the old", "use the new", "drop the old"}
 
 // Run replaces keys of a running cluster, or finishes doing so.
 func Run(ctx context.Context, s *run.Session, request Request) (*engine.Recap, error) {
-	if err := request.check(); err != nil {
+	if err := request.Check(); err != nil {
 		return &engine.Recap{DryRun: s.DryRun}, spec.Usage(err)
 	}
 	// A link that breaks while the records are deleted must not make for a second rotation.
 	var rolls, retired bool
 	return s.Change(ctx, func(ctx context.Context, r *run.Run) error {
-		v := &rotation{Run: r, Request: request, rolls: &rolls}
+		v := &attempt{Run: r, plan: rotation.Plan{Request: request}, rolls: &rolls}
 		if err := v.open(ctx); err != nil || retired && r.Survey.Rotation == nil {
 			return err
 		}
@@ -75,7 +61,7 @@ func Run(ctx context.Context, s *run.Session, request Request) (*engine.Recap, e
 		if r.DryRun {
 			return v.preview(ctx)
 		}
-		for stage := v.record.Stage; stage <= survey.StageRetire; stage++ {
+		for stage := v.plan.Record.Stage; stage <= survey.StageRetire; stage++ {
 			if err := v.reach(ctx, stage); err != nil {
 				return err
 			}
@@ -86,9 +72,9 @@ func Run(ctx context.Context, s *run.Session, request Request) (*engine.Recap, e
 }
 
 // reach records the stage on the hosts, brings them in line with it, and does what must be done before the next.
-func (v *rotation) reach(ctx context.Context, stage survey.Stage) error {
+func (v *attempt) reach(ctx context.Context, stage survey.Stage) error {
 	v.Info(fmt.Sprintf("Stage %d of %d: %s.", stage+1, len(stageNames), stageNames[stage]))
-	v.record.Stage = stage
+	v.plan.Record.Stage = stage
 	if err := v.store(ctx); err != nil {
 		return err
 	}
@@ -106,23 +92,23 @@ func (v *rotation) reach(ctx context.Context, stage survey.Stage) error {
 	if err := v.converge(ctx); err != nil {
 		return err
 	}
-	if move := stages[v.Kind][stage]; move != nil {
+	if move := stages[v.plan.Request.Kind][stage]; move != nil {
 		return move(v, ctx)
 	}
 	return nil
 }
 
-func (v *rotation) newGraph() error {
+func (v *attempt) newGraph() error {
 	c, err := v.SteadySpec(nil)
 	if err == nil {
-		v.g, err = v.SteadyGraph(c, nil)
+		v.plan.Builder, err = v.SteadyGraph(c, nil)
 	}
 	return err
 }
 
 // perform runs the nodes that add gives to an empty graph.
-func (v *rotation) perform(ctx context.Context, add func(*graph.Builder)) error {
-	g, err := v.SteadyGraph(v.g.Cluster, nil)
+func (v *attempt) perform(ctx context.Context, add func(*graph.Builder)) error {
+	g, err := v.SteadyGraph(v.plan.Cluster, nil)
 	if err != nil {
 		return err
 	}
@@ -131,8 +117,8 @@ func (v *rotation) perform(ctx context.Context, add func(*graph.Builder)) error 
 }
 
 // store writes the record to every control plane and etcd host.
-func (v *rotation) store(ctx context.Context) error {
-	v.Survey.Rotation = new(v.record)
+func (v *attempt) store(ctx context.Context) error {
+	v.Survey.Rotation = new(v.plan.Record)
 	return v.perform(ctx, func(g *graph.Builder) {
 		for _, h := range spec.CoreHosts(g.Cluster) {
 			g.Add(h, graph.RecordsStored, keys.Store(g.State, h))
@@ -147,13 +133,13 @@ var keyed = []graph.Milestone{
 }
 
 // keyedNodes returns the graph of `spray cluster`, and the options that run only its keyed nodes and what they need.
-func (v *rotation) keyedNodes() ([]engine.Node, engine.Options, error) {
-	nodes, err := playbooks.ClusterGraph(v.Run, v.g.Cluster)
+func (v *attempt) keyedNodes() ([]engine.Node, engine.Options, error) {
+	nodes, err := playbooks.ClusterGraph(v.Run, v.plan.Cluster)
 	nodes, o := v.Part(nodes, v.Options(), func(name graph.Milestone, _ *survey.Host) bool { return slices.Contains(keyed, name) })
 	return nodes, o, err
 }
 
-func (v *rotation) converge(ctx context.Context) error {
+func (v *attempt) converge(ctx context.Context) error {
 	nodes, o, err := v.keyedNodes()
 	if err != nil {
 		return err
@@ -162,23 +148,23 @@ func (v *rotation) converge(ctx context.Context) error {
 }
 
 // preview shows the changes of the first stage that has any.
-func (v *rotation) preview(ctx context.Context) error {
-	v.record.Stage = max(v.record.Stage, survey.StageTrust)
-	v.Info(fmt.Sprintf("These are the changes of stage %d of %d: %s.", v.record.Stage+1, len(stageNames), stageNames[v.record.Stage]))
-	v.Survey.Follow(&v.record)
+func (v *attempt) preview(ctx context.Context) error {
+	v.plan.Record.Stage = max(v.plan.Record.Stage, survey.StageTrust)
+	v.Info(fmt.Sprintf("These are the changes of stage %d of %d: %s.", v.plan.Record.Stage+1, len(stageNames), stageNames[v.plan.Record.Stage]))
+	v.Survey.Follow(&v.plan.Record)
 	return v.converge(ctx)
 }
 
 // backUp writes a backup on the first etcd host.
-func (v *rotation) backUp(ctx context.Context, when string) error {
+func (v *attempt) backUp(ctx context.Context, when string) error {
 	return v.perform(ctx, func(g *graph.Builder) {
 		h := g.EtcdHosts()[0]
-		g.Add(h, "rotate/backup", etcd.BackUpNow(g, h, when+"-rotation-"+v.record.ID)...)
+		g.Add(h, "rotate/backup", etcd.BackUpNow(g, h, when+"-rotation-"+v.plan.Record.ID)...)
 	})
 }
 
 // finish takes a backup with the new keys, and deletes the record, which holds the old ones.
-func (v *rotation) finish(ctx context.Context) error {
+func (v *attempt) finish(ctx context.Context) error {
 	if err := v.backUp(ctx, "after"); err != nil {
 		return err
 	}
@@ -191,29 +177,13 @@ func (v *rotation) finish(ctx context.Context) error {
 		return err
 	}
 	v.Info("The rotation is over. Backups from before it still hold the old keys, and still restore.")
-	if v.record.ReplacesClusterCA() {
+	if v.plan.Record.ReplacesClusterCA() {
 		v.Info("Every earlier kubeconfig is now refused; `spray kubeconfig --merge` gives you a new one.")
 	}
 	return nil
 }
 
-// moveObjects has the API store all under the new key, and checks in etcd's own data that nothing needs an old one.
-func (v *rotation) moveObjects(ctx context.Context) error {
-	verify := engine.Change{Summary: "check that no object needs the old key", Kind: engine.Wait, Apply: func(ctx context.Context, _ engine.Target) error {
-		member := v.g.Etcd.State(ctx).Freshest()
-		if member == nil {
-			return errors.New("no etcd member answers")
-		}
-		snapshot, err := backup.Receive(os.TempDir(), func(w io.Writer) error { return v.g.Etcd.Snapshot(ctx, member, w) })
-		if err != nil {
-			return err
-		}
-		defer snapshot.Close()
-		if old := snapshot.Undecryptable(v.record.Encryption[survey.StageRetire]); len(old) > 0 {
-			return fmt.Errorf("etcd still has objects under %s, perhaps of a resource that the API does not serve now; the old key stays until they are stored again or deleted",
-				strings.Join(old, ", "))
-		}
-		return nil
-	}}
-	return v.perform(ctx, func(g *graph.Builder) { g.AddOnce("rotate/objects", controlplane.RewriteAll(g), graph.Always(verify)) })
+// moveObjects has the API store all under the new key.
+func (v *attempt) moveObjects(ctx context.Context) error {
+	return v.perform(ctx, v.plan.RewriteObjects)
 }

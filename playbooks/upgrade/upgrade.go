@@ -6,16 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
-	"github.com/spray/spray/internal/health"
-	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/spec"
@@ -28,6 +24,7 @@ import (
 	"github.com/spray/spray/roles/download"
 	"github.com/spray/spray/roles/etcd"
 	"github.com/spray/spray/roles/hooks"
+	"github.com/spray/spray/roles/hop"
 	"github.com/spray/spray/roles/kubelet"
 	"github.com/spray/spray/roles/kubeproxy"
 	"github.com/spray/spray/roles/leftovers"
@@ -157,7 +154,7 @@ func Run(ctx context.Context, s *run.Session, request release.Request) (*engine.
 
 // planHops plans from what runs. usedV2 says that etcd must first be cleared of its v2 API.
 func planHops(ctx context.Context, r *run.Run, request release.Request) (plan release.Plan, hops []*graph.Hop, usedV2 bool, err error) {
-	plan, err = release.Upgrade(StateOf(r.State), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit, Stock: r.Source.Versions.Stock})
+	plan, err = release.Upgrade(hop.StateOf(r.State), release.Request{To: request.To, Via: request.Via, Pins: release.Pins(r.Source.Pins()), Limit: r.Limit, Stock: r.Source.Versions.Stock})
 	if err != nil {
 		return plan, nil, false, spec.Usage(err)
 	}
@@ -190,25 +187,6 @@ func recoverInterrupted(ctx context.Context, r *run.Run) error {
 	return ctx.Err()
 }
 
-// StateOf returns the running versions, for the planner. Nodes that were not surveyed count too: they bound the skew.
-func StateOf(r *survey.State) release.State {
-	state := release.State{KubeProxy: r.Live.KubeProxy, CoreDNS: r.Live.CoreDNS}
-	seen, unmanaged := map[string]bool{}, runtime.Unmanaged(r.Source)
-	for _, name := range slices.Sorted(maps.Keys(r.Versions)) {
-		runs := r.Versions[name]
-		if unmanaged[name] {
-			runs.Containerd = release.Version{}
-		}
-		state.Hosts, seen[r.Survey.Host(name).NodeName] = append(state.Hosts, runs), true
-	}
-	for _, name := range slices.Sorted(maps.Keys(r.Live.Nodes)) {
-		if kubelet, err := release.ParseVersion(r.Live.Nodes[name].Status.NodeInfo.KubeletVersion); err == nil && !seen[name] {
-			state.Hosts = append(state.Hosts, release.Host{Name: name, Kubelet: kubelet})
-		}
-	}
-	return state
-}
-
 // SpecifyHops builds every spec of every hop, so that a setting which a later version rejects stops the plan.
 // With nothing to move there is still one hop: it finishes whatever an interrupted run left at its very end.
 func SpecifyHops(r *run.Run, plan release.Plan, usedV2 bool) ([]*graph.Hop, error) {
@@ -219,54 +197,7 @@ func SpecifyHops(r *run.Run, plan release.Plan, usedV2 bool) ([]*graph.Hop, erro
 		}
 		return []*graph.Hop{{Hop: release.Hop{From: plan.To, To: plan.To, Components: c.Release.Components}, Cluster: c}}, nil
 	}
-	var hops []*graph.Hop
-	for _, planned := range plan.Hops {
-		h := &graph.Hop{Hop: planned, AtEtcd: map[release.Version]*spec.Cluster{}, AtRuntime: map[release.Version]*spec.Cluster{}, Node: map[string]release.Node{}}
-		h.EtcdRuns = map[string]release.Version{}
-		for name, v := range r.Versions {
-			h.EtcdRuns[name] = v.Etcd
-		}
-		var err error
-		build := func(edit func(*release.Components)) *spec.Cluster {
-			components := h.Components
-			edit(&components)
-			c, problem := r.BuildSpec(r.Observed(components, nil))
-			err = cmp.Or(err, problem)
-			return c
-		}
-		h.Cluster = build(func(*release.Components) {})
-		// A member that runs the new version, but was never confirmed in it, takes its last step again. So does an inherited one.
-		unconfirmed := r.Survey.Reachable(func(has *survey.Host) bool {
-			return has.EtcdData && r.Interrupted(has, "etcd") || has.Inherited("etcd")
-		})
-		if len(hops) == 0 && len(h.EtcdSteps) == 0 && len(unconfirmed) > 0 {
-			h.EtcdSteps = []release.Version{h.Components.Etcd}
-		}
-		if usedV2 {
-			etcd.PlanV2Clearing(r.State, h, hops)
-		}
-		for _, v := range h.EtcdSteps {
-			h.AtEtcd[v] = build(func(c *release.Components) { c.Etcd = v })
-		}
-		for _, n := range h.Nodes {
-			// A node that an interrupted run has left cordoned may not have passed its checks.
-			if has := r.Survey.Host(n.Name); len(hops) == 0 && has != nil && n.Kubelet == h.To && r.Selects(n.Name) {
-				node := r.Live.Nodes[has.NodeName]
-				n.KubeletMoves = n.KubeletMoves || node != nil && kube.CordonedBySpray(node)
-			}
-			h.Node[n.Name] = n
-			for _, v := range append(slices.Clone(n.ContainerdSteps), n.Containerd) {
-				if n.Moves() && !v.IsZero() && h.AtRuntime[v] == nil {
-					h.AtRuntime[v] = build(func(c *release.Components) { c.Containerd = v })
-				}
-			}
-		}
-		if err != nil {
-			return nil, fmt.Errorf("at %s: %w", h.To, err)
-		}
-		hops = append(hops, h)
-	}
-	return hops, nil
+	return hop.Specify(r.State, plan, usedV2, r.BuildSpec)
 }
 
 // takeHop runs a hop's graph, and then checks that everything runs the new version.
@@ -291,39 +222,8 @@ func takeHop(ctx context.Context, r *run.Run, h *graph.Hop) error {
 		if err := r.LookAgain(ctx); err != nil {
 			return err
 		}
-		return CheckVersions(h, r)
+		return hop.CheckVersions(h, r.State)
 	})
-}
-
-// CheckVersions returns an error that names each component which the hop was to upgrade, and which does not run the new version.
-func CheckVersions(h *graph.Hop, r *run.Run) error {
-	var behind []string
-	check := func(host, component string, runs, want release.Version) {
-		if runs != want {
-			behind = append(behind, fmt.Sprintf("the %s of %s runs %s, not %s", component, host, cmp.Or(health.VersionText(runs), "nothing"), want))
-		}
-	}
-	for _, host := range r.Members(h.Cluster.Hosts) {
-		v, n := r.Versions[host.Name], h.Node[host.Name]
-		if slices.Contains(h.ControlPlanes, host.Name) {
-			check(host.Name, "API server", r.Live.APIServers[host.Name], h.To)
-			check(host.Name, "controller manager", cmp.Or(v.ControllerManager, h.To), h.To)
-			check(host.Name, "scheduler", cmp.Or(v.Scheduler, h.To), h.To)
-		}
-		if host.EtcdMember && len(h.EtcdSteps) > 0 {
-			check(host.Name, "etcd", v.Etcd, h.Components.Etcd)
-		}
-		if n.KubeletMoves {
-			check(host.Name, "kubelet", v.Kubelet, n.Kubelet)
-		}
-		if len(n.ContainerdSteps) > 0 {
-			check(host.Name, "containerd", v.Containerd, n.Containerd)
-		}
-	}
-	if len(behind) > 0 {
-		return errors.New(strings.Join(behind, "; "))
-	}
-	return nil
 }
 
 // HopGraph returns the graph of one hop.
