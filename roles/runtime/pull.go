@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/bundle"
@@ -51,13 +53,33 @@ func Pull(h *spec.Host, images ...string) engine.Step {
 	})
 }
 
+var imageQueries singleflight.Group
+
+// queryImages returns crictl's list of images. Several steps of a host ask at the same moment, and crictl is slow to start, so they
+// share one answer. None joins a query that has been sent: that could miss an image which it has just pulled.
+func queryImages(ctx context.Context, host engine.Observer, h *spec.Host) (string, error) {
+	const window = 20 * time.Millisecond
+	key := fmt.Sprintf("%p", h)
+	answers := imageQueries.DoChan(key, func() (any, error) {
+		time.Sleep(window)
+		imageQueries.Forget(key)
+		socket := engine.Sh("[ -S %s ] || { echo it has no socket >&2; exit 1; }\n", strings.TrimPrefix(h.Runtime.Socket(), "unix://"))
+		return host.Query(context.WithoutCancel(ctx), engine.Command{Script: socket.Script + Crictl(h, "20s") + " images --output json"})
+	})
+	select {
+	case answer := <-answers:
+		return answer.Val.(string), answer.Err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
+
 // ListImages returns the tags and digests of the images that h's runtime has.
 func ListImages(ctx context.Context, host engine.Observer, h *spec.Host) (map[string]bool, error) {
 	if h.Runtime.Dockershim() {
 		return dockerImages(ctx, host)
 	}
-	out, err := host.Query(ctx, engine.Command{Script: "[ -S " + engine.Quote(strings.TrimPrefix(h.Runtime.Socket(), "unix://")) + " ] || { echo it has no socket >&2; exit 1; }\n" +
-		Crictl(h, "20s") + " images --output json"})
+	out, err := queryImages(ctx, host, h)
 	if failed := new(engine.ExitError); errors.As(err, &failed) {
 		return nil, fmt.Errorf("%w: the runtime does not answer: %s", engine.ErrPending, CrictlReason(failed))
 	} else if err != nil {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/graph"
@@ -39,21 +41,33 @@ func (t Timer) Install(f Files) engine.Step {
 	files := steps.Files{{Path: t.Script, Content: f.Script, Mode: f.ScriptMode}, {Path: t.File(".service"), Content: f.Service}, {Path: t.File(".timer"), Content: f.Timer}}
 	start := steps.Run("start "+unit, engine.Sh("systemctl enable --quiet --no-reload %s && systemctl daemon-reload && systemctl restart %s", unit, unit))
 	return engine.StepFunc(func(ctx context.Context, host engine.Observer) ([]engine.Change, error) {
-		// systemd would ignore a faulty calendar, with a line in its journal. One before 236 cannot be asked.
-		state, err := host.Query(ctx, engine.Sh(`if systemd-analyze calendar daily >/dev/null 2>&1 && ! systemd-analyze calendar -- %s >/dev/null 2>&1; then echo faulty; exit; fi
-systemctl show --property ActiveState,UnitFileState,NeedDaemonReload %s | sort`, cmp.Or(f.Calendar, "daily"), unit))
-		if err != nil {
+		var state string
+		var asking errgroup.Group
+		asking.Go(func() (err error) {
+			state, err = host.Query(ctx, engine.Sh("systemctl show --property ActiveState,UnitFileState,NeedDaemonReload %s | sort", unit))
+			return err
+		})
+		changes, err := files.Plan(ctx, host)
+		if err := cmp.Or(err, asking.Wait()); err != nil { // waits even after an error
 			return nil, err
 		}
-		if state == "faulty\n" {
-			return nil, fmt.Errorf("systemd does not take the calendar %q for %s; write it as `man systemd.time` says, or leave it unset", f.Calendar, unit)
-		}
-		changes, err := files.Plan(ctx, host)
 		if len(changes) > 0 || state != "ActiveState=active\nNeedDaemonReload=no\nUnitFileState=enabled\n" {
-			changes = append(changes, start)
+			return append(changes, start), checkCalendar(ctx, host, unit, f.Calendar)
 		}
-		return changes, err
+		return nil, nil
 	})
+}
+
+// checkCalendar refuses a calendar that systemd would ignore, with only a line in its journal. A systemd before 236 cannot be asked.
+func checkCalendar(ctx context.Context, host engine.Observer, unit, calendar string) error {
+	if calendar == "" {
+		return nil
+	}
+	out, err := host.Query(ctx, engine.Sh("systemd-analyze calendar -- %s >/dev/null 2>&1 || ! systemd-analyze calendar daily >/dev/null 2>&1 || echo faulty", calendar))
+	if out != "" {
+		return fmt.Errorf("systemd does not take the calendar %q for %s; write it as `man systemd.time` says, or leave it unset", calendar, unit)
+	}
+	return err
 }
 
 // Remove returns the step that stops both units and deletes the timer, whoever installed it, and the other paths.
