@@ -46,7 +46,8 @@ func (c *Cache) conformance(string) part {
 		for name, program := range map[string]string{"bash": "bash", "curl": "curl", "dig": "dig", "nslookup": "nslookup", "nc": "nc.openbsd", "ip": "ip", "ss": "ss", "getent": "getent"} {
 			tools.addProgram("usr/local/bin/"+name, program, commandDirs...)
 		}
-		// Debian's BusyBox hides variables such as data-1 from its own env, and the suite looks for them.
+		// Debian's BusyBox drops variables such as data-1, which the suite looks for with `sh -c env`. So the sh on the path is bash.
+		// /bin/sh stays BusyBox, since the suite also compares one of its messages.
 		shell := &layer{tree: tools.tree}
 		shell.addProgram("usr/local/bin/bash", "bash", commandDirs...)
 		if err := errors.Join(tools.err, shell.err); err != nil {
@@ -58,7 +59,7 @@ func (c *Cache) conformance(string) part {
 		for name, entries := range map[string][]entry{
 			// This BusyBox's shell would run its own nc and nslookup, whatever the path says.
 			"tools": append(tools.entries, entry{name: "bin/bash", link: "/usr/local/bin/bash"}, entry{name: "bin/sh", link: "bash"}),
-			"bash":  append(shell.entries, entry{name: "bin/sh", link: "/usr/local/bin/bash"}),
+			"bash":  append(shell.entries, entry{name: "usr/local/bin/sh", link: "bash"}),
 			"agnhost": {
 				program("agnhost", "agnhost", 0), {name: "agnhost-2", link: "agnhost"}, {name: "uploads/", mode: 0o777},
 				{name: "localhost.crt", from: certificate, mode: 0o644}, {name: "localhost.key", from: key, mode: 0o644},
