@@ -10,8 +10,8 @@ import (
 	"github.com/spray/spray/internal/release"
 	"github.com/spray/spray/internal/run"
 	"github.com/spray/spray/internal/testkit"
-	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/playbooks"
+	"github.com/spray/spray/playbooks/upgrade"
 	"github.com/spray/spray/roles/download"
 	"github.com/spray/spray/roles/hop"
 )
