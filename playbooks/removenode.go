@@ -129,6 +129,9 @@ func removalGraph(ctx context.Context, r *run.Run, leavers []*removal.Leaver, as
 	if r.Live.API, err = r.Survey.APIClient(c.API.Port); err != nil {
 		return nil, err
 	}
+	if err := removal.CheckPlugins(ctx, r.State, leavers); err != nil {
+		return nil, err
+	}
 	g, err := r.SteadyGraph(c, names)
 	if err != nil {
 		return nil, err

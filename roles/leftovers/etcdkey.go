@@ -14,6 +14,7 @@ import (
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
+	"github.com/spray/spray/internal/kube"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
 )
@@ -78,28 +79,13 @@ func (w *workerKeys) usedByCluster(ctx context.Context) (bool, error) {
 	if w.asked {
 		return w.used, nil
 	}
-	used, err := w.pluginUsesEtcd(ctx)
+	plugins, err := kube.PluginsOnEtcd(ctx, w.API.CoreV1())
+	used := len(plugins) > 0
 	if err == nil && !used {
 		used, err = w.podMountsKey(ctx)
 	}
 	w.asked, w.used = err == nil, used
 	return used, err
-}
-
-// pluginUsesEtcd reports whether the settings of Calico, Canal, Cilium or Contiv name etcd.
-func (w *workerKeys) pluginUsesEtcd(ctx context.Context) (bool, error) {
-	for _, name := range []string{"calico-config", "canal-config", "cilium-config", "contiv-config"} {
-		found, err := w.API.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
-		if err != nil {
-			return false, err
-		}
-		for _, c := range found.Items {
-			if c.Data["etcd_endpoints"] != "" || c.Data["etcd-config"] != "" || c.Data["kvstore"] == "etcd" || c.Data["contiv_etcd"] != "" {
-				return true, nil
-			}
-		}
-	}
-	return false, nil
 }
 
 func (w *workerKeys) podMountsKey(ctx context.Context) (bool, error) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
@@ -58,6 +59,7 @@ func TestReplaceFounder(t *testing.T) {
 		othersUnchanged()
 		equal(t, "etcd's cluster", l.wantEtcd(t, controlPlanes...)[0].Header.ClusterID, id)
 	})
+	l.step("a_plugin_keeps_its_last_member", l.pluginKeepsItsLastMember)
 	l.step("remove_the_dead_founder", func(t *testing.T) {
 		l.do(t, "stop", "cp1")
 		l.spray(t, exitDone, "remove-node", "cp1", "--yes", "--timeout", "5").says(t, "even number")
@@ -90,6 +92,23 @@ func TestReplaceFounder(t *testing.T) {
 		l.wantConverged(t, l.hosts())
 	})
 	l.step("no_write_is_lost", noWriteLost)
+}
+
+// pluginKeepsItsLastMember has Calico's settings name only cp1's etcd, and then follows the refusal's advice.
+func (l *lab) pluginKeepsItsLastMember(t *testing.T) {
+	configMaps := l.api(t).CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	endpoints := "https://" + address("cp1") + ":2379"
+	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "calico-config"}, Data: map[string]string{"etcd_endpoints": endpoints}}
+	_, err := configMaps.Create(t.Context(), config, metav1.CreateOptions{})
+	must(t, err)
+	l.spray(t, exitFailed, "remove-node", "cp1", "--yes").says(t, "kube-system/calico-config", "--skip-gate etcd-clients")
+	l.wantEtcd(t, numbered("cp", 3)...)
+
+	config.Data["etcd_endpoints"] += ",https://" + address("cp2") + ":2379"
+	_, err = configMaps.Update(t.Context(), config, metav1.UpdateOptions{})
+	must(t, err)
+	l.spray(t, exitDone, "remove-node", "cp1", "--dry-run").says(t, "the network plugin uses etcd on cp1")
+	must(t, configMaps.Delete(t.Context(), config.Name, metav1.DeleteOptions{}))
 }
 
 // wantWiredTo checks that the running API servers use just these hosts' etcd, and the workers just their API servers.
