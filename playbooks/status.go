@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spray/spray/engine"
-	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/health"
 	"github.com/spray/spray/internal/parallel"
 	"github.com/spray/spray/internal/run"
@@ -25,19 +24,25 @@ const startPatience = 30 * time.Second
 // Status reports on the cluster, as far as it answers. With wait, it looks until all is healthy or that time has passed.
 func Status(ctx context.Context, s *run.Session, wait time.Duration) (*health.Report, error) {
 	const pause = 2 * time.Second
-	for began, announced := time.Now(), false; ; {
+	for began, announced, first := time.Now(), false, true; ; first = false {
 		r := s.NewRun()
-		report, c, err := examine(ctx, r)
+		report, c, err := openForStatus(ctx, r)
 		if err != nil {
 			return nil, err
 		}
+		updates := sync.OnceValue(func() func(*health.Report) { return findUpdates(ctx, r, c) })
+		// Most runs end with their first look. But the dry run adopts the safe defaults, which the health checks must not see.
+		if first && r.Defaults() != spec.EarlierDefaults {
+			updates()
+		}
+		examine(ctx, r, c, report)
 		patience := wait
 		starting := report.OnlyStarting()
 		if starting != nil {
 			patience = max(wait, startPatience)
 		}
 		if report.Healthy || time.Since(began)+pause > patience {
-			findUpdates(ctx, r, c, report)
+			updates()(report)
 			report.Conclude(r.Redactor.Redact)
 			return report, ctx.Err()
 		}
@@ -53,8 +58,8 @@ func Status(ctx context.Context, s *run.Session, wait time.Duration) (*health.Re
 	}
 }
 
-// examine surveys the hosts once, and returns the report and the spec. The spec is nil if the inventory does not fit the cluster.
-func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, error) {
+// openForStatus surveys the hosts, and returns the beginning of a report and the spec. The spec is nil if the inventory does not fit the cluster.
+func openForStatus(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, error) {
 	report := &health.Report{Findings: []health.Finding{}, Strays: []string{}}
 	if err := r.Open(ctx, r.Machines(r.Selected)); ctx.Err() != nil {
 		return nil, nil, ctx.Err()
@@ -69,7 +74,11 @@ func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, er
 	if report.Version = health.VersionText(oldest); oldest != newest {
 		report.Add(health.Warning("", "", fmt.Sprintf("the control plane is between %s and %s", oldest, newest), health.Runs("spray upgrade --to "+newest.String(), "finish with %s")))
 	}
+	return report, c, nil
+}
 
+// examine completes the report with the health of the hosts, etcd and the workloads.
+func examine(ctx context.Context, r *run.Run, c *spec.Cluster, report *health.Report) {
 	hosts := r.Survey.Hosts()
 	var workloads, space, whole []health.Finding
 	var background sync.WaitGroup
@@ -95,7 +104,6 @@ func examine(ctx context.Context, r *run.Run) (*health.Report, *spec.Cluster, er
 		report.Add(health.Warning("", "inventory", s.String(), health.Remedy{}))
 	}
 	report.Conclude(r.Redactor.Redact)
-	return report, c, nil
 }
 
 // apiDown says why the API does not answer, if so, from what was found on the hosts.
@@ -129,13 +137,14 @@ func withoutSymptoms(onHosts, workloads []health.Finding) []health.Finding {
 	return slices.DeleteFunc(onHosts, func(f health.Finding) bool { return explained && f.Component == health.ComponentDNS })
 }
 
-// findUpdates marks the hosts that `spray cluster` would change, and advises it where it would mend a finding.
-func findUpdates(ctx context.Context, r *run.Run, c *spec.Cluster, report *health.Report) {
+// findUpdates starts a dry run of `spray cluster`. The function that it returns waits for that, and enters the outcome in a report.
+func findUpdates(ctx context.Context, r *run.Run, c *spec.Cluster) func(*health.Report) {
 	if c == nil || r.RequireCluster() != nil || r.RequireCore() != nil {
-		return
+		return func(*health.Report) {}
 	}
 	var nodes []engine.Node
 	var changes []engine.Event
+	var planning sync.WaitGroup
 	err := c.Faults.Of(spec.Use{})
 	if r.AdoptsDefaults = err == nil && r.Defaults() == spec.EarlierDefaults; r.AdoptsDefaults {
 		c, err = r.SteadySpec(nil)
@@ -144,28 +153,10 @@ func findUpdates(ctx context.Context, r *run.Run, c *spec.Cluster, report *healt
 		nodes, err = ClusterGraph(r, c)
 	}
 	if err == nil {
-		changes, err = r.Preview(ctx, nodes, r.Options())
+		planning.Go(func() { changes, err = r.Preview(ctx, nodes, r.Options()) })
 	}
-	if err != nil {
-		report.Add(health.Warning("", "inventory", "cannot tell which hosts need an update: "+err.Error(), health.Remedy{}))
-		return
-	}
-	stale, changing := map[string]bool{}, map[string]bool{}
-	for _, change := range changes {
-		stale[change.Host], changing[change.Step] = true, true
-	}
-	for i := range report.Hosts {
-		if h := &report.Hosts[i]; h.Reachable {
-			h.NeedsUpdate = new(stale[h.Name])
-		}
-	}
-	for i := range report.Findings {
-		if f := &report.Findings[i]; slices.ContainsFunc(f.FixedBy, func(node graph.Milestone) bool { return changing[string(node)] }) {
-			way := health.Runs(health.ClusterCommand, "the cluster's objects are not as the inventory has them, and %s puts them back")
-			f.Advice, f.Command = way.Advice, way.Command
-		}
-	}
-	if stale[""] {
-		report.Add(health.Warning("", "inventory", "the cluster's own objects need an update; `spray cluster --dry-run` shows it", health.Remedy{}))
+	return func(report *health.Report) {
+		planning.Wait()
+		report.MarkUpdates(changes, err)
 	}
 }

@@ -46,10 +46,11 @@ func SupportBundle(ctx context.Context, s *run.Session, file string) (*engine.Re
 }
 
 func gather(ctx context.Context, r *run.Run, archive *support.Archive) error {
-	report, _, err := examine(ctx, r)
+	report, c, err := openForStatus(ctx, r)
 	if err != nil {
 		return err
 	}
+	examine(ctx, r, c, report)
 	hosts := r.Survey.Hosts()
 	settings := map[*survey.Host]support.Settings{}
 	// A host whose survey failed may still answer, and is the one to look at.
