@@ -103,6 +103,8 @@ const (
 	MarkPrefix = "v1.spray/"
 	// InputsMark is on an object, or its pod template, and changes with the settings that it was made from.
 	InputsMark = MarkPrefix + "inputs"
+	// HopMark is on kube-proxy's DaemonSet if that is upgraded, and the rest of the hop is not. It holds the version from before.
+	HopMark = MarkPrefix + "hop-from"
 	// AddonMark names the add-on that owns an object.
 	AddonMark = MarkPrefix + "addon"
 	// RepinMark is on a Node that is drained for new settings of its kubelet, so that

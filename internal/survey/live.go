@@ -41,7 +41,7 @@ type Live struct {
 	Nodes  map[string]*corev1.Node
 	// APIServers holds the version of each that answers, by host.
 	APIServers map[string]release.Version
-	// KubeProxy and CoreDNS are the versions that the cluster's objects ask for.
+	// KubeProxy and CoreDNS are the versions that the cluster's objects ask for. Until a hop is over, KubeProxy is that from before it.
 	KubeProxy, CoreDNS release.Version
 
 	Etcd *etcdclient.State
@@ -148,7 +148,8 @@ func (l *Live) readDaemonSets(ctx context.Context, sets []appsv1.DaemonSet) erro
 	for _, set := range sets {
 		switch plugin := PluginOf(&set); {
 		case set.Namespace == metav1.NamespaceSystem && set.Name == "kube-proxy":
-			l.KubeProxy = podVersion(set.Spec.Template.Spec)
+			unfinished, _ := release.ParseVersion(set.Annotations[layout.HopMark]) // mostly there is none
+			l.KubeProxy = release.Older(podVersion(set.Spec.Template.Spec), unfinished)
 		case set.Namespace == metav1.NamespaceSystem && set.Name == layout.CacheName:
 			n.Cache = cacheSettings(&set)
 		case set.Namespace == metav1.NamespaceSystem && set.Name == layout.PolicyName:

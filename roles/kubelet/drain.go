@@ -14,6 +14,7 @@ import (
 	"github.com/spray/spray/internal/graph"
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/spec"
+	"github.com/spray/spray/roles/staticpod"
 )
 
 // drainForSettings returns the steps around a kubelet's restart that empty the node, if its new settings need that.
@@ -79,6 +80,8 @@ type process struct {
 	stale []string
 	// handover is the script of runtime.Handover.
 	handover string
+	// endsPods says that the static pods end before the new kubelet starts.
+	endsPods bool
 }
 
 // Restart returns the unit's restart. The other runtime's pods are ended first, and the stale files deleted.
@@ -86,6 +89,9 @@ func (p process) Restart() engine.Command {
 	restart := p.Unit.Restart()
 	if len(p.stale) > 0 {
 		restart.Script = engine.Sh("systemctl stop %s; rm -f ", string(p.Unit)).Script + engine.QuoteAll(p.stale) + "\n" + restart.Script
+	}
+	if p.endsPods {
+		restart.Script = engine.Sh("systemctl stop %s\n", string(p.Unit)).Script + staticpod.EndAll + restart.Script
 	}
 	restart.Script = p.handover + restart.Script
 	return restart

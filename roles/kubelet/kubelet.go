@@ -53,6 +53,8 @@ type Steps struct {
 	CA      pki.Pair
 	// moved and back are set only by Move.
 	moved, back Check
+	// endsPods is set only by an upgrade.
+	endsPods bool
 }
 
 // For returns the steps for a graph's cluster.
@@ -117,7 +119,7 @@ func (r Steps) service(h *spec.Host) []engine.Step {
 		explain(files, h, written)
 		inputs := serviceInputs(r.Cluster, h).Except(files)
 		return steps.Service{
-			Name: name, Process: process{unit, stale, handover}, Files: files, Inputs: inputs,
+			Name: name, Process: process{unit, stale, handover, r.endsPods}, Files: files, Inputs: inputs,
 			Outdated: drift.Process{Unit: unit, Inputs: inputs, Flags: Of(h).Flags}.Outdated,
 			Programs: []steps.Download{download(h)},
 			Healthy:  healthy,

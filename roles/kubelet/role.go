@@ -139,12 +139,20 @@ func (Role) Stage(g *graph.Builder, hop *graph.Hop, h *spec.Host, s *graph.Stagi
 	}
 }
 
+// canSparePods reports whether the API serves on without h's static pods. If not, they must outlive a new kubelet that fails to start.
+func canSparePods(c *spec.Cluster, h *spec.Host) bool {
+	onlyPlane, neededMember := h.ControlPlane && len(c.ControlPlanes()) < 2, h.EtcdMember && h.Paths.StackedEtcd && len(c.EtcdHosts()) < 3
+	return !onlyPlane && !neededMember
+}
+
 // UpgradeNode replaces the kubelet, and waits until it has taken the static pods.
 func (Role) UpgradeNode(g *graph.Builder, h *spec.Host, u *graph.Unit) {
 	if !g.Hop.Moves(h) {
 		return
 	}
-	if u.Programs = slices.Concat(u.Programs, For(g).service(h), graph.Do(awaitFlags(h))); h.ControlPlane || g.Cluster.API.Proxy {
+	s := For(g)
+	s.endsPods = !g.Versions[h.Name].Kubelet.SameLine(h.Release.Kubernetes) && canSparePods(g.Cluster, h)
+	if u.Programs = slices.Concat(u.Programs, s.service(h), graph.Do(awaitFlags(h))); h.ControlPlane || g.Cluster.API.Proxy {
 		u.Programs = append(u.Programs, staticpod.AwaitAdoption(g.API, h.NodeName, g.Cluster.StartTimeout))
 	}
 }

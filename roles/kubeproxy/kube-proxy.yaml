@@ -39,6 +39,9 @@ metadata:
   name: kube-proxy
   namespace: kube-system
   labels: {k8s-app: kube-proxy}
+{{- if .HopFrom}}
+  annotations: { {{quote .HopMark}}: {{quote .HopFrom}} }
+{{- end}}
 spec:
   selector:
     matchLabels: {k8s-app: kube-proxy}

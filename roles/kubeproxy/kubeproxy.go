@@ -4,8 +4,6 @@ package kubeproxy
 import (
 	"context"
 	_ "embed"
-	"fmt"
-	"time"
 
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/engine/steps"
@@ -15,7 +13,6 @@ import (
 	"github.com/spray/spray/internal/layout"
 	"github.com/spray/spray/internal/render"
 	"github.com/spray/spray/internal/spec"
-	"github.com/spray/spray/internal/survey"
 	"github.com/spray/spray/internal/vars"
 	"github.com/spray/spray/roles/addons"
 )
@@ -28,15 +25,19 @@ var manifestText string
 type manifestData struct {
 	*spec.Cluster
 	Config, Server, Mark, Digest string
+	// HopFrom is the value of HopMark, if the DaemonSet is to have that.
+	HopMark, HopFrom string
 }
 
 var renderManifest = render.Template[manifestData](manifestText)
 
-// Manifest returns kube-proxy's objects.
-func Manifest(c *spec.Cluster) []byte {
+func manifestDataOf(c *spec.Cluster) manifestData {
 	config, server := string(Of(c).Config), "https://"+spec.NodeEndpoint(c)
-	return renderManifest(manifestData{c, config, server, layout.InputsMark, layout.Digest(config, server)})
+	return manifestData{Cluster: c, Config: config, Server: server, Mark: layout.InputsMark, Digest: layout.Digest(config, server)}
 }
+
+// Manifest returns kube-proxy's objects.
+func Manifest(c *spec.Cluster) []byte { return renderManifest(manifestDataOf(c)) }
 
 // Manifests implements addons.Patchable.
 func (Role) Manifests(c *spec.Cluster) map[string][]byte {
@@ -58,15 +59,19 @@ func Pod(c *spec.Cluster, api *kube.API, h *spec.Host) *kube.Pods {
 // since another installer's may name one control plane.
 func (Role) Install(g *graph.Builder) { apply(g).Serves(graph.TakeOver | g.FollowsEndpoint()) }
 
-// Upgrade applies kube-proxy's objects last of all, so that their version shows that a hop is over.
+// Upgrade applies kube-proxy's objects last of all, so that their version, without layout.HopMark, shows that a hop is over.
 func (Role) Upgrade(g *graph.Builder) { apply(g).AfterSettled(graph.AddonsInstalled) }
 
 func apply(g *graph.Builder) *graph.Node {
 	var all []engine.Step
 	if g.Cluster.KubeProxy.Enabled {
-		all = graph.Do(g.RetryCrashing(app, g.API.EditedObjects(Manifest(g.Cluster), keep(g.Cluster), addons.PatchesOf(g.Cluster, app)...)))
+		all = graph.Do(g.RetryCrashing(app, objects(g, Manifest(g.Cluster))))
 	}
 	return g.AddOnce(graph.KubeProxyApplied, all...).Tags(app).AfterAPI().AfterSettled(graph.NetworkApplied, graph.DNSApplied)
+}
+
+func objects(g *graph.Builder, manifest []byte) engine.Step {
+	return g.API.EditedObjects(manifest, keep(g.Cluster), addons.PatchesOf(g.Cluster, app)...)
 }
 
 // Rollouts waits until no kube-proxy pod is left from older settings.
@@ -99,29 +104,3 @@ ip link delete kube-ipvs0`},
 	})
 }
 
-// AwaitWatchers returns the step that delays a drain until each kube-proxy watches Services again. A restart of the API servers ends
-// its watch, perhaps several times, and it waits out client-go's back-off. Until then, and while the controller managers elect a leader,
-// it would send traffic to pods that the drain has ended. With a single node there is no other pod to send it to.
-func AwaitWatchers(g *graph.Builder) []engine.Step {
-	// The back-off is below a minute. Whatever is behind for longer has another fault, which is no reason to stop.
-	const timeout, usualBackOff = 75 * time.Second, 30 * time.Second
-	if len(g.Cluster.Nodes()) < 2 || !g.Cluster.Rollout.Drain.Enabled {
-		return nil
-	}
-	wait := func(ctx context.Context, _ engine.Target) error {
-		nodes := g.Survey.Targets(func(h *survey.Host) bool {
-			node := g.Live.Nodes[h.NodeName]
-			return node != nil && kube.NodeReady(node) == nil
-		})
-		least := time.After(usualBackOff) // for where the probe itself is refused, as by an admission policy
-		if err := g.API.AwaitWatchers(ctx, nodes, g.Survey.Keys.Cluster, g.Cluster.API.Port, g.Forks, timeout); err != nil && ctx.Err() == nil {
-			engine.Warn(ctx, fmt.Sprintf("Services may lag behind the drains: %v", err))
-			select {
-			case <-least:
-			case <-ctx.Done():
-			}
-		}
-		return ctx.Err()
-	}
-	return graph.Do(graph.Always(engine.Change{Summary: "check that Services follow their pods", Kind: engine.Bookkeeping, Apply: wait}))
-}

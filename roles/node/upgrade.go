@@ -119,7 +119,7 @@ func awaitWatchers(g *graph.Builder) []engine.Step {
 	if !slices.ContainsFunc(g.Hop.Cluster.Nodes(), func(h *spec.Host) bool { return !h.ControlPlane && g.Hop.Moves(h) }) {
 		return nil
 	}
-	return kubeproxy.AwaitWatchers(g)
+	return append(kubeproxy.UpgradeAhead(g), kubeproxy.AwaitWatchers(g)...)
 }
 
 // ConfirmOrPause returns the step that asks the operator whether to go on, or else pauses.

@@ -206,6 +206,20 @@ func Stopped(name, manifest string, port int) engine.Step {
 	})
 }
 
+// EndAll is a script that ends spray's static pods, etcd last, while the kubelet is stopped. It waits for a few seconds at most.
+//
+// A kubelet of another minor version replaces them all, and starts the new ones while the old ones hold their ports.
+// Those would crash, and then wait out a back-off of 10 s and more.
+const EndAll = `( set +e; for spared in etcd ''; do
+	pids=
+	for m in /proc/[0-9]*/root` + markerPrefix + `*; do
+		p=${m%%/root/*}; [ -d "$m" ] && read -r program < "$p/comm" && [ "$program" != "$spared" ] && pids="$pids ${p#/proc/}"
+	done
+	kill $pids
+	polls=0; for pid in $pids; do while [ -d "/proc/$pid/root/" ] && [ $((polls += 1)) -le 40 ]; do sleep 0.2; done; done
+done ) 2>/dev/null || :
+`
+
 // AwaitAdoption returns the step that waits until a node's static pods are those that its kubelet wants.
 //
 // A static pod's identity is a hash that includes the kubelet's defaults. So a kubelet of another
