@@ -109,10 +109,10 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 	if _, err := host.Run(ctx, engine.Sh("rm -f %s", p.Path)); err != nil {
 		return err
 	}
-	// The kubelet deletes a pod's directory once it is done with it; but for one that ends at once, that
-	// can come before the kubelet has seen its volumes go, and let go of its name. Nothing shows that moment.
-	const unmounting = 1500 * time.Millisecond
-	removed := time.Now()
+	// The kubelet deletes a pod's directory once its volumes are unmounted. It lets go of the pod's name at its next
+	// look at those, which it takes every 300 ms. Nothing shows that moment.
+	const lettingGo = 600 * time.Millisecond
+	removed, ended := time.Now(), false
 	gone := engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name, p.Manifest.Spec.Containers[0].Name) + `; do ` + readUID + `
 [ ! -d "$d" ] || [ ! -d "` + layout.KubeletDir + `/pods/$uid" ] || { echo it is stopping; exit 1; }; done`}
 	// With no API to talk to, a kubelet can be slow about that; then it sorts the two pods out itself.
@@ -127,11 +127,15 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 		if err != nil && !killed && time.Since(removed) > timeout {
 			return nil
 		}
-		if err == nil && time.Since(removed) < unmounting {
-			err = errors.New("it is stopping")
-		}
+		ended = err == nil
 		return err
 	})
+	if ended {
+		select {
+		case <-time.After(lettingGo):
+		case <-ctx.Done():
+		}
+	}
 	return ctx.Err()
 }
 
