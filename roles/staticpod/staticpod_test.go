@@ -74,3 +74,17 @@ func TestAProcessThatWasToldToEndIsNotTheNewOne(t *testing.T) {
 	current("/proc/41\n", false)
 	current("/proc/41\n/proc/97\n", true)
 }
+
+func TestEndAllEndsOnlyMarkedProcessesAndEtcdLast(t *testing.T) {
+	host := stepstest.New(t)
+	// Each program is a shell that notes its end. All in the sandbox share one root, so a mount namespace gives two of them the marker.
+	host.Sh(`for program in etcd kube-apiserver other; do cp /bin/sh /usr/bin/$program; done
+mkdir /pod; for d in usr .machine lib64 run dev; do mkdir /pod/$d; done; mkdir /pod` + markerPrefix + `a; ln -s usr/lib /pod/lib
+loop='trap "sleep $1; echo $0 >> /run/ended; exit" TERM; : > /run/up-$0; while :; do sleep 0.05; done'
+for run in 'etcd 0' 'kube-apiserver 0.5'; do
+	setsid unshare --mount sh -c 'for d in usr .machine lib64 run dev; do mount --rbind /$d/ /pod/$d; done; exec unshare --root /pod "$1" -c "$0" "$@"' "$loop" $run >/dev/null 2>&1 &
+done
+setsid other -c "$loop" other 0 >/dev/null 2>&1 &
+timeout 20 sh -c 'until [ -e /run/up-etcd ] && [ -e /run/up-kube-apiserver ] && [ -e /run/up-other ]; do sleep 0.05; done'`)
+	host.Want(EndAll+"cat /run/ended", "kube-apiserver\netcd")
+}

@@ -93,7 +93,17 @@ func TestUpgrade(t *testing.T) {
 			t.Fatalf("the kill came too late to leave %s cordoned", stranded)
 		}
 
+		// The workers move in the last hop, after kube-proxy.
+		again := l.start(t, slices.Concat(upgradeTwoHops, []string{"-o", "json"})...)
+		again.until(t, "it cordoned a worker", func() bool {
+			nodes := l.nodes(t)
+			return nodes["worker1"].Spec.Unschedulable || nodes["worker2"].Spec.Unschedulable
+		})
+		again.kill(t)
+		equal(t, "the version from before the unfinished hop", l.hopMark(t), "v1.33.4")
+
 		resumed := l.spray(t, exitDone, upgradeTwoHops...)
+		equal(t, "the mark of an unfinished hop", l.hopMark(t), "")
 		resumed.says(t, "kube_version", "1.34.3")
 		for name, node := range l.nodes(t) {
 			if _, marked := node.Annotations[cordonMark]; marked || node.Spec.Unschedulable != (name == operators) {
@@ -101,14 +111,27 @@ func TestUpgrade(t *testing.T) {
 			}
 		}
 		// One a hop, and one more where the kill may have undone it.
-		restarts := slices.Concat(killed.changed("restart kube-apiserver"), resumed.changed("restart kube-apiserver"))
+		restarts := slices.Concat(killed.changed("restart kube-apiserver"), again.changed("restart kube-apiserver"), resumed.changed("restart kube-apiserver"))
 		if len(restarts) > 2*len(controlPlanes)+1 {
 			t.Errorf("finished work was repeated: API servers restarted on %v", restarts)
 		}
 	})
 	l.step("everything_runs_the_new_version", l.wantTwoHopsDone)
+	l.step("no_api_server_crashed_under_its_new_kubelet", func(t *testing.T) {
+		for _, host := range controlPlanes {
+			equal(t, "the logs of attempts after the first on "+host, l.sh(t, host, "find /var/log/pods/*_kube-apiserver-* -name '[1-9]*.log'"), "")
+		}
+	})
 	l.step("service_never_went_down", neverDown)
 	l.step("inventory_must_follow", l.followUpgrade)
+}
+
+func (l *lab) hopMark(t *testing.T) string {
+	t.Helper()
+	return obtain(t, "kube-proxy's DaemonSet", func(ctx context.Context) (string, error) {
+		set, err := l.api(t).AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "kube-proxy", metav1.GetOptions{})
+		return set.Annotations["v1.spray/hop-from"], err
+	})
 }
 
 // installWithService installs the lab's first version, with the Service web: two replicas, of which one must stay.
