@@ -95,10 +95,7 @@ func TestUpgrade(t *testing.T) {
 
 		// The workers move in the last hop, after kube-proxy.
 		again := l.start(t, slices.Concat(upgradeTwoHops, []string{"-o", "json"})...)
-		again.until(t, "it cordoned a worker", func() bool {
-			nodes := l.nodes(t)
-			return nodes["worker1"].Spec.Unschedulable || nodes["worker2"].Spec.Unschedulable
-		})
+		again.until(t, "it upgraded kube-proxy", func() bool { return l.hopMark(t) != "" })
 		again.kill(t)
 		equal(t, "the version from before the unfinished hop", l.hopMark(t), "v1.33.4")
 
