@@ -33,8 +33,9 @@ func UpgradeAhead(g *graph.Builder) []engine.Step {
 // its watch, perhaps several times, and it waits out client-go's back-off. Until then, and while the controller managers elect a leader,
 // it would send traffic to pods that the drain has ended. With a single node there is no other pod to send it to.
 func AwaitWatchers(g *graph.Builder) []engine.Step {
-	// The back-off is below a minute. Whatever is behind for longer has another fault, which is no reason to stop.
-	const timeout, usualBackOff = 75 * time.Second, 30 * time.Second
+	// A back-off is below a minute. There can be two: before the next watch, and before the list that follows if that watch is refused as too old.
+	// Whatever is behind for longer has another fault, which is no reason to stop.
+	const timeout, usualBackOff = 130 * time.Second, 30 * time.Second
 	if len(g.Cluster.Nodes()) < 2 || !g.Cluster.Rollout.Drain.Enabled {
 		return nil
 	}
