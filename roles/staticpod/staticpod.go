@@ -112,22 +112,30 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 	// The kubelet deletes a pod's directory once its volumes are unmounted. It lets go of the pod's name at its next
 	// look at those, which it takes every 300 ms. Nothing shows that moment.
 	const lettingGo = 600 * time.Millisecond
-	removed, ended := time.Now(), false
+	// With no API to talk to, a kubelet can be slow about that; then it sorts the two pods out itself.
+	// So it gets 7 s, and longer only while the process is shutting down, as etcd is for 10 s.
+	const patience, afterShutdown, longest = 7 * time.Second, 4 * time.Second, 35 * time.Second
+	removed, ended, killed := time.Now(), false, false
+	giveUp := removed.Add(patience)
 	gone := engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name, p.Manifest.Spec.Containers[0].Name) + `; do ` + readUID + `
 [ ! -d "$d" ] || [ ! -d "` + layout.KubeletDir + `/pods/$uid" ] || { echo it is stopping; exit 1; }; done`}
-	// With no API to talk to, a kubelet can be slow about that; then it sorts the two pods out itself.
 	// A broken link fails the write that follows.
-	timeout, killed := 7*time.Second, false
-	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", timeout+3*time.Second, func(ctx context.Context) error {
+	_ = engine.Await(ctx, "the old "+p.Manifest.Name+" to end", longest, func(ctx context.Context) error {
 		_, err := host.Query(ctx, gone)
-		if err != nil && p.HeldByWatches && !killed && time.Since(removed) > drainTimeout && !Listening(ctx, host, p.Port) {
-			killed = true
-			_, _ = host.Run(ctx, p.kill()) // the kubelet ends it later
+		if ended = err == nil; ended || time.Since(removed) < drainTimeout {
+			return err
 		}
-		if err != nil && !killed && time.Since(removed) > timeout {
+		if !killed && !Listening(ctx, host, p.Port) {
+			if killed = p.HeldByWatches; killed {
+				_, _ = host.Run(ctx, p.eachProcess(`kill -9 "$pid"`)) // the kubelet ends it later
+			}
+			if runs, _ := host.Query(ctx, p.eachProcess(`echo "$pid"`)); runs != "" || killed {
+				giveUp = time.Now().Add(afterShutdown)
+			}
+		}
+		if time.Now().After(giveUp) {
 			return nil
 		}
-		ended = err == nil
 		return err
 	})
 	if ended {
@@ -143,11 +151,11 @@ func (p Pod) stop(ctx context.Context, host engine.Target, writes []string) erro
 // pod would wait for 30 s, and its node's kubelet would miss so many heartbeats that the node is NotReady.
 const drainTimeout = 5 * time.Second
 
-// kill returns the command that ends the processes of a pod that is being stopped.
-func (p Pod) kill() engine.Command {
+// eachProcess returns the command that runs a script for each $pid of a pod that is being stopped.
+func (p Pod) eachProcess(script string) engine.Command {
 	return engine.Command{Script: `for d in ` + logDirs(p.Manifest.Name, p.Manifest.Spec.Containers[0].Name) + `; do ` + readUID + `
 [ -d "$d" ] && [ ${#uid} -eq 32 ] || continue
-for f in $(grep -lsF "pod$uid" /proc/[0-9]*/cgroup); do f=${f%/*}; [ "$(cat "$f/comm")" = pause ] || kill -9 "${f##*/}"; done; done; :`}
+for f in $(grep -lsF "pod$uid" /proc/[0-9]*/cgroup); do f=${f%/*}; pid=${f##*/}; [ "$(cat "$f/comm")" = pause ] || ` + script + `; done; done; :`}
 }
 
 // Watched returns a static pod as `spray status` checks it. Its container must have the pod's name.
