@@ -89,9 +89,8 @@ grep -E 'initial-cluster(=|-state=new)' /etc/kubernetes/manifests/etcd.yaml || :
 	})
 	l.step("reset", func(t *testing.T) {
 		l.spray(t, exitDone, "reset", "--yes")
-		for _, host := range l.hosts() { // what the restore and the recovery have set aside must stay
-			l.sh(t, host, "rm -r /var/lib/etcd/member.aside-* /etc/kubernetes/ssl/*.aside-*")
-		}
+		// What the restore and the recovery have set aside must stay. The other two hosts were wiped after the restore.
+		l.sh(t, "cp3", "rm -r /var/lib/etcd/member.aside-* /etc/kubernetes/ssl/*.aside-*")
 		l.wantBlank(t, l.hosts()...)
 	})
 }
