@@ -218,17 +218,18 @@ func Stopped(name, manifest string, port int) engine.Step {
 	})
 }
 
-// EndAll is a script that ends spray's static pods, etcd last, while the kubelet is stopped. It waits for a few seconds at most.
+// EndAll is a script that ends spray's static pods, etcd last, while the kubelet is stopped. It waits up to 6 s for the others, and 14 s for etcd.
 //
 // A kubelet of another minor version replaces them all, and starts the new ones while the old ones hold their ports.
 // Those would crash, and then wait out a back-off of 10 s and more.
-const EndAll = `( set +e; for spared in etcd ''; do
+const EndAll = `( set +e; patience=30; for spared in etcd ''; do
 	pids=
 	for m in /proc/[0-9]*/root` + markerPrefix + `*; do
 		p=${m%%/root/*}; [ -d "$m" ] && read -r program < "$p/comm" && [ "$program" != "$spared" ] && pids="$pids ${p#/proc/}"
 	done
 	kill $pids
-	polls=0; for pid in $pids; do while [ -d "/proc/$pid/root/" ] && [ $((polls += 1)) -le 40 ]; do sleep 0.2; done; done
+	polls=0; for pid in $pids; do while [ -d "/proc/$pid/root/" ] && [ $((polls += 1)) -le $patience ]; do sleep 0.2; done; done
+	patience=70
 done ) 2>/dev/null || :
 `
 
