@@ -19,9 +19,10 @@ const (
 `
 	services = `for unit in etcd containerd kubelet; do echo "$unit $(systemctl show --property MainPID $unit)"; done
 `
+	// The container "pause" is that of spray's test pod, which outlives a run by a moment.
 	containers = `if systemctl is-active --quiet containerd; then
 	ids=$(crictl --runtime-endpoint unix:///run/containerd/containerd.sock --timeout 30s ps --quiet)
-	for id in $ids; do echo "container $id $(grep -o '"io.kubernetes.cri.container-name":"[^"]*"' /run/containerd/*/k8s.io/$id/config.json)"; done
+	for id in $ids; do echo "container $id $(grep -o '"io.kubernetes.cri.container-name":"[^"]*"' /run/containerd/*/k8s.io/$id/config.json)"; done | sed '/:"pause"$/d'
 fi
 `
 	everything = files + services + containers
