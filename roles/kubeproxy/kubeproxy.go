@@ -103,4 +103,3 @@ for set in $(ipset list -name 2>/dev/null); do case $set in KUBE-*) ipset destro
 ip link delete kube-ipvs0`},
 	})
 }
-
