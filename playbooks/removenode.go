@@ -54,6 +54,9 @@ func RemoveNode(ctx context.Context, s *run.Session, names []string) (*engine.Re
 		if err := stopOtherEtcd(ctx, r, leavers, asked); err != nil {
 			return err
 		}
+		if err := removal.CheckPlugins(ctx, r.State, leavers); err != nil {
+			return err
+		}
 		g, err := removalGraph(ctx, r, leavers, asked)
 		if err != nil {
 			return err
@@ -127,9 +130,6 @@ func removalGraph(ctx context.Context, r *run.Run, leavers []*removal.Leaver, as
 	}
 	// A leaving control plane still serves while those that stay restart.
 	if r.Live.API, err = r.Survey.APIClient(c.API.Port); err != nil {
-		return nil, err
-	}
-	if err := removal.CheckPlugins(ctx, r.State, leavers); err != nil {
 		return nil, err
 	}
 	g, err := r.SteadyGraph(c, names)

@@ -29,7 +29,7 @@ func CheckPlugins(ctx context.Context, r *survey.State, leavers []*Leaver) error
 			staying = append(staying, m)
 		}
 	}
-	if len(leaving) == 0 || r.Skips(gateEtcdClients) {
+	if len(leaving) == 0 || r.Skips(gateEtcdClients) || r.Live.APIErr != nil { // without the API, the removal is refused anyway
 		return nil
 	}
 	plugins, err := kube.PluginsOnEtcd(ctx, r.Live.API.CoreV1())
