@@ -26,11 +26,11 @@ func (r *slowRuntime) Query(context.Context, engine.Command) (string, error) {
 	return fmt.Sprintf(`{"images": [{"repoTags": ["%d"]}]}`, n), nil
 }
 
-func TestStepsShareAListOfImagesUntilItIsAskedFor(t *testing.T) {
+func TestStepsShareOnlyAListOfImagesThatIsNewerThanTheirQuestion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host, h := &slowRuntime{}, &spec.Host{}
 		var wg sync.WaitGroup
-		for delay, want := range map[time.Duration]string{0: "1", time.Millisecond: "1", time.Second / 2: "2"} {
+		for delay, want := range map[time.Duration]string{0: "1", time.Millisecond: "2", time.Second / 2: "2", 3 * time.Second / 2: "3"} {
 			wg.Go(func() {
 				time.Sleep(delay)
 				testkit.Same(t, testkit.Must(ListImages(t.Context(), host, h)), map[string]bool{want: true})

@@ -55,22 +55,23 @@ func Pull(h *spec.Host, images ...string) engine.Step {
 
 var imageQueries singleflight.Group
 
-// queryImages returns crictl's list of images. Several steps of a host ask at the same moment, and crictl is slow to start, so they
-// share one answer. None joins a query that has been sent: that could miss an image which it has just pulled.
+// queryImages returns crictl's list of images. crictl is slow to start, so the steps that ask while a query is under way share the next one.
+// The answer of the first could miss an image that they have just pulled.
 func queryImages(ctx context.Context, host engine.Observer, h *spec.Host) (string, error) {
-	const window = 20 * time.Millisecond
-	key := fmt.Sprintf("%p", h)
-	answers := imageQueries.DoChan(key, func() (any, error) {
-		time.Sleep(window)
-		imageQueries.Forget(key)
-		socket := engine.Sh("[ -S %s ] || { echo it has no socket >&2; exit 1; }\n", strings.TrimPrefix(h.Runtime.Socket(), "unix://"))
-		return host.Query(context.WithoutCancel(ctx), engine.Command{Script: socket.Script + Crictl(h, "20s") + " images --output json"})
-	})
-	select {
-	case answer := <-answers:
-		return answer.Val.(string), answer.Err
-	case <-ctx.Done():
-		return "", ctx.Err()
+	socket := engine.Sh("[ -S %s ] || { echo it has no socket >&2; exit 1; }\n", strings.TrimPrefix(h.Runtime.Socket(), "unix://"))
+	for fresh := false; ; fresh = true {
+		answers := imageQueries.DoChan(fmt.Sprintf("%p", h), func() (any, error) {
+			fresh = true
+			return host.Query(context.WithoutCancel(ctx), engine.Command{Script: socket.Script + Crictl(h, "20s") + " images --output json"})
+		})
+		select {
+		case answer := <-answers:
+			if fresh {
+				return answer.Val.(string), answer.Err
+			}
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
 	}
 }
 
