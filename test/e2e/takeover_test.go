@@ -58,6 +58,10 @@ func takeOver(t *testing.T, v variant) {
 	})
 	l.step("scale", func(t *testing.T) {
 		l.enlistLikeKubespray(t, l.hosts()...)
+		if v.old { // the inventory asks for Docker, which the blank host lacks
+			l.spray(t, exitUsage, "scale", "--yes").says(t, "`container_manager: containerd` in the host's file in host_vars")
+			l.write(t, "host_vars/worker2.yml", "container_manager: containerd\n")
+		}
 		l.spray(t, exitDone, "scale", "--yes")
 		l.wantNodes(t, l.hosts()...)
 		l.wantTraffic(t, "worker2", "worker1")
