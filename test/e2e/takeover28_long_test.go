@@ -48,6 +48,7 @@ func TestTakeOver28(t *testing.T) {
 	l.step("first_etcd_member_lost", l.loseFirstMember28)
 	l.step("scale", func(t *testing.T) {
 		l.enlist28(t, l.hosts()...)
+		l.write(t, "host_vars/worker2.yml", "container_manager: containerd\n") // the inventory asks for Docker, which the blank host lacks
 		l.spray(t, exitDone, "scale", "--yes")
 		l.wantNodes(t, l.hosts()...)
 		l.wantTraffic(t, "worker2", "worker1")
