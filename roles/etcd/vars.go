@@ -30,7 +30,7 @@ var (
 	etcdAltIPs    = vars.Declare(spec.EtcdVars, vars.ListOf("a list of addresses", vars.AnyIP), "etcd_cert_alt_ips", "", "Extra IP addresses for the etcd member's certificate.")
 	etcdHeartbeat = vars.Declare(spec.EtcdVars, vars.Positive, "etcd_heartbeat_interval", "250", "The time between etcd's heartbeats, in milliseconds.")
 	etcdElection  = vars.Declare(spec.EtcdVars, vars.Between("a number up to 50000", 1, 50000), "etcd_election_timeout", "5000",
-		"The election timeout of etcd, in milliseconds. It must be at least five heartbeats.")
+		"The election timeout of etcd, in milliseconds. It must be at least five heartbeats. Before etcd 3.5, lower it by less than half at a time, or the first member to restart can keep the others from electing a leader.")
 	etcdMetricsAt = vars.Declare(spec.EtcdVars, vars.Port, "etcd_metrics_port", "",
 		"The port on which etcd serves metrics over HTTP, on the member's address and on loopback.")
 	etcdCorruption = vars.Declare(spec.EtcdVars, vars.Boolean, "etcd_experimental_initial_corrupt_check", "true",

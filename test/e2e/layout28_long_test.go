@@ -43,6 +43,8 @@ func (l *lab) buildLikeKubespray28(t *testing.T) {
 	must(t, os.CopyFS(filepath.Join(l.dir, "group_vars"), os.DirFS(filepath.Join(sharedtest.Path(t, sample28), "group_vars"))))
 	// The lab has no IPVS, and no gcr.io.
 	l.setVars28(t, "lab", "kube_proxy_mode: iptables\nkube_image_repo: k8s.gcr.io\n")
+	// etcd 3.2 has no pre-vote: a member with half the others' election timeout would keep them from electing a leader.
+	l.setVars(t, "timeout", "etcd_election_timeout: 5000\n")
 	l.setVars28(t, "version", "kube_version: v1.15.4\n")
 	l.enlist28(t, hosts28...)
 	l.awaitBoot(t, hosts28...)
