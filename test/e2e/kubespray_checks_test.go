@@ -159,9 +159,13 @@ func (l *lab) finishTakeover(t *testing.T, v variant) {
 	if !v.old {
 		want["dns/resolver"] = true
 	}
+	equal(t, "the steps that changed something", l.spray(t, exitDone, "cluster").changedSteps(), want)
+}
+
+func (r *run) changedSteps() map[string]bool {
 	changed := map[string]bool{}
-	for _, e := range l.spray(t, exitDone, "cluster").eventsOf("change") {
+	for _, e := range r.eventsOf("change") {
 		changed[e.Step] = true
 	}
-	equal(t, "the steps that changed something", changed, want)
+	return changed
 }

@@ -93,6 +93,8 @@ func TestUpgradeFirst28(t *testing.T) {
 	l.step("removed_api", l.followRemovedAPI28)
 	l.step("upgrade", func(t *testing.T) { l.upgradeTo117(t, hosts28) })
 	l.step("converged", func(t *testing.T) {
+		equal(t, "the steps that the upgrade left", l.spray(t, exitDone, "cluster", "-e", "etcd_version=3.3.15").changedSteps(),
+			map[string]bool{"controlplane/renewal": true, "etcd/schedule": true})
 		l.settle(t)
 		l.wantNoChange(t, files+services, hosts28, exitDone, "cluster", "-e", "etcd_version=3.3.15")
 	})
