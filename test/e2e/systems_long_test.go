@@ -131,7 +131,13 @@ func TestOldContainerd(t *testing.T) {
 		l.protect(t, "web", 2)
 	})
 	neverDown := l.keepCalling(t, "web", l.hosts())
-	l.step("to_1.7", func(t *testing.T) { moveTo(t, "1.7.32", "2", "upgrade", "--to", "1.33.4", "--yes") })
+	l.step("to_1.7", func(t *testing.T) {
+		// On cgroup v1, systemd now and then moves a sandbox's process to its pod's slice. containerd 1.7 then drops that sandbox.
+		l.sh(t, "cp1", `[ -d /sys/fs/cgroup/devices ] || exit 0
+pid=$(ctr -n k8s.io task ls | awk -v id="$(crictl pods -q --name kube-apiserver)" '$1 == id {print $2}')
+group=$(sed -n 's/.*:devices://p' /proc/$pid/cgroup); echo $pid >"/sys/fs/cgroup/devices${group%/*.scope}/cgroup.procs"`)
+		moveTo(t, "1.7.32", "2", "upgrade", "--to", "1.33.4", "--yes")
+	})
 	l.step("to_2.3", func(t *testing.T) { moveTo(t, l.pins(t).Containerd, "4", "upgrade", "--to", "1.33.4", "--yes") })
 	l.step("service_never_went_down", neverDown)
 	l.step("converged", func(t *testing.T) {
