@@ -72,13 +72,13 @@ func (l *lab) calico(t *testing.T) {
 	}
 }
 
-// wantLeftAlone allows only the download of the standard CNI programs, any of which another's plugin may need.
+// wantLeftAlone allows only the install of the standard CNI programs, any of which another's plugin may need.
 func (l *lab) wantLeftAlone(t *testing.T, plugin string) {
 	t.Helper()
 	objects, unchanged := l.objects(t), l.watch(t, "cat /etc/cni/net.d/* 2>/dev/null || :", l.hosts()...)
 	r := l.spray(t, exitDone, "cluster", "--tags", "network", "-e", "kube_network_plugin="+plugin)
 	r.says(t, "spray did not install "+plugin)
-	equal(t, "changes", r.recap(t).Changed, len(r.changed("download cni")))
+	equal(t, "changes", r.recap(t).Changed, len(r.changed("download cni"))+len(r.changed("install cni")))
 	equal(t, "the cluster's objects", l.objects(t), objects)
 	unchanged()
 }
