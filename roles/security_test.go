@@ -76,6 +76,18 @@ func TestTheInventoryBeatsEachSafeDefault(t *testing.T) {
 	}
 }
 
+func TestNamingFlannelKeepsARunningPolicyController(t *testing.T) {
+	stays := func(lines string, others ...string) bool {
+		return strings.Contains(protections(build(t, groupVars(lines), withDefaults(spec.SafeDefaults), func(o *spec.Observed) {
+			o.Live = &spec.Live{NetworkPlugin: append(others, "flannel")[0], Network: spec.LiveNetwork{PolicyController: true, Others: others}}
+		})), "policy")
+	}
+	same(t, stays("kube_network_plugin: flannel"), true)
+	same(t, stays("kube_network_plugin: flannel", "flannel"), true)
+	same(t, stays("kube_network_plugin: flannel\nenable_network_policy: false"), false)
+	same(t, stays("kube_network_plugin: cilium", "cilium"), false)
+}
+
 func TestKubeletsAreVerifiedOnlyOnceAllAreSigned(t *testing.T) {
 	c := build(t, groupVars(""))
 	same(t, []bool{c.VerifiesKubelets, c.VerifiesLater}, []bool{false, true})

@@ -40,7 +40,7 @@ var (
 
 	enabled = vars.Declare(spec.PluginVars, vars.Boolean, "enable_network_policy", "",
 		"Run a controller beside flannel that [enforces NetworkPolicies](network.md#networkpolicy). It needs Kubernetes 1.21. "+
-			"The default is true while `kube_network_plugin` is unset, and else false."+spec.SafeHelp)
+			"The default is true while `kube_network_plugin` is unset or the controller runs, and else false."+spec.SafeHelp)
 
 	// rules are the controller's in iptables.
 	rules = network.Traces{Chains: []string{"KUBE-ROUTER-", "KUBE-POD-FW-", "KUBE-NWPLCY-"}, Rules: []string{` --mark 0x20000/0x20000 -j ACCEPT`}}
@@ -81,7 +81,9 @@ func (Role) Configure(r *spec.Reader, c *spec.Cluster) {
 		r.Warn("needs Kubernetes 1.21, so nothing enforces policies until then", "", enabled)
 		return
 	case !asked:
-		on = able && r.Seen.Defaults.Safe() && c.Network.Plugin == "flannel" && !r.IsSet(network.Chosen)
+		// Naming the flannel that a cluster has, or replacing it with one's own, must not open its network.
+		stays := live.PolicyController && onlyFlannel(c.Network.Plugin, live)
+		on = able && r.Seen.Defaults.Safe() && (stays || c.Network.Plugin == "flannel" && !r.IsSet(network.Chosen))
 		if on && !live.PolicyController && r.Seen.Lacks != nil && r.Seen.Lacks(name) {
 			r.Warnings.Add(vars.Problem{Cause: "the bundle lacks " + name + ", so nothing enforces NetworkPolicies", Fix: "make the bundle again"})
 			return
