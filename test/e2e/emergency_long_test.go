@@ -100,7 +100,7 @@ func TestEnforcedReservations(t *testing.T) {
 	l := newLab(t, shape{name: "reserved", controlPlanes: 1})
 	l.setVars(t, "reserved", "kube_reserved: true\nsystem_reserved: true\nkubelet_enforce_node_allocatable: pods,kube-reserved,system-reserved\n"+
 		"kube_memory_reserved: 768Mi\nkube_cpu_reserved: 200m\nsystem_memory_reserved: 1Gi\nsystem_cpu_reserved: 200m\n")
-	l.spray(t, exitDone, "cluster", "-e", "kubeadm_init_timeout=90s")
+	l.spray(t, exitDone, "cluster")
 	for _, host := range l.hosts() {
 		equal(t, "the slices on "+host, strings.Fields(l.sh(t, host, "systemctl show --value --property Slice kubelet containerd")), []string{"kube.slice", "kube.slice"})
 		limit := l.sh(t, host, "cd /sys/fs/cgroup; cat kube.slice/memory.max 2>/dev/null || cat memory/kube.slice/memory.limit_in_bytes")
