@@ -25,7 +25,7 @@ func TestAnyControlPlaneOff(t *testing.T) {
 }
 
 func TestExternalBalancer(t *testing.T) {
-	l := newLab(t, shape{name: "load balancer", controlPlanes: 3, workers: 1})
+	l := newLab(t, shape{name: "balancer", controlPlanes: 3, workers: 1})
 	l.setVars(t, "load balancer", "apiserver_loadbalancer_domain_name: api.example.test\nloadbalancer_apiserver: {address: "+bridge+", port: 8443}\n")
 	clients := l.serveLoadBalancer(t, "8443")
 	l.step("install", func(t *testing.T) {
