@@ -249,7 +249,7 @@ func AwaitAdoption(api *kube.API, node string, timeout time.Duration) engine.Ste
 		}
 		script, wanted := "", ""
 		for _, pod := range pods.Items {
-			if pod.Annotations["kubernetes.io/config.source"] == "file" {
+			if Is(pod.Annotations) {
 				wanted += engine.Sh(" -e %s", string(pod.UID)).Script
 				// The directory of a pod's logs comes with its sandbox.
 				script += engine.Sh(`set -- /var/log/pods/*%s; [ -d "$1" ] || { echo %s; exit 1; }`+"\n", string(pod.UID), pod.Name+" is being replaced").Script
@@ -265,4 +265,9 @@ done`
 		_, err = host.Query(ctx, engine.Command{Script: script})
 		return err
 	})
+}
+
+// Is reports whether a pod, or its sandbox, has the annotations of a static pod.
+func Is(annotations map[string]string) bool {
+	return annotations["kubernetes.io/config.source"] == "file"
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spray/spray/engine/steps"
 	"github.com/spray/spray/internal/spec"
 	"github.com/spray/spray/roles/runtime"
+	"github.com/spray/spray/roles/staticpod"
 )
 
 // sandbox is a pod as crictl lists it.
@@ -20,8 +21,6 @@ type sandbox struct {
 	Metadata    struct{ Name, Namespace string }
 	Annotations map[string]string
 }
-
-func (s sandbox) static() bool { return s.Annotations["kubernetes.io/config.source"] == "file" }
 
 func readySandboxes(ctx context.Context, host engine.Observer, h *spec.Host) ([]sandbox, error) {
 	out, err := host.Query(ctx, engine.Command{Script: runtime.Crictl(h, "10s") + " pods --state ready --output json"})
@@ -62,7 +61,7 @@ func keepsPods(ctx context.Context, host engine.Observer, h *spec.Host) func(con
 // healthy, until the kubelet ends them a moment later. By then the next node's API server or etcd member might be stopping too.
 func staticPodsAreBack(ctx context.Context, host engine.Observer, h *spec.Host, lost, now []sandbox) error {
 	for _, old := range lost {
-		if !old.static() {
+		if !staticpod.Is(old.Annotations) {
 			continue
 		}
 		runs := "false"
