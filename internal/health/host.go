@@ -122,12 +122,12 @@ func WhyNotReady(h *survey.Host, node *corev1.Node) error {
 }
 
 func unjoined(r *survey.State, h *survey.Host) Finding {
-	if !h.Joined || r.Live.Nodes[h.NodeName] != nil || r.Live.APIErr != nil || !h.Started["kubelet"] && !h.Inherited("kubelet") {
+	if !r.LostNode(h) {
 		return Problem(h.Name, ComponentNode, h.Name+" has not joined", Runs("spray scale", "%s adds it"))
 	}
-	// A kubelet registers once, when it starts. The new Node has another range for its pods, which only a boot clears from the host.
-	again := ExecOn(h.Name, "systemctl", "restart", "kubelet") + " && spray scale && spray reboot " + h.Name
-	return Problem(h.Name, ComponentNode, h.Name+" has a kubelet, but the cluster has no Node for it", Runs(again, "%s registers it again"))
+	// The new Node may have another range for its pods, which only flannel follows by itself.
+	again := "%s registers it again. If its pods then have no network, run `spray reboot " + h.Name + "`"
+	return Problem(h.Name, ComponentNode, h.Name+" has a kubelet, but the cluster has no Node for it", Runs("spray scale", again))
 }
 
 // examine runs all checks of a host at once. One that finds nothing costs a round trip or two.

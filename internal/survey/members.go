@@ -62,6 +62,12 @@ func (r *State) WarnOfStrays() {
 	}
 }
 
+// LostNode reports whether h's kubelet has run, and the API has no Node for it. A kubelet registers only when it starts.
+func (r *State) LostNode(h *Host) bool {
+	ran := h.Joined && (h.Started["kubelet"] || h.Inherited("kubelet"))
+	return ran && r.Live.API != nil && r.Live.APIErr == nil && r.Live.Nodes[h.NodeName] == nil
+}
+
 // NotInInventory returns the cluster's nodes and members that are none of the inventory's machines, under any name.
 func (r *State) NotInInventory() []Stray {
 	hosts := r.Survey.Reachable(nil)

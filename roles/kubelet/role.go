@@ -51,7 +51,7 @@ func (Role) Install(g *graph.Builder) {
 }
 
 func start(g *graph.Builder, h *spec.Host) (all []engine.Step) {
-	if slices.Contains(g.Recovery.Restart, h.Name) {
+	if slices.Contains(g.Recovery.Restart, h.Name) || g.LostNode(g.Survey.Host(h.Name)) {
 		all = append(all, graph.Always(steps.OweRestart("kubelet")))
 	}
 	if !g.Survey.Host(h.Name).Joined {

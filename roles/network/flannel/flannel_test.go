@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestThePluginGetsTheLeaseAndItsMTU(t *testing.T) {
@@ -59,5 +62,25 @@ func TestALeaseOfBothFamilies(t *testing.T) {
 	const bridge = `7: cni0    inet6 fd85::1:201/120 scope global`
 	if got := otherRanges(string(renderPlugin(l))+bridge, l.Subnets); !slices.Equal(got, []string{"fd85::1:200/120"}) {
 		t.Errorf("the other ranges are %q", got)
+	}
+}
+
+func TestANodeAnnouncesItsHost(t *testing.T) {
+	const leased, mac = "FLANNEL_SUBNET=10.233.65.1/24\n", "ea:9b:e0:82:b7:2f"
+	vxlan := map[string]string{leaseMark: "vxlan", backendMarks[0]: `{"VNI":1,"VtepMAC":"` + mac + `"}`}
+	for name, c := range map[string]struct {
+		marks map[string]string
+		host  string
+		want  bool
+	}{
+		"the same address":           {vxlan, leased + mac, true},
+		"another address":            {vxlan, leased + "02:00:00:00:00:01", false},
+		"a backend without a tunnel": {map[string]string{leaseMark: "host-gw"}, leased, true},
+		"a Node that was made anew":  {nil, leased + mac, false},
+		"flanneld is yet to start":   {nil, "", true},
+	} {
+		if got := announces(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: c.marks}}, c.host); got != c.want {
+			t.Errorf("%s: %t", name, got)
+		}
 	}
 }

@@ -100,6 +100,9 @@ const (
 ip -o address show dev cni0 scope global 2>/dev/null; cat /sys/class/net/flannel.*/address /sys/class/net/flannel-v6.*/address 2>/dev/null || :`
 )
 
+// leaseMark is an annotation that flanneld sets on its Node with every backend.
+const leaseMark = "flannel.alpha.coreos.com/backend-type"
+
 var (
 	// backendMarks are the annotations in which a Node has its tunnel's MAC address, for each IP family.
 	backendMarks = []string{"flannel.alpha.coreos.com/backend-data", "flannel.alpha.coreos.com/backend-v6-data"}
@@ -119,8 +122,11 @@ func otherRanges(out string, want []netip.Prefix) (others []string) {
 	return slices.Compact(others)
 }
 
-// announces reports whether the Node tells its peers the MAC address that is in the output of describeLinks, where both have one.
+// announces reports whether the Node tells its peers what is in the output of describeLinks: the lease, and the MAC address where both have one.
 func announces(node *corev1.Node, out string) bool {
+	if strings.Contains(out, "FLANNEL_") && node.Annotations[leaseMark] == "" {
+		return false
+	}
 	has := macText.FindAllString(out, -1)
 	return !slices.ContainsFunc(backendMarks, func(mark string) bool {
 		announced := macText.FindString(node.Annotations[mark])
@@ -164,7 +170,7 @@ func followNode(c *spec.Cluster, api *kube.API, h *spec.Host, surveyed *corev1.N
 			return nil, nil
 		}
 		return []engine.Change{{
-			Summary: "restart flannel, since the Node has an old MAC address",
+			Summary: "restart flannel, since the Node does not have its address",
 			Apply:   func(ctx context.Context, host engine.Target) error { return announceAgain(ctx, host, c, api, h) },
 		}}, nil
 	})}
@@ -182,7 +188,7 @@ func announceAgain(ctx context.Context, host engine.Target, c *spec.Cluster, api
 		}
 		out, err := host.Query(ctx, engine.Command{Script: describeLinks})
 		if err == nil && !announces(node, out) {
-			err = errors.New("the Node still has the old one")
+			err = errors.New("the Node still does not have it")
 		}
 		return err
 	})
