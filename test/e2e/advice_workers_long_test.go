@@ -78,6 +78,10 @@ END`)
 		// So a restore leaves a Node whose host has been replaced since the backup.
 		l.adminKubectl(t, `annotate --overwrite node worker1 'flannel.alpha.coreos.com/backend-data={"VNI":1,"VtepMAC":"02:00:00:00:00:01"}'`)
 		equal(t, "restarts of flannel", l.spray(t, exitDone, "cluster").changed("restart flannel"), []string{"worker1"})
+
+		// So a Node is left that was made anew, and has got its old range again.
+		l.adminKubectl(t, "annotate node worker1 flannel.alpha.coreos.com/backend-type- flannel.alpha.coreos.com/backend-data-")
+		equal(t, "restarts of flannel", l.spray(t, exitDone, "cluster").changed("restart flannel"), []string{"worker1"})
 		l.sh(t, "cp1", "curl -fsS -m 10 http://"+l.podsOf(t, "app=stays")[0].Status.PodIP+":8080/")
 	})
 	p.mend("dead_workers", func(t *testing.T) {

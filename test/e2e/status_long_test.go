@@ -56,8 +56,6 @@ func TestStatusAdviceMends(t *testing.T) {
 	t.Run("not_ready", l.nodeNotReady)
 	t.Run("stuck", l.stuckParts)
 	t.Run("node_deleted", func(t *testing.T) {
-		// A new controller manager hands out the same range again, so only the Node's annotations tell that it is new.
-		l.sh(t, "cp1", "kill $(pgrep -f ^kube-controller-manager)")
 		l.adminKubectl(t, "delete node worker1")
 		l.followAdvice(t, l.findings(t, "has no Node for it")...).advises(t, "registers it again")
 		l.wantTraffic(t, "worker1", "worker1")
