@@ -126,8 +126,8 @@ func unjoined(r *survey.State, h *survey.Host) Finding {
 		return Problem(h.Name, ComponentNode, h.Name+" has not joined", Runs("spray scale", "%s adds it"))
 	}
 	// The new Node may have another range for its pods, which only flannel follows by itself.
-	again := "%s registers it again. If its pods then have no network, run `spray reboot " + h.Name + "`"
-	return Problem(h.Name, ComponentNode, h.Name+" has a kubelet, but the cluster has no Node for it", Runs("spray scale", again))
+	return Problem(h.Name, ComponentNode, h.Name+" has a kubelet, but the cluster has no Node for it",
+		Runs("spray scale", "%s registers it again. If its pods then have no network, run `spray reboot "+h.Name+"`"))
 }
 
 // examine runs all checks of a host at once. One that finds nothing costs a round trip or two.
