@@ -95,6 +95,8 @@ func TestAdviceBeforeTakeover(t *testing.T) {
 	l.step("restore_with_a_blank_worker", func(t *testing.T) {
 		l.enlistLikeKubespray(t, l.hosts()...)
 		said := l.spray(t, exitDone, "etcd", "restore", l.file(backupFile), "--yes").advises(t, "to finish installing")
+		l.spray(t, exitUsage, "scale", "--yes").says(t, "write `container_manager: containerd` in the host's file")
+		l.write(t, "host_vars/worker2/runtime.yml", "container_manager: containerd\n")
 		equal(t, "kubelets that adding a worker restarts", l.follow(t, said, "scale").changed("restart kubelet"), nil)
 		l.wantNodes(t, l.hosts()...)
 	})
