@@ -37,12 +37,8 @@ func adviceOnWorkers(_ *testing.T, l *lab) {
 	p.mend("restore_among_workers", func(t *testing.T) {
 		l.spray(t, exitDone, "etcd", "backup", l.file(backupFile), "--overwrite")
 		l.enlist(t, l.hosts()...)
-		// The controller manager hands out ranges in turn, and begins anew after the restore.
-		l.adminKubectl(t, `create -f - <<'END'
-{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "between"}}
-END`)
+		l.skipPodRange(t) // the restore's controller manager begins anew
 		l.spray(t, exitDone, "scale")
-		l.adminKubectl(t, "delete node between")
 		l.do(t, "stop", "worker1")
 		r := l.spray(t, exitDone, "etcd", "restore", l.file(backupFile), "--yes")
 		said := r.advises(t, "may get another pod range", "run `spray cluster` when it is back")
@@ -67,6 +63,7 @@ END`)
 		l.deploy(t, server("stays", 1, "worker1"))
 		before := l.podsOf(t, "app=stays")[0]
 		l.adminKubectl(t, "delete node worker1")
+		l.skipPodRange(t)
 		l.sh(t, "worker1", "systemctl restart kubelet")
 		equal(t, "nodes with another range", l.spray(t, exitDone, "cluster", "--yes").changed("restart the node's pods"), []string{"worker1"})
 		eventually(t, "the pod to answer at a new address", func(context.Context) error {
@@ -125,4 +122,14 @@ END`)
 		l.adminKubectl(t, "-n kube-system delete deployment,service coredns")
 		l.follow(t, said, "cluster")
 	})
+}
+
+// skipPodRange has the controller manager, which hands out ranges in turn, pass over the next one.
+func (l *lab) skipPodRange(t *testing.T) {
+	t.Helper()
+	l.adminKubectl(t, `create -f - <<'END'
+{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "between"}}
+END`)
+	l.adminKubectl(t, "wait --timeout 3m --for jsonpath={.spec.podCIDR} node/between")
+	l.adminKubectl(t, "delete node between")
 }
