@@ -3,6 +3,7 @@ package kube
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -15,6 +16,9 @@ import (
 	"github.com/spray/spray/engine"
 	"github.com/spray/spray/internal/addon"
 )
+
+// ErrNoPodRange is the state of a new Node. It can last a minute after the API servers have restarted.
+var ErrNoPodRange = errors.New("the controller manager has not given the node a pod range")
 
 // PodProblem returns why a pod is not ready, or nil.
 func PodProblem(pod *corev1.Pod) error {
@@ -43,6 +47,8 @@ type Pods struct {
 	App string // their k8s-app label
 	// Node, if set, narrows them to that node's.
 	Node string
+	// NeedsRange says that they crash until that Node has its pod range, so those crashes do not count.
+	NeedsRange bool
 	// Needs, if set, are pods without which these cannot work. Their problem is named first, with their log.
 	Needs *Pods
 
@@ -63,9 +69,15 @@ func (p *Pods) Check(ctx context.Context) error {
 	}
 	ready, problem := false, fmt.Errorf("no %s pod has been created yet", p.App)
 	for _, pod := range pods.Items {
-		if err := PodProblem(&pod); err == nil {
+		err := PodProblem(&pod)
+		if err == nil {
 			ready = true
-		} else if problem = err; p.crashing(&pod) {
+			continue
+		}
+		if err := p.checkRange(ctx, &pod); err != nil {
+			return err
+		}
+		if problem = err; p.crashing(&pod) {
 			return engine.Permanent(fmt.Errorf("pod %s keeps crashing", pod.Name))
 		}
 	}
@@ -73,6 +85,21 @@ func (p *Pods) Check(ctx context.Context) error {
 		return nil
 	}
 	return problem
+}
+
+// checkRange fails if the pod has crashed on a Node that lacks the range which it needs.
+func (p *Pods) checkRange(ctx context.Context, pod *corev1.Pod) error {
+	if has := pod.Status.ContainerStatuses; !p.NeedsRange || len(has) == 0 || has[0].RestartCount == 0 {
+		return nil
+	}
+	node, err := p.API.Node(ctx, p.Node)
+	if err == nil && node.Spec.PodCIDR == "" {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.restarts, pod.Name)
+		return ErrNoPodRange
+	}
+	return err
 }
 
 func (p *Pods) list(ctx context.Context) (*corev1.PodList, error) {

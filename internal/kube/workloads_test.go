@@ -32,3 +32,18 @@ func TestAWaitBlamesThePodsThatItsOwnNeed(t *testing.T) {
 	waits := testkit.Must(dns.Until("DNS", time.Minute, func(ctx context.Context, _ engine.Observer) error { return dns.Check(ctx) }).Plan(t.Context(), nil))
 	testkit.Fails(t, waits[0].Apply(t.Context(), nil), "pod proxy keeps crashing", "the words of /api/v1/namespaces/kube-system/pods/proxy")
 }
+
+func TestCrashesCountOnlyOnceTheNodeHasItsRange(t *testing.T) {
+	const pods, node = "/api/v1/namespaces/kube-system/pods", "/api/v1/nodes/worker1"
+	cluster := stored(map[string]string{pods: "{kind: PodList, apiVersion: v1}", node: "{kind: Node, apiVersion: v1}"})
+	agent := &Pods{API: serve(t, cluster), App: "agent", Node: "worker1", NeedsRange: true}
+	after := func(restarts int) error {
+		cluster.edit(pods, fmt.Sprintf("items: [{metadata: {name: agent}, status: {containerStatuses: [{restartCount: %d}]}}]", restarts))
+		return agent.Check(t.Context())
+	}
+	testkit.Fails(t, after(0), "pod agent is not ready")
+	testkit.Fails(t, after(3), "has not given the node a pod range")
+	cluster.edit(node, "spec: {podCIDR: 10.233.65.0/24}")
+	testkit.Fails(t, after(3), "pod agent is not ready")
+	testkit.Fails(t, after(5), "pod agent keeps crashing")
+}

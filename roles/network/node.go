@@ -2,7 +2,6 @@ package network
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -28,7 +27,7 @@ func RangesOf(node *corev1.Node) (ranges []netip.Prefix, _ error) {
 	for _, text := range written {
 		p, err := netip.ParsePrefix(text)
 		if err != nil {
-			return nil, errors.New("the controller manager has not given the node a pod range")
+			return nil, kube.ErrNoPodRange
 		}
 		ranges = append(ranges, p)
 	}

@@ -107,7 +107,7 @@ func Prepare(g *graph.Builder, h *spec.Host) (all []engine.Step) {
 func Ready(g *graph.Builder, h *spec.Host) []engine.Step {
 	// Until it has been applied, which in an upgrade comes last, another installer's copy may have other labels.
 	if n := g.Cluster.Network; n.Agent != "" && !n.Adopt {
-		return graph.Do((&kube.Pods{API: g.API, App: n.Agent, Node: h.NodeName}).Ready(g.Cluster.StartTimeout))
+		return graph.Do((&kube.Pods{API: g.API, App: n.Agent, Node: h.NodeName, NeedsRange: n.NodeRanges}).Ready(g.Cluster.StartTimeout))
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func readLease(ctx context.Context, host engine.Observer, c *spec.Cluster) (leas
 // attach returns the steps that write h's CNI configuration once flanneld runs there. They wait for that unless the gate is skipped.
 func attach(g *graph.Builder, h *spec.Host) []engine.Step {
 	c, api, wait := g.Cluster, g.API, !g.Skips(graph.NetworkGate)
-	pods := &kube.Pods{API: api, App: app, Node: h.NodeName}
+	pods := &kube.Pods{API: api, App: app, Node: h.NodeName, NeedsRange: true}
 	leased := pods.Watch(c.StartTimeout, func(ctx context.Context, host engine.Observer) error {
 		_, err := readLease(ctx, host, c)
 		if errors.Is(err, errNoLease) {
