@@ -91,7 +91,7 @@ func TestRealHostsTest(t *testing.T) {
 			t.Errorf("it skipped a part:\n%s", out)
 		}
 		// This fails unless the reset has kept what the restore set aside.
-		l.sh(t, "cp1", "rm -r /var/lib/etcd/member.aside-*")
+		l.sh(t, "cp1", "rm -r /var/lib/etcd/member.aside-* /etc/kubernetes/ssl/*.aside-*")
 		l.wantBlank(t, l.hosts()...)
 	})
 }
