@@ -39,6 +39,8 @@ type Plugin struct {
 	// Attach returns the steps that connect a registered node. Finish returns those that follow the plugin's objects.
 	Attach func(g *graph.Builder, h *spec.Host) []engine.Step
 	Finish func(g *graph.Builder) []engine.Step
+	// Announced reports whether the other nodes can learn from a Ready Node how to reach its pods.
+	Announced func(*corev1.Node) bool
 	// Own is set for a plugin whose objects are spray's. Any other is its publisher's, as an add-on.
 	Own *Own
 }

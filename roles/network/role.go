@@ -136,6 +136,22 @@ func (Role) Stage(g *graph.Builder, _ *graph.Hop, _ *spec.Host, s *graph.Staging
 	}
 }
 
+// Examine finds a Ready node whose pods the other nodes have no route to.
+func (Role) Examine(e *health.Exam) {
+	if e.Cluster == nil || e.Node == nil || !e.Report.Ready || !e.Cluster.Network.Managed || e.Cluster.Network.Adopt {
+		return
+	}
+	for _, p := range plugins {
+		if p.Name != e.Cluster.Network.Plugin || p.Announced == nil || p.Announced(e.Node) {
+			continue
+		}
+		e.Check(p.Name, func(context.Context) ([]health.Finding, error) {
+			text := p.Name + " has not announced " + e.Has.Name + ", so pods on other nodes cannot reach its pods"
+			return []health.Finding{health.Problem(e.Has.Name, p.Name, text, health.Runs(health.ClusterCommand, "%s has it announced again"))}, nil
+		})
+	}
+}
+
 // Workloads names the DaemonSet of a plugin that is no add-on, and those of plugins that spray did not install.
 func (Role) Workloads(ctx context.Context, w *health.Workloads) error {
 	for _, p := range plugins {

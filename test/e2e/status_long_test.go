@@ -55,6 +55,11 @@ func TestStatusAdviceMends(t *testing.T) {
 	t.Run("pressure", l.diskPressure)
 	t.Run("not_ready", l.nodeNotReady)
 	t.Run("stuck", l.stuckParts)
+	t.Run("unannounced", func(t *testing.T) {
+		l.adminKubectl(t, "annotate node worker1 flannel.alpha.coreos.com/backend-type- flannel.alpha.coreos.com/backend-data-")
+		l.followAdvice(t, l.findings(t, "flannel has not announced worker1")...).advises(t, "has it announced again")
+		l.wantTraffic(t, "worker1", "worker1")
+	})
 	t.Run("node_deleted", func(t *testing.T) {
 		l.adminKubectl(t, "delete node worker1")
 		l.followAdvice(t, l.findings(t, "has no Node for it")...).advises(t, "registers it again")

@@ -31,7 +31,7 @@ import (
 // Plugin is flannel.
 var Plugin = &network.Plugin{
 	Name: "flannel", Agent: app, Configure: configure, Attach: attach, Own: &network.Own{DaemonSet: "kube-flannel", Manifest: Manifest, Install: install},
-	Sign: survey.PluginSign{DaemonSet: "kube-flannel", File: "flannel", Read: readRunning},
+	Sign: survey.PluginSign{DaemonSet: "kube-flannel", File: "flannel", Read: readRunning}, Announced: hasLease,
 	Variables: vars.PluginNames{
 		All:   "flannel_*",
 		Usual: "flannel_cni_version=1.7.1-flannel1",

@@ -122,9 +122,11 @@ func otherRanges(out string, want []netip.Prefix) (others []string) {
 	return slices.Compact(others)
 }
 
+func hasLease(node *corev1.Node) bool { return node.Annotations[leaseMark] != "" }
+
 // announces reports whether the Node tells its peers what is in the output of describeLinks: the lease, and the MAC address where both have one.
 func announces(node *corev1.Node, out string) bool {
-	if strings.Contains(out, "FLANNEL_") && node.Annotations[leaseMark] == "" {
+	if strings.Contains(out, "FLANNEL_") && !hasLease(node) {
 		return false
 	}
 	has := macText.FindAllString(out, -1)
