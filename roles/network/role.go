@@ -141,10 +141,7 @@ func (Role) Examine(e *health.Exam) {
 	if e.Cluster == nil || e.Node == nil || !e.Report.Ready || !e.Cluster.Network.Managed || e.Cluster.Network.Adopt {
 		return
 	}
-	for _, p := range plugins {
-		if p.Name != e.Cluster.Network.Plugin || p.Announced == nil || p.Announced(e.Node) {
-			continue
-		}
+	if p := named(e.Cluster.Network.Plugin); p.Announced != nil && !p.Announced(e.Node) {
 		e.Check(p.Name, func(context.Context) ([]health.Finding, error) {
 			text := p.Name + " has not announced " + e.Has.Name + ", so pods on other nodes cannot reach its pods"
 			return []health.Finding{health.Problem(e.Has.Name, p.Name, text, health.Runs(health.ClusterCommand, "%s has it announced again"))}, nil
