@@ -45,8 +45,12 @@ func TestPublishers(t *testing.T) {
 				must(t, os.Symlink(filepath.Join(files, site), l.file("files/"+site)))
 			}
 			l.setVars(t, "sites", fmt.Sprintf("addons_wait: false\nraw_github_url: http://%s:8080/%s\ncilium_chart_repository_url: http://%[1]s:8080/%[3]s\n", bridge, sites[0], sites[1]))
-			t.Run("calico", func(t *testing.T) { l.applyCalico(t, c) })
-			t.Run("cilium", func(t *testing.T) { l.applyCilium(t, c) })
+			if c.calico != nil {
+				t.Run("calico", func(t *testing.T) { l.applyCalico(t, c) })
+			}
+			if c.cilium != nil {
+				t.Run("cilium", func(t *testing.T) { l.applyCilium(t, c) })
+			}
 		})
 	}
 }
@@ -72,9 +76,7 @@ func (l *lab) applyCalico(t *testing.T, c publishersCase) {
 			contains(t, "the add-ons", l.kube(t, "get deployments,daemonsets -A -o name"), "ingress-nginx-controller", "speaker", "argocd-server")
 		}
 	}
-	if c.calico != nil {
-		l.resetBlank(t)
-	}
+	l.resetBlank(t)
 }
 
 // applyCilium has Cilium replace kube-proxy on the odd minors of Kubernetes.
@@ -91,7 +93,5 @@ func (l *lab) applyCilium(t *testing.T, c publishersCase) {
 		equal(t, "that Cilium replaces kube-proxy", strings.Contains(config, `kube-proxy-replacement: "true"`) || strings.Contains(config, "kube-proxy-replacement: strict"), replaces)
 		equal(t, "that kube-proxy is gone", l.systemKubectl(t, "get ds kube-proxy --ignore-not-found -o name") == "", replaces)
 	}
-	if c.cilium != nil {
-		l.resetBlank(t)
-	}
+	l.resetBlank(t)
 }
