@@ -35,7 +35,7 @@ func TestBuiltInFlags(t *testing.T) {
 		"apiserver-count": "-", "authorization-mode": "-", "enable-admission-plugins": "-", "service-cluster-ip-range": "-", "feature-gates": "-",
 	})
 	same(t, cp.Scheduler, controlplane.Component{Args: map[string]string{"bind-address": "0.0.0.0", "profiling": "false"}})
-	hasArgs(t, cp.ControllerManager.Args, map[string]string{"node-cidr-mask-size": "24", "node-monitor-grace-period": "40s", "cloud-provider": "-"})
+	hasArgs(t, cp.ControllerManager.Args, map[string]string{"node-cidr-mask-size": "24", "node-monitor-grace-period": "40s", "kube-api-burst": "150", "cloud-provider": "-"})
 
 	old := *controlplane.Of(build(t, groupVars("kube_version: v1.12.7\ntls_min_version: VersionTLS12")))
 	same(t, old.Scheduler.Args, map[string]string{"profiling": "false"})

@@ -80,9 +80,12 @@ func TestTheControlPlaneKeepsItsValues(t *testing.T) {
 	kept := has(spec.Kept{Flags: map[string]settings.Map{
 		release.APIServer: {"bind-address": "::", "event-ttl": "2h", "request-timeout": "5m", "profiling": "False", "runtime-config": "admissionregistration.k8s.io/v1alpha1"},
 		release.Scheduler: {"config": file, "bind-address": "10.0.0.2"},
+
+		release.ControllerManager: {"kube-api-burst": "400"},
 	}}, "cp2")
 	cp := *controlplane.Of(build(t, groupVars("{kube_apiserver_request_timeout: 2m, kube_scheduler_profiles: [{schedulerName: mine}]}"), running(t, "1.33"), kept))
 	same(t, cp.APIServer.Kept, map[string]string{"bind-address": "::", "event-ttl": "2h"})
+	same(t, cp.ControllerManager.Args["kube-api-burst"], "400")
 	same(t, []string{cp.APIServer.Args["event-ttl"], cp.APIServer.Args["request-timeout"], cp.Scheduler.Args["bind-address"]}, []string{"2h", "2m0s", "0.0.0.0"})
 	fields(t, cp.Scheduler.Files[0].Content, "{apiVersion: kubescheduler.config.k8s.io/v1, profiles: [{schedulerName: mine}], enableProfiling: false}")
 

@@ -48,6 +48,8 @@ var (
 		vars.Bind("node-monitor-period", spec.ControlVars, vars.Period, "kube_controller_node_monitor_period", "5s", ""),
 		vars.Bind("node-monitor-grace-period", spec.ControlVars, vars.Period, "kube_controller_node_monitor_grace_period", "40s", ""),
 		vars.Bind("terminated-pod-gc-threshold", spec.ControlVars, vars.Integer, "kube_controller_terminated_pod_gc_threshold", "12500", ""),
+		vars.Bind("kube-api-burst", spec.ControlVars, vars.Positive, "kube_controller_manager_kube_api_burst", "150",
+			"The controller manager may send this many requests at once. With Kubernetes' default of 30, its controllers take about 4 s longer to start."),
 		vars.Bind("leader-elect-lease-duration", spec.ControlVars, vars.Period, "kube_controller_manager_leader_elect_lease_duration", "", "This is the controller manager's flag."),
 		vars.Bind("leader-elect-renew-deadline", spec.ControlVars, vars.Period, "kube_controller_manager_leader_elect_renew_deadline", "", "This is the controller manager's flag."),
 	}

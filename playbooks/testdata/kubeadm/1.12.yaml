@@ -74,6 +74,7 @@ apiServerExtraVolumes:
     writable: true
 controllerManagerExtraArgs:
   configure-cloud-routes: "false"
+  kube-api-burst: "150"
   node-cidr-mask-size: "24"
   node-monitor-grace-period: "40s"
   node-monitor-period: "5s"

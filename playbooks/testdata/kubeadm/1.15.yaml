@@ -77,6 +77,7 @@ controllerManager:
   extraArgs:
     bind-address: "0.0.0.0"
     configure-cloud-routes: "false"
+    kube-api-burst: "150"
     node-cidr-mask-size: "24"
     node-monitor-grace-period: "40s"
     node-monitor-period: "5s"

@@ -115,6 +115,8 @@ controllerManager:
       value: "0.0.0.0"
     - name: "configure-cloud-routes"
       value: "false"
+    - name: "kube-api-burst"
+      value: "150"
     - name: "node-cidr-mask-size"
       value: "24"
     - name: "node-monitor-grace-period"
