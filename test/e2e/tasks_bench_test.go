@@ -18,8 +18,8 @@ import (
 // changingTasks are those of the 50 that a blank host needs.
 const changingTasks = 46
 
-// tasksResult describes what the tasks leave on a host.
-const tasksResult = `cd /srv/app; find . -printf '%p %y %m %l\n'; find . -type f -exec sha256sum {} +`
+// tasksResult describes what the tasks leave on a host. No task names /srv/app itself, and Ansible gives it the mode of its first child.
+const tasksResult = `cd /srv/app; find . -mindepth 1 -printf '%p %y %m %l\n'; find . -type f -exec sha256sum {} +`
 
 // TestBenchTasks runs the same 50 tasks on 20 hosts with spray's engine and with Ansible.
 func TestBenchTasks(t *testing.T) {
