@@ -77,6 +77,7 @@ func Open(inv *inventory.Inventory, cl CommandLine, roles []Role) (*Source, erro
 	p.checkUnread()
 	s.unknown, s.environments = p.CheckUnknown(), p.environments
 	p.ShowValues(p.Problems)
+	p.hosts, p.ports = nil, nil // the environments keep the pass alive, and need no host's settings
 	return s, p.Problems.Err()
 }
 

@@ -17,11 +17,11 @@ import (
 
 // blank is a survey of two control planes, an etcd host and a worker, none of which holds anything.
 func blank() (s *Survey, cp1, cp2, e1, w1 *Host) {
-	s = &Survey{hosts: map[string]*Host{}}
+	s = &Survey{}
 	for _, name := range []string{"cp1", "cp2", "e1", "w1"} {
 		h := machine(name, "10.0.0.1", nil)
 		h.ControlPlane, h.EtcdMember, h.Worker, h.Paths.EtcdData = name[0] == 'c', name[0] == 'e', name[0] == 'w', "/var/lib/etcd"
-		s.hosts[name] = h
+		s.put(h)
 	}
 	return s, s.Host("cp1"), s.Host("cp2"), s.Host("e1"), s.Host("w1")
 }

@@ -34,11 +34,11 @@ func TestTheClusterIsReadFromTheLog(t *testing.T) {
 
 // holding surveys a host for each name, with the directories of data and the record that it is given.
 func holding(hosts map[string]EtcdFiles) *Survey {
-	s := &Survey{hosts: map[string]*Host{}}
+	s := &Survey{}
 	for name, files := range hosts {
 		h := machine(name, "10.0.0.1", nil)
 		h.Keys, h.Etcd, h.EtcdData, h.EtcdMember, h.ControlPlane = testkit.Keys(), files, files.Clusters[layout.MemberDir] != "", name != "w", name != "w"
-		s.hosts[name] = h
+		s.put(h)
 	}
 	return s
 }

@@ -3,7 +3,6 @@ package survey
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -24,7 +23,8 @@ type Survey struct {
 	// Directories is spec.Source.Directories. Without it, each Machine's are final.
 	Directories func(map[string]*facts.Facts) (map[string]layout.Paths, map[string]error)
 
-	hosts map[string]*Host
+	// hosts are kept in the order of their names, since roles list them once for each of thousands of hosts.
+	hosts []*Host
 	// Keys are gathered from all hosts. They are empty where no cluster exists.
 	Keys pki.Keys
 	// Founding is set while a cluster is being made.
@@ -43,7 +43,7 @@ type Survey struct {
 func (s *Survey) Add(ctx context.Context, machines ...spec.Machine) {
 	var added []*Host
 	for _, m := range machines {
-		if s.hosts[m.Name] == nil {
+		if s.Host(m.Name) == nil {
 			added = append(added, s.add(m))
 		}
 	}
@@ -95,27 +95,48 @@ func (s *Survey) observeEach(ctx context.Context, hosts []*Host) {
 func (s *Survey) AddFailed(m spec.Machine, err error) { s.add(m).Err = err }
 
 func (s *Survey) add(m spec.Machine) *Host {
-	if s.hosts == nil {
-		s.hosts = map[string]*Host{}
-	}
-	s.hosts[m.Name] = &Host{Machine: m, Target: engine.NewTarget(m.Name, s.Connect(m)), wanted: m.Paths}
-	return s.hosts[m.Name]
+	h := &Host{Machine: m, Target: engine.NewTarget(m.Name, s.Connect(m)), wanted: m.Paths}
+	s.put(h)
+	return h
+}
+
+// put stores a host, in place of any of the same name.
+func (s *Survey) put(h *Host) {
+	s.Forget(h.Name)
+	i, _ := s.find(h.Name)
+	s.hosts = slices.Insert(s.hosts, i, h)
+}
+
+func (s *Survey) find(name string) (index int, found bool) {
+	return slices.BinarySearchFunc(s.hosts, name, func(h *Host, name string) int { return strings.Compare(h.Name, name) })
 }
 
 // Forget drops a host that turned out to be no part of the cluster.
-func (s *Survey) Forget(name string) { delete(s.hosts, name) }
-
-// Host returns the host of that name, or nil if it has not been added.
-func (s *Survey) Host(name string) *Host { return s.hosts[name] }
-
-// Hosts returns all hosts that have been added, sorted by name.
-func (s *Survey) Hosts() []*Host {
-	return slices.SortedFunc(maps.Values(s.hosts), func(a, b *Host) int { return strings.Compare(a.Name, b.Name) })
+func (s *Survey) Forget(name string) {
+	if i, found := s.find(name); found {
+		s.hosts = slices.Delete(s.hosts, i, i+1)
+	}
 }
 
+// Host returns the host of that name, or nil if it has not been added.
+func (s *Survey) Host(name string) *Host {
+	if i, found := s.find(name); found {
+		return s.hosts[i]
+	}
+	return nil
+}
+
+// Hosts returns all hosts that have been added, sorted by name.
+func (s *Survey) Hosts() []*Host { return slices.Clone(s.hosts) }
+
 // Reachable returns the surveyed hosts that keep holds for, sorted by name. A nil keep holds for all.
-func (s *Survey) Reachable(keep func(*Host) bool) []*Host {
-	return slices.DeleteFunc(s.Hosts(), func(h *Host) bool { return !h.Reachable() || keep != nil && !keep(h) })
+func (s *Survey) Reachable(keep func(*Host) bool) (kept []*Host) {
+	for _, h := range s.hosts {
+		if h.Reachable() && (keep == nil || keep(h)) {
+			kept = append(kept, h)
+		}
+	}
+	return kept
 }
 
 // Exists reports whether any host has a cluster's keys.

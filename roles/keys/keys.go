@@ -28,12 +28,14 @@ func DefaultsRecord(r *survey.State) []byte {
 // Store returns the step that gives a host the records. A worker gets only the retired keys, by which it tells an old backup from a foreign one.
 func Store(r *survey.State, h *spec.Host) engine.Step {
 	var files steps.Files
-	if record := DefaultsRecord(r); record != nil && h.IsCore() {
-		files = append(files, steps.File{Path: layout.DefaultsFile, Content: record})
-	}
-	if r.Survey.Rotation != nil && h.IsCore() {
-		record, _ := json.Marshal(r.Survey.Rotation) // it holds only text and bytes
-		files = append(files, steps.File{Path: layout.RotationFile, Content: record, Secret: true})
+	if h.IsCore() {
+		if record := DefaultsRecord(r); record != nil {
+			files = append(files, steps.File{Path: layout.DefaultsFile, Content: record})
+		}
+		if r.Survey.Rotation != nil {
+			record, _ := json.Marshal(r.Survey.Rotation) // it holds only text and bytes
+			files = append(files, steps.File{Path: layout.RotationFile, Content: record, Secret: true})
+		}
 	}
 	if len(r.Survey.Retired) > 0 {
 		files = append(files, steps.File{Path: layout.RetiredFile, Content: r.Survey.Retired})
