@@ -172,7 +172,11 @@ func (l *lab) policyComesAndGoes(t *testing.T) {
 	l.wantReach(t, "friend", true)
 
 	l.setVars(t, "policy", "kube_network_plugin: flannel\n")
-	l.spray(t, exitDone, "cluster")
+	equal(t, "changes once flannel is named", l.spray(t, exitDone, "cluster").recap(t).Changed, 0)
+	l.wantReach(t, "stranger", false)
+
+	l.setVars(t, "policy", "enable_network_policy: false\n")
+	l.spray(t, exitDone, "cluster", "--yes")
 	l.wantReach(t, "stranger", true)
 	const rules = "{ iptables-save; iptables-legacy-save; } 2>/dev/null | grep -E 'KUBE-(ROUTER|POD-FW|NWPLCY)|0x20000' || :"
 	equal(t, "the controller's rules", l.sh(t, "worker1", rules), "")
