@@ -102,6 +102,11 @@ func (t *task) run() {
 func (t *task) converge(s *sequence, prepare func(i int, p *plan) error) error {
 	for i, unapplied := 0, 0; i < len(s.steps); i++ {
 		p, err := t.planOf(s, i)
+		if err == nil && p.err != nil {
+			if err = t.sitOut(s.steps[i], p.err); err == nil {
+				p, err = t.planOf(s, i)
+			}
+		}
 		if err != nil {
 			return err
 		}

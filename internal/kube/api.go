@@ -153,6 +153,10 @@ func (e *APIDownError) Error() string {
 	return "no API server answers (" + strings.Join(e.reasons, "; ") + ")"
 }
 
+// Service implements engine.Outage. After an etcd of one or two members has restarted, an API server takes up to a
+// minute more to reconnect, for each kind of object apart, and its kubelet may restart it meanwhile.
+func (*APIDownError) Service() string { return "the API" }
+
 // ErrSilent is the error where the servers take a request and never answer it.
 var ErrSilent = &APIDownError{[]string{"all: the request timed out"}}
 

@@ -87,6 +87,7 @@ func TestObjectsArePendingWithoutAnAPI(t *testing.T) {
 	_, err := serve(t, nil, nil).Objects([]byte(manifest)).Plan(t.Context(), nil)
 	testkit.Fails(t, err, "no API server answers")
 	testkit.Same(t, errors.Is(err, engine.ErrPending), true)
+	testkit.Same(t, errors.As(err, new(engine.Outage)), true)
 }
 
 func TestPlanningDoesNotWaitForASilentAPI(t *testing.T) {

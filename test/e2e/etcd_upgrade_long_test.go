@@ -160,3 +160,23 @@ func TestOnlyStackedMemberIsNeverStranded(t *testing.T) {
 	})
 	l.step("no_write_is_lost", noWriteLost)
 }
+
+// TestAPIReturnsAfterEtcd has the API server still down when the only member is back, as its kubelet's probes can leave it.
+func TestAPIReturnsAfterEtcd(t *testing.T) {
+	const manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml"
+	l := newLab(t, shape{name: "api-after-etcd", controlPlanes: 1, versions: []string{"1.33.4", "1.34.3"}})
+	l.setVars(t, "etcd", "etcd_deployment_type: kubeadm\n")
+	l.spray(t, exitDone, "cluster")
+
+	upgrade := l.start(t, append(slices.Clone(upgradeTo134), "-o", "json")...)
+	upgrade.until(t, "etcd's restart", func() bool { return len(upgrade.changed("write /etc/kubernetes/manifests/etcd.yaml")) > 0 })
+	l.sh(t, "cp1", "mv "+manifest+" /root/; kill -9 $(pidof kube-apiserver)")
+	upgrade.until(t, "a wait for the API", func() bool {
+		return slices.ContainsFunc(upgrade.eventsOf("waiting"), func(e event) bool { return e.What == "the API" })
+	})
+	l.sh(t, "cp1", "mv /root/kube-apiserver.yaml "+manifest)
+	upgrade.wait(t, exitDone)
+
+	l.setVars(t, "version", "kube_version: 1.34.3\n")
+	l.wantConverged(t, l.hosts())
+}
