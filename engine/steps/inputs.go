@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,10 +102,34 @@ read -r up _ < /proc/uptime; echo "clock $up $(date +%s.%N)"
 		case slices.ContainsFunc(writes, func(w write) bool { return w.path == file }), exists && seen.changed(file, has):
 			changed = append(changed, file)
 		case !exists && seen.sums[file] != "": // a restart would not end well
-			engine.Warn(ctx, file+" is gone, and "+service+" reads it when it starts; put it back, or drop the setting that names it")
+			engine.Warn(ctx, inputGone(file, service))
 		}
 	}
 	return changed, nil
+}
+
+func inputGone(file, service string) string {
+	return file + " is gone, and " + service + " reads it when it starts; put it back, or drop the setting that names it"
+}
+
+// Present fails if one of the Paths, which the named Service read at its last good start, is gone.
+// A process that runs must then be left alone: it would not start again, and no rollback brings that file back.
+func (in Inputs) Present(ctx context.Context, host engine.Observer, service string) error {
+	if len(in.Paths) == 0 {
+		return nil
+	}
+	out, err := host.Query(ctx, engine.Command{Script: engine.Sh("grep -s %s %s\n", "^"+readMark, entry(StartedDir, service)).Script +
+		"for f in " + engine.QuoteAll(in.Paths) + `; do [ -e "$f" ] || printf '%s\n' "$f"; done`})
+	if err != nil {
+		return err
+	}
+	absent, sums := splitRecord(out)
+	for file := range strings.SplitSeq(absent, "\n") {
+		if sums[file] != "" {
+			return fmt.Errorf("%s was not restarted: %s", service, inputGone(file, service))
+		}
+	}
+	return nil
 }
 
 // seenInputs is one look at a Service's inputs. Times are the host's, in seconds.

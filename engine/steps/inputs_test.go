@@ -32,6 +32,28 @@ func TestServiceRestartsForAFileThatItReads(t *testing.T) {
 	h.Changes("", s)
 }
 
+func TestServiceIsNotRestartedWithoutAFileThatItReads(t *testing.T) {
+	h := runningApp(t)
+	h.Write(map[string]string{"/etc/a b": "one", "/etc/dropped": "one"})
+	hooked := Files{{Path: "/etc/hooked", Content: []byte("one")}}
+	with := func(version string, paths ...string) Service {
+		s := reading(Inputs{Paths: append(paths, "/etc/a b", "/etc/absent", "/etc/hooked"), Files: hooked})
+		s.Files = app(version).Files
+		return s
+	}
+	h.Changes("write /etc/hooked\nrestart app", with("good 1", "/etc/dropped"))
+
+	h.Sh("mv '/etc/a b' /etc/aside; rm /etc/dropped /etc/hooked")
+	const state = "cat /etc/app.conf /run/app " + StartedDir + "/app"
+	before := h.Sh(state)
+	h.Fails(with("good 2"), "app was not restarted: /etc/a b is gone")
+	h.Want(state, before)
+
+	// A file that spray writes, that no setting names any more, or that never was there, does not count.
+	h.Sh("mv /etc/aside '/etc/a b'")
+	h.Changes("write /etc/hooked\nwrite /etc/app.conf\nrestart app", with("good 2"))
+}
+
 func TestAnInputIsRolledBackWithItsService(t *testing.T) {
 	h := runningApp(t)
 	with := func(content string) Service {

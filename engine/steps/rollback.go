@@ -34,6 +34,12 @@ type unit struct {
 func (u *unit) undoScript() string { return entry(unitsDir, u.service.Name+".undo") }
 
 func (u *unit) begin(ctx context.Context, host engine.Target) error {
+	// This is asked only now, since an earlier step may have put the file back.
+	if s := u.service; u.running {
+		if err := s.Inputs.Except(slices.Concat(s.Inputs.Files, s.Files)).Present(ctx, host, s.Name); err != nil {
+			return err
+		}
+	}
 	started := entry(StartedDir, u.service.Name)
 	u.healthy = u.running && u.service.healthy(ctx, host) == nil
 	kept, err := u.unconfirmed(ctx, host)

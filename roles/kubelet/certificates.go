@@ -176,7 +176,15 @@ ln -sT %s .spray-new; mv -fT .spray-new %s
 		which = append(which, "serving")
 	}
 	cmd.Script += engine.Sh("systemctl reset-failed %s 2>/dev/null || :; systemctl restart %s", string(unit), string(unit)).Script
-	return steps.Run(fmt.Sprintf("restart the kubelet with a new %s certificate", strings.Join(which, " and ")), cmd), nil
+	restart := steps.Run(fmt.Sprintf("restart the kubelet with a new %s certificate", strings.Join(which, " and ")), cmd)
+	run := restart.Apply
+	restart.Apply = func(ctx context.Context, host engine.Target) error {
+		if err := serviceInputs(r.Cluster, h).Present(ctx, host, name); err != nil {
+			return err
+		}
+		return run(ctx, host)
+	}
+	return restart, nil
 }
 
 // accepted returns the step that waits until the API has heard from a kubelet since its certificates last changed.

@@ -166,3 +166,33 @@ func (l *lab) immutableDirectory(t *testing.T, host string) {
 	t.Helper()
 	l.sh(t, host, "d=/var/lib/kubelet/plugins/example/mount; mkdir -p $d; chattr +i $d; mount -t tmpfs none $d")
 }
+
+// TestLostInputs renews while a file is gone that a running service has read, and without which it would not start again.
+func TestLostInputs(t *testing.T) {
+	l := newLab(t, shape{name: "lost-inputs", controlPlanes: 1, etcd: 1, workers: 1})
+	const etcdCA, clients = "/etc/ssl/etcd/ssl/ca.pem", "/etc/kubelet-clients.crt"
+	renew := []string{"certs", "renew", "--force", "--yes"}
+	l.step("install", func(t *testing.T) {
+		l.spray(t, exitDone, "cluster")
+		l.sh(t, "worker1", "cp /etc/kubernetes/ssl/ca.crt "+clients)
+		l.write(t, "host_vars/worker1.yml", "kubelet_custom_flags: [--client-ca-file="+clients+"]\n")
+		l.spray(t, exitDone, "cluster", "--yes")
+	})
+	l.step("nothing_is_restarted", func(t *testing.T) {
+		l.sh(t, "cp1", "rm "+etcdCA)
+		l.sh(t, "worker1", "mv "+clients+" /var/tmp/clients")
+		sameServer := l.watch(t, "grep -lsx kube-apiserver /proc/[0-9]*/comm | grep .", "cp1")
+		sameKubelet := l.watch(t, "systemctl show --property MainPID kubelet", "worker1")
+		l.spray(t, exitFailed, renew...).says(t,
+			"kube-apiserver was not restarted: "+etcdCA+" is gone", "kubelet was not restarted: "+clients+" is gone")
+		sameServer()
+		sameKubelet()
+		must(t, l.apiServerReady("cp1"))
+	})
+	l.step("with_the_files_back", func(t *testing.T) {
+		l.sh(t, "worker1", "mv /var/tmp/clients "+clients)
+		l.spray(t, exitDone, "cluster", "--yes")
+		l.spray(t, exitDone, renew...)
+		l.awaitHealth(t)
+	})
+}
