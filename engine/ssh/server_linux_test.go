@@ -119,7 +119,12 @@ func newServer(t testing.TB, user ssh.PublicKey) *server {
 	s.config.AddHostKey(s.hostKey)
 	s.tool(t, "id", "echo 0")
 	over, end := context.WithCancel(context.Background())
-	t.Cleanup(func() { end(); s.disconnect() })
+	t.Cleanup(func() {
+		end()
+		s.disconnect()
+		// A shell that is still ending writes in the test's directories, which are deleted next.
+		eventually(t, "the sessions to end", func() bool { return s.sessions.Load() == 0 })
+	})
 	s.port = listen(t, func(conn net.Conn) {
 		if s.drop.Add(-1) >= 0 {
 			return
