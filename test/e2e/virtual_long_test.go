@@ -15,10 +15,13 @@ import (
 // TestRealKernel has one virtual machine as most users have theirs: cgroup v2, AppArmor, swap, no module loaded, and IPVS.
 func TestRealKernel(t *testing.T) {
 	l := newLab(t, shape{name: "vm", controlPlanes: 1, virtual: true, versions: []string{"1.33.4", "1.34.3"}})
-	// Without KVM it is many times slower than a real one.
+	// Without KVM it is many times slower than a real one. If routine work fills its processors, kube-proxy, which requests none, starves.
 	l.setVars(t, "quick", `kube_proxy_mode: ipvs
 kubelet_systemd_hardening: true
 kubeadm_init_timeout: 15m
+kubelet_custom_flags: [--housekeeping-interval=1m]
+etcd_heartbeat_interval: 2000
+etcd_election_timeout: 20000
 ansible_ssh_extra_args: -o ConnectTimeout=120
 kube_controller_manager_leader_elect_lease_duration: 120s
 kube_controller_manager_leader_elect_renew_deadline: 100s
